@@ -1,0 +1,1 @@
+//! Internal to Dovetail, with no stable API: what a cloud provider must do

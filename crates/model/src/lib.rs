@@ -1,0 +1,1 @@
+//! Internal to Dovetail, with no stable API: the cluster as decisions see it
