@@ -1,1 +1,21 @@
-//! Internal to Dovetail, with no stable API: custom resources and manifest files
+//! Internal to Dovetail, with no stable API: custom resources and manifest files.
+//!
+//! The types hold exactly what was written: an absent field stays absent, and no default is
+//! applied here. Durations and enumerations stay strings, so that one odd value does not make a
+//! whole object unreadable.
+
+pub mod manifest;
+
+mod kwok;
+mod node_claim;
+mod node_overlay;
+mod node_pool;
+mod resource;
+
+pub use kwok::{KwokNodeClass, KwokNodeClassSpec, KwokNodeClassStatus};
+pub use node_claim::{NodeClaim, NodeClaimResources, NodeClaimSpec, NodeClaimStatus, NodeClassRef, Requirement};
+pub use node_overlay::{NodeOverlay, NodeOverlaySpec, NodeOverlayStatus};
+pub use node_pool::{
+    Budget, Disruption, NodePool, NodePoolSpec, NodePoolStatus, Template, TemplateMetadata, TemplateSpec,
+};
+pub use resource::ResourceList;
