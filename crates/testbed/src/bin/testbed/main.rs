@@ -1,0 +1,57 @@
+//! The testbed as a command. `cargo xtask` builds and runs it.
+
+mod demo;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use dovetail_testbed::{Binaries, Options, Testbed};
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Command {
+    /// Install the control plane, unless it is on PATH
+    Install,
+    /// Run an empty cluster until Ctrl-C
+    Up,
+    /// Show Dovetail buying nodes for an example
+    Demo {
+        /// Leave the cluster running until Ctrl-C
+        #[arg(long)]
+        keep: bool,
+    },
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let command = Command::parse();
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    tokio::select! {
+        result = run(command) => result,
+        _ = interrupt.recv() => Ok(()),
+    }
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Install => Binaries::find_or_install().map(drop),
+        Command::Up => stay(&Testbed::start(Options::default()).await?).await,
+        Command::Demo { keep } => {
+            let (testbed, _dovetail) = demo::run(&built_beside_us("dovetail")?).await?;
+            if keep { stay(&testbed).await } else { Ok(()) }
+        }
+    }
+}
+
+fn built_beside_us(name: &str) -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name(name))
+}
+
+async fn stay(testbed: &Testbed) -> Result<()> {
+    println!("\nThe cluster runs until Ctrl-C. In another terminal:\n");
+    println!("    export KUBECONFIG={}", testbed.kubeconfig().display());
+    println!("    {} get nodes,pods", testbed.binaries().path("kubectl").display());
+    std::future::pending().await
+}

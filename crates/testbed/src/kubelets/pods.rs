@@ -1,0 +1,86 @@
+//! Starts and stops pods.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::Method;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::simulation::{Write, true_condition};
+use super::{Delays, nodes};
+
+/// When each pod, by UID, is due to start and to stop.
+pub(super) struct Timers {
+    delays: Delays,
+    starts: HashMap<String, Instant>,
+    stops: HashMap<String, Instant>,
+}
+
+impl Timers {
+    pub(super) fn new(delays: Delays) -> Self {
+        Self { delays, starts: HashMap::new(), stops: HashMap::new() }
+    }
+
+    pub(super) fn next_write(
+        &mut self,
+        pod: &Pod,
+        node_named: impl Fn(&str) -> Option<Arc<Node>>,
+        now: Instant,
+    ) -> Option<Write> {
+        let node = node_name(pod)?;
+        if let Some(grace_seconds) = pod.metadata.deletion_grace_period_seconds {
+            // With no grace period left, only finalizers hold the pod.
+            let grace = Duration::from_secs(grace_seconds.try_into().ok().filter(|&seconds| seconds > 0)?);
+            let due = self.stops.entry(pod.uid()?).or_insert(now + self.delays.pod_stop);
+            *due = (*due).min(now + grace);
+            return (*due <= now).then(|| finish_deleting(pod));
+        }
+        if phase(pod) != Some("Pending") || !nodes::is_ready(&*node_named(node)?) {
+            return None;
+        }
+        let due = *self.starts.entry(pod.uid()?).or_insert(now + self.delays.pod_start);
+        (due <= now).then(|| start(pod))
+    }
+}
+
+/// Whether the pod runs and is not being deleted.
+pub(crate) fn is_running(pod: &Pod) -> bool {
+    phase(pod) == Some("Running") && pod.metadata.deletion_timestamp.is_none()
+}
+
+pub(super) fn node_name(pod: &Pod) -> Option<&str> {
+    pod.spec.as_ref()?.node_name.as_deref()
+}
+
+fn phase(pod: &Pod) -> Option<&str> {
+    pod.status.as_ref()?.phase.as_deref()
+}
+
+fn start(pod: &Pod) -> Write {
+    let now = Timestamp::now().to_string();
+    let containers: Vec<_> = (pod.spec.iter().flat_map(|spec| &spec.containers))
+        .map(|container| {
+            json!({
+                "name": container.name, "image": container.image, "imageID": "", "restartCount": 0,
+                "started": true, "ready": true, "state": {"running": {"startedAt": now}},
+            })
+        })
+        .collect();
+    let conditions = ["Initialized", "ContainersReady", "Ready"].map(true_condition);
+    let status =
+        json!({"phase": "Running", "startTime": now, "conditions": conditions, "containerStatuses": containers});
+    Write::patch(&pod.metadata, format!("{}/status", path(pod)), json!({"status": status}))
+}
+
+fn finish_deleting(pod: &Pod) -> Write {
+    let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.metadata.uid}});
+    Write::new(&pod.metadata, Method::DELETE, path(pod), options)
+}
+
+fn path(pod: &Pod) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}", pod.namespace().unwrap_or_default(), pod.name_any())
+}

@@ -1,0 +1,238 @@
+//! What a test holds.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::api::ListParams;
+use kube::{Api, Client};
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+
+use crate::control_plane::{Components, ControlPlane};
+use crate::home::Home;
+use crate::install::Binaries;
+use crate::kubelets::{self, Delays, Kubelets};
+use crate::process::{self, REDIRECTING_VARIABLES};
+use crate::program::ProgramBuilder;
+use crate::{PATIENCE, POLL, credentials};
+
+/// One control plane for each core. More would starve each other, and each takes most of a gigabyte.
+static SLOTS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from).min(8)));
+
+/// By default everything runs, and the kubelets act at once.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    pub components: Components,
+    pub delays: Delays,
+}
+
+impl From<Components> for Options {
+    fn from(components: Components) -> Self {
+        Self { components, ..Self::default() }
+    }
+}
+
+/// A running cluster with RBAC on. Dropping it stops it.
+pub struct Testbed {
+    client: Client,
+    kubeconfig: PathBuf,
+    binaries: Binaries,
+    programs_started: AtomicUsize,
+    // These are dropped in this order.
+    kubelets: Kubelets,
+    control_plane: Mutex<ControlPlane>,
+    home: Home,
+    _slot: SemaphorePermit<'static>,
+}
+
+impl Testbed {
+    /// Waits for its turn if this process already runs as many testbeds as it has cores, so hold one at a time.
+    pub async fn start(options: impl Into<Options>) -> Result<Self> {
+        let Options { components, delays } = options.into();
+        let binaries = tokio::task::spawn_blocking(Binaries::find_or_install).await??;
+        let slot = SLOTS.acquire().await?;
+        let home = Home::create()?;
+        // The test harness shows this only for a test that fails.
+        eprintln!("The testbed's logs are in {}", home.path().display());
+
+        let control_plane = ControlPlane::start(&binaries, home.path(), components).await?;
+        let config = credentials::client_config(&control_plane.kubeconfig).await?;
+        let mut kubelets = Kubelets::default();
+        if components >= Components::Scheduler {
+            kubelets.start(config.clone(), delays, &home.path().join("kubelets.log"))?;
+        }
+        let testbed = Self {
+            client: config.try_into()?,
+            kubeconfig: control_plane.kubeconfig.clone(),
+            binaries,
+            programs_started: AtomicUsize::new(0),
+            kubelets,
+            control_plane: Mutex::new(control_plane),
+            home,
+            _slot: slot,
+        };
+        testbed.wait_until_served("/api/v1/namespaces/default", "default").await?;
+        Ok(testbed)
+    }
+
+    /// A client with an administrator's rights.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// An administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// A kubeconfig with only the rights of an existing ServiceAccount.
+    pub async fn kubeconfig_for(&self, namespace: &str, service_account: &str) -> Result<PathBuf> {
+        let token = self.kubectl(&["create", "token", service_account, "--namespace", namespace]).await?;
+        let path = self.directory().join(format!("kubeconfig-{namespace}-{service_account}"));
+        credentials::write_kubeconfig(&path, &self.control_plane.lock().await.url, json!({"token": token.trim()}))?;
+        Ok(path)
+    }
+
+    /// Where the logs are. A test may put its own files here.
+    pub fn directory(&self) -> &Path {
+        self.home.path()
+    }
+
+    pub fn binaries(&self) -> &Binaries {
+        &self.binaries
+    }
+
+    pub fn kubelets(&self) -> &Kubelets {
+        &self.kubelets
+    }
+
+    /// Prepares a controller to run against this cluster, with free ports in `METRICS_PORT` and `HEALTH_PROBE_PORT`,
+    /// no leader election and no way to reach AWS.
+    pub fn program(&self, executable: impl Into<PathBuf>) -> ProgramBuilder {
+        let number = self.programs_started.fetch_add(1, Ordering::Relaxed) + 1;
+        let log = self.directory().join(format!("program-{number}.log"));
+        ProgramBuilder::new(executable.into(), &self.kubeconfig, log)
+    }
+
+    /// Kills the API server with SIGKILL, starts it again on the same port and data, and waits until it is ready.
+    pub async fn restart_api_server(&self) -> Result<()> {
+        self.control_plane.lock().await.restart_api_server().await
+    }
+
+    /// Runs kubectl and returns its output. An error carries what it wrote to standard error.
+    pub async fn kubectl(&self, args: &[&str]) -> Result<String> {
+        self.kubectl_with_input(args, "").await
+    }
+
+    pub async fn kubectl_with_input(&self, args: &[&str], input: &str) -> Result<String> {
+        let mut command = tokio::process::Command::new(self.binaries.path("kubectl"));
+        for name in REDIRECTING_VARIABLES {
+            command.env_remove(name);
+        }
+        let mut child = command
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("KUBECACHEDIR", self.directory().join("kubectl-cache"))
+            .args(args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .context("cannot run kubectl")?;
+        let mut stdin = child.stdin.take().context("kubectl has no standard input")?;
+        let feed = async move { stdin.write_all(input.as_bytes()).await };
+        let (fed, output) = tokio::join!(feed, child.wait_with_output());
+        let output = output?;
+        ensure!(output.status.success(), "kubectl {}: {}", args.join(" "), String::from_utf8_lossy(&output.stderr));
+        fed.context("kubectl did not read its input")?;
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// Applies YAML or JSON documents on the server side.
+    pub async fn apply(&self, manifests: &str) -> Result<()> {
+        self.kubectl_with_input(&["apply", "--server-side", "--force-conflicts", "-f", "-"], manifests).await.map(drop)
+    }
+
+    /// Applies CustomResourceDefinitions, and waits until their objects can be discovered and listed.
+    pub async fn install_crds(&self, manifests: &str) -> Result<()> {
+        self.apply(manifests).await?;
+        let columns = "custom-columns=:.spec.group,:.spec.versions[?(@.storage==true)].name,:.spec.names.plural";
+        for row in self.kubectl(&["get", "customresourcedefinitions", "--no-headers", "-o", columns]).await?.lines() {
+            let [group, version, plural] = row.split_whitespace().collect::<Vec<_>>()[..] else {
+                bail!("kubectl described a CustomResourceDefinition as {row:?}");
+            };
+            self.wait_until_served(&format!("/apis/{group}/{version}"), &format!("\"{plural}\"")).await?;
+            self.wait_until_served(&format!("/apis/{group}/{version}/{plural}"), "items").await?;
+        }
+        Ok(())
+    }
+
+    pub async fn nodes(&self) -> Result<Vec<Node>> {
+        Ok(Api::all(self.client()).list(&ListParams::default()).await?.items)
+    }
+
+    /// The pods of all namespaces that match a label selector. The empty selector matches all.
+    pub async fn pods(&self, selector: &str) -> Result<Vec<Pod>> {
+        Ok(Api::all(self.client()).list(&ListParams::default().labels(selector)).await?.items)
+    }
+
+    /// Those of [`pods`](Self::pods) that run and are not being deleted.
+    pub async fn running_pods(&self, selector: &str) -> Result<Vec<Pod>> {
+        Ok(self.pods(selector).await?.into_iter().filter(kubelets::is_running).collect())
+    }
+
+    /// Polls until `condition` gives `Ok(true)`. An error counts as "not yet". A timeout reports the last error,
+    /// the nodes, the pods that do not run and the latest warnings.
+    pub async fn wait_for(
+        &self,
+        description: &str,
+        timeout: Duration,
+        mut condition: impl AsyncFnMut() -> Result<bool>,
+    ) -> Result<()> {
+        let deadline = Instant::now() + timeout;
+        loop {
+            let asked = Instant::now();
+            let outcome = match tokio::time::timeout(timeout.max(PATIENCE), condition()).await {
+                Ok(Ok(true)) => return Ok(()),
+                Ok(Ok(false)) => "was false".to_owned(),
+                Ok(Err(error)) => format!("failed: {error:#}"),
+                Err(_) => "hung".to_owned(),
+            };
+            let pause = POLL.max(asked.elapsed());
+            self.control_plane.lock().await.ensure_running().with_context(|| format!("waiting for {description}"))?;
+            if Instant::now() >= deadline {
+                bail!("waited {timeout:?} for {description}; the last check {outcome}\n{}", self.describe().await);
+            }
+            // A costly check is made less often, to leave the machine to what is awaited.
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    async fn wait_until_served(&self, path: &str, text: &str) -> Result<()> {
+        self.wait_for(path, PATIENCE, async || Ok(process::get(&self.client, path).await?.contains(text))).await
+    }
+
+    async fn describe(&self) -> String {
+        const ROWS: usize = 20;
+        let views: [(&str, &[&str]); 3] = [
+            ("Nodes", &["nodes"]),
+            ("Pods that do not run", &["pods", "-owide", "--field-selector=status.phase!=Running"]),
+            ("Warnings", &["events", "--field-selector=type=Warning", "--sort-by=.metadata.creationTimestamp"]),
+        ];
+        let mut text = String::new();
+        for (title, view) in views {
+            let args = [&["get", "--all-namespaces", "--no-headers", "--request-timeout=10s"], view].concat();
+            let table = self.kubectl(&args).await.unwrap_or_else(|error| error.to_string());
+            let rows: Vec<_> = table.lines().collect();
+            text += &format!("\n{title} ({}):\n{}\n", rows.len(), rows[rows.len().saturating_sub(ROWS)..].join("\n"));
+        }
+        format!("{text}\nLogs: {}", self.directory().display())
+    }
+}
