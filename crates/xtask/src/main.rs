@@ -1,1 +1,72 @@
-fn main() {}
+//! `cargo xtask`: tests and a demo, with all the set-up that they need.
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+const USAGE: &str = "\
+Usage: cargo xtask <COMMAND>
+
+Commands:
+  test [ARGS]    Run every test, the live ones included. ARGS go to `cargo test`
+  demo [--keep]  Show Dovetail buying nodes for an example. --keep leaves the cluster running
+  up             Run an empty cluster until Ctrl-C";
+
+fn main() -> ExitCode {
+    let args: Vec<_> = env::args_os().skip(1).collect();
+    let result = match args.first().and_then(|command| command.to_str()) {
+        Some("test") => test(&args[1..]),
+        Some("demo" | "up") => prepare().and_then(|mut testbed| Err(testbed.args(&args).exec())),
+        Some("help" | "--help" | "-h") => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => Err(io::Error::new(ErrorKind::InvalidInput, format!("expected a command\n\n{USAGE}"))),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn test(args: &[OsString]) -> io::Result<()> {
+    run(prepare()?.arg("install"))?;
+    run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args))
+}
+
+/// Builds the workspace's programs, and returns the command that runs the testbed.
+fn prepare() -> io::Result<Command> {
+    // Asked first, because the build may replace this very file.
+    let testbed = env::current_exe()?.with_file_name("testbed");
+    // `--examples` brings in the features of dev-dependencies, so `cargo test` can reuse all of this build.
+    run(cargo().args(["build", "--workspace", "--bins", "--examples"]))?;
+    Ok(Command::new(testbed))
+}
+
+fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
+    // `cargo run` describes this package in the environment. Build scripts that watch those variables, as ring's
+    // does, would run again on each switch between plain Cargo and this command.
+    for (name, _) in env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}
+
+fn run(command: &mut Command) -> io::Result<()> {
+    let status = command.status()?;
+    if status.success() {
+        return Ok(());
+    }
+    let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).collect();
+    Err(io::Error::other(format!("`{}` failed ({status})", words.join(" ".as_ref()).display())))
+}
