@@ -1,1 +1,51 @@
-//! Internal to Dovetail, with no stable API: the cluster as decisions see it
+//! The cluster as Dovetail's decisions see it, and the plans that they make. Internal: no stable API.
+//!
+//! Nothing here knows Kubernetes' wire format, does I/O or reads a clock.
+
+mod catalog;
+mod claim;
+mod cluster;
+mod duration;
+pub mod keys;
+mod labels;
+mod machine;
+mod meta;
+mod node;
+mod plan;
+mod pod;
+mod pod_index;
+mod pool;
+mod price;
+mod quantity;
+mod reason;
+mod requirement;
+mod resources;
+mod storage;
+mod taint;
+mod topology;
+
+pub use catalog::{Catalog, InstanceType, Market, Offer, Offering, OfferingKey};
+pub use claim::{Claim, ClaimSpec, ClaimStatus};
+pub use cluster::Cluster;
+pub use duration::{DurationError, format_duration, parse_duration};
+pub use jiff::{SignedDuration, Timestamp};
+pub use labels::{LabelSource, Labels, Prospective, Selector};
+pub use machine::{Machine, MachineId};
+pub use meta::{Condition, Conditions, Kind, Meta, ObjectId, ObjectRef};
+pub use node::Node;
+pub use plan::{NewNode, Placement, Plan, Target, Unplaced};
+pub use pod::{Daemon, DoNotDisrupt, HostPort, Needs, Owner, Phase, Pod, PodBudget, Preferences, Weighted};
+pub use pool::{Budget, BudgetSize, Class, ClassRef, ConsolidationPolicy, Disruption, DisruptionReason};
+pub use pool::{Limits, Pool, PoolProblem, PoolStatus, Template};
+pub use price::Price;
+pub use quantity::{QuantityError, format_quantity, parse_quantity};
+pub use reason::{Cut, PoolVerdict, Reason, Refusal};
+pub use requirement::{NodeFilter, NodeTerm, Operator, PoolRequirement, Requirement, satisfying_values};
+pub use resources::Resources;
+pub use storage::{Attachment, Storage, StorageClass, Volume, VolumeAttachment, VolumeClaim};
+pub use storage::{VolumeNeeds, VolumeProblem};
+pub use taint::{Effect, Taint, Toleration, first_untolerated};
+pub use topology::{AffinityTerm, Spread};
+
+/// A name, key or value. Cloning one never allocates.
+pub type Name = smol_str::SmolStr;

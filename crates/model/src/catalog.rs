@@ -1,0 +1,139 @@
+//! The machines that a pool can buy.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Labels, Name, Price, Resources, keys};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct InstanceType {
+    pub name: Name,
+    /// What every node of the type is labelled with, its name and architecture among them.
+    pub labels: Labels,
+    /// What pool limits count.
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    pub offerings: Vec<Offering>,
+    /// A NodeOverlay added to its resources.
+    pub capacity_overlaid: bool,
+}
+
+/// One way to buy a type.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Offering {
+    /// The labels that depend on how the type is bought: zone and capacity type, and such as a reservation's ID.
+    pub labels: Arc<Labels>,
+    pub price: Price,
+    pub available: bool,
+    /// For a reservation: how many machines it holds for this cluster, those that already run included.
+    pub reserved: Option<u32>,
+    /// A NodeOverlay set or adjusted its price.
+    pub price_overlaid: bool,
+}
+
+/// What a cloud runs out of.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct OfferingKey {
+    pub instance_type: Name,
+    pub zone: Name,
+    pub capacity_type: Name,
+}
+
+impl OfferingKey {
+    /// `labels` are those of an offering, or of a node that was bought from one.
+    pub fn new(instance_type: &Name, labels: &Labels) -> Self {
+        let label = |key| labels.get(key).cloned().unwrap_or_default();
+        Self {
+            instance_type: instance_type.clone(),
+            zone: label(keys::ZONE),
+            capacity_type: label(keys::CAPACITY_TYPE),
+        }
+    }
+}
+
+impl fmt::Display for OfferingKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} in {}", self.capacity_type, self.instance_type, self.zone)
+    }
+}
+
+/// The offerings that share their labels, such as all that is sold on demand in one zone.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Market {
+    pub labels: Arc<Labels>,
+    /// Cheapest first.
+    pub offers: Vec<Offer>,
+}
+
+/// An offering, as its market lists it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Offer {
+    /// An index into [`Catalog::types`].
+    pub instance_type: usize,
+    pub price: Price,
+    pub available: bool,
+    pub reserved: Option<u32>,
+}
+
+/// Instance types, indexed once for every decision that follows.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Catalog {
+    types: Vec<InstanceType>,
+    markets: Vec<Market>,
+    keys: BTreeSet<Name>,
+}
+
+impl Catalog {
+    /// `well_known` are further labels that the provider decides, even where none of these types has them.
+    pub fn new(mut types: Vec<InstanceType>, well_known: &[&str]) -> Self {
+        types.sort_by(|a, b| a.name.cmp(&b.name));
+        types.dedup_by(|a, b| a.name == b.name);
+        let mut offers: BTreeMap<&Arc<Labels>, Vec<Offer>> = BTreeMap::new();
+        for (instance_type, InstanceType { offerings, .. }) in types.iter().enumerate() {
+            for &Offering { ref labels, price, available, reserved, .. } in offerings {
+                offers.entry(labels).or_default().push(Offer { instance_type, price, available, reserved });
+            }
+        }
+        let markets: Vec<_> = offers
+            .into_iter()
+            .map(|(labels, mut offers)| {
+                offers.sort_by_key(|offer| offer.price);
+                Market { labels: labels.clone(), offers }
+            })
+            .collect();
+        let labels = types.iter().map(|each| &each.labels).chain(markets.iter().map(|market| &*market.labels));
+        let declared = well_known.iter().chain(&keys::PROVIDER_LABELS).map(|key| Name::from(*key));
+        let keys = labels.flat_map(|labels| labels.keys().cloned()).chain(declared).collect();
+        Self { types, markets, keys }
+    }
+
+    /// The same provider's catalog with other types, such as these ones corrected.
+    pub fn with_types(&self, types: Vec<InstanceType>) -> Self {
+        Self::new(types, &self.keys.iter().map(Name::as_str).collect::<Vec<_>>())
+    }
+
+    /// Sorted by name.
+    pub fn types(&self) -> &[InstanceType] {
+        &self.types
+    }
+
+    pub fn markets(&self) -> &[Market] {
+        &self.markets
+    }
+
+    pub fn instance_type(&self, name: &str) -> Option<&InstanceType> {
+        self.types.binary_search_by(|each| each.name.as_str().cmp(name)).ok().map(|index| &self.types[index])
+    }
+
+    /// Whether the provider decides this label. A pool's other labels are its own to choose.
+    pub fn decides(&self, key: &str) -> bool {
+        self.keys.contains(keys::stable(key))
+    }
+
+    /// The offering that a node or launched claim with these labels was bought from.
+    pub fn offering_of(&self, labels: &Labels) -> Option<&Offering> {
+        let offerings = &self.instance_type(labels.get(keys::INSTANCE_TYPE)?)?.offerings;
+        offerings.iter().find(|offering| offering.labels.iter().all(|(key, value)| labels.get(key) == Some(value)))
+    }
+}

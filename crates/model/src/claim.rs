@@ -1,0 +1,58 @@
+use crate::{ClassRef, Conditions, Labels, Meta, Name, ObjectId, PoolRequirement, Requirement, Resources};
+use crate::{SignedDuration, Taint, Timestamp, keys};
+
+/// A NodeClaim: the record of one machine, from before its launch until after its end.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Claim {
+    pub meta: Meta,
+    pub spec: ClaimSpec,
+    pub status: ClaimStatus,
+    /// The annotation [`keys::PLANNED_PODS`], parsed. It is left out of `meta.annotations`.
+    pub planned_pods: Vec<ObjectId>,
+    /// The field that could not be read, and why. Such a claim is left as it is, and so is its machine.
+    pub problem: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ClaimSpec {
+    pub class: ClassRef,
+    pub requirements: Vec<PoolRequirement>,
+    /// What its planned pods and its daemons ask for.
+    pub requests: Resources,
+    pub taints: Vec<Taint>,
+    pub startup_taints: Vec<Taint>,
+    /// `None` is `Never`.
+    pub expire_after: Option<SignedDuration>,
+    pub termination_grace_period: Option<SignedDuration>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ClaimStatus {
+    pub conditions: Conditions,
+    pub provider_id: Option<Name>,
+    pub node_name: Option<Name>,
+    pub image_id: Option<Name>,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    pub last_pod_event: Option<Timestamp>,
+}
+
+impl Claim {
+    pub fn pool(&self) -> Option<&Name> {
+        self.meta.labels.get(keys::NODE_POOL)
+    }
+
+    pub fn is_launched(&self) -> bool {
+        self.status.provider_id.is_some()
+    }
+
+    pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        self.spec.requirements.iter().map(|each| &each.requirement)
+    }
+
+    /// Its labels, and those that its requirements leave no choice about.
+    pub fn known_labels(&self) -> Labels {
+        let fixed = self.requirements().filter_map(|each| Some((each.key.clone(), each.only_value()?.clone())));
+        fixed.chain(self.meta.labels.clone()).collect()
+    }
+}

@@ -1,0 +1,264 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::pod_index::PodIndex;
+use crate::{AffinityTerm, Catalog, Claim, Class, ClassRef, Daemon, Labels, Machine, MachineId, Name, Needs, Node};
+use crate::{ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Prospective, Resources, Selector, Storage, keys};
+
+/// The snapshot that decisions read. It is edited in place as objects change, and lent out, never copied.
+#[derive(Debug, Clone, Default)]
+pub struct Cluster {
+    /// Only the pools and claims whose class is of the provider's kind are Dovetail's, and only those are here.
+    pub pools: BTreeMap<Name, Pool>,
+    pub classes: BTreeMap<ClassRef, Class>,
+    /// By pool: its class's instance types, after overlays and after what real nodes have shown.
+    pub catalogs: BTreeMap<Name, Arc<Catalog>>,
+    /// As their templates have them. Plans use [`Self::daemons`].
+    pub daemon_sets: BTreeMap<ObjectId, Daemon>,
+    pub namespaces: BTreeMap<Name, Labels>,
+    pub pod_budgets: BTreeMap<ObjectId, PodBudget>,
+    pub storage: Storage,
+    /// Each object that could not be read in full, with the field and the cause.
+    pub problems: BTreeMap<ObjectRef, String>,
+    /// The API server's minor version, where there is one to ask.
+    pub kubernetes_minor: Option<u32>,
+    pods: PodIndex,
+    nodes: BTreeMap<Name, Node>,
+    claims: BTreeMap<Name, Claim>,
+    node_by_provider_id: BTreeMap<Name, Name>,
+    claim_by_provider_id: BTreeMap<Name, Name>,
+}
+
+/// Edits. Each returns what was there before.
+impl Cluster {
+    pub fn insert_pod(&mut self, pod: Pod) -> Option<Arc<Pod>> {
+        self.pods.insert(Arc::new(pod))
+    }
+
+    pub fn remove_pod(&mut self, id: &ObjectId) -> Option<Arc<Pod>> {
+        self.pods.remove(id)
+    }
+
+    pub fn insert_node(&mut self, node: Node) -> Option<Node> {
+        let previous = self.remove_node(&node.meta.name);
+        self.node_by_provider_id.extend(node.provider_id.clone().map(|id| (id, node.meta.name.clone())));
+        self.nodes.insert(node.meta.name.clone(), node);
+        previous
+    }
+
+    pub fn remove_node(&mut self, name: &str) -> Option<Node> {
+        let node = self.nodes.remove(name)?;
+        unlink(&mut self.node_by_provider_id, &node.provider_id, name);
+        Some(node)
+    }
+
+    pub fn insert_claim(&mut self, claim: Claim) -> Option<Claim> {
+        let previous = self.remove_claim(&claim.meta.name);
+        self.claim_by_provider_id.extend(claim.status.provider_id.clone().map(|id| (id, claim.meta.name.clone())));
+        self.claims.insert(claim.meta.name.clone(), claim);
+        previous
+    }
+
+    pub fn remove_claim(&mut self, name: &str) -> Option<Claim> {
+        let claim = self.claims.remove(name)?;
+        unlink(&mut self.claim_by_provider_id, &claim.status.provider_id, name);
+        Some(claim)
+    }
+}
+
+fn unlink(names: &mut BTreeMap<Name, Name>, provider_id: &Option<Name>, name: &str) {
+    if let Some(id) = provider_id.as_ref().filter(|id| names.get(*id).is_some_and(|linked| linked == name)) {
+        names.remove(id);
+    }
+}
+
+/// Machines.
+impl Cluster {
+    pub fn nodes(&self) -> &BTreeMap<Name, Node> {
+        &self.nodes
+    }
+
+    pub fn claims(&self) -> &BTreeMap<Name, Claim> {
+        &self.claims
+    }
+
+    /// Every claim with its Node, then every Node that has no claim.
+    pub fn machines(&self) -> impl Iterator<Item = Machine<'_>> {
+        let unmanaged = self.nodes.values().map(|node| self.machine_of_node(node)).filter(|each| each.claim.is_none());
+        self.claims.values().map(|claim| self.machine_of_claim(claim)).chain(unmanaged)
+    }
+
+    pub fn machine(&self, id: &MachineId) -> Option<Machine<'_>> {
+        match id {
+            MachineId::Claim(name) => self.claims.get(name).map(|claim| self.machine_of_claim(claim)),
+            MachineId::Node(name) => self.nodes.get(name).map(|node| self.machine_of_node(node)),
+        }
+    }
+
+    pub fn machine_of_claim<'a>(&'a self, claim: &'a Claim) -> Machine<'a> {
+        Machine {
+            claim: Some(claim),
+            node: claim.status.provider_id.as_ref().and_then(|id| self.node_with_provider_id(id)),
+        }
+    }
+
+    pub fn machine_of_node<'a>(&'a self, node: &'a Node) -> Machine<'a> {
+        Machine { claim: node.provider_id.as_ref().and_then(|id| self.claim_with_provider_id(id)), node: Some(node) }
+    }
+
+    pub fn node_with_provider_id(&self, id: &str) -> Option<&Node> {
+        self.nodes.get(self.node_by_provider_id.get(id)?)
+    }
+
+    pub fn claim_with_provider_id(&self, id: &str) -> Option<&Claim> {
+        self.claims.get(self.claim_by_provider_id.get(id)?)
+    }
+}
+
+/// Pods. Only [`Self::pods`] includes finished ones.
+impl Cluster {
+    pub fn pods(&self) -> &BTreeMap<ObjectId, Arc<Pod>> {
+        &self.pods.all
+    }
+
+    pub fn unbound_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.unbound.values()
+    }
+
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.pods.by_node.get(node).into_iter().flat_map(|tenants| tenants.pods.values())
+    }
+
+    /// The sum over [`Self::pods_on`], kept up to date.
+    pub fn requests_on(&self, node: &str) -> Option<&Resources> {
+        self.pods.by_node.get(node).map(|tenants| &tenants.requests)
+    }
+
+    pub fn bound_pods_matching(&self, selector: &Selector, in_namespace: impl Fn(&Name) -> bool) -> Vec<&Arc<Pod>> {
+        self.pods.bound_matching(selector, in_namespace)
+    }
+
+    /// Each required anti-affinity term of a bound pod, with the pods that have it.
+    pub fn bound_anti_affinity(&self) -> impl Iterator<Item = (&AffinityTerm, impl Iterator<Item = &Arc<Pod>>)> {
+        self.pods.by_anti_affinity.iter().map(|(term, pods)| (term, pods.values()))
+    }
+
+    pub fn bound_pods_with_host_ports(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.with_host_ports.values()
+    }
+
+    pub fn term_covers_namespace(&self, term: &AffinityTerm, namespace: &Name) -> bool {
+        if term.namespaces.contains(namespace) {
+            return true;
+        }
+        match self.namespaces.get(namespace) {
+            Some(labels) => term.namespace_selector.matches(labels),
+            None if term.namespace_selector == Selector::Nothing => false,
+            // Files often leave Namespaces out, and the API server gives each one this label.
+            None => term
+                .namespace_selector
+                .matches(&Labels::from([("kubernetes.io/metadata.name".into(), namespace.clone())])),
+        }
+    }
+
+    /// Whether the pod has no node, or must leave the one that it has.
+    pub fn awaits_node(&self, pod: &Pod) -> bool {
+        match &pod.node {
+            None => pod.deleting.is_none() && pod.is_movable(),
+            Some(name) => {
+                pod.is_movable() && self.nodes.get(name).is_some_and(|node| self.machine_of_node(node).is_leaving())
+            }
+        }
+    }
+
+    /// The pods that an earlier plan put on this claim and that have yet to arrive. Their room is taken.
+    pub fn planned_pods<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let planned = claim.planned_pods.iter().filter_map(|id| self.pods.all.get(id));
+        planned.filter(|pod| pod.nominated_node.is_none() && self.awaits_node(pod))
+    }
+
+    /// Each DaemonSet, with the requests and ports of its newest pod: admission may have added to the template's.
+    pub fn daemons(&self) -> Vec<Daemon> {
+        let as_admitted = |daemon: &Daemon| {
+            let (_, newest) = self.pods.by_daemon_set.get(&daemon.id)?.last_key_value()?;
+            let Needs { requests, host_ports, .. } = &*newest.needs;
+            let needs =
+                Needs { requests: requests.clone(), host_ports: host_ports.clone(), ..Needs::clone(&daemon.needs) };
+            Some(Daemon { needs: Arc::new(needs), ..daemon.clone() })
+        };
+        self.daemon_sets.values().map(|daemon| as_admitted(daemon).unwrap_or_else(|| daemon.clone())).collect()
+    }
+
+    /// Of `daemons`, those whose pods will come to a machine that is not open yet. Their room is taken.
+    pub fn awaited_daemons<'a>(&self, machine: &Machine<'_>, daemons: &'a [Daemon]) -> Vec<&'a Daemon> {
+        if machine.is_open() {
+            return Vec::new();
+        }
+        let name = machine.node_name().map(Name::as_str);
+        let has_arrived = |daemon: &Daemon| {
+            name.into_iter().flat_map(|name| self.pods_on(name)).any(|pod| {
+                pod.is_daemon()
+                    && pod.id.namespace == daemon.id.namespace
+                    && pod.owner.as_ref().is_some_and(|owner| owner.name == daemon.id.name)
+            })
+        };
+        daemons
+            .iter()
+            .filter(|daemon| daemon.runs_on(name, machine, machine.taints()) && !has_arrived(daemon))
+            .collect()
+    }
+}
+
+/// Pools.
+impl Cluster {
+    /// What the pool can buy for pending pods, or why it cannot.
+    pub fn catalog_for(&self, pool: &Pool) -> Result<&Arc<Catalog>, PoolProblem> {
+        let class_ref = || pool.template.class.clone();
+        if let Some(problem) = &pool.problem {
+            return Err(PoolProblem::Invalid(problem.clone()));
+        }
+        if pool.meta.deleting.is_some() {
+            return Err(PoolProblem::Deleting);
+        }
+        let class = self.classes.get(&pool.template.class).ok_or_else(|| PoolProblem::ClassMissing(class_ref()))?;
+        if let Some(problem) = &class.problem {
+            return Err(PoolProblem::ClassNotReady(class_ref(), problem.clone()));
+        }
+        if pool.replicas.is_some() {
+            return Err(PoolProblem::Static);
+        }
+        self.catalogs.get(&pool.meta.name).ok_or_else(|| PoolProblem::NoCatalog(class_ref()))
+    }
+
+    /// By pool, what its machines count against its limits. Those that are leaving have given their share back.
+    pub fn pool_usage(&self) -> BTreeMap<Name, Resources> {
+        let mut usage: BTreeMap<Name, Resources> = BTreeMap::new();
+        for claim in self.claims.values().filter(|claim| claim.meta.deleting.is_none()) {
+            if let Some(pool) = claim.pool() {
+                let used = usage.entry(pool.clone()).or_default();
+                *used += &self.capacity_of(claim);
+                used.set(keys::NODES, used.get(keys::NODES) + 1);
+            }
+        }
+        usage
+    }
+
+    /// Until a claim is launched, it counts as the most of each resource that it could turn out to have.
+    fn capacity_of(&self, claim: &Claim) -> Resources {
+        if claim.is_launched() {
+            return claim.status.capacity.clone();
+        }
+        let mut most = claim.spec.requests.clone();
+        let Some(catalog) = claim.pool().and_then(|pool| self.catalogs.get(pool)) else {
+            return most;
+        };
+        for each in catalog.types() {
+            let labels = Prospective(&[&each.labels]);
+            let decided = |key: &str| each.labels.contains_key(keys::stable(key));
+            if claim.requirements().all(|requirement| !decided(&requirement.key) || requirement.matches(&labels)) {
+                most.raise_to(&each.capacity);
+            }
+        }
+        most
+    }
+}

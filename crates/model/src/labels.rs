@@ -1,0 +1,73 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::{Name, Operator, Requirement, keys};
+
+pub type Labels = BTreeMap<Name, Name>;
+
+/// Anything that selectors can be matched against.
+pub trait LabelSource {
+    fn label(&self, key: &str) -> Option<&str>;
+}
+
+impl LabelSource for Labels {
+    fn label(&self, key: &str) -> Option<&str> {
+        self.get(key).map(Name::as_str)
+    }
+}
+
+/// The labels that a node will have once it has joined: those of several layers, the first winning, and their
+/// [aliases](keys::ALIASES).
+#[derive(Debug, Clone, Copy)]
+pub struct Prospective<'a>(pub &'a [&'a Labels]);
+
+impl LabelSource for Prospective<'_> {
+    fn label(&self, key: &str) -> Option<&str> {
+        let find = |key| self.0.iter().find_map(|layer| layer.label(key));
+        match keys::stable(key) {
+            // No selector can name a host that does not exist yet, but every host has a name.
+            keys::HOSTNAME => Some(find(keys::HOSTNAME).unwrap_or("<new>")),
+            keys::REGISTERED | keys::INITIALIZED => Some("true"),
+            stable if stable == key => find(key),
+            stable => find(stable).or_else(|| find(key)),
+        }
+    }
+}
+
+/// A label selector. Kubernetes tells an absent one, which matches nothing, from an empty one, which matches all.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Selector {
+    #[default]
+    Nothing,
+    AllOf(Vec<Requirement>),
+}
+
+impl Selector {
+    pub fn matches(&self, labels: &impl LabelSource) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::AllOf(requirements) => requirements.iter().all(|requirement| requirement.matches(labels)),
+        }
+    }
+
+    /// The `In` requirements. Whatever matches has one of each one's values, so any of them can drive an index.
+    pub fn anchors(&self) -> impl Iterator<Item = &Requirement> {
+        let requirements = match self {
+            Self::Nothing => &[][..],
+            Self::AllOf(requirements) => requirements,
+        };
+        requirements.iter().filter(|requirement| requirement.operator == Operator::In)
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Nothing => f.write_str("no pods"),
+            Self::AllOf(requirements) if requirements.is_empty() => f.write_str("all pods"),
+            Self::AllOf(requirements) => {
+                f.write_str(&requirements.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! What objects of all kinds have in common.
+
+use std::fmt;
+
+use crate::{Labels, Name, Timestamp};
+
+/// The name of a namespaced object.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId {
+    pub namespace: Name,
+    pub name: Name,
+}
+
+impl ObjectId {
+    pub fn new(namespace: impl Into<Name>, name: impl Into<Name>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// Reads `namespace/name`.
+    pub fn parse(text: &str) -> Option<Self> {
+        text.split_once('/').map(|(namespace, name)| Self::new(namespace, name))
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{slash}{}", self.namespace, self.name)
+    }
+}
+
+/// The kinds of object that decisions depend on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Pod,
+    Node,
+    NodeClaim,
+    NodePool,
+    /// The provider's own kind, such as KWOKNodeClass.
+    NodeClass,
+    NodeOverlay,
+    DaemonSet,
+    Namespace,
+    PodDisruptionBudget,
+    PersistentVolumeClaim,
+    PersistentVolume,
+    StorageClass,
+    CsiNode,
+    VolumeAttachment,
+    RuntimeClass,
+}
+
+/// Any object. The namespace of a cluster-scoped one is empty.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectRef {
+    pub kind: Kind,
+    pub id: ObjectId,
+}
+
+impl ObjectRef {
+    pub fn cluster_scoped(kind: Kind, name: impl Into<Name>) -> Self {
+        Self { kind, id: ObjectId::new("", name) }
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} {}", self.kind, self.id)
+    }
+}
+
+/// The metadata of a cluster-scoped object that Dovetail writes to.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Meta {
+    pub name: Name,
+    pub uid: Name,
+    /// The `resourceVersion`, which a write names as its precondition.
+    pub version: Name,
+    pub generation: i64,
+    pub created: Timestamp,
+    pub deleting: Option<Timestamp>,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub finalizers: Vec<Name>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Condition {
+    pub kind: Name,
+    /// `None` is `Unknown`.
+    pub status: Option<bool>,
+    pub reason: Name,
+    pub message: String,
+    pub since: Timestamp,
+    pub observed_generation: Option<i64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Conditions(pub Vec<Condition>);
+
+impl Conditions {
+    pub fn get(&self, kind: &str) -> Option<&Condition> {
+        self.0.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// When the condition became true, if it is.
+    pub fn true_since(&self, kind: &str) -> Option<Timestamp> {
+        self.get(kind).filter(|condition| condition.status == Some(true)).map(|condition| condition.since)
+    }
+
+    pub fn is_true(&self, kind: &str) -> bool {
+        self.true_since(kind).is_some()
+    }
+}

@@ -1,0 +1,133 @@
+//! NodePools, with their defaults filled in, and the classes that they name.
+
+use std::collections::BTreeMap;
+
+use crate::{Conditions, Labels, Meta, Name, PoolRequirement, Resources, SignedDuration, Taint, keys};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Pool {
+    pub meta: Meta,
+    pub template: Template,
+    /// Karpenter's hash of the template, by which it tells drift.
+    pub template_hash: Name,
+    pub weight: i32,
+    pub limits: Limits,
+    /// Set on a static pool.
+    pub replicas: Option<i64>,
+    pub disruption: Disruption,
+    pub status: PoolStatus,
+    /// The field that is wrong, and why. Such a pool launches and disrupts nothing.
+    pub problem: Option<String>,
+}
+
+impl Pool {
+    /// The labels that the pool puts on each of its nodes.
+    pub fn node_labels(&self) -> Labels {
+        let mut labels = self.template.labels.clone();
+        labels.insert(keys::NODE_POOL.into(), self.meta.name.clone());
+        labels.insert(self.template.class.label_key(), self.template.class.name.clone());
+        labels
+    }
+}
+
+/// Ceilings on a pool's total capacity, and on [`keys::NODES`]. Absent means no limit.
+pub type Limits = BTreeMap<Name, i64>;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Template {
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub class: ClassRef,
+    pub requirements: Vec<PoolRequirement>,
+    pub taints: Vec<Taint>,
+    pub startup_taints: Vec<Taint>,
+    /// `None` is `Never`.
+    pub expire_after: Option<SignedDuration>,
+    pub termination_grace_period: Option<SignedDuration>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Disruption {
+    pub policy: ConsolidationPolicy,
+    /// `None` is `Never`.
+    pub consolidate_after: Option<SignedDuration>,
+    pub budgets: Vec<Budget>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ConsolidationPolicy {
+    WhenEmpty,
+    #[default]
+    WhenEmptyOrUnderutilized,
+    Balanced,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Budget {
+    pub size: BudgetSize,
+    /// `None` is every reason.
+    pub reasons: Option<Vec<DisruptionReason>>,
+    /// A cron schedule in UTC, and how long the budget holds after each hit. `None` is always.
+    pub window: Option<(Name, SignedDuration)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BudgetSize {
+    Nodes(u32),
+    Percent(u32),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum DisruptionReason {
+    Empty,
+    Underutilized,
+    Drifted,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PoolStatus {
+    pub conditions: Conditions,
+    pub resources: Resources,
+    pub nodes: Option<i64>,
+    pub class_generation: Option<i64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClassRef {
+    pub group: Name,
+    pub kind: Name,
+    pub name: Name,
+}
+
+impl ClassRef {
+    /// The label that names the class on its claims and nodes.
+    pub fn label_key(&self) -> Name {
+        format!("{}/{}", self.group, self.kind.to_lowercase()).into()
+    }
+}
+
+/// A node class, as far as decisions need it. Only its provider understands its spec.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Class {
+    pub meta: Meta,
+    pub conditions: Conditions,
+    /// Why it cannot launch machines now.
+    pub problem: Option<String>,
+}
+
+/// Why a pool launches nothing for pending pods.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum PoolProblem {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("it is being deleted")]
+    Deleting,
+    #[error("spec.replicas: static pools are not supported")]
+    Static,
+    #[error("spec.template.spec.nodeClassRef: {} {:?} does not exist", .0.kind, .0.name)]
+    ClassMissing(ClassRef),
+    #[error("spec.template.spec.nodeClassRef: {} {:?} is not ready: {}", .0.kind, .0.name, .1)]
+    ClassNotReady(ClassRef, String),
+    #[error("the instance types of {} {:?} are not known", .0.kind, .0.name)]
+    NoCatalog(ClassRef),
+}

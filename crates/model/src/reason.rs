@@ -1,0 +1,210 @@
+//! Why a pod cannot go somewhere. Tables, events and `explain` are all rendered from these.
+
+use std::fmt;
+
+use crate::quantity::is_bytes;
+use crate::{HostPort, Name, PoolProblem, Requirement, Selector, Taint, VolumeProblem, keys};
+
+/// Why a pod has no place.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Reason {
+    Unreadable(Name),
+    UsesDra,
+    Volume(VolumeProblem),
+    /// No machine has room, and this is what each pool says, heaviest first.
+    Pools(Vec<PoolVerdict>),
+    /// The audit found this fault in the place that was chosen for it.
+    FailedAudit(String),
+}
+
+/// How a pool's offerings dwindle under one rule after another.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PoolVerdict {
+    pub pool: Name,
+    /// Before any rule.
+    pub offerings: usize,
+    /// The rules that removed any, in order.
+    pub cuts: Vec<Cut>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Cut {
+    pub refusal: Refusal,
+    pub removed: usize,
+}
+
+impl PoolVerdict {
+    pub fn remaining(&self) -> usize {
+        self.offerings - self.cuts.iter().map(|cut| cut.removed).sum::<usize>()
+    }
+
+    /// The rule that removed the last offering, if none is left.
+    pub fn decisive(&self) -> Option<&Refusal> {
+        self.cuts.last().filter(|_| self.remaining() == 0).map(|cut| &cut.refusal)
+    }
+}
+
+/// The rule that keeps a pod off a machine or an offering.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Refusal {
+    Pool(PoolProblem),
+    PoolRequirement(Requirement),
+    OutOfStock,
+    ReservationFull,
+    /// The machine is leaving, is not launched yet or cannot be read.
+    Closed,
+    Taint(Taint),
+    /// `None` for an affinity with no usable term.
+    NodeAffinity(Option<Requirement>),
+    VolumeAffinity(Option<Requirement>),
+    /// Among offerings, `free` is the most that any has.
+    Resources {
+        resource: Name,
+        asked: i64,
+        free: i64,
+    },
+    HostPort(HostPort),
+    AttachLimit {
+        driver: Name,
+        limit: u32,
+    },
+    Spread {
+        key: Name,
+        max_skew: u32,
+    },
+    Affinity {
+        key: Name,
+        selector: Selector,
+    },
+    AntiAffinity {
+        key: Name,
+        selector: Selector,
+    },
+    /// Another pod's anti-affinity selects this one.
+    Repelled {
+        key: Name,
+        selector: Selector,
+    },
+    Limit {
+        resource: Name,
+        limit: i64,
+        used: i64,
+    },
+    MinValues {
+        key: Name,
+        wanted: u32,
+        found: u32,
+    },
+}
+
+impl Refusal {
+    /// Whether it would hold in an empty cluster with everything in stock, so that only an edit can lift it.
+    pub fn is_lasting(&self) -> bool {
+        use Refusal::*;
+        matches!(self, Pool(_) | PoolRequirement(_) | Taint(_) | NodeAffinity(_) | VolumeAffinity(_) | Resources { .. })
+    }
+
+    /// The smallest change that would lift this refusal by a pool.
+    pub fn remedy(&self) -> String {
+        match self {
+            Self::Pool(_) => "correct the pool or its class".to_owned(),
+            Self::PoolRequirement(requirement) => format!("widen the pool's requirement on {}", requirement.key),
+            Self::OutOfStock | Self::ReservationFull => "wait, or allow more types, zones or capacity types".to_owned(),
+            Self::Closed => "wait for another node".to_owned(),
+            Self::Taint(taint) => format!("give the pod a toleration for {taint}"),
+            Self::NodeAffinity(Some(requirement)) => {
+                format!("let the pool offer {requirement}, or drop it from the pod")
+            }
+            Self::VolumeAffinity(Some(requirement)) => format!("let the pool offer {requirement}"),
+            Self::NodeAffinity(None) | Self::VolumeAffinity(None) => "give the affinity a term".to_owned(),
+            Self::Resources { resource, free: ..=0, .. } => format!("allow types that have {resource}"),
+            Self::Resources { resource, free, .. } => {
+                format!("ask for at most {}, or allow larger types", Amount(resource, *free))
+            }
+            Self::HostPort(port) => format!("move the pod or the DaemonSet off host port {port}"),
+            Self::AttachLimit { .. } => "use fewer volumes".to_owned(),
+            Self::Spread { key, .. } => format!("let a pool offer more values of {key}, or raise maxSkew"),
+            Self::Affinity { selector, .. } => format!("run a pod with {selector} where the pool can launch"),
+            Self::AntiAffinity { key, .. } | Self::Repelled { key, .. } => {
+                format!("let a pool offer more values of {key}")
+            }
+            Self::Limit { resource, .. } => format!("raise the pool's limits.{resource}"),
+            Self::MinValues { key, found, .. } => format!("lower the pool's minValues for {key} to {found}"),
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pool(problem) => problem.fmt(f),
+            Self::PoolRequirement(requirement) => write!(f, "the pool requires {requirement}"),
+            Self::OutOfStock => f.write_str("out of capacity"),
+            Self::ReservationFull => f.write_str("the reservation is used up"),
+            Self::Closed => f.write_str("the node takes no pods now"),
+            Self::Taint(taint) => write!(f, "the pod does not tolerate {taint}"),
+            Self::NodeAffinity(Some(requirement)) => write!(f, "the pod requires {requirement}"),
+            Self::NodeAffinity(None) => f.write_str("the pod's node affinity matches no node"),
+            Self::VolumeAffinity(Some(requirement)) => write!(f, "the pod's volume requires {requirement}"),
+            Self::VolumeAffinity(None) => f.write_str("the affinity of the pod's volume matches no node"),
+            Self::Resources { resource, asked, free } => {
+                let (asked, free) = (Amount(resource, *asked), Amount(resource, (*free).max(0)));
+                write!(f, "the pod asks for {asked}; the most that is free is {free}")
+            }
+            Self::HostPort(port) => write!(f, "host port {port} is taken"),
+            Self::AttachLimit { driver, limit } => write!(f, "{driver} attaches at most {limit} volumes"),
+            Self::Spread { key, max_skew } => write!(f, "the pod's spread over {key} allows a skew of {max_skew}"),
+            Self::Affinity { key, selector } => write!(f, "the pod must share its {key} with {selector}"),
+            Self::AntiAffinity { key, selector } => write!(f, "the pod may not share its {key} with {selector}"),
+            Self::Repelled { key, selector } => write!(f, "another pod may not share its {key} with {selector}"),
+            Self::Limit { resource, limit, used } => {
+                let (limit, used) = (Amount(resource, *limit), Amount(resource, *used));
+                write!(f, "the pool's limit is {limit}, with {used} in use or planned")
+            }
+            Self::MinValues { key, wanted, found } => {
+                write!(f, "the pool's minValues asks for {wanted} values of {key}, and the pod leaves {found}")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unreadable(problem) => write!(f, "the pod cannot be read: {problem}"),
+            Self::UsesDra => f.write_str("it has Dynamic Resource Allocation claims, which are not supported"),
+            Self::Volume(problem) => problem.fmt(f),
+            Self::FailedAudit(fault) => write!(f, "its place failed the audit: {fault}"),
+            Self::Pools(verdicts) if verdicts.is_empty() => f.write_str("no node has room, and there is no NodePool"),
+            Self::Pools(verdicts) => {
+                f.write_str(&verdicts.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))
+            }
+        }
+    }
+}
+
+impl fmt::Display for PoolVerdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.decisive(), self.remaining()) {
+            (Some(refusal), _) => write!(f, "pool {}: {refusal}", self.pool),
+            (None, 0) => write!(f, "pool {}: its class offers no instance types", self.pool),
+            (None, left) => write!(f, "pool {}: {left} offerings would do", self.pool),
+        }
+    }
+}
+
+/// An amount of a resource, for people to read.
+struct Amount<'a>(&'a str, i64);
+
+impl fmt::Display for Amount<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(resource, amount) = *self;
+        match resource {
+            keys::CPU if amount == 1000 => f.write_str("1 CPU"),
+            keys::CPU => write!(f, "{} CPUs", amount as f64 / 1000.0),
+            _ if is_bytes(resource) && amount % (1 << 30) == 0 => write!(f, "{}Gi of {resource}", amount >> 30),
+            _ if is_bytes(resource) && amount >= 1 << 20 => write!(f, "{}Mi of {resource}", amount >> 20),
+            _ => write!(f, "{amount} {resource}"),
+        }
+    }
+}

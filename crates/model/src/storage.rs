@@ -1,0 +1,118 @@
+//! Persistent volumes, as far as they decide where a pod can run.
+
+use std::collections::BTreeMap;
+
+use crate::{Name, NodeFilter, ObjectId, Pod};
+
+#[derive(Debug, Clone, Default)]
+pub struct Storage {
+    pub claims: BTreeMap<ObjectId, VolumeClaim>,
+    pub volumes: BTreeMap<Name, Volume>,
+    pub classes: BTreeMap<Name, StorageClass>,
+    /// From CSINodes: by node, how many volumes each driver can attach. A driver with no limit is absent.
+    pub attach_limits: BTreeMap<Name, BTreeMap<Name, u32>>,
+    pub attachments: BTreeMap<Name, VolumeAttachment>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct VolumeClaim {
+    pub volume: Option<Name>,
+    pub class: Option<Name>,
+    /// The node that kube-scheduler chose while the volume is being made.
+    pub selected_node: Option<Name>,
+    pub deleting: bool,
+    pub lost: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Volume {
+    /// Its node affinity, and the zone and region of its labels.
+    pub nodes: NodeFilter,
+    /// The CSI driver, an in-tree plugin's successor included.
+    pub driver: Option<Name>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct StorageClass {
+    /// The provisioner. `None` for a class whose volumes are made by hand.
+    pub driver: Option<Name>,
+    pub waits_for_consumer: bool,
+    /// Its allowed topologies.
+    pub nodes: NodeFilter,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct VolumeAttachment {
+    pub node: Name,
+    pub volume: Option<Name>,
+}
+
+/// What a pod's volumes ask of a node.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct VolumeNeeds<'a> {
+    /// The node must match each one.
+    pub filters: Vec<&'a NodeFilter>,
+    pub attachments: Vec<Attachment<'a>>,
+}
+
+/// A volume that counts against its driver's attach limit, once on a node however many pods use it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Attachment<'a> {
+    pub driver: &'a Name,
+    pub claim: &'a ObjectId,
+}
+
+/// Why no node would help a pod, until something happens to one of its claims.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum VolumeProblem {
+    #[error("its PersistentVolumeClaim {0} does not exist")]
+    MissingClaim(Name),
+    #[error("its PersistentVolumeClaim {0} is being deleted")]
+    DeletingClaim(Name),
+    #[error("its PersistentVolumeClaim {0} has lost its volume")]
+    MissingVolume(Name),
+    #[error("its PersistentVolumeClaim {0} is unbound, and has no StorageClass that waits for a consumer")]
+    Unbound(Name),
+    #[error("its PersistentVolumeClaim {0} is unbound, and its StorageClass makes no volumes")]
+    NoProvisioner(Name),
+    #[error("the volume for its PersistentVolumeClaim {0} is being made for node {1}")]
+    Provisioning(Name, Name),
+}
+
+impl Storage {
+    pub fn needs_of(&self, pod: &Pod) -> Result<VolumeNeeds<'_>, VolumeProblem> {
+        let filters = pod.volume_claims.iter().map(|name| self.filter(pod, name)).collect::<Result<_, _>>()?;
+        Ok(VolumeNeeds { filters, attachments: self.attachments_of(pod).collect() })
+    }
+
+    /// Unlike [`Self::needs_of`], this passes over claims with problems: a running pod keeps what it has attached.
+    pub fn attachments_of<'a>(&'a self, pod: &Pod) -> impl Iterator<Item = Attachment<'a>> {
+        pod.volume_claims.iter().filter_map(|name| {
+            let (id, claim) = self.claims.get_key_value(&ObjectId::new(pod.id.namespace.clone(), name.clone()))?;
+            let driver = match claim.volume.as_ref().and_then(|volume| self.volumes.get(volume)) {
+                Some(volume) => &volume.driver,
+                None => &self.classes.get(claim.class.as_ref()?)?.driver,
+            };
+            Some(Attachment { driver: driver.as_ref()?, claim: id })
+        })
+    }
+
+    fn filter(&self, pod: &Pod, name: &Name) -> Result<&NodeFilter, VolumeProblem> {
+        let id = ObjectId::new(pod.id.namespace.clone(), name.clone());
+        let claim = self.claims.get(&id).ok_or_else(|| VolumeProblem::MissingClaim(name.clone()))?;
+        if claim.deleting {
+            return Err(VolumeProblem::DeletingClaim(name.clone()));
+        }
+        if let Some(volume) = &claim.volume {
+            let volume = self.volumes.get(volume).filter(|_| !claim.lost);
+            return volume.map(|volume| &volume.nodes).ok_or_else(|| VolumeProblem::MissingVolume(name.clone()));
+        }
+        let class = claim.class.as_ref().and_then(|class| self.classes.get(class));
+        match (class.filter(|class| class.waits_for_consumer), &claim.selected_node) {
+            (None, _) => Err(VolumeProblem::Unbound(name.clone())),
+            (Some(class), _) if class.driver.is_none() => Err(VolumeProblem::NoProvisioner(name.clone())),
+            (Some(_), Some(node)) => Err(VolumeProblem::Provisioning(name.clone(), node.clone())),
+            (Some(class), None) => Ok(&class.nodes),
+        }
+    }
+}

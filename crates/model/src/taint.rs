@@ -1,0 +1,82 @@
+use std::fmt;
+
+use crate::{Name, Timestamp, keys};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Effect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+impl Effect {
+    pub fn parse(text: &str) -> Option<Self> {
+        [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute].into_iter().find(|effect| effect.as_str() == text)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NoSchedule => "NoSchedule",
+            Self::PreferNoSchedule => "PreferNoSchedule",
+            Self::NoExecute => "NoExecute",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Taint {
+    pub key: Name,
+    pub value: Name,
+    pub effect: Effect,
+    /// Kept so that rewriting a node's taints does not restart anyone's `tolerationSeconds`.
+    pub added: Option<Timestamp>,
+}
+
+impl Taint {
+    pub fn new(key: impl Into<Name>, value: impl Into<Name>, effect: Effect) -> Self {
+        Self { key: key.into(), value: value.into(), effect, added: None }
+    }
+
+    /// A node holds one taint for each key and effect.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.key == other.key && self.effect == other.effect
+    }
+
+    /// Whether a healthy node sheds this taint while it starts.
+    pub fn is_transient(&self) -> bool {
+        let known =
+            [keys::UNREGISTERED_TAINT, keys::NOT_READY_TAINT, keys::UNREACHABLE_TAINT, keys::CLOUD_UNINITIALIZED_TAINT];
+        known.contains(&self.key.as_str()) || self.key.starts_with("readiness.k8s.io/")
+    }
+
+    pub fn is_tolerated_by(&self, tolerations: &[Toleration]) -> bool {
+        tolerations.iter().any(|toleration| {
+            toleration.key.as_ref().is_none_or(|key| *key == self.key)
+                && toleration.value.as_ref().is_none_or(|value| *value == self.value)
+                && toleration.effect.is_none_or(|effect| effect == self.effect)
+        })
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(f, "{}{equals}{}:{}", self.key, self.value, self.effect.as_str())
+    }
+}
+
+/// `None` matches anything: a `value` of `None` is the operator `Exists`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Toleration {
+    pub key: Option<Name>,
+    pub value: Option<Name>,
+    pub effect: Option<Effect>,
+}
+
+/// The first taint that keeps a pod with these tolerations off a node.
+pub fn first_untolerated<'a>(
+    taints: impl IntoIterator<Item = &'a Taint>,
+    tolerations: &[Toleration],
+) -> Option<&'a Taint> {
+    taints.into_iter().find(|taint| taint.effect != Effect::PreferNoSchedule && !taint.is_tolerated_by(tolerations))
+}
