@@ -1,0 +1,254 @@
+//! What the planner has to tell. Events, log lines and metrics are all rendered from these.
+
+use std::fmt;
+use std::sync::Arc;
+
+use dovetail_model::{Condition, Labels, MachineId, Name, ObjectId, ObjectRef, OfferingKey, Price, Reason};
+use dovetail_model::{SignedDuration, Timestamp, format_duration};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Notice {
+    pub object: ObjectRef,
+    /// Empty where the model does not keep it.
+    pub uid: Name,
+    pub what: What,
+}
+
+/// `labels` are those of the claim or Node: pool, zone, capacity type and instance type among them.
+#[derive(Debug, Clone, PartialEq)]
+pub enum What {
+    /// A batch was solved. It concerns no one object.
+    Planned {
+        pods: usize,
+        new_nodes: usize,
+        unplaced: usize,
+        price: Price,
+    },
+    Nominated {
+        machine: MachineId,
+    },
+    FailedScheduling(Arc<Reason>),
+    /// The pod is still pending, although the machine that was planned for it has been open for a while.
+    DidNotBind {
+        machine: MachineId,
+        retry_in: SignedDuration,
+    },
+    TicketRefused(String),
+    /// A claim was created, because these many pods had no room.
+    Created {
+        pool: Name,
+        pods: usize,
+        instance_type: Name,
+        price: Price,
+        min_values_relaxed: bool,
+    },
+    Launched {
+        provider_id: Name,
+        labels: Labels,
+    },
+    OutOfCapacity {
+        offerings: Vec<OfferingKey>,
+    },
+    Registered {
+        node: Name,
+        labels: Labels,
+    },
+    UnregisteredTaintMissing,
+    Initialized {
+        node: Name,
+        took: SignedDuration,
+    },
+    Inconsistent(String),
+    /// A gate was lifted at its deadline, while these many of its pods had not come.
+    GateExpired {
+        waiting: usize,
+    },
+    /// A claim was deleted.
+    Removed {
+        why: Removal,
+        labels: Labels,
+    },
+    DisruptionBlocked(String),
+    Evicted,
+    /// The pod was deleted outright, so that it ends by its node's deadline.
+    DeletedAtDeadline {
+        deadline: Timestamp,
+    },
+    FailedDraining(String),
+    AwaitingVolumes(Vec<Name>),
+    TerminationDeadline(Timestamp),
+    /// A claim or Node was released, this long after it was deleted.
+    Finalized {
+        labels: Labels,
+        took: SignedDuration,
+    },
+    /// An instance that no claim owns was told to end.
+    OrphanTerminated {
+        provider_id: Name,
+    },
+    /// A pool's or a class's condition changed.
+    Transition(Condition),
+    /// The object cannot be read in full.
+    Unreadable(String),
+    WriteFailed {
+        action: &'static str,
+        error: String,
+    },
+}
+
+/// Why a claim was deleted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Removal {
+    Empty,
+    OutOfCapacity,
+    ClassNotReady,
+    LaunchTimeout,
+    /// Its launch kept failing, and its pods have been given to other claims.
+    LaunchStalled,
+    RegistrationTimeout,
+    NodeDeleted,
+    InstanceGone,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+impl Notice {
+    /// The pod that it is about, if it is about one.
+    pub fn pod(&self) -> Option<&ObjectId> {
+        (self.object.kind == dovetail_model::Kind::Pod).then_some(&self.object.id)
+    }
+}
+
+impl What {
+    /// The reason of its Kubernetes event: Karpenter's, where that has one. `None` is for logs and metrics only.
+    pub fn event_reason(&self) -> Option<&str> {
+        Some(match self {
+            Self::Planned { .. } | Self::Created { .. } | Self::OrphanTerminated { .. } => return None,
+            Self::WriteFailed { .. } => return None,
+            Self::Nominated { .. } => "Nominated",
+            Self::FailedScheduling(_) | Self::DidNotBind { .. } => "FailedScheduling",
+            Self::TicketRefused(_) | Self::GateExpired { .. } => "FailedSteering",
+            Self::Launched { .. } => "Launched",
+            Self::OutOfCapacity { .. } => "InsufficientCapacityError",
+            Self::Registered { .. } => "Registered",
+            Self::UnregisteredTaintMissing => "UnregisteredTaintMissing",
+            Self::Initialized { .. } => "Initialized",
+            Self::Inconsistent(_) => "FailedConsistencyCheck",
+            Self::Removed { .. } => "DisruptionTerminating",
+            Self::DisruptionBlocked(_) => "DisruptionBlocked",
+            Self::Evicted => "Evicted",
+            Self::DeletedAtDeadline { .. } => "Disrupted",
+            Self::FailedDraining(_) => "FailedDraining",
+            Self::AwaitingVolumes(_) => "AwaitingVolumeDetachment",
+            Self::TerminationDeadline(_) => "TerminationGracePeriodExpiring",
+            Self::Finalized { .. } => "Finalized",
+            Self::Transition(condition) => &condition.kind,
+            Self::Unreadable(_) => "Unreadable",
+        })
+    }
+
+    pub fn severity(&self) -> Severity {
+        match self {
+            Self::Planned { .. }
+            | Self::Nominated { .. }
+            | Self::Created { .. }
+            | Self::Launched { .. }
+            | Self::Registered { .. }
+            | Self::Initialized { .. }
+            | Self::Removed { why: Removal::Empty | Removal::NodeDeleted, .. }
+            | Self::DisruptionBlocked(_)
+            | Self::Evicted
+            | Self::AwaitingVolumes(_)
+            | Self::Finalized { .. } => Severity::Normal,
+            Self::Transition(condition) if condition.status != Some(false) => Severity::Normal,
+            _ => Severity::Warning,
+        }
+    }
+}
+
+impl Removal {
+    /// For a metric's label.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Empty => "empty",
+            Self::OutOfCapacity => "insufficient_capacity",
+            Self::ClassNotReady => "nodeclass_not_ready",
+            Self::LaunchTimeout => "launch_timeout",
+            Self::LaunchStalled => "launch_stalled",
+            Self::RegistrationTimeout => "registration_timeout",
+            Self::NodeDeleted => "node_deleted",
+            Self::InstanceGone => "instance_gone",
+        }
+    }
+}
+
+impl fmt::Display for Removal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Empty => "its node is empty",
+            Self::OutOfCapacity => "none of its instance types is in stock",
+            Self::ClassNotReady => "its node class is not ready",
+            Self::LaunchTimeout => "it did not launch in time",
+            Self::LaunchStalled => "its launch keeps failing, and its pods are planned again",
+            Self::RegistrationTimeout => "its node did not join in time",
+            Self::NodeDeleted => "its Node was deleted",
+            Self::InstanceGone => "its instance no longer exists",
+        })
+    }
+}
+
+impl fmt::Display for What {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Planned { pods, new_nodes, unplaced, price } => {
+                write!(f, "planned {pods} pods: {new_nodes} new nodes at {price}, {unplaced} pods without a place")
+            }
+            Self::Nominated { machine } => write!(f, "the pod has room on {machine}"),
+            Self::FailedScheduling(reason) => write!(f, "the pod cannot be placed: {reason}"),
+            Self::DidNotBind { machine, retry_in } => write!(
+                f,
+                "kube-scheduler did not bind the pod to {machine}, where it seems to fit; see the scheduler's own \
+                 events for its reason. The pod is planned again in {}",
+                format_duration(*retry_in)
+            ),
+            Self::TicketRefused(error) => write!(f, "the pod could not be steered, so its node opens to all: {error}"),
+            Self::Created { pool, pods, instance_type, price, .. } => {
+                write!(f, "created in pool {pool} for {pods} pods that have no room: {instance_type} at {price}")
+            }
+            Self::Launched { provider_id, labels } => match labels.get(dovetail_model::keys::INSTANCE_TYPE) {
+                Some(instance_type) => write!(f, "launched {provider_id}: {}", OfferingKey::new(instance_type, labels)),
+                None => write!(f, "launched {provider_id}"),
+            },
+            Self::OutOfCapacity { offerings } => match offerings.as_slice() {
+                [] => f.write_str("out of capacity"),
+                [only] => write!(f, "out of capacity for {only}"),
+                [first, rest @ ..] => write!(f, "out of capacity for {first} and {} other offerings", rest.len()),
+            },
+            Self::Registered { node, .. } => write!(f, "node {node} joined"),
+            Self::UnregisteredTaintMissing => {
+                f.write_str("the node joined without the taint karpenter.sh/unregistered, so pods may have come early")
+            }
+            Self::Initialized { node, took } => write!(f, "node {node} is ready after {}", format_duration(*took)),
+            Self::Inconsistent(text) | Self::Unreadable(text) => f.write_str(text),
+            Self::GateExpired { waiting } => write!(f, "opened at the deadline, with {waiting} planned pods missing"),
+            Self::Removed { why, .. } => write!(f, "removing it, because {why}"),
+            Self::DisruptionBlocked(blocker) => write!(f, "the node stays: {blocker}"),
+            Self::Evicted => f.write_str("evicted, because its node is being removed"),
+            Self::DeletedAtDeadline { deadline } => write!(f, "deleted, because its node must end by {deadline}"),
+            Self::FailedDraining(cause) => write!(f, "the drain is waiting: {cause}"),
+            Self::AwaitingVolumes(attachments) => write!(f, "waiting for {} to detach", attachments.join(", ")),
+            Self::TerminationDeadline(deadline) => write!(f, "every pod will be gone by {deadline}"),
+            Self::Finalized { took, .. } => write!(f, "released {} after its deletion", format_duration(*took)),
+            Self::OrphanTerminated { provider_id } => write!(f, "terminating {provider_id}, which no NodeClaim owns"),
+            Self::Transition(Condition { kind, status, message, .. }) => {
+                let status = status.map_or("Unknown", |status| if status { "True" } else { "False" });
+                write!(f, "{kind} is {status}{}{message}", if message.is_empty() { "" } else { ": " })
+            }
+            Self::WriteFailed { action, error } => write!(f, "could not {action}: {error}"),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The single calls that the planner asks for, and how they end.
+
+use std::collections::BTreeMap;
+
+use dovetail_model::{Claim, ClaimStatus, Conditions, Instance, Kind, LaunchError, Meta, Name, ObjectId};
+use dovetail_model::{PoolStatus, SignedDuration, Taint};
+
+/// One call to the API server or the cloud. Each must come back exactly once, in an [`Event`](crate::Event).
+#[derive(Debug, Clone, PartialEq)]
+pub enum Write {
+    /// Sends the claim's name, labels, annotations, finalizers, planned pods and spec. Its owner is the pool.
+    CreateClaim {
+        claim: Box<Claim>,
+        pool: Revision,
+    },
+    /// One merge patch of a claim's metadata. An empty `planned_pods` removes their annotation.
+    PatchClaim {
+        claim: Revision,
+        meta: MetaPatch,
+        planned_pods: Option<Vec<ObjectId>>,
+    },
+    /// One merge patch of a Node. `taints` replaces the whole list. `owner` is a claim to add to its owners.
+    PatchNode {
+        node: Revision,
+        meta: MetaPatch,
+        taints: Option<Vec<Taint>>,
+        owner: Option<Revision>,
+    },
+    PatchPool {
+        pool: Revision,
+        meta: MetaPatch,
+    },
+    /// Replaces the status: what is absent here is removed.
+    SetClaimStatus {
+        claim: Revision,
+        status: Box<ClaimStatus>,
+    },
+    SetPoolStatus {
+        pool: Revision,
+        status: PoolStatus,
+    },
+    /// Replaces the conditions, and leaves the rest of the status to the provider.
+    SetClassConditions {
+        class: Revision,
+        conditions: Conditions,
+    },
+    /// Deletes a NodeClaim or a Node, provided that both its UID and its version still match.
+    Delete {
+        kind: Kind,
+        object: Revision,
+    },
+    Evict {
+        pod: ObjectId,
+        uid: Name,
+    },
+    DeletePod {
+        pod: ObjectId,
+        uid: Name,
+        grace_period: SignedDuration,
+    },
+    /// Appends the toleration of the claim's gate, in a JSON patch that tests the UID.
+    AddTicket {
+        pod: ObjectId,
+        uid: Name,
+        claim: Name,
+    },
+    /// Gives the same instance however often it is sent for one claim UID.
+    Launch {
+        claim: Box<Claim>,
+    },
+    /// Ends the instance with this provider ID or, with none, whatever was launched for the claim.
+    Terminate {
+        claim: Name,
+        claim_uid: Option<Name>,
+        provider_id: Option<Name>,
+    },
+    ListInstances,
+}
+
+/// A cluster-scoped object as it was read. A write to it fails with a conflict if it has changed since.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Revision {
+    pub name: Name,
+    pub uid: Name,
+    pub version: Name,
+}
+
+impl From<&Meta> for Revision {
+    fn from(meta: &Meta) -> Self {
+        Self { name: meta.name.clone(), uid: meta.uid.clone(), version: meta.version.clone() }
+    }
+}
+
+/// Changes to metadata. A value of `None` removes its key.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct MetaPatch {
+    pub labels: BTreeMap<Name, Option<Name>>,
+    pub annotations: BTreeMap<Name, Option<Name>>,
+    /// Replaces the whole list.
+    pub finalizers: Option<Vec<Name>>,
+}
+
+impl MetaPatch {
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty() && self.annotations.is_empty() && self.finalizers.is_none()
+    }
+}
+
+/// How a write ended. The API server's reply is applied to the cluster before this is reported.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome {
+    /// A write to the API server took effect. After a `Delete` the cluster shows the object as deleting, or gone.
+    Done,
+    /// A precondition failed.
+    Conflict,
+    NotFound,
+    AlreadyExists,
+    /// A PodDisruptionBudget refused an eviction, with this message.
+    EvictionRefused(String),
+    /// The API server refused the write, as forbidden or as invalid. It certainly did not happen.
+    Forbidden(String),
+    Launched(Box<Instance>),
+    LaunchFailed(LaunchError),
+    /// The instance has been told to end, and still exists.
+    Terminating,
+    /// The instance is gone, or never was.
+    Terminated,
+    /// Every instance of this cluster that has not ended.
+    Instances(Vec<Instance>),
+    /// Anything else, a lost reply included. The write may or may not have happened.
+    Failed(String),
+}
