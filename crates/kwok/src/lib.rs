@@ -1,1 +1,3 @@
-//! Internal to Dovetail, with no stable API: the provider of simulated machines
+//! The provider of simulated machines. Internal to Dovetail, with no stable API.
+
+pub mod catalog;
