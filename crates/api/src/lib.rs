@@ -4,6 +4,9 @@
 //! applied here. Durations and enumerations stay strings, so that one odd value does not make a
 //! whole object unreadable.
 
+pub mod crd;
+pub mod ec2;
+pub mod field;
 pub mod manifest;
 
 mod kwok;
@@ -12,6 +15,7 @@ mod node_overlay;
 mod node_pool;
 mod resource;
 
+pub use ec2::Ec2NodeClass;
 pub use kwok::{KwokNodeClass, KwokNodeClassSpec, KwokNodeClassStatus};
 pub use node_claim::{NodeClaim, NodeClaimResources, NodeClaimSpec, NodeClaimStatus, NodeClassRef, Requirement};
 pub use node_overlay::{NodeOverlay, NodeOverlaySpec, NodeOverlayStatus};

@@ -1,93 +1,91 @@
 //! Reads Kubernetes objects from files as users have them.
+//!
+//! Files are streamed, and so are the items of a list: memory holds one object at a time, however
+//! large the dump. Where YAML leaves a choice, kubectl's reading is followed.
 
-use std::fmt;
+mod document;
+mod error;
+mod files;
+mod json;
+mod limits;
+mod lines;
+mod objects;
+mod scalar;
+mod template;
+mod tree;
+mod versions;
+mod yaml;
+
+use std::io::{BufReader, Cursor, Read};
+use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
+pub use document::Document;
+pub use error::{Error, Source};
+pub use template::{Placeholder, placeholders};
 
-/// Where an object starts.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Source {
-    pub file: Arc<str>,
-    pub line: usize,
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
-}
-
-/// Why a file or an object in it cannot be read. The text names the place and the cause.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
-
-/// One object of a file. The items of a list are documents of their own.
-#[derive(Debug)]
-pub struct Document<'a> {
-    pub source: Source,
-    pub api_version: String,
-    pub kind: String,
-    pub namespace: Option<String>,
-    /// Empty if the object has none.
-    pub name: String,
-    /// The object as JSON.
-    pub body: &'a str,
-}
-
-impl Document<'_> {
-    /// Whether the object has the API version and kind of `T`.
-    pub fn is<T: k8s_openapi::Resource>(&self) -> bool {
-        self.kind == T::KIND && self.api_version == T::API_VERSION
-    }
-
-    /// Reads the object as a `T`. An error names the file, the object, the field and the cause.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        serde_json::from_str(self.body).map_err(|cause| self.error("", cause))
-    }
-
-    /// An error about a field of this object, such as `spec.containers[0].name`.
-    pub fn error(&self, field: &str, cause: impl fmt::Display) -> Error {
-        Error(format!("{}: {} {}: {field}: {cause}", self.source, self.kind, self.name))
-    }
-}
+use objects::{Objects, Stop, Visit};
 
 /// Calls `visit` with each object in `paths`, which are files, folders or `-` for standard input.
+/// Stops at the first error.
 pub fn read<E: From<Error>>(
     paths: &[impl AsRef<Path>],
     mut visit: impl FnMut(Document<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
-    for path in paths {
-        let file = path.as_ref().display().to_string();
-        let text = std::fs::read_to_string(path).map_err(|e| Error(format!("{file}: {e}")))?;
-        read_str(&file, &text, &mut visit)?;
-    }
-    Ok(())
+    until_error(&mut visit, |visit| paths.iter().try_for_each(|path| files::read(path.as_ref(), visit)))
 }
 
-/// Calls `visit` with each object in `text`. Errors call it `file`.
+/// Like [`read`], for text that is already in memory. Errors call it `file`.
 pub fn read_str<E: From<Error>>(
     file: &str,
     text: &str,
     mut visit: impl FnMut(Document<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let documents: Vec<serde_json::Value> =
-        serde_saphyr::from_multiple(text).map_err(|e| Error(format!("{file}: {e}")))?;
-    for document in &documents {
-        let items = document["items"].as_array();
-        for object in items.map_or(std::slice::from_ref(document), Vec::as_slice) {
-            let text_of = |value: &serde_json::Value| value.as_str().map(str::to_owned);
-            visit(Document {
-                source: Source { file: file.into(), line: 1 },
-                api_version: text_of(&object["apiVersion"]).unwrap_or_default(),
-                kind: text_of(&object["kind"]).unwrap_or_default(),
-                namespace: text_of(&object["metadata"]["namespace"]),
-                name: text_of(&object["metadata"]["name"]).unwrap_or_default(),
-                body: &object.to_string(),
-            })?;
-        }
+    until_error(&mut visit, |visit| read_stream(file, &mut text.as_bytes(), visit))
+}
+
+/// Like [`read`], but goes on after an error: with the next object if it can be found, and
+/// otherwise with the next file.
+pub fn read_all(paths: &[impl AsRef<Path>], mut visit: impl FnMut(Result<Document<'_>, Error>)) {
+    let _ = paths.iter().try_for_each(|path| {
+        files::read(path.as_ref(), &mut |found| {
+            visit(found);
+            ControlFlow::Continue(())
+        })
+    });
+}
+
+fn until_error<E: From<Error>>(
+    visit: &mut impl FnMut(Document<'_>) -> Result<(), E>,
+    read: impl FnOnce(&mut Visit<'_>) -> ControlFlow<()>,
+) -> Result<(), E> {
+    let mut outcome = Ok(());
+    let _ = read(&mut |found| {
+        outcome = found.map_err(E::from).and_then(&mut *visit);
+        if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    outcome
+}
+
+fn read_stream(file: &str, bytes: &mut dyn Read, visit: &mut Visit<'_>) -> ControlFlow<()> {
+    let mut objects = Objects::new(file, visit);
+    match parse_stream(bytes, &mut objects) {
+        Ok(()) => ControlFlow::Continue(()),
+        Err(Stop::Asked) => ControlFlow::Break(()),
+        Err(Stop::Fault { line, cause }) => visit(Err(Error::new(Source { file: file.into(), line }, cause))),
     }
-    Ok(())
+}
+
+fn parse_stream(bytes: &mut dyn Read, objects: &mut Objects<'_, '_>) -> Result<(), Stop> {
+    const HEAD_BYTES: u64 = 1 << 20;
+
+    let mut text = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .encoding(Some(encoding_rs::UTF_8))
+        .bom_override(true)
+        .build(limits::Capped::new(bytes));
+    let mut head = Vec::new();
+    text.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(|cause| Stop::at(0, cause))?;
+    let is_json = json::starts(&head);
+    let mut text = BufReader::with_capacity(1 << 16, Cursor::new(head).chain(text));
+    if is_json { json::read(&mut text, objects) } else { yaml::read(&mut text, objects) }
 }

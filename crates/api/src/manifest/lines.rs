@@ -1,0 +1,75 @@
+//! Feeds the YAML parser a line at a time, and watches what passes.
+
+use std::cell::{Cell, RefCell};
+use std::io::{BufRead, Read};
+
+use super::limits::{Exceeded, OBJECT};
+use super::objects::Stop;
+use super::template::Placeholder;
+
+/// Shared between the parser's input and the reader of its events.
+#[derive(Default)]
+pub(super) struct Watch {
+    /// The parser holds a whole scalar before it yields it, so size is limited on the way in.
+    pub object_bytes: Cell<usize>,
+    /// Why the input ended early, if it did.
+    pub failure: RefCell<Option<Stop>>,
+    /// The latest line with template syntax, which is the likely cause of a syntax error near it.
+    pub placeholder: RefCell<Option<(usize, Placeholder)>>,
+}
+
+pub(super) struct Chars<'a> {
+    text: &'a mut dyn BufRead,
+    watch: &'a Watch,
+    line: String,
+    number: usize,
+    offset: usize,
+}
+
+impl<'a> Chars<'a> {
+    pub(super) fn new(text: &'a mut dyn BufRead, watch: &'a Watch, first_line: usize) -> Self {
+        Self { text, watch, line: String::new(), number: first_line - 1, offset: 0 }
+    }
+
+    fn next_line(&mut self) -> Result<(), Stop> {
+        let used = self.watch.object_bytes.get();
+        let room = (OBJECT.bytes + 1).saturating_sub(used);
+        self.number += 1;
+        let read = (&mut *self.text).take(room as u64).read_line(&mut self.line);
+        if self.line.contains('\0') {
+            return Err(Stop::at(self.number, "this is not text, or it is UTF-16 without a byte-order mark"));
+        }
+        let used = used + read.map_err(|cause| Stop::at(self.number, cause))?;
+        if used > OBJECT.bytes {
+            return Err(Stop::at(self.number, Exceeded::Object));
+        }
+        self.watch.object_bytes.set(used);
+        if let Some(placeholder) = Placeholder::find(&self.line)
+            && !self.line.trim_start().starts_with('#')
+        {
+            self.watch.placeholder.replace(Some((self.number, placeholder)));
+        }
+        // Files joined with `cat` keep their byte-order marks.
+        self.offset = self.line.len() - self.line.trim_start_matches('\u{feff}').len();
+        Ok(())
+    }
+}
+
+impl Iterator for Chars<'_> {
+    type Item = char;
+
+    #[inline]
+    fn next(&mut self) -> Option<char> {
+        if self.offset == self.line.len() && self.watch.failure.borrow().is_none() {
+            self.line.clear();
+            self.offset = 0;
+            if let Err(failure) = self.next_line() {
+                self.line.clear();
+                self.watch.failure.replace(Some(failure));
+            }
+        }
+        let next = self.line[self.offset..].chars().next()?;
+        self.offset += next.len_utf8();
+        Some(next)
+    }
+}
