@@ -1,0 +1,160 @@
+//! Whether each new node may be bought.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use dovetail_model::{Catalog, Cluster, Daemon, InstanceType, LabelSource, Labels, Name, NewNode, Plan, Pool};
+use dovetail_model::{Prospective, Resources, keys};
+use rustc_hash::FxHashMap;
+
+use crate::{Fault, Problem};
+
+/// What a new node is, if it turns out to be one type.
+pub(crate) struct Variant<'a> {
+    pub(crate) pool: &'a Pool,
+    pub(crate) instance_type: &'a InstanceType,
+    pub(crate) daemons: Vec<&'a Daemon>,
+    /// What those daemons ask for.
+    pub(crate) overhead: Resources,
+    layers: [&'a Labels; 3],
+    reserved: Option<u32>,
+}
+
+/// One for each listed type, in order. Empty for a node that cannot be bought as listed.
+pub(crate) type Variants<'a> = Vec<Rc<Variant<'a>>>;
+
+impl<'a> Variant<'a> {
+    fn new(node: &'a NewNode, name: &str, pool: &'a Pool, catalog: &'a Catalog, daemons: &'a [Daemon]) -> Outcome<'a> {
+        let instance_type = catalog.instance_type(name).ok_or(Problem::NotOffered)?;
+        let offering = instance_type.offerings.iter().find(|each| each.available && each.labels == node.market);
+        let reserved = offering.ok_or(Problem::NotOffered)?.reserved;
+
+        let layers = [&*node.market, &instance_type.labels, &node.labels];
+        let labels = Prospective(&layers);
+        check_labels(node, pool, &labels)?;
+
+        let daemons: Vec<_> =
+            daemons.iter().filter(|each| each.runs_on(None, &labels, &pool.template.taints)).collect();
+        let mut overhead = Resources::default();
+        for daemon in &daemons {
+            overhead += &daemon.needs.requests;
+        }
+        Ok(Rc::new(Self { pool, instance_type, daemons, overhead, layers, reserved }))
+    }
+
+    pub(crate) fn labels(&self) -> Prospective<'_> {
+        Prospective(&self.layers)
+    }
+}
+
+type Outcome<'a> = Result<Rc<Variant<'a>>, Problem>;
+
+fn check_labels(node: &NewNode, pool: &Pool, labels: &Prospective<'_>) -> Result<(), Problem> {
+    let given = pool.node_labels();
+    let requirements = || pool.template.requirements.iter().map(|each| &each.requirement);
+    let altered = given.iter().find(|(key, value)| labels.label(key) != Some(value)).map(|(key, _)| key);
+    let is_the_pools = |key: &Name| {
+        given.keys().chain(requirements().map(|each| &each.key)).any(|own| keys::stable(own) == keys::stable(key))
+    };
+    if let Some(key) = altered.or_else(|| node.labels.keys().find(|key| !is_the_pools(key))) {
+        return Err(Problem::PoolLabel(key.clone()));
+    }
+    match requirements().find(|requirement| !requirement.matches(labels)) {
+        Some(unmet) => Err(Problem::PoolRequirement(unmet.clone())),
+        None => Ok(()),
+    }
+}
+
+/// Returns the variants of each new node.
+pub(crate) fn check<'a>(
+    cluster: &'a Cluster,
+    plan: &'a Plan,
+    daemons: &'a [Daemon],
+    faults: &mut Vec<Fault>,
+) -> Vec<Variants<'a>> {
+    // Most nodes of a plan differ only in their pods.
+    let mut known: FxHashMap<_, FxHashMap<&Name, Outcome<'a>>> = FxHashMap::default();
+    let mut ledger = Ledger { cluster, pools: None, reservations: BTreeMap::new() };
+    let mut all = vec![Variants::new(); plan.new_nodes.len()];
+    for (index, node) in plan.new_nodes.iter().enumerate() {
+        let (pool, catalog) = match source(cluster, node) {
+            Ok(source) => source,
+            Err(problem) => {
+                faults.push(Fault::of_node(index, problem));
+                continue;
+            }
+        };
+        let known = known.entry((&node.pool, &node.labels, &node.market)).or_default();
+        let variants = node.instance_types.iter().map(|name| {
+            let outcome = known.entry(name).or_insert_with(|| Variant::new(node, name, pool, catalog, daemons));
+            outcome.clone().map_err(|problem| (name, problem))
+        });
+        match variants.collect() {
+            Ok(variants) => all[index] = variants,
+            Err((name, problem)) => {
+                faults.push(Fault::of_node(index, problem).on_type(name));
+                continue;
+            }
+        }
+        faults.extend(ledger.charge_pool(pool, &all[index]).err().map(|problem| Fault::of_node(index, problem)));
+        for variant in &all[index] {
+            if let Err(problem) = ledger.draw_reservation(&node.market, variant) {
+                faults.push(Fault::of_node(index, problem).on_type(&variant.instance_type.name));
+            }
+        }
+    }
+    all
+}
+
+fn source<'a>(cluster: &'a Cluster, node: &NewNode) -> Result<(&'a Pool, &'a Catalog), Problem> {
+    let pool = cluster.pools.get(&node.pool).ok_or_else(|| Problem::UnknownPool(node.pool.clone()))?;
+    let catalog = cluster.catalog_for(pool).map_err(Problem::PoolUnusable)?;
+    if node.instance_types.is_empty() { Err(Problem::NoTypes) } else { Ok((pool, catalog)) }
+}
+
+/// The use of the finite things that nodes share. Each is read from the cluster when first needed.
+struct Ledger<'a> {
+    cluster: &'a Cluster,
+    pools: Option<BTreeMap<Name, Resources>>,
+    /// By type and market, whatever the pool.
+    reservations: BTreeMap<(&'a Name, &'a Labels), usize>,
+}
+
+impl<'a> Ledger<'a> {
+    fn charge_pool(&mut self, pool: &Pool, variants: &Variants<'_>) -> Result<(), Problem> {
+        if pool.limits.is_empty() {
+            return Ok(());
+        }
+        let mut most = Resources::default();
+        for variant in variants {
+            most.raise_to(&variant.instance_type.capacity);
+        }
+        most.set(keys::NODES, 1);
+        let pools = self.pools.get_or_insert_with(|| self.cluster.pool_usage());
+        let used = pools.entry(pool.meta.name.clone()).or_default();
+        *used += &most;
+        match pool.limits.iter().find(|&(resource, &limit)| most.get(resource) > 0 && used.get(resource) > limit) {
+            Some((resource, &limit)) => Err(Problem::PoolLimit { resource: resource.clone(), limit }),
+            None => Ok(()),
+        }
+    }
+
+    fn draw_reservation(&mut self, market: &'a Labels, variant: &Variant<'a>) -> Result<(), Problem> {
+        let Some(size) = variant.reserved else { return Ok(()) };
+        let name = &variant.instance_type.name;
+        let drawn = self.reservations.entry((name, market)).or_insert_with(|| {
+            (self.cluster.machines())
+                .filter(|machine| machine.claim.is_some() && !machine.is_leaving())
+                .filter(|machine| market.iter().all(|(key, value)| machine.label(key) == Some(value)))
+                .filter(|machine| match machine.label(keys::INSTANCE_TYPE) {
+                    Some(its_type) => its_type == name,
+                    // Not launched yet, so it may become any type that it lists.
+                    None => (machine.claim.iter().flat_map(|claim| claim.requirements()))
+                        .all(|each| each.key != keys::INSTANCE_TYPE || each.allows(Some(name))),
+                })
+                .count()
+        });
+        *drawn += 1;
+        if *drawn > size as usize { Err(Problem::Reservation(size)) } else { Ok(()) }
+    }
+}
