@@ -33,7 +33,8 @@ fn ensure_nothing_survives(signal: &str) -> Result<()> {
     Command::new("sh").args(["-c", &format!("kill -s {signal} {}", owner.id())]).status()?;
     owner.wait()?;
     assert!(before.len() >= 4, "{before:?}");
-    ensure_all_end(directory)
+    ensure_all_end(directory)?;
+    Ok(std::fs::remove_dir_all(directory)?)
 }
 
 #[test]

@@ -73,11 +73,13 @@ async fn workloads_run_before_and_after_a_restart_of_the_api_server() -> Result<
 
 #[tokio::test]
 async fn kubelets_obey_delays_and_hooks() -> Result<()> {
-    let delays = Delays { pod_stop: Duration::from_secs(2), ..Delays::default() };
+    let pause = Duration::from_secs(2);
+    let delays = Delays { node_ready: pause, pod_start: pause, pod_stop: pause, ..Delays::default() };
     let testbed = Testbed::start(Options { components: Components::Scheduler, delays }).await?;
     let pod_label = ("app".into(), "plugin".into());
     testbed.kubelets().add_device_plugin(DevicePlugin { resource: GPU.into(), count: 2, pod_label });
     testbed.kubelets().stall_nodes(|node| node.name_any() == "stalled");
+    let created = Instant::now();
     create(&testbed, &node("stalled", "a")).await?;
     create(&testbed, &node("sound", "a")).await?;
     let mut trainer = pod("trainer");
@@ -86,6 +88,7 @@ async fn kubelets_obey_delays_and_hooks() -> Result<()> {
     create(&testbed, &pod("plain").to_string()).await?;
 
     wait_until_running(&testbed, "plain", 1).await?;
+    assert!(created.elapsed() >= delays.node_ready + delays.pod_start);
     let gpus = r".status.allocatable.example\.com/gpu";
     assert_eq!(field(&testbed, "node/sound", gpus).await?, "0");
     assert_eq!(field(&testbed, "pod/trainer", ".status.phase").await?, "Pending");

@@ -29,3 +29,18 @@ async fn a_program_is_configured_observed_and_signalled() -> Result<()> {
     assert!(failure.contains("exit status: 2") && failure.contains("no such flag"), "{failure}");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_program_is_awaited_killed_and_restarted() -> Result<()> {
+    let testbed = Testbed::start(Components::ApiServer).await?;
+    // The proxy is ready only if it finds the API server through `KUBECONFIG`.
+    let proxy = testbed.program("sh").args(["-c", r#"exec "$0" proxy --port="$HEALTH_PROBE_PORT""#]);
+    let mut proxy = proxy.args([testbed.binaries().path("kubectl")]).start().await?;
+    assert_eq!(proxy.probe("/healthz").await?, "ok");
+    proxy.kill();
+    assert!(proxy.probe("/healthz").await.is_err());
+    proxy.restart().await?;
+    assert_eq!(proxy.probe("/healthz").await?, "ok");
+    assert_eq!(proxy.log()?.matches("Starting to serve").count(), 2);
+    Ok(())
+}
