@@ -1,0 +1,87 @@
+//! Internal to Dovetail, with no stable API: an API server's verdict on a manifest, offline.
+//!
+//! The verdict is that of `kubectl apply` creating the object under Dovetail's CRDs.
+
+mod metadata;
+mod rules;
+mod schema;
+mod warnings;
+
+use dovetail_api::manifest::{Document, Error};
+use dovetail_api::{NodePool, crd, field};
+use serde_json::Value;
+
+/// The path of a field, and what is wrong with it.
+type Fault = (String, String);
+
+/// What was found in one object, in the order of its lines.
+#[derive(Debug, Default)]
+pub struct Verdict {
+    /// Why an API server would refuse the object. It is accepted if there are none.
+    pub errors: Vec<Error>,
+    /// What is legal, but surely not what was meant.
+    pub warnings: Vec<Error>,
+}
+
+/// Keeps compiled patterns and rules from one object to the next.
+#[derive(Default)]
+pub struct Validator {
+    schema: schema::Checker,
+}
+
+impl Validator {
+    /// `None` if the object is not of a kind that Dovetail defines.
+    pub fn check(&mut self, document: &Document<'_>) -> Option<Verdict> {
+        let definition = crd::find(&document.api_version, &document.kind)?;
+        let mut object = match document.to_value() {
+            Ok(object) => object,
+            Err(error) => return Some(Verdict { errors: vec![error], warnings: Vec::new() }),
+        };
+        let mut errors = definition.unknown_fields(&object);
+        // An API server ignores the status of a new object, once it has checked the names in it.
+        object.as_object_mut()?.remove("status");
+        let mut warnings = Vec::new();
+        drop_nulls("", &mut object, &mut warnings);
+
+        errors.extend(metadata::check(&object["metadata"]));
+        errors.extend(self.schema.check(&definition.schema, &object));
+        if document.is::<NodePool>() && object["spec"]["replicas"].as_i64() > Some(i32::MAX.into()) {
+            errors.push(("spec.replicas".into(), format!("must be at most {}", i32::MAX)));
+        }
+
+        let repeated = document.repeated_fields().into_iter();
+        warnings.extend(repeated.map(|field| (field, "written more than once; only the last counts".into())));
+        if errors.is_empty() {
+            warnings.extend(warnings::check(document, &object));
+        }
+        Some(Verdict { errors: locate(document, errors), warnings: locate(document, warnings) })
+    }
+}
+
+fn locate(document: &Document<'_>, faults: Vec<Fault>) -> Vec<Error> {
+    let mut located = if faults.is_empty() { Vec::new() } else { document.errors(faults) };
+    located.sort_by_key(|error| error.source.line);
+    located
+}
+
+fn drop_nulls(path: &str, value: &mut Value, warnings: &mut Vec<Fault>) {
+    const EMPTY: &str = "left empty; `kubectl apply` drops the field, but server-side apply may refuse it";
+
+    match value {
+        Value::Object(entries) => entries.retain(|key, value| {
+            let path = field::child(path, key);
+            drop_nulls(&path, value, warnings);
+            // Go programs write that one, and every kind of apply takes it.
+            if value.is_null() && path != "metadata.creationTimestamp" {
+                warnings.push((path, EMPTY.into()));
+            }
+            !value.is_null()
+        }),
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                drop_nulls(&format!("{path}[{index}]"), item, warnings);
+            }
+        }
+        _ => {}
+    }
+}
