@@ -1,1 +1,17 @@
-//! Internal to Dovetail, with no stable API: Kubernetes objects to the model
+//! Kubernetes objects to the model. Internal to Dovetail: no stable API.
+//!
+//! An [`Index`] takes objects in as they change, and keeps the [`Cluster`](dovetail_model::Cluster) that decisions
+//! read. Each object is converted once, on arrival.
+
+mod admission;
+mod catalogs;
+mod convert;
+mod index;
+mod intern;
+mod object;
+mod problem;
+mod revisions;
+mod salvage;
+
+pub use index::{Change, Index, Scope};
+pub use object::{ClassKind, Object};

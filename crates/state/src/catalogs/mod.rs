@@ -1,0 +1,87 @@
+//! Each pool's instance types: its class's, corrected by what real nodes report and then by NodeOverlays.
+
+mod lessons;
+mod overlay;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use dovetail_model::{Catalog, ClassRef, Machine, Name, Pool};
+use lessons::Lessons;
+pub(crate) use overlay::Overlay;
+
+#[derive(Debug, Default)]
+pub(crate) struct Catalogs {
+    classes: BTreeMap<ClassRef, ClassCatalog>,
+    overlays: BTreeMap<Name, Overlay>,
+    stale: bool,
+}
+
+#[derive(Debug, Default)]
+struct ClassCatalog {
+    provided: Option<Arc<Catalog>>,
+    lessons: Lessons,
+    /// The two together, until either changes.
+    corrected: Option<Arc<Catalog>>,
+}
+
+pub(crate) struct Rebuilt {
+    pub(crate) by_pool: BTreeMap<Name, Arc<Catalog>>,
+    /// Each readable overlay, with the conflict that voids it if there is one.
+    pub(crate) conflicts: Vec<(Name, Option<String>)>,
+}
+
+impl Catalogs {
+    pub(crate) fn set(&mut self, class: ClassRef, catalog: Arc<Catalog>) {
+        let class = self.classes.entry(class).or_default();
+        if class.provided.as_ref() == Some(&catalog) {
+            return;
+        }
+        if let Some(previous) = class.provided.replace(catalog.clone()) {
+            class.lessons.forget_where_estimates_differ(&previous, &catalog);
+        }
+        class.corrected = None;
+        self.stale = true;
+    }
+
+    pub(crate) fn set_overlay(&mut self, name: Name, overlay: Option<Overlay>) {
+        self.stale = true;
+        match overlay {
+            Some(overlay) => self.overlays.insert(name, overlay),
+            None => self.overlays.remove(&name),
+        };
+    }
+
+    pub(crate) fn learn(&mut self, machine: Machine<'_>) {
+        let (Some(claim), Some(node)) = (machine.claim, machine.node) else {
+            return;
+        };
+        let class = self.classes.entry(claim.spec.class.clone()).or_default();
+        if class.lessons.learn(claim, node) {
+            class.corrected = None;
+            self.stale = true;
+        }
+    }
+
+    /// Call it when a pool comes, goes or gets another template.
+    pub(crate) fn invalidate(&mut self) {
+        self.stale = true;
+    }
+
+    /// `None` if nothing that the catalogs depend on has changed.
+    pub(crate) fn rebuild(&mut self, pools: &BTreeMap<Name, Pool>) -> Option<Rebuilt> {
+        if !std::mem::take(&mut self.stale) {
+            return None;
+        }
+        let corrected = pools.values().filter_map(|pool| {
+            let ClassCatalog { provided, lessons, corrected } = self.classes.get_mut(&pool.template.class)?;
+            let provided = provided.as_ref()?;
+            Some((pool, corrected.get_or_insert_with(|| lessons.correct(provided)).clone()))
+        });
+        Some(overlay::apply(&self.overlays, &corrected.collect::<Vec<_>>()))
+    }
+}
+
+fn is_huge_pages(resource: &str) -> bool {
+    resource.starts_with("hugepages-")
+}

@@ -1,0 +1,41 @@
+//! Node classes, as far as whether they can launch machines.
+
+use dovetail_api::{Ec2NodeClass, KwokNodeClass};
+use dovetail_model::{Class, Condition};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
+
+use super::common::{conditions, list, meta, optional_duration};
+use crate::problem::Faults;
+
+/// It has nothing to look up, so it is ready unless its status says otherwise.
+pub(crate) fn kwok_class(written: &KwokNodeClass, faults: &mut Faults) -> Class {
+    if let Some(spec) = &written.spec {
+        faults.absorb(optional_duration("spec.nodeRegistrationDelay", &spec.node_registration_delay));
+    }
+    let conditions = written.status.as_ref().map_or(&[][..], |status| list(&status.conditions));
+    let mut class = class(&written.metadata, conditions, faults);
+    let refusal = class.conditions.get("Ready").filter(|ready| ready.status == Some(false));
+    class.problem = class.problem.or_else(|| refusal.map(describe));
+    class
+}
+
+pub(crate) fn ec2_class(written: &Ec2NodeClass, faults: &mut Faults) -> Class {
+    let conditions = written.status.as_ref().map_or(&[][..], |status| list(&status.conditions));
+    let mut class = class(&written.metadata, conditions, faults);
+    let is_current = |ready: &&Condition| ready.observed_generation.is_none_or(|seen| seen >= class.meta.generation);
+    let unready = match class.conditions.get("Ready").filter(is_current) {
+        Some(ready) => (ready.status != Some(true)).then(|| describe(ready)),
+        None => Some("its spec has not been checked yet".to_owned()),
+    };
+    class.problem = class.problem.or(unready);
+    class
+}
+
+fn class(metadata: &meta::ObjectMeta, written: &[meta::Condition], faults: &Faults) -> Class {
+    let deleting = metadata.deletion_timestamp.as_ref().map(|_| "it is being deleted".to_owned());
+    Class { meta: meta(metadata), conditions: conditions(written), problem: faults.text().or(deleting) }
+}
+
+fn describe(condition: &Condition) -> String {
+    if condition.message.is_empty() { condition.reason.to_string() } else { condition.message.clone() }
+}

@@ -1,0 +1,22 @@
+//! One Kubernetes object to its model. A conversion that takes `Faults` always gives a result, and notes there what it
+//! could not read.
+
+mod class;
+mod common;
+mod hash;
+mod machine;
+mod needs;
+mod pod;
+mod pool;
+mod requests;
+mod selector;
+mod storage;
+mod validation;
+
+pub(crate) use class::{ec2_class, kwok_class};
+pub(crate) use common::{amounts, class_ref};
+pub(crate) use machine::{claim, node};
+pub(crate) use pod::{Shared, check_runtime_class, namespace, pod, pod_budget};
+pub(crate) use pool::pool;
+pub(crate) use storage::{attach_limits, attachment, storage_class, volume, volume_claim};
+pub(crate) use validation::checked_requirement;

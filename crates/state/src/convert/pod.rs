@@ -1,0 +1,174 @@
+//! Pods, and the objects that apply to them.
+
+use dovetail_model::{DoNotDisrupt, Effect, Labels, Name, Needs, Owner, Phase, Pod, PodBudget, Selector};
+use dovetail_model::{SignedDuration, Toleration, keys, parse_duration};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use super::common::{annotation, labels, list, name, resources, text, time};
+use super::needs::{host_ports, node_rules, pod_rules, spreads, toleration};
+use super::requests::requests;
+use super::selector::{normalized, selector};
+use crate::intern::Interner;
+use crate::object::namespaced_id;
+use crate::problem::{Faults, Result, Within, each};
+
+const DEFAULT_GRACE_SECONDS: i64 = 30;
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+/// The parts that replicas share.
+#[derive(Debug, Default)]
+pub(crate) struct Shared {
+    labels: Interner<Labels>,
+    needs: Interner<Needs>,
+}
+
+pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults) -> Pod {
+    let (no_spec, no_status) = (core::PodSpec::default(), core::PodStatus::default());
+    let metadata = &written.metadata;
+    let spec = written.spec.as_ref().unwrap_or(&no_spec);
+    let status = written.status.as_ref().unwrap_or(&no_status);
+    let condition = |kind| list(&status.conditions).iter().find(|condition| condition.type_ == kind);
+
+    let id = namespaced_id(metadata);
+    let labels = labels(&metadata.labels);
+    let owner = owner(metadata);
+    let mut needs = needs(spec, status, &id.namespace, &labels, faults);
+    let tickets = needs.tolerations.extract_if(.., |each| is_ticket(each)).filter_map(|each| each.value).collect();
+    if owner.as_ref().is_some_and(|owner| owner.kind == "DaemonSet") {
+        // Each is pinned to its node by name, and would otherwise share its needs with no other.
+        needs.nodes.0.iter_mut().for_each(|term| term.names.clear());
+    }
+    Pod {
+        uid: text(&metadata.uid).into(),
+        labels: shared.labels.intern(labels),
+        needs: shared.needs.intern(needs),
+        volume_claims: volume_claims(spec, &id.name),
+        id,
+        tickets,
+        owner,
+        node: name(&spec.node_name),
+        nominated_node: name(&status.nominated_node_name),
+        phase: match text(&status.phase) {
+            "" | "Pending" => Phase::Pending,
+            "Succeeded" | "Failed" => Phase::Finished,
+            _ => Phase::Running,
+        },
+        unschedulable: list(&spec.scheduling_gates).is_empty()
+            && condition("PodScheduled").is_some_and(|it| it.status == "False" && text(&it.reason) == "Unschedulable"),
+        ready: condition("Ready").is_some_and(|ready| ready.status == "True"),
+        created: time(&metadata.creation_timestamp).unwrap_or_default(),
+        started: time(&status.start_time),
+        deleting: time(&metadata.deletion_timestamp),
+        grace_period: SignedDuration::from_secs(
+            spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS).clamp(0, i32::MAX.into()),
+        ),
+        priority: spec.priority.unwrap_or_default(),
+        critical: matches!(text(&spec.priority_class_name), "system-cluster-critical" | "system-node-critical"),
+        deletion_cost: annotation(metadata, DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or_default(),
+        do_not_disrupt: do_not_disrupt(annotation(metadata, keys::DO_NOT_DISRUPT)),
+        problem: faults.text().map(Name::from),
+    }
+}
+
+fn needs(
+    spec: &core::PodSpec,
+    status: &core::PodStatus,
+    namespace: &Name,
+    labels: &Labels,
+    faults: &mut Faults,
+) -> Needs {
+    let mut needs = Needs {
+        requests: faults.absorb(requests(spec, status)),
+        tolerations: normalized(faults.absorb(each("spec.tolerations", list(&spec.tolerations), toleration))),
+        host_ports: faults.absorb(host_ports(spec)),
+        uses_dra: !list(&spec.resource_claims).is_empty(),
+        ..Needs::default()
+    };
+    let preferences = &mut needs.preferences;
+    (needs.nodes, preferences.nodes) = faults.absorb(node_rules(spec).within("spec.affinity.nodeAffinity"));
+    (needs.spread, preferences.spread) = faults.absorb(spreads(spec, labels));
+    if let Some(terms) = spec.affinity.as_ref().and_then(|affinity| affinity.pod_affinity.as_ref()) {
+        let rules = pod_rules(
+            &terms.required_during_scheduling_ignored_during_execution,
+            &terms.preferred_during_scheduling_ignored_during_execution,
+            namespace,
+        );
+        (needs.affinity, preferences.affinity) = faults.absorb(rules.within("spec.affinity.podAffinity"));
+    }
+    if let Some(terms) = spec.affinity.as_ref().and_then(|affinity| affinity.pod_anti_affinity.as_ref()) {
+        let rules = pod_rules(
+            &terms.required_during_scheduling_ignored_during_execution,
+            &terms.preferred_during_scheduling_ignored_during_execution,
+            namespace,
+        );
+        (needs.anti_affinity, preferences.anti_affinity) = faults.absorb(rules.within("spec.affinity.podAntiAffinity"));
+    }
+    needs
+}
+
+fn is_ticket(toleration: &Toleration) -> bool {
+    toleration.key.as_deref() == Some(keys::STEERING_TAINT)
+        && toleration.value.is_some()
+        && toleration.effect.is_none_or(|effect| effect == Effect::NoSchedule)
+}
+
+fn owner(metadata: &ObjectMeta) -> Option<Owner> {
+    let owners = list(&metadata.owner_references);
+    let pinning = owners.iter().find(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node"));
+    let owner = pinning.or_else(|| owners.iter().find(|owner| owner.controller == Some(true)))?;
+    Some(Owner { kind: (&owner.kind).into(), name: (&owner.name).into() })
+}
+
+pub(crate) fn volume_claims(spec: &core::PodSpec, pod: &str) -> Vec<Name> {
+    let claims = list(&spec.volumes).iter().filter_map(|volume| match &volume.persistent_volume_claim {
+        Some(claim) => Some(Name::from(&claim.claim_name)),
+        None => volume.ephemeral.as_ref().map(|_| format!("{pod}-{}", volume.name).into()),
+    });
+    normalized(claims.collect())
+}
+
+fn do_not_disrupt(annotation: Option<&str>) -> DoNotDisrupt {
+    match annotation {
+        None | Some("false") => DoNotDisrupt::Unset,
+        Some("true") => DoNotDisrupt::Always,
+        Some(text) => match parse_duration(text) {
+            Ok(duration) if duration.is_positive() => DoNotDisrupt::For(duration),
+            _ => DoNotDisrupt::Invalid,
+        },
+    }
+}
+
+pub(crate) fn pod_budget(written: &PodDisruptionBudget, faults: &mut Faults) -> PodBudget {
+    let id = namespaced_id(&written.metadata);
+    let spec = written.spec.clone().unwrap_or_default();
+    let selector = faults.absorb(selector(&spec.selector).within("spec.selector"));
+    if faults.0.is_some() {
+        return PodBudget { id, selector: Selector::AllOf(Vec::new()), ..PodBudget::default() };
+    }
+    // The Eviction API refuses everything until the status has caught up with the spec.
+    let status = written.status.as_ref().filter(|status| status.observed_generation >= written.metadata.generation);
+    PodBudget {
+        id,
+        selector,
+        disruptions_allowed: status.map_or(0, |status| status.disruptions_allowed),
+        always_allows_unhealthy: text(&spec.unhealthy_pod_eviction_policy) == "AlwaysAllow",
+    }
+}
+
+pub(crate) fn namespace(written: &core::Namespace) -> Labels {
+    let mut labels = labels(&written.metadata.labels);
+    labels.insert("kubernetes.io/metadata.name".into(), text(&written.metadata.name).into());
+    labels
+}
+
+/// A RuntimeClass has no model of its own: it becomes part of the pods that name it.
+pub(crate) fn check_runtime_class(class: &RuntimeClass) -> Result<()> {
+    if let Some(overhead) = &class.overhead {
+        resources("overhead.podFixed", &overhead.pod_fixed)?;
+    }
+    let tolerations = class.scheduling.iter().flat_map(|scheduling| list(&scheduling.tolerations));
+    each("scheduling.tolerations", tolerations, toleration).map(drop)
+}

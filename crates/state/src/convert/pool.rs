@@ -1,0 +1,108 @@
+//! NodePools, with Karpenter's defaults filled in.
+
+use dovetail_api as api;
+use dovetail_model::{
+    Budget, BudgetSize, ConsolidationPolicy, Disruption, DisruptionReason, Pool, PoolStatus, Template,
+};
+
+use super::common::{DEFAULT_EXPIRE_AFTER, amounts, class_ref, conditions, duration, duration_or_never, labels, list};
+use super::common::{meta, optional_duration, resources, taints};
+use super::hash::template_hash;
+use super::validation::{check_template, checked_requirement};
+use crate::problem::{Faults, Problem, Result, Within, each};
+
+const DEFAULT_BUDGET: &str = "10%";
+const NO_DISRUPTION: Budget = Budget { size: BudgetSize::Nodes(0), reasons: None, window: None };
+
+pub(crate) fn pool(written: &api::NodePool, faults: &mut Faults) -> Pool {
+    let spec = &written.spec;
+    let template = template(&spec.template, faults);
+    faults.absorb(check_template(&template));
+    let limits = faults.absorb(amounts("spec.limits", &spec.limits));
+    let rules = spec.disruption.clone().unwrap_or_default();
+    let policy = faults.absorb(policy(&rules.consolidation_policy));
+    let consolidate_after =
+        faults.absorb(duration_or_never("spec.disruption.consolidateAfter", &rules.consolidate_after, "0s"));
+    let problem = faults.text();
+    // A bad budget is reported and stops disruption, but it is no reason to stop launching.
+    let budgets = faults.absorb(budgets(rules.budgets).map(Some)).unwrap_or_else(|| vec![NO_DISRUPTION]);
+    Pool {
+        meta: meta(&written.metadata),
+        template_hash: template_hash(&spec.template, &template).to_string().into(),
+        template,
+        weight: spec.weight.unwrap_or_default(),
+        limits: limits.into_iter().map(|(resource, limit)| (resource.into(), limit)).collect(),
+        replicas: spec.replicas,
+        disruption: Disruption { policy, consolidate_after, budgets },
+        status: written.status.as_ref().map(status).unwrap_or_default(),
+        problem,
+    }
+}
+
+fn template(written: &api::Template, faults: &mut Faults) -> Template {
+    let metadata = written.metadata.clone().unwrap_or_default();
+    let spec = &written.spec;
+    let expire_after = duration_or_never("spec.template.spec.expireAfter", &spec.expire_after, DEFAULT_EXPIRE_AFTER);
+    let grace_period = optional_duration("spec.template.spec.terminationGracePeriod", &spec.termination_grace_period);
+    Template {
+        labels: labels(&metadata.labels),
+        annotations: labels(&metadata.annotations),
+        class: class_ref(&spec.node_class_ref),
+        requirements: faults.absorb(each("spec.template.spec.requirements", &spec.requirements, checked_requirement)),
+        taints: faults.absorb(taints("spec.template.spec.taints", &spec.taints)),
+        startup_taints: faults.absorb(taints("spec.template.spec.startupTaints", &spec.startup_taints)),
+        expire_after: faults.absorb(expire_after),
+        termination_grace_period: faults.absorb(grace_period),
+    }
+}
+
+fn policy(written: &Option<String>) -> Result<ConsolidationPolicy> {
+    match written.as_deref() {
+        None | Some("WhenEmptyOrUnderutilized") => Ok(ConsolidationPolicy::WhenEmptyOrUnderutilized),
+        Some("WhenEmpty") => Ok(ConsolidationPolicy::WhenEmpty),
+        Some("Balanced") => Ok(ConsolidationPolicy::Balanced),
+        Some(other) => {
+            Err(Problem::not_one_of("consolidationPolicy", other, "WhenEmpty, WhenEmptyOrUnderutilized, Balanced"))
+        }
+    }
+    .within("spec.disruption")
+}
+
+fn budgets(written: Option<Vec<api::Budget>>) -> Result<Vec<Budget>> {
+    each("spec.disruption.budgets", &written.unwrap_or_else(|| vec![api::Budget::default()]), budget)
+}
+
+fn budget(written: &api::Budget) -> Result<Budget> {
+    let nodes = written.nodes.as_deref().unwrap_or(DEFAULT_BUDGET);
+    let size = match nodes.strip_suffix('%') {
+        Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(BudgetSize::Percent),
+        None => nodes.parse().ok().map(BudgetSize::Nodes),
+    };
+    let size = size.ok_or_else(|| Problem::new("nodes", format_args!("{nodes:?} is not a count or a percentage")))?;
+    let window = match (&written.schedule, &written.duration) {
+        (None, None) => None,
+        (Some(schedule), Some(length)) => Some((schedule.into(), duration("duration", length)?)),
+        _ => return Err(Problem::new("", "schedule and duration must be set together")),
+    };
+    let reasons = written.reasons.as_ref().map(|reasons| each("reasons", reasons, |each| reason(each))).transpose()?;
+    Ok(Budget { size, reasons, window })
+}
+
+fn reason(written: &str) -> Result<DisruptionReason> {
+    match written {
+        "Empty" => Ok(DisruptionReason::Empty),
+        "Underutilized" => Ok(DisruptionReason::Underutilized),
+        "Drifted" => Ok(DisruptionReason::Drifted),
+        other => Err(Problem::not_one_of("", other, "Empty, Underutilized, Drifted")),
+    }
+}
+
+fn status(written: &api::NodePoolStatus) -> PoolStatus {
+    PoolStatus {
+        conditions: conditions(list(&written.conditions)),
+        // The controller writes these, and will write over any that cannot be read.
+        resources: resources("status.resources", &written.resources).unwrap_or_default(),
+        nodes: written.nodes,
+        class_generation: written.node_class_observed_generation,
+    }
+}

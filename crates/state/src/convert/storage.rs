@@ -1,0 +1,91 @@
+//! Volumes, their claims and their classes.
+
+use std::collections::BTreeMap;
+
+use dovetail_model::{Name, NodeFilter, NodeTerm, Operator, Requirement, StorageClass, Volume, VolumeAttachment};
+use dovetail_model::{VolumeClaim, keys};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::storage::v1 as storage;
+
+use super::common::{annotation, list, name, text};
+use super::selector::{narrowed, node_filter};
+use crate::problem::{Faults, Within};
+
+type HasSource = fn(&core::PersistentVolumeSpec) -> bool;
+
+/// Each in-tree plugin, the CSI driver that has taken it over, and how to tell its volumes.
+const MIGRATED: [(&str, &str, HasSource); 7] = [
+    ("kubernetes.io/aws-ebs", "ebs.csi.aws.com", |spec| spec.aws_elastic_block_store.is_some()),
+    ("kubernetes.io/azure-disk", "disk.csi.azure.com", |spec| spec.azure_disk.is_some()),
+    ("kubernetes.io/azure-file", "file.csi.azure.com", |spec| spec.azure_file.is_some()),
+    ("kubernetes.io/cinder", "cinder.csi.openstack.org", |spec| spec.cinder.is_some()),
+    ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io", |spec| spec.gce_persistent_disk.is_some()),
+    ("kubernetes.io/portworx-volume", "pxd.portworx.com", |spec| spec.portworx_volume.is_some()),
+    ("kubernetes.io/vsphere-volume", "csi.vsphere.vmware.com", |spec| spec.vsphere_volume.is_some()),
+];
+
+/// The labels by which a volume keeps its pods in its zone or region.
+const PLACE_LABELS: [&str; 4] =
+    [keys::ZONE, keys::REGION, "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"];
+
+/// The class that a claim asks for. Empty is a request for none, and absent leaves the choice to the cluster.
+pub(crate) fn requested_class(claim: &core::PersistentVolumeClaim) -> Option<&str> {
+    let in_spec = claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_deref());
+    annotation(&claim.metadata, "volume.beta.kubernetes.io/storage-class").or(in_spec)
+}
+
+pub(crate) fn volume_claim(written: &core::PersistentVolumeClaim) -> VolumeClaim {
+    VolumeClaim {
+        volume: written.spec.as_ref().and_then(|spec| name(&spec.volume_name)),
+        class: requested_class(written).filter(|class| !class.is_empty()).map(Name::from),
+        selected_node: annotation(&written.metadata, "volume.kubernetes.io/selected-node").map(Name::from),
+        deleting: written.metadata.deletion_timestamp.is_some(),
+        lost: written.status.as_ref().is_some_and(|status| text(&status.phase) == "Lost"),
+    }
+}
+
+pub(crate) fn volume(written: &core::PersistentVolume, faults: &mut Faults) -> Volume {
+    let no_spec = core::PersistentVolumeSpec::default();
+    let spec = written.spec.as_ref().unwrap_or(&no_spec);
+    let required = spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
+    // A volume whose place cannot be read is within reach of no node.
+    let terms = faults.absorb(node_filter(required).map(|filter| filter.0).within("spec.nodeAffinity.required"));
+    // kube-scheduler matches a volume against a node's labels alone.
+    let affinity = NodeFilter(terms.into_iter().map(|term| NodeTerm { names: Vec::new(), ..term }).collect());
+    let places: Vec<_> = (written.metadata.labels.iter().flatten())
+        .filter(|(key, places)| PLACE_LABELS.contains(&key.as_str()) && !places.is_empty())
+        .map(|(key, places)| Requirement::new(keys::stable(key), Operator::In, places.split("__")))
+        .collect();
+    let migrated = || MIGRATED.iter().find(|(.., has_source)| has_source(spec)).map(|(_, driver, _)| *driver);
+    let driver = spec.csi.as_ref().map(|csi| csi.driver.as_str()).or_else(migrated);
+    Volume { nodes: narrowed(affinity, &places), driver: driver.map(Name::from) }
+}
+
+pub(crate) fn storage_class(written: &storage::StorageClass) -> StorageClass {
+    let provisioner = written.provisioner.as_str();
+    let successor = MIGRATED.iter().find(|(plugin, ..)| *plugin == provisioner).map(|(_, driver, _)| *driver);
+    let makes_volumes = !matches!(provisioner, "" | "kubernetes.io/no-provisioner");
+    let topologies = list(&written.allowed_topologies);
+    let terms = topologies.iter().map(|term| list(&term.match_label_expressions)).filter(|all| !all.is_empty());
+    let terms = terms.map(|all| NodeTerm {
+        labels: all.iter().map(|each| Requirement::new(&each.key, Operator::In, &each.values)).collect(),
+        names: Vec::new(),
+    });
+    StorageClass {
+        driver: makes_volumes.then(|| successor.unwrap_or(provisioner).into()),
+        waits_for_consumer: text(&written.volume_binding_mode) == "WaitForFirstConsumer",
+        nodes: if topologies.is_empty() { NodeFilter::default() } else { NodeFilter(terms.collect()) },
+    }
+}
+
+pub(crate) fn attach_limits(written: &storage::CSINode) -> BTreeMap<Name, u32> {
+    let limit = |driver: &storage::CSINodeDriver| u32::try_from(driver.allocatable.as_ref()?.count?).ok();
+    written.spec.drivers.iter().filter_map(|driver| Some(((&driver.name).into(), limit(driver)?))).collect()
+}
+
+pub(crate) fn attachment(written: &storage::VolumeAttachment) -> VolumeAttachment {
+    VolumeAttachment {
+        node: (&written.spec.node_name).into(),
+        volume: name(&written.spec.source.persistent_volume_name),
+    }
+}

@@ -1,0 +1,44 @@
+use std::hash::Hash;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+/// Hands out one `Arc` for equal values. It never holds much more than twice the values that are in use.
+#[derive(Debug, Default)]
+pub(crate) struct Interner<T> {
+    values: FxHashSet<Arc<T>>,
+    sweep_at: usize,
+}
+
+impl<T: Eq + Hash> Interner<T> {
+    pub(crate) fn intern(&mut self, value: T) -> Arc<T> {
+        const SLACK: usize = 64;
+
+        if let Some(shared) = self.values.get(&value) {
+            return shared.clone();
+        }
+        if self.values.len() >= self.sweep_at {
+            self.values.retain(|shared| Arc::strong_count(shared) > 1);
+            self.sweep_at = 2 * self.values.len() + SLACK;
+        }
+        let shared = Arc::new(value);
+        self.values.insert(shared.clone());
+        shared
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeps_what_is_in_use_and_lets_the_rest_go() {
+        let mut interner = Interner::default();
+        let kept = interner.intern(0);
+        for value in 1..10_000 {
+            interner.intern(value);
+        }
+        assert!(interner.values.len() < 100);
+        assert!(Arc::ptr_eq(&kept, &interner.intern(0)));
+    }
+}

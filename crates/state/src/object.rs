@@ -1,0 +1,105 @@
+//! The Kubernetes objects that an index takes in.
+
+use dovetail_api::{Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
+use dovetail_model::{ClassRef, Kind, Name, ObjectId, ObjectRef};
+use k8s_openapi::Resource;
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+macro_rules! objects {
+    ($($variant:ident($type:ty) is $kind:ident,)*) => {
+        /// An object of any kind that decisions depend on. Each of the types converts into it.
+        #[derive(Debug, Clone)]
+        pub enum Object {
+            $($variant(Box<$type>),)*
+        }
+
+        $(impl From<$type> for Object {
+            fn from(object: $type) -> Self {
+                Self::$variant(Box::new(object))
+            }
+        })*
+
+        impl Object {
+            pub fn kind(&self) -> Kind {
+                match self {
+                    $(Self::$variant(_) => Kind::$kind,)*
+                }
+            }
+
+            pub fn metadata(&self) -> &ObjectMeta {
+                match self {
+                    $(Self::$variant(object) => &object.metadata,)*
+                }
+            }
+        }
+    };
+}
+
+objects! {
+    Pod(Pod) is Pod,
+    Node(Node) is Node,
+    NodeClaim(NodeClaim) is NodeClaim,
+    NodePool(NodePool) is NodePool,
+    KwokNodeClass(KwokNodeClass) is NodeClass,
+    Ec2NodeClass(Ec2NodeClass) is NodeClass,
+    NodeOverlay(NodeOverlay) is NodeOverlay,
+    DaemonSet(DaemonSet) is DaemonSet,
+    Namespace(Namespace) is Namespace,
+    PodDisruptionBudget(PodDisruptionBudget) is PodDisruptionBudget,
+    PersistentVolumeClaim(PersistentVolumeClaim) is PersistentVolumeClaim,
+    PersistentVolume(PersistentVolume) is PersistentVolume,
+    StorageClass(StorageClass) is StorageClass,
+    CsiNode(CSINode) is CsiNode,
+    VolumeAttachment(VolumeAttachment) is VolumeAttachment,
+    RuntimeClass(RuntimeClass) is RuntimeClass,
+}
+
+impl Object {
+    pub fn reference(&self) -> ObjectRef {
+        reference(self.kind(), self.metadata())
+    }
+}
+
+pub(crate) fn reference(kind: Kind, metadata: &ObjectMeta) -> ObjectRef {
+    match kind {
+        Kind::Pod | Kind::DaemonSet | Kind::PodDisruptionBudget | Kind::PersistentVolumeClaim => {
+            ObjectRef { kind, id: namespaced_id(metadata) }
+        }
+        _ => ObjectRef::cluster_scoped(kind, metadata.name.as_deref().unwrap_or_default()),
+    }
+}
+
+/// An object in a file may leave its namespace out.
+pub(crate) fn namespaced_id(metadata: &ObjectMeta) -> ObjectId {
+    let namespace = metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty());
+    ObjectId::new(namespace.unwrap_or("default"), metadata.name.as_deref().unwrap_or_default())
+}
+
+/// A provider's kind of node class.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ClassKind {
+    pub group: &'static str,
+    pub kind: &'static str,
+}
+
+impl ClassKind {
+    pub const KWOK: Self = Self::of::<KwokNodeClass>();
+    pub const EC2: Self = Self::of::<Ec2NodeClass>();
+
+    pub const fn of<T: Resource>() -> Self {
+        Self { group: T::GROUP, kind: T::KIND }
+    }
+
+    pub fn named(self, name: impl Into<Name>) -> ClassRef {
+        ClassRef { group: self.group.into(), kind: self.kind.into(), name: name.into() }
+    }
+
+    pub fn includes(self, class: &ClassRef) -> bool {
+        class.group == self.group && class.kind == self.kind
+    }
+}

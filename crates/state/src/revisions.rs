@@ -1,0 +1,74 @@
+//! Watch events and the replies to writes arrive in any order. This tells news from what is out of date.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use dovetail_model::{Kind, Name, ObjectId, ObjectRef};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use rustc_hash::FxHashSet;
+
+/// Only what was on its way when an object went can be late, so older removals are safe to forget.
+const REMEMBERED_REMOVALS: usize = 100_000;
+
+#[derive(Debug, Default)]
+pub(crate) struct Revisions {
+    held: BTreeMap<ObjectRef, Revision>,
+    removed: FxHashSet<Name>,
+    removal_order: VecDeque<Name>,
+}
+
+#[derive(Debug)]
+struct Revision {
+    uid: Name,
+    version: Option<u64>,
+}
+
+impl Revisions {
+    /// Records the object, unless it has been removed or a later version is held.
+    pub(crate) fn admit(&mut self, object: &ObjectRef, metadata: &ObjectMeta) -> bool {
+        let uid = Name::from(metadata.uid.as_deref().unwrap_or_default());
+        let version = metadata.resource_version.as_ref().and_then(|version| version.parse().ok());
+        if self.removed.contains(&uid) {
+            return false;
+        }
+        if let Some(held) = self.held.get(object)
+            && let (Some(version), Some(held_version)) = (version, held.version)
+        {
+            if held.uid == uid && version < held_version {
+                return false;
+            }
+            if held.uid != uid && version > held_version {
+                self.bury(held.uid.clone());
+            }
+        }
+        self.held.insert(object.clone(), Revision { uid, version });
+        true
+    }
+
+    /// Records a removal, and says whether it concerns the object that is held and not a namesake.
+    pub(crate) fn remove(&mut self, object: &ObjectRef, uid: Option<&str>) -> bool {
+        let held = self.held.get(object).map(|held| held.uid.clone());
+        let Some(uid) = uid.map(Name::from).or_else(|| held.clone()) else {
+            return false;
+        };
+        let is_held = held.as_ref() == Some(&uid);
+        self.bury(uid);
+        is_held && self.held.remove(object).is_some()
+    }
+
+    pub(crate) fn uids(&self, kind: Kind) -> BTreeMap<ObjectId, Name> {
+        let from = self.held.range(ObjectRef { kind, id: ObjectId::default() }..);
+        let of_kind = from.take_while(|(object, _)| object.kind == kind);
+        of_kind.map(|(object, held)| (object.id.clone(), held.uid.clone())).collect()
+    }
+
+    fn bury(&mut self, uid: Name) {
+        if !uid.is_empty() && self.removed.insert(uid.clone()) {
+            self.removal_order.push_back(uid);
+        }
+        if self.removal_order.len() > REMEMBERED_REMOVALS
+            && let Some(oldest) = self.removal_order.pop_front()
+        {
+            self.removed.remove(&oldest);
+        }
+    }
+}

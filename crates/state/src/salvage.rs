@@ -1,0 +1,85 @@
+//! Stand-ins for objects that do not deserialize, made of the parts that keep machines and pods safe.
+
+use dovetail_api::{Ec2NodeClass, KwokNodeClass, NodeClaim, NodeClaimStatus, NodeClassRef, NodePool};
+use dovetail_model::Kind;
+use k8s_openapi::api::core::v1::{Node, NodeSpec, Pod, PodSpec, PodStatus};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{ClassKind, Object};
+
+pub(crate) fn metadata(json: &Value) -> ObjectMeta {
+    ObjectMeta {
+        name: part(json, "/metadata/name"),
+        namespace: part(json, "/metadata/namespace"),
+        uid: part(json, "/metadata/uid"),
+        resource_version: part(json, "/metadata/resourceVersion"),
+        generation: part(json, "/metadata/generation"),
+        creation_timestamp: part(json, "/metadata/creationTimestamp"),
+        deletion_timestamp: part(json, "/metadata/deletionTimestamp"),
+        labels: part(json, "/metadata/labels"),
+        annotations: part(json, "/metadata/annotations"),
+        finalizers: part(json, "/metadata/finalizers"),
+        owner_references: part(json, "/metadata/ownerReferences"),
+        ..ObjectMeta::default()
+    }
+}
+
+/// `None` for the kinds that protect nothing, whose last readable version serves better than a stand-in.
+///
+/// A pool or claim whose class cannot be told is taken to be of the kind `ours`.
+pub(crate) fn stand_in(kind: Kind, json: &Value, ours: ClassKind) -> Option<Object> {
+    let metadata = metadata(json);
+    let class = |pointer| {
+        let unknown = || NodeClassRef { group: ours.group.into(), kind: ours.kind.into(), name: String::new() };
+        part::<Option<_>>(json, pointer).unwrap_or_else(unknown)
+    };
+    Some(match kind {
+        Kind::Pod => {
+            let spec = PodSpec {
+                node_name: part(json, "/spec/nodeName"),
+                containers: part(json, "/spec/containers"),
+                ..PodSpec::default()
+            };
+            let status = PodStatus { phase: part(json, "/status/phase"), ..PodStatus::default() };
+            Pod { metadata, spec: Some(spec), status: Some(status) }.into()
+        }
+        Kind::Node => {
+            let spec = NodeSpec {
+                provider_id: part(json, "/spec/providerID"),
+                taints: part(json, "/spec/taints"),
+                ..NodeSpec::default()
+            };
+            Node { metadata, spec: Some(spec), status: part(json, "/status") }.into()
+        }
+        Kind::NodeClaim => {
+            let status = NodeClaimStatus {
+                provider_id: part(json, "/status/providerID"),
+                node_name: part(json, "/status/nodeName"),
+                capacity: part(json, "/status/capacity"),
+                conditions: part(json, "/status/conditions"),
+                ..NodeClaimStatus::default()
+            };
+            let mut claim = NodeClaim { metadata, status: Some(status), ..NodeClaim::default() };
+            claim.spec.node_class_ref = class("/spec/nodeClassRef");
+            claim.into()
+        }
+        Kind::NodePool => {
+            let mut pool = NodePool { metadata, status: part(json, "/status"), ..NodePool::default() };
+            pool.spec.template.spec.node_class_ref = class("/spec/template/spec/nodeClassRef");
+            pool.into()
+        }
+        Kind::NodeClass if ours == ClassKind::EC2 => {
+            Ec2NodeClass { metadata, spec: None, status: part(json, "/status") }.into()
+        }
+        Kind::NodeClass => KwokNodeClass { metadata, spec: None, status: part(json, "/status") }.into(),
+        Kind::PodDisruptionBudget => PodDisruptionBudget { metadata, ..PodDisruptionBudget::default() }.into(),
+        _ => return None,
+    })
+}
+
+fn part<T: DeserializeOwned + Default>(json: &Value, pointer: &str) -> T {
+    json.pointer(pointer).and_then(|part| T::deserialize(part).ok()).unwrap_or_default()
+}
