@@ -1,0 +1,134 @@
+//! The settings that shape a plan. `run` takes the same ones as `plan`, so that both decide alike.
+
+use dovetail_planner::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Solver")]
+pub(crate) struct SolverSettings {
+    /// The largest node to buy unless a pod needs more: auto, a number of CPUs, or none
+    #[arg(long, env = "MAX_NODE_CPUS", value_name = "CPUS", default_value = "auto", value_parser = size_cap)]
+    max_node_cpus: SizeCap,
+
+    /// How to treat preferred affinities and ScheduleAnyway spreads
+    #[arg(long, env = "PREFERENCE_POLICY", value_name = "POLICY", default_value = "Respect", ignore_case = true)]
+    preference_policy: Preferences,
+
+    /// Under Bounded, how much a preference may add to the cost of its pods
+    #[arg(long, env = "PREFERENCE_MAX_EXTRA_COST", value_name = "PERCENT", default_value = "20%", value_parser = share)]
+    preference_max_extra_cost: f64,
+
+    /// What to do when a pod leaves fewer choices than a pool's minValues asks for
+    #[arg(long, env = "MIN_VALUES_POLICY", value_name = "POLICY", default_value = "Strict", ignore_case = true)]
+    min_values_policy: MinValues,
+
+    /// Such as NodeOverlay=true,ReservedCapacity=false. Only ReservedCapacity is on by default
+    #[arg(long, env = "FEATURE_GATES", value_name = "GATES", default_value = "", hide_default_value = true)]
+    #[arg(value_parser = FeatureGates::parse)]
+    pub(crate) feature_gates: FeatureGates,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+#[value(rename_all = "verbatim")]
+enum Preferences {
+    /// Follow them wherever the pod can still be placed
+    Respect,
+    /// Plan as if they were not there
+    Ignore,
+    /// Follow them within --preference-max-extra-cost
+    Bounded,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+#[value(rename_all = "verbatim")]
+enum MinValues {
+    /// Do not use that pool for the pod
+    Strict,
+    /// Launch with the choices that are left
+    BestEffort,
+}
+
+/// Those of Karpenter's gates that change what Dovetail does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FeatureGates {
+    pub(crate) reserved_capacity: bool,
+    pub(crate) node_overlay: bool,
+}
+
+impl SolverSettings {
+    pub(crate) fn options(&self) -> Options {
+        Options {
+            size_cap: self.max_node_cpus,
+            preferences: match self.preference_policy {
+                Preferences::Respect => PreferencePolicy::Respect,
+                Preferences::Ignore => PreferencePolicy::Ignore,
+                Preferences::Bounded => PreferencePolicy::Bounded { share: self.preference_max_extra_cost },
+            },
+            min_values: match self.min_values_policy {
+                MinValues::Strict => MinValuesPolicy::Strict,
+                MinValues::BestEffort => MinValuesPolicy::BestEffort,
+            },
+            use_reservations: self.feature_gates.reserved_capacity,
+            ..Options::default()
+        }
+    }
+}
+
+impl FeatureGates {
+    /// Unknown gates are ignored, so that the settings of any Karpenter release carry over.
+    fn parse(text: &str) -> Result<Self, String> {
+        let mut gates = Self { reserved_capacity: true, node_overlay: false };
+        for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+            let malformed = || format!("write each gate as NAME=true or NAME=false, not {entry:?}");
+            let (name, value) = entry.split_once('=').ok_or_else(malformed)?;
+            let is_on = match value.trim().to_lowercase().as_str() {
+                "true" | "t" | "1" => true,
+                "false" | "f" | "0" => false,
+                _ => return Err(malformed()),
+            };
+            match name.trim() {
+                "ReservedCapacity" => gates.reserved_capacity = is_on,
+                "NodeOverlay" => gates.node_overlay = is_on,
+                _ => {}
+            }
+        }
+        Ok(gates)
+    }
+}
+
+fn size_cap(text: &str) -> Result<SizeCap, &'static str> {
+    match (text.to_lowercase().as_str(), text.parse()) {
+        ("auto", _) => Ok(SizeCap::Auto),
+        ("none", _) => Ok(SizeCap::None),
+        (_, Ok(cpus @ 1..)) => Ok(SizeCap::Cpus(cpus)),
+        _ => Err("write auto, none or a whole number of CPUs"),
+    }
+}
+
+/// The sign is required, since a bare 0.2 could mean either 0.2% or 20%.
+fn share(text: &str) -> Result<f64, &'static str> {
+    let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
+    let share = percent.filter(|percent| percent.is_finite() && *percent >= 0.0).map(|percent| percent / 100.0);
+    share.ok_or("write a percentage, such as 20%")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_the_gates_of_any_release() {
+        let read = |text| FeatureGates::parse(text).map(|gates| (gates.reserved_capacity, gates.node_overlay));
+        assert_eq!(read(""), Ok((true, false)));
+        assert_eq!(read("Drift=true, NodeOverlay=True,ReservedCapacity=false,"), Ok((false, true)));
+        assert!(read("NodeOverlay").is_err());
+        assert!(read("NodeOverlay=yes").is_err());
+    }
+
+    #[test]
+    fn refuses_numbers_that_are_ambiguous_or_useless() {
+        assert_eq!(share("12.5%"), Ok(0.125));
+        assert!(["0.2", "-1%", "inf%"].into_iter().all(|text| share(text).is_err()));
+        assert_eq!(size_cap("32"), Ok(SizeCap::Cpus(32)));
+        assert!(["0", "1.5", ""].into_iter().all(|text| size_cap(text).is_err()));
+    }
+}
