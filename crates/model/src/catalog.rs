@@ -103,7 +103,7 @@ impl Catalog {
             })
             .collect();
         let labels = types.iter().map(|each| &each.labels).chain(markets.iter().map(|market| &*market.labels));
-        let declared = well_known.iter().chain(&keys::PROVIDER_LABELS).map(|key| Name::from(*key));
+        let declared = well_known.iter().map(|key| Name::from(*key));
         let keys = labels.flat_map(|labels| labels.keys().cloned()).chain(declared).collect();
         Self { types, markets, keys }
     }

@@ -143,6 +143,10 @@ impl Cluster {
         self.pods.by_anti_affinity.iter().map(|(term, pods)| (term, pods.values()))
     }
 
+    pub fn bound_pods_with_anti_affinity(&self, term: &AffinityTerm) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.pods.by_anti_affinity.get(term).into_iter().flat_map(|pods| pods.values())
+    }
+
     pub fn bound_pods_with_host_ports(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.with_host_ports.values()
     }

@@ -50,13 +50,16 @@ impl Selector {
         }
     }
 
+    pub fn requirements(&self) -> &[Requirement] {
+        match self {
+            Self::Nothing => &[],
+            Self::AllOf(requirements) => requirements,
+        }
+    }
+
     /// The `In` requirements. Whatever matches has one of each one's values, so any of them can drive an index.
     pub fn anchors(&self) -> impl Iterator<Item = &Requirement> {
-        let requirements = match self {
-            Self::Nothing => &[][..],
-            Self::AllOf(requirements) => requirements,
-        };
-        requirements.iter().filter(|requirement| requirement.operator == Operator::In)
+        self.requirements().iter().filter(|requirement| requirement.operator == Operator::In)
     }
 }
 
