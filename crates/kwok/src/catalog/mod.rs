@@ -11,7 +11,7 @@ use dovetail_model::{Catalog, InstanceType, Labels, Name, Offering, Price, Resou
 pub use file::{Error, parse};
 
 const SIZE_LABEL: &str = "karpenter.kwok.sh/instance-size";
-const FAMILY_LABEL: &str = "karpenter.kwok.sh/instance-family";
+pub(crate) const FAMILY_LABEL: &str = "karpenter.kwok.sh/instance-family";
 const CPU_LABEL: &str = "karpenter.kwok.sh/instance-cpu";
 const MEMORY_LABEL: &str = "karpenter.kwok.sh/instance-memory";
 const TYPE_LABELS: [&str; 4] = [SIZE_LABEL, FAMILY_LABEL, CPU_LABEL, MEMORY_LABEL];
