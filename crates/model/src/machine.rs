@@ -58,7 +58,7 @@ impl<'a> Machine<'a> {
 
     /// kube-scheduler can use it now, with no help from steering.
     pub fn is_open(&self) -> bool {
-        !self.is_starting() && self.node.is_some_and(|node| !node.is_gated())
+        !self.is_starting() && self.node.is_some_and(|node| !node.is_gated() && !node.is_held_for_daemons())
     }
 
     /// Whether a plan may add pods. Before its launch, a claim's type is not known, and so neither is its room.
@@ -82,9 +82,11 @@ impl<'a> Machine<'a> {
             })
         };
         let on_node = self.node.into_iter().flat_map(|node| &node.taints);
-        let cordon = self.node.filter(|node| node.cordoned).map(|_| &*CORDON);
+        let held = self.node.is_some_and(Node::is_held_for_daemons);
+        let steers = move |taint: &Taint| taint.key == keys::STEERING_TAINT || (held && taint.is_same(&CORDON));
+        let cordon = self.node.filter(|node| node.cordoned && !held).map(|_| &*CORDON);
         on_node
-            .filter(move |taint| taint.key != keys::STEERING_TAINT && !passes(taint))
+            .filter(move |taint| !steers(taint) && !passes(taint))
             .chain(cordon)
             .chain(starting.into_iter().flat_map(|claim| &claim.spec.taints))
     }

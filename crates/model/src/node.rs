@@ -20,6 +20,11 @@ impl Node {
         self.conditions.true_since("Ready")
     }
 
+    /// Whether its cordon is steering's, and so about to end.
+    pub fn is_held_for_daemons(&self) -> bool {
+        self.meta.annotations.contains_key(keys::HELD_FOR_DAEMONS)
+    }
+
     /// Whether steering still keeps it for the pods that hold its tickets.
     pub fn is_gated(&self) -> bool {
         self.taints.iter().any(|taint| taint.key == keys::STEERING_TAINT && taint.effect == Effect::NoSchedule)

@@ -106,6 +106,7 @@ pub enum Removal {
     /// Its launch kept failing, and its pods have been given to other claims.
     LaunchStalled,
     RegistrationTimeout,
+    InitializationTimeout,
     NodeDeleted,
     InstanceGone,
 }
@@ -180,6 +181,7 @@ impl Removal {
             Self::LaunchTimeout => "launch_timeout",
             Self::LaunchStalled => "launch_stalled",
             Self::RegistrationTimeout => "registration_timeout",
+            Self::InitializationTimeout => "initialization_timeout",
             Self::NodeDeleted => "node_deleted",
             Self::InstanceGone => "instance_gone",
         }
@@ -195,6 +197,7 @@ impl fmt::Display for Removal {
             Self::LaunchTimeout => "it did not launch in time",
             Self::LaunchStalled => "its launch keeps failing, and its pods are planned again",
             Self::RegistrationTimeout => "its node did not join in time",
+            Self::InitializationTimeout => "its node did not become usable in time",
             Self::NodeDeleted => "its Node was deleted",
             Self::InstanceGone => "its instance no longer exists",
         })

@@ -24,6 +24,8 @@ pub enum Write {
         node: Revision,
         meta: MetaPatch,
         taints: Option<Vec<Taint>>,
+        /// `spec.unschedulable`.
+        cordoned: Option<bool>,
         owner: Option<Revision>,
     },
     PatchPool {
