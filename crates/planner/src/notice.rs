@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use dovetail_model::{Cluster, Kind, Meta, Pod, SignedDuration, Timestamp, format_duration, keys};
 use dovetail_model::{Condition, Labels, MachineId, Name, ObjectId, ObjectRef, OfferingKey, Price, Reason};
-use dovetail_model::{SignedDuration, Timestamp, format_duration};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Notice {
+    /// Its name is empty if the notice concerns no one object.
     pub object: ObjectRef,
     /// Empty where the model does not keep it.
     pub uid: Name,
@@ -120,7 +121,33 @@ pub enum Severity {
 impl Notice {
     /// The pod that it is about, if it is about one.
     pub fn pod(&self) -> Option<&ObjectId> {
-        (self.object.kind == dovetail_model::Kind::Pod).then_some(&self.object.id)
+        (self.object.kind == Kind::Pod).then_some(&self.object.id)
+    }
+
+    pub(crate) fn about(kind: Kind, meta: &Meta, what: What) -> Self {
+        Self { object: ObjectRef::cluster_scoped(kind, meta.name.clone()), uid: meta.uid.clone(), what }
+    }
+
+    pub(crate) fn about_pod(pod: &Pod, what: What) -> Self {
+        Self { object: ObjectRef { kind: Kind::Pod, id: pod.id.clone() }, uid: pod.uid.clone(), what }
+    }
+
+    pub(crate) fn about_object(cluster: &Cluster, object: ObjectRef, what: What) -> Self {
+        let name = &object.id.name;
+        let uid = match object.kind {
+            Kind::Pod => cluster.pods().get(&object.id).map(|pod| &pod.uid),
+            Kind::Node => cluster.nodes().get(name).map(|node| &node.meta.uid),
+            Kind::NodeClaim => cluster.claims().get(name).map(|claim| &claim.meta.uid),
+            Kind::NodePool => cluster.pools.get(name).map(|pool| &pool.meta.uid),
+            Kind::NodeClass => cluster.classes.values().find(|each| each.meta.name == *name).map(|each| &each.meta.uid),
+            _ => None,
+        };
+        Self { uid: uid.cloned().unwrap_or_default(), object, what }
+    }
+
+    /// About no object: the name is empty.
+    pub(crate) fn general(what: What) -> Self {
+        Self { object: ObjectRef::cluster_scoped(Kind::NodeClaim, ""), uid: Name::default(), what }
     }
 }
 
@@ -222,7 +249,7 @@ impl fmt::Display for What {
             Self::Created { pool, pods, instance_type, price, .. } => {
                 write!(f, "created in pool {pool} for {pods} pods that have no room: {instance_type} at {price}")
             }
-            Self::Launched { provider_id, labels } => match labels.get(dovetail_model::keys::INSTANCE_TYPE) {
+            Self::Launched { provider_id, labels } => match labels.get(keys::INSTANCE_TYPE) {
                 Some(instance_type) => write!(f, "launched {provider_id}: {}", OfferingKey::new(instance_type, labels)),
                 None => write!(f, "launched {provider_id}"),
             },

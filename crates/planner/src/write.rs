@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Claim, ClaimStatus, Conditions, Instance, Kind, LaunchError, Meta, Name, ObjectId};
+use dovetail_model::{Claim, ClaimStatus, Conditions, Instance, Kind, Labels, LaunchError, Meta, Name, ObjectId};
 use dovetail_model::{PoolStatus, SignedDuration, Taint};
 
 /// One call to the API server or the cloud. Each must come back exactly once, in an [`Event`](crate::Event).
@@ -79,6 +79,28 @@ pub enum Write {
     ListInstances,
 }
 
+impl Write {
+    /// What it does, in words that follow "could not".
+    pub fn action(&self) -> &'static str {
+        match self {
+            Self::CreateClaim { .. } => "create the NodeClaim",
+            Self::PatchClaim { .. } => "patch the NodeClaim",
+            Self::PatchNode { .. } => "patch the Node",
+            Self::PatchPool { .. } => "patch the NodePool",
+            Self::SetClaimStatus { .. } | Self::SetPoolStatus { .. } | Self::SetClassConditions { .. } => {
+                "write the status"
+            }
+            Self::Delete { .. } => "delete the object",
+            Self::Evict { .. } => "evict the pod",
+            Self::DeletePod { .. } => "delete the pod",
+            Self::AddTicket { .. } => "add a ticket to the pod",
+            Self::Launch { .. } => "launch the instance",
+            Self::Terminate { .. } => "terminate the instance",
+            Self::ListInstances => "list instances",
+        }
+    }
+}
+
 /// A cluster-scoped object as it was read. A write to it fails with a conflict if it has changed since.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Revision {
@@ -105,6 +127,20 @@ pub struct MetaPatch {
 impl MetaPatch {
     pub fn is_empty(&self) -> bool {
         self.labels.is_empty() && self.annotations.is_empty() && self.finalizers.is_none()
+    }
+
+    /// The patch that turns `from` into `to`.
+    pub(crate) fn between(from: &Meta, to: &Meta) -> Self {
+        let changes = |from: &Labels, to: &Labels| {
+            let set = to.iter().filter(|(key, value)| from.get(*key) != Some(value));
+            let removed = from.keys().filter(|key| !to.contains_key(*key)).map(|key| (key.clone(), None));
+            set.map(|(key, value)| (key.clone(), Some(value.clone()))).chain(removed).collect()
+        };
+        Self {
+            labels: changes(&from.labels, &to.labels),
+            annotations: changes(&from.annotations, &to.annotations),
+            finalizers: (from.finalizers != to.finalizers).then(|| to.finalizers.clone()),
+        }
     }
 }
 

@@ -1,0 +1,67 @@
+//! What needs another look, now or later.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use dovetail_model::{ClassRef, MachineId, Name, Timestamp};
+
+/// A unit of work. Tasks run in this order, so each sees the verdicts of those above it up to date.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Task {
+    Machine(MachineId),
+    /// A claim that is planned, and not yet known to exist.
+    Create(Name),
+    Provision,
+    /// A pool's empty nodes.
+    RemoveEmpty(Name),
+    Pool(Name),
+    Class(ClassRef),
+    CollectGarbage,
+}
+
+impl Task {
+    pub(crate) fn claim(name: &Name) -> Self {
+        Self::Machine(MachineId::Claim(name.clone()))
+    }
+}
+
+/// A task has one timer, its earliest. Running the task clears it, so each run asks for what it still needs.
+#[derive(Debug, Default)]
+pub(crate) struct Agenda {
+    ready: BTreeSet<Task>,
+    timers: BTreeMap<Task, Timestamp>,
+    queue: BTreeSet<(Timestamp, Task)>,
+}
+
+impl Agenda {
+    pub(crate) fn wake(&mut self, task: Task) {
+        self.ready.insert(task);
+    }
+
+    pub(crate) fn wake_at(&mut self, task: Task, time: Timestamp) {
+        if self.timers.get(&task).is_none_or(|earlier| time < *earlier) {
+            self.cancel(&task);
+            self.timers.insert(task.clone(), time);
+            self.queue.insert((time, task));
+        }
+    }
+
+    pub(crate) fn next(&mut self, now: Timestamp) -> Option<Task> {
+        while let Some((_, task)) = self.queue.first().filter(|(time, _)| *time <= now).cloned() {
+            self.cancel(&task);
+            self.ready.insert(task);
+        }
+        let task = self.ready.pop_first()?;
+        self.cancel(&task);
+        Some(task)
+    }
+
+    pub(crate) fn next_timer(&self) -> Option<Timestamp> {
+        self.queue.first().map(|(time, _)| *time)
+    }
+
+    fn cancel(&mut self, task: &Task) {
+        if let Some(time) = self.timers.remove(task) {
+            self.queue.remove(&(time, task.clone()));
+        }
+    }
+}

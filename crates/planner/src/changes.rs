@@ -1,0 +1,124 @@
+//! Who needs to know of a change in the cluster.
+
+use dovetail_model::{Claim, Cluster, Kind, MachineId, Name, Node, ObjectId, ObjectRef, Pod};
+
+use crate::agenda::Task;
+use crate::context::Context;
+use crate::memory::Memory;
+use crate::{Notice, What, lifecycle};
+
+/// The first look at a cluster.
+pub(crate) fn start(cx: &mut Context<'_>, memory: &mut Memory) {
+    let cluster = cx.cluster;
+    let pools = cluster.pools.keys().map(|name| ObjectRef::cluster_scoped(Kind::NodePool, name.clone()));
+    let classes = cluster.classes.keys().map(|class| ObjectRef::cluster_scoped(Kind::NodeClass, class.name.clone()));
+    let daemons = cluster.daemon_sets.keys().map(|id| ObjectRef { kind: Kind::DaemonSet, id: id.clone() });
+    for object in pools.chain(classes).chain(daemons) {
+        other(cx, memory, object);
+    }
+    for object in cluster.problems.keys() {
+        touched(cx, memory, object.clone());
+    }
+    for machine in cluster.machines() {
+        cx.agenda.wake(Task::Machine(machine.id()));
+    }
+    memory.provisioner.start(cluster, cx.now);
+    cx.agenda.wake(Task::Provision);
+    cx.agenda.wake(Task::CollectGarbage);
+}
+
+pub(crate) fn pod(cx: &mut Context<'_>, memory: &mut Memory, id: ObjectId, previous: Option<&Pod>) {
+    let cluster = cx.cluster;
+    let current = cluster.pods().get(&id).map(|pod| &**pod);
+    memory.provisioner.pod_changed(cx, previous, current);
+    for claim in cx.index.claims_planning(&id) {
+        cx.agenda.wake(Task::claim(claim));
+    }
+    let is_activity = lifecycle::is_pod_event(previous, current);
+    for pod in previous.into_iter().chain(current) {
+        let name = pod.node.as_ref().or(pod.nominated_node.as_ref());
+        let Some(node) = name.and_then(|name| cluster.nodes().get(name)) else { continue };
+        let machine = cluster.machine_of_node(node);
+        if machine.claim.is_some() && is_activity && pod.node.is_some() {
+            memory.machines.entry(machine.id()).or_default().pod_event = Some(cx.now);
+        }
+        if machine.claim.is_some() || machine.is_leaving() {
+            cx.agenda.wake(Task::Machine(machine.id()));
+        }
+    }
+    touched(cx, memory, ObjectRef { kind: Kind::Pod, id });
+}
+
+pub(crate) fn node(cx: &mut Context<'_>, memory: &mut Memory, name: Name, previous: Option<&Node>) {
+    let current = cx.cluster.nodes().get(&name);
+    lifecycle::node_changed(cx, memory, previous, current);
+    memory.provisioner.node_changed(cx, previous, current);
+    for claim in claims_of(cx.cluster, previous, current) {
+        cx.agenda.wake(Task::claim(&claim.meta.name));
+    }
+    cx.agenda.wake(Task::Machine(MachineId::Node(name.clone())));
+    touched(cx, memory, ObjectRef::cluster_scoped(Kind::Node, name));
+}
+
+/// The claims that a Node belonged to before and after a change.
+pub(crate) fn claims_of<'a>(cluster: &'a Cluster, previous: Option<&Node>, current: Option<&Node>) -> Vec<&'a Claim> {
+    let provider_ids = previous.into_iter().chain(current).filter_map(|node| node.provider_id.as_ref());
+    provider_ids.filter_map(|id| cluster.claim_with_provider_id(id)).collect()
+}
+
+pub(crate) fn claim(cx: &mut Context<'_>, memory: &mut Memory, name: Name, previous: Option<&Claim>) {
+    let current = cx.cluster.claims().get(&name);
+    lifecycle::claim_changed(cx, memory, previous, current);
+    memory.provisioner.claim_changed(cx, previous, current);
+    cx.agenda.wake(Task::claim(&name));
+    if let Some(pool) = current.or(previous).and_then(Claim::pool) {
+        memory.pools.claims_changed(pool, cx.agenda);
+        if current.is_none() {
+            cx.agenda.wake(Task::RemoveEmpty(pool.clone()));
+        }
+    }
+    if let Some(node) = previous.filter(|_| current.is_none()).and_then(|claim| cx.cluster.machine_of_claim(claim).node)
+    {
+        cx.agenda.wake(Task::Machine(MachineId::Node(node.meta.name.clone())));
+    }
+    touched(cx, memory, ObjectRef::cluster_scoped(Kind::NodeClaim, name));
+}
+
+pub(crate) fn other(cx: &mut Context<'_>, memory: &mut Memory, object: ObjectRef) {
+    let (cluster, name) = (cx.cluster, &object.id.name);
+    let edited = memory.provisioner.other_changed(cx, &object);
+    match object.kind {
+        Kind::NodePool => {
+            memory.verdicts.announce(cx, &object);
+            cx.agenda.wake(Task::Pool(name.clone()));
+            if edited {
+                cx.agenda.wake(Task::RemoveEmpty(name.clone()));
+                cx.index.claims_of(cluster, name).for_each(|claim| cx.agenda.wake(Task::claim(&claim.meta.name)));
+            }
+        }
+        Kind::NodeClass => {
+            memory.verdicts.announce(cx, &object);
+            for class in cluster.classes.keys().filter(|class| class.name == *name) {
+                cx.agenda.wake(Task::Class(class.clone()));
+            }
+            for pool in cluster.pools.values().filter(|pool| pool.template.class.name == *name) {
+                cx.agenda.wake(Task::Pool(pool.meta.name.clone()));
+            }
+        }
+        _ => {}
+    }
+    touched(cx, memory, object);
+}
+
+/// What holds for an object of any kind.
+fn touched(cx: &mut Context<'_>, memory: &mut Memory, object: ObjectRef) {
+    match cx.cluster.problems.get(&object) {
+        None => drop(memory.problems.remove(&object)),
+        Some(problem) if memory.problems.get(&object) != Some(problem) => {
+            memory.problems.insert(object.clone(), problem.clone());
+            cx.notices.push(Notice::about_object(cx.cluster, object.clone(), What::Unreadable(problem.clone())));
+        }
+        Some(_) => {}
+    }
+    cx.outbox.changed(object);
+}

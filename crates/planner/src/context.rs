@@ -1,0 +1,55 @@
+use std::cell::OnceCell;
+
+use dovetail_model::{Cluster, Daemon, Kind, Meta, Pod, SignedDuration, Timestamp};
+
+use crate::agenda::{Agenda, Task};
+use crate::index::Index;
+use crate::outbox::Outbox;
+use crate::time::after;
+use crate::{Notice, Settings, What, Write};
+
+/// What a task reads, and where it leaves what it decides.
+pub(crate) struct Context<'a> {
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) index: &'a Index,
+    pub(crate) settings: &'a Settings,
+    pub(crate) now: Timestamp,
+    pub(crate) task: Task,
+    pub(crate) agenda: &'a mut Agenda,
+    pub(crate) outbox: &'a mut Outbox,
+    pub(crate) notices: &'a mut Vec<Notice>,
+    /// Worked out once for a step, if any task asks.
+    pub(crate) daemons: &'a OnceCell<Vec<Daemon>>,
+}
+
+impl<'a> Context<'a> {
+    /// The write may have to wait. The task runs again when it has ended or can go, and then decides afresh.
+    pub(crate) fn send(&mut self, write: Write) {
+        self.outbox.offer(write, &self.task, self.cluster, self.agenda, self.now);
+    }
+
+    /// Whether `time` has come. If not, the task runs again when it does.
+    pub(crate) fn reached(&mut self, time: Timestamp) -> bool {
+        if self.now < time {
+            self.agenda.wake_at(self.task.clone(), time);
+        }
+        self.now >= time
+    }
+
+    /// Runs the task again, to look at what no event announces.
+    pub(crate) fn poll(&mut self, interval: SignedDuration) {
+        self.reached(after(self.now, interval));
+    }
+
+    pub(crate) fn tell(&mut self, kind: Kind, meta: &Meta, what: What) {
+        self.notices.push(Notice::about(kind, meta, what));
+    }
+
+    pub(crate) fn tell_pod(&mut self, pod: &Pod, what: What) {
+        self.notices.push(Notice::about_pod(pod, what));
+    }
+
+    pub(crate) fn daemons(&self) -> &'a [Daemon] {
+        self.daemons.get_or_init(|| self.cluster.daemons())
+    }
+}

@@ -1,0 +1,66 @@
+//! How many of a pool's nodes may be disrupted at once.
+
+use dovetail_model::{Budget, BudgetSize, DisruptionReason, Machine, Pool, Timestamp};
+
+use super::schedule::Schedule;
+use crate::conditions::{DISRUPTION_REASON, INSTANCE_TERMINATING};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Allowance {
+    /// The smallest budget in force.
+    pub budget: usize,
+    /// The nodes that count against it: those that are being disrupted or deleted, or are not Ready.
+    pub used: usize,
+}
+
+impl Allowance {
+    pub fn left(self) -> usize {
+        self.budget.saturating_sub(self.used)
+    }
+}
+
+/// `machines` are the pool's. A pool with any budget that cannot be read allows nothing.
+pub fn allowance<'a>(
+    pool: &Pool,
+    machines: impl IntoIterator<Item = Machine<'a>>,
+    reason: DisruptionReason,
+    now: Timestamp,
+) -> Allowance {
+    let (mut nodes, mut used) = (0, 0);
+    for machine in machines.into_iter().filter(|machine| !machine.is_starting()) {
+        if let (Some(claim), Some(node)) = (machine.claim, machine.node)
+            && !claim.status.conditions.is_true(INSTANCE_TERMINATING)
+        {
+            let is_chosen = claim.status.conditions.is_true(DISRUPTION_REASON);
+            nodes += 1;
+            used += usize::from(is_chosen || machine.is_leaving() || node.ready_since().is_none());
+        }
+    }
+    let sizes = pool.disruption.budgets.iter().map(|budget| size(budget, nodes, reason, now));
+    Allowance { budget: if pool.problem.is_some() { 0 } else { sizes.min().unwrap_or(usize::MAX) }, used }
+}
+
+fn size(budget: &Budget, nodes: usize, reason: DisruptionReason, now: Timestamp) -> usize {
+    let is_active = match &budget.window {
+        None => true,
+        Some((schedule, duration)) => match Schedule::parse(schedule) {
+            Some(schedule) => schedule.hit_within(*duration, now),
+            None => return 0,
+        },
+    };
+    match budget.size {
+        _ if !is_active || budget.reasons.as_ref().is_some_and(|reasons| !reasons.contains(&reason)) => usize::MAX,
+        BudgetSize::Nodes(count) => count as usize,
+        BudgetSize::Percent(percent) => nodes.saturating_mul(percent as usize).div_ceil(100),
+    }
+}
+
+/// The first schedule of the pool that is not one.
+pub(crate) fn bad_schedule(pool: &Pool) -> Option<String> {
+    pool.disruption.budgets.iter().enumerate().find_map(|(index, budget)| {
+        let (schedule, _) = budget.window.as_ref().filter(|(schedule, _)| Schedule::parse(schedule).is_none())?;
+        Some(format!(
+            "spec.disruption.budgets[{index}].schedule: {schedule:?} is not a cron schedule, so no node is disrupted"
+        ))
+    })
+}

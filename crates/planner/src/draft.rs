@@ -1,0 +1,102 @@
+//! A machine as its steps want it to be. They edit a copy, and the difference becomes one write for each object.
+
+use dovetail_model::{Claim, Effect, Kind, Machine, Meta, Node, Taint, Timestamp, keys};
+
+use crate::conditions::Editor;
+use crate::context::Context;
+use crate::{MetaPatch, Revision, Write};
+
+pub(crate) struct ClaimDraft<'a> {
+    pub(crate) seen: &'a Claim,
+    pub(crate) wanted: Claim,
+    pub(crate) delete: bool,
+    now: Timestamp,
+}
+
+impl<'a> ClaimDraft<'a> {
+    pub(crate) fn new(seen: &'a Claim, now: Timestamp) -> Self {
+        Self { seen, wanted: seen.clone(), delete: false, now }
+    }
+
+    pub(crate) fn conditions(&mut self) -> Editor<'_> {
+        Editor::new(&mut self.wanted.status.conditions, &self.seen.meta, self.now)
+    }
+
+    /// Metadata goes before status, so a claim that says it is launched has its instance's labels.
+    pub(crate) fn send(self, cx: &mut Context<'_>) {
+        let Self { seen, wanted, .. } = self;
+        let claim = Revision::from(&seen.meta);
+        let meta = MetaPatch::between(&seen.meta, &wanted.meta);
+        let planned_pods = (seen.planned_pods != wanted.planned_pods).then_some(wanted.planned_pods);
+        if self.delete {
+            cx.send(Write::Delete { kind: Kind::NodeClaim, object: claim });
+        } else if !meta.is_empty() || planned_pods.is_some() {
+            cx.send(Write::PatchClaim { claim, meta, planned_pods });
+        } else if seen.status != wanted.status {
+            cx.send(Write::SetClaimStatus { claim, status: Box::new(wanted.status) });
+        }
+    }
+}
+
+pub(crate) struct NodeDraft<'a> {
+    pub(crate) seen: &'a Node,
+    pub(crate) wanted: Node,
+    pub(crate) owner: Option<Revision>,
+    pub(crate) delete: bool,
+}
+
+impl<'a> NodeDraft<'a> {
+    pub(crate) fn new(seen: &'a Node) -> Self {
+        Self { seen, wanted: seen.clone(), owner: None, delete: false }
+    }
+
+    /// A taint of the same key and effect that is already there stays as it is.
+    pub(crate) fn taint(&mut self, taint: Taint) {
+        if !self.wanted.taints.iter().any(|each| each.is_same(&taint)) {
+            self.wanted.taints.push(taint);
+        }
+    }
+
+    pub(crate) fn untaint(&mut self, key: &str) {
+        self.wanted.taints.retain(|taint| taint.key != key);
+    }
+
+    pub(crate) fn mark_disrupted(&mut self) {
+        self.taint(Taint::new(keys::DISRUPTED_TAINT, "", Effect::NoSchedule));
+    }
+
+    /// A patch goes before a deletion.
+    pub(crate) fn into_write(self) -> Option<Write> {
+        let Self { seen, wanted, owner, delete } = self;
+        let node = Revision::from(&seen.meta);
+        let meta = MetaPatch::between(&seen.meta, &wanted.meta);
+        let cordoned = (seen.cordoned != wanted.cordoned).then_some(wanted.cordoned);
+        let taints = (seen.taints != wanted.taints).then_some(wanted.taints);
+        if !meta.is_empty() || taints.is_some() || cordoned.is_some() {
+            return Some(Write::PatchNode { node, meta, taints, cordoned, owner });
+        }
+        delete.then_some(Write::Delete { kind: Kind::Node, object: node })
+    }
+}
+
+pub(crate) fn has_taint(node: &Node, key: &str) -> bool {
+    node.taints.iter().any(|taint| taint.key == key)
+}
+
+pub(crate) fn has_finalizer(meta: &Meta) -> bool {
+    meta.finalizers.iter().any(|finalizer| finalizer == keys::TERMINATION_FINALIZER)
+}
+
+pub(crate) fn set_finalizer(meta: &mut Meta, present: bool) {
+    if !present {
+        meta.finalizers.retain(|finalizer| finalizer != keys::TERMINATION_FINALIZER);
+    } else if !has_finalizer(meta) {
+        meta.finalizers.push(keys::TERMINATION_FINALIZER.into());
+    }
+}
+
+/// Such a machine is left as it is.
+pub(crate) fn is_unreadable(machine: &Machine<'_>) -> bool {
+    machine.claim.is_some_and(|claim| claim.problem.is_some())
+        || machine.node.is_some_and(|node| node.problem.is_some())
+}

@@ -1,0 +1,99 @@
+//! Instances and claims that have lost each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use dovetail_model::{Claim, Cluster, Instance, Kind, MachineId, Name, ObjectRef, SignedDuration, Timestamp};
+
+use crate::agenda::Task;
+use crate::conditions::LAUNCHED;
+use crate::context::Context;
+use crate::draft::has_finalizer;
+use crate::memory::Memory;
+use crate::time::{after, minutes};
+use crate::{Notice, Removal, What, Write};
+
+const PERIOD: SignedDuration = minutes(2);
+/// A cloud's listing may lag behind its launches, and clocks differ.
+const YOUNG: SignedDuration = minutes(1);
+
+#[derive(Debug, Default)]
+pub(crate) struct Collector {
+    next_listing: Timestamp,
+    /// When the listing that is under way was first asked for. It may be as old as that.
+    asked: Option<Timestamp>,
+    /// By provider ID: those of the last listing that are still to be told to end.
+    orphans: BTreeMap<Name, Instance>,
+}
+
+pub(crate) fn run(cx: &mut Context<'_>, memory: &mut Memory) {
+    let mut orphans = std::mem::take(&mut memory.collector.orphans);
+    orphans.retain(|_, instance| is_orphan(cx, memory, instance) && dispose_of(cx, instance));
+    let collector = &mut memory.collector;
+    collector.orphans = orphans;
+    if cx.reached(collector.next_listing) {
+        collector.asked.get_or_insert(cx.now);
+        cx.outbox.tidy(cx.now);
+        cx.send(Write::ListInstances);
+    }
+}
+
+/// Only a listing that worked gets here.
+pub(crate) fn listed(cx: &mut Context<'_>, memory: &mut Memory, instances: Vec<Instance>) {
+    let Some(asked) = memory.collector.asked.take() else { return };
+    memory.collector.next_listing = after(cx.now, PERIOD);
+    let alive: BTreeSet<_> = instances.iter().map(|instance| &instance.provider_id).collect();
+    let cluster = cx.cluster;
+    for claim in cluster.claims().values().filter(|claim| is_bereft(cluster, claim, &alive, asked)) {
+        let memo = memory.machines.entry(MachineId::Claim(claim.meta.name.clone())).or_default();
+        memo.removal.get_or_insert(Removal::InstanceGone);
+        memo.skips_drain = true;
+        cx.agenda.wake(Task::claim(&claim.meta.name));
+    }
+    let orphans =
+        instances.into_iter().filter(|each| after(each.launched, YOUNG) <= asked && is_orphan(cx, memory, each));
+    memory.collector.orphans = orphans.map(|instance| (instance.provider_id.clone(), instance)).collect();
+}
+
+/// A Ready Node outweighs a listing: its kubelet runs on something.
+fn is_bereft(cluster: &Cluster, claim: &Claim, alive: &BTreeSet<&Name>, asked: Timestamp) -> bool {
+    let launched = claim.status.conditions.true_since(LAUNCHED);
+    claim.problem.is_none()
+        && claim.status.provider_id.as_ref().is_some_and(|id| !alive.contains(id))
+        && launched.is_some_and(|launched| after(launched, YOUNG) <= asked)
+        && cluster.machine_of_claim(claim).node.is_none_or(|node| node.ready_since().is_none())
+}
+
+fn is_orphan(cx: &Context<'_>, memory: &Memory, instance: &Instance) -> bool {
+    let Instance { provider_id, claim: name, .. } = instance;
+    cx.cluster.claim_with_provider_id(provider_id).is_none()
+        && cx.cluster.claims().get(name).is_none_or(|claim| claim.is_launched() && claim.problem.is_none())
+        && !cx.cluster.problems.contains_key(&ObjectRef::cluster_scoped(Kind::NodeClaim, name.clone()))
+        && !memory.provisioner.is_creating(name)
+}
+
+/// Returns whether there is more to do here.
+fn dispose_of(cx: &mut Context<'_>, instance: &Instance) -> bool {
+    let Instance { provider_id, claim, .. } = instance;
+    match cx.cluster.node_with_provider_id(provider_id) {
+        Some(node) if node.problem.is_some() => return false,
+        // Deleting it starts a drain, if the Node has our finalizer.
+        Some(node) if node.meta.deleting.is_none() => {
+            cx.send(Write::Delete { kind: Kind::Node, object: (&node.meta).into() });
+        }
+        Some(node) if has_finalizer(&node.meta) && cx.index.is_ours(node) => {}
+        _ => {
+            cx.send(Write::Terminate { claim: claim.clone(), claim_uid: None, provider_id: Some(provider_id.clone()) })
+        }
+    }
+    true
+}
+
+/// An instance with no claim has been told to end, or is `gone`.
+pub(crate) fn terminate_finished(cx: &mut Context<'_>, memory: &mut Memory, provider_id: &Name, gone: bool) {
+    if memory.collector.orphans.remove(provider_id).is_some() {
+        cx.notices.push(Notice::general(What::OrphanTerminated { provider_id: provider_id.clone() }));
+    }
+    if let Some(node) = cx.cluster.node_with_provider_id(provider_id).filter(|_| gone) {
+        memory.machines.entry(MachineId::Node(node.meta.name.clone())).or_default().instance_gone = true;
+    }
+}

@@ -1,0 +1,69 @@
+//! From a Node to one that can run its pods.
+
+use dovetail_model::{Claim, Machine, Node, SignedDuration, format_quantity, keys};
+
+use crate::Removal;
+use crate::conditions::{CONSISTENT, INITIALIZED, REGISTERED};
+use crate::context::Context;
+use crate::disruption::blocker;
+use crate::draft::{ClaimDraft, NodeDraft};
+use crate::time::{after, minutes};
+
+/// Long, since drivers and images can take their time.
+const TIMEOUT: SignedDuration = minutes(30);
+
+pub(super) fn run(
+    cx: &mut Context<'_>,
+    machine: &Machine<'_>,
+    claim: &mut ClaimDraft<'_>,
+    node: &mut NodeDraft<'_>,
+) -> Option<Removal> {
+    let registered = claim.wanted.status.conditions.true_since(REGISTERED)?;
+    if !machine.is_starting() {
+        claim.conditions().affirm(INITIALIZED);
+        match shortfall(claim.seen, node.seen) {
+            Some(text) => claim.conditions().set(CONSISTENT, Some(false), "ConsistencyCheckFailed", &text),
+            None => claim.conditions().affirm(CONSISTENT),
+        }
+        return None;
+    }
+    let was_initialized = claim.seen.status.conditions.is_true(INITIALIZED);
+    let Some((reason, message)) = obstacle(claim.seen, node.seen).filter(|_| !was_initialized) else {
+        node.wanted.meta.labels.insert(keys::INITIALIZED.into(), "true".into());
+        return None;
+    };
+    claim.conditions().set(INITIALIZED, None, reason, &message);
+    // It is given up only if it keeps pods waiting and nothing would be lost with it.
+    let is_useless = cx.reached(after(registered, TIMEOUT))
+        && cx.cluster.planned_pods(claim.seen).next().is_some()
+        && !cx.cluster.pods_on(&node.seen.meta.name).any(|pod| pod.is_movable())
+        && blocker(cx.cluster, machine, cx.now).is_none();
+    is_useless.then_some(Removal::InitializationTimeout)
+}
+
+fn obstacle(claim: &Claim, node: &Node) -> Option<(&'static str, String)> {
+    if node.ready_since().is_none() {
+        return Some(("NodeNotReady", "the node is not Ready".to_owned()));
+    }
+    if let Some(taint) =
+        node.taints.iter().find(|taint| claim.spec.startup_taints.iter().any(|each| each.is_same(taint)))
+    {
+        return Some(("StartupTaintsExist", format!("the startup taint {taint} has not been removed")));
+    }
+    if let Some(taint) = node.taints.iter().find(|taint| taint.is_transient()) {
+        return Some(("KnownEphemeralTaintsExist", format!("the taint {taint} has not been removed")));
+    }
+    let (missing, _) = claim.spec.requests.iter().find(|(resource, _)| node.allocatable.get(resource) == 0)?;
+    Some(("ResourceNotRegistered", format!("the node reports no {missing} yet")))
+}
+
+/// A requested resource of which the node has under 90% of what its type should have.
+fn shortfall(claim: &Claim, node: &Node) -> Option<String> {
+    claim.spec.requests.iter().find_map(|(resource, _)| {
+        let (found, expected) = (node.capacity.get(resource), claim.status.capacity.get(resource));
+        (i128::from(found) * 10 < i128::from(expected) * 9).then(|| {
+            let (found, expected) = (format_quantity(resource, found), format_quantity(resource, expected));
+            format!("the node has {found} of {resource}, where its type should have {expected}")
+        })
+    })
+}

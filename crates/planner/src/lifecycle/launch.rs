@@ -1,0 +1,84 @@
+//! From a claim to an instance. The provider makes launches idempotent, so one in doubt is simply sent again.
+
+use dovetail_model::{Claim, Instance, Kind, LaunchError, SignedDuration};
+
+use super::{Memo, memo_of};
+use crate::conditions::LAUNCHED;
+use crate::context::Context;
+use crate::draft::{ClaimDraft, has_finalizer, set_finalizer};
+use crate::memory::Memory;
+use crate::provisioning::offerings_of;
+use crate::time::{after, minutes};
+use crate::{Outcome, Removal, What, Write};
+
+const TIMEOUT: SignedDuration = minutes(5);
+/// How long pods wait for a launch that fails or hangs, before they are planned on something else.
+const PATIENCE: SignedDuration = minutes(1);
+
+pub(super) fn run(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>) -> Option<Removal> {
+    let seen = claim.seen;
+    set_finalizer(&mut claim.wanted.meta, true);
+    if seen.is_launched() {
+        memo.instance = None;
+        claim.conditions().affirm(LAUNCHED);
+        return None;
+    }
+    if let Some(instance) = &memo.instance {
+        record(claim, instance);
+        return None;
+    }
+    if !has_finalizer(&seen.meta) {
+        return None;
+    }
+    // Both limits need an attempt by this process: after a crash, the instance may well exist.
+    let stalled = cx.reached(after(*memo.first_launch.get_or_insert(cx.now), PATIENCE));
+    if (stalled || memo.launch_error.is_some()) && cx.reached(after(seen.meta.created, TIMEOUT)) {
+        return Some(Removal::LaunchTimeout);
+    }
+    if stalled && cx.cluster.planned_pods(seen).next().is_some() {
+        return Some(Removal::LaunchStalled);
+    }
+    if let Some(error) = &memo.launch_error {
+        claim.conditions().set(LAUNCHED, None, "LaunchFailed", error);
+    }
+    cx.send(Write::Launch { claim: Box::new(seen.clone()) });
+    None
+}
+
+fn record(claim: &mut ClaimDraft<'_>, instance: &Instance) {
+    let Claim { meta, status, .. } = &mut claim.wanted;
+    // Later ones win.
+    let layers = [claim.seen.known_labels(), instance.labels.clone(), claim.seen.meta.labels.clone()];
+    meta.labels = layers.into_iter().flatten().collect();
+    status.provider_id = Some(instance.provider_id.clone());
+    status.image_id = instance.image.clone();
+    status.capacity = instance.capacity.clone();
+    status.allocatable = instance.allocatable.clone();
+    claim.conditions().affirm(LAUNCHED);
+}
+
+pub(crate) fn launch_finished(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim, outcome: Outcome) {
+    if let Outcome::LaunchFailed(LaunchError::OutOfCapacity(tried)) = &outcome {
+        // Unless something that the claim allows backs off, the next plan would be the same one.
+        let allowed = offerings_of(cx.cluster, claim);
+        if !tried.iter().any(|offering| allowed.contains(offering)) {
+            memory.provisioner.stock.failed(allowed, cx.now);
+        }
+        memory.provisioner.stock.failed(tried.iter().cloned(), cx.now);
+    }
+    let Some(memo) = memo_of(cx, memory, &claim.meta.name, &claim.meta.uid) else { return };
+    match outcome {
+        Outcome::Launched(instance) => memo.instance = Some(instance),
+        Outcome::LaunchFailed(LaunchError::OutOfCapacity(offerings)) => {
+            memo.removal.get_or_insert(Removal::OutOfCapacity);
+            cx.tell(Kind::NodeClaim, &claim.meta, What::OutOfCapacity { offerings });
+        }
+        Outcome::LaunchFailed(LaunchError::ClassNotReady(_)) => {
+            memo.removal.get_or_insert(Removal::ClassNotReady);
+        }
+        Outcome::LaunchFailed(LaunchError::Other(error)) | Outcome::Failed(error) | Outcome::Forbidden(error) => {
+            memo.launch_error = Some(error);
+        }
+        _ => {}
+    }
+}

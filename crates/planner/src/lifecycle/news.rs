@@ -1,0 +1,84 @@
+//! What follows from a step of the life cycle, once the cluster shows that it has happened.
+
+use dovetail_model::{Claim, Kind, MachineId, Node};
+
+use crate::conditions::{CONSISTENT, DISRUPTION_REASON, INITIALIZED, LAUNCHED, REGISTERED};
+use crate::context::Context;
+use crate::memory::Memory;
+use crate::provisioning::offerings_of;
+use crate::{Removal, What};
+
+pub(crate) fn claim_changed(
+    cx: &mut Context<'_>,
+    memory: &mut Memory,
+    previous: Option<&Claim>,
+    current: Option<&Claim>,
+) {
+    let Some(previous) = previous else { return };
+    let current = current.filter(|claim| claim.meta.uid == previous.meta.uid);
+    if previous.meta.deleting.is_none() && current.is_none_or(|claim| claim.meta.deleting.is_some()) {
+        deleted(cx, memory, previous);
+    }
+    let Some(claim) = current else {
+        memory.machines.remove(&MachineId::Claim(previous.meta.name.clone()));
+        if let Some(deleted) = previous.meta.deleting {
+            let what = What::Finalized { labels: previous.meta.labels.clone(), took: cx.now.duration_since(deleted) };
+            cx.tell(Kind::NodeClaim, &previous.meta, what);
+        }
+        return;
+    };
+    let Claim { meta, status, .. } = claim;
+    let became = |kind| status.conditions.is_true(kind) && !previous.status.conditions.is_true(kind);
+    let node = || status.node_name.clone().unwrap_or_default();
+    if became(LAUNCHED) {
+        let provider_id = status.provider_id.clone().unwrap_or_default();
+        cx.tell(Kind::NodeClaim, meta, What::Launched { provider_id, labels: meta.labels.clone() });
+    }
+    if became(REGISTERED) {
+        memory.pools.record_registration(claim, true);
+        cx.tell(Kind::NodeClaim, meta, What::Registered { node: node(), labels: meta.labels.clone() });
+    }
+    if became(INITIALIZED) {
+        memory.provisioner.stock.delivered(&meta.labels);
+        cx.tell(Kind::NodeClaim, meta, What::Initialized { node: node(), took: cx.now.duration_since(meta.created) });
+    }
+    if let Some(condition) = status.conditions.get(CONSISTENT).filter(|condition| condition.status == Some(false))
+        && previous.status.conditions.get(CONSISTENT).is_none_or(|before| before.status != Some(false))
+    {
+        cx.tell(Kind::NodeClaim, meta, What::Inconsistent(condition.message.clone()));
+    }
+}
+
+fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
+    let decided = memory.machines.get(&MachineId::Claim(claim.meta.name.clone())).and_then(|memo| memo.removal);
+    let recorded = claim.status.conditions.get(DISRUPTION_REASON).filter(|condition| condition.reason == "Empty");
+    let Some(why) = decided.or(recorded.map(|_| Removal::Empty)) else { return };
+    cx.tell(Kind::NodeClaim, &claim.meta, What::Removed { why, labels: claim.meta.labels.clone() });
+    let never_came_up = match why {
+        Removal::Empty | Removal::OutOfCapacity | Removal::NodeDeleted => false,
+        Removal::InstanceGone => !claim.status.conditions.is_true(INITIALIZED),
+        _ => true,
+    };
+    if never_came_up {
+        // The cause may lie with the offering. Its pods try another, and this one rests for longer each time.
+        memory.provisioner.stock.failed(offerings_of(cx.cluster, claim), cx.now);
+        if !claim.status.conditions.is_true(REGISTERED) {
+            memory.pools.record_registration(claim, false);
+        }
+    }
+    // Or it may not, and then the pods must slow down, or they would pay for every offering in turn.
+    if claim.is_launched() && why != Removal::Empty {
+        memory.provisioner.count_misses(cx, claim);
+    }
+}
+
+pub(crate) fn node_changed(cx: &mut Context<'_>, memory: &mut Memory, previous: Option<&Node>, current: Option<&Node>) {
+    let Some(node) = previous.filter(|node| current.is_none_or(|current| current.meta.uid != node.meta.uid)) else {
+        return;
+    };
+    memory.machines.remove(&MachineId::Node(node.meta.name.clone()));
+    if let Some(deleted) = node.meta.deleting.filter(|_| cx.index.is_ours(node)) {
+        let what = What::Finalized { labels: node.meta.labels.clone(), took: cx.now.duration_since(deleted) };
+        cx.tell(Kind::Node, &node.meta, what);
+    }
+}

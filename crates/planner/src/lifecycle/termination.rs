@@ -1,0 +1,125 @@
+//! From the deletion of a claim or its Node to the end of both, and of their instance.
+
+use dovetail_model::{Kind, Node, SignedDuration, Timestamp, keys};
+
+use super::Memo;
+use super::drain::{attachments, drain};
+use crate::conditions::{DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
+use crate::context::Context;
+use crate::draft::{ClaimDraft, NodeDraft, has_finalizer, has_taint, set_finalizer};
+use crate::time::{after, seconds, whole_seconds};
+use crate::{Removal, What, Write};
+
+/// Time for a pod that bound just before the taint to show.
+const SHORTEST_DRAIN: SignedDuration = seconds(5);
+const VOLUME_POLL: SignedDuration = seconds(2);
+
+pub(super) fn run(
+    cx: &mut Context<'_>,
+    memo: &mut Memo,
+    mut claim: Option<&mut ClaimDraft<'_>>,
+    mut node: Option<&mut NodeDraft<'_>>,
+) {
+    if let Some(claim) = claim.as_deref_mut().filter(|claim| claim.seen.meta.deleting.is_none()) {
+        memo.removal.get_or_insert(Removal::NodeDeleted);
+        return claim.delete = true;
+    }
+    let holds_node = node.as_ref().is_some_and(|node| has_finalizer(&node.seen.meta));
+    if !holds_node && !claim.as_ref().is_some_and(|claim| has_finalizer(&claim.seen.meta)) {
+        return;
+    }
+    let deadline = claim.as_deref_mut().and_then(|claim| deadline(cx, memo, claim));
+    let is_ending = claim.as_ref().is_some_and(|claim| claim.seen.status.conditions.is_true(INSTANCE_TERMINATING));
+    if let Some(node) = node.as_deref_mut().filter(|_| !memo.instance_gone) {
+        node.mark_disrupted();
+        node.wanted.meta.labels.insert(keys::EXCLUDE_FROM_LOAD_BALANCERS.into(), "karpenter".into());
+        // Without our finalizer the Node would vanish at once, and its pods with it.
+        node.delete = holds_node && node.seen.meta.deleting.is_none();
+        let is_dead = memo.skips_drain && node.seen.ready_since().is_none();
+        if !is_ending && !is_dead && !is_cleared(cx, memo, claim.as_deref_mut(), node.seen, deadline) {
+            return;
+        }
+    }
+    let has_instance = claim.is_some() || node.as_ref().is_some_and(|node| node.seen.provider_id.is_some());
+    if has_instance && !memo.instance_gone {
+        return terminate(cx, memo, claim, node.map(|node| node.seen));
+    }
+    // The Node goes first: while the claim lasts, a restart finds its way back here.
+    match (node, claim) {
+        (Some(node), _) if node.seen.meta.deleting.is_none() => node.delete = true,
+        (Some(node), _) if holds_node => set_finalizer(&mut node.wanted.meta, false),
+        (_, Some(claim)) => set_finalizer(&mut claim.wanted.meta, false),
+        (_, None) => {}
+    }
+}
+
+/// When the node ends, whatever its pods say. The annotation comes first, so that others can bring it forward.
+fn deadline(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>) -> Option<Timestamp> {
+    let seen = claim.seen;
+    let annotated = seen.meta.annotations.get(keys::TERMINATION_TIMESTAMP).and_then(|text| text.parse().ok());
+    let deadline = match annotated {
+        Some(deadline) => deadline,
+        None => {
+            let deadline = whole_seconds(after(seen.meta.deleting?, seen.spec.termination_grace_period?));
+            claim.wanted.meta.annotations.insert(keys::TERMINATION_TIMESTAMP.into(), deadline.to_string().into());
+            deadline
+        }
+    };
+    memo.tell_once(cx, Kind::NodeClaim, &seen.meta, What::TerminationDeadline(deadline));
+    Some(deadline)
+}
+
+/// Whether the node's pods and volumes have gone.
+fn is_cleared(
+    cx: &mut Context<'_>,
+    memo: &mut Memo,
+    mut claim: Option<&mut ClaimDraft<'_>>,
+    node: &Node,
+    deadline: Option<Timestamp>,
+) -> bool {
+    let mut report = |kind, status, reason| {
+        if let Some(claim) = &mut claim {
+            claim.conditions().set(kind, status, reason, "");
+        }
+    };
+    if !has_taint(node, keys::DISRUPTED_TAINT) {
+        return false;
+    }
+    let since = *memo.draining_since.get_or_insert(cx.now);
+    if !drain(cx, memo, node, deadline) || !cx.reached(after(since, SHORTEST_DRAIN)) {
+        report(DRAINED, None, "Draining");
+        return false;
+    }
+    report(DRAINED, Some(true), DRAINED);
+    let attached = attachments(cx.cluster, node, cx.now);
+    if attached.is_empty() {
+        report(VOLUMES_DETACHED, Some(true), VOLUMES_DETACHED);
+    } else if deadline.is_some_and(|deadline| cx.reached(deadline)) {
+        report(VOLUMES_DETACHED, Some(false), "TerminationGracePeriodElapsed");
+    } else {
+        report(VOLUMES_DETACHED, None, "AwaitingVolumeDetachment");
+        memo.tell_once(cx, Kind::Node, &node.meta, What::AwaitingVolumes(attached));
+        cx.poll(VOLUME_POLL);
+        return false;
+    }
+    true
+}
+
+/// Asks until the instance is gone, also for a claim that records no launch: there may have been one.
+fn terminate(cx: &mut Context<'_>, memo: &Memo, claim: Option<&mut ClaimDraft<'_>>, node: Option<&Node>) {
+    if let Some(claim) = claim {
+        let seen = claim.seen;
+        let unrecorded = || memo.instance.as_ref().map(|instance| instance.provider_id.clone());
+        let provider_id = seen.status.provider_id.clone().or_else(unrecorded);
+        if provider_id.is_some() {
+            claim.conditions().affirm(INSTANCE_TERMINATING);
+        }
+        cx.send(Write::Terminate {
+            claim: seen.meta.name.clone(),
+            claim_uid: Some(seen.meta.uid.clone()),
+            provider_id,
+        });
+    } else if let Some(provider_id) = node.and_then(|node| node.provider_id.clone()) {
+        cx.send(Write::Terminate { claim: Default::default(), claim_uid: None, provider_id: Some(provider_id) });
+    }
+}

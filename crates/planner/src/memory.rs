@@ -1,0 +1,36 @@
+use std::collections::BTreeMap;
+
+use dovetail_model::{MachineId, ObjectRef};
+
+use crate::disruption::Empties;
+use crate::garbage::Collector;
+use crate::lifecycle::Memo;
+use crate::provisioning::Provisioner;
+use crate::status::{Pools, Verdicts};
+
+/// Back-offs, timers, and what has been said already. Nothing here is needed to be safe after a crash.
+#[derive(Debug)]
+pub(crate) struct Memory {
+    pub(crate) provisioner: Provisioner,
+    pub(crate) machines: BTreeMap<MachineId, Memo>,
+    pub(crate) empties: Empties,
+    pub(crate) pools: Pools,
+    pub(crate) verdicts: Verdicts,
+    pub(crate) collector: Collector,
+    /// The cluster's problems that have been reported.
+    pub(crate) problems: BTreeMap<ObjectRef, String>,
+}
+
+impl Memory {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self {
+            provisioner: Provisioner::new(seed),
+            machines: BTreeMap::new(),
+            empties: Empties::default(),
+            pools: Pools::default(),
+            verdicts: Verdicts::default(),
+            collector: Collector::default(),
+            problems: BTreeMap::new(),
+        }
+    }
+}

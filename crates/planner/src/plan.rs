@@ -1,0 +1,89 @@
+//! Which pods need a place, and an audited plan for them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use dovetail_check::audit;
+use dovetail_model::{Cluster, ObjectId, Placement, Plan, Pod, Reason, Target, Unplaced};
+use dovetail_solver::{Options, solve};
+
+/// Provisionable pods and the movable pods of leaving machines, less those already planned on a live claim.
+pub fn pods_to_place(cluster: &Cluster) -> Vec<Arc<Pod>> {
+    let (mut planned, mut displaced) = (BTreeSet::new(), Vec::new());
+    for machine in cluster.machines() {
+        if machine.is_leaving() {
+            let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
+            displaced.extend(pods.filter(|pod| pod.is_movable()));
+        } else if let Some(claim) = machine.claim {
+            planned.extend(&claim.planned_pods);
+        }
+    }
+    let pending = cluster.unbound_pods().filter(|pod| pod.is_provisionable());
+    pending.chain(displaced).filter(|pod| !planned.contains(&pod.id)).cloned().collect()
+}
+
+/// Solves, then audits. A fault costs only the node or the placement that it concerns.
+pub fn provision(cluster: &Cluster, pods: &[Arc<Pod>], options: &Options) -> Plan {
+    audited(cluster, solve(cluster, pods, options))
+}
+
+/// Each round drops something, and what is left may have depended on it.
+pub(crate) fn audited(cluster: &Cluster, mut plan: Plan) -> Plan {
+    loop {
+        let faults = audit(cluster, &plan);
+        if faults.is_empty() {
+            return plan;
+        }
+        let (mut by_pod, mut by_target) = (BTreeMap::<ObjectId, String>::new(), BTreeMap::new());
+        for fault in faults {
+            let text = fault.problem.to_string();
+            match fault.pod {
+                Some(pod) => by_pod.entry(pod).or_insert(text),
+                None => by_target.entry(fault.target).or_insert(text),
+            };
+        }
+        let fault_of = |each: &Placement| by_pod.get(&each.pod.id).or_else(|| by_target.get(&each.target));
+        let before = plan.new_nodes.len() + plan.placements.len();
+        let mut dropped = withdraw(&mut plan, |each| fault_of(each).is_some());
+        if plan.new_nodes.len() + plan.placements.len() == before {
+            // The faults name nothing that can be dropped, so no part of the plan can be trusted.
+            dropped = withdraw(&mut plan, |_| true);
+        }
+        let mut by_fault: BTreeMap<String, Vec<Arc<Pod>>> = BTreeMap::new();
+        for each in dropped {
+            let fault = fault_of(&each).or(by_pod.values().chain(by_target.values()).next());
+            by_fault.entry(fault.cloned().unwrap_or_default()).or_default().push(each.pod);
+        }
+        let unplaced = by_fault.into_iter().map(|(fault, pods)| Unplaced { pods, reason: Reason::FailedAudit(fault) });
+        plan.unplaced.extend(unplaced);
+        if plan.placements.is_empty() {
+            return plan;
+        }
+    }
+}
+
+/// Takes placements out of a plan, with the new nodes that are then empty.
+pub(crate) fn withdraw(plan: &mut Plan, unwanted: impl Fn(&Placement) -> bool) -> Vec<Placement> {
+    let dropped: Vec<_> = plan.placements.extract_if(.., |each| unwanted(each)).collect();
+    for each in &dropped {
+        if let Target::New(index) = each.target
+            && let Some(node) = plan.new_nodes.get_mut(index)
+        {
+            node.requests -= &each.pod.needs.requests;
+        }
+    }
+    let used: BTreeSet<_> = plan.placements.iter().map(|each| each.target.clone()).collect();
+    let mut renumbered = BTreeMap::new();
+    for (index, node) in std::mem::take(&mut plan.new_nodes).into_iter().enumerate() {
+        if used.contains(&Target::New(index)) {
+            renumbered.insert(Target::New(index), Target::New(plan.new_nodes.len()));
+            plan.new_nodes.push(node);
+        }
+    }
+    for each in &mut plan.placements {
+        if let Some(target) = renumbered.get(&each.target) {
+            each.target = target.clone();
+        }
+    }
+    dropped
+}

@@ -1,0 +1,134 @@
+use std::cell::OnceCell;
+
+use dovetail_model::{Cluster, Daemon, Kind, Timestamp};
+
+use crate::agenda::{Agenda, Task};
+use crate::context::Context;
+use crate::index::Index;
+use crate::memory::Memory;
+use crate::outbox::Outbox;
+use crate::{Event, Notice, Settings, Write, changes, garbage, lifecycle, replies, status};
+
+/// What to do now.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Step {
+    /// Most urgent first. They may run side by side.
+    pub writes: Vec<Write>,
+    pub notices: Vec<Notice>,
+    /// When to step again if no event comes first.
+    pub wake_at: Option<Timestamp>,
+}
+
+/// Its first step reads the whole cluster, which must be complete by then. Events before that are not needed.
+#[derive(Debug)]
+pub struct Planner {
+    settings: Settings,
+    has_started: bool,
+    index: Index,
+    agenda: Agenda,
+    outbox: Outbox,
+    notices: Vec<Notice>,
+    memory: Memory,
+}
+
+impl Planner {
+    /// `seed` names new claims, so each run of the controller needs a fresh one.
+    pub fn new(settings: Settings, seed: u64) -> Self {
+        Self {
+            settings,
+            has_started: false,
+            index: Index::default(),
+            agenda: Agenda::default(),
+            outbox: Outbox::default(),
+            notices: Vec::new(),
+            memory: Memory::new(seed),
+        }
+    }
+
+    /// Call it for every event, in order, each right after the cluster has taken that event in.
+    ///
+    /// That includes the change that the reply to a write makes, before that write's [`Event::Finished`].
+    pub fn observe(&mut self, cluster: &Cluster, event: Event, now: Timestamp) {
+        if !self.has_started {
+            return;
+        }
+        self.update_index(cluster, &event);
+        let daemons = OnceCell::new();
+        let (cx, memory) = &mut self.context(cluster, &daemons, now);
+        match event {
+            Event::Pod { id, previous } => changes::pod(cx, memory, id, previous.as_deref()),
+            Event::Node { name, previous } => changes::node(cx, memory, name, previous.as_deref()),
+            Event::Claim { name, previous } => changes::claim(cx, memory, name, previous.as_deref()),
+            Event::Other(object) => changes::other(cx, memory, object),
+            Event::Catalogs => memory.provisioner.catalogs_changed(cx),
+            Event::Finished { write, outcome } => replies::finished(cx, memory, write, outcome),
+        }
+    }
+
+    pub fn step(&mut self, cluster: &Cluster, now: Timestamp) -> Step {
+        let is_first = !std::mem::replace(&mut self.has_started, true);
+        if is_first {
+            self.index = Index::of(cluster);
+        }
+        let daemons = OnceCell::new();
+        let (cx, memory) = &mut self.context(cluster, &daemons, now);
+        if is_first {
+            changes::start(cx, memory);
+        }
+        while let Some(task) = next_task(cx) {
+            cx.task = task.clone();
+            match task {
+                Task::Machine(id) => lifecycle::reconcile(cx, memory, &id),
+                Task::Create(claim) => memory.provisioner.create(cx, &claim),
+                Task::Provision => memory.provisioner.run(cx),
+                Task::RemoveEmpty(pool) => memory.empties.spend_budget(cx, &pool),
+                Task::Pool(pool) => memory.pools.reconcile(cx, &pool),
+                Task::Class(class) => status::reconcile_class(cx, &class),
+                Task::CollectGarbage => garbage::run(cx, memory),
+            }
+        }
+        Step {
+            writes: self.outbox.take(),
+            notices: std::mem::take(&mut self.notices),
+            wake_at: self.agenda.next_timer(),
+        }
+    }
+
+    fn update_index(&mut self, cluster: &Cluster, event: &Event) {
+        match event {
+            Event::Pod { id, previous } => {
+                self.index.pod_changed(previous.as_deref(), cluster.pods().get(id).map(|pod| &**pod));
+            }
+            Event::Claim { name, previous } => {
+                self.index.claim_changed(cluster, previous.as_deref(), cluster.claims().get(name));
+            }
+            Event::Node { name, previous } => {
+                for claim in changes::claims_of(cluster, previous.as_deref(), cluster.nodes().get(name)) {
+                    self.index.machine_changed(cluster, claim);
+                }
+            }
+            Event::Other(object) if matches!(object.kind, Kind::NodePool | Kind::NodeClass) => {
+                self.index.classes_changed(cluster);
+            }
+            _ => {}
+        }
+    }
+
+    fn context<'a>(
+        &'a mut self,
+        cluster: &'a Cluster,
+        daemons: &'a OnceCell<Vec<Daemon>>,
+        now: Timestamp,
+    ) -> (Context<'a>, &'a mut Memory) {
+        let Self { settings, index, agenda, outbox, notices, memory, .. } = self;
+        (Context { cluster, index, settings, now, task: Task::Provision, agenda, outbox, notices, daemons }, memory)
+    }
+}
+
+/// Letting queued writes go can turn up outdated ones, whose tasks then run again.
+fn next_task(cx: &mut Context<'_>) -> Option<Task> {
+    cx.agenda.next(cx.now).or_else(|| {
+        cx.outbox.release(cx.cluster, cx.agenda);
+        cx.agenda.next(cx.now)
+    })
+}

@@ -1,0 +1,63 @@
+//! The hash annotations by which Karpenter tells drift. A wrong one would roll every node when it takes over again.
+
+use dovetail_model::{Claim, LabelSource, Meta, Pool, keys};
+
+use crate::conditions::{DRIFTED, VALIDATED};
+use crate::context::Context;
+use crate::{MetaPatch, Write};
+
+const KARPENTERS: &str = "v3";
+/// For a pool whose hash we do not reproduce. Karpenter restamps whatever has a version that it does not know.
+const PRIVATE: &str = "dovetail-v1";
+
+/// The version under which the pool's hash is to be written.
+pub(crate) fn version(pool: &Pool) -> &'static str {
+    let annotations = &pool.meta.annotations;
+    // The annotation is written before the status, so with a current status no edit explains a difference.
+    let is_current = pool.status.conditions.get(VALIDATED).is_some_and(|condition| {
+        condition.status == Some(true) && condition.observed_generation == Some(pool.meta.generation)
+    });
+    let disagrees = is_current && annotations.get(keys::POOL_HASH).is_some_and(|hash| *hash != pool.template_hash);
+    match annotations.label(keys::POOL_HASH_VERSION) {
+        Some(PRIVATE) => PRIVATE,
+        Some(KARPENTERS) if disagrees => PRIVATE,
+        _ => KARPENTERS,
+    }
+}
+
+/// Returns whether the pool is stamped. When its version changes, its claims go first.
+pub(crate) fn stamp(cx: &mut Context<'_>, pool: &Pool) -> bool {
+    let version = version(pool);
+    let is_outdated = |meta: &Meta| meta.annotations.label(keys::POOL_HASH_VERSION) != Some(version);
+    let mut claims_are_stamped = true;
+    if is_outdated(&pool.meta) {
+        let claims = cx.index.claims_of(cx.cluster, &pool.meta.name);
+        for claim in claims.filter(|claim| claim.problem.is_none() && is_outdated(&claim.meta)) {
+            let hash = (!has_drifted(claim, pool)).then_some(pool.template_hash.as_str());
+            let meta = patch(&claim.meta, version, hash);
+            cx.send(Write::PatchClaim { claim: (&claim.meta).into(), meta, planned_pods: None });
+            claims_are_stamped = false;
+        }
+    }
+    let meta = patch(&pool.meta, version, Some(&pool.template_hash));
+    let is_stamped = meta.is_empty();
+    if claims_are_stamped && !is_stamped {
+        cx.send(Write::PatchPool { pool: (&pool.meta).into(), meta });
+    }
+    is_stamped
+}
+
+/// Such a claim keeps its hash: a new one would hide the drift.
+fn has_drifted(claim: &Claim, pool: &Pool) -> bool {
+    let both = |key| claim.meta.annotations.get(key).zip(pool.meta.annotations.get(key));
+    claim.status.conditions.get(DRIFTED).is_some()
+        || (both(keys::POOL_HASH_VERSION).is_some_and(|(a, b)| a == b)
+            && both(keys::POOL_HASH).is_some_and(|(a, b)| a != b))
+}
+
+fn patch(meta: &Meta, version: &str, hash: Option<&str>) -> MetaPatch {
+    let mut wanted = meta.clone();
+    wanted.annotations.insert(keys::POOL_HASH_VERSION.into(), version.into());
+    wanted.annotations.extend(hash.map(|hash| (keys::POOL_HASH.into(), hash.into())));
+    MetaPatch::between(meta, &wanted)
+}

@@ -1,0 +1,93 @@
+//! From pending pods to claims.
+
+mod batch;
+mod claim;
+mod intents;
+mod misses;
+mod nominations;
+mod planned;
+mod solve;
+mod stock;
+mod triggers;
+mod unplaced;
+
+use std::collections::BTreeMap;
+
+use dovetail_model::{Cluster, Name, ObjectRef, SignedDuration, Timestamp};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use crate::context::Context;
+use crate::time::{after, seconds};
+pub(crate) use stock::offerings_of;
+
+/// The longest that a solve waits for the claims of the last one to launch, so that it can use their spare room.
+const LAUNCH_WAIT: SignedDuration = seconds(4);
+
+#[derive(Debug)]
+pub(crate) struct Provisioner {
+    pub(crate) stock: stock::Stock,
+    pub(crate) nominations: nominations::Nominations,
+    batch: batch::Batch,
+    intents: intents::Intents,
+    misses: misses::Misses,
+    unplaced: unplaced::UnplacedPods,
+    /// What each object that can help a shelved pod last looked like.
+    specs: BTreeMap<ObjectRef, triggers::Spec>,
+    waits_until: Timestamp,
+    has_solved: bool,
+    rng: ChaCha8Rng,
+}
+
+impl Provisioner {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self {
+            stock: Default::default(),
+            nominations: Default::default(),
+            batch: Default::default(),
+            intents: Default::default(),
+            misses: Default::default(),
+            unplaced: Default::default(),
+            specs: BTreeMap::new(),
+            waits_until: Timestamp::MIN,
+            has_solved: false,
+            rng: ChaCha8Rng::seed_from_u64(seed),
+        }
+    }
+
+    /// Takes up a cluster that may be in the middle of anything.
+    pub(crate) fn start(&mut self, cluster: &Cluster, now: Timestamp) {
+        let unlaunched = cluster.claims().values().filter(|claim| !claim.is_launched());
+        self.intents.unlaunched = unlaunched.map(|claim| claim.meta.name.clone()).collect();
+        self.waits_until = after(now, LAUNCH_WAIT);
+        self.batch.add_pod(now);
+    }
+
+    /// Until it has, nothing says which empty nodes pending pods count on.
+    pub(crate) fn has_solved(&self) -> bool {
+        self.has_solved
+    }
+
+    pub(crate) fn run(&mut self, cx: &mut Context<'_>) {
+        if self.is_due(cx) {
+            self.batch = Default::default();
+            self.solve(cx);
+            self.has_solved = true;
+            // A solve asks for retries only in the future.
+            self.is_due(cx);
+        }
+    }
+
+    pub(crate) fn create(&mut self, cx: &mut Context<'_>, name: &Name) {
+        self.intents.create(cx, name);
+    }
+
+    pub(crate) fn is_creating(&self, claim: &Name) -> bool {
+        self.intents.creations.contains_key(claim)
+    }
+
+    fn is_due(&self, cx: &mut Context<'_>) -> bool {
+        let due = self.batch.due(cx.settings).is_some_and(|due| cx.reached(due));
+        due && (self.intents.are_settled() || cx.reached(self.waits_until))
+    }
+}

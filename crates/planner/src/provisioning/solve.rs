@@ -1,0 +1,159 @@
+//! One solve, and what follows from its plan.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use dovetail_model::{Machine, MachineId, NewNode, Plan, Pod, SignedDuration, Target, Unplaced};
+
+use super::claim::{claim_for, random_name};
+use super::intents::Creation;
+use super::{LAUNCH_WAIT, Provisioner};
+use crate::agenda::Task;
+use crate::context::Context;
+use crate::plan::{audited, pods_to_place, provision, withdraw};
+use crate::time::{after, minutes, seconds};
+use crate::{Notice, What};
+
+/// How long kube-scheduler gets to bind a pod that has room. Its own back-off is at most 10 s.
+const BIND_TIMEOUT: SignedDuration = seconds(30);
+/// How often to see whether a pod's room on an open node is still there.
+const RECHECK: SignedDuration = seconds(5);
+/// For pods that still run, or have no place: a net under the events that could help them.
+const SLOW_RECHECK: SignedDuration = minutes(1);
+
+impl Provisioner {
+    pub(super) fn solve(&mut self, cx: &mut Context<'_>) {
+        let pods = self.candidates(cx);
+        let plan = if pods.is_empty() { Plan::default() } else { self.plan(cx, &pods) };
+        if !plan.new_nodes.is_empty() || plan.placements.iter().any(|each| !self.nominations.contains(&each.pod.id)) {
+            let unplaced = plan.unplaced.iter().map(|each| each.pods.len()).sum();
+            let (pods, new_nodes, price) = (pods.len(), plan.new_nodes.len(), plan.price());
+            cx.notices.push(Notice::general(What::Planned { pods, new_nodes, unplaced, price }));
+        }
+        self.intents.unlaunched.clear();
+        self.waits_until = after(cx.now, LAUNCH_WAIT);
+
+        let mut nominated = BTreeSet::new();
+        for placement in &plan.placements {
+            self.unplaced.remove(&placement.pod.id);
+            if let Target::Existing(id) = &placement.target
+                && let Some(machine) = cx.cluster.machine(id)
+                && self.place_on(cx, &placement.pod, &machine)
+            {
+                nominated.insert(&placement.pod.id);
+            }
+        }
+        let outdated: Vec<_> = self.nominations.pods().filter(|pod| !nominated.contains(pod)).cloned().collect();
+        for pod in outdated {
+            self.nominations.remove(&pod, cx.agenda, cx.now);
+        }
+        for (node, pods) in plan.new_nodes.iter().zip(plan.pods_by_new_node()) {
+            self.buy(cx, node, &pods);
+        }
+        for unplaced in plan.unplaced {
+            self.give_up_on(cx, unplaced);
+        }
+    }
+
+    fn candidates(&mut self, cx: &Context<'_>) -> Vec<Arc<Pod>> {
+        self.misses.tidy(cx.now);
+        let spoken_for = self.intents.pods();
+        let mut pods = pods_to_place(cx.cluster);
+        pods.retain(|pod| {
+            if self.unplaced.is_shelved(&pod.id) || spoken_for.contains(&pod.id) {
+                return false;
+            }
+            let delayed = self.misses.delayed_until(pod, cx.now);
+            delayed.inspect(|until| self.batch.retry_by(*until)).is_none()
+        });
+        pods
+    }
+
+    fn plan(&mut self, cx: &Context<'_>, pods: &[Arc<Pod>]) -> Plan {
+        let mut options = cx.settings.solver.clone();
+        options.out_of_stock.extend(self.stock.shortages(cx.now).map(|(offering, _)| offering.clone()));
+        let mut plan = provision(cx.cluster, pods, &options);
+
+        // The solver counts only the claims that it can see, so a pool with limits waits for those that it cannot.
+        let must_wait = |node: &NewNode| {
+            let is_limited = cx.cluster.pools.get(&node.pool).is_some_and(|pool| !pool.limits.is_empty());
+            is_limited && self.intents.creates_in(&node.pool)
+        };
+        let waiting: Vec<bool> = plan.new_nodes.iter().map(must_wait).collect();
+        if waiting.contains(&true) {
+            withdraw(&mut plan, |each| matches!(each.target, Target::New(index) if waiting[index]));
+            self.batch.retry_within(RECHECK, cx.now);
+            return audited(cx.cluster, plan);
+        }
+        plan
+    }
+
+    /// Returns whether the pod is left to kube-scheduler.
+    fn place_on(&mut self, cx: &mut Context<'_>, pod: &Pod, machine: &Machine<'_>) -> bool {
+        let id = machine.id();
+        if let Some(claim) = machine.claim.filter(|_| !machine.is_open()) {
+            self.intents.additions.entry(claim.meta.name.clone()).or_default().push(pod.id.clone());
+            cx.agenda.wake(Task::Machine(id.clone()));
+            cx.tell_pod(pod, What::Nominated { machine: id });
+            return false;
+        }
+        match self.nominations.add(&pod.id, &id, cx.agenda, cx.now) {
+            None => cx.tell_pod(pod, What::Nominated { machine: id }),
+            Some(since) if pod.node.is_none() && cx.now >= after(since, BIND_TIMEOUT) => {
+                let retry_in = self.misses.refused(pod, cx.now);
+                self.batch.retry_within(retry_in, cx.now);
+                cx.tell_pod(pod, What::DidNotBind { machine: id, retry_in });
+                return false;
+            }
+            Some(_) => {}
+        }
+        self.batch.retry_within(if pod.node.is_none() { RECHECK } else { SLOW_RECHECK }, cx.now);
+        true
+    }
+
+    fn buy(&mut self, cx: &mut Context<'_>, node: &NewNode, pods: &[&Arc<Pod>]) {
+        let cluster = cx.cluster;
+        let (Some(pool), Some(catalog)) = (cluster.pools.get(&node.pool), cluster.catalogs.get(&node.pool)) else {
+            return;
+        };
+        let name = loop {
+            let name = random_name(&node.pool, &mut self.rng);
+            if !cluster.claims().contains_key(&name) && !self.is_creating(&name) {
+                break name;
+            }
+        };
+        for pod in pods {
+            cx.tell_pod(pod, What::Nominated { machine: MachineId::Claim(name.clone()) });
+        }
+        let creation = Creation {
+            claim: claim_for(name.clone(), node, pool, catalog, pods.iter().map(|pod| pod.id.clone()).collect()),
+            pool: (&pool.meta).into(),
+            announcement: What::Created {
+                pool: node.pool.clone(),
+                pods: pods.len(),
+                instance_type: node.instance_types.first().cloned().unwrap_or_default(),
+                price: node.price,
+                min_values_relaxed: node.min_values_relaxed,
+            },
+            in_doubt: false,
+        };
+        self.intents.creations.insert(name.clone(), creation);
+        self.intents.unlaunched.insert(name.clone());
+        cx.agenda.wake(Task::Create(name));
+    }
+
+    fn give_up_on(&mut self, cx: &mut Context<'_>, Unplaced { pods, reason }: Unplaced) {
+        let reason = Arc::new(reason);
+        for pod in &pods {
+            if self.unplaced.add(pod, &reason, cx.now) {
+                cx.tell_pod(pod, What::FailedScheduling(reason.clone()));
+            }
+        }
+        if pods.iter().any(|pod| !self.unplaced.is_shelved(&pod.id)) {
+            self.batch.retry_within(SLOW_RECHECK, cx.now);
+            if let Some(restocked) = self.stock.shortages(cx.now).map(|(_, until)| until).min() {
+                self.batch.retry_by(restocked);
+            }
+        }
+    }
+}

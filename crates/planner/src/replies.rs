@@ -1,0 +1,78 @@
+//! What is learnt from the way a write ended, beyond what the cluster now shows.
+
+use dovetail_model::{Kind, LaunchError, MachineId, ObjectId, ObjectRef};
+
+use crate::agenda::Task;
+use crate::context::Context;
+use crate::lifecycle::{launch_finished, memo_of};
+use crate::memory::Memory;
+use crate::outbox::Subject;
+use crate::time::{after, whole_seconds};
+use crate::{Notice, Outcome, What, Write, garbage};
+
+pub(crate) fn finished(cx: &mut Context<'_>, memory: &mut Memory, write: Write, outcome: Outcome) {
+    cx.outbox.finish(&write, &outcome, cx.agenda, cx.now);
+    report_failure(cx, &write, &outcome);
+    let tell_pod = |cx: &mut Context<'_>, id, uid, what| {
+        cx.notices.push(Notice { object: ObjectRef { kind: Kind::Pod, id }, uid, what });
+    };
+    match (write, outcome) {
+        (Write::CreateClaim { claim, .. }, outcome) => {
+            memory.provisioner.create_finished(cx, &claim.meta.name, &outcome)
+        }
+        (Write::Launch { claim }, outcome) => launch_finished(cx, memory, &claim, outcome),
+        (Write::Terminate { claim, claim_uid: Some(uid), .. }, Outcome::Terminated) => {
+            if let Some(memo) = memo_of(cx, memory, &claim, &uid) {
+                memo.instance_gone = true;
+            }
+        }
+        (
+            Write::Terminate { claim_uid: None, provider_id: Some(id), .. },
+            end @ (Outcome::Terminating | Outcome::Terminated),
+        ) => {
+            garbage::terminate_finished(cx, memory, &id, end == Outcome::Terminated);
+        }
+        (Write::ListInstances, Outcome::Instances(instances)) => garbage::listed(cx, memory, instances),
+        (Write::AddTicket { pod, uid, claim }, Outcome::Forbidden(error)) => {
+            if let Some(memo) = memory.machines.get_mut(&MachineId::Claim(claim.clone()))
+                && !std::mem::replace(&mut memo.steering.ticket_refused, true)
+            {
+                cx.agenda.wake(Task::claim(&claim));
+                tell_pod(cx, pod, uid, What::TicketRefused(error));
+            }
+        }
+        (Write::Evict { pod, uid }, Outcome::Done) => tell_pod(cx, pod, uid, What::Evicted),
+        (Write::Evict { pod, .. }, Outcome::EvictionRefused(message)) => eviction_refused(cx, memory, &pod, &message),
+        (Write::DeletePod { pod, uid, grace_period }, Outcome::Done) => {
+            let deadline = whole_seconds(after(cx.now, grace_period));
+            tell_pod(cx, pod, uid, What::DeletedAtDeadline { deadline });
+        }
+        _ => {}
+    }
+}
+
+fn eviction_refused(cx: &mut Context<'_>, memory: &mut Memory, pod: &ObjectId, message: &str) {
+    let cluster = cx.cluster;
+    let Some(node) = cluster.pods().get(pod).and_then(|pod| cluster.nodes().get(pod.node.as_ref()?)) else { return };
+    if let Some(memo) = memory.machines.get_mut(&cluster.machine_of_node(node).id()) {
+        memo.tell_once(cx, Kind::Node, &node.meta, What::FailedDraining(format!("pod {pod}: {message}")));
+    }
+}
+
+/// Conflicts and the like are routine, and not worth a word.
+fn report_failure(cx: &mut Context<'_>, write: &Write, outcome: &Outcome) {
+    let error = match outcome {
+        Outcome::Forbidden(_) if matches!(write, Write::AddTicket { .. }) => return,
+        Outcome::Forbidden(error) | Outcome::Failed(error) => error.clone(),
+        Outcome::LaunchFailed(error @ (LaunchError::Other(_) | LaunchError::ClassNotReady(_))) => error.to_string(),
+        _ => return,
+    };
+    let what = What::WriteFailed { action: write.action(), error };
+    cx.notices.push(match write.subject() {
+        Subject::Object(object) => Notice::about_object(cx.cluster, object, what),
+        Subject::InstanceOf(claim) => {
+            Notice::about_object(cx.cluster, ObjectRef::cluster_scoped(Kind::NodeClaim, claim), what)
+        }
+        Subject::Instance(_) | Subject::Listing => Notice::general(what),
+    });
+}

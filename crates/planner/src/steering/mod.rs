@@ -1,0 +1,126 @@
+//! Gate and tickets: a new node admits only the pods that were planned for it, until they have come.
+
+mod daemons;
+mod exceptions;
+
+use dovetail_model::{Claim, Cluster, Effect, Kind, Machine, Node, Pod, Resources, SignedDuration, Taint, keys};
+
+use crate::conditions::REGISTERED;
+use crate::context::Context;
+use crate::draft::NodeDraft;
+use crate::lifecycle::Memo;
+use crate::time::{after, seconds};
+use crate::{What, Write};
+
+/// How long a Ready node stays gated at most.
+const DEADLINE: SignedDuration = seconds(30);
+/// A held gate depends on pods that have nothing else to do with its node.
+const HOLD_POLL: SignedDuration = SignedDuration::from_millis(500);
+
+/// Why steering has been given up for a machine.
+#[derive(Debug, Default)]
+pub(crate) struct Trouble {
+    pub(crate) ticket_refused: bool,
+    /// Pods that pass any gate have taken the room.
+    pub(crate) overrun: bool,
+}
+
+/// The writes that take all of steering off the cluster's nodes. Tickets cannot be removed, and match nothing then.
+pub fn sweep(cluster: &Cluster) -> Vec<Write> {
+    let sweep_node = |node| {
+        let mut draft = NodeDraft::new(node);
+        lift_all(&mut draft);
+        draft.into_write()
+    };
+    cluster.nodes().values().filter(|node| node.problem.is_none()).filter_map(sweep_node).collect()
+}
+
+pub(crate) fn lift_all(node: &mut NodeDraft<'_>) {
+    node.untaint(keys::STEERING_TAINT);
+    daemons::release(node);
+}
+
+pub(crate) fn run(
+    cx: &mut Context<'_>,
+    memo: &mut Memo,
+    machine: &Machine<'_>,
+    claim: &Claim,
+    node: Option<&mut NodeDraft<'_>>,
+) {
+    if !cx.settings.steering {
+        return node.into_iter().for_each(lift_all);
+    }
+    // The write that registers a Node names its owner. Only that write can set a gate in time.
+    let is_joining = node.as_ref().is_none_or(|node| node.owner.is_some());
+    let is_gated = machine.node.is_some_and(Node::is_gated);
+    if !is_joining && !is_gated {
+        return node.into_iter().for_each(|node| daemons::review_hold(cx, machine, node));
+    }
+    let gate = Taint::new(keys::STEERING_TAINT, claim.meta.name.clone(), Effect::NoSchedule);
+    let mut waiting: Vec<&Pod> =
+        cx.cluster.planned_pods(claim).filter(|pod| pod.node.is_none()).map(|pod| &**pod).collect();
+    let is_steered = !memo.steering.ticket_refused
+        && (is_gated || !cx.index.starts_alone(&claim.meta.name))
+        && !exceptions::apply(cx, machine, claim, &gate, &waiting);
+    if !is_steered {
+        waiting.clear();
+    }
+    for pod in &waiting {
+        if !pod.tickets.contains(&claim.meta.name) && !gate.is_tolerated_by(&pod.needs.tolerations) {
+            cx.send(Write::AddTicket { pod: pod.id.clone(), uid: pod.uid.clone(), claim: claim.meta.name.clone() });
+        }
+    }
+    let Some(node) = node else { return };
+    if is_joining && !waiting.is_empty() {
+        node.taint(gate);
+    } else if is_joining || !is_steered {
+        open(cx, machine, node);
+    } else {
+        review_gate(cx, memo, machine, claim, node, &waiting);
+    }
+}
+
+fn review_gate(
+    cx: &mut Context<'_>,
+    memo: &mut Memo,
+    machine: &Machine<'_>,
+    claim: &Claim,
+    node: &mut NodeDraft<'_>,
+    waiting: &[&Pod],
+) {
+    // A kubelet's clock may be off, and the controller may have been away when the node came.
+    let Some(ready) = node.seen.ready_since() else { return };
+    let registered = claim.status.conditions.true_since(REGISTERED).unwrap_or(cx.now);
+    if cx.reached(after(ready.min(cx.now).max(registered), DEADLINE)) {
+        if !waiting.is_empty() {
+            memo.tell_once(cx, Kind::NodeClaim, &claim.meta, What::GateExpired { waiting: waiting.len() });
+        }
+        return open(cx, machine, node);
+    }
+    let room = free_room(cx.cluster, machine);
+    if waiting.iter().any(|pod| pod.needs.requests.exceeds(&room).is_none()) {
+        return;
+    }
+    memo.steering.overrun |= !waiting.is_empty();
+    if daemons::are_at_risk(cx, machine) {
+        cx.poll(HOLD_POLL);
+    } else {
+        node.untaint(keys::STEERING_TAINT);
+    }
+}
+
+/// Leaves the node without a gate, and lets its daemons in first if they need that.
+fn open(cx: &mut Context<'_>, machine: &Machine<'_>, node: &mut NodeDraft<'_>) {
+    node.untaint(keys::STEERING_TAINT);
+    if daemons::are_at_risk(cx, machine) {
+        daemons::hold(node, cx.now);
+    }
+}
+
+fn free_room(cluster: &Cluster, machine: &Machine<'_>) -> Resources {
+    let mut room = machine.allocatable().into_owned();
+    if let Some(requests) = machine.node_name().and_then(|node| cluster.requests_on(node)) {
+        room -= requests;
+    }
+    room
+}
