@@ -1,13 +1,28 @@
 //! Placement and packing. Internal to Dovetail: no stable API.
+//!
+//! A `Problem` turns pods into groups, and pools into lanes of things to buy. The `engine` alone says whether a pod
+//! may go somewhere. The strategies `settle`, `pack` and `grow` only propose, so a flaw in one of them can cost
+//! money but cannot break a rule.
 
+mod attempt;
+mod engine;
+mod group;
+mod grow;
 mod options;
+mod pack;
+mod problem;
+mod relax;
+mod settle;
+mod shortlist;
+mod supply;
+mod survey;
+mod topology;
+mod vector;
+mod wishes;
 
-use std::sync::Arc;
-
-use dovetail_model::{Cluster, Plan, Pod, Reason, Unplaced};
 pub use options::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
+pub use relax::solve;
+pub use survey::{machine_verdicts, pool_types, survey};
 
-/// Places `pods` on the cluster's free room and on the cheapest new nodes.
-pub fn solve(_cluster: &Cluster, pods: &[Arc<Pod>], _options: &Options) -> Plan {
-    Plan { unplaced: vec![Unplaced { pods: pods.to_vec(), reason: Reason::Pools(Vec::new()) }], ..Plan::default() }
-}
+/// Numbers distinct values in the order in which they first appear.
+type Interner<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

@@ -1,0 +1,95 @@
+//! What a unit of each resource is worth, given what is wanted and what is on offer.
+
+use smallvec::SmallVec;
+
+use super::menu::Offer;
+
+pub(super) type Rates = SmallVec<[f64; 4]>;
+
+const EPSILON: f64 = 1e-9;
+/// A resource in surplus still keeps this share of the total worth, so that a pod is never worth nothing.
+const FLOOR: f64 = 0.01;
+
+/// The dual of "the cheapest fractional machines that cover `demand`": the rates that make it worth most, while no
+/// offer is worth more than its price. This is the simplex method on a tableau with one column per resource.
+pub(super) fn rates(demand: &[f64], offers: &[Offer]) -> Rates {
+    let axes = demand.len();
+    let width = axes + 1;
+    // Each variable is a resource's whole worth, which keeps bytes and millicores on one scale.
+    let mut tableau = Vec::with_capacity((offers.len() + 1) * width);
+    for offer in offers {
+        tableau.extend(
+            (0..axes).map(|axis| if demand[axis] > 0.0 { offer.room[axis] as f64 / demand[axis] } else { 0.0 }),
+        );
+        tableau.push(offer.price);
+    }
+    let objective = tableau.len();
+    tableau.extend(std::iter::repeat_n(-1.0, axes).chain([0.0]));
+    let mut in_column: SmallVec<[Option<usize>; 4]> = (0..axes).map(Some).collect();
+    let mut in_row: Vec<Option<usize>> = vec![None; offers.len()];
+
+    for _ in 0..8 * axes {
+        let improving = (0..axes).filter(|column| tableau[objective + column] < -EPSILON);
+        let mut pivots = improving.filter_map(|column| {
+            let bounding = (0..offers.len()).filter(|row| tableau[row * width + column] > EPSILON);
+            let ratio = |row: &usize| tableau[row * width + axes] / tableau[row * width + column];
+            Some((bounding.min_by(|a, b| ratio(a).total_cmp(&ratio(b)))?, column))
+        });
+        let Some((row, column)) = pivots.next() else { break };
+        pivot(&mut tableau, width, row, column);
+        std::mem::swap(&mut in_column[column], &mut in_row[row]);
+    }
+
+    let mut worth: Rates = smallvec::smallvec![0.0; axes];
+    for (row, axis) in in_row.iter().enumerate().filter_map(|(row, axis)| Some((row, (*axis)?))) {
+        worth[axis] = tableau[row * width + axes];
+    }
+    let floor = (FLOOR * worth.iter().sum::<f64>()).max(f64::MIN_POSITIVE.sqrt());
+    worth
+        .iter()
+        .zip(demand)
+        .map(|(worth, demand)| if *demand > 0.0 { worth.max(floor) / demand } else { 0.0 })
+        .collect()
+}
+
+fn pivot(tableau: &mut [f64], width: usize, row: usize, column: usize) {
+    let scale = 1.0 / tableau[row * width + column];
+    tableau[row * width + column] = 1.0;
+    let pivot_row: SmallVec<[f64; 5]> = tableau[row * width..][..width].iter().map(|cell| cell * scale).collect();
+    for (index, cells) in tableau.chunks_exact_mut(width).enumerate() {
+        if index == row {
+            cells.copy_from_slice(&pivot_row);
+            continue;
+        }
+        let factor = std::mem::take(&mut cells[column]);
+        cells.iter_mut().zip(&pivot_row).for_each(|(cell, pivot)| *cell -= factor * pivot);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dovetail_model::Resources;
+
+    use super::*;
+    use crate::vector::Axes;
+
+    fn offer(cpu: i64, memory: i64, price: f64) -> Offer {
+        let room = Axes::of(std::iter::empty()).vector(&Resources::new(cpu, memory, 1000));
+        Offer { lane: 0, slot: 0, instance_type: 0, price, room }
+    }
+
+    #[test]
+    fn a_mix_of_two_types_prices_both_resources() {
+        // 4c + 8m = 0.16 and 4c + 16m = 0.2. The third type is never worth its price.
+        let offers = [offer(4, 8, 0.16), offer(4, 16, 0.2), offer(4, 12, 0.5)];
+        let rates = rates(&[100.0, 300.0, 10.0], &offers);
+        assert!((rates[0] - 0.03).abs() < 1e-9 && (rates[1] - 0.005).abs() < 1e-9, "{rates:?}");
+    }
+
+    #[test]
+    fn a_resource_in_surplus_is_nearly_free() {
+        let rates = rates(&[100.0, 10.0, 10.0], &[offer(4, 8, 0.16), offer(4, 16, 0.2)]);
+        assert!((rates[0] - 0.04).abs() < 1e-9, "{rates:?}");
+        assert!((rates[1] * 10.0 - 4.0 * FLOOR).abs() < 1e-9, "{rates:?}");
+    }
+}

@@ -1,0 +1,63 @@
+//! Matches a requirement against all of a catalog's types at once.
+
+use std::cell::RefCell;
+
+use dovetail_model::{Catalog, Labels, NodeFilter, NodeTerm, Prospective, Requirement, keys};
+use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashMap;
+
+/// The labels that would-be nodes share, whichever type each is.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'s> {
+    pub(crate) catalog: &'s Catalog,
+    pub(crate) pool: &'s Labels,
+    pub(crate) market: &'s Labels,
+}
+
+impl Setting<'_> {
+    pub(crate) fn varies_by_type(&self, key: &str) -> bool {
+        self.catalog.decides(key) && !self.market.contains_key(keys::stable(key))
+    }
+}
+
+/// Sets of types are bits over [`Catalog::types`].
+#[derive(Default)]
+pub(crate) struct Matcher {
+    by_catalog: RefCell<FxHashMap<*const Catalog, FxHashMap<Requirement, FixedBitSet>>>,
+}
+
+impl Matcher {
+    pub(crate) fn keep_requirement(&self, types: &mut FixedBitSet, setting: Setting<'_>, requirement: &Requirement) {
+        if !setting.varies_by_type(&requirement.key) {
+            if !requirement.matches(&Prospective(&[setting.market, setting.pool])) {
+                types.clear();
+            }
+            return;
+        }
+        let mut by_catalog = self.by_catalog.borrow_mut();
+        let known = by_catalog.entry(setting.catalog).or_default();
+        if !known.contains_key(requirement) {
+            let all = setting.catalog.types().iter().enumerate();
+            let matching = all.filter(|(_, each)| requirement.matches(&Prospective(&[&each.labels])));
+            known.insert(requirement.clone(), matching.map(|(index, _)| index).collect());
+        }
+        types.intersect_with(&known[requirement]);
+    }
+
+    pub(crate) fn keep_term(&self, types: &mut FixedBitSet, setting: Setting<'_>, term: &NodeTerm) {
+        if !term.names.iter().all(|requirement| requirement.allows(None)) {
+            types.clear();
+        }
+        term.labels.iter().for_each(|requirement| self.keep_requirement(types, setting, requirement));
+    }
+
+    pub(crate) fn keep_filter(&self, types: &mut FixedBitSet, setting: Setting<'_>, filter: &NodeFilter) {
+        let before = types.clone();
+        types.clear();
+        for term in &filter.0 {
+            let mut matching = before.clone();
+            self.keep_term(&mut matching, setting, term);
+            types.union_with(&matching);
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Says why: what each pool and each machine makes of a pod.
+
+use std::sync::Arc;
+
+use dovetail_model::{Cluster, Cut, InstanceType, Labels, MachineId, Market, NodeFilter, Pod, Pool, PoolVerdict};
+use dovetail_model::{Prospective, Reason, Refusal, Requirement};
+use fixedbitset::FixedBitSet;
+
+use crate::engine::{Board, Purchase, View};
+use crate::group::Applicant;
+use crate::problem::Problem;
+use crate::shortlist::Order;
+use crate::supply::{Access, Lane, Seller, Setting, Slot, by_weight, offered};
+use crate::topology::Rule;
+use crate::{MinValuesPolicy, Options};
+
+/// Pool by pool, how many offerings each of the pod's required rules removes. Empty if no node would help the pod.
+pub fn survey(cluster: &Cluster, pod: &Arc<Pod>, options: &Options) -> Vec<PoolVerdict> {
+    with_board(cluster, pod, options, |board| verdicts(board, 0)).unwrap_or_default()
+}
+
+/// For each machine that stays, the rule by which kube-scheduler would refuse the pod there, if any.
+pub fn machine_verdicts(cluster: &Cluster, pod: &Arc<Pod>) -> Result<Vec<(MachineId, Option<Refusal>)>, Reason> {
+    with_board(cluster, pod, &Options::default(), |board| {
+        let refusal = |bin| board.obstacle(0, bin, View::Scheduler).map(|obstacle| board.describe(obstacle, 0, bin));
+        board.problem.machines.iter().enumerate().map(|(bin, (machine, _))| (machine.id(), refusal(bin))).collect()
+    })
+}
+
+/// The types that meet a pool's requirements, by name.
+pub fn pool_types<'a>(cluster: &'a Cluster, pool: &Pool, options: &Options) -> Vec<&'a InstanceType> {
+    let problem = Problem::new(cluster, &[], &[], options);
+    let sellers = problem.supply.pools.iter().filter(|seller| seller.pool.meta.name == pool.meta.name);
+    let lanes = sellers.flat_map(|seller| &problem.supply.lanes[seller.lanes.clone()]);
+    let types: FixedBitSet = lanes.flat_map(|lane| lane.types.ones()).collect();
+    types.ones().filter_map(|index| cluster.catalogs.get(&pool.meta.name)?.types().get(index)).collect()
+}
+
+fn with_board<T>(
+    cluster: &Cluster,
+    pod: &Arc<Pod>,
+    options: &Options,
+    ask: impl FnOnce(&mut Board<'_>) -> T,
+) -> Result<T, Reason> {
+    let (daemons, applicants) = (cluster.daemons(), [Applicant { pod, given_up: u8::MAX }]);
+    let problem = Problem::new(cluster, &daemons, &applicants, options);
+    match problem.hopeless.first() {
+        Some(unplaced) => Err(unplaced.reason.clone()),
+        None => Ok(ask(&mut Board::new(&problem))),
+    }
+}
+
+pub(crate) fn verdicts(board: &mut Board<'_>, group: usize) -> Vec<PoolVerdict> {
+    let problem = board.problem;
+    let verdict = |pool: &Pool| {
+        let name = pool.meta.name.clone();
+        if let Some(seller) = problem.supply.pools.iter().find(|seller| seller.pool.meta.name == name) {
+            return Funnel::new(problem, seller).run(board, group);
+        }
+        let markets = problem.cluster.catalogs.get(&name).map_or(&[][..], |catalog| catalog.markets());
+        let offerings = markets.iter().map(|market| market.offers.len()).sum();
+        let refusal = problem.cluster.catalog_for(pool).err().map(Refusal::Pool);
+        PoolVerdict {
+            pool: name,
+            offerings,
+            cuts: refusal.map(|refusal| Cut { refusal, removed: offerings }).into_iter().collect(),
+        }
+    };
+    by_weight(problem.cluster).into_iter().map(verdict).collect()
+}
+
+/// A pool's offerings, as one rule after another thins them out. Lasting rules come first, so that a passing
+/// shortage is never mistaken for one.
+struct Funnel<'p> {
+    problem: &'p Problem<'p>,
+    seller: &'p Seller<'p>,
+    left: Access,
+    verdict: PoolVerdict,
+}
+
+impl<'p> Funnel<'p> {
+    /// Starts with the cuts of the pool's own requirements, which its lanes have been through already.
+    fn new(problem: &'p Problem<'p>, seller: &'p Seller<'p>) -> Self {
+        let (catalog, lanes) = (seller.catalog, &problem.supply.lanes);
+        let mut markets: Vec<_> = catalog.markets().iter().map(|market| (market, offered(catalog, market))).collect();
+        let count = |markets: &[(&Market, FixedBitSet)]| markets.iter().map(|(_, types)| types.count_ones(..)).sum();
+        let mut verdict =
+            PoolVerdict { pool: seller.pool.meta.name.clone(), offerings: count(&markets), cuts: Vec::new() };
+        let labels = lanes[seller.lanes.clone()]
+            .first()
+            .map_or_else(|| seller.likely_labels(), |lane| Labels::clone(&lane.labels));
+        for requirement in &seller.requirements {
+            for (market, types) in &mut markets {
+                let setting = Setting { catalog, pool: &labels, market: &market.labels };
+                problem.supply.matcher.keep_requirement(types, setting, requirement);
+            }
+            record(&mut verdict, count(&markets), || Refusal::PoolRequirement(requirement.clone()));
+        }
+        let own = |(index, lane): (usize, &Lane)| {
+            if seller.lanes.contains(&index) { lane.types.clone() } else { FixedBitSet::new() }
+        };
+        Self { problem, seller, left: Access(lanes.iter().enumerate().map(own).collect()), verdict }
+    }
+
+    fn run(mut self, board: &mut Board<'p>, group: usize) -> PoolVerdict {
+        let problem = self.problem;
+        let filter = &problem.filters[group];
+        if let Some(taint) = filter.first_untolerated(&self.seller.pool.template.taints) {
+            self.cut(|_, types| types.clear(), || Refusal::Taint(taint.clone()));
+        }
+        self.cut_by_filter(filter.nodes, Refusal::NodeAffinity);
+        filter.volumes.iter().for_each(|volume| self.cut_by_filter(volume, Refusal::VolumeAffinity));
+        for (axis, &asked) in problem.groups[group].size.iter().enumerate() {
+            let free = self.slots().map(|(_, slot)| slot.room[axis]).max().unwrap_or(0);
+            let resource = problem.axes.name(axis).into();
+            self.cut_slots(|_, slot| slot.room[axis] < asked, Refusal::Resources { resource, asked, free });
+        }
+        for daemon in &filter.rivals {
+            let shuns = |rule: &&Rule| problem.daemon_feeds[*daemon].contains(&rule.tally);
+            if let Some(rule) = problem.topology.ties[group].rules.iter().find(shuns) {
+                self.cut(
+                    |lane, types| types.difference_with(&lane.daemon_types[*daemon]),
+                    || problem.topology.refusal(rule),
+                );
+            }
+        }
+        self.cut_slots(|_, slot| !slot.in_stock, Refusal::OutOfStock);
+        let ledger = board.ledger();
+        loop {
+            let Some(refusal) = self.slots().find_map(|(lane, slot)| ledger.refusal(lane, slot)) else { break };
+            self.cut_slots(|lane, slot| ledger.refusal(lane, slot).as_ref() == Some(&refusal), refusal.clone());
+        }
+        if problem.options.min_values == MinValuesPolicy::Strict {
+            self.cut_by_min_values(board, group);
+        }
+        self.cut_lanes(|lane, slot| {
+            let before = board.mark();
+            let bin = board.open(Purchase { lane, slots: vec![slot] });
+            let broken = board.broken_rule(group, bin, View::Buyer);
+            board.undo_to(before);
+            broken.map(|rule| problem.topology.refusal(rule))
+        });
+        self.verdict
+    }
+
+    fn cut_by_filter(&mut self, filter: &NodeFilter, refusal: fn(Option<Requirement>) -> Refusal) {
+        let matcher = &self.problem.supply.matcher;
+        if let [only] = filter.0.as_slice() {
+            for each in &only.labels {
+                self.cut(
+                    |lane, types| matcher.keep_requirement(types, lane.setting(), each),
+                    || refusal(Some(each.clone())),
+                );
+            }
+        }
+        // Of several terms, name what the first one lacks.
+        let unmet = filter.0.first().and_then(|term| {
+            let (lane, slot) =
+                self.slots().find(|(lane, slot)| !filter.matches(None, &Prospective(&lane.layers(slot))))?;
+            term.first_unmet(None, &Prospective(&lane.layers(slot))).cloned()
+        });
+        self.cut(|lane, types| matcher.keep_filter(types, lane.setting(), filter), || refusal(unmet));
+    }
+
+    fn cut_by_min_values(&mut self, board: &Board<'p>, group: usize) {
+        let problem = self.problem;
+        if let Some((key, wanted, found)) = self.left.short_of_markets(self.seller, &problem.supply.lanes) {
+            self.cut(|_, types| types.clear(), || Refusal::MinValues { key: key.clone(), wanted, found });
+        }
+        self.cut_lanes(|lane, slot| {
+            let order = Order::of(problem, lane, [(group, 1)]);
+            order.shortfall(&order.varied(board.ledger(), slot))
+        });
+    }
+
+    /// Asks about each lane's cheapest slot, and lets the answer stand for the lane.
+    fn cut_lanes(&mut self, mut refusal: impl FnMut(usize, usize) -> Option<Refusal>) {
+        for index in self.seller.lanes.clone() {
+            let cheapest = self.problem.supply.lanes[index].on_sale(&self.left.0[index]).next().map(|(slot, _)| slot);
+            if let Some(refusal) = cheapest.and_then(|slot| refusal(index, slot)) {
+                self.left.0[index].clear();
+                self.cut(|_, _| {}, || refusal);
+            }
+        }
+    }
+
+    fn cut_slots(&mut self, is_refused: impl Fn(&Lane<'p>, &Slot<'p>) -> bool, refusal: Refusal) {
+        let thin = |lane: &Lane<'p>, types: &mut FixedBitSet| {
+            lane.slots.iter().filter(|slot| is_refused(lane, slot)).for_each(|slot| types.remove(slot.index));
+        };
+        self.cut(thin, || refusal);
+    }
+
+    fn cut(&mut self, thin: impl Fn(&Lane<'p>, &mut FixedBitSet), refusal: impl FnOnce() -> Refusal) {
+        let lanes = &self.problem.supply.lanes;
+        // An offering counts once, however many of the pool's variants have it.
+        let mut by_market: Vec<(&Market, FixedBitSet)> = Vec::new();
+        for index in self.seller.lanes.clone() {
+            let (lane, types) = (&lanes[index], &mut self.left.0[index]);
+            if types.is_clear() {
+                continue;
+            }
+            thin(lane, types);
+            match by_market.iter_mut().find(|(market, _)| std::ptr::eq(*market, lane.market)) {
+                Some((_, union)) => union.union_with(types),
+                None => by_market.push((lane.market, types.clone())),
+            }
+        }
+        record(&mut self.verdict, by_market.iter().map(|(_, types)| types.count_ones(..)).sum(), refusal);
+    }
+
+    fn slots(&self) -> impl Iterator<Item = (&'p Lane<'p>, &'p Slot<'p>)> {
+        self.left.lanes().flat_map(|(index, types)| {
+            let lane = &self.problem.supply.lanes[index];
+            lane.slots.iter().filter(|slot| types.contains(slot.index)).map(move |slot| (lane, slot))
+        })
+    }
+}
+
+fn record(verdict: &mut PoolVerdict, left: usize, refusal: impl FnOnce() -> Refusal) {
+    let removed = verdict.remaining().saturating_sub(left);
+    if removed == 0 {
+        return;
+    }
+    let refusal = refusal();
+    match verdict.cuts.last_mut().filter(|last| last.refusal == refusal) {
+        Some(last) => last.removed += removed,
+        None => verdict.cuts.push(Cut { refusal, removed }),
+    }
+}

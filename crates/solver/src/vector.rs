@@ -1,0 +1,94 @@
+//! Resources as short dense vectors, over just the resources that the pods at hand ask for.
+
+use std::ops::Deref;
+
+use dovetail_model::{Resources, keys};
+use smallvec::SmallVec;
+
+use crate::Interner;
+
+pub(crate) const CPU: usize = 0;
+pub(crate) const MEMORY: usize = 1;
+pub(crate) const PODS: usize = 2;
+
+pub(crate) struct Axes<'a>(Interner<&'a str>);
+
+impl<'a> Axes<'a> {
+    pub(crate) fn of(requests: impl Iterator<Item = &'a Resources>) -> Self {
+        let requested = requests.flat_map(Resources::iter).map(|(name, _)| name);
+        Self([keys::CPU, keys::MEMORY, keys::PODS].into_iter().chain(requested).collect())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn name(&self, axis: usize) -> &'a str {
+        self.0[axis]
+    }
+
+    pub(crate) fn vector(&self, resources: &Resources) -> Vector {
+        self.room(resources, &Resources::default())
+    }
+
+    /// What is left of `allocatable` after `used`. An overdrawn resource has none left, and hinders only its users.
+    pub(crate) fn room(&self, allocatable: &Resources, used: &Resources) -> Vector {
+        Vector(self.0.iter().map(|name| allocatable.get(name).saturating_sub(used.get(name)).max(0)).collect())
+    }
+
+    pub(crate) fn zero(&self) -> Vector {
+        Vector(smallvec::smallvec![0; self.len()])
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Vector(SmallVec<[i64; 4]>);
+
+impl Vector {
+    #[inline]
+    pub(crate) fn fits_in(&self, room: &Self) -> bool {
+        self.first_excess(room).is_none()
+    }
+
+    #[inline]
+    pub(crate) fn first_excess(&self, room: &Self) -> Option<usize> {
+        self.iter().zip(room.iter()).position(|(size, room)| size > room)
+    }
+
+    /// How many of these `room` holds.
+    #[inline]
+    pub(crate) fn copies_in(&self, room: &Self) -> u32 {
+        if !self.fits_in(room) {
+            return 0;
+        }
+        let copies = self.iter().zip(room.iter()).filter_map(|(size, room)| room.checked_div(*size)).min();
+        copies.and_then(|copies| u32::try_from(copies).ok()).unwrap_or(u32::MAX)
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, other: &Self, times: i64) {
+        for (amount, other) in self.0.iter_mut().zip(other.iter()) {
+            *amount = amount.saturating_add(other.saturating_mul(times));
+        }
+    }
+
+    pub(crate) fn lower_to(&mut self, other: &Self) {
+        for (amount, other) in self.0.iter_mut().zip(other.iter()) {
+            *amount = (*amount).min(*other);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn dot(&self, weights: &[f64]) -> f64 {
+        self.iter().zip(weights).map(|(amount, weight)| *amount as f64 * weight).sum()
+    }
+}
+
+impl Deref for Vector {
+    type Target = [i64];
+
+    #[inline]
+    fn deref(&self) -> &[i64] {
+        &self.0
+    }
+}
