@@ -16,6 +16,8 @@ pub struct Pool {
     pub replicas: Option<i64>,
     pub disruption: Disruption,
     pub status: PoolStatus,
+    /// The paths of the fields that were left out, and so hold their default.
+    pub defaulted: Vec<Name>,
     /// The field that is wrong, and why. Such a pool launches and disrupts nothing.
     pub problem: Option<String>,
 }

@@ -141,6 +141,11 @@ impl Index {
         std::mem::take(&mut self.changes)
     }
 
+    /// For a bulk load, where nobody follows the changes.
+    pub(crate) fn forget_changes(&mut self) {
+        self.changes.clear();
+    }
+
     /// Converts and files an object, and returns its problem.
     pub(crate) fn store(&mut self, object: Object, mut faults: Faults) -> Option<Problem> {
         let reference = object.reference();
@@ -210,7 +215,7 @@ impl Index {
         faults.0
     }
 
-    fn discard(&mut self, object: &ObjectRef) {
+    pub(crate) fn discard(&mut self, object: &ObjectRef) {
         let (id, name) = (&object.id, &object.id.name);
         let cluster = &mut self.cluster;
         let changed = match object.kind {

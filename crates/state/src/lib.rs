@@ -1,11 +1,12 @@
 //! Kubernetes objects to the model. Internal to Dovetail: no stable API.
 //!
 //! An [`Index`] takes objects in as they change, and keeps the [`Cluster`](dovetail_model::Cluster) that decisions
-//! read. Each object is converted once, on arrival.
+//! read. Each object is converted once, on arrival. [`Files`] fills one from manifests instead of a cluster.
 
 mod admission;
 mod catalogs;
 mod convert;
+mod files;
 mod index;
 mod intern;
 mod object;
@@ -13,5 +14,6 @@ mod problem;
 mod revisions;
 mod salvage;
 
+pub use files::{Files, Loaded};
 pub use index::{Change, Index, Scope};
 pub use object::{ClassKind, Object};

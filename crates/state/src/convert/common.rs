@@ -21,7 +21,7 @@ pub(super) fn name(written: &Option<String>) -> Option<Name> {
     written.as_deref().filter(|text| !text.is_empty()).map(Name::from)
 }
 
-pub(super) fn list<T>(written: &Option<Vec<T>>) -> &[T] {
+pub(crate) fn list<T>(written: &Option<Vec<T>>) -> &[T] {
     written.as_deref().unwrap_or_default()
 }
 
@@ -33,7 +33,7 @@ pub(super) fn labels(written: &Option<BTreeMap<String, String>>) -> Labels {
     written.iter().flatten().map(|(key, value)| (key.into(), value.into())).collect()
 }
 
-pub(super) fn annotation<'a>(metadata: &'a meta::ObjectMeta, key: &str) -> Option<&'a str> {
+pub(crate) fn annotation<'a>(metadata: &'a meta::ObjectMeta, key: &str) -> Option<&'a str> {
     metadata.annotations.as_ref()?.get(key).map(String::as_str)
 }
 

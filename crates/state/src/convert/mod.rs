@@ -14,9 +14,9 @@ mod storage;
 mod validation;
 
 pub(crate) use class::{ec2_class, kwok_class};
-pub(crate) use common::{amounts, class_ref};
+pub(crate) use common::{amounts, annotation, class_ref, list};
 pub(crate) use machine::{claim, node};
-pub(crate) use pod::{Shared, check_runtime_class, namespace, pod, pod_budget};
+pub(crate) use pod::{Shared, check_runtime_class, namespace, pod, pod_budget, volume_claims};
 pub(crate) use pool::pool;
-pub(crate) use storage::{attach_limits, attachment, storage_class, volume, volume_claim};
+pub(crate) use storage::{attach_limits, attachment, requested_class, storage_class, volume, volume_claim};
 pub(crate) use validation::checked_requirement;

@@ -1,6 +1,7 @@
 //! NodePools, with Karpenter's defaults filled in.
 
 use dovetail_api as api;
+use dovetail_model::Name;
 use dovetail_model::{
     Budget, BudgetSize, ConsolidationPolicy, Disruption, DisruptionReason, Pool, PoolStatus, Template,
 };
@@ -35,8 +36,25 @@ pub(crate) fn pool(written: &api::NodePool, faults: &mut Faults) -> Pool {
         replicas: spec.replicas,
         disruption: Disruption { policy, consolidate_after, budgets },
         status: written.status.as_ref().map(status).unwrap_or_default(),
+        defaulted: defaulted(spec),
         problem,
     }
+}
+
+fn defaulted(spec: &api::NodePoolSpec) -> Vec<Name> {
+    let rules = spec.disruption.clone().unwrap_or_default();
+    let fields = [
+        ("spec.weight", spec.weight.is_none()),
+        ("spec.limits", spec.limits.is_none()),
+        ("spec.template.spec.expireAfter", spec.template.spec.expire_after.is_none()),
+        ("spec.template.spec.terminationGracePeriod", spec.template.spec.termination_grace_period.is_none()),
+        ("spec.disruption.consolidationPolicy", rules.consolidation_policy.is_none()),
+        ("spec.disruption.consolidateAfter", rules.consolidate_after.is_none()),
+    ];
+    let budgets = rules.budgets.unwrap_or_else(|| vec![api::Budget::default()]).into_iter().enumerate();
+    let budgets = budgets.filter(|(_, budget)| budget.nodes.is_none());
+    let budgets = budgets.map(|(index, _)| format!("spec.disruption.budgets[{index}].nodes").into());
+    fields.into_iter().filter(|(_, is_absent)| *is_absent).map(|(field, _)| field.into()).chain(budgets).collect()
 }
 
 fn template(written: &api::Template, faults: &mut Faults) -> Template {

@@ -1,0 +1,240 @@
+//! A cluster made from files: the objects of a dump as they are, and workloads as the pods that they would make.
+
+mod policies;
+mod replicas;
+mod workload;
+
+use std::collections::BTreeMap;
+
+use dovetail_api::manifest::{Document, Error, Source};
+use dovetail_api::{Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool, ec2};
+use dovetail_model::{Kind, Name, ObjectId, ObjectRef, Timestamp};
+use k8s_openapi::Metadata;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::{CronJob, Job};
+use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::core::v1::{Pod, PodCondition, ReplicationController};
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
+use policies::Policies;
+use serde::de::DeserializeOwned;
+use workload::{Workload, WorkloadId, WorkloadKind};
+
+use crate::object::namespaced_id;
+use crate::problem::{Faults, Problem};
+use crate::{ClassKind, Index, Object, Scope};
+
+/// Takes in documents one at a time. A later one replaces an earlier one of the same kind and name.
+#[derive(Debug)]
+pub struct Files {
+    index: Index,
+    /// These wait for the end, because what admission adds to their pods may come later in the input.
+    workloads: BTreeMap<WorkloadId, Workload>,
+    daemon_sets: BTreeMap<ObjectId, DaemonSet>,
+    policies: Policies,
+    pool_sources: BTreeMap<Name, Source>,
+    warnings: Vec<String>,
+    generated_names: usize,
+}
+
+#[derive(Debug)]
+pub struct Loaded {
+    /// It has no catalogs yet.
+    pub index: Index,
+    /// Where each NodePool was written.
+    pub pool_sources: BTreeMap<Name, Source>,
+    /// What was left out, or could not be taken into account.
+    pub warnings: Vec<String>,
+}
+
+impl Files {
+    /// `overlays` is the feature gate `NodeOverlay`.
+    pub fn new(overlays: bool) -> Self {
+        Self {
+            index: Index::new(Scope { class_kinds: vec![ClassKind::KWOK, ClassKind::EC2], overlays }),
+            workloads: BTreeMap::new(),
+            daemon_sets: BTreeMap::new(),
+            policies: Policies::default(),
+            pool_sources: BTreeMap::new(),
+            warnings: Vec::new(),
+            generated_names: 0,
+        }
+    }
+
+    /// Objects of unrelated kinds are passed over.
+    pub fn add(&mut self, document: &Document<'_>) -> Result<(), Error> {
+        macro_rules! by_type {
+            ($($($type:ty)|+ => $method:ident,)*) => {
+                $($(if document.is::<$type>() {
+                    let object: $type = self.parse(document)?;
+                    return self.$method(object, document).map_err(|problem| document.error(&problem.field, problem.cause));
+                })+)*
+            };
+        }
+        by_type! {
+            Pod => add_pod,
+            Deployment | ReplicaSet | ReplicationController | StatefulSet | Job | CronJob => add_workload,
+            DaemonSet => add_daemon_set,
+            NodePool => add_pool,
+            Ec2NodeClass => add_ec2_class,
+            PersistentVolumeClaim => add_volume_claim,
+            StorageClass => add_storage_class,
+            PriorityClass => add_priority_class,
+            LimitRange => add_limit_range,
+            NodeOverlay => add_overlay,
+            Node | NodeClaim | KwokNodeClass | Namespace | PodDisruptionBudget => add_object,
+            PersistentVolume | CSINode | VolumeAttachment | RuntimeClass => add_object,
+        }
+        if has_pod_template(document) {
+            self.warn(document, "apiVersion", "this kind of workload is not read, so the plan leaves out its pods");
+        }
+        Ok(())
+    }
+
+    /// Makes the pods of the workloads. Each pod that has no node and no scheduling gate counts as pending.
+    pub fn finish(self) -> Result<Loaded, Error> {
+        let Self { mut index, workloads, daemon_sets, policies, pool_sources, mut warnings, .. } = self;
+        for (id, mut daemon_set) in daemon_sets {
+            if let Some(spec) = daemon_set.spec.as_mut().and_then(|spec| spec.template.spec.as_mut()) {
+                policies.admit(spec, &id.namespace);
+            }
+            index.store(daemon_set.into(), Faults::default());
+            index.forget_changes();
+        }
+        policies.give_claims_the_default_class(&mut index.cluster.storage);
+        replicas::add(workloads, &policies, &mut index, &mut warnings)?;
+        index.settle();
+        Ok(Loaded { index, pool_sources, warnings })
+    }
+
+    fn parse<T: DeserializeOwned + Metadata<Ty = ObjectMeta>>(&mut self, document: &Document<'_>) -> Result<T, Error> {
+        let mut object: T = document.parse()?;
+        let metadata = object.metadata_mut();
+        if metadata.name.as_deref().is_none_or(str::is_empty) {
+            let prefix =
+                metadata.generate_name.as_ref().ok_or_else(|| document.error("metadata.name", "it is missing"))?;
+            self.generated_names += 1;
+            metadata.name = Some(format!("{prefix}{}", self.generated_names));
+        }
+        Ok(object)
+    }
+
+    fn warn(&mut self, document: &Document<'_>, field: &str, cause: &str) {
+        self.warnings.push(document.error(field, cause).to_string());
+    }
+}
+
+type Added = Result<(), Problem>;
+
+impl Files {
+    /// A problem is an error unless the object is from a cluster, where it blocks only what it touches.
+    fn add_object(&mut self, object: impl Into<Object>, _: &Document<'_>) -> Added {
+        let object = object.into();
+        let is_from_cluster = object.metadata().uid.is_some();
+        let problem = self.index.store(object, Faults::default());
+        self.index.forget_changes();
+        problem.filter(|_| !is_from_cluster).map_or(Ok(()), Err)
+    }
+
+    fn add_pod(&mut self, mut pod: Pod, document: &Document<'_>) -> Added {
+        let id = namespaced_id(&pod.metadata);
+        let is_bound =
+            pod.spec.as_ref().is_some_and(|spec| spec.node_name.as_ref().is_some_and(|name| !name.is_empty()));
+        let has_been_admitted =
+            is_bound || pod.metadata.uid.is_some() || pod.status.as_ref().is_some_and(|it| it.phase.is_some());
+        if !has_been_admitted {
+            self.index.discard(&ObjectRef { kind: Kind::Pod, id });
+            return self.add_workload(pod, document);
+        }
+        self.workloads.remove(&(WorkloadKind::Pod, id));
+        if !is_bound {
+            mark_unschedulable(&mut pod);
+        }
+        self.add_object(pod, document)
+    }
+
+    fn add_workload(&mut self, object: impl workload::Source, document: &Document<'_>) -> Added {
+        let (id, workload) = Workload::read(object, document.source.clone())?;
+        self.workloads.insert(id, workload);
+        Ok(())
+    }
+
+    fn add_daemon_set(&mut self, daemon_set: DaemonSet, document: &Document<'_>) -> Added {
+        self.daemon_sets.insert(namespaced_id(&daemon_set.metadata), daemon_set.clone());
+        self.add_object(daemon_set, document)
+    }
+
+    fn add_pool(&mut self, pool: NodePool, document: &Document<'_>) -> Added {
+        let class = &pool.spec.template.spec.node_class_ref;
+        let cause = format!(
+            "the pool is left out: its class is {}/{}, and only karpenter.k8s.aws/EC2NodeClass and \
+             karpenter.kwok.sh/KWOKNodeClass are supported",
+            class.group, class.kind
+        );
+        let pool = Object::from(pool);
+        if !self.index.is_in_scope(&pool) {
+            self.warn(document, "spec.template.spec.nodeClassRef", &cause);
+        }
+        self.pool_sources.insert(pool.reference().id.name, document.source.clone());
+        self.add_object(pool, document)
+    }
+
+    fn add_overlay(&mut self, overlay: NodeOverlay, document: &Document<'_>) -> Added {
+        let overlay = Object::from(overlay);
+        if !self.index.is_in_scope(&overlay) {
+            self.warn(document, "", "it has no effect without --feature-gates NodeOverlay=true");
+        }
+        self.add_object(overlay, document)
+    }
+
+    /// A class that no controller has looked at is taken to be ready.
+    fn add_ec2_class(&mut self, mut class: Ec2NodeClass, document: &Document<'_>) -> Added {
+        let ready = Condition {
+            type_: "Ready".to_owned(),
+            status: "True".to_owned(),
+            reason: String::new(),
+            message: String::new(),
+            observed_generation: None,
+            last_transition_time: Time(Timestamp::default()),
+        };
+        class.status.get_or_insert_with(ec2::Status::default).conditions.get_or_insert_with(|| vec![ready]);
+        self.add_object(class, document)
+    }
+
+    fn add_volume_claim(&mut self, claim: PersistentVolumeClaim, document: &Document<'_>) -> Added {
+        self.policies.note_claim(&claim);
+        self.add_object(claim, document)
+    }
+
+    fn add_storage_class(&mut self, class: StorageClass, document: &Document<'_>) -> Added {
+        self.policies.note_storage_class(&class);
+        self.add_object(class, document)
+    }
+
+    fn add_priority_class(&mut self, class: PriorityClass, _: &Document<'_>) -> Added {
+        self.policies.add_priority_class(class);
+        Ok(())
+    }
+
+    fn add_limit_range(&mut self, range: LimitRange, _: &Document<'_>) -> Added {
+        self.policies.add_limit_range(range)
+    }
+}
+
+/// Gives the pod kube-scheduler's verdict, for which the controller would wait.
+fn mark_unschedulable(pod: &mut Pod) {
+    pod.status.get_or_insert_default().conditions = Some(vec![PodCondition {
+        type_: "PodScheduled".to_owned(),
+        status: "False".to_owned(),
+        reason: Some("Unschedulable".to_owned()),
+        ..PodCondition::default()
+    }]);
+}
+
+fn has_pod_template(document: &Document<'_>) -> bool {
+    document.body.contains("\"containers\"")
+        && document.to_value().is_ok_and(|object| object.pointer("/spec/template/spec/containers").is_some())
+}

@@ -1,0 +1,260 @@
+//! Makes the pods that workloads want and the input does not hold, as their controllers would.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use dovetail_api::manifest::Error;
+use dovetail_model::{Cluster, Name, ObjectId, Owner, Phase, Pod, VolumeClaim};
+use k8s_openapi::api::core::v1 as core;
+
+use super::mark_unschedulable;
+use super::policies::Policies;
+use super::workload::{MAX_REPLICAS, Pods, Workload, WorkloadId, WorkloadKind};
+use crate::convert::{self, list};
+use crate::problem::Faults;
+use crate::{Index, admission};
+
+const MAX_CLAIMS: usize = 2 * MAX_REPLICAS;
+const TEMPLATE_HASH: &str = "pod-template-hash";
+const REVISION_HASH: &str = "controller-revision-hash";
+const CONTROLLER_UID: &str = "batch.kubernetes.io/controller-uid";
+
+type Workloads = BTreeMap<WorkloadId, Workload>;
+
+/// The pods that a workload already has in the input.
+#[derive(Default)]
+struct Present {
+    count: usize,
+    newest: Option<Arc<Pod>>,
+}
+
+pub(super) fn add(
+    mut workloads: Workloads,
+    policies: &Policies,
+    index: &mut Index,
+    warnings: &mut Vec<String>,
+) -> Result<(), Error> {
+    let present = present(&index.cluster, &workloads);
+    subtract_what_exists(&mut workloads, &present);
+    check_limits(&workloads)?;
+    for (id, workload) in workloads.into_iter().filter(|(_, workload)| workload.pods.count > 0) {
+        let runtime_class = workload.pods.template.spec.as_ref().and_then(|spec| spec.runtime_class_name.as_deref());
+        if let Some(name) = runtime_class.filter(|name| !index.runtime_classes.contains_key(*name)) {
+            let cause = format!("RuntimeClass {name:?} is not in the input, so its overhead and rules are left out");
+            warnings.push(error(&id, &workload, cause).to_string());
+        }
+        let sibling = present.get(&id).and_then(|present| present.newest.as_deref());
+        Replicas::new(id, workload.pods, sibling, policies, index).add_to(&mut index.cluster);
+    }
+    Ok(())
+}
+
+fn present(cluster: &Cluster, workloads: &Workloads) -> BTreeMap<WorkloadId, Present> {
+    let mut present: BTreeMap<WorkloadId, Present> = BTreeMap::new();
+    for pod in cluster.pods().values().filter(|pod| pod.phase != Phase::Finished && pod.deleting.is_none()) {
+        if let Some(id) = workload_of(pod, workloads) {
+            let present = present.entry(id).or_default();
+            present.count += 1;
+            if present.newest.as_ref().is_none_or(|newest| newest.created < pod.created) {
+                present.newest = Some(pod.clone());
+            }
+        }
+    }
+    present
+}
+
+/// A dump often lacks the ReplicaSet or Job between a pod and its workload, but that one's name tells whose it is.
+fn workload_of(pod: &Pod, workloads: &Workloads) -> Option<WorkloadId> {
+    let Owner { kind, name } = pod.owner.as_ref()?;
+    let named = |kind, name: &str| (kind, ObjectId::new(pod.id.namespace.clone(), name));
+    let kind = WorkloadKind::parse(kind)?;
+    if let Some(owner) = workloads.get(&named(kind, name)) {
+        let deployment =
+            owner.parent.clone().filter(|parent| kind == WorkloadKind::ReplicaSet && workloads.contains_key(parent));
+        return Some(deployment.unwrap_or_else(|| named(kind, name)));
+    }
+    let parent = match kind {
+        WorkloadKind::ReplicaSet => WorkloadKind::Deployment,
+        WorkloadKind::Job => WorkloadKind::CronJob,
+        _ => return None,
+    };
+    let is_generated = |suffix: &str| match pod.labels.get(TEMPLATE_HASH) {
+        Some(hash) => hash == suffix,
+        None => kind == WorkloadKind::ReplicaSet || suffix.parse::<u64>().is_ok(),
+    };
+    let stem = name.rsplit_once('-').filter(|(_, suffix)| is_generated(suffix)).map(|(stem, _)| stem);
+    let same_name = (kind == WorkloadKind::ReplicaSet).then_some(name.as_str());
+    same_name.into_iter().chain(stem).map(|name| named(parent, name)).find(|id| workloads.contains_key(id))
+}
+
+fn subtract_what_exists(workloads: &mut Workloads, present: &BTreeMap<WorkloadId, Present>) {
+    // A Deployment speaks for its ReplicaSets, and a Job that runs speaks for its CronJob.
+    let spoken_for: Vec<_> = (workloads.iter())
+        .filter_map(|(id, workload)| {
+            match workload.parent.as_ref().filter(|parent| workloads.contains_key(parent))? {
+                (WorkloadKind::Deployment, _) => Some(id.clone()),
+                parent @ (WorkloadKind::CronJob, _) if workload.pods.count > 0 => Some(parent.clone()),
+                _ => None,
+            }
+        })
+        .collect();
+    for id in spoken_for {
+        workloads.remove(&id);
+    }
+    // A StatefulSet's pods are told by their names instead.
+    for (id, present) in present.iter().filter(|((kind, _), _)| *kind != WorkloadKind::StatefulSet) {
+        if let Some(workload) = workloads.get_mut(id) {
+            workload.pods.count = workload.pods.count.saturating_sub(present.count);
+        }
+    }
+}
+
+fn check_limits(workloads: &Workloads) -> Result<(), Error> {
+    let (mut pods, mut claims) = (0, 0);
+    for (id, workload) in workloads {
+        let Pods { count, template, claim_templates, .. } = &workload.pods;
+        let volumes = template.spec.as_ref().map_or(0, |spec| convert::volume_claims(spec, "").len());
+        pods += count;
+        claims += count * (claim_templates.len() + volumes);
+        if pods > MAX_REPLICAS || claims > MAX_CLAIMS {
+            let cause = format!("the workloads together pass the limit of {MAX_REPLICAS} pods or {MAX_CLAIMS} volumes");
+            return Err(error(id, workload, cause));
+        }
+    }
+    Ok(())
+}
+
+fn error((kind, id): &WorkloadId, workload: &Workload, cause: String) -> Error {
+    Error { source: workload.source.clone(), object: format!("{} {id}", kind.name()), field: String::new(), cause }
+}
+
+/// A template that has been converted once, and the ways in which its pods differ.
+struct Replicas {
+    kind: WorkloadKind,
+    id: ObjectId,
+    count: usize,
+    first_index: usize,
+    model: Pod,
+    /// The labels whose value is each pod's name, and its index.
+    name_label: Option<Name>,
+    index_label: Option<Name>,
+    /// Each pod's own claims, with what comes before and after the pod's name in theirs.
+    claims: Vec<(String, String, VolumeClaim)>,
+}
+
+impl Replicas {
+    fn new((kind, id): WorkloadId, pods: Pods, sibling: Option<&Pod>, policies: &Policies, index: &mut Index) -> Self {
+        let mut pod = admission::from_template(&id, &pods.template);
+        pod.metadata.labels.get_or_insert_default().extend(controller_labels(kind, &id, sibling));
+        let spec = pod.spec.get_or_insert_default();
+        policies.admit(spec, &id.namespace);
+        let claims = take_own_claims(spec, &pods.claim_templates, policies);
+        admission::admit(&mut pod, &index.runtime_classes);
+        mark_unschedulable(&mut pod);
+        if kind == WorkloadKind::Pod {
+            pod.metadata.owner_references = pods.template.metadata.and_then(|metadata| metadata.owner_references);
+        }
+
+        let mut model = convert::pod(&pod, &mut index.shared, &mut Faults::default());
+        if kind != WorkloadKind::Pod {
+            model.owner = Some(Owner { kind: kind.name().into(), name: id.name.clone() });
+        }
+        let (name_label, index_label) = match kind {
+            WorkloadKind::StatefulSet => {
+                (Some("statefulset.kubernetes.io/pod-name"), Some("apps.kubernetes.io/pod-index"))
+            }
+            _ => (None, pods.indexed.then_some("batch.kubernetes.io/job-completion-index")),
+        };
+        let (name_label, index_label) = (name_label.map(Name::from), index_label.map(Name::from));
+        Self { kind, id, count: pods.count, first_index: pods.first_index, model, name_label, index_label, claims }
+    }
+
+    fn add_to(self, cluster: &mut Cluster) {
+        let mut wanted = self.count;
+        for number in self.first_index.. {
+            if wanted == 0 {
+                break;
+            }
+            let name = match self.kind {
+                WorkloadKind::Pod => self.id.name.clone(),
+                _ => format!("{}-{number}", self.id.name).into(),
+            };
+            let id = ObjectId::new(self.id.namespace.clone(), name);
+            let held = cluster.pods().get(&id);
+            let is_ordinal = self.kind == WorkloadKind::StatefulSet;
+            let is_free = held.is_none_or(|pod| is_ordinal && pod.phase == Phase::Finished);
+            if is_free {
+                self.add_one(id, number, cluster);
+            }
+            // Any other kind moves on to a name that is free.
+            if is_free || is_ordinal || self.kind == WorkloadKind::Pod {
+                wanted -= 1;
+            }
+        }
+    }
+
+    fn add_one(&self, id: ObjectId, number: usize, cluster: &mut Cluster) {
+        let mut pod = Pod { id, ..self.model.clone() };
+        if let Some(index_label) = &self.index_label {
+            let labels = Arc::make_mut(&mut pod.labels);
+            labels.insert(index_label.clone(), number.to_string().into());
+            labels.extend(self.name_label.clone().map(|key| (key, pod.id.name.clone())));
+        }
+        for (prefix, suffix, claim) in &self.claims {
+            let name = Name::from(format!("{prefix}{}{suffix}", pod.id.name));
+            let id = ObjectId::new(pod.id.namespace.clone(), name.clone());
+            cluster.storage.claims.entry(id).or_insert_with(|| claim.clone());
+            pod.volume_claims.push(name);
+        }
+        cluster.insert_pod(pod);
+    }
+}
+
+/// Hashes and UIDs are those of the workload's newest pod if there is one, and otherwise made up.
+fn controller_labels(kind: WorkloadKind, id: &ObjectId, sibling: Option<&Pod>) -> Vec<(String, String)> {
+    let token = |key: &str| match sibling.and_then(|pod| pod.labels.get(key)) {
+        Some(token) => token.to_string(),
+        None => format!("{:x}", rustc_hash::FxBuildHasher.hash_one((kind.name(), id))),
+    };
+    let labels = match kind {
+        WorkloadKind::Deployment => vec![(TEMPLATE_HASH, token(TEMPLATE_HASH))],
+        WorkloadKind::StatefulSet => vec![(REVISION_HASH, token(REVISION_HASH))],
+        WorkloadKind::Job | WorkloadKind::CronJob => vec![
+            ("batch.kubernetes.io/job-name", id.name.to_string()),
+            ("job-name", id.name.to_string()),
+            (CONTROLLER_UID, token(CONTROLLER_UID)),
+            ("controller-uid", token(CONTROLLER_UID)),
+        ],
+        _ => Vec::new(),
+    };
+    labels.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+}
+
+/// Takes the volumes that differ from pod to pod out of the spec: ephemeral ones, and those of claim templates.
+fn take_own_claims(
+    spec: &mut core::PodSpec,
+    templates: &[core::PersistentVolumeClaim],
+    policies: &Policies,
+) -> Vec<(String, String, VolumeClaim)> {
+    let admit = |claim: &core::PersistentVolumeClaim| {
+        let mut admitted = convert::volume_claim(claim);
+        if convert::requested_class(claim).is_none() {
+            admitted.class = policies.default_storage_class().cloned();
+        }
+        admitted
+    };
+    let name_of = |claim: &core::PersistentVolumeClaim| claim.metadata.name.clone().unwrap_or_default();
+    let mut claims: Vec<_> =
+        templates.iter().map(|claim| (format!("{}-", name_of(claim)), String::new(), admit(claim))).collect();
+    let is_replaced = |volume: &core::Volume| templates.iter().any(|claim| name_of(claim) == volume.name);
+    for volume in list(&spec.volumes).iter().filter(|volume| !is_replaced(volume)) {
+        if let Some(template) = volume.ephemeral.as_ref().and_then(|source| source.volume_claim_template.clone()) {
+            let metadata = template.metadata.unwrap_or_default();
+            let claim = core::PersistentVolumeClaim { metadata, spec: Some(template.spec), status: None };
+            claims.push((String::new(), format!("-{}", volume.name), admit(&claim)));
+        }
+    }
+    spec.volumes.get_or_insert_default().retain(|volume| volume.ephemeral.is_none() && !is_replaced(volume));
+    claims
+}
