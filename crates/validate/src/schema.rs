@@ -114,14 +114,12 @@ fn count_fault(count: usize, least: Option<usize>, most: Option<usize>, unit: &s
     }
 }
 
+/// An API server does not hold a number to its `format`.
 fn integer_fault(schema: &Schema, number: i64) -> Option<String> {
-    let is_narrow = schema.format == Some("int32");
-    let least = schema.minimum.unwrap_or(if is_narrow { i32::MIN.into() } else { i64::MIN });
-    let most = schema.maximum.unwrap_or(if is_narrow { i32::MAX.into() } else { i64::MAX });
-    if number < least {
-        Some(format!("must be at least {least}, not {number}"))
-    } else {
-        (number > most).then(|| format!("must be at most {most}, not {number}"))
+    match (schema.minimum, schema.maximum) {
+        (Some(least), _) if number < least => Some(format!("must be at least {least}, not {number}")),
+        (_, Some(most)) if number > most => Some(format!("must be at most {most}, not {number}")),
+        _ => None,
     }
 }
 

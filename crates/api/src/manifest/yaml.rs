@@ -26,6 +26,11 @@ pub(super) fn read(text: &mut dyn BufRead, objects: &mut Objects<'_, '_>) -> Res
             }
             event => reader.node(event, line, 0)?,
         };
+        // Quoted, the text shows what made it so: a no-break space after a colon, say.
+        if let Some(text) = root.as_str() {
+            let start: String = text.chars().take(40).collect();
+            return Err(reader.syntax_error(line, format_args!("expected `key: value`, but found the text {start:?}")));
+        }
         objects.document(&root)?;
     }
     Ok(())

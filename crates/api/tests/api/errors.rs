@@ -82,6 +82,10 @@ fn a_kind_that_no_cluster_serves_is_not_skipped() {
 #[test]
 fn broken_files_name_the_line() {
     assert_refused("a: 1\nb: 2\nc: d: e\n", "in.yaml:3: not valid YAML");
+    assert_refused(
+        "kind:\u{a0}Pod\n",
+        r#"in.yaml:1: not valid YAML or JSON: expected `key: value`, but found the text "kind:\u{a0}Pod""#,
+    );
     assert_refused("replicas: 2\n", "in.yaml:1: not a Kubernetes object");
     assert_refused("- apiVersion: v1\n", "in.yaml:1: expected a Kubernetes object, but found a bare list");
     assert_refused("a: &a [*a]\n", "in.yaml:1: this alias is inside its own anchor");

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use dovetail_api::manifest::{self, Document};
 use dovetail_api::{Ec2NodeClass, NodeOverlay, NodePool, ResourceList, TemplateSpec, ec2, field};
 use dovetail_model::{keys, parse_quantity};
-use serde::Deserialize;
 use serde_json::Value;
+use serde_path_to_error::deserialize;
 
 use crate::Fault;
 use crate::metadata::{key_fault, value_fault};
@@ -22,16 +22,18 @@ pub(crate) fn check(document: &Document<'_>, object: &Value) -> Vec<Fault> {
         return placeholders.into_iter().map(|(field, placeholder)| (field, placeholder.to_string())).collect();
     }
     let found = if document.is::<NodePool>() {
-        NodePool::deserialize(object).map(|found| pool(&found))
+        deserialize::<_, NodePool>(object).map(|found| pool(&found))
     } else if document.is::<NodeOverlay>() {
-        NodeOverlay::deserialize(object)
+        deserialize::<_, NodeOverlay>(object)
             .map(|found| requirements::check("spec.requirements", &found.spec.requirements, None))
     } else if document.is::<Ec2NodeClass>() {
-        Ec2NodeClass::deserialize(object).map(|found| found.spec.as_ref().map_or_else(no_spec, ec2_class))
+        deserialize::<_, Ec2NodeClass>(object).map(|found| found.spec.as_ref().map_or_else(no_spec, ec2_class))
     } else {
         Ok(Vec::new())
     };
-    found.unwrap_or_else(|cause| vec![(String::new(), format!("Dovetail cannot read this object: {cause}"))])
+    found.unwrap_or_else(|error| {
+        vec![(error.path().to_string(), format!("Dovetail cannot read this: {}", error.inner()))]
+    })
 }
 
 fn pool(pool: &NodePool) -> Vec<Fault> {

@@ -20,7 +20,9 @@ pub(super) fn check(
         let key = keys::stable(&written.key);
         let values = written.values.as_deref().unwrap_or_default();
         let path = format!("{path}[{index}]");
-        faults.extend(key_fault(key).or_else(|| spelling::of_key(key)).map(|cause| (format!("{path}.key"), cause)));
+        faults.extend(
+            key_fault(key).or_else(|| spelling::of_required_key(key)).map(|cause| (format!("{path}.key"), cause)),
+        );
         for (index, value) in values.iter().enumerate() {
             let cause = value_fault(value).or_else(|| spelling::of_value(key, value));
             faults.extend(cause.map(|cause| (format!("{path}.values[{index}]"), cause)));

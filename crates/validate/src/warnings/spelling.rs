@@ -10,21 +10,34 @@ static WELL_KNOWN: LazyLock<Vec<String>> = LazyLock::new(|| {
     keys::PROVIDER_LABELS.into_iter().chain(["topology.k8s.aws/zone-id"]).map(str::to_owned).chain(aws).collect()
 });
 
+fn well_known() -> impl Iterator<Item = &'static str> {
+    WELL_KNOWN.iter().map(String::as_str)
+}
+
 /// An unknown key is taken as a label of the pool's own, so a misspelt one constrains nothing.
 pub(super) fn of_key(key: &str) -> Option<String> {
-    let known = || WELL_KNOWN.iter().map(String::as_str);
-    if known().any(|known| known == keys::stable(key)) {
-        return None;
-    }
-    let under_another_domain = || {
-        let (domain, name) = key.split_once('/')?;
-        let is_borrowed =
-            domain.starts_with("karpenter.") || domain.ends_with("kubernetes.io") || domain.ends_with("k8s.io");
-        let is_own =
-            ["karpenter.kwok.sh", "node-restriction.kubernetes.io", "node-role.kubernetes.io"].contains(&domain);
-        known().find(|known| is_borrowed && !is_own && known.split_once('/').is_some_and(|(_, known)| known == name))
-    };
-    let meant = field::closest(key, known()).or_else(under_another_domain)?;
+    suggest(key, field::closest(key, well_known()))
+}
+
+/// A requirement is also suspect if it has a well-known name under the wrong well-known domain.
+pub(super) fn of_required_key(key: &str) -> Option<String> {
+    const DOMAINS: [&str; 6] = [
+        "kubernetes.io",
+        "node.kubernetes.io",
+        "topology.kubernetes.io",
+        "beta.kubernetes.io",
+        "karpenter.io",
+        "karpenter.aws",
+    ];
+
+    of_key(key).or_else(|| {
+        let (_, name) = key.split_once('/').filter(|(domain, _)| DOMAINS.contains(domain))?;
+        suggest(key, well_known().find(|known| known.rsplit('/').next() == Some(name)))
+    })
+}
+
+fn suggest(key: &str, meant: Option<&str>) -> Option<String> {
+    let meant = meant.filter(|meant| *meant != keys::stable(key))?;
     Some(format!("`{key}` is not a well-known label, so it does not choose machines; did you mean `{meant}`?"))
 }
 

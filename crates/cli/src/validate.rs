@@ -1,0 +1,77 @@
+//! `dovetail validate`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use dovetail_api::manifest::{self, Document, Error};
+use dovetail_validate::Validator;
+
+/// Check pools, classes and overlays as an API server would, with no cluster
+///
+/// Exits with 0 if all are accepted, even with warnings, and with 1 if any is refused or a file cannot be read.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Files or folders of YAML or JSON, or - for standard input
+    #[arg(short, long = "filename", value_name = "FILE", required = true, num_args = 1..)]
+    files: Vec<PathBuf>,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let mut out = io::stdout().lock();
+    let mut validator = Validator::default();
+    let mut tally = Tally::default();
+    let mut written = Ok(());
+    manifest::read_all(&args.files, |found| {
+        for line in tally.judge(&mut validator, found) {
+            if written.is_ok() {
+                written = writeln!(out, "{line}");
+            }
+        }
+    });
+    ensure!(tally != Tally::default(), "the input holds no objects");
+    match written.and_then(|()| writeln!(out, "{}", tally.summary())) {
+        // The exit code is the verdict, even if `head` has stopped reading.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ if tally.refused > 0 => Ok(ExitCode::FAILURE),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+#[derive(Default, PartialEq)]
+struct Tally {
+    accepted: usize,
+    refused: usize,
+    warnings: usize,
+    unchecked: usize,
+}
+
+impl Tally {
+    /// Counts the object, and returns the lines to print about it.
+    fn judge(&mut self, validator: &mut Validator, found: Result<Document<'_>, Error>) -> Vec<String> {
+        let (errors, warnings) = match found.map(|document| validator.check(&document)) {
+            Ok(Some(verdict)) => (verdict.errors, verdict.warnings),
+            Err(error) => (vec![error], Vec::new()),
+            Ok(None) => {
+                self.unchecked += 1;
+                return Vec::new();
+            }
+        };
+        if errors.is_empty() {
+            self.accepted += 1;
+        } else {
+            self.refused += 1;
+        }
+        self.warnings += warnings.len();
+        let errors = errors.iter().map(|error| format!("error: {error}"));
+        errors.chain(warnings.iter().map(|warning| format!("warning: {warning}"))).collect()
+    }
+
+    fn summary(&self) -> String {
+        let Self { accepted, refused, warnings, unchecked } = self;
+        let plural = if *warnings == 1 { "" } else { "s" };
+        let others = if *unchecked == 0 { String::new() } else { format!("; {unchecked} of other kinds not checked") };
+        format!("{accepted} accepted, {refused} refused, {warnings} warning{plural}{others}")
+    }
+}

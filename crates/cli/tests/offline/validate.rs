@@ -1,0 +1,135 @@
+//! `dovetail validate`, as a user's CI runs it.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+#[path = "../api_cases/mod.rs"]
+mod cases;
+
+const POOL: &str = "\
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata:
+  name: web
+spec:
+  template:
+    spec:
+      nodeClassRef: {group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}
+      requirements:
+      - {key: kubernetes.io/arch, operator: In, values: [amd64]}
+";
+
+/// The exit code and the lines printed.
+fn validate(input: &str) -> (i32, Vec<String>) {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(input.as_bytes()).unwrap();
+    std::io::Seek::rewind(&mut file).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_dovetail"));
+    let output = command.args(["validate", "-f", "-"]).stdin(Stdio::from(file)).output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.code().unwrap(), text.lines().map(str::to_owned).collect())
+}
+
+/// Checks the warnings that `addition`, from line 11 on, brings to a pool that has none.
+#[track_caller]
+fn assert_warns(addition: &str, expected: &[&str]) {
+    let (code, mut lines) = validate(&format!("{POOL}{addition}\n"));
+    lines.pop();
+    assert_eq!((code, lines.len()), (0, expected.len()), "{lines:#?}");
+    for (line, expected) in lines.iter().zip(expected) {
+        assert!(line.starts_with("warning: <stdin>:") && line.contains(expected), "expected `{expected}` in `{line}`");
+    }
+}
+
+#[test]
+fn each_rule_gives_an_api_servers_verdict() {
+    let cases = cases::all();
+    let (_, lines) = validate(&cases.iter().map(|case| format!("{}\n", case.object)).collect::<String>());
+    let refused = lines.iter().filter_map(|line| line.strip_prefix("error: <stdin>:")?.split(':').next()?.parse().ok());
+    let refused: BTreeSet<usize> = refused.collect();
+    let wrong = cases.iter().zip(1..).filter(|(case, line)| case.is_accepted == refused.contains(line));
+    assert_eq!(wrong.map(|(case, _)| case.label.as_str()).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn every_fault_is_reported_with_its_line_and_field() {
+    let old = "apiVersion: karpenter.sh/v1beta1\nkind: NodePool\n";
+    let input = format!("{POOL}  weight: 0\n  limts: {{}}\n---\n{old}---\n{POOL}---\napiVersion: v1\nkind: Secret\n");
+    let expected = [
+        "error: <stdin>:11: NodePool web: spec.weight: must be at least 1, not 0",
+        "error: <stdin>:12: NodePool web: spec.limts: unknown field; did you mean `limits`?",
+        "error: <stdin>:14: NodePool: apiVersion: karpenter.sh/v1beta1 is from before v1 and is no longer served; \
+         convert this to a karpenter.sh/v1 NodePool",
+        "1 accepted, 2 refused, 0 warnings; 1 of other kinds not checked",
+    ];
+    assert_eq!(validate(&input), (1, expected.map(str::to_owned).into()));
+}
+
+#[test]
+fn input_with_no_objects_fails() {
+    let (code, lines) = validate("# a generator failed\n");
+    assert!(code == 1 && lines[0].contains("no objects"), "{lines:?}");
+}
+
+#[test]
+fn empty_and_repeated_fields_and_templates_are_warnings() {
+    assert_warns("", &[]);
+    assert_warns("  limits:", &["11: NodePool web: spec.limits: left empty"]);
+    assert_warns("  weight: 0\n  weight: 1", &["12: NodePool web: spec.weight: written more than once"]);
+    assert_warns("      - {key: a, operator: In, values: ['${A}']}", &["values[0]: `${A}` is an unrendered template"]);
+}
+
+#[test]
+fn requirements_that_nothing_can_meet_are_warnings() {
+    let unmet = ["no node can meet"];
+    assert_warns("      - {key: beta.kubernetes.io/arch, operator: In, values: [arm64]}", &unmet);
+    assert_warns("      - {key: kubernetes.io/os, operator: DoesNotExist}", &unmet);
+    assert_warns("    metadata: {labels: {kubernetes.io/arch: arm64}}", &unmet);
+    assert_warns(
+        "      - {key: a, operator: Gt, values: ['4']}\n      - {key: a, operator: Lt, values: ['5']}",
+        &unmet,
+    );
+    assert_warns("      - {key: a, operator: Gt, values: ['4']}\n      - {key: a, operator: Lte, values: ['5']}", &[]);
+    assert_warns("      - {key: a, operator: DoesNotExist}\n      - {key: a, operator: NotIn, values: [b]}", &[]);
+    assert_warns(
+        "      - {key: kubernetes.io/arch, operator: Exists, minValues: 2}",
+        &["but the requirements leave 1"],
+    );
+}
+
+#[test]
+fn near_misses_are_warnings() {
+    assert_warns(
+        "      - {key: kubernetes.io/instance-type, operator: Exists}",
+        &["`node.kubernetes.io/instance-type`?"],
+    );
+    assert_warns("      - {key: topology.kubernetes.io/zones, operator: Exists}", &["`topology.kubernetes.io/zone`?"]);
+    assert_warns("      - {key: example.com/zone, operator: Exists}", &[]);
+    assert_warns(
+        "      - {key: karpenter.sh/capacity-type, operator: In, values: [spot, ondemand]}",
+        &["`on-demand`?"],
+    );
+    assert_warns("  limits: {cpus: 1, memory: 64}", &["did you mean `cpu`?", "is a unit such as Gi missing?"]);
+    assert_warns(
+        "      taints: [{key: a, effect: NoSchedule}, {key: a, effect: NoSchedule}]",
+        &["already has the taint"],
+    );
+}
+
+#[test]
+fn a_budget_that_blocks_for_ever_is_a_warning() {
+    let budget = |budget| format!("  disruption: {{consolidateAfter: 1m, budgets: [{budget}]}}");
+    assert_warns(&budget("{nodes: 0%}"), &["blocks all voluntary disruption for ever"]);
+    assert_warns(&budget("{nodes: '0', reasons: [Drifted]}"), &["blocks the disruption of Drifted nodes for ever"]);
+    assert_warns(&budget("{nodes: '0', schedule: '@daily', duration: 23h}"), &[]);
+    assert_warns(&budget("{nodes: '0', schedule: '@daily', duration: 24h}"), &["for ever"]);
+    assert_warns(&budget("{nodes: '0', schedule: '0 0 * * mon-fri', duration: 24h}"), &[]);
+    assert_warns(
+        &budget(
+            "{nodes: '0', schedule: '0 0 * * *', duration: 12h}, {nodes: '0', schedule: '0 12 * * *', duration: 12h}",
+        ),
+        &["for ever"],
+    );
+    assert_warns(&budget("{nodes: '1', schedule: '0 25 * * *', duration: 1h}"), &["budgets[0].schedule: "]);
+}

@@ -1,0 +1,145 @@
+//! Dovetail's CRDs beside Karpenter's.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use dovetail_api::crd;
+use dovetail_api::manifest::{self, Error};
+use regex::Regex;
+use serde_json::{Value, json};
+
+#[path = "../api_cases/server.rs"]
+pub(crate) mod server;
+
+pub(crate) fn karpenter_directory() -> PathBuf {
+    PathBuf::from(std::env::var_os("DOVETAIL_REFERENCE_DIR").expect("DOVETAIL_REFERENCE_DIR is set")).join("karpenter")
+}
+
+fn karpenter_crds() -> Result<Vec<Value>> {
+    let mut crds = Vec::new();
+    manifest::read(&[karpenter_directory().join("crds")], |document| document.to_value().map(|crd| crds.push(crd)))?;
+    Ok(crds)
+}
+
+#[tokio::test]
+async fn karpenters_crds_give_the_verdicts_that_ours_give() -> Result<()> {
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": karpenter_crds()?});
+    server::assert_verdicts(&server::start(&list.to_string()).await?).await
+}
+
+#[test]
+fn names_columns_fields_bounds_and_patterns_are_karpenters() -> Result<()> {
+    let theirs = karpenter_crds()?;
+    let mut comparison = Comparison::default();
+    let mut compared = 0;
+    manifest::read_str("crds", &server::our_crds()?, |document| {
+        let ours = document.to_value()?;
+        let theirs = theirs.iter().find(|theirs| theirs["metadata"]["name"] == document.name).expect(&document.name);
+        comparison.compare(&document.name, &ours["spec"], &theirs["spec"]);
+        compared += 1;
+        Ok::<_, Error>(())
+    })?;
+    assert_eq!(compared, crd::all().len());
+    // In ours the first has a default in memory, and a rule requires the second.
+    let expected = ["budgets.items.required", "disruption.required"];
+    let differences = comparison.differences;
+    assert!(
+        differences.len() == 2 && expected.iter().all(|end| differences.iter().any(|path| path.ends_with(end))),
+        "{differences:#?}"
+    );
+    Ok(())
+}
+
+#[derive(Default)]
+struct Comparison {
+    differences: Vec<String>,
+    patterns: BTreeSet<(String, String)>,
+}
+
+impl Comparison {
+    fn compare(&mut self, path: &str, ours: &Value, theirs: &Value) {
+        match (ours, theirs) {
+            (Value::Object(our_keys), Value::Object(their_keys)) => {
+                for key in our_keys.keys().chain(their_keys.keys()).collect::<BTreeSet<_>>() {
+                    let (path, is_list) = (format!("{path}.{key}"), theirs["type"] == "array");
+                    match (key.as_str(), &ours[key], &theirs[key]) {
+                        ("description" | "x-kubernetes-validations", ..) => {}
+                        ("default", Value::Null, _) if path.contains("openAPIV3Schema.properties.spec.") => {}
+                        // These say nothing about a list.
+                        ("pattern" | "maxLength", Value::Null, _) if is_list => {}
+                        ("pattern", Value::String(ours), Value::String(theirs)) => {
+                            self.compare_patterns(&path, ours, theirs)
+                        }
+                        ("required" | "enum", ours, theirs) if as_set(ours) == as_set(theirs) => {}
+                        (_, ours, theirs) => self.compare(&path, ours, theirs),
+                    }
+                }
+            }
+            (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
+                ours.iter().zip(theirs).for_each(|(ours, theirs)| self.compare(path, ours, theirs));
+            }
+            _ if ours != theirs => self.differences.push(path.to_owned()),
+            _ => {}
+        }
+    }
+
+    fn compare_patterns(&mut self, path: &str, ours: &str, theirs: &str) {
+        if self.patterns.insert((ours.to_owned(), theirs.to_owned())) {
+            let (ours, theirs) = (Regex::new(ours).unwrap(), Regex::new(theirs).unwrap());
+            assert!(probes().any(|probe| theirs.is_match(&probe)), "no probe matches {theirs}");
+            let differing = probes().find(|probe| ours.is_match(probe) != theirs.is_match(probe));
+            self.differences.extend(differing.map(|probe| format!("{path} on {probe:?}")));
+        }
+    }
+}
+
+fn as_set(list: &Value) -> BTreeSet<&str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+}
+
+/// Every sequence of three pieces, and numbers around the bounds with each unit.
+fn probes() -> impl Iterator<Item = String> {
+    const PIECES: [&str; 36] = [
+        "",
+        "0",
+        "1",
+        "00",
+        "100",
+        "5.5",
+        ".",
+        "+",
+        "-",
+        "%",
+        "e",
+        "E",
+        "k",
+        "Ki",
+        "h",
+        "1m",
+        "1h",
+        "0s",
+        "Never",
+        "a",
+        "Z",
+        "_",
+        "/",
+        ",",
+        ":",
+        " ",
+        "\n",
+        "a.b",
+        "* * ",
+        "@daily",
+        "ami-",
+        "sg-",
+        "subnet-",
+        "cr-",
+        "pg-",
+        "11112222333",
+    ];
+    let triples = PIECES.iter().flat_map(|a| PIECES.iter().flat_map(move |b| PIECES.map(|c| format!("{a}{b}{c}"))));
+    let numbers = (0..120).chain((1..70).flat_map(|thousands| [-1, 0, 1].map(|offset| thousands * 1000 + offset)));
+    let sizes = numbers.flat_map(|number| ["Gi", "G", "Ti", "T", "%"].map(|unit| format!("{number}{unit}")));
+    triples.chain(sizes).chain(["Ti", "T", "Gi"].map(str::to_owned))
+}
