@@ -1,0 +1,68 @@
+//! Printing a report, for a person or for a program.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::{self, BufWriter, Write};
+
+use comfy_table::{CellAlignment, Table, presets};
+use dovetail_model::{Resources, format_quantity};
+use serde::Serialize;
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Format {
+    Table,
+    Json,
+}
+
+impl Format {
+    pub(crate) fn print(self, report: &(impl Serialize + fmt::Display)) -> io::Result<()> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        match self {
+            Self::Table => write!(out, "{report}")?,
+            Self::Json => {
+                serde_json::to_writer_pretty(&mut out, report)?;
+                writeln!(out)?;
+            }
+        }
+        out.flush()
+    }
+}
+
+pub(crate) fn warn(warnings: &[String]) {
+    for warning in warnings {
+        // With nobody reading the warnings, the report is still worth printing.
+        let _ = writeln!(io::stderr(), "warning: {warning}");
+    }
+}
+
+/// Columns with no borders, as kubectl prints them. A heading that starts with `>` is aligned to the right.
+pub(crate) fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table
+        .load_style(presets::NOTHING)
+        .set_header(headings.map(|heading| heading.trim_start_matches('>')))
+        .add_rows(rows);
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        column.set_padding((0, 2));
+        if heading.starts_with('>') {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+/// Such as `1 pod` or `2 pods`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Rounded down, so that 100% means full.
+pub(crate) fn percent(part: i64, whole: i64) -> String {
+    if whole > 0 { format!("{}%", i128::from(part) * 100 / i128::from(whole)) } else { "-".to_owned() }
+}
+
+/// Writes resources as Kubernetes does, for `serialize_with`.
+pub(crate) fn quantities<S: serde::Serializer>(resources: &Resources, serializer: S) -> Result<S::Ok, S::Error> {
+    let amounts = resources.iter().map(|(resource, amount)| (resource, format_quantity(resource, amount)));
+    amounts.collect::<BTreeMap<_, _>>().serialize(serializer)
+}

@@ -1,0 +1,195 @@
+//! A plan as it is shown. The JSON is these structs, and the table is drawn from them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dovetail_model::{Cluster, MachineId, Name, ObjectId, Plan, Pod, Reason, Resources, Target, VolumeProblem, keys};
+use serde::{Serialize, Serializer};
+
+use crate::input::Input;
+use crate::output::quantities;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Report<'a> {
+    pub(super) new_nodes: Vec<NewNode<'a>>,
+    pub(super) existing_nodes: Vec<ExistingNode<'a>>,
+    pub(super) unplaced: Vec<Unplaced<'a>>,
+    /// Pods with no node that need none from this plan.
+    pub(super) waiting: Vec<PodName<'a>>,
+    pub(super) cost_per_hour: f64,
+    pub(super) cost_per_month: f64,
+    warnings: &'a [String],
+    solve_seconds: f64,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct NewNode<'a> {
+    pub(crate) name: String,
+    pub(crate) pool: &'a str,
+    pub(crate) instance_type: &'a str,
+    pub(crate) zone: &'a str,
+    pub(crate) capacity_type: &'a str,
+    pub(crate) fallback_types: &'a [Name],
+    pub(crate) price_per_hour: f64,
+    #[serde(serialize_with = "quantities")]
+    pub(crate) requests: &'a Resources,
+    #[serde(serialize_with = "quantities")]
+    pub(crate) allocatable: &'a Resources,
+    min_values_relaxed: bool,
+    pub(crate) pods: Vec<PodName<'a>>,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct ExistingNode<'a> {
+    pub(super) name: Name,
+    pub(super) pods: Vec<PodName<'a>>,
+}
+
+/// The pods of one workload that have no place, for one reason.
+#[derive(Debug, Serialize)]
+pub(super) struct Unplaced<'a> {
+    pub(super) workload: String,
+    pub(super) pods: Vec<PodName<'a>>,
+    reason: String,
+    pub(super) causes: Vec<Cause>,
+}
+
+/// Why one pool cannot help or, with no pool, why none can.
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Cause {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pool: Option<Name>,
+    reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remedy: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PodName<'a>(pub(crate) &'a ObjectId);
+
+impl Serialize for PodName<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self.0)
+    }
+}
+
+impl<'a> Report<'a> {
+    pub(super) fn new(input: &'a Input, plan: &'a Plan, solve_time: Duration) -> Self {
+        let cluster = input.cluster();
+        let pods = plan.pods_by_new_node();
+        let waiting = cluster.unbound_pods().filter(|pod| cluster.awaits_node(pod) && !pod.is_provisionable());
+        Self {
+            new_nodes: pods.iter().enumerate().map(|(index, pods)| NewNode::new(plan, index, pods)).collect(),
+            existing_nodes: existing_nodes(cluster, plan),
+            unplaced: unplaced(plan),
+            waiting: waiting.map(|pod| PodName(&pod.id)).collect(),
+            cost_per_hour: plan.price().per_hour(),
+            cost_per_month: plan.price().per_month(),
+            warnings: &input.warnings,
+            solve_seconds: solve_time.as_secs_f64(),
+        }
+    }
+}
+
+impl<'a> NewNode<'a> {
+    pub(crate) fn new(plan: &'a Plan, index: usize, pods: &[&'a Arc<Pod>]) -> Self {
+        let node = &plan.new_nodes[index];
+        let label = |key| node.market.get(key).map_or("", Name::as_str);
+        let mut pods: Vec<_> = pods.iter().map(|pod| PodName(&pod.id)).collect();
+        pods.sort();
+        Self {
+            name: format!("{}-new-{}", node.pool, index + 1),
+            pool: &node.pool,
+            instance_type: node.instance_types.first().map_or("", Name::as_str),
+            zone: label(keys::ZONE),
+            capacity_type: label(keys::CAPACITY_TYPE),
+            fallback_types: node.instance_types.get(1..).unwrap_or_default(),
+            price_per_hour: node.price.per_hour(),
+            requests: &node.requests,
+            allocatable: &node.allocatable,
+            min_values_relaxed: node.min_values_relaxed,
+            pods,
+        }
+    }
+}
+
+/// The name of the Node, or of the claim while there is no Node.
+pub(crate) fn machine_name(cluster: &Cluster, id: &MachineId) -> Name {
+    cluster.machine(id).and_then(|machine| machine.node_name().cloned()).unwrap_or_else(|| id.to_string().into())
+}
+
+/// Pods that an earlier plan put on a claim in flight arrive there too.
+fn existing_nodes<'a>(cluster: &'a Cluster, plan: &'a Plan) -> Vec<ExistingNode<'a>> {
+    let mut targets: BTreeMap<&ObjectId, MachineId> = BTreeMap::new();
+    for claim in cluster.claims().values().filter(|claim| claim.meta.deleting.is_none()) {
+        let target = MachineId::Claim(claim.meta.name.clone());
+        targets.extend(cluster.planned_pods(claim).map(|pod| (&pod.id, target.clone())));
+    }
+    for placement in &plan.placements {
+        match &placement.target {
+            Target::Existing(id) => targets.insert(&placement.pod.id, id.clone()),
+            Target::New(_) => targets.remove(&placement.pod.id),
+        };
+    }
+    let mut arrivals: BTreeMap<Name, Vec<PodName<'_>>> = BTreeMap::new();
+    for (pod, target) in targets {
+        arrivals.entry(machine_name(cluster, &target)).or_default().push(PodName(pod));
+    }
+    arrivals.into_iter().map(|(name, pods)| ExistingNode { name, pods }).collect()
+}
+
+fn unplaced(plan: &Plan) -> Vec<Unplaced<'_>> {
+    let mut groups: BTreeMap<(String, String), (&Reason, Vec<PodName<'_>>)> = BTreeMap::new();
+    for dovetail_model::Unplaced { pods, reason } in &plan.unplaced {
+        let text = reason.to_string();
+        for pod in pods {
+            groups.entry((workload(pod), text.clone())).or_insert((reason, Vec::new())).1.push(PodName(&pod.id));
+        }
+    }
+    let groups = groups.into_iter().map(|((workload, text), (reason, mut pods))| {
+        pods.sort();
+        Unplaced { workload, pods, reason: text, causes: causes(reason) }
+    });
+    groups.collect()
+}
+
+fn workload(pod: &Pod) -> String {
+    match &pod.owner {
+        Some(owner) => format!("{} {}/{}", owner.kind, pod.id.namespace, owner.name),
+        None => format!("Pod {}", pod.id),
+    }
+}
+
+pub(crate) fn causes(reason: &Reason) -> Vec<Cause> {
+    let remedy = match reason {
+        Reason::Pools(verdicts) if !verdicts.is_empty() => {
+            let causes = verdicts.iter().map(|verdict| Cause {
+                pool: Some(verdict.pool.clone()),
+                reason: verdict.to_string(),
+                remedy: verdict.decisive().map(|refusal| refusal.remedy()),
+            });
+            return causes.collect();
+        }
+        Reason::Pools(_) => Some("add a NodePool"),
+        Reason::Unreadable(_) => Some("correct that field"),
+        Reason::UsesDra => Some("ask for the device as an extended resource"),
+        Reason::Volume(VolumeProblem::MissingClaim(_)) => Some("add the claim"),
+        Reason::Volume(VolumeProblem::MissingVolume(_)) => Some("add the PersistentVolume"),
+        Reason::Volume(VolumeProblem::Unbound(_) | VolumeProblem::NoProvisioner(_)) => {
+            Some("add a StorageClass with a provisioner and volumeBindingMode: WaitForFirstConsumer, or bind the claim")
+        }
+        _ => None,
+    };
+    vec![Cause { pool: None, reason: reason.to_string(), remedy: remedy.map(str::to_owned) }]
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "  {}", self.reason)?;
+        self.remedy.iter().try_for_each(|remedy| writeln!(f, "    to fix: {remedy}"))
+    }
+}

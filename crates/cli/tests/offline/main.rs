@@ -1,0 +1,3 @@
+//! The commands that need no cluster, run as users run them.
+
+mod validate;

@@ -1,0 +1,30 @@
+//! Objects in, the model out.
+
+mod catalogs;
+mod files;
+mod ordering;
+mod pods;
+mod pools;
+mod storage;
+
+use dovetail_model::{Kind, ObjectId, ObjectRef};
+use dovetail_state::{ClassKind, Index, Scope};
+use serde::de::DeserializeOwned;
+
+const KWOK_CLASS: &str = "{group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}";
+
+fn index() -> Index {
+    Index::new(Scope { class_kinds: vec![ClassKind::KWOK, ClassKind::EC2], overlays: true })
+}
+
+fn yaml<T: DeserializeOwned>(text: &str) -> T {
+    serde_json::from_value(serde_saphyr::from_str(text).expect(text)).expect(text)
+}
+
+fn id(name: &str) -> ObjectId {
+    ObjectId::new("default", name)
+}
+
+fn namespaced(kind: Kind, name: &str) -> ObjectRef {
+    ObjectRef { kind, id: id(name) }
+}
