@@ -1,0 +1,3 @@
+//! The product against a real control plane.
+
+mod crds;
