@@ -1,1 +1,19 @@
-//! Internal to Dovetail, with no stable API: watches, writes and metrics
+//! Watches, writes and metrics. Internal to Dovetail, with no stable API.
+//!
+//! Nothing is decided here. Watches feed one thread, which owns the index and the planner; the planner's writes go
+//! out side by side, and their replies come back to that thread.
+
+mod api;
+mod decider;
+mod error;
+mod mirror;
+mod one_shot;
+mod report;
+mod run;
+mod server;
+mod writes;
+
+pub use api::Connection;
+pub use error::Error;
+pub use one_shot::{load, sweep};
+pub use run::{Settings, run};

@@ -27,15 +27,19 @@ impl Class {
         let boot_time = parse_duration(delay.as_deref().unwrap_or("0"))
             .map_err(|cause| invalid("spec.nodeRegistrationDelay", cause.to_string()))?;
         let annotations = class.metadata.annotations.unwrap_or_default();
-        let offerings = |key: &str| {
-            Offerings::parse(annotations.get(key).map_or("", String::as_str), catalog)
-                .map_err(|cause| invalid(&format!("metadata.annotations[{key}]"), cause))
+        let offerings = |annotation: &str| {
+            let offerings = Offerings::parse(annotations.get(annotation).map_or("", String::as_str));
+            if let Some(word) = offerings.unknown_word(catalog) {
+                let class = class.metadata.name.as_deref();
+                tracing::warn!(class, annotation, "{word:?} is no instance type, family, zone or capacity type");
+            }
+            offerings
         };
         Ok(Self {
             boot_time,
-            out_of_stock: offerings(OUT_OF_STOCK)?,
-            launch_fails: offerings(LAUNCH_FAILS)?,
-            never_registers: offerings(NEVER_REGISTERS)?,
+            out_of_stock: offerings(OUT_OF_STOCK),
+            launch_fails: offerings(LAUNCH_FAILS),
+            never_registers: offerings(NEVER_REGISTERS),
         })
     }
 }
@@ -45,16 +49,15 @@ impl Class {
 pub(crate) struct Offerings(Vec<Vec<Name>>);
 
 impl Offerings {
-    fn parse(text: &str, catalog: &Catalog) -> Result<Self, String> {
+    fn parse(text: &str) -> Self {
         let entries = text.split(',').filter(|entry| !entry.trim().is_empty());
-        let entries: Vec<Vec<Name>> =
-            entries.map(|entry| entry.split('/').map(|word| word.trim().into()).collect()).collect();
+        Self(entries.map(|entry| entry.split('/').map(|word| word.trim().into()).collect()).collect())
+    }
+
+    pub(crate) fn unknown_word(&self, catalog: &Catalog) -> Option<&Name> {
         let types = catalog.types().iter().map(|each| &each.labels);
         let known = types.chain(catalog.markets().iter().map(|market| &*market.labels));
-        match entries.iter().flatten().find(|word| !known.clone().any(|labels| describes(word, labels))) {
-            Some(word) => Err(format!("{word:?} is no instance type, family, zone or capacity type, nor \"*\"")),
-            None => Ok(Self(entries)),
-        }
+        self.0.iter().flatten().find(|word| !known.clone().any(|labels| describes(word, labels)))
     }
 
     /// `labels` are those of a type and an offering together.

@@ -107,8 +107,8 @@ mod tests {
     }
 
     #[test]
-    fn a_word_that_names_nothing_is_refused() {
-        let message = class(json!({LAUNCH_FAILS: "spot/zone-b"})).unwrap_err().to_string();
-        assert!(message.starts_with(r#"metadata.annotations[dovetail.dev/launch-fails]: "zone-b" is no"#), "{message}");
+    fn a_word_that_names_nothing_is_noticed() {
+        let class = class(json!({LAUNCH_FAILS: "*, c, spot/zone-b"})).unwrap();
+        assert_eq!(class.launch_fails.unknown_word(&built_in()).unwrap(), "zone-b");
     }
 }

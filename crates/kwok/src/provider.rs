@@ -11,6 +11,7 @@ use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Api, Client};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use crate::{Class, launch, node};
@@ -29,6 +30,8 @@ pub struct Kwok {
     /// By provider ID, the machines that have no Node yet.
     booting: Arc<Mutex<BTreeMap<Name, Arc<Boot>>>>,
     registrations: Arc<Semaphore>,
+    /// Machines boot here, whichever thread resumes them.
+    runtime: Handle,
 }
 
 struct Boot {
@@ -38,12 +41,14 @@ struct Boot {
 }
 
 impl Kwok {
+    /// Call it inside the runtime that does the I/O.
     pub fn new(client: Client, catalog: Catalog) -> Self {
         Self {
             nodes: Api::all(client),
             catalog: Arc::new(catalog),
             booting: Arc::default(),
             registrations: Arc::new(Semaphore::new(CONCURRENT_REGISTRATIONS)),
+            runtime: Handle::current(),
         }
     }
 
@@ -57,7 +62,7 @@ impl Kwok {
         let boot = Arc::new(Boot { instance, terminated: false.into() });
         self.booting().insert(boot.instance.provider_id.clone(), boot.clone());
         if !class.never_registers.include(&boot.instance.labels) {
-            tokio::spawn(self.clone().register(boot, node, left.try_into().unwrap_or_default()));
+            self.runtime.spawn(self.clone().register(boot, node, left.try_into().unwrap_or_default()));
         }
     }
 

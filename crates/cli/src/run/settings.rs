@@ -1,0 +1,190 @@
+//! The controller's settings, under Karpenter's names.
+//!
+//! No setting has a `value_name`, so that an error names its variable as well as its flag.
+
+use std::num::NonZeroU32;
+
+use dovetail_model::{SignedDuration, parse_duration};
+use tracing::Level;
+
+use crate::cluster_access::ClusterAccess;
+use crate::solver_settings::SolverSettings;
+
+/// Run the controller: launch nodes for pending pods, and remove those that are empty
+///
+/// A setting is a flag or a variable, and the flag wins.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Where machines come from
+    #[arg(long)]
+    pub(super) provider: Provider,
+
+    /// The kwok provider's instance types, as JSON in Karpenter's format [default: 144 built-in types]
+    #[arg(long, env = "INSTANCE_TYPES_FILE_PATH")]
+    pub(super) instance_types_file_path: Option<String>,
+
+    /// Keep each new node for the pods that were planned on it, with a taint and tolerations
+    #[arg(long, env = "STEERING", default_value = "on", ignore_case = true)]
+    steering: Switch,
+
+    /// Plan a batch of pending pods once none has joined it for this long
+    #[arg(long, env = "BATCH_IDLE_DURATION", default_value = "1s", value_parser = duration)]
+    batch_idle_duration: SignedDuration,
+
+    /// Plan a batch of pending pods this long after its first, at the latest
+    #[arg(long, env = "BATCH_MAX_DURATION", default_value = "10s", value_parser = duration)]
+    batch_max_duration: SignedDuration,
+
+    /// Confirm that this is the only controller. Required, since there is no leader election yet
+    #[arg(long, env = "DISABLE_LEADER_ELECTION", default_value = "false", value_parser = boolean)]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub(super) disable_leader_election: bool,
+
+    /// The port of /metrics
+    #[arg(long, env = "METRICS_PORT", default_value = "8080")]
+    metrics_port: u16,
+
+    /// The port of /healthz and /readyz
+    #[arg(long, env = "HEALTH_PROBE_PORT", default_value = "8081")]
+    health_probe_port: u16,
+
+    /// Writes to the API server a second, in the long run
+    #[arg(long, env = "KUBE_CLIENT_QPS", default_value = "200", value_parser = count)]
+    kube_client_qps: NonZeroU32,
+
+    /// Writes to the API server in one burst
+    #[arg(long, env = "KUBE_CLIENT_BURST", default_value = "300", value_parser = count)]
+    kube_client_burst: NonZeroU32,
+
+    /// debug, info, warn or error
+    #[arg(long, env = "LOG_LEVEL", default_value = "info", value_parser = level)]
+    pub(super) log_level: Level,
+
+    /// Where logs go: stdout, stderr or files, separated by commas
+    #[arg(long, env = "LOG_OUTPUT_PATHS", default_value = "stdout")]
+    pub(super) log_output_paths: String,
+
+    #[command(flatten)]
+    pub(super) cluster: ClusterAccess,
+
+    #[command(flatten)]
+    solver: SolverSettings,
+
+    #[command(flatten)]
+    pub(super) inert: Inert,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub(super) enum Provider {
+    /// Simulated machines, for a cluster in which KWOK or the like plays their kubelets
+    Kwok,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Switch {
+    On,
+    Off,
+}
+
+impl Args {
+    pub(super) fn controller_settings(&self) -> dovetail_controller::Settings {
+        dovetail_controller::Settings {
+            planner: dovetail_planner::Settings {
+                batch_idle: self.batch_idle_duration,
+                batch_max: self.batch_max_duration,
+                steering: self.steering == Switch::On,
+                solver: self.solver.options(),
+            },
+            overlays: self.solver.feature_gates.node_overlay,
+            metrics_port: self.metrics_port,
+            health_probe_port: self.health_probe_port,
+            writes_per_second: self.kube_client_qps,
+            write_burst: self.kube_client_burst,
+        }
+    }
+}
+
+/// Karpenter's settings that mean nothing here. They are accepted, so that its Deployment carries over.
+#[derive(Debug, clap::Args)]
+pub(super) struct Inert {
+    #[arg(long, env = "KARPENTER_SERVICE", hide = true)]
+    karpenter_service: Option<String>,
+    #[arg(long, env = "LEADER_ELECTION_NAME", hide = true)]
+    leader_election_name: Option<String>,
+    #[arg(long, env = "LEADER_ELECTION_NAMESPACE", hide = true)]
+    leader_election_namespace: Option<String>,
+    #[arg(long, env = "LOG_ERROR_OUTPUT_PATHS", hide = true)]
+    log_error_output_paths: Option<String>,
+    #[arg(long, env = "MEMORY_LIMIT", hide = true, allow_negative_numbers = true)]
+    memory_limit: Option<i64>,
+    #[arg(long, env = "CPU_REQUESTS", hide = true, allow_negative_numbers = true)]
+    cpu_requests: Option<i64>,
+    #[arg(long, env = "ENABLE_PROFILING", hide = true)]
+    #[arg(value_parser = boolean, num_args = 0..=1, default_missing_value = "true")]
+    enable_profiling: Option<bool>,
+    #[arg(long, env = "DISABLE_CONTROLLER_WARMUP", hide = true)]
+    #[arg(value_parser = boolean, num_args = 0..=1, default_missing_value = "true")]
+    disable_controller_warmup: Option<bool>,
+    #[arg(long, env = "DISABLE_CLUSTER_STATE_OBSERVABILITY", hide = true)]
+    #[arg(value_parser = boolean, num_args = 0..=1, default_missing_value = "true")]
+    disable_cluster_state_observability: Option<bool>,
+    #[arg(long, env = "IGNORE_DRA_REQUESTS", hide = true)]
+    #[arg(value_parser = boolean, num_args = 0..=1, default_missing_value = "true")]
+    ignore_dra_requests: Option<bool>,
+}
+
+impl Inert {
+    /// Those that were given, each with why it has no effect.
+    pub(super) fn in_use(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        const NO_ELECTION: &str = "there is no leader election";
+        [
+            (self.karpenter_service.is_some(), "KARPENTER_SERVICE", "there is no webhook"),
+            (self.leader_election_name.is_some(), "LEADER_ELECTION_NAME", NO_ELECTION),
+            (self.leader_election_namespace.is_some(), "LEADER_ELECTION_NAMESPACE", NO_ELECTION),
+            (self.disable_controller_warmup.is_some(), "DISABLE_CONTROLLER_WARMUP", NO_ELECTION),
+            (self.log_error_output_paths.is_some(), "LOG_ERROR_OUTPUT_PATHS", "every line goes to LOG_OUTPUT_PATHS"),
+            (self.memory_limit.is_some(), "MEMORY_LIMIT", "there is no garbage collector to tune"),
+            (self.cpu_requests.is_some(), "CPU_REQUESTS", "decisions take one thread"),
+            (self.enable_profiling.is_some(), "ENABLE_PROFILING", "there is no pprof endpoint"),
+            (
+                self.disable_cluster_state_observability.is_some(),
+                "DISABLE_CLUSTER_STATE_OBSERVABILITY",
+                "there are no metrics for single nodes or pods",
+            ),
+            (self.ignore_dra_requests.is_some(), "IGNORE_DRA_REQUESTS", "pods with DRA claims never launch a node"),
+        ]
+        .into_iter()
+        .filter_map(|(given, setting, why)| given.then_some((setting, why)))
+    }
+}
+
+fn duration(text: &str) -> Result<SignedDuration, String> {
+    let duration = parse_duration(text).map_err(|error| error.to_string())?;
+    if duration.is_negative() || duration > SignedDuration::from_hours(24) {
+        return Err("write a duration from 0s to 24h".into());
+    }
+    Ok(duration)
+}
+
+fn count(text: &str) -> Result<NonZeroU32, &'static str> {
+    let count = text.parse().ok().filter(|count| *count <= 1_000_000);
+    count.and_then(NonZeroU32::new).ok_or("write a whole number from 1 to 1000000")
+}
+
+fn boolean(text: &str) -> Result<bool, &'static str> {
+    match text.to_lowercase().as_str() {
+        "true" | "t" | "1" => Ok(true),
+        "false" | "f" | "0" => Ok(false),
+        _ => Err("write true or false"),
+    }
+}
+
+fn level(text: &str) -> Result<Level, &'static str> {
+    match text.to_lowercase().as_str() {
+        "debug" => Ok(Level::DEBUG),
+        "info" | "" => Ok(Level::INFO),
+        "warn" => Ok(Level::WARN),
+        "error" => Ok(Level::ERROR),
+        _ => Err("write debug, info, warn or error"),
+    }
+}

@@ -1,0 +1,29 @@
+//! `dovetail sweep`
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use crate::cluster_access::{ClusterAccess, block_on};
+
+/// Remove Dovetail's steering taints from every node
+///
+/// Run it after you stop the controller for good: a node that still has the taint dovetail.dev/reserved takes only
+/// the pods that were planned for it. Nothing else is changed.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    cluster: ClusterAccess,
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    let swept = block_on(async { Ok(dovetail_controller::sweep(&args.cluster.connect().await?).await?) })?;
+    let mut out = std::io::stdout().lock();
+    if swept.is_empty() {
+        writeln!(out, "No node has a steering taint.")?;
+    }
+    for node in swept {
+        writeln!(out, "node/{node} untainted")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+use std::path::Path;
+use std::time::Duration;
+
+use http::header::{CONTENT_TYPE, USER_AGENT};
+use http::{HeaderValue, Method};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use serde_json::Value;
+
+use crate::error::{Error, explain};
+
+/// Longer than the API server waits for an admission webhook.
+const TIMEOUT: Duration = Duration::from_secs(35);
+
+/// A cluster whose API server has answered.
+#[derive(Clone)]
+pub struct Connection {
+    pub client: Client,
+    pub(crate) minor_version: Option<u32>,
+}
+
+impl Connection {
+    /// Finds the cluster as kubectl does: in `kubeconfig`, `KUBECONFIG` or the home directory, or else from the
+    /// pod's service account.
+    pub async fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, Error> {
+        let mut config = configure(kubeconfig, context).await?;
+        // kube's retries take a PodDisruptionBudget's 429 for throttling, and repeat writes that may have happened.
+        config.default_retry = false;
+        config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("dovetail/", env!("CARGO_PKG_VERSION")))));
+        let url = config.cluster_url.to_string();
+        let unreachable = |error| Error::Unreachable { url: url.clone(), cause: explain(&error) };
+        let client = Client::try_from(config).map_err(unreachable)?;
+        let version = within_timeout(client.apiserver_version()).await.map_err(unreachable)?;
+        // EKS reports such as `34+`.
+        Ok(Self { client, minor_version: version.minor.trim_end_matches('+').parse().ok() })
+    }
+}
+
+async fn configure(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config, Error> {
+    let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
+    match (kubeconfig, context) {
+        (Some(path), _) => {
+            let read = async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
+            read.await.map_err(|cause| Error::KubeconfigFile { path: path.into(), cause: cause.to_string() })
+        }
+        // A kubeconfig that was asked for and is broken must not give way to the cluster that this pod runs in.
+        (None, context) if context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty()) => {
+            Config::from_kubeconfig(&options).await.map_err(|cause| Error::NoCluster(cause.to_string()))
+        }
+        (None, _) => Config::infer().await.map_err(|_| Error::NoCluster("there is no usable kubeconfig".into())),
+    }
+}
+
+/// Makes one request, and returns the reply's text. `format` is the body's media subtype, such as `json`.
+pub(crate) async fn send(
+    client: &Client,
+    method: Method,
+    path: &str,
+    format: &str,
+    body: &Value,
+) -> kube::Result<String> {
+    let request =
+        http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, format!("application/{format}"));
+    let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+    within_timeout(client.request_text(request.body(body).map_err(kube::Error::HttpError)?)).await
+}
+
+pub(super) async fn within_timeout<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    let timed_out = |_| kube::Error::Service(format!("no reply within {} s", TIMEOUT.as_secs()).into());
+    tokio::time::timeout(TIMEOUT, request).await.map_err(timed_out)?
+}

@@ -1,0 +1,9 @@
+//! Reading from the API server.
+
+mod connection;
+mod resource;
+pub(crate) mod watch;
+
+pub use connection::Connection;
+pub(crate) use connection::send;
+pub(crate) use resource::Resource;

@@ -1,0 +1,89 @@
+//! Where the API server keeps each kind.
+
+use std::fmt;
+
+use dovetail_api::{NodeClaim, NodeOverlay, NodePool};
+use dovetail_cloud::ClassKind;
+use dovetail_model::Kind;
+use k8s_openapi::api::{apps, core, node, policy, storage};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Resource {
+    pub(crate) kind: Kind,
+    /// The kind as Kubernetes spells it.
+    pub(crate) kind_name: &'static str,
+    group: &'static str,
+    version: &'static str,
+    plural: &'static str,
+}
+
+impl Resource {
+    pub(crate) const POD: Self = Self::new::<core::v1::Pod>(Kind::Pod);
+    pub(crate) const NODE: Self = Self::new::<core::v1::Node>(Kind::Node);
+    pub(crate) const CLAIM: Self = Self::new::<NodeClaim>(Kind::NodeClaim);
+    pub(crate) const POOL: Self = Self::new::<NodePool>(Kind::NodePool);
+
+    const fn new<K: k8s_openapi::Resource>(kind: Kind) -> Self {
+        Self { kind, kind_name: K::KIND, group: K::GROUP, version: K::VERSION, plural: K::URL_PATH_SEGMENT }
+    }
+
+    pub(crate) fn of(kind: Kind, class: ClassKind) -> Self {
+        match kind {
+            Kind::Pod => Self::POD,
+            Kind::Node => Self::NODE,
+            Kind::NodeClaim => Self::CLAIM,
+            Kind::NodePool => Self::POOL,
+            Kind::NodeClass => {
+                Self { kind, kind_name: class.kind, group: class.group, version: class.version, plural: class.plural }
+            }
+            Kind::NodeOverlay => Self::new::<NodeOverlay>(kind),
+            Kind::DaemonSet => Self::new::<apps::v1::DaemonSet>(kind),
+            Kind::Namespace => Self::new::<core::v1::Namespace>(kind),
+            Kind::PodDisruptionBudget => Self::new::<policy::v1::PodDisruptionBudget>(kind),
+            Kind::PersistentVolumeClaim => Self::new::<core::v1::PersistentVolumeClaim>(kind),
+            Kind::PersistentVolume => Self::new::<core::v1::PersistentVolume>(kind),
+            Kind::StorageClass => Self::new::<storage::v1::StorageClass>(kind),
+            Kind::CsiNode => Self::new::<storage::v1::CSINode>(kind),
+            Kind::VolumeAttachment => Self::new::<storage::v1::VolumeAttachment>(kind),
+            Kind::RuntimeClass => Self::new::<node::v1::RuntimeClass>(kind),
+        }
+    }
+
+    /// All that decisions depend on.
+    pub(crate) fn all(class: ClassKind, overlays: bool) -> Vec<Self> {
+        let kinds = [
+            Kind::NodeClass,
+            Kind::NodePool,
+            Kind::NodeClaim,
+            Kind::Node,
+            Kind::DaemonSet,
+            Kind::Namespace,
+            Kind::PodDisruptionBudget,
+            Kind::PersistentVolumeClaim,
+            Kind::PersistentVolume,
+            Kind::StorageClass,
+            Kind::CsiNode,
+            Kind::VolumeAttachment,
+            Kind::RuntimeClass,
+            Kind::Pod,
+        ];
+        kinds.into_iter().chain(overlays.then_some(Kind::NodeOverlay)).map(|kind| Self::of(kind, class)).collect()
+    }
+
+    pub(crate) fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// The path of the collection, over all namespaces.
+    pub(crate) fn path(&self) -> String {
+        let root = if self.group.is_empty() { "api" } else { "apis" };
+        format!("/{root}/{}/{}", self.api_version(), self.plural)
+    }
+}
+
+/// As kubectl and RBAC name it.
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.plural, if self.group.is_empty() { "" } else { "." }, self.group)
+    }
+}

@@ -1,0 +1,191 @@
+//! Lists and watches.
+//!
+//! kube's watcher does not say whether it is connected, and nothing may be decided while one watch lags behind the
+//! others. Objects pass through as text, so one that cannot be read never breaks a stream.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::Client;
+use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::core::{Request, Status};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::mpsc::Sender;
+use tokio::time::Instant;
+
+use super::Resource;
+use super::connection::within_timeout;
+use crate::error::{Error, explain};
+
+const PAGE_SIZE: u32 = 500;
+/// The API server ends each watch after this long, and a connection that outlasts it is dead.
+const WATCH_SECONDS: u32 = 120;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub(crate) enum Update {
+    /// A list begins. Its objects follow as `Applied`.
+    Listing,
+    /// The list is complete: what was known before it began, and was not in it, is gone.
+    Listed,
+    Applied(Box<RawValue>),
+    Deleted(Box<RawValue>),
+    /// Changes arrive as they happen.
+    Connected,
+    Disconnected,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Page {
+    pub(crate) items: Vec<Box<RawValue>>,
+    metadata: Position,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    metadata: Position,
+}
+
+#[derive(Deserialize)]
+struct Position {
+    #[serde(default, rename = "resourceVersion")]
+    version: String,
+    #[serde(default, rename = "continue")]
+    next_page: String,
+}
+
+/// A list, read one page at a time.
+pub(crate) struct Pages {
+    resource: Resource,
+    next: Option<ListParams>,
+}
+
+impl Pages {
+    pub(crate) fn of(resource: Resource) -> Self {
+        Self { resource, next: Some(ListParams::default().limit(PAGE_SIZE)) }
+    }
+
+    pub(crate) async fn next(&mut self, client: &Client) -> kube::Result<Option<Page>> {
+        let Some(params) = self.next.take() else { return Ok(None) };
+        let request = Request::new(self.resource.path()).list(&params).map_err(kube::Error::BuildRequest)?;
+        let page: Page = within_timeout(client.request(request)).await?;
+        let token = &page.metadata.next_page;
+        self.next = (!token.is_empty()).then(|| params.continue_token(token));
+        Ok(Some(page))
+    }
+}
+
+/// Fails if waiting would not help: a CRD is missing, or a list is forbidden.
+pub(crate) async fn check_access(client: &Client, resources: &[Resource]) -> Result<(), Error> {
+    let mut missing = Vec::new();
+    for &resource in resources {
+        match (Pages { resource, next: Some(ListParams::default().limit(1)) }).next(client).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => missing.push(resource.to_string()),
+            Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => {
+                return Err(Error::List { resource: resource.to_string(), cause: status.message });
+            }
+            _ => {}
+        }
+    }
+    if missing.is_empty() { Ok(()) } else { Err(Error::MissingCrds(missing)) }
+}
+
+/// Sends every object of one kind, and then every change, for as long as anyone listens.
+pub(crate) async fn follow<T: From<(Resource, Update)>>(client: Client, resource: Resource, updates: Sender<T>) {
+    let mut watcher = Watcher { client, resource, updates, version: None };
+    let mut pause = SHORTEST_PAUSE;
+    while !watcher.updates.is_closed() {
+        let began = Instant::now();
+        let result = watcher.catch_up_and_watch().await;
+        if result.is_ok() && began.elapsed() > LONGEST_PAUSE {
+            pause = SHORTEST_PAUSE;
+            continue;
+        }
+        watcher.send(Update::Disconnected).await;
+        match result {
+            Err(kube::Error::Api(status)) if is_lost_position(&status) => {
+                watcher.version = None;
+                pause = SHORTEST_PAUSE;
+            }
+            // The API server answers so while it fills its cache, at its start or after a CRD is installed.
+            Err(kube::Error::Api(status)) if status.code == 429 => tracing::debug!(%resource, "a watch must wait"),
+            Err(error) => tracing::warn!(%resource, error = explain(&error), "a watch failed, and will be retried"),
+            Ok(()) => {}
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}
+
+/// The server has forgotten the version or, restored from a backup, has not reached it.
+fn is_lost_position(status: &Status) -> bool {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    status.code == 410 || causes.any(|cause| cause.reason == "ResourceVersionTooLarge")
+}
+
+struct Watcher<T> {
+    client: Client,
+    resource: Resource,
+    updates: Sender<T>,
+    /// All that happened up to this version has been sent.
+    version: Option<String>,
+}
+
+impl<T: From<(Resource, Update)>> Watcher<T> {
+    async fn catch_up_and_watch(&mut self) -> kube::Result<()> {
+        let version = match self.version.clone() {
+            Some(version) => version,
+            None => self.list().await?,
+        };
+        let params = WatchParams::default().timeout(WATCH_SECONDS);
+        let request = Request::new(self.resource.path()).watch(&params, &version).map_err(kube::Error::BuildRequest)?;
+        self.version = Some(version);
+
+        let client = self.client.clone();
+        let mut events = pin!(within_timeout(client.request_events::<Box<RawValue>>(request)).await?);
+        self.send(Update::Connected).await;
+        let patience = Duration::from_secs(u64::from(WATCH_SECONDS) + 15);
+        let silent = |_| kube::Error::Service("the connection has gone silent".into());
+        while let Some(event) = tokio::time::timeout(patience, events.next()).await.map_err(silent)? {
+            let (version, update) = match event? {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                    (version_of(&object)?, Update::Applied(object))
+                }
+                WatchEvent::Deleted(object) => (version_of(&object)?, Update::Deleted(object)),
+                WatchEvent::Bookmark(bookmark) => {
+                    self.version = Some(bookmark.metadata.resource_version);
+                    continue;
+                }
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
+            };
+            self.send(update).await;
+            self.version = Some(version);
+        }
+        Ok(())
+    }
+
+    async fn list(&self) -> kube::Result<String> {
+        self.send(Update::Listing).await;
+        let (mut pages, mut version) = (Pages::of(self.resource), String::new());
+        while let Some(page) = pages.next(&self.client).await? {
+            version = page.metadata.version;
+            for object in page.items {
+                self.send(Update::Applied(object)).await;
+            }
+        }
+        self.send(Update::Listed).await;
+        Ok(version)
+    }
+
+    async fn send(&self, update: Update) {
+        // With no one listening, `follow` ends at its next turn.
+        self.updates.send((self.resource, update).into()).await.ok();
+    }
+}
+
+fn version_of(object: &RawValue) -> kube::Result<String> {
+    Ok(serde_json::from_str::<Versioned>(object.get()).map_err(kube::Error::SerdeError)?.metadata.version)
+}

@@ -1,0 +1,39 @@
+use std::error::Error as StdError;
+use std::path::PathBuf;
+
+/// Why the controller, or a command that reads a cluster, cannot go on.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot use the kubeconfig {}: {cause}", .path.display())]
+    KubeconfigFile { path: PathBuf, cause: String },
+    #[error("cannot tell which cluster to use: {0}. Set KUBECONFIG, or pass --kubeconfig and --context")]
+    NoCluster(String),
+    #[error("cannot reach the API server at {url}: {cause}")]
+    Unreachable { url: String, cause: String },
+    #[error(
+        "the cluster lacks the CustomResourceDefinitions {}. Install them with \
+         `dovetail crds | kubectl apply --server-side -f -`",
+        .0.join(", ")
+    )]
+    MissingCrds(Vec<String>),
+    #[error("cannot list {resource}: {cause}")]
+    List { resource: String, cause: String },
+    #[error("{setting}: cannot listen on port {port}: {cause}")]
+    Listen { setting: &'static str, port: u16, cause: std::io::Error },
+    #[error("cannot remove the steering taints: {0}")]
+    Sweep(String),
+    #[error("the controller stopped: {0}")]
+    Stopped(String),
+}
+
+/// What the API server said or, if it said nothing, the innermost cause. The layers between add only noise.
+pub(crate) fn explain(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        kube::Error::Service(_) | kube::Error::HyperError(_) | kube::Error::ReadEvents(_) => {
+            let causes = std::iter::successors(Some(error as &dyn StdError), |error| (*error).source());
+            causes.last().unwrap_or(error).to_string()
+        }
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,130 @@
+//! Keeps the index in step with what the API server sends.
+
+use std::collections::BTreeMap;
+
+use dovetail_api::{Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
+use dovetail_model::{Cluster, Kind, Name, ObjectId, ObjectRef};
+use dovetail_planner::Write;
+use dovetail_state::{Change, ClassKind, Index, Object, Scope};
+use k8s_openapi::api::{apps, core, node, policy, storage};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::writes::kubernetes::Reply;
+
+pub(crate) struct Mirror {
+    pub(crate) index: Index,
+    pub(crate) class_kind: ClassKind,
+    /// For each kind that is being listed: what was known before, and has not come again. Only names and UIDs.
+    unlisted: BTreeMap<Kind, BTreeMap<ObjectId, Name>>,
+}
+
+/// As much as can be read of any object, and of a `Status`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Header {
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    namespace: Name,
+    name: Name,
+    uid: Name,
+    deletion_timestamp: Option<Name>,
+    finalizers: Vec<Name>,
+}
+
+impl Header {
+    pub(crate) fn of(json: &str) -> Self {
+        serde_json::from_str(json).unwrap_or_default()
+    }
+
+    pub(crate) fn id(&self) -> ObjectId {
+        ObjectId::new(self.metadata.namespace.clone(), self.metadata.name.clone())
+    }
+}
+
+impl Mirror {
+    pub(crate) fn new(class_kind: ClassKind, overlays: bool, minor_version: Option<u32>) -> Self {
+        let mut index = Index::new(Scope { class_kinds: vec![class_kind], overlays });
+        index.set_kubernetes_minor(minor_version);
+        Self { index, class_kind, unlisted: BTreeMap::new() }
+    }
+
+    pub(crate) fn cluster(&self) -> &Cluster {
+        self.index.cluster()
+    }
+
+    /// Replies share one queue with this call, so whatever is held now is older than the list.
+    pub(crate) fn begin_list(&mut self, kind: Kind) {
+        self.unlisted.insert(kind, self.index.keys(kind));
+    }
+
+    /// What went while no one was watching, with its UID. Each is still to be removed.
+    pub(crate) fn end_list(&mut self, kind: Kind) -> impl Iterator<Item = (ObjectRef, Name)> + use<> {
+        self.unlisted.remove(&kind).into_iter().flatten().map(move |(id, uid)| (ObjectRef { kind, id }, uid))
+    }
+
+    /// Takes in an object from a list or a watch.
+    pub(crate) fn apply(&mut self, kind: Kind, json: &str) -> Vec<Change> {
+        if let Some(unlisted) = self.unlisted.get_mut(&kind).filter(|unlisted| !unlisted.is_empty()) {
+            unlisted.remove(&Header::of(json).id());
+        }
+        self.store(kind, json)
+    }
+
+    pub(crate) fn remove(&mut self, kind: Kind, json: &str) -> Vec<Change> {
+        let header = Header::of(json);
+        self.index.remove(&ObjectRef { kind, id: header.id() }, Some(&header.metadata.uid))
+    }
+
+    /// A write that ends a claim or a Node is answered with its last state or a bare `Status`, never with "gone".
+    pub(crate) fn apply_reply(&mut self, write: &Write, Reply { kind, json }: &Reply) -> Vec<Change> {
+        if matches!(kind, Kind::Node | Kind::NodeClaim) {
+            let Metadata { finalizers, deletion_timestamp, .. } = Header::of(json).metadata;
+            match write {
+                Write::Delete { object, .. } if finalizers.is_empty() => {
+                    return self
+                        .index
+                        .remove(&ObjectRef::cluster_scoped(*kind, object.name.clone()), Some(&object.uid));
+                }
+                _ if finalizers.is_empty() && deletion_timestamp.is_some() => return self.remove(*kind, json),
+                _ => {}
+            }
+        }
+        self.store(*kind, json)
+    }
+
+    fn store(&mut self, kind: Kind, json: &str) -> Vec<Change> {
+        let parsed = match kind {
+            Kind::Pod => parse::<core::v1::Pod>(json),
+            Kind::Node => parse::<core::v1::Node>(json),
+            Kind::NodeClaim => parse::<NodeClaim>(json),
+            Kind::NodePool => parse::<NodePool>(json),
+            Kind::NodeClass if self.class_kind == ClassKind::EC2 => parse::<Ec2NodeClass>(json),
+            Kind::NodeClass => parse::<KwokNodeClass>(json),
+            Kind::NodeOverlay => parse::<NodeOverlay>(json),
+            Kind::DaemonSet => parse::<apps::v1::DaemonSet>(json),
+            Kind::Namespace => parse::<core::v1::Namespace>(json),
+            Kind::PodDisruptionBudget => parse::<policy::v1::PodDisruptionBudget>(json),
+            Kind::PersistentVolumeClaim => parse::<core::v1::PersistentVolumeClaim>(json),
+            Kind::PersistentVolume => parse::<core::v1::PersistentVolume>(json),
+            Kind::StorageClass => parse::<storage::v1::StorageClass>(json),
+            Kind::CsiNode => parse::<storage::v1::CSINode>(json),
+            Kind::VolumeAttachment => parse::<storage::v1::VolumeAttachment>(json),
+            Kind::RuntimeClass => parse::<node::v1::RuntimeClass>(json),
+        };
+        match parsed {
+            Ok(object) => self.index.apply(object),
+            Err(cause) => self.index.unreadable(kind, &serde_json::from_str(json).unwrap_or_default(), &cause),
+        }
+    }
+}
+
+/// Tracking the field is slow, so only a failure is read a second time to find it.
+fn parse<K: DeserializeOwned + Into<Object>>(json: &str) -> Result<Object, String> {
+    let tracked = |_| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
+    serde_json::from_str::<K>(json).or_else(tracked).map(Into::into).map_err(|error| error.to_string())
+}

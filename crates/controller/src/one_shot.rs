@@ -1,0 +1,76 @@
+//! For commands that read a cluster once.
+
+use std::collections::BTreeSet;
+
+use dovetail_cloud::Provider;
+use dovetail_model::{Kind, Name};
+use dovetail_planner::{Outcome, Write};
+use dovetail_state::{ClassKind, Index};
+use futures::{StreamExt, stream};
+use serde_json::value::RawValue;
+
+use crate::api::watch::{Pages, check_access};
+use crate::api::{Connection, Resource};
+use crate::error::{Error, explain};
+use crate::mirror::Mirror;
+use crate::run::{class_kind, resolve};
+use crate::writes::kubernetes::Call;
+
+/// A Node that changes between the read and the write needs another round.
+const SWEEP_ROUNDS: usize = 10;
+const CONCURRENT_SWEEPS: usize = 8;
+
+/// Lists all that decisions depend on, and writes nothing. `overlays` is the feature gate `NodeOverlay`.
+pub async fn load<P: Provider>(connection: &Connection, provider: &P, overlays: bool) -> Result<Index, Error> {
+    let resources = Resource::all(P::CLASS_KIND, overlays);
+    check_access(&connection.client, &resources).await?;
+    let mut mirror = Mirror::new(class_kind::<P>(), overlays, connection.minor_version);
+    let mut classes = Vec::new();
+    for resource in resources {
+        list(connection, resource, |object| {
+            mirror.apply(resource.kind, object.get());
+            classes.extend((resource.kind == Kind::NodeClass).then_some(object));
+        })
+        .await?;
+    }
+    for class in classes {
+        if let (name, Ok(class)) = resolve(provider, class.get()).await {
+            mirror.index.set_catalog(mirror.class_kind.named(name), provider.catalog(&class));
+        }
+    }
+    Ok(mirror.index)
+}
+
+/// Takes every steering taint off the cluster's nodes, and names those that had one. It needs no CRD.
+pub async fn sweep(connection: &Connection) -> Result<BTreeSet<Name>, Error> {
+    let mut swept = BTreeSet::new();
+    for _ in 0..SWEEP_ROUNDS {
+        // No class is read, so any kind will do.
+        let mut mirror = Mirror::new(ClassKind::KWOK, false, connection.minor_version);
+        list(connection, Resource::NODE, |node| drop(mirror.apply(Kind::Node, node.get()))).await?;
+        let writes = dovetail_planner::sweep(mirror.cluster());
+        if writes.is_empty() {
+            return Ok(swept);
+        }
+        let calls = writes.iter().filter_map(|write| Some((write, Call::of(write, None)?)));
+        let perform = async |(write, call): (_, Call)| (write, call.perform(&connection.client, write).await.0);
+        let mut outcomes = stream::iter(calls).map(perform).buffer_unordered(CONCURRENT_SWEEPS);
+        while let Some(outcome) = outcomes.next().await {
+            match outcome {
+                (Write::PatchNode { node, .. }, Outcome::Done) => drop(swept.insert(node.name.clone())),
+                (_, Outcome::Forbidden(cause) | Outcome::Failed(cause)) => return Err(Error::Sweep(cause)),
+                _ => {}
+            }
+        }
+    }
+    Err(Error::Sweep("they keep coming back. Stop the controller, or run it with --steering off".into()))
+}
+
+async fn list(connection: &Connection, resource: Resource, mut visit: impl FnMut(Box<RawValue>)) -> Result<(), Error> {
+    let failed = |error| Error::List { resource: resource.to_string(), cause: explain(&error) };
+    let mut pages = Pages::of(resource);
+    while let Some(page) = pages.next(&connection.client).await.map_err(failed)? {
+        page.items.into_iter().for_each(&mut visit);
+    }
+    Ok(())
+}

@@ -1,0 +1,250 @@
+//! What `/metrics` shows. A scrape reads only these values, never the cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use dovetail_model::{Cluster, Kind, LabelSource, Labels, LaunchError, ObjectId, Phase, Pod, Price, Timestamp, keys};
+use dovetail_planner::{Notice, Outcome, Removal, What};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use super::series::{Gauge, LabelSet, POOL_LABEL, Series, durations, family, label_set};
+
+pub(crate) struct Metrics {
+    claims_created: Series<Counter>,
+    claims_disrupted: Series<Counter>,
+    claims_terminated: Series<Counter>,
+    claim_termination: Series<Histogram>,
+    nodes_created: Series<Counter>,
+    nodes_terminated: Series<Counter>,
+    disruption_decisions: Series<Counter>,
+    pod_startup: Histogram,
+    starting_pods: BTreeSet<ObjectId>,
+    scheduling: Series<Histogram>,
+    synced: Gauge,
+    unsynced_time: Gauge,
+    node_count: Gauge,
+    pool_usage: Series<Gauge>,
+    pool_limit: Series<Gauge>,
+    fleet_cost: Series<Gauge>,
+    pending_pods: Gauge,
+    unreadable: Gauge,
+    decisions: Histogram,
+    steering_misses: Series<Counter>,
+    failed_writes: Series<Counter>,
+    dropped_events: Counter,
+}
+
+fn counters(registry: &mut Registry, name: &str, help: &str) -> Series<Counter> {
+    Series::new(family(registry, name, help, Counter::default))
+}
+
+fn gauges(registry: &mut Registry, name: &str, help: &str) -> Series<Gauge> {
+    Series::new(family(registry, name, help, Gauge::default))
+}
+
+fn timings(registry: &mut Registry, name: &str, help: &str) -> Series<Histogram> {
+    Series::new(family(registry, name, help, durations))
+}
+
+fn single<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn gauge(registry: &mut Registry, name: &str, help: &str) -> Gauge {
+    single(registry, name, help, Gauge::default())
+}
+
+impl Metrics {
+    /// The registry adds `_total` to the names of counters.
+    pub(crate) fn new(r: &mut Registry) -> Self {
+        let arch = match std::env::consts::ARCH {
+            "x86_64" => "amd64",
+            "aarch64" => "arm64",
+            other => other,
+        };
+        let build = [("version", env!("CARGO_PKG_VERSION")), ("goversion", ""), ("goarch", arch), ("commit", "")];
+        gauges(r, "karpenter_build_info", "Always 1, labelled with the build").with(&build).set(1.0);
+        let from_100_microseconds = Histogram::new(exponential_buckets(1e-4, 2.0, 18));
+        Self {
+            claims_created: counters(r, "karpenter_nodeclaims_created", "NodeClaims created"),
+            claims_disrupted: counters(r, "karpenter_nodeclaims_disrupted", "NodeClaims deleted, by reason"),
+            claims_terminated: counters(r, "karpenter_nodeclaims_terminated", "NodeClaims released"),
+            claim_termination: timings(r, "karpenter_nodeclaims_termination_duration_seconds", "Deletion to release"),
+            nodes_created: counters(r, "karpenter_nodes_created", "Nodes registered"),
+            nodes_terminated: counters(r, "karpenter_nodes_terminated", "Nodes released"),
+            disruption_decisions: counters(r, "karpenter_voluntary_disruption_decisions", "Decisions to remove a node"),
+            pod_startup: single(r, "karpenter_pods_startup_duration_seconds", "Creation to readiness", durations()),
+            starting_pods: BTreeSet::new(),
+            scheduling: timings(r, "karpenter_scheduler_scheduling_duration_seconds", "Time to plan a batch of pods"),
+            synced: gauge(r, "karpenter_cluster_state_synced", "1 while every watch is connected"),
+            unsynced_time: gauge(r, "karpenter_cluster_state_unsynced_time_seconds", "How long a watch has been down"),
+            node_count: gauge(r, "karpenter_cluster_state_node_count", "Machines, booting and unmanaged ones included"),
+            pool_usage: gauges(r, "karpenter_nodepools_usage", "What a pool counts against its limits"),
+            pool_limit: gauges(r, "karpenter_nodepools_limit", "A pool's limits"),
+            fleet_cost: gauges(r, "dovetail_fleet_cost_dollars_per_hour", "The price of the launched machines"),
+            pending_pods: gauge(r, "dovetail_pending_pods", "Pods for which kube-scheduler has found no node"),
+            unreadable: gauge(r, "dovetail_unreadable_objects", "Objects that cannot be read in full"),
+            decisions: single(r, "dovetail_decision_duration_seconds", "Time of one step", from_100_microseconds),
+            steering_misses: counters(r, "dovetail_steering_misses", "Pods that did not reach their node as planned"),
+            failed_writes: counters(r, "dovetail_failed_writes", "Calls to the API server or the cloud that failed"),
+            dropped_events: single(r, "dovetail_dropped_events", "Events over the rate limit", Counter::default()),
+        }
+    }
+
+    pub(super) fn count(&mut self, notice: &Notice) {
+        let of = |labels: &Labels, key| labels.get(key).cloned().unwrap_or_default();
+        match &notice.what {
+            What::Created { pool, min_values_relaxed, .. } => {
+                let relaxed = ("min_values_relaxed", if *min_values_relaxed { "true" } else { "false" });
+                self.claims_created.with(&[("reason", "provisioned"), (POOL_LABEL, pool), relaxed]).inc();
+            }
+            What::Registered { labels, .. } => {
+                let (pool, zone) = (of(labels, keys::NODE_POOL), of(labels, keys::ZONE));
+                self.nodes_created.with(&[(POOL_LABEL, &pool), ("zone", &zone)]).inc();
+            }
+            What::Removed { why, labels } => {
+                let (pool, bought) = (of(labels, keys::NODE_POOL), of(labels, keys::CAPACITY_TYPE));
+                let labels = [("reason", why.as_str()), (POOL_LABEL, &pool), ("capacity_type", &bought)];
+                self.claims_disrupted.with(&labels).inc();
+                if *why == Removal::Empty {
+                    let labels = [("decision", "delete"), ("reason", "empty"), ("consolidation_type", "empty")];
+                    self.disruption_decisions.with(&labels).inc();
+                }
+            }
+            What::Finalized { labels, took } => {
+                let [pool, zone, bought] =
+                    [keys::NODE_POOL, keys::ZONE, keys::CAPACITY_TYPE].map(|key| of(labels, key));
+                if notice.object.kind == Kind::Node {
+                    self.nodes_terminated.with(&[(POOL_LABEL, &pool), ("zone", &zone)]).inc();
+                } else {
+                    self.claims_terminated
+                        .with(&[(POOL_LABEL, &pool), ("capacity_type", &bought), ("zone", &zone)])
+                        .inc();
+                    self.claim_termination.with(&[(POOL_LABEL, &pool)]).observe(took.as_secs_f64());
+                }
+            }
+            What::GateExpired { waiting } => self.count_misses("gate_expired", *waiting),
+            What::TicketRefused(_) => self.count_misses("ticket_refused", 1),
+            What::DidNotBind { .. } => self.count_misses("did_not_bind", 1),
+            What::WriteFailed { action, .. } => drop(self.failed_writes.with(&[("action", action)]).inc()),
+            _ => {}
+        }
+    }
+
+    fn count_misses(&mut self, cause: &str, pods: usize) {
+        self.steering_misses.with(&[("cause", cause)]).inc_by(pods as u64);
+    }
+
+    pub(super) fn count_dropped_event(&self) {
+        self.dropped_events.inc();
+    }
+
+    pub(crate) fn time_step(&mut self, took: Duration, notices: &[Notice]) {
+        self.decisions.observe(took.as_secs_f64());
+        if notices.iter().any(|notice| matches!(notice.what, What::Planned { .. })) {
+            self.scheduling.with(&[("controller", "provisioner")]).observe(took.as_secs_f64());
+        }
+    }
+
+    /// Times a pod that was seen pending, up to when it is first ready. `pod` is `None` once it is gone.
+    pub(crate) fn see_pod(&mut self, id: &ObjectId, pod: Option<&Pod>, now: Timestamp) {
+        match pod {
+            Some(pod) if pod.phase == Phase::Pending => drop(self.starting_pods.insert(id.clone())),
+            Some(pod) if pod.ready => {
+                if self.starting_pods.remove(id) {
+                    self.pod_startup.observe(now.duration_since(pod.created).as_secs_f64().max(0.0));
+                }
+            }
+            Some(pod) if pod.phase == Phase::Running => {}
+            _ => drop(self.starting_pods.remove(id)),
+        }
+    }
+
+    /// `None` while every watch is connected.
+    pub(crate) fn set_unsynced_time(&self, time: Option<Duration>) {
+        self.synced.set(if time.is_none() { 1.0 } else { 0.0 });
+        self.unsynced_time.set(time.unwrap_or_default().as_secs_f64());
+    }
+
+    /// Sets the gauges, and drops the series of pools that are gone.
+    pub(crate) fn measure(&mut self, cluster: &Cluster) {
+        self.node_count.set(cluster.machines().count() as f64);
+        self.pending_pods.set(cluster.unbound_pods().filter(|pod| pod.is_provisionable()).count() as f64);
+        self.unreadable.set(cluster.problems.len() as f64);
+
+        let usage = cluster.pool_usage();
+        let (mut used, mut limits) = (Vec::new(), Vec::new());
+        for (name, pool) in &cluster.pools {
+            let total = usage.get(name).cloned().unwrap_or_default();
+            let always = [keys::CPU, keys::MEMORY, keys::PODS, keys::NODES].into_iter();
+            let resources =
+                always.chain(pool.limits.keys().map(|key| key.as_str())).chain(total.iter().map(|each| each.0));
+            used.extend(resources.map(|resource| pool_resource(name, resource, total.get(resource))));
+            limits.extend(pool.limits.iter().map(|(resource, limit)| pool_resource(name, resource, *limit)));
+        }
+        self.pool_usage.replace(used);
+        self.pool_limit.replace(limits);
+
+        let costs = costs_by_pool(cluster);
+        self.fleet_cost.replace(costs.iter().map(|(pool, cost)| (label_set(&[(POOL_LABEL, pool)]), cost.per_hour())));
+        let pools: BTreeSet<_> = costs.into_keys().collect();
+        let claims = [&mut self.claims_created, &mut self.claims_disrupted, &mut self.claims_terminated];
+        for series in claims.into_iter().chain([&mut self.nodes_created, &mut self.nodes_terminated]) {
+            series.keep_pools(&pools);
+        }
+        self.claim_termination.keep_pools(&pools);
+    }
+}
+
+/// Every pool that exists or still has a claim. A machine is paid for until its claim is released.
+fn costs_by_pool(cluster: &Cluster) -> BTreeMap<&str, Price> {
+    let mut costs: BTreeMap<_, _> = cluster.pools.keys().map(|name| (name.as_str(), Price::ZERO)).collect();
+    for claim in cluster.claims().values() {
+        let Some(pool) = claim.meta.labels.label(keys::NODE_POOL) else { continue };
+        let catalog = cluster.catalogs.get(pool).filter(|_| claim.is_launched());
+        let offering = catalog.and_then(|catalog| catalog.offering_of(&claim.meta.labels));
+        let cost = costs.entry(pool).or_default();
+        *cost = *cost + offering.map_or(Price::ZERO, |offering| offering.price);
+    }
+    costs
+}
+
+/// In cores, bytes or pieces, and with the resource spelt as Karpenter spells it.
+fn pool_resource(pool: &str, resource: &str, amount: i64) -> (LabelSet, f64) {
+    let labels = label_set(&[("resource_type", &resource.to_lowercase().replace('-', "_")), (POOL_LABEL, pool)]);
+    (labels, amount as f64 / if resource == keys::CPU { 1000.0 } else { 1.0 })
+}
+
+/// The metrics of calls to the provider, which the tasks that make them share.
+#[derive(Clone)]
+pub(crate) struct CloudMetrics {
+    durations: Family<LabelSet, Histogram>,
+    errors: Family<LabelSet, Counter>,
+}
+
+impl CloudMetrics {
+    pub(crate) fn new(r: &mut Registry) -> Self {
+        Self {
+            durations: family(r, "karpenter_cloudprovider_duration_seconds", "Time of a call to the cloud", durations),
+            errors: family(r, "karpenter_cloudprovider_errors", "Calls to the cloud that failed", Counter::default),
+        }
+    }
+
+    pub(crate) fn record(&self, provider: &str, method: &str, took: Duration, outcome: &Outcome) {
+        let controller = if method == "List" { "nodeclaim.garbagecollection" } else { "nodeclaim.lifecycle" };
+        let mut labels = label_set(&[("controller", controller), ("method", method), ("provider", provider)]);
+        self.durations.get_or_create(&labels).observe(took.as_secs_f64());
+        let error = match outcome {
+            Outcome::LaunchFailed(LaunchError::OutOfCapacity(_)) => "InsufficientCapacityError",
+            Outcome::LaunchFailed(LaunchError::ClassNotReady(_)) => "NodeClassNotReadyError",
+            Outcome::LaunchFailed(LaunchError::Other(_)) | Outcome::Failed(_) => "",
+            _ => return,
+        };
+        labels.push(("error", error.into()));
+        self.errors.get_or_create(&labels).inc();
+    }
+}

@@ -1,0 +1,47 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::Router;
+use axum::routing::get;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+
+use crate::Error;
+
+/// `ready` turns true once the whole cluster has been read. It stays so, since losing the API server is no reason
+/// to take the metrics out of their Service.
+pub(crate) async fn serve_probes(port: u16, ready: Arc<AtomicBool>) -> Result<(), Error> {
+    let readiness = move || {
+        std::future::ready(match ready.load(Ordering::Relaxed) {
+            true => (StatusCode::OK, "ok"),
+            false => (StatusCode::SERVICE_UNAVAILABLE, "still reading the cluster"),
+        })
+    };
+    serve("HEALTH_PROBE_PORT", port, Router::new().route("/healthz", get("ok")).route("/readyz", get(readiness))).await
+}
+
+pub(crate) async fn serve_metrics(port: u16, registry: Registry) -> Result<(), Error> {
+    let registry = Arc::new(registry);
+    let scrape = move || {
+        let mut text = String::new();
+        std::future::ready(match prometheus_text::encode(&mut text, &registry) {
+            Ok(()) => Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)),
+            Err(_) => Err(StatusCode::INTERNAL_SERVER_ERROR),
+        })
+    };
+    serve("METRICS_PORT", port, Router::new().route("/metrics", get(scrape))).await
+}
+
+async fn serve(setting: &'static str, port: u16, routes: Router) -> Result<(), Error> {
+    // The first takes IPv4 as well; the second is for hosts without IPv6.
+    let addresses: [SocketAddr; 2] = [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
+    let listener = TcpListener::bind(&addresses[..]).await.map_err(|cause| Error::Listen { setting, port, cause })?;
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(())
+}

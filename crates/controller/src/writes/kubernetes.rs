@@ -1,0 +1,214 @@
+//! Carries writes to the API server.
+
+use std::time::Duration;
+
+use dovetail_model::{Kind, ObjectId};
+use dovetail_planner::{Outcome, Revision, Write};
+use http::Method;
+use kube::Client;
+use kube::core::Status;
+use serde_json::{Value, json};
+
+use super::bodies;
+use crate::api::{self, Resource};
+use crate::error::explain;
+
+const JSON: &str = "json";
+const MERGE: &str = "merge-patch+json";
+const STRATEGIC_MERGE: &str = "strategic-merge-patch+json";
+const JSON_PATCH: &str = "json-patch+json";
+
+const THROTTLED_ATTEMPTS: u32 = 4;
+const LONGEST_THROTTLE_SECONDS: u32 = 5;
+
+/// One write, as HTTP.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Call {
+    method: Method,
+    path: String,
+    format: &'static str,
+    body: Value,
+    /// The kind of the object in the reply. An eviction's has none.
+    answers_with: Option<Kind>,
+}
+
+/// An object as a write left it.
+#[derive(Debug)]
+pub(crate) struct Reply {
+    pub(crate) kind: Kind,
+    pub(crate) json: String,
+}
+
+impl Call {
+    /// `None` for a call to the cloud. Only a write to a node class needs `classes`.
+    pub(crate) fn of(write: &Write, classes: Option<Resource>) -> Option<Self> {
+        Some(match write {
+            Write::CreateClaim { claim, pool } => {
+                let (path, body) = (Resource::CLAIM.path(), bodies::new_claim(claim, pool));
+                Self { method: Method::POST, path, format: JSON, body, answers_with: Some(Kind::NodeClaim) }
+            }
+            Write::PatchClaim { claim, meta, planned_pods } => {
+                let mut body = bodies::metadata_patch(claim, meta);
+                if let Some(pods) = planned_pods {
+                    body["metadata"]["annotations"][dovetail_model::keys::PLANNED_PODS] = bodies::pod_list(pods);
+                }
+                Self::patch(Resource::CLAIM, claim, "", MERGE, body)
+            }
+            Write::PatchNode { node, meta, taints, cordoned, owner } => {
+                let mut body = bodies::metadata_patch(node, meta);
+                if let Some(taints) = taints {
+                    body["spec"]["taints"] = bodies::taints(taints);
+                }
+                if let Some(cordoned) = cordoned {
+                    body["spec"]["unschedulable"] = json!(cordoned);
+                }
+                if let Some(claim) = owner {
+                    body["metadata"]["ownerReferences"] = json!([bodies::owner(Resource::CLAIM, claim)]);
+                }
+                // A strategic merge keeps the Node's other owners. It could not remove a finalizer, but the write
+                // that adopts a Node only adds one.
+                Self::patch(Resource::NODE, node, "", if owner.is_some() { STRATEGIC_MERGE } else { MERGE }, body)
+            }
+            Write::PatchPool { pool, meta } => {
+                Self::patch(Resource::POOL, pool, "", MERGE, bodies::metadata_patch(pool, meta))
+            }
+            Write::SetClaimStatus { claim, status } => {
+                Self::replace_status(Resource::CLAIM, claim, bodies::claim_status(status))
+            }
+            Write::SetPoolStatus { pool, status } => {
+                Self::replace_status(Resource::POOL, pool, bodies::pool_status(status))
+            }
+            Write::SetClassConditions { class, conditions } => {
+                let status = json!({"conditions": bodies::conditions(conditions)});
+                let body = json!({"metadata": {"resourceVersion": class.version}, "status": status});
+                Self::patch(classes?, class, "/status", MERGE, body)
+            }
+            Write::Delete { kind, object } => {
+                let resource = if *kind == Kind::Node { Resource::NODE } else { Resource::CLAIM };
+                let path = format!("{}/{}", resource.path(), object.name);
+                let body = json!({"preconditions": {"uid": object.uid, "resourceVersion": object.version}});
+                Self { method: Method::DELETE, path, format: JSON, body, answers_with: Some(resource.kind) }
+            }
+            Write::Evict { pod, uid } => {
+                let body = json!({
+                    "apiVersion": "policy/v1",
+                    "kind": "Eviction",
+                    "metadata": {"namespace": pod.namespace, "name": pod.name},
+                    "deleteOptions": {"preconditions": {"uid": uid}},
+                });
+                let path = format!("{}/eviction", pod_path(pod));
+                Self { method: Method::POST, path, format: JSON, body, answers_with: None }
+            }
+            Write::DeletePod { pod, uid, grace_period } => {
+                let seconds = bodies::grace_seconds(*grace_period);
+                let body = json!({"preconditions": {"uid": uid}, "gracePeriodSeconds": seconds});
+                Self { method: Method::DELETE, path: pod_path(pod), format: JSON, body, answers_with: Some(Kind::Pod) }
+            }
+            Write::AddTicket { pod, uid, claim } => Self::patch_pod(
+                pod,
+                json!([
+                    {"op": "test", "path": "/metadata/uid", "value": uid},
+                    {"op": "add", "path": "/spec/tolerations/-", "value": bodies::ticket(claim)},
+                ]),
+            ),
+            Write::Launch { .. } | Write::Terminate { .. } | Write::ListInstances => return None,
+        })
+    }
+
+    fn patch(resource: Resource, object: &Revision, subresource: &str, format: &'static str, body: Value) -> Self {
+        let path = format!("{}/{}{subresource}", resource.path(), object.name);
+        Self { method: Method::PATCH, path, format, body, answers_with: Some(resource.kind) }
+    }
+
+    fn replace_status(resource: Resource, object: &Revision, status: Value) -> Self {
+        Self::patch(resource, object, "/status", JSON_PATCH, bodies::status_replacement(object, status))
+    }
+
+    fn patch_pod(pod: &ObjectId, body: Value) -> Self {
+        Self { method: Method::PATCH, path: pod_path(pod), format: JSON_PATCH, body, answers_with: Some(Kind::Pod) }
+    }
+
+    /// Sends the call that was made of `write`.
+    pub(crate) async fn perform(&self, client: &Client, write: &Write) -> (Outcome, Option<Reply>) {
+        let result = match (self.send(client).await, write) {
+            (Err(kube::Error::Api(refusal)), Write::AddTicket { pod, uid, claim }) if refusal.code == 422 => {
+                add_first_toleration(client, pod, uid, claim, refusal).await
+            }
+            (result, _) => result,
+        };
+        match result {
+            Ok(json) => (Outcome::Done, self.answers_with.map(|kind| Reply { kind, json })),
+            Err(kube::Error::Api(status)) => (outcome_of(*status), None),
+            Err(error) => (Outcome::Failed(explain(&error)), None),
+        }
+    }
+
+    /// A throttled request has not happened, so it is repeated. Its slot stays taken, which slows the others too.
+    async fn send(&self, client: &Client) -> kube::Result<String> {
+        let mut attempts = 1;
+        loop {
+            match api::send(client, self.method.clone(), &self.path, self.format, &self.body).await {
+                Err(kube::Error::Api(status))
+                    if status.code == 429 && !is_budget_refusal(&status) && attempts < THROTTLED_ATTEMPTS =>
+                {
+                    let asked = status.details.map_or(0, |details| details.retry_after_seconds);
+                    tokio::time::sleep(Duration::from_secs(asked.clamp(attempts, LONGEST_THROTTLE_SECONDS).into()))
+                        .await;
+                    attempts += 1;
+                }
+                result => return result,
+            }
+        }
+    }
+}
+
+/// A failed test, a missing list and a policy's denial are all a 422. The pod tells them apart.
+async fn add_first_toleration(
+    client: &Client,
+    id: &ObjectId,
+    uid: &str,
+    claim: &str,
+    refusal: Box<Status>,
+) -> kube::Result<String> {
+    let pod = api::send(client, Method::GET, &pod_path(id), JSON, &Value::Null).await?;
+    let pod: Value = serde_json::from_str(&pod).map_err(kube::Error::SerdeError)?;
+    if pod["metadata"]["uid"] != uid {
+        return Err(kube::Error::Api(Status::failure("the pod was replaced", "Conflict").with_code(409).boxed()));
+    }
+    if pod["spec"]["tolerations"].is_array() {
+        return Err(kube::Error::Api(refusal));
+    }
+    // The API server lets no update drop a toleration, so this cannot overwrite one that has come since.
+    let patch = json!([
+        {"op": "test", "path": "/metadata/uid", "value": uid},
+        {"op": "add", "path": "/spec/tolerations", "value": [bodies::ticket(claim)]},
+    ]);
+    Call::patch_pod(id, patch).send(client).await
+}
+
+fn pod_path(pod: &ObjectId) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}", pod.namespace, pod.name)
+}
+
+fn outcome_of(status: Status) -> Outcome {
+    match status.code {
+        _ if is_budget_refusal(&status) => {
+            let causes = status.details.into_iter().flat_map(|details| details.causes);
+            Outcome::EvictionRefused(causes.map(|cause| cause.message).next().unwrap_or(status.message))
+        }
+        // A server that is still starting answers 404 for a whole custom kind, and then names no object.
+        404 if status.details.as_ref().is_some_and(|details| !details.name.is_empty()) => Outcome::NotFound,
+        409 if status.reason == "AlreadyExists" => Outcome::AlreadyExists,
+        409 => Outcome::Conflict,
+        400 | 401 | 403 | 405 | 413 | 415 | 422 => Outcome::Forbidden(status.message),
+        _ => Outcome::Failed(status.message),
+    }
+}
+
+/// A spent budget is a 429, as throttling is, and two budgets on one pod are a 500. Only some carry a cause.
+fn is_budget_refusal(status: &Status) -> bool {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| cause.reason == "DisruptionBudget")
+        || (status.code == 429 && status.message.contains("disruption budget"))
+        || (status.code == 500 && status.message.contains("more than one PodDisruptionBudget"))
+}

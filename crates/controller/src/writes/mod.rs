@@ -1,0 +1,92 @@
+//! Runs the planner's writes side by side, each starting in its turn.
+
+pub(crate) mod bodies;
+mod cloud;
+pub(crate) mod kubernetes;
+
+use std::sync::Arc;
+
+use dovetail_cloud::Provider;
+use dovetail_model::Kind;
+use dovetail_planner::{Outcome, Write};
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use kube::Client;
+use tokio::sync::Semaphore;
+use tokio::sync::mpsc::{self, Sender, UnboundedReceiver, UnboundedSender};
+
+use crate::api::Resource;
+use crate::decider::Input;
+use crate::report::CloudMetrics;
+
+/// Each call to the API server takes a connection of its own.
+const CONCURRENT_CALLS: usize = 32;
+
+/// Two queues, so that neither a slow cloud nor a slow API server holds up the other's calls.
+pub(crate) struct Writer<C> {
+    classes: Resource,
+    to_kubernetes: UnboundedSender<(Write, kubernetes::Call)>,
+    to_cloud: UnboundedSender<(Write, cloud::Call<C>)>,
+}
+
+impl<C: Send + Sync + 'static> Writer<C> {
+    /// Each write comes back exactly once, on `inputs`.
+    pub(crate) fn start<P: Provider<Class = C>>(
+        client: Client,
+        quota: Quota,
+        provider: Arc<P>,
+        metrics: CloudMetrics,
+        inputs: Sender<Input<C>>,
+    ) -> Self {
+        let (to_kubernetes, queue) = mpsc::unbounded_channel();
+        tokio::spawn(serve(queue, Some(RateLimiter::direct(quota)), inputs.clone(), move |write, call| {
+            let client = client.clone();
+            async move {
+                let (outcome, reply) = kubernetes::Call::perform(&call, &client, &write).await;
+                Finished { write, outcome, reply }
+            }
+        }));
+        let (to_cloud, queue) = mpsc::unbounded_channel();
+        tokio::spawn(serve(queue, None, inputs, move |write, call| {
+            let (provider, metrics) = (provider.clone(), metrics.clone());
+            async move { Finished { write, outcome: cloud::Call::perform(&call, &*provider, &metrics).await, reply: None } }
+        }));
+        Self { classes: Resource::of(Kind::NodeClass, P::CLASS_KIND), to_kubernetes, to_cloud }
+    }
+
+    /// The queues close only when the process ends, so a write that they refuse needs no answer.
+    pub(crate) fn submit(&self, write: Write, class_named: impl Fn(&str) -> Result<Arc<C>, String>) {
+        if let Some(call) = cloud::Call::of(&write, class_named) {
+            self.to_cloud.send((write, call)).ok();
+        } else if let Some(call) = kubernetes::Call::of(&write, Some(self.classes)) {
+            self.to_kubernetes.send((write, call)).ok();
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Finished {
+    pub(crate) write: Write,
+    pub(crate) outcome: Outcome,
+    pub(crate) reply: Option<kubernetes::Reply>,
+}
+
+async fn serve<C: Send + Sync + 'static, Call, F: Future<Output = Finished> + Send + 'static>(
+    mut queue: UnboundedReceiver<(Write, Call)>,
+    limiter: Option<DefaultDirectRateLimiter>,
+    inputs: Sender<Input<C>>,
+    perform: impl Fn(Write, Call) -> F,
+) {
+    let slots = Arc::new(Semaphore::new(CONCURRENT_CALLS));
+    while let Some((write, call)) = queue.recv().await {
+        let slot = slots.clone().acquire_owned().await;
+        if let Some(limiter) = &limiter {
+            limiter.until_ready().await;
+        }
+        let (finished, inputs) = (perform(write, call), inputs.clone());
+        tokio::spawn(async move {
+            let finished = finished.await;
+            drop(slot);
+            inputs.send(Input::Finished(Box::new(finished))).await.ok();
+        });
+    }
+}
