@@ -1,4 +1,4 @@
-//! The cluster that `plan` and `explain` read from files.
+//! The cluster that `plan` and `explain` read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use dovetail_api::manifest::{self, Source};
+use dovetail_kwok::{Kwok, catalog};
 use dovetail_model::{Catalog, Cluster, Kind, Name, PoolProblem};
 use dovetail_state::{ClassKind, Files, Index, Loaded};
 
+use crate::cluster_access::{ClusterAccess, block_on};
 use crate::solver_settings::FeatureGates;
 
 #[derive(Debug, clap::Args)]
@@ -16,26 +18,23 @@ use crate::solver_settings::FeatureGates;
 pub(crate) struct Args {
     /// Pools, classes, workloads and cluster dumps: files or folders of YAML or JSON, or - for standard input
     #[arg(short, long = "filename", value_name = "FILE", num_args = 1..)]
-    pub(crate) files: Vec<PathBuf>,
+    files: Vec<PathBuf>,
 
     /// The machines on offer, as JSON in the KWOK provider's format [default: KWOK's built-in types]
     #[arg(long, value_name = "FILE")]
     instance_types: Option<PathBuf>,
 }
 
-/// The input as it was parsed.
+/// The files as they were parsed.
 pub(crate) struct Parsed {
     files: Files,
-    instance_types: InstanceTypes,
+    instance_types: Option<Catalog>,
 }
-
-/// The instance types that the command line gives, if any.
-pub(crate) struct InstanceTypes(Option<Catalog>);
 
 /// A cluster to plan for.
 pub(crate) struct Input {
     index: Index,
-    /// Everything that the plan leaves out, and why.
+    /// Everything that a plan leaves out, and why.
     pub(crate) warnings: Vec<String>,
 }
 
@@ -47,34 +46,41 @@ impl Args {
         Ok(Parsed { files, instance_types })
     }
 
-    pub(crate) fn instance_types(&self) -> Result<InstanceTypes> {
-        let read =
-            |path: &PathBuf| -> Result<_> { Ok(dovetail_kwok::catalog::parse(&std::fs::read_to_string(path)?)?) };
-        let catalog = self.instance_types.as_ref().map(|path| read(path).with_context(|| path.display().to_string()));
-        catalog.transpose().map(InstanceTypes)
+    /// The files if there are any, and otherwise the live cluster, which is only read.
+    pub(crate) fn load_or_fetch(&self, access: &ClusterAccess, gates: FeatureGates) -> Result<Input> {
+        if !self.files.is_empty() {
+            return self.parse(gates)?.load();
+        }
+        let catalog = self.instance_types()?.unwrap_or_else(catalog::built_in);
+        let index = block_on(async {
+            let connection = access.connect().await?;
+            let provider = Kwok::new(connection.client.clone(), catalog);
+            Ok(dovetail_controller::load(&connection, &provider, gates.node_overlay).await?)
+        })?;
+        Ok(Input { warnings: problems(index.cluster(), &BTreeMap::new()), index })
+    }
+
+    fn instance_types(&self) -> Result<Option<Catalog>> {
+        let read = |path: &PathBuf| -> Result<_> { Ok(catalog::parse(&std::fs::read_to_string(path)?)?) };
+        self.instance_types.as_ref().map(|path| read(path).with_context(|| path.display().to_string())).transpose()
     }
 }
 
 impl Parsed {
     pub(crate) fn load(self) -> Result<Input> {
-        let Loaded { index, pool_sources, mut warnings } = self.files.finish()?;
-        let mut input = Input::new(index, self.instance_types, &pool_sources);
-        warnings.append(&mut input.warnings);
-        Ok(Input { warnings, ..input })
-    }
-}
-
-impl Input {
-    pub(crate) fn new(mut index: Index, types: InstanceTypes, pool_sources: &BTreeMap<Name, Source>) -> Self {
-        let for_every_kind = types.0.is_some();
-        let catalog = Arc::new(types.0.unwrap_or_else(dovetail_kwok::catalog::built_in));
+        let Loaded { mut index, pool_sources, mut warnings } = self.files.finish()?;
+        let for_every_kind = self.instance_types.is_some();
+        let catalog = Arc::new(self.instance_types.unwrap_or_else(catalog::built_in));
         let classes: BTreeSet<_> = index.cluster().pools.values().map(|pool| pool.template.class.clone()).collect();
         for class in classes.into_iter().filter(|class| for_every_kind || ClassKind::KWOK.includes(class)) {
             index.set_catalog(class, catalog.clone());
         }
-        Self { warnings: problems(index.cluster(), pool_sources), index }
+        warnings.extend(problems(index.cluster(), &pool_sources));
+        Ok(Input { index, warnings })
     }
+}
 
+impl Input {
     pub(crate) fn cluster(&self) -> &Cluster {
         self.index.cluster()
     }

@@ -2,6 +2,7 @@
 
 mod cluster_access;
 mod crds;
+mod explain;
 mod input;
 mod output;
 mod plan;
@@ -21,6 +22,8 @@ use clap::Parser;
 #[command(name = "dovetail", version)]
 enum Command {
     Plan(plan::Args),
+    #[command(subcommand)]
+    Explain(explain::Subject),
     Run(Box<run::Args>),
     Sweep(sweep::Args),
     Validate(validate::Args),
@@ -31,6 +34,7 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Plan(args) => plan::run(args)?,
+            Self::Explain(subject) => explain::run(subject)?,
             Self::Run(args) => run::run(*args)?,
             Self::Sweep(args) => sweep::run(args)?,
             Self::Validate(args) => return validate::run(args),

@@ -22,6 +22,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     input: input::Args,
 
+    /// A table for people, or JSON for programs
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 

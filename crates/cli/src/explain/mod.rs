@@ -1,0 +1,90 @@
+//! `dovetail explain`
+
+mod pod;
+mod pool;
+
+use anyhow::{Result, anyhow};
+use dovetail_api::field::closest;
+use dovetail_model::ObjectId;
+
+use crate::cluster_access::ClusterAccess;
+use crate::input::{self, Input};
+use crate::output::{self, Format};
+use crate::solver_settings::SolverSettings;
+
+/// Say where a pod goes and why, or what a pool can launch
+///
+/// It reads the files that -f names or, without -f, the live cluster. It changes nothing.
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Subject {
+    /// Where a pod goes and why, or which rules keep it from every pool
+    #[command(alias = "pods", alias = "po")]
+    Pod {
+        /// The replicas of a workload in a file are named NAME-0, NAME-1 and so on
+        #[arg(value_name = "NAMESPACE/NAME")]
+        name: String,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// A pool's effective settings, the instance types that match it, and its use against its limits
+    #[command(alias = "nodepools")]
+    Nodepool {
+        name: String,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("files", |files| files.conflicts_with_all(["kubeconfig", "context"])))]
+pub(crate) struct Common {
+    #[command(flatten)]
+    input: input::Args,
+
+    /// A report for people, or JSON for programs
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+
+    #[command(flatten)]
+    cluster: ClusterAccess,
+
+    #[command(flatten)]
+    solver: SolverSettings,
+}
+
+impl Common {
+    fn load(&self) -> Result<Input> {
+        let input = self.input.load_or_fetch(&self.cluster, self.solver.feature_gates)?;
+        output::warn(&input.warnings);
+        Ok(input)
+    }
+}
+
+pub(crate) fn run(subject: Subject) -> Result<()> {
+    match subject {
+        Subject::Pod { name, common } => {
+            let input = common.load()?;
+            let (cluster, id) =
+                (input.cluster(), ObjectId::parse(&name).unwrap_or_else(|| ObjectId::new("default", name)));
+            let pod = cluster.pods().get(&id).ok_or_else(|| {
+                let mut kin = cluster.pods().keys().filter(|other| other.name.starts_with(id.name.as_str()));
+                not_found("pod", &id.to_string(), kin.next().map(ToString::to_string).as_deref())
+            })?;
+            let options = common.solver.options();
+            let plan = pod::plan_with(cluster, pod, &options);
+            Ok(common.output.print(&pod::Report::new(cluster, pod, &plan, &options))?)
+        }
+        Subject::Nodepool { name, common } => {
+            let input = common.load()?;
+            let pools = &input.cluster().pools;
+            let similar = || closest(&name, pools.keys().map(|name| name.as_str()));
+            let pool = pools.get(name.as_str()).ok_or_else(|| not_found("NodePool", &name, similar()))?;
+            Ok(common.output.print(&pool::Report::new(input.cluster(), pool, &common.solver.options()))?)
+        }
+    }
+}
+
+fn not_found(kind: &str, name: &str, similar: Option<&str>) -> anyhow::Error {
+    let hint = similar.map(|similar| format!("; did you mean {similar}?")).unwrap_or_default();
+    anyhow!("there is no {kind} {name}{hint}")
+}

@@ -1,0 +1,225 @@
+//! `dovetail explain pod`
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use dovetail_model::{Cluster, MachineId, Name, Phase, Plan, Pod, PoolVerdict, Reason, Refusal, Resources, Target};
+use dovetail_planner::{Options, pods_to_place, provision};
+use dovetail_solver::{machine_verdicts, survey};
+use serde::Serialize;
+
+use crate::output::{counted, percent, quantities, table};
+use crate::plan::report::{Cause, NewNode, PodName, causes, machine_name};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Report<'a> {
+    pod: PodName<'a>,
+    #[serde(serialize_with = "quantities")]
+    requests: &'a Resources,
+    #[serde(flatten)]
+    outcome: Outcome<'a>,
+    /// Why existing nodes refuse it.
+    existing_nodes: Vec<Refusers>,
+    pools: Vec<Funnel>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "outcome", rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Outcome<'a> {
+    Bound { node: &'a str },
+    ExistingNode { node: Name },
+    NewNode { new_node: Box<NewNode<'a>>, fallbacks: Vec<Fallback<'a>> },
+    Unplaced { reason: String, causes: Vec<Cause> },
+    NeedsNoNode { reason: String },
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Fallback<'a> {
+    instance_type: &'a str,
+    price_per_hour: f64,
+}
+
+#[derive(Debug, Serialize)]
+struct Refusers {
+    nodes: usize,
+    rule: String,
+}
+
+/// How the pod's rules thin out a pool's offerings.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Funnel {
+    pool: Name,
+    offerings: usize,
+    cuts: Vec<Cut>,
+    remaining: usize,
+    /// The rule that removed the last offering.
+    decisive_rule: Option<String>,
+    remedy: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Cut {
+    rule: String,
+    removed: usize,
+}
+
+/// The plan for all that is pending, since other pods decide what is bought for this one.
+pub(super) fn plan_with(cluster: &Cluster, pod: &Arc<Pod>, options: &Options) -> Plan {
+    if !cluster.awaits_node(pod) || planned_claim(cluster, pod).is_some() {
+        return Plan::default();
+    }
+    provision(cluster, &pods_to_place(cluster), options)
+}
+
+fn planned_claim(cluster: &Cluster, pod: &Pod) -> Option<MachineId> {
+    let mut staying = cluster.machines().filter(|machine| !machine.is_leaving());
+    let lists_pod = |claim| cluster.planned_pods(claim).any(|planned| planned.id == pod.id);
+    staying.find(|machine| machine.claim.is_some_and(lists_pod)).map(|machine| machine.id())
+}
+
+impl<'a> Report<'a> {
+    pub(super) fn new(cluster: &'a Cluster, pod: &'a Arc<Pod>, plan: &'a Plan, options: &Options) -> Self {
+        let reason = plan.unplaced.iter().find(|group| group.pods.contains(pod)).map(|group| &group.reason);
+        let outcome = match reason {
+            Some(reason) => Outcome::Unplaced { reason: reason.to_string(), causes: causes(reason) },
+            None => Outcome::of(cluster, pod, plan),
+        };
+        let needs_new_node = matches!(outcome, Outcome::NewNode { .. } | Outcome::Unplaced { .. });
+        let pools = match reason {
+            // These count what the rest of the plan has used up.
+            Some(Reason::Pools(verdicts)) => verdicts.iter().map(Funnel::new).collect(),
+            None if needs_new_node => survey(cluster, pod, options).iter().map(Funnel::new).collect(),
+            _ => Vec::new(),
+        };
+        let existing_nodes = if needs_new_node { refusers(cluster, pod) } else { Vec::new() };
+        Self { pod: PodName(&pod.id), requests: &pod.needs.requests, outcome, existing_nodes, pools }
+    }
+}
+
+impl<'a> Outcome<'a> {
+    fn of(cluster: &'a Cluster, pod: &'a Pod, plan: &'a Plan) -> Self {
+        let placed = plan.placements.iter().find(|placement| placement.pod.id == pod.id);
+        let planned = || planned_claim(cluster, pod).map(Target::Existing);
+        match (placed.map(|placement| placement.target.clone()).or_else(planned), &pod.node) {
+            (Some(Target::New(index)), _) => Self::NewNode {
+                new_node: Box::new(NewNode::new(plan, index, &plan.pods_by_new_node()[index])),
+                fallbacks: fallbacks(cluster, &plan.new_nodes[index]),
+            },
+            (Some(Target::Existing(id)), _) => Self::ExistingNode { node: machine_name(cluster, &id) },
+            (None, Some(node)) if pod.phase != Phase::Finished => Self::Bound { node },
+            (None, _) => Self::NeedsNoNode { reason: why_no_node(pod) },
+        }
+    }
+}
+
+fn why_no_node(pod: &Pod) -> String {
+    match &pod.nominated_node {
+        _ if pod.phase == Phase::Finished => "it has finished".to_owned(),
+        _ if pod.deleting.is_some() => "it is being deleted".to_owned(),
+        _ if !pod.is_movable() => "it belongs to one node, as the pod of a DaemonSet or a static pod".to_owned(),
+        Some(node) => format!("kube-scheduler is making room for it on node {node}"),
+        None => "it has a scheduling gate, or kube-scheduler has yet to find it unschedulable".to_owned(),
+    }
+}
+
+fn fallbacks<'a>(cluster: &Cluster, node: &'a dovetail_model::NewNode) -> Vec<Fallback<'a>> {
+    let fallbacks = node.instance_types.iter().skip(1).filter_map(|name| {
+        let offerings = &cluster.catalogs.get(&node.pool)?.instance_type(name)?.offerings;
+        let offering = offerings.iter().find(|offering| offering.labels == node.market)?;
+        Some(Fallback { instance_type: name, price_per_hour: offering.price.per_hour() })
+    });
+    fallbacks.collect()
+}
+
+/// Nodes that are short of one resource count together, under the most that any of them has.
+fn refusers(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<Refusers> {
+    let verdicts = machine_verdicts(cluster, pod).unwrap_or_default();
+    let mut most_free: BTreeMap<Name, i64> = BTreeMap::new();
+    for (_, refusal) in &verdicts {
+        if let Some(Refusal::Resources { resource, free, .. }) = refusal {
+            let most = most_free.entry(resource.clone()).or_default();
+            *most = (*most).max(*free);
+        }
+    }
+    let mut nodes: BTreeMap<String, usize> = BTreeMap::new();
+    for (_, mut refusal) in verdicts {
+        if let Some(Refusal::Resources { resource, free, .. }) = &mut refusal {
+            *free = most_free[resource];
+        }
+        let passed_over = || "it would fit, but the plan has other pods or a preference to serve".to_owned();
+        *nodes.entry(refusal.map_or_else(passed_over, |refusal| refusal.to_string())).or_default() += 1;
+    }
+    nodes.into_iter().map(|(rule, nodes)| Refusers { nodes, rule }).collect()
+}
+
+impl Funnel {
+    fn new(verdict: &PoolVerdict) -> Self {
+        Self {
+            pool: verdict.pool.clone(),
+            offerings: verdict.offerings,
+            cuts: verdict.cuts.iter().map(|cut| Cut { rule: cut.refusal.to_string(), removed: cut.removed }).collect(),
+            remaining: verdict.remaining(),
+            decisive_rule: verdict.decisive().map(Refusal::to_string),
+            remedy: verdict.decisive().map(Refusal::remedy),
+        }
+    }
+}
+
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Pod {} ", self.pod.0)?;
+        match &self.outcome {
+            Outcome::Bound { node } => writeln!(f, "is bound to node {node}.")?,
+            Outcome::ExistingNode { node } => {
+                writeln!(f, "goes to {node}, which has room for it: nothing is launched.")?
+            }
+            Outcome::NewNode { new_node, fallbacks } => write_new_node(f, new_node, fallbacks)?,
+            Outcome::NeedsNoNode { reason } => writeln!(f, "launches nothing: {reason}.")?,
+            Outcome::Unplaced { causes, .. } => {
+                writeln!(f, "cannot be placed.")?;
+                causes.iter().try_for_each(|cause| write!(f, "{cause}"))?;
+            }
+        }
+        writeln!(f, "\nIt asks for {}.", self.requests)?;
+        if !self.existing_nodes.is_empty() {
+            let rows = self.existing_nodes.iter().map(|each| [each.nodes.to_string(), each.rule.clone()]);
+            writeln!(f, "\nExisting nodes\n{}", table([">NODES", "WHY NOT"], rows))?;
+        }
+        self.pools.iter().try_for_each(|funnel| write!(f, "\n{funnel}"))
+    }
+}
+
+fn write_new_node(f: &mut fmt::Formatter<'_>, node: &NewNode<'_>, fallbacks: &[Fallback<'_>]) -> fmt::Result {
+    const SHOWN: usize = 5;
+    let NewNode { pool, instance_type, zone, capacity_type, price_per_hour, requests, allocatable, .. } = node;
+    writeln!(
+        f,
+        "goes to a new {instance_type} of pool {pool}: {capacity_type} in {zone}, ${price_per_hour:.4} an hour.\n"
+    )?;
+    let (cpu, memory) = (percent(requests.cpu, allocatable.cpu), percent(requests.memory, allocatable.memory));
+    let pods = counted(node.pods.len(), "pod");
+    writeln!(f, "With its daemons, the {pods} planned there take {cpu} of its CPU and {memory} of its memory.")?;
+    if fallbacks.is_empty() {
+        return writeln!(f, "No other type can stand in for it.");
+    }
+    writeln!(f, "It is the cheapest of the {} that the launch may use:", counted(fallbacks.len() + 1, "type"))?;
+    for Fallback { instance_type, price_per_hour } in fallbacks.iter().take(SHOWN) {
+        writeln!(f, "  {instance_type} costs ${price_per_hour:.4} an hour")?;
+    }
+    if fallbacks.len() > SHOWN { writeln!(f, "  and {} more", fallbacks.len() - SHOWN) } else { Ok(()) }
+}
+
+impl fmt::Display for Funnel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Pool {}: {} of {} would do", self.pool, self.remaining, counted(self.offerings, "offering"))?;
+        let rows = self.cuts.iter().scan(self.offerings, |left, cut| {
+            *left -= cut.removed;
+            Some([cut.removed.to_string(), left.to_string(), cut.rule.clone()])
+        });
+        if self.cuts.is_empty() { Ok(()) } else { writeln!(f, "{}", table([">REMOVED", ">LEFT", "RULE"], rows)) }
+    }
+}
