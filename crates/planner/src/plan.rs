@@ -87,3 +87,45 @@ pub(crate) fn withdraw(plan: &mut Plan, unwanted: impl Fn(&Placement) -> bool) -
     }
     dropped
 }
+
+#[cfg(test)]
+mod tests {
+    use dovetail_model::{MachineId, Meta, Needs, NewNode, Node, Resources};
+
+    use super::*;
+
+    fn placement(name: &str, cpu: i64, target: Target) -> Placement {
+        let needs = Arc::new(Needs { requests: Resources::new(cpu, 0, 1), ..Needs::default() });
+        Placement { pod: Arc::new(Pod { id: ObjectId::new("default", name), needs, ..Pod::default() }), target }
+    }
+
+    #[test]
+    fn a_fault_costs_only_what_it_concerns() {
+        let mut cluster = Cluster::default();
+        for name in ["a", "b"] {
+            let meta = Meta { name: name.into(), ..Meta::default() };
+            cluster.insert_node(Node { meta, allocatable: Resources::new(1000, 0, 10), ..Node::default() });
+        }
+        let on = |name: &str| Target::Existing(MachineId::Node(name.into()));
+        let sound = placement("sound", 500, on("a"));
+        let placements =
+            vec![placement("large", 2000, on("b")), sound.clone(), placement("poolless", 1, Target::New(0))];
+        let plan = audited(&cluster, Plan { new_nodes: vec![NewNode::default()], placements, unplaced: Vec::new() });
+
+        assert_eq!((plan.new_nodes, plan.placements), (vec![], vec![sound]));
+        assert!(plan.unplaced.iter().all(|each| matches!(each.reason, Reason::FailedAudit(_))));
+        let dropped = plan.unplaced.iter().flat_map(|each| &each.pods).map(|pod| pod.id.name.as_str());
+        assert_eq!(dropped.collect::<BTreeSet<_>>(), ["large", "poolless"].into());
+    }
+
+    #[test]
+    fn the_nodes_that_remain_are_renumbered() {
+        let node = |pool: &str| NewNode { pool: pool.into(), requests: Resources::new(30, 0, 2), ..NewNode::default() };
+        let placements = [("x", 0), ("y", 1), ("x", 1)].map(|(name, node)| placement(name, 10, Target::New(node)));
+        let mut plan =
+            Plan { new_nodes: vec![node("a"), node("b")], placements: placements.to_vec(), unplaced: vec![] };
+        assert_eq!(withdraw(&mut plan, |each| each.pod.id.name == "x").len(), 2);
+        assert_eq!(plan.new_nodes, [NewNode { requests: Resources::new(20, 0, 1), ..node("b") }]);
+        assert_eq!(plan.placements, [placement("y", 10, Target::New(0))]);
+    }
+}

@@ -34,7 +34,9 @@ pub(crate) fn finished(cx: &mut Context<'_>, memory: &mut Memory, write: Write, 
         }
         (Write::ListInstances, Outcome::Instances(instances)) => garbage::listed(cx, memory, instances),
         (Write::AddTicket { pod, uid, claim }, Outcome::Forbidden(error)) => {
-            if let Some(memo) = memory.machines.get_mut(&MachineId::Claim(claim.clone()))
+            // The test of the UID fails with the same code as a policy's refusal.
+            if cx.cluster.pods().get(&pod).is_some_and(|current| current.uid == uid)
+                && let Some(memo) = memory.machines.get_mut(&MachineId::Claim(claim.clone()))
                 && !std::mem::replace(&mut memo.steering.ticket_refused, true)
             {
                 cx.agenda.wake(Task::claim(&claim));

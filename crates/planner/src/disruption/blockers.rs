@@ -10,7 +10,7 @@ use crate::time::after;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Blocker {
-    /// `do-not-disrupt` on the Node or its claim.
+    /// `do-not-disrupt` on the Node or, before there is one, on its claim.
     NodeProtected,
     /// `until` is set for a timed protection whose pod has started.
     PodProtected {
@@ -32,9 +32,9 @@ pub enum Blocker {
 
 /// The first thing that protects the machine or one of its pods.
 pub fn blocker(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Blocker> {
-    let mut metas = machine.node.map(|node| &node.meta).into_iter().chain(machine.claim.map(|claim| &claim.meta));
+    let meta = machine.node.map(|node| &node.meta).or(machine.claim.map(|claim| &claim.meta));
     // A claim's annotations are copied to its Node, and a user who lifts the protection does it there.
-    if metas.next().is_some_and(|meta| meta.annotations.label(keys::DO_NOT_DISRUPT) == Some("true")) {
+    if meta.is_some_and(|meta| meta.annotations.label(keys::DO_NOT_DISRUPT) == Some("true")) {
         return Some(Blocker::NodeProtected);
     }
     cluster.pods_on(machine.node_name()?).find_map(|pod| pod_blocker(cluster, pod, now))

@@ -5,7 +5,7 @@ use dovetail_model::{Claim, Kind, MachineId, Node};
 use crate::conditions::{CONSISTENT, DISRUPTION_REASON, INITIALIZED, LAUNCHED, REGISTERED};
 use crate::context::Context;
 use crate::memory::Memory;
-use crate::provisioning::offerings_of;
+use crate::provisioning::{Miss, offerings_of};
 use crate::{Removal, What};
 
 pub(crate) fn claim_changed(
@@ -68,7 +68,7 @@ fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
     }
     // Or it may not, and then the pods must slow down, or they would pay for every offering in turn.
     if claim.is_launched() && why != Removal::Empty {
-        memory.provisioner.count_misses(cx, claim);
+        memory.provisioner.count_misses(cx, claim, Miss::NoNode);
     }
 }
 

@@ -24,6 +24,7 @@ pub(super) struct Creation {
     pub(super) announcement: What,
     /// An attempt may have worked, although no reply said so.
     pub(super) in_doubt: bool,
+    pub(super) refusals: u32,
 }
 
 impl Intents {
@@ -46,9 +47,10 @@ impl Intents {
         }
     }
 
-    /// Returns whether this is the first sight of a claim that we planned.
-    pub(super) fn confirm(&mut self, cx: &mut Context<'_>, claim: &Claim) -> bool {
-        let creation = self.creations.remove(&claim.meta.name);
-        creation.map(|creation| cx.tell(Kind::NodeClaim, &claim.meta, creation.announcement)).is_some()
+    /// The cluster shows the claim.
+    pub(super) fn confirm(&mut self, cx: &mut Context<'_>, claim: &Claim) {
+        if let Some(creation) = self.creations.remove(&claim.meta.name) {
+            cx.tell(Kind::NodeClaim, &claim.meta, creation.announcement);
+        }
     }
 }

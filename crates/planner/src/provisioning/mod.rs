@@ -19,6 +19,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::context::Context;
 use crate::time::{after, seconds};
+pub(crate) use misses::Miss;
 pub(crate) use stock::offerings_of;
 
 /// The longest that a solve waits for the claims of the last one to launch, so that it can use their spare room.

@@ -2,7 +2,7 @@
 
 use dovetail_model::{Claim, Machine, MachineId, Name, SignedDuration};
 
-use super::Provisioner;
+use super::{Miss, Provisioner};
 use crate::agenda::Task;
 use crate::conditions::INITIALIZED;
 use crate::context::Context;
@@ -12,6 +12,8 @@ use crate::{Outcome, What};
 
 /// How long after its initialization a node keeps room for pods that have not come.
 const ARRIVAL_TIMEOUT: SignedDuration = seconds(30);
+/// An API server that is starting refuses everything for a moment.
+const REFUSALS_IGNORED: u32 = 3;
 
 impl Provisioner {
     /// Crosses off the intents that the claim has caught up with, or never will.
@@ -67,7 +69,7 @@ impl Provisioner {
     pub(super) fn list_cleared(&mut self, cx: &mut Context<'_>, previous: &Claim) {
         let machine = MachineId::Claim(previous.meta.name.clone());
         self.nominations.linger(machine.clone(), cx.now);
-        self.count_misses(cx, previous);
+        self.count_misses(cx, previous, Miss::NotBound);
         for pod in cx.cluster.planned_pods(previous) {
             // This keeps the node until the next solve has decided.
             self.nominations.add(&pod.id, &machine, cx.agenda, cx.now);
@@ -76,9 +78,10 @@ impl Provisioner {
     }
 
     /// The claim was bought in vain for the pods that still wait for it.
-    pub(crate) fn count_misses(&mut self, cx: &mut Context<'_>, claim: &Claim) {
+    pub(crate) fn count_misses(&mut self, cx: &mut Context<'_>, claim: &Claim, miss: Miss) {
         for pod in cx.cluster.planned_pods(claim).filter(|pod| pod.node.is_none()) {
-            if let Some(retry_in) = self.misses.left_over(pod, claim.meta.created, cx.now) {
+            let delay = self.misses.left_over(pod, miss, claim.meta.created, cx.now);
+            if let Some(retry_in) = delay.filter(|_| miss == Miss::NotBound) {
                 cx.tell_pod(pod, What::DidNotBind { machine: MachineId::Claim(claim.meta.name.clone()), retry_in });
             }
         }
@@ -90,9 +93,10 @@ impl Provisioner {
         }
         let Some(creation) = self.intents.creations.get_mut(name) else { return };
         match outcome {
+            Outcome::Forbidden(_) if creation.refusals < REFUSALS_IGNORED => return creation.refusals += 1,
             Outcome::Forbidden(_) => {
                 for pod in creation.claim.planned_pods.iter().filter_map(|pod| cx.cluster.pods().get(pod)) {
-                    self.misses.refused(pod, cx.now);
+                    self.misses.refused(pod, Miss::NoNode, cx.now);
                 }
             }
             // The name belongs to a claim that is not ours.

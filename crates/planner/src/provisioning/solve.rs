@@ -7,7 +7,7 @@ use dovetail_model::{Machine, MachineId, NewNode, Plan, Pod, SignedDuration, Tar
 
 use super::claim::{claim_for, random_name};
 use super::intents::Creation;
-use super::{LAUNCH_WAIT, Provisioner};
+use super::{LAUNCH_WAIT, Miss, Provisioner};
 use crate::agenda::Task;
 use crate::context::Context;
 use crate::plan::{audited, pods_to_place, provision, withdraw};
@@ -100,7 +100,7 @@ impl Provisioner {
         match self.nominations.add(&pod.id, &id, cx.agenda, cx.now) {
             None => cx.tell_pod(pod, What::Nominated { machine: id }),
             Some(since) if pod.node.is_none() && cx.now >= after(since, BIND_TIMEOUT) => {
-                let retry_in = self.misses.refused(pod, cx.now);
+                let retry_in = self.misses.refused(pod, Miss::NotBound, cx.now);
                 self.batch.retry_within(retry_in, cx.now);
                 cx.tell_pod(pod, What::DidNotBind { machine: id, retry_in });
                 return false;
@@ -136,6 +136,7 @@ impl Provisioner {
                 min_values_relaxed: node.min_values_relaxed,
             },
             in_doubt: false,
+            refusals: 0,
         };
         self.intents.creations.insert(name.clone(), creation);
         self.intents.unlaunched.insert(name.clone());

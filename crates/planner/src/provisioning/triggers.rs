@@ -109,6 +109,13 @@ impl Provisioner {
                     None => self.specs.remove(object),
                 };
                 self.unplaced.unshelve_all();
+                // The edit may be the cure for what has been failing.
+                if object.kind == Kind::NodeClass {
+                    self.stock = Default::default();
+                }
+                if self.misses.forgive_all() {
+                    self.retry(cx, AFTER_OTHER_CHANGES);
+                }
             }
             Kind::NodeOverlay | Kind::RuntimeClass => self.unplaced.unshelve_all(),
             Kind::PersistentVolumeClaim | Kind::PersistentVolume | Kind::StorageClass => {

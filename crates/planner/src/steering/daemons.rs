@@ -8,13 +8,15 @@ use dovetail_model::{
     Daemon, Effect, Machine, Pod, Resources, SignedDuration, Taint, Timestamp, first_untolerated, keys,
 };
 
-use super::free_room;
+use super::{HOLD_POLL, free_room};
 use crate::context::Context;
 use crate::draft::NodeDraft;
 use crate::time::{after, minutes, seconds, whole_seconds};
 
 /// How long a Ready node is cordoned at most, should a daemon's pod never come.
 const LONGEST_HOLD: SignedDuration = seconds(15);
+/// A node that is not Ready by this age is not about to be.
+const LONGEST_BOOT: SignedDuration = minutes(15);
 /// A pod that kube-scheduler has not tried by this age has scheduling gates, or another scheduler.
 const UNTRIED: SignedDuration = minutes(1);
 
@@ -66,11 +68,26 @@ pub(super) fn hold(node: &mut NodeDraft<'_>, now: Timestamp) {
 }
 
 pub(super) fn review_hold(cx: &mut Context<'_>, machine: &Machine<'_>, node: &mut NodeDraft<'_>) {
-    let Some(annotation) = node.seen.meta.annotations.get(keys::HELD_FOR_DAEMONS) else { return };
+    let Some(annotation) = node.seen.meta.annotations.get(keys::HELD_FOR_DAEMONS) else {
+        return watch_for_rivals(cx, machine, node);
+    };
     let since = annotation.parse().unwrap_or(Timestamp::MIN);
     let deadline = node.seen.ready_since().map(|ready| after(ready.max(since), LONGEST_HOLD));
     if !node.seen.cordoned || late_daemons(cx, machine).is_empty() || deadline.is_some_and(|time| cx.reached(time)) {
         release(node);
+    }
+}
+
+/// Pods can still arrive between an ungated node's registration and its becoming Ready.
+fn watch_for_rivals(cx: &mut Context<'_>, machine: &Machine<'_>, node: &mut NodeDraft<'_>) {
+    let is_booting = node.seen.ready_since().is_none() && cx.now < after(node.seen.meta.created, LONGEST_BOOT);
+    if !is_booting || late_daemons(cx, machine).is_empty() {
+        return;
+    }
+    if are_at_risk(cx, machine) {
+        hold(node, cx.now);
+    } else {
+        cx.poll(HOLD_POLL);
     }
 }
 

@@ -5,7 +5,7 @@ mod exceptions;
 
 use dovetail_model::{Claim, Cluster, Effect, Kind, Machine, Node, Pod, Resources, SignedDuration, Taint, keys};
 
-use crate::conditions::REGISTERED;
+use crate::conditions::{INITIALIZED, REGISTERED};
 use crate::context::Context;
 use crate::draft::NodeDraft;
 use crate::lifecycle::Memo;
@@ -90,8 +90,9 @@ fn review_gate(
 ) {
     // A kubelet's clock may be off, and the controller may have been away when the node came.
     let Some(ready) = node.seen.ready_since() else { return };
+    let initialized = claim.status.conditions.true_since(INITIALIZED).unwrap_or(ready);
     let registered = claim.status.conditions.true_since(REGISTERED).unwrap_or(cx.now);
-    if cx.reached(after(ready.min(cx.now).max(registered), DEADLINE)) {
+    if cx.reached(after(ready.min(initialized).max(registered), DEADLINE)) {
         if !waiting.is_empty() {
             memo.tell_once(cx, Kind::NodeClaim, &claim.meta, What::GateExpired { waiting: waiting.len() });
         }

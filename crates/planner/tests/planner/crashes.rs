@@ -1,0 +1,89 @@
+//! Seeded bad days: crashes between writes, lost requests and replies, and watches that lag.
+
+use std::collections::BTreeSet;
+
+use dovetail_model::*;
+use dovetail_planner::Removal;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::world::*;
+
+const SEEDS: u64 = 40;
+const NODE_LIMIT: usize = 12;
+
+fn stormy_world(seed: u64) -> World {
+    let mut world = World::new();
+    world.rng = ChaCha8Rng::seed_from_u64(seed);
+    world.settings.steering = seed % 4 != 0;
+    world.edit_pool(|pool| {
+        pool.limits = [(keys::NODES.into(), NODE_LIMIT as i64)].into();
+        pool.disruption.budgets = vec![budget(BudgetSize::Nodes(2))];
+    });
+    world.faults = Faults { crash: 0.03, lost_request: 0.1, lost_reply: 0.1, lag: 0.3 };
+    world.restart();
+    world
+}
+
+fn run_checked(world: &mut World, seconds: i64, seed: u64) {
+    for _ in 0..seconds * 4 {
+        world.tick();
+        let live = || world.cluster.claims().values().filter(|claim| claim.meta.deleting.is_none());
+        assert!(live().count() <= NODE_LIMIT, "seed {seed}: past the pool's limit");
+        let uids: BTreeSet<_> = world.cluster.claims().values().map(|claim| &claim.meta.uid).collect();
+        assert!(world.instances.keys().all(|uid| uids.contains(uid)), "seed {seed}: an instance outlived its claim");
+    }
+    let launched: BTreeSet<_> = world.launches.iter().map(|(_, uid)| uid).collect();
+    assert_eq!(launched.len(), world.launches.len(), "seed {seed}: a claim was launched twice");
+}
+
+#[test]
+fn no_pod_gets_two_nodes() {
+    for seed in 0..SEEDS {
+        let mut world = stormy_world(seed);
+        // Each fills a node, so the right number of launches is known.
+        world.deploy("web", 6, pod(8000));
+        run_checked(&mut world, 45, seed);
+        world.faults = Faults::default();
+        run_checked(&mut world, 60, seed);
+        assert!(world.is_at_rest(), "seed {seed}");
+        // A launch that fails for a minute is given up, and rightly made again.
+        let stalled = world.removals().iter().filter(|why| **why == Removal::LaunchStalled).count();
+        assert!((6..=6 + stalled).contains(&world.launches.len()), "seed {seed}: {} launches", world.launches.len());
+    }
+}
+
+#[test]
+fn churn_leaks_nothing_and_comes_to_rest() {
+    for seed in 0..SEEDS {
+        let mut world = stormy_world(seed);
+        world.add_daemon(daemon("agent", 200, &[]));
+        for _ in 0..10 {
+            let (name, size) = [("small", 500), ("medium", 1500), ("large", 5000)][world.rng.random_range(0..3)];
+            let replicas = world.rng.random_range(0..5);
+            world.deploy(name, replicas, pod(size));
+            match world.rng.random_range(0..6) {
+                0 if !world.cluster.claims().is_empty() => world.delete_claim(world.first_claim()),
+                1 if !world.cluster.nodes().is_empty() => world.delete_node(world.first_node()),
+                2 => world.sold_out_zones = ["a".into()].into(),
+                _ => {}
+            }
+            let seconds = world.rng.random_range(1..15);
+            run_checked(&mut world, seconds, seed);
+        }
+        world.faults = Faults::default();
+        run_checked(&mut world, 240, seed);
+        assert!(world.is_at_rest(), "seed {seed}");
+        assert_eq!(world.instances.len(), world.cluster.nodes().len(), "seed {seed}");
+        for node in world.cluster.nodes().values() {
+            assert!(node.taints.is_empty() && !node.cordoned, "seed {seed}: {node:?}");
+            assert!(world.cluster.pods_on(&node.meta.name).any(|pod| pod.is_movable()), "seed {seed}: {node:?}");
+        }
+
+        for name in ["small", "medium", "large"] {
+            world.deploy(name, 0, pod(1));
+        }
+        run_checked(&mut world, 120, seed);
+        assert!(world.is_bare(), "seed {seed}");
+    }
+}

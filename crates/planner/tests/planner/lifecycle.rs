@@ -1,0 +1,154 @@
+use dovetail_model::*;
+use dovetail_planner::{Outcome, Removal, What, Write};
+
+use crate::world::*;
+
+fn running() -> World {
+    let mut world = World::new();
+    world.deploy("web", 1, pod(500));
+    world.run_until(20, World::is_at_rest);
+    world
+}
+
+fn stray(world: &World, claim: &str) -> Instance {
+    Instance { provider_id: claim.into(), claim: claim.into(), launched: world.now, ..Instance::default() }
+}
+
+#[test]
+fn a_pending_pod_gets_a_node_and_then_nothing_more_is_written() {
+    let mut world = running();
+    world.run(30);
+    let (claim, node) = (world.first_claim(), world.first_node());
+    for kind in ["Launched", "Registered", "Initialized", "Ready", "ConsistentStateFound", "Consolidatable"] {
+        assert!(claim.status.conditions.is_true(kind), "{kind}");
+    }
+    assert_eq!(claim.status.node_name.as_ref(), Some(&node.meta.name));
+    assert!(claim.status.last_pod_event.is_some());
+    assert_eq!(claim.meta.labels[keys::INSTANCE_TYPE], "small");
+    for (key, value) in [(keys::NODE_POOL, "default"), (keys::REGISTERED, "true"), (keys::INITIALIZED, "true")] {
+        assert_eq!(node.meta.labels[key], value);
+    }
+    assert_eq!(node.meta.finalizers, [keys::TERMINATION_FINALIZER]);
+    assert_eq!(node.taints, []);
+
+    world.writes.clear();
+    world.restart();
+    world.run(600);
+    assert_eq!(world.count_writes(|write| *write != Write::ListInstances), 0);
+}
+
+#[test]
+fn a_startup_taint_holds_back_initialization() {
+    let mut world = World::new();
+    world.edit_pool(|pool| pool.template.startup_taints = vec![Taint::new("cni", "", Effect::NoSchedule)]);
+    world.deploy("web", 1, pod(500));
+    world.run(120);
+    assert_eq!(world.first_claim().status.conditions.get("Initialized").unwrap().reason, "StartupTaintsExist");
+
+    world.put_node(Node { taints: Vec::new(), ..world.first_node() });
+    world.run_until(5, World::is_at_rest);
+    assert_eq!(world.launches.len(), 1);
+}
+
+#[test]
+fn a_node_that_never_becomes_usable_is_given_up() {
+    let mut world = World::new();
+    world.deploy("training", 1, pod_with(500, |needs| needs.requests.set(GPU, 1)));
+    world.run(29 * 60);
+    assert_eq!(world.first_claim().status.conditions.get("Initialized").unwrap().reason, "ResourceNotRegistered");
+    world.run(2 * 60);
+    assert_eq!(world.removals(), [Removal::InitializationTimeout]);
+}
+
+#[test]
+fn a_node_with_too_little_capacity_is_reported() {
+    let mut world = running();
+    let mut node = world.first_node();
+    node.capacity.cpu = 1700;
+    world.put_node(node);
+    world.run(5);
+    assert_eq!(world.first_claim().status.conditions.get("ConsistentStateFound").unwrap().status, Some(false));
+    assert_eq!(world.count_notices(|what| matches!(what, What::Inconsistent(_))), 1);
+}
+
+#[test]
+fn nodes_that_never_join_are_removed_and_bought_less_often() {
+    let mut world = World::new();
+    world.boot_time = |_| 1_000_000;
+    world.deploy("web", 1, pod(500));
+    world.run(65 * 60);
+    assert_eq!(world.removals(), [Removal::RegistrationTimeout; 4]);
+    let gaps: Vec<_> = world.launches.windows(2).map(|pair| pair[1].0.duration_since(pair[0].0).as_secs()).collect();
+    assert_eq!(gaps.iter().map(|gap| (gap + 30) / 60).collect::<Vec<_>>(), [15, 15, 16, 17]);
+    assert_eq!(world.pool().status.conditions.get("NodeRegistrationHealthy").unwrap().status, Some(false));
+    assert_eq!(world.instances.len(), 1);
+}
+
+#[test]
+fn a_claim_made_by_another_is_launched_or_times_out() {
+    let foreign = |name: &str| Claim {
+        meta: Meta { name: name.into(), ..Meta::default() },
+        spec: ClaimSpec { class: World::new().pool().template.class.clone(), ..ClaimSpec::default() },
+        ..Claim::default()
+    };
+    let mut world = World::new();
+    world.intercept = Box::new(|write| {
+        matches!(write, Write::Launch { claim } if claim.meta.name == "unlucky").then(|| Outcome::Failed("no".into()))
+    });
+    world.create_claim(foreign("lucky"));
+    world.create_claim(foreign("unlucky"));
+    assert_eq!(world.run_until(310, World::is_at_rest), 300);
+    assert_eq!(world.removals(), [Removal::LaunchTimeout]);
+    assert_eq!(world.first_claim().meta.finalizers, [keys::TERMINATION_FINALIZER]);
+}
+
+#[test]
+fn an_instance_with_no_claim_is_collected_once_it_is_old_enough() {
+    let mut world = World::new();
+    world.instances.insert("uid".into(), stray(&world, "gone"));
+    world.instances.insert("other".into(), stray(&world, "garbled"));
+    world.cluster.problems.insert(ObjectRef::cluster_scoped(Kind::NodeClaim, "garbled"), "spec: missing".into());
+    world.restart();
+    world.run(100);
+    assert_eq!(world.instances.len(), 2);
+    world.run(600);
+    assert_eq!(world.instances.values().map(|instance| &instance.claim).collect::<Vec<_>>(), ["garbled"]);
+    assert_eq!(world.count_notices(|what| matches!(what, What::OrphanTerminated { .. })), 1);
+    assert_eq!(world.count_notices(|what| matches!(what, What::Unreadable(_))), 1);
+}
+
+#[test]
+fn a_node_whose_claim_was_forced_out_is_drained_before_it_ends() {
+    let mut world = running();
+    let (mut claim, node) = (world.first_claim(), world.first_node());
+    claim.meta.finalizers.clear();
+    world.delete_claim(claim);
+    world.run_until(200, |world| !world.cluster.nodes().contains_key(&node.meta.name) && world.is_at_rest());
+    assert_eq!(world.count_notices(|what| *what == What::Evicted), 1);
+    assert_eq!(world.instances.len(), 1);
+}
+
+#[test]
+fn a_claim_whose_instance_is_gone_is_collected_but_not_after_a_failed_listing() {
+    let mut world = running();
+    world.intercept = Box::new(|write| (*write == Write::ListInstances).then(|| Outcome::Failed("throttled".into())));
+    world.instances.clear();
+    world.run(600);
+    assert_eq!(world.removals(), []);
+
+    world.intercept = Box::new(|_| None);
+    world.run(60);
+    assert_eq!(world.removals(), [Removal::InstanceGone]);
+    assert!(world.is_at_rest());
+}
+
+#[test]
+fn a_listing_does_not_condemn_a_young_claim_or_a_ready_node() {
+    let mut world = World::new();
+    world.boot_time = |_| 45;
+    world.intercept = Box::new(|write| (*write == Write::ListInstances).then(|| Outcome::Instances(Vec::new())));
+    world.run(100);
+    world.deploy("web", 1, pod(500));
+    world.run(600);
+    assert_eq!((world.removals(), world.launches.len()), (vec![], 1));
+}

@@ -1,0 +1,76 @@
+use dovetail_model::*;
+use dovetail_planner::{What, Write};
+
+use crate::world::*;
+
+fn stamp(meta: &Meta) -> (&str, &str) {
+    (&meta.annotations[keys::POOL_HASH_VERSION], &meta.annotations[keys::POOL_HASH])
+}
+
+fn with_claims(count: usize) -> World {
+    let mut world = World::new();
+    world.deploy("web", count, pod(8000));
+    world.run(30);
+    world
+}
+
+#[test]
+fn a_scale_up_is_summed_up_in_a_few_writes() {
+    let mut world = World::new();
+    world.boot_time = |nth| nth as i64 / 2;
+    world.deploy("web", 30, pod(8000));
+    world.run(40);
+    let PoolStatus { conditions, resources, nodes, .. } = &world.pool().status;
+    assert_eq!((*nodes, resources.cpu, resources.get(keys::NODES)), (Some(30), 240_000, 30));
+    for kind in ["ValidationSucceeded", "NodeClassReady", "NodeRegistrationHealthy", "Ready"] {
+        assert!(conditions.is_true(kind), "{kind}");
+    }
+    assert!(world.cluster.classes.values().all(|class| class.conditions.is_true("Ready")));
+    assert!(world.count_writes(|write| matches!(write, Write::SetPoolStatus { .. })) <= 4);
+}
+
+#[test]
+fn a_pool_says_that_its_class_is_missing() {
+    let mut world = with_claims(0);
+    world.cluster.classes.clear();
+    world.touch(Kind::NodeClass, "default");
+    world.run(2);
+    let conditions = &world.pool().status.conditions;
+    assert_eq!(conditions.get("Ready").unwrap().status, Some(false));
+    assert_eq!(conditions.get("NodeClassReady").unwrap().reason, "NodeClassNotFound");
+    assert_eq!(world.count_notices(|what| matches!(what, What::Transition(it) if it.status == Some(false))), 2);
+}
+
+#[test]
+fn an_edit_restamps_the_pool_and_not_its_claims() {
+    let mut world = with_claims(1);
+    world.edit_pool(|pool| pool.template_hash = "2".into());
+    world.run(2);
+    assert_eq!((stamp(&world.pool().meta), stamp(&world.first_claim().meta)), (("v3", "2"), ("v3", "1")));
+}
+
+#[test]
+fn a_new_hash_version_restamps_all_but_drifted_claims() {
+    let mut world = with_claims(2);
+    let old = labels(&[(keys::POOL_HASH_VERSION, "v2"), (keys::POOL_HASH, "old")]);
+    for (index, mut claim) in world.cluster.claims().values().cloned().enumerate().collect::<Vec<_>>() {
+        claim.meta.annotations = old.clone();
+        claim.status.conditions.0.extend((index == 1).then(|| condition("Drifted", true, world.now)));
+        world.put_claim(claim);
+    }
+    world.edit_pool(|pool| pool.meta.annotations = old);
+    world.restart();
+    world.run(3);
+    let stamps: Vec<_> = world.cluster.claims().values().map(|claim| stamp(&claim.meta)).collect();
+    assert_eq!((stamp(&world.pool().meta), stamps), (("v3", "1"), vec![("v3", "1"), ("v3", "old")]));
+}
+
+#[test]
+fn a_hash_that_we_do_not_reproduce_is_never_passed_off_as_karpenters() {
+    let mut world = with_claims(1);
+    world.cluster.pools.get_mut("default").unwrap().template_hash = "ours".into();
+    world.restart();
+    world.run(3);
+    let private = ("dovetail-v1", "ours");
+    assert_eq!((stamp(&world.pool().meta), stamp(&world.first_claim().meta)), (private, private));
+}
