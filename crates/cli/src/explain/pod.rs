@@ -158,10 +158,17 @@ fn refusers(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<Refusers> {
 
 impl Funnel {
     fn new(verdict: &PoolVerdict) -> Self {
+        let rule = |refusal: &Refusal| match refusal {
+            // Larger types are left, so the most that is free says nothing of those that went.
+            Refusal::Resources { resource, asked, free } if asked <= free => {
+                format!("too little {resource} for the pod")
+            }
+            _ => refusal.to_string(),
+        };
         Self {
             pool: verdict.pool.clone(),
             offerings: verdict.offerings,
-            cuts: verdict.cuts.iter().map(|cut| Cut { rule: cut.refusal.to_string(), removed: cut.removed }).collect(),
+            cuts: verdict.cuts.iter().map(|cut| Cut { rule: rule(&cut.refusal), removed: cut.removed }).collect(),
             remaining: verdict.remaining(),
             decisive_rule: verdict.decisive().map(Refusal::to_string),
             remedy: verdict.decisive().map(Refusal::remedy),

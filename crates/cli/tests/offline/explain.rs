@@ -36,6 +36,7 @@ fn says_where_a_pod_goes_and_why() {
         &[
             "goes to a new c-4x-amd64-linux of pool default",
             "76% of its CPU",
+            "24 120 too little cpu for the pod",
             "s-4x-amd64-linux costs $0.1172 an hour",
             "2 the pod asks for 3 CPUs; the most that is free is 2 CPUs",
         ],
