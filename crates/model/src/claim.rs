@@ -38,6 +38,13 @@ pub struct ClaimStatus {
 }
 
 impl Claim {
+    /// The reason of its `Registered` condition once its Node is so late that no further pod should wait for it.
+    pub const NODE_OVERDUE: &str = "NodeOverdue";
+
+    pub fn is_overdue(&self) -> bool {
+        self.status.conditions.get("Registered").is_some_and(|condition| condition.reason == Self::NODE_OVERDUE)
+    }
+
     pub fn pool(&self) -> Option<&Name> {
         self.meta.labels.get(keys::NODE_POOL)
     }

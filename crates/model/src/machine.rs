@@ -66,7 +66,7 @@ impl<'a> Machine<'a> {
         let claim_is_sound = |claim: &Claim| {
             // A claim whose Node has come and gone is waiting to be collected.
             let lost_node = self.node.is_none() && claim.status.conditions.is_true("Registered");
-            claim.is_launched() && claim.problem.is_none() && !lost_node
+            claim.is_launched() && claim.problem.is_none() && !lost_node && !claim.is_overdue()
         };
         !self.is_leaving()
             && self.claim.is_none_or(claim_is_sound)

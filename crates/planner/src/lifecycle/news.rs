@@ -77,6 +77,10 @@ pub(crate) fn node_changed(cx: &mut Context<'_>, memory: &mut Memory, previous: 
         return;
     };
     memory.machines.remove(&MachineId::Node(node.meta.name.clone()));
+    // If it had not registered, nothing on its claim says that it ever came.
+    if let Some(claim) = cx.cluster.machine_of_node(node).claim {
+        memory.machines.entry(MachineId::Claim(claim.meta.name.clone())).or_default().node_missing_since = Some(cx.now);
+    }
     if let Some(deleted) = node.meta.deleting.filter(|_| cx.index.is_ours(node)) {
         let what = What::Finalized { labels: node.meta.labels.clone(), took: cx.now.duration_since(deleted) };
         cx.tell(Kind::Node, &node.meta, what);

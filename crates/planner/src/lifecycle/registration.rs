@@ -10,6 +10,8 @@ use crate::time::{after, minutes, seconds};
 use crate::{Removal, What};
 
 const TIMEOUT: SignedDuration = minutes(15);
+/// From then on, new pods are not planned on it.
+const OVERDUE: SignedDuration = minutes(5);
 /// A claim whose Node is gone ends without a drain, so make sure that it stays gone.
 const LOSS_CONFIRMED: SignedDuration = seconds(10);
 
@@ -51,8 +53,9 @@ fn register(claim: &Claim, node: &mut NodeDraft<'_>) {
 
 fn await_node(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>) -> Option<Removal> {
     let Claim { meta, status, .. } = claim.seen;
-    if !status.conditions.is_true(REGISTERED) {
-        claim.conditions().set(REGISTERED, None, "NodeNotFound", "the node has not joined yet");
+    if !status.conditions.is_true(REGISTERED) && memo.node_missing_since.is_none() {
+        let reason = if cx.reached(after(meta.created, OVERDUE)) { Claim::NODE_OVERDUE } else { "NodeNotFound" };
+        claim.conditions().set(REGISTERED, None, reason, "the node has not joined yet");
         return cx.reached(after(meta.created, TIMEOUT)).then_some(Removal::RegistrationTimeout);
     }
     let is_unreadable =

@@ -15,7 +15,7 @@ const NODE_LIMIT: usize = 12;
 fn stormy_world(seed: u64) -> World {
     let mut world = World::new();
     world.rng = ChaCha8Rng::seed_from_u64(seed);
-    world.settings.steering = seed % 4 != 0;
+    world.settings.steering = !seed.is_multiple_of(4);
     world.edit_pool(|pool| {
         pool.limits = [(keys::NODES.into(), NODE_LIMIT as i64)].into();
         pool.disruption.budgets = vec![budget(BudgetSize::Nodes(2))];
@@ -72,7 +72,12 @@ fn churn_leaks_nothing_and_comes_to_rest() {
             run_checked(&mut world, seconds, seed);
         }
         world.faults = Faults::default();
+        // A Node that was deleted before the planner saw it costs its claim the whole registration timeout.
+        let awaits_node = |world: &World| world.cluster.machines().any(|machine| machine.node.is_none());
         run_checked(&mut world, 240, seed);
+        if awaits_node(&world) {
+            run_checked(&mut world, 15 * 60, seed);
+        }
         assert!(world.is_at_rest(), "seed {seed}");
         assert_eq!(world.instances.len(), world.cluster.nodes().len(), "seed {seed}");
         for node in world.cluster.nodes().values() {

@@ -85,6 +85,27 @@ fn nodes_that_never_join_are_removed_and_bought_less_often() {
 }
 
 #[test]
+fn an_overdue_node_takes_no_more_pods() {
+    let mut world = World::new();
+    world.boot_time = |nth| if nth == 0 { 1_000_000 } else { 2 };
+    world.deploy("first", 1, pod(500));
+    world.run(310);
+    world.deploy("second", 1, pod(500));
+    world.run_until(15, World::all_run);
+}
+
+#[test]
+fn a_node_that_is_deleted_before_it_registers_takes_its_claim_with_it() {
+    let mut world = World::new();
+    world.intercept = Box::new(|write| matches!(write, Write::PatchNode { .. }).then_some(Outcome::Conflict));
+    world.deploy("web", 1, pod(500));
+    world.run(6);
+    world.delete_node(world.first_node());
+    world.run(12);
+    assert_eq!(world.removals(), [Removal::NodeDeleted]);
+}
+
+#[test]
 fn a_claim_made_by_another_is_launched_or_times_out() {
     let foreign = |name: &str| Claim {
         meta: Meta { name: name.into(), ..Meta::default() },

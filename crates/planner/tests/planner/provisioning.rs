@@ -108,6 +108,20 @@ fn a_create_in_doubt_keeps_its_name_its_pods_and_its_share_of_the_limit() {
 }
 
 #[test]
+fn a_later_batch_leaves_out_the_pods_of_a_create_in_doubt() {
+    let mut world = World::new();
+    world.intercept = Box::new(|write| is_create(write).then(|| Outcome::Failed("timed out".into())));
+    world.deploy("web", 1, pod(8000));
+    world.run(5);
+    world.scale("web", 2);
+    world.run(5);
+    assert_eq!(solves(&world), 2);
+    world.intercept = Box::new(|_| None);
+    world.run(60);
+    assert_eq!(world.launches.len(), 2);
+}
+
+#[test]
 fn a_refused_create_is_tried_again_briefly_and_then_seldom() {
     let mut world = World::new();
     world.intercept = Box::new(|write| is_create(write).then(|| Outcome::Forbidden("exceeded quota".into())));
