@@ -51,6 +51,10 @@ pub(super) fn are_at_risk(cx: &Context<'_>, machine: &Machine<'_>) -> bool {
     })
 }
 
+pub(super) fn are_late(cx: &Context<'_>, machine: &Machine<'_>) -> bool {
+    !late_daemons(cx, machine).is_empty()
+}
+
 /// The daemons that have yet to come, but for those that no taint of a starting node keeps waiting.
 fn late_daemons<'a>(cx: &Context<'a>, machine: &Machine<'_>) -> Vec<&'a Daemon> {
     let barriers = [keys::STEERING_TAINT, keys::NOT_READY_TAINT].map(|key| Taint::new(key, "", Effect::NoSchedule));
@@ -73,7 +77,7 @@ pub(super) fn review_hold(cx: &mut Context<'_>, machine: &Machine<'_>, node: &mu
     };
     let since = annotation.parse().unwrap_or(Timestamp::MIN);
     let deadline = node.seen.ready_since().map(|ready| after(ready.max(since), LONGEST_HOLD));
-    if !node.seen.cordoned || late_daemons(cx, machine).is_empty() || deadline.is_some_and(|time| cx.reached(time)) {
+    if !node.seen.cordoned || !are_late(cx, machine) || deadline.is_some_and(|time| cx.reached(time)) {
         release(node);
     }
 }
@@ -81,7 +85,7 @@ pub(super) fn review_hold(cx: &mut Context<'_>, machine: &Machine<'_>, node: &mu
 /// Pods can still arrive between an ungated node's registration and its becoming Ready.
 fn watch_for_rivals(cx: &mut Context<'_>, machine: &Machine<'_>, node: &mut NodeDraft<'_>) {
     let is_booting = node.seen.ready_since().is_none() && cx.now < after(node.seen.meta.created, LONGEST_BOOT);
-    if !is_booting || late_daemons(cx, machine).is_empty() {
+    if !is_booting || !are_late(cx, machine) {
         return;
     }
     if are_at_risk(cx, machine) {

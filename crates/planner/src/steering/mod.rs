@@ -106,14 +106,16 @@ fn review_gate(
     if daemons::are_at_risk(cx, machine) {
         cx.poll(HOLD_POLL);
     } else {
-        node.untaint(keys::STEERING_TAINT);
+        open(cx, machine, node);
     }
 }
 
-/// Leaves the node without a gate, and lets its daemons in first if they need that.
+/// Leaves the node without a gate. Daemons that a gate kept out always go first: a rival can come at any moment.
 fn open(cx: &mut Context<'_>, machine: &Machine<'_>, node: &mut NodeDraft<'_>) {
     node.untaint(keys::STEERING_TAINT);
-    if daemons::are_at_risk(cx, machine) {
+    let go_first =
+        if node.seen.is_gated() { daemons::are_late(cx, machine) } else { daemons::are_at_risk(cx, machine) };
+    if go_first {
         daemons::hold(node, cx.now);
     }
 }

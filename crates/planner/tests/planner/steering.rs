@@ -182,6 +182,18 @@ fn daemons_keep_their_room_from_pods_that_come_after_registration() {
 }
 
 #[test]
+fn daemons_keep_their_room_from_pods_that_come_as_the_gate_lifts() {
+    let mut world = World::new();
+    world.add_daemon(daemon("agent", 1000, &[]));
+    world.deploy("web", 2, pod(6000));
+    world.run_until(10, |world| world.cluster.nodes().values().any(Node::is_gated));
+    world.run_until(10, |world| !world.cluster.nodes().values().any(Node::is_gated));
+    world.deploy("late", 8, pod(500));
+    world.run_until(60, World::is_at_rest);
+    assert_daemons_run_everywhere(&world);
+}
+
+#[test]
 fn tickets_never_crowd_out_other_writes() {
     let mut world = World::new();
     world.deploy("web", 300, pod(100));

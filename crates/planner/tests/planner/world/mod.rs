@@ -233,10 +233,12 @@ impl World {
         self.cluster.nodes().values().next().unwrap().clone()
     }
 
+    /// Daemons aside.
     pub(crate) fn all_run(&self) -> bool {
         let runs = |pod: &&std::sync::Arc<Pod>| pod.node.is_some() && pod.deleting.is_none() && !pod.is_daemon();
         let wanted: usize = self.replica_sets.values().map(|(_, replicas)| replicas).sum();
-        self.cluster.pods().values().filter(runs).count() >= wanted && self.cluster.unbound_pods().next().is_none()
+        self.cluster.pods().values().filter(runs).count() >= wanted
+            && self.cluster.unbound_pods().all(|pod| pod.is_daemon())
     }
 
     /// Every pod runs, and no machine is on its way in or out.
