@@ -21,6 +21,10 @@ impl Price {
         self.0 as f64 / PER_DOLLAR
     }
 
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
     pub fn per_month(self) -> f64 {
         self.per_hour() * HOURS_PER_MONTH
     }
