@@ -1,10 +1,11 @@
 //! One solve with a fixed set of preferences: the strategies in turn, then the plan.
 
-use dovetail_model::{NewNode, Placement, Plan, Reason, Target, Unplaced};
+use dovetail_model::{Plan, Reason, Unplaced};
 
 use crate::engine::{Bin, Board, Mark, Purchase, Seat, View};
 use crate::grow::grow;
-use crate::pack::pack;
+use crate::output::{new_node, placements};
+use crate::pack::{Packer, Spending};
 use crate::problem::Problem;
 use crate::settle::settle;
 use crate::shortlist::Order;
@@ -19,17 +20,10 @@ impl<'p> Attempt<'p> {
     pub(crate) fn run(problem: &'p Problem<'p>) -> Self {
         let mut board = Board::new(problem);
         let start = board.mark();
-        settle(&mut board, |bin| bin.machine().is_some_and(|machine| machine.is_open()));
-
+        settle(&mut board, View::Scheduler, |bin| bin.machine().is_some_and(|machine| machine.is_open()));
         let before_buying = board.mark();
-        let mut pairing = board.waiting_groups();
-        pairing.retain(|group| problem.topology.ties[*group].pairs_on_host);
-        let is_orderly = pairing.is_empty();
-        grow(&mut board, pairing);
-        pack(&mut board);
-        let left_over = board.waiting_groups();
-        if !is_orderly || !left_over.is_empty() {
-            grow(&mut board, left_over);
+        let bins: Vec<_> = (0..board.bins().len()).filter(|bin| board.bins()[*bin].takes_pods()).collect();
+        if !pack_and_grow(&mut board, &mut Packer::new(problem), &bins, Spending::Careful) {
             replay(&mut board, before_buying);
         }
         Self { board, start }
@@ -44,7 +38,7 @@ impl<'p> Attempt<'p> {
 
     pub(crate) fn into_plan(mut self) -> Plan {
         // What a buyer would not do, kube-scheduler may: with a limit reached, a zone that has no node does not count.
-        settle(&mut self.board, |_| true);
+        settle(&mut self.board, View::Scheduler, |_| true);
         let problem = self.board.problem;
         let reason = |board: &mut Board<'p>, group| Reason::Pools(verdicts(board, group));
         let mut unplaced = problem.hopeless.clone();
@@ -53,20 +47,10 @@ impl<'p> Attempt<'p> {
             unplaced.push(Unplaced { pods, reason: reason(&mut self.board, group) });
         }
 
-        let existing = problem.machines.len();
-        let new_nodes = (existing..self.board.bins().len()).filter_map(|bin| self.finish_node(bin)).collect();
-        let mut placed = vec![0; problem.groups.len()];
-        let mut placements = Vec::with_capacity(problem.applicants.len());
-        for Seat { group, bin, pods } in self.board.seats(self.start) {
-            let target = match self.board.bins()[bin].machine() {
-                Some(machine) => Target::Existing(machine.id()),
-                None => Target::New(bin - existing),
-            };
-            let members = &problem.groups[group].members[placed[group]..][..pods as usize];
-            let pods = members.iter().map(|member| problem.applicants[*member].pod.clone());
-            placements.extend(pods.map(|pod| Placement { pod, target: target.clone() }));
-            placed[group] += members.len();
-        }
+        let new: Vec<_> = (problem.machines.len()..self.board.bins().len()).collect();
+        let new_nodes = new.iter().filter_map(|bin| new_node(&mut self.board, *bin, None)).collect();
+        let members = problem.groups.iter().map(|group| &group.members[..]).enumerate().collect();
+        let placements = placements(&self.board, self.board.seats(self.start), members, &new);
         Plan { new_nodes, placements, unplaced }
     }
 
@@ -74,39 +58,25 @@ impl<'p> Attempt<'p> {
         let members = &self.board.problem.groups[group].members;
         &members[members.len() - self.board.waiting(group) as usize..]
     }
+}
 
-    /// Fallback types come last, so that under a limit they never take the room of a node.
-    fn finish_node(&mut self, index: usize) -> Option<NewNode> {
-        let problem = self.board.problem;
-        let bin = &self.board.bins()[index];
-        let current = bin.purchase()?;
-        let order = Order::of(problem, current.lane, bin.contents.iter().copied());
-        let ledger = self.board.ledger_without(current);
-        let purchase = order.widen(&ledger, order.varied(&ledger, current.slots[0]));
-
-        let (lane, slot) = (&problem.supply.lanes[purchase.lane], purchase.slot(problem));
-        let seller = &problem.supply.pools[lane.pool];
-        let mut requests = dovetail_model::Resources::default();
-        lane.daemons_on(slot.index).for_each(|daemon| requests += &problem.daemons[daemon].needs.requests);
-        for &(group, pods) in &bin.contents {
-            (0..pods).for_each(|_| requests += &problem.groups[group].pod.needs.requests);
-        }
-        let few_markets = |&(group, _): &(usize, u32)| {
-            problem.access(group).short_of_markets(seller, &problem.supply.lanes).is_some()
-        };
-        let node = NewNode {
-            pool: seller.pool.meta.name.clone(),
-            labels: (*lane.labels).clone(),
-            market: lane.market.labels.clone(),
-            instance_types: purchase.slots.iter().map(|slot| lane.slots[*slot].instance_type.name.clone()).collect(),
-            price: slot.price,
-            allocatable: slot.instance_type.allocatable.clone(),
-            requests,
-            min_values_relaxed: order.shortfall(&purchase).is_some() || bin.contents.iter().any(few_markets),
-        };
-        self.board.amend(index, purchase);
-        Some(node)
+/// Places the waiting pods in `bins` or on new nodes. Returns whether packing alone did it all.
+pub(crate) fn pack_and_grow(board: &mut Board<'_>, packer: &mut Packer, bins: &[usize], spending: Spending) -> bool {
+    if spending == Spending::Nothing {
+        packer.pack(board, bins, spending);
+        settle(board, View::Buyer, |_| true);
+        return false;
     }
+    let mut pairing = board.waiting_groups();
+    pairing.retain(|group| board.problem.topology.ties[*group].pairs_on_host);
+    let (first_new, has_pairs) = (board.bins().len(), !pairing.is_empty());
+    grow(board, pairing);
+    let bins: Vec<_> = bins.iter().copied().chain(first_new..board.bins().len()).collect();
+    packer.pack(board, &bins, spending);
+    let left_over = board.waiting_groups();
+    let is_done = left_over.is_empty();
+    grow(board, left_over);
+    is_done && !has_pairs
 }
 
 /// Makes the placements since `mark` again, with every new node there from the start, as kube-scheduler will see it:

@@ -50,8 +50,7 @@ pub(crate) fn group<'a>(
         true => cluster.storage.attach_limits.values().flat_map(|limits| limits.keys()).collect(),
         false => BTreeSet::new(),
     };
-    let mut pool_taints = cluster.pools.values().flat_map(|pool| &pool.template.taints);
-    let soft_taints = pool_taints.any(|taint| taint.effect == Effect::PreferNoSchedule);
+    let soft_taints = has_soft_taints(cluster);
 
     let mut kinds = Interner::default();
     let (mut groups, mut hopeless) = (Vec::<Group>::new(), Vec::new());
@@ -85,6 +84,10 @@ pub(crate) fn group<'a>(
     Grouping { axes, groups, hopeless }
 }
 
+pub(crate) fn has_soft_taints(cluster: &Cluster) -> bool {
+    cluster.pools.values().flat_map(|pool| &pool.template.taints).any(|taint| taint.effect == Effect::PreferNoSchedule)
+}
+
 /// The applicants that are plainly the same, found by pointer alone.
 fn replicas(applicants: &[Applicant<'_>]) -> Vec<Vec<usize>> {
     let mut seen = FxHashMap::default();
@@ -101,7 +104,8 @@ fn replicas(applicants: &[Applicant<'_>]) -> Vec<Vec<usize>> {
     replicas
 }
 
-fn volume_needs<'a>(cluster: &'a Cluster, pod: &Pod) -> Result<VolumeNeeds<'a>, Reason> {
+/// Fails for a pod that no node would help.
+pub(crate) fn volume_needs<'a>(cluster: &'a Cluster, pod: &Pod) -> Result<VolumeNeeds<'a>, Reason> {
     match &pod.problem {
         Some(problem) => Err(Reason::Unreadable(problem.clone())),
         None if pod.needs.uses_dra => Err(Reason::UsesDra),

@@ -2,16 +2,18 @@
 //!
 //! A `Problem` turns pods into groups, and pools into lanes of things to buy. The `engine` alone says whether a pod
 //! may go somewhere. The strategies `settle`, `pack` and `grow` only propose, so a flaw in one of them can cost
-//! money but cannot break a rule.
+//! money but cannot break a rule. `repack` runs the same strategies over pods that have a node already.
 
 mod attempt;
 mod engine;
 mod group;
 mod grow;
 mod options;
+mod output;
 mod pack;
 mod problem;
 mod relax;
+mod repack;
 mod settle;
 mod shortlist;
 mod supply;
@@ -22,6 +24,7 @@ mod wishes;
 
 pub use options::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
 pub use relax::solve;
+pub use repack::{Candidate, Drain, Move, Stay, Terms, Wave, appraise, next_wave, repack};
 pub use survey::{machine_verdicts, pool_types, survey};
 
 /// Numbers distinct values in the order in which they first appear.

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use dovetail_model::OfferingKey;
+use dovetail_model::{MachineId, OfferingKey};
 
 /// What a solution depends on besides the cluster and the pods.
 #[derive(Debug, Clone, PartialEq)]
@@ -13,6 +13,8 @@ pub struct Options {
     pub use_reservations: bool,
     /// Offerings that are backing off.
     pub out_of_stock: BTreeSet<OfferingKey>,
+    /// Machines that must be given no pods.
+    pub closed: BTreeSet<MachineId>,
 }
 
 impl Default for Options {
@@ -24,6 +26,7 @@ impl Default for Options {
             min_values: MinValuesPolicy::Strict,
             use_reservations: true,
             out_of_stock: BTreeSet::new(),
+            closed: BTreeSet::new(),
         }
     }
 }

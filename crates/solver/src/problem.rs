@@ -129,8 +129,10 @@ impl<'a> Problem<'a> {
                         .filter(|slot| types.contains(slot.index))
                 });
                 if slots.any(|slot| group.size.fits_in(&slot.room)) {
-                    requested[pool] =
-                        requested[pool].saturating_add(group.size[CPU].saturating_mul(group.members.len() as i64));
+                    // Pods that run were counted with their machines.
+                    let pending =
+                        group.members.iter().filter(|member| self.applicants[**member].pod.node.is_none()).count();
+                    requested[pool] = requested[pool].saturating_add(group.size[CPU].saturating_mul(pending as i64));
                     largest[pool] = largest[pool].max(group.size[CPU]);
                 }
             }

@@ -19,10 +19,19 @@ pub fn solve(cluster: &Cluster, pods: &[Arc<Pod>], options: &Options) -> Plan {
     let mut applicants: Vec<_> = pods.iter().map(|pod| Applicant { pod, given_up: 0 }).collect();
     applicants.sort_by_key(|applicant| &applicant.pod.id);
     applicants.dedup_by_key(|applicant| &applicant.pod.id);
-    let daemons = cluster.daemons();
+    relax(cluster, &cluster.daemons(), &mut applicants, options)
+}
+
+/// Leaves in `applicants` what each has given up.
+pub(crate) fn relax(
+    cluster: &Cluster,
+    daemons: &[Daemon],
+    applicants: &mut [Applicant<'_>],
+    options: &Options,
+) -> Plan {
     match options.preferences {
-        PreferencePolicy::Bounded { share } => bounded(cluster, &daemons, applicants, options, share),
-        PreferencePolicy::Respect | PreferencePolicy::Ignore => placeable(cluster, &daemons, &mut applicants, options),
+        PreferencePolicy::Bounded { share } => bounded(cluster, daemons, applicants, options, share),
+        PreferencePolicy::Respect | PreferencePolicy::Ignore => placeable(cluster, daemons, applicants, options),
     }
 }
 
@@ -51,7 +60,7 @@ fn give_up(applicant: &mut Applicant<'_>, round: usize) {
 fn bounded(
     cluster: &Cluster,
     daemons: &[Daemon],
-    mut applicants: Vec<Applicant<'_>>,
+    applicants: &mut [Applicant<'_>],
     options: &Options,
     share: f64,
 ) -> Plan {
@@ -59,15 +68,15 @@ fn bounded(
         Wishes::of(&applicant.pod.needs, options.preferences, false, applicant.given_up).has_preferences()
     };
     if !applicants.iter().any(has_preferences) {
-        return placeable(cluster, daemons, &mut applicants, options);
+        return placeable(cluster, daemons, applicants, options);
     }
     let ignoring = Options { preferences: PreferencePolicy::Ignore, ..options.clone() };
-    let plain = placeable(cluster, daemons, &mut applicants.clone(), &ignoring);
+    let plain = placeable(cluster, daemons, &mut applicants.to_vec(), &ignoring);
     let plain_costs = costs(&plain);
     let plain_cost = |workload: &Workload| plain_costs.get(workload).copied().unwrap_or(0.0);
 
     for round in 1..=2 * PATIENCE {
-        let plan = placeable(cluster, daemons, &mut applicants, options);
+        let plan = placeable(cluster, daemons, applicants, options);
         let costs = costs(&plan);
         let is_dear = |applicant: &Applicant| {
             let workload = workload(applicant.pod);
@@ -86,9 +95,9 @@ fn bounded(
     plain
 }
 
-type Workload<'a> = (&'a Name, &'a Needs);
+pub(crate) type Workload<'a> = (&'a Name, &'a Needs);
 
-fn workload(pod: &Pod) -> Workload<'_> {
+pub(crate) fn workload(pod: &Pod) -> Workload<'_> {
     (&pod.id.namespace, &pod.needs)
 }
 

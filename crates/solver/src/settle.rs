@@ -1,15 +1,15 @@
-//! Puts pods where kube-scheduler would put them with no help, buying nothing.
+//! Puts pods in the first free room that will have them, buying nothing.
 
 use crate::engine::{Bin, Board, View};
 
 /// First fit, largest first, over the bins that `is_target` picks.
-pub(crate) fn settle(board: &mut Board<'_>, is_target: impl Fn(&Bin<'_>) -> bool) {
+pub(crate) fn settle(board: &mut Board<'_>, view: View, is_target: impl Fn(&Bin<'_>) -> bool) {
     let problem = board.problem;
     let mut groups = board.waiting_groups();
     let mut sizes = groups.iter().map(|group| &problem.groups[*group].size);
     let Some(mut smallest) = sizes.next().cloned() else { return };
     sizes.for_each(|size| smallest.lower_to(size));
-    let has_room = |bin: &Bin| smallest.fits_in(&bin.free);
+    let has_room = |bin: &Bin| bin.takes_pods() && smallest.fits_in(&bin.free);
     let mut bins: Vec<_> =
         (0..board.bins().len()).filter(|bin| has_room(&board.bins()[*bin]) && is_target(&board.bins()[*bin])).collect();
 
@@ -18,7 +18,7 @@ pub(crate) fn settle(board: &mut Board<'_>, is_target: impl Fn(&Bin<'_>) -> bool
         let before = board.mark();
         for &group in &groups {
             for &bin in &bins {
-                if board.place(group, bin, u32::MAX, View::Scheduler) > 0 && board.waiting(group) == 0 {
+                if board.place(group, bin, u32::MAX, view) > 0 && board.waiting(group) == 0 {
                     break;
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Name, Refusal, keys};
+use dovetail_model::{Name, Price, Refusal, keys};
 use fixedbitset::FixedBitSet;
 
 use crate::MinValuesPolicy;
@@ -18,6 +18,7 @@ pub(crate) struct Order<'p> {
     lane: usize,
     types: FixedBitSet,
     used: Vector,
+    ceiling: Option<Price>,
 }
 
 impl<'p> Order<'p> {
@@ -32,7 +33,12 @@ impl<'p> Order<'p> {
     }
 
     pub(crate) fn sized(problem: &'p Problem<'p>, lane: usize, types: FixedBitSet, used: Vector) -> Self {
-        Self { problem, lane, types, used }
+        Self { problem, lane, types, used, ceiling: None }
+    }
+
+    /// Leaves out the types that cost more than this.
+    pub(crate) fn up_to(self, ceiling: Option<Price>) -> Self {
+        Self { ceiling, ..self }
     }
 
     /// The shortest list that will do, led by a type of at most `cpus`.
@@ -83,6 +89,7 @@ impl<'p> Order<'p> {
     pub(crate) fn holders(&self, ledger: &Ledger<'p>) -> impl Iterator<Item = (usize, &Slot<'p>)> {
         let lane = self.lane();
         let on_sale = lane.on_sale(&self.types).take(if self.types.is_clear() { 0 } else { usize::MAX });
+        let on_sale = on_sale.take_while(|(_, slot)| self.ceiling.is_none_or(|ceiling| slot.price <= ceiling));
         on_sale.filter(move |(_, slot)| self.used.fits_in(&slot.room) && ledger.affords(lane, slot))
     }
 

@@ -15,6 +15,7 @@ pub(crate) struct Bin<'p> {
     pub(crate) free: Vector,
     /// The groups placed here by this solve, with how many pods of each.
     pub(crate) contents: Vec<(usize, u32)>,
+    pub(crate) is_vacated: bool,
 }
 
 pub(crate) enum Site<'p> {
@@ -48,11 +49,16 @@ impl<'p> Bin<'p> {
         let scopes = scopes.filter(|(_, scope)| scope.includes(None, &Prospective(&layers), lane.taints));
         let position =
             Position { locale: lane.locale, scopes: scopes.map(|(index, _)| index).collect(), ..Position::default() };
-        Self { site: Site::New(purchase), position, free: slot.room.clone(), contents: Vec::new() }
+        Self { site: Site::New(purchase), position, free: slot.room.clone(), contents: Vec::new(), is_vacated: false }
     }
 
+    /// `None` for a machine that exists, and for a node that was given back.
     pub(crate) fn purchase(&self) -> Option<&Purchase> {
-        if let Site::New(purchase) = &self.site { Some(purchase) } else { None }
+        if let Site::New(purchase) = &self.site { Some(purchase).filter(|_| !self.is_vacated) } else { None }
+    }
+
+    pub(crate) fn takes_pods(&self) -> bool {
+        !self.is_vacated && !matches!(self.site, Site::Existing { takes_pods: false, .. })
     }
 
     pub(crate) fn machine(&self) -> Option<&Machine<'p>> {

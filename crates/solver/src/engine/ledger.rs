@@ -55,10 +55,15 @@ impl<'a> Ledger<'a> {
         Self { limits: limits.collect(), reservations_left }
     }
 
+    pub(crate) fn unlimited(problem: &Problem<'a>) -> Self {
+        Self { limits: vec![Vec::new(); problem.supply.pools.len()], reservations_left: BTreeMap::new() }
+    }
+
     /// Why one more node of this slot cannot be had.
     #[inline]
     pub(crate) fn refusal(&self, lane: &Lane<'a>, slot: &Slot<'a>) -> Option<Refusal> {
-        if slot.reserved.is_some() && self.reservations_left[&(&*lane.market.labels, &slot.instance_type.name)] <= 0 {
+        let left = || self.reservations_left.get(&(&*lane.market.labels, &slot.instance_type.name));
+        if slot.reserved.is_some() && left().is_some_and(|left| *left <= 0) {
             return Some(Refusal::ReservationFull);
         }
         let mut accounts = self.limits[lane.pool].iter();

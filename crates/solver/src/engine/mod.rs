@@ -5,7 +5,10 @@ mod ledger;
 mod obstacle;
 mod residents;
 
-use dovetail_model::Price;
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use dovetail_model::{Name, Price};
 
 pub(crate) use bin::{Bin, Purchase, Site};
 pub(crate) use ledger::Ledger;
@@ -24,6 +27,10 @@ pub(crate) struct Board<'p> {
     waiting: Vec<u32>,
     /// By group, for those with shared tallies: where it could have a new node.
     prospects: Vec<Prospects>,
+    /// What the new nodes cost together, in dollars per hour.
+    spent: f64,
+    /// By node and driver: volumes that are attached though no pod there uses them. Few solves ask.
+    idle_attachments: OnceCell<BTreeMap<(&'p Name, &'p Name), usize>>,
     log: Vec<Step>,
 }
 
@@ -40,6 +47,8 @@ enum Step {
     Open,
     Amend { bin: usize, before: Purchase },
     Place(Seat),
+    Lift(Seat),
+    Vacate { bin: usize },
 }
 
 /// Some pods of a group in a bin.
@@ -66,6 +75,8 @@ impl<'p> Board<'p> {
             ledger: Ledger::new(problem),
             waiting,
             prospects: Vec::new(),
+            spent: 0.0,
+            idle_attachments: OnceCell::new(),
             log: Vec::new(),
         };
         board.prospects = board.find_prospects();
@@ -80,6 +91,10 @@ impl<'p> Board<'p> {
         &self.ledger
     }
 
+    pub(crate) fn spent(&self) -> f64 {
+        self.spent
+    }
+
     pub(crate) fn waiting(&self, group: usize) -> u32 {
         self.waiting[group]
     }
@@ -90,6 +105,15 @@ impl<'p> Board<'p> {
 
     pub(crate) fn prospects(&self, group: usize) -> &Prospects {
         &self.prospects[group]
+    }
+
+    /// The nodes that were opened or amended since `mark`.
+    pub(crate) fn purchases(&self, mark: Mark) -> impl Iterator<Item = &Purchase> {
+        let steps = &self.log[mark.0..];
+        let opened = steps.iter().filter(|step| matches!(step, Step::Open)).count();
+        let amended =
+            steps.iter().filter_map(|step| if let Step::Amend { bin, .. } = step { Some(*bin) } else { None });
+        amended.chain(self.bins.len() - opened..self.bins.len()).filter_map(|bin| self.bins[bin].purchase())
     }
 
     /// The placements since `mark`, in order.
@@ -112,6 +136,28 @@ impl<'p> Board<'p> {
         }
         self.log.push(Step::Place(Seat { group, bin, pods }));
         pods
+    }
+
+    /// Records pods that run in the bin already, whatever the rules say of that now. This is not undone.
+    pub(crate) fn assume(&mut self, Seat { group, bin, pods }: Seat) {
+        self.seat(group, bin, pods as i32);
+    }
+
+    /// Takes pods out of their bin, to wait for another.
+    pub(crate) fn lift(&mut self, seat: Seat) {
+        self.seat(seat.group, seat.bin, -(seat.pods as i32));
+        self.log.push(Step::Lift(seat));
+    }
+
+    /// Lifts all of a bin's pods and closes it. A new node is given back. A machine that exists keeps its share of
+    /// the limits and its place in the topology, as it will until its pods have moved.
+    pub(crate) fn vacate(&mut self, bin: usize) {
+        for (group, pods) in self.bins[bin].contents.clone() {
+            self.lift(Seat { group, bin, pods });
+        }
+        self.count_node(bin, -1);
+        self.bins[bin].is_vacated = true;
+        self.log.push(Step::Vacate { bin });
     }
 
     /// Adds a new node. The caller has found that the ledger affords each of its slots.
@@ -152,6 +198,11 @@ impl<'p> Board<'p> {
             match step {
                 Step::Place(Seat { group, bin, pods }) => self.seat(group, bin, -(pods as i32)),
                 Step::Amend { bin, before } => drop(self.exchange(bin, before)),
+                Step::Lift(Seat { group, bin, pods }) => self.seat(group, bin, pods as i32),
+                Step::Vacate { bin } => {
+                    self.bins[bin].is_vacated = false;
+                    self.count_node(bin, 1);
+                }
                 Step::Open => {
                     self.count_node(self.bins.len() - 1, -1);
                     self.bins.pop();
@@ -172,6 +223,7 @@ impl<'p> Board<'p> {
         let Bin { site: Site::New(purchase), position, .. } = &mut self.bins[bin] else { return };
         let lane = &self.problem.supply.lanes[purchase.lane];
         self.ledger.charge(lane, &purchase.slots, change.into());
+        self.spent += purchase.slot(self.problem).price.per_hour() * f64::from(change);
         self.counts.add_machine(position, change);
         for daemon in lane.daemons_on(purchase.slot(self.problem).index) {
             self.counts.add_pods(&self.problem.daemon_feeds[daemon], position, change);

@@ -43,7 +43,7 @@ impl<'p> Board<'p> {
     pub(crate) fn mismatch(&self, index: usize, bin: usize, view: View) -> Option<Obstacle<'p>> {
         let problem = self.problem;
         let machine = match &self.bins[bin].site {
-            Site::Existing { takes_pods: false, .. } => return Some(Obstacle::Closed),
+            _ if !self.bins[bin].takes_pods() => return Some(Obstacle::Closed),
             Site::Existing { machine, .. } => machine,
             Site::New(purchase) => {
                 let types = &problem.access(index).0[purchase.lane];
@@ -132,12 +132,16 @@ impl<'p> Board<'p> {
         wanted.first()?;
         let problem = self.problem;
         let Site::Existing { machine, attached, .. } = &self.bins[bin].site else { return None };
-        let limits = problem.cluster.storage.attach_limits.get(machine.node_name()?)?;
+        let node = machine.node_name()?;
+        let limits = problem.cluster.storage.attach_limits.get(node)?;
         let added = self.bins[bin].contents.iter().flat_map(|(group, _)| &problem.groups[*group].volumes.attachments);
         let held: BTreeSet<_> = attached.get_or_init(|| self.attached_to(machine)).iter().chain(added).collect();
         limits.iter().find_map(|(driver, limit)| {
             let more = wanted.iter().filter(|each| each.driver == driver && !held.contains(each)).count();
-            let total = more + held.iter().filter(|each| each.driver == driver).count();
+            let idle = self.idle_attachments.get_or_init(|| problem.cluster.idle_attachments());
+            let total = more
+                + idle.get(&(node, driver)).unwrap_or(&0)
+                + held.iter().filter(|each| each.driver == driver).count();
             (more > 0 && total > *limit as usize).then_some(Obstacle::AttachLimit(driver, *limit))
         })
     }

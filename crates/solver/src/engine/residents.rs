@@ -46,8 +46,10 @@ pub(super) fn existing_bins<'p>(problem: &'p Problem<'p>, counts: &mut Counts<'p
             counts.add_pods(&topology.feeds(&id.namespace, labels, needs), &mut position, 1);
         }
         let free = problem.axes.room(&machine.allocatable(), &used);
-        let site = Site::Existing { machine, takes_pods: machine.takes_pods(), attached: OnceCell::new() };
-        bins.push(Bin { site, position, free, contents: Vec::new() });
+        let closed = &problem.options.closed;
+        let takes_pods = machine.takes_pods() && (closed.is_empty() || !closed.contains(&machine.id()));
+        let site = Site::Existing { machine, takes_pods, attached: OnceCell::new() };
+        bins.push(Bin { site, position, free, contents: Vec::new(), is_vacated: false });
     }
     if !bins.is_empty() && !topology.tallies.is_empty() {
         count_bound_pods(problem, &mut bins, counts, stays);

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
+use dovetail_model::{LabelSource, keys};
 use rand::{Rng, RngExt};
+use rustc_hash::FxHashMap;
 
 use super::draft::{Draft, Load};
 use super::fill::{Candidate, Fill};
@@ -12,8 +14,11 @@ use super::shadow::Rates;
 use super::shop::{Shop, Want, take, wanted};
 use crate::Interner;
 use crate::engine::Ledger;
+use crate::problem::Problem;
 
 const TYPES_TRIED: usize = 6;
+/// A fill this close to the best possible ends the search. Perfect nodes use up the pods that others need.
+const GOOD_ENOUGH: f64 = 0.995;
 /// Pods that may not share a node need many nodes. None may then cost more than this times an even share.
 const EVEN_SHARE_SLACK: f64 = 1.5;
 /// Such pods start each node with this times their share of the value, so that they do not pile up at the end.
@@ -24,7 +29,30 @@ pub(super) struct Fleet<'p> {
     pub(super) drafts: Vec<Draft>,
     /// What the ledger could not afford.
     pub(super) unmet: Vec<Want>,
+    pub(super) means: Means<'p>,
+}
+
+/// What buying a node changes for the next.
+#[derive(Clone)]
+pub(super) struct Means<'p> {
     pub(super) ledger: Ledger<'p>,
+    /// How many machines each lane's zone has.
+    pub(super) nodes_by_lane: Vec<u32>,
+}
+
+impl<'p> Means<'p> {
+    /// Buys the draft, or with -1 gives it back.
+    pub(super) fn charge(&mut self, problem: &Problem<'p>, draft: &Draft, times: i32) {
+        self.ledger.charge(&problem.supply.lanes[draft.lane], &[draft.slot], times.into());
+        self.nodes_by_lane[draft.lane] = self.nodes_by_lane[draft.lane].saturating_add_signed(times);
+    }
+}
+
+pub(super) fn nodes_by_lane(problem: &Problem<'_>) -> Vec<u32> {
+    let mut by_zone: FxHashMap<_, u32> = FxHashMap::default();
+    problem.machines.iter().for_each(|(machine, _)| *by_zone.entry(machine.label(keys::ZONE)).or_default() += 1);
+    let zones = problem.supply.lanes.iter().map(|lane| lane.market.labels.label(keys::ZONE));
+    zones.map(|zone| by_zone.get(&zone).copied().unwrap_or(0)).collect()
 }
 
 impl Fleet<'_> {
@@ -33,39 +61,41 @@ impl Fleet<'_> {
     }
 }
 
-/// `noise` is the share by which values are varied at random, so that another try finds another fleet.
+/// Each item's value is multiplied by its `bias`, and varied at random by the share `noise`.
 pub(super) fn buy<'p>(
     shop: &Shop<'_, 'p>,
     mut wants: Vec<Want>,
-    ledger: Ledger<'p>,
+    means: Means<'p>,
+    bias: Option<&[f64]>,
     noise: f64,
     rng: &mut impl Rng,
 ) -> Fleet<'p> {
-    let mut fleet = Fleet { drafts: Vec::new(), unmet: Vec::new(), ledger };
-    let mut nodes_by_lane = shop.nodes_by_lane.clone();
+    let mut fleet = Fleet { drafts: Vec::new(), unmet: Vec::new(), means };
     while !wants.is_empty() {
         let rates = shop.rates(&wants);
         let mut jitter = || if noise > 0.0 { 1.0 + noise * (2.0 * rng.random::<f64>() - 1.0) } else { 1.0 };
-        let values: Vec<_> = wants.iter().map(|want| shop.value(want.item, &rates) * jitter()).collect();
+        let values: Vec<_> = wants
+            .iter()
+            .map(|want| shop.value(want.item, &rates) * bias.map_or(1.0, |bias| bias[want.item]) * jitter())
+            .collect();
         let turn = Turn::new(shop, &wants, &values, &rates);
-        match turn.best_draft(&fleet.ledger, &nodes_by_lane) {
+        match turn.best_draft(&fleet.means.ledger, &fleet.means.nodes_by_lane) {
             None => {
                 let lead = turn.lead;
                 fleet.unmet.push(wants.remove(lead));
             }
             Some(draft) => {
-                // Half of what is left at most, so that the mix can still adapt.
+                // A share of what is left at most, so that the mix can still adapt and the zones take turns.
                 let possible =
                     draft.load.items.iter().map(|&(item, pods)| wanted(&wants, item) / pods).min().unwrap_or(0);
-                let repeats = if turn.nodes_needed > 1 { 1 } else { (possible / 2).max(1) };
+                let repeats = if turn.nodes_needed > 1 { 1 } else { (possible / 6).max(1) };
                 let lane = &shop.problem.supply.lanes[draft.lane];
                 for _ in 0..repeats {
-                    if !fleet.ledger.affords(lane, &lane.slots[draft.slot]) {
+                    if !fleet.means.ledger.affords(lane, &lane.slots[draft.slot]) {
                         break;
                     }
-                    fleet.ledger.charge(lane, &[draft.slot], 1);
+                    fleet.means.charge(shop.problem, &draft, 1);
                     draft.load.items.iter().for_each(|&(item, pods)| take(&mut wants, item, pods));
-                    nodes_by_lane[draft.lane] += 1;
                     fleet.drafts.push(draft.clone());
                 }
                 wants.retain(|want| want.pods > 0);
@@ -142,7 +172,7 @@ impl<'t, 's, 'p> Turn<'t, 's, 'p> {
         let cheapest = shop.cohorts[self.cohort()].offers.iter().map(|offer| offer.price).fold(f64::MAX, f64::min);
         let mut best: Option<(f64, Draft)> = None;
         for (promise, offer) in offers {
-            if best.as_ref().is_some_and(|(score, _)| *score >= promise * 0.999) {
+            if best.as_ref().is_some_and(|(score, _)| *score >= promise * GOOD_ENOUGH) {
                 break;
             }
             let (value, load) = self.fill(offer);
@@ -190,7 +220,8 @@ impl<'t, 's, 'p> Turn<'t, 's, 'p> {
             fillable.zip(self.rates).map(|(amount, rate)| amount * rate).sum::<f64>() / offer.price
         };
         let mut ranked: Vec<_> = offers.into_iter().map(|offer| (promise(offer), offer)).collect();
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(nodes_by_lane[a.1.lane].cmp(&nodes_by_lane[b.1.lane])));
+        let tie_break = |offer: &Offer| (lanes[offer.lane].pool, nodes_by_lane[offer.lane]);
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| tie_break(a.1).cmp(&tie_break(b.1))));
         let mut types = Interner::default();
         ranked
             .into_iter()
@@ -234,7 +265,9 @@ impl<'t, 's, 'p> Turn<'t, 's, 'p> {
         }
         fill.seed(&self.candidate(self.lead), 1);
         fill.top_up();
-        fill.improve();
+        if fill.value < GOOD_ENOUGH * offer.room.dot(self.rates) {
+            fill.improve();
+        }
         (fill.value, fill.load)
     }
 

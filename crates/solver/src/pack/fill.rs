@@ -6,11 +6,11 @@ use super::demand::Item;
 use super::draft::Load;
 use super::pin::ANYWHERE;
 use super::shop::Shop;
-use crate::vector::PODS;
+use crate::vector::{CPU, MEMORY, PODS};
 
 const SWAPS: usize = 4;
 /// A swap takes out pods of the node's smallest items only, which bounds the pairs to try.
-const SWAPPED_ITEMS: usize = 8;
+const SWAPPED_ITEMS: usize = 5;
 /// Pinned pods have fewer nodes to choose from, so they win a close call.
 const PINNED_BONUS: f64 = 1.01;
 
@@ -114,9 +114,16 @@ impl<'f, 's, 'p> Fill<'f, 's, 'p> {
         let candidates = &self.candidates;
         let is_loose = |each: &usize| self.loose[*each] > 0 && candidates[*each].item.per_node == u32::MAX;
         let held: Vec<_> = (0..candidates.len()).rev().filter(is_loose).take(SWAPPED_ITEMS).collect();
-        let incoming: Vec<_> = (0..candidates.len())
-            .map(|each| (each, candidates[each].pods.min(self.load.headroom(candidates[each].item))))
-            .filter(|(_, most)| *most > 0)
+        let incoming: Vec<_> = (candidates.iter().enumerate())
+            .map(|(each, candidate)| {
+                (
+                    each,
+                    candidate.pods.min(self.load.headroom(candidate.item)),
+                    1.0 / candidate.value,
+                    &candidate.item.size[..],
+                )
+            })
+            .filter(|(_, most, ..)| *most > 0)
             .collect();
         let pairs = held.iter().enumerate().flat_map(|(rank, &first)| {
             let seconds = held[rank..].iter().filter(move |second| **second != first || self.loose[first] > 1);
@@ -124,13 +131,22 @@ impl<'f, 's, 'p> Fill<'f, 's, 'p> {
         });
         let (mut best, mut best_gain) = (None, self.value * 1e-6);
         for out in pairs.chain([[None, None]]) {
-            self.shop.spend(incoming.len());
+            self.shop.spend(incoming.len() / 2);
             let (mut free, mut lost) = (self.load.free.clone(), 0.0);
             for each in out.into_iter().flatten() {
                 free.add(candidates[each].item.size, 1);
                 lost += candidates[each].value;
             }
-            for &(each, most) in &incoming {
+            let (room, to_beat) = (&free[..], lost + best_gain);
+            for &(each, most, per_value, size) in &incoming {
+                // Most candidates fail on the fewest copies that would pay, which takes no division to find.
+                let fewest = (to_beat * per_value) as i64 + 1;
+                if (fewest > most.into())
+                    | (size[CPU].wrapping_mul(fewest) > room[CPU])
+                    | (size[MEMORY].wrapping_mul(fewest) > room[MEMORY])
+                {
+                    continue;
+                }
                 let copies = candidates[each].item.size.copies_in(&free).min(most);
                 let gain = candidates[each].value * f64::from(copies) - lost;
                 if gain > best_gain {

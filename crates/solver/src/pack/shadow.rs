@@ -4,11 +4,11 @@ use smallvec::SmallVec;
 
 use super::menu::Offer;
 
-pub(super) type Rates = SmallVec<[f64; 4]>;
+pub(crate) type Rates = SmallVec<[f64; 4]>;
 
 const EPSILON: f64 = 1e-9;
-/// A resource in surplus still keeps this share of the total worth, so that a pod is never worth nothing.
-const FLOOR: f64 = 0.01;
+/// A resource in surplus is still worth up to this share of a node, so that no pod is worth nothing.
+const FLOOR: f64 = 0.002;
 
 /// The dual of "the cheapest fractional machines that cover `demand`": the rates that make it worth most, while no
 /// offer is worth more than its price. This is the simplex method on a tableau with one column per resource.
@@ -44,12 +44,13 @@ pub(super) fn rates(demand: &[f64], offers: &[Offer]) -> Rates {
     for (row, axis) in in_row.iter().enumerate().filter_map(|(row, axis)| Some((row, (*axis)?))) {
         worth[axis] = tableau[row * width + axes];
     }
-    let floor = (FLOOR * worth.iter().sum::<f64>()).max(f64::MIN_POSITIVE.sqrt());
-    worth
-        .iter()
-        .zip(demand)
-        .map(|(worth, demand)| if *demand > 0.0 { worth.max(floor) / demand } else { 0.0 })
-        .collect()
+    let rate = |axis: usize| {
+        let per_unit =
+            offers.iter().filter(|offer| offer.room[axis] > 0).map(|offer| offer.price / offer.room[axis] as f64);
+        let floor = FLOOR * per_unit.min_by(f64::total_cmp).unwrap_or(0.0);
+        if demand[axis] > 0.0 { floor.max(worth[axis] / demand[axis]) } else { 0.0 }
+    };
+    (0..axes).map(rate).collect()
 }
 
 fn pivot(tableau: &mut [f64], width: usize, row: usize, column: usize) {
@@ -90,6 +91,6 @@ mod tests {
     fn a_resource_in_surplus_is_nearly_free() {
         let rates = rates(&[100.0, 10.0, 10.0], &[offer(4, 8, 0.16), offer(4, 16, 0.2)]);
         assert!((rates[0] - 0.04).abs() < 1e-9, "{rates:?}");
-        assert!((rates[1] * 10.0 - 4.0 * FLOOR).abs() < 1e-9, "{rates:?}");
+        assert!((rates[1] * 16.0 - 0.2 * FLOOR).abs() < 1e-9, "{rates:?}");
     }
 }

@@ -1,14 +1,13 @@
 //! What the pools of one weight offer each item, and what the items are worth there.
 
 use std::cell::Cell;
+use std::rc::Rc;
 
-use dovetail_model::{LabelSource, keys};
-use rustc_hash::FxHashMap;
-
+use super::cohort::{Cohort, CohortKey, Cohorts};
 use super::demand::{Demand, Item};
 use super::draft::Load;
 use super::fill::{Candidate, Fill};
-use super::menu::{Offer, menu};
+use super::menu::Offer;
 use super::shadow::{Rates, rates};
 use crate::Interner;
 use crate::engine::Ledger;
@@ -24,24 +23,12 @@ pub(super) struct Want {
     pub(super) pods: u32,
 }
 
-/// Items that can have the same types. Each cohort has its own prices.
-pub(super) struct Cohort {
-    /// By lane, then cheapest first.
-    pub(super) offers: Vec<Offer>,
-    /// The offers that set its prices.
-    benchmarks: Vec<Offer>,
-    /// How many offerings it can have. The fewer, the sooner it is served.
-    pub(super) breadth: usize,
-}
-
 pub(super) struct Shop<'s, 'p> {
     pub(super) problem: &'p Problem<'p>,
     pub(super) demand: &'s Demand<'p>,
-    pub(super) cohorts: Vec<Cohort>,
+    pub(super) cohorts: Vec<Rc<Cohort>>,
     /// By item, for those that are served here.
     cohort_of: Vec<Option<usize>>,
-    /// How many machines each lane's zone has already.
-    pub(super) nodes_by_lane: Vec<u32>,
     /// Steps of search so far. Effort is bounded by these, so that a result never depends on a clock.
     pub(super) effort: Cell<usize>,
 }
@@ -52,34 +39,23 @@ impl<'s, 'p> Shop<'s, 'p> {
     pub(super) fn new(
         problem: &'p Problem<'p>,
         demand: &'s Demand<'p>,
+        cohorts: &mut Cohorts,
         ledger: &Ledger<'p>,
         weight: i32,
         left: &mut [u32],
     ) -> Self {
-        let mut shop = Self {
-            problem,
-            demand,
-            cohorts: Vec::new(),
-            cohort_of: vec![None; left.len()],
-            nodes_by_lane: nodes_by_lane(problem),
-            effort: Cell::new(0),
-        };
+        let mut shop =
+            Self { problem, demand, cohorts: Vec::new(), cohort_of: vec![None; left.len()], effort: Cell::new(0) };
         let mut known = Interner::default();
         for (index, item) in demand.items.iter().enumerate().filter(|(index, _)| left[*index] > 0).collect::<Vec<_>>() {
             let lanes =
                 || problem.access(item.group).lanes().filter(|(lane, _)| problem.supply.weight(*lane) == weight);
             let in_region = |lane: usize| demand.is_in_region(index, problem.supply.lanes[lane].locale);
             let mut serving = |least_cpus: u32| {
-                let (cohort, is_new) = known.insert_full((problem.access_of[item.group], least_cpus));
+                let key = CohortKey { access: problem.access_of[item.group], weight, least_cpus };
+                let (cohort, is_new) = known.insert_full(key);
                 if is_new {
-                    let menus = lanes().map(|(lane, types)| {
-                        menu(problem, ledger, lane, types, problem.size_cap(lane).max(least_cpus))
-                    });
-                    shop.cohorts.push(Cohort::new(
-                        problem,
-                        menus.flatten().collect(),
-                        lanes().map(|(_, types)| types.count_ones(..)).sum(),
-                    ));
+                    shop.cohorts.push(cohorts.get(problem, ledger, key));
                 }
                 let fits = |offer: &Offer| item.size.fits_in(&offer.room) && in_region(offer.lane);
                 shop.cohorts[cohort].offers.iter().rev().any(fits).then_some(cohort)
@@ -137,7 +113,7 @@ impl<'s, 'p> Shop<'s, 'p> {
                 .zip(self.item(want.item).size.iter())
                 .for_each(|(sum, size)| *sum += *size as f64 * f64::from(want.pods));
         }
-        let price = |(demand, cohort): (Rates, &Cohort)| {
+        let price = |(demand, cohort): (Rates, &Rc<Cohort>)| {
             self.spend(if demand.is_empty() { 0 } else { 4 * cohort.benchmarks.len() });
             if demand.is_empty() { demand } else { rates(&demand, &cohort.benchmarks) }
         };
@@ -189,6 +165,7 @@ impl<'s, 'p> Shop<'s, 'p> {
                 }
                 let mut fill = Fill::new(self, candidates, Load { items: Vec::new(), ..hole.clone() });
                 fill.top_up();
+                fill.improve();
                 for &(item, pods) in &fill.load.items {
                     hole.add(item, self.item(item), pods as i32);
                     take(wants, item, pods);
@@ -197,34 +174,6 @@ impl<'s, 'p> Shop<'s, 'p> {
         }
         wants.retain(|want| want.pods > 0);
     }
-}
-
-impl Cohort {
-    fn new(problem: &Problem<'_>, offers: Vec<Offer>, breadth: usize) -> Self {
-        // Reservations run out, so they say nothing of what the next pod will cost, unless there is nothing else.
-        let is_reserved = |offer: &Offer| problem.supply.lanes[offer.lane].slots[offer.slot].reserved.is_some();
-        let only_reserved = offers.iter().all(is_reserved);
-        let mut by_price: Vec<_> = offers.iter().filter(|offer| only_reserved || !is_reserved(offer)).collect();
-        by_price.sort_by(|a, b| a.price.total_cmp(&b.price));
-        let mut benchmarks: Vec<Offer> = Vec::new();
-        for offer in by_price {
-            if !benchmarks.iter().rev().any(|cheaper| offer.room.fits_in(&cheaper.room)) {
-                benchmarks.push(offer.clone());
-            }
-        }
-        Self { offers, benchmarks, breadth }
-    }
-}
-
-fn nodes_by_lane(problem: &Problem<'_>) -> Vec<u32> {
-    let mut by_zone: FxHashMap<_, u32> = FxHashMap::default();
-    problem.machines.iter().for_each(|(machine, _)| *by_zone.entry(machine.label(keys::ZONE)).or_default() += 1);
-    problem
-        .supply
-        .lanes
-        .iter()
-        .map(|lane| by_zone.get(&lane.market.labels.label(keys::ZONE)).copied().unwrap_or(0))
-        .collect()
 }
 
 pub(super) fn take(wants: &mut [Want], item: usize, pods: u32) {

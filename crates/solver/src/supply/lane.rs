@@ -145,6 +145,10 @@ impl<'a> Lane<'a> {
         self.slots.iter().enumerate().filter(|(_, slot)| slot.in_stock && types.contains(slot.index))
     }
 
+    pub(crate) fn is_spot(&self) -> bool {
+        self.market.labels.label(keys::CAPACITY_TYPE) == Some(keys::SPOT)
+    }
+
     /// How many other types a claim lists besides the one that it is planned on.
     pub(crate) fn fallbacks_wanted(&self) -> usize {
         match self.market.labels.label(keys::CAPACITY_TYPE) {

@@ -1,0 +1,98 @@
+//! A board on which the applicants start out where they run.
+
+use dovetail_model::{MachineId, Name};
+use rustc_hash::FxHashMap;
+
+use crate::engine::{Board, Mark, Seat, View};
+use crate::pack::Packer;
+use crate::problem::Problem;
+
+pub(super) struct Scene<'p> {
+    pub(super) board: Board<'p>,
+    pub(super) packer: Packer,
+    /// Everyone is at home.
+    pub(super) start: Mark,
+    /// By bin: the applicants that run there, each with its group, sorted by group.
+    pub(super) homes: Vec<Vec<(usize, usize)>>,
+    bin_of: FxHashMap<MachineId, usize>,
+}
+
+impl<'p> Scene<'p> {
+    pub(super) fn new(problem: &'p Problem<'p>) -> Self {
+        let mut board = Board::new(problem);
+        let machines = || problem.machines.iter().map(|(machine, _)| machine).zip(0..);
+        let by_node: FxHashMap<&Name, usize> =
+            machines().filter_map(|(machine, bin)| Some((machine.node_name()?, bin))).collect();
+        let mut homes = vec![Vec::new(); problem.machines.len()];
+        for (group, members) in problem.groups.iter().map(|group| &group.members).enumerate() {
+            for &member in members {
+                if let Some(&bin) = problem.applicants[member].pod.node.as_ref().and_then(|node| by_node.get(node)) {
+                    homes[bin].push((group, member));
+                    board.assume(Seat { group, bin, pods: 1 });
+                }
+            }
+        }
+        let bin_of = machines().map(|(machine, bin)| (machine.id(), bin)).collect();
+        Self { start: board.mark(), board, packer: Packer::new(problem), homes, bin_of }
+    }
+
+    pub(super) fn bin_of(&self, machine: &MachineId) -> Option<usize> {
+        self.bin_of.get(machine).copied()
+    }
+
+    /// The pods that are not where they began.
+    pub(super) fn arrivals(&self) -> Vec<Seat> {
+        let mut seats = Vec::new();
+        for (bin, contents) in self.board.bins().iter().map(|bin| &bin.contents).enumerate() {
+            let home = self.homes.get(bin).map_or(&[][..], Vec::as_slice);
+            for &(group, pods) in contents {
+                let at_home =
+                    home.partition_point(|(each, _)| *each <= group) - home.partition_point(|(each, _)| *each < group);
+                seats.extend(
+                    Some(Seat { group, bin, pods: pods.saturating_sub(at_home as u32) }).filter(|seat| seat.pods > 0),
+                );
+            }
+        }
+        seats
+    }
+
+    /// Fills the seats, in whichever order the rules between pods allow.
+    pub(super) fn take_seats(&mut self, mut seats: Vec<Seat>, view: View) {
+        seats.sort_by_key(|seat| seat.group);
+        loop {
+            let before = self.board.mark();
+            for of_group in seats.chunk_by_mut(|a, b| a.group == b.group) {
+                // A spread lets each domain take a pod or two at a time.
+                while of_group.iter_mut().fold(false, |progressed, seat| {
+                    let placed = self.board.place(seat.group, seat.bin, seat.pods, view);
+                    seat.pods -= placed;
+                    progressed || placed > 0
+                }) {}
+            }
+            seats.retain(|seat| seat.pods > 0);
+            if seats.is_empty() || self.board.mark() == before {
+                return;
+            }
+        }
+    }
+
+    /// Of `bins`, from the last, enough to take back every pod that is still waiting.
+    pub(super) fn homes_of_waiting(&self, bins: &[usize]) -> Vec<usize> {
+        let mut waiting: FxHashMap<_, _> =
+            self.board.waiting_groups().into_iter().map(|group| (group, self.board.waiting(group))).collect();
+        let mut takes_back = |bin: &usize| {
+            self.homes.get(*bin).into_iter().flatten().fold(false, |takes, (group, _)| match waiting.get_mut(group) {
+                Some(pods @ 1..) => {
+                    *pods -= 1;
+                    true
+                }
+                _ => takes,
+            })
+        };
+        bins.iter().rev().copied().filter(|bin| takes_back(bin)).collect()
+    }
+
+    pub(super) fn all_placed(&self) -> bool {
+        self.board.waiting_groups().is_empty()
+    }
+}

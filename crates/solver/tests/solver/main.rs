@@ -1,0 +1,10 @@
+//! The solver from outside. Every plan made here must also pass the independent audit.
+
+mod fixture;
+mod pools;
+mod preferences;
+mod price;
+mod random;
+mod reasons;
+mod room;
+mod topology;

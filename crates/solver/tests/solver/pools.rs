@@ -1,0 +1,140 @@
+//! Weights, limits, taints, labels of a pool's own, and `minValues`.
+
+use dovetail_model::*;
+use dovetail_solver::MinValuesPolicy;
+
+use crate::fixture::*;
+
+#[test]
+fn a_heavier_pool_is_used_up_to_its_limit_though_it_is_dearer() {
+    let mut world = World::new();
+    let preferred = world.pool("preferred");
+    (preferred.weight, preferred.limits) = (10, [(keys::CPU.into(), 16_000)].into());
+    require(preferred, one_of(FAMILY, &["r5"]), None);
+    world.pending("web", 10, needs(3900, 1024));
+    assert_eq!(by_label(&world.full_plan(), "web", keys::NODE_POOL), [("default", 6), ("preferred", 4)].into());
+}
+
+#[test]
+fn between_equal_weights_the_cheaper_pool_wins_and_then_the_later_name() {
+    let mut world = World::new();
+    world.pool("other");
+    world.pending("web", 1, needs(1000, 1024));
+    assert_eq!(world.full_plan().new_nodes[0].pool, "other");
+    require(world.pool("other"), one_of(FAMILY, &["m0"]), None);
+    assert_eq!(world.full_plan().new_nodes[0].pool, "default");
+}
+
+#[test]
+fn a_node_limit_leaves_the_rest_pending_and_says_so() {
+    let mut world = World::new();
+    world.pool("default").limits.insert(keys::NODES.into(), 3);
+    world.pending("solo", 5, Needs { anti_affinity: vec![term(keys::HOSTNAME, "solo")], ..needs(100, 128) });
+    let plan = world.plan();
+    assert_eq!((plan.new_nodes.len(), unplaced(&plan)), (3, 2));
+    assert_eq!(refusal(&plan), Refusal::Limit { resource: keys::NODES.into(), limit: 3, used: 3 });
+}
+
+#[test]
+fn under_a_node_limit_nodes_grow_past_the_size_cap() {
+    let mut world = World::new();
+    world.pool("default").limits.insert(keys::NODES.into(), 2);
+    world.pending("web", 100, needs(1000, 1024));
+    assert_eq!(world.full_plan().new_nodes.len(), 2);
+}
+
+#[test]
+fn limits_count_nodes_in_flight() {
+    let mut world = World::new();
+    world.pool("default").limits.insert(keys::CPU.into(), 12_000);
+    world.in_flight("coming", "a", 8, |_| {});
+    world.pending("web", 5, needs(3500, 1024));
+    let plan = world.plan();
+    assert_eq!((bought(&plan), unplaced(&plan)), (vec!["c0-4"], 2));
+    assert!(plan.new_nodes[0].instance_types.iter().all(|name| name.ends_with("-4")), "no fallback passes the limit");
+}
+
+#[test]
+fn taints_keep_pods_out_and_startup_taints_do_not() {
+    let mut world = World::new();
+    let template = &mut world.pool("default").template;
+    template.taints.push(Taint::new("team", "data", Effect::NoSchedule));
+    template.startup_taints.push(Taint::new("booting", "", Effect::NoExecute));
+    world.pending("guest", 1, needs(100, 128));
+    world.pending(
+        "member",
+        1,
+        Needs {
+            tolerations: vec![Toleration { key: Some("team".into()), ..Toleration::default() }],
+            ..needs(100, 128)
+        },
+    );
+    let plan = world.plan();
+    assert_eq!(plan.placements.iter().map(|each| each.pod.id.name.as_str()).collect::<Vec<_>>(), ["member-0"]);
+    assert_eq!(refusal(&plan), Refusal::Taint(Taint::new("team", "data", Effect::NoSchedule)));
+}
+
+#[test]
+fn a_pools_own_label_takes_the_value_that_its_pods_ask_for() {
+    let mut world = World::new();
+    require(world.pool("default"), Requirement::new("team", Operator::Exists, [""; 0]), None);
+    for team in ["red", "blue"] {
+        world.pending(team, 3, Needs { nodes: NodeFilter::all_of(vec![one_of("team", &[team])]), ..needs(100, 128) });
+    }
+    world.pending("stray", 1, Needs { nodes: NodeFilter::all_of(vec![one_of("tier", &["gold"])]), ..needs(100, 128) });
+    let plan = world.plan();
+    assert_eq!(
+        (by_label(&plan, "red", "team"), by_label(&plan, "blue", "team")),
+        ([("red", 3)].into(), [("blue", 3)].into())
+    );
+    assert_eq!(refusal(&plan), Refusal::NodeAffinity(Some(one_of("tier", &["gold"]))));
+}
+
+#[test]
+fn beta_labels_select_as_their_stable_ones_do() {
+    let mut world = World::new();
+    let nodes = NodeFilter::all_of(vec![
+        one_of("failure-domain.beta.kubernetes.io/zone", &["c"]),
+        one_of("beta.kubernetes.io/instance-type", &["m2-4"]),
+    ]);
+    world.pending("old", 1, Needs { nodes, ..needs(100, 128) });
+    let plan = world.full_plan();
+    assert_eq!((bought(&plan), by_label(&plan, "old", keys::ZONE)), (vec!["m2-4"], [("c", 1)].into()));
+}
+
+#[test]
+fn min_values_on_types_widen_the_list_or_refuse() {
+    let mut world = World::new();
+    require(world.pool("default"), Requirement::new(FAMILY, Operator::Exists, [""; 0]), Some(10));
+    world.pending("web", 1, needs(1000, 1024));
+    let node = &world.full_plan().new_nodes[0];
+    assert_eq!((node.instance_types.len(), node.min_values_relaxed), (10, false));
+
+    world.pending(
+        "web",
+        1,
+        Needs { nodes: NodeFilter::all_of(vec![one_of(FAMILY, &["c0", "c1"])]), ..needs(1000, 1024) },
+    );
+    assert_eq!(refusal(&world.plan()), Refusal::MinValues { key: FAMILY.into(), wanted: 10, found: 2 });
+    world.options.min_values = MinValuesPolicy::BestEffort;
+    assert!(world.full_plan().new_nodes[0].min_values_relaxed);
+}
+
+#[test]
+fn a_volume_in_one_zone_relaxes_min_values_only_under_best_effort() {
+    let mut world = World::new();
+    require(world.pool("default"), one_of(keys::ZONE, &ZONES), Some(2));
+    let storage = &mut world.cluster.storage;
+    storage
+        .volumes
+        .insert("pv".into(), Volume { nodes: NodeFilter::all_of(vec![one_of(keys::ZONE, &["b"])]), driver: None });
+    storage
+        .claims
+        .insert(ObjectId::new("default", "data"), VolumeClaim { volume: Some("pv".into()), ..VolumeClaim::default() });
+    world.pods("db", 1, needs(1000, 1024), |pod| pod.volume_claims.push("data".into()));
+    assert_eq!(refusal(&world.plan()), Refusal::MinValues { key: keys::ZONE.into(), wanted: 2, found: 1 });
+
+    world.options.min_values = MinValuesPolicy::BestEffort;
+    let plan = world.full_plan();
+    assert_eq!((plan.new_nodes[0].min_values_relaxed, by_label(&plan, "db", keys::ZONE)), (true, [("b", 1)].into()));
+}

@@ -1,0 +1,74 @@
+use dovetail_model::*;
+use dovetail_solver::PreferencePolicy;
+
+use crate::fixture::*;
+
+const BOUNDED: PreferencePolicy = PreferencePolicy::Bounded { share: 0.2 };
+
+fn prefer(weight: i32, requirement: Requirement) -> Weighted<NodeTerm> {
+    Weighted { weight, term: NodeTerm { labels: vec![requirement], names: Vec::new() } }
+}
+
+#[test]
+fn a_soft_host_spread_is_ten_nodes_only_under_respect() {
+    for (policy, nodes) in [(PreferencePolicy::Respect, 10), (PreferencePolicy::Ignore, 1), (BOUNDED, 1)] {
+        let mut world = World::new();
+        world.options.preferences = policy;
+        let preferences = Preferences { spread: vec![spread(keys::HOSTNAME, "web")], ..Preferences::default() };
+        world.pending("web", 10, Needs { preferences, ..needs(100, 128) });
+        assert_eq!(world.full_plan().new_nodes.len(), nodes, "{policy:?}");
+    }
+}
+
+#[test]
+fn bounded_keeps_a_cheap_preference_beside_a_dear_one() {
+    let mut world = World::new();
+    world.options.preferences = BOUNDED;
+    for (app, family) in [("modest", "c2"), ("lavish", "r5")] {
+        let preferences = Preferences { nodes: vec![prefer(1, one_of(FAMILY, &[family]))], ..Preferences::default() };
+        world.pending(app, 1, Needs { preferences, ..needs(15_000, 1024) });
+    }
+    assert_eq!(bought(&world.full_plan()), ["c0-16", "c2-16"]);
+}
+
+#[test]
+fn the_heaviest_preference_that_can_be_met_is() {
+    let mut world = World::new();
+    let nodes = [(10, "b"), (100, "nowhere"), (50, "c")]
+        .map(|(weight, zone)| prefer(weight, one_of(keys::ZONE, &[zone])))
+        .into();
+    world.pending("web", 2, Needs { preferences: Preferences { nodes, ..Preferences::default() }, ..needs(100, 128) });
+    assert_eq!(by_label(&world.full_plan(), "web", keys::ZONE), [("c", 2)].into());
+}
+
+#[test]
+fn only_the_pods_that_must_give_a_preference_up_do() {
+    let mut world = World::new();
+    let anti_affinity = vec![Weighted { weight: 1, term: term(keys::ZONE, "web") }];
+    world.pending(
+        "web",
+        5,
+        Needs { preferences: Preferences { anti_affinity, ..Preferences::default() }, ..needs(100, 128) },
+    );
+    assert_eq!(by_label(&world.full_plan(), "web", keys::ZONE).len(), 3);
+}
+
+#[test]
+fn required_terms_are_tried_in_order() {
+    let mut world = World::new();
+    let terms = ["x9", "r3", "c0"].map(|family| prefer(0, one_of(FAMILY, &[family])).term);
+    world.pending("web", 1, Needs { nodes: NodeFilter(terms.into()), ..needs(100, 128) });
+    assert_eq!(bought(&world.full_plan()), ["r3-2"]);
+}
+
+#[test]
+fn a_pool_with_a_soft_taint_is_the_last_resort() {
+    let mut world = World::new();
+    let reluctant = world.pool("reluctant");
+    reluctant.weight = 10;
+    reluctant.template.taints.push(Taint::new("avoid", "", Effect::PreferNoSchedule));
+    world.pending("web", 1, needs(100, 128));
+    assert_eq!(world.full_plan().new_nodes[0].pool, "default");
+    world.pool("default").limits.insert(keys::NODES.into(), 0);
+    assert_eq!(world.full_plan().new_nodes[0].pool, "reluctant");
+}

@@ -1,0 +1,158 @@
+//! Seeded clusters that mix every kind of rule.
+
+use dovetail_model::*;
+use dovetail_solver::{MinValuesPolicy, PreferencePolicy, solve};
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::fixture::*;
+
+const APPS: [&str; 6] = ["app0", "app1", "app2", "app3", "app4", "app5"];
+const KEYS: [&str; 6] = [keys::HOSTNAME, keys::HOSTNAME, keys::ZONE, keys::ZONE, keys::CAPACITY_TYPE, "rack"];
+
+pub(crate) struct Dice(pub(crate) ChaCha8Rng);
+
+impl Dice {
+    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+        *items.choose(&mut self.0).unwrap()
+    }
+
+    fn maybe<T>(&mut self, chance: f64, make: impl FnOnce(&mut Self) -> T) -> Vec<T> {
+        self.0.random_bool(chance).then(|| make(self)).into_iter().collect()
+    }
+
+    fn requirement(&mut self) -> Requirement {
+        let (key, values): (_, &[&str]) = self.pick(&[
+            (keys::ZONE, &ZONES[..]),
+            (FAMILY, &["c0", "m1", "r2"]),
+            ("rack", &["1", "2", "3"]),
+            (CPUS, &["2", "8", "32"]),
+        ]);
+        let values: Vec<_> = (0..self.0.random_range(1..=2)).map(|_| self.pick(values)).collect();
+        Requirement::new(key, self.pick(&[Operator::In, Operator::In, Operator::NotIn]), values)
+    }
+
+    fn node_term(&mut self) -> NodeTerm {
+        NodeTerm { labels: self.maybe(0.3, Self::requirement), names: Vec::new() }
+    }
+
+    fn subject(&mut self, app: &'static str) -> &'static str {
+        if self.0.random_bool(0.6) { app } else { self.pick(&APPS) }
+    }
+
+    fn term(&mut self, app: &'static str) -> AffinityTerm {
+        term(self.pick(&KEYS), self.subject(app))
+    }
+
+    fn spread(&mut self, app: &'static str) -> Spread {
+        Spread {
+            max_skew: self.pick(&[1, 1, 2]),
+            min_domains: self.pick(&[1, 1, 1, 3]),
+            honors_affinity: self.0.random_bool(0.8),
+            honors_taints: self.0.random_bool(0.2),
+            ..spread(self.pick(&KEYS), self.subject(app))
+        }
+    }
+
+    pub(crate) fn needs(&mut self, app: &'static str) -> Needs {
+        let preferences = Preferences {
+            nodes: self.maybe(0.1, |dice| Weighted { weight: 1, term: dice.node_term() }),
+            affinity: self.maybe(0.05, |dice| Weighted { weight: 1, term: dice.term(app) }),
+            anti_affinity: self.maybe(0.1, |dice| Weighted { weight: 1, term: dice.term(app) }),
+            spread: self.maybe(0.1, |dice| dice.spread(app)),
+        };
+        Needs {
+            nodes: NodeFilter([vec![self.node_term()], self.maybe(0.1, Self::node_term)].concat()),
+            tolerations: self.maybe(0.5, |_| Toleration::default()),
+            host_ports: self.maybe(0.1, |dice| HostPort {
+                port: dice.pick(&[80, 443]),
+                protocol: "TCP".into(),
+                address: None,
+            }),
+            spread: [self.maybe(0.4, |dice| dice.spread(app)), self.maybe(0.1, |dice| dice.spread(app))].concat(),
+            affinity: self.maybe(0.15, |dice| dice.term(app)),
+            anti_affinity: self.maybe(0.2, |dice| dice.term(app)),
+            preferences,
+            ..needs(self.pick(&[100, 500, 1000, 3000, 9000]), self.pick(&[128, 1024, 4096, 20_000]))
+        }
+    }
+
+    pub(crate) fn pools(&mut self, world: &mut World) {
+        for name in &["first", "second", "third"][..self.0.random_range(1..=3)] {
+            let pool = world.pool(name);
+            pool.weight = self.pick(&[0, 0, 10]);
+            pool.template.requirements.truncate(self.pick(&[0, 1]));
+            pool.template.taints = self
+                .maybe(0.3, |dice| Taint::new("team", "", dice.pick(&[Effect::NoSchedule, Effect::PreferNoSchedule])));
+            pool.limits.extend(
+                self.maybe(0.3, |dice| dice.pick(&[(keys::CPU, 40_000), (keys::NODES, 4)]))
+                    .into_iter()
+                    .map(|(key, limit)| (key.into(), limit)),
+            );
+            for requirement in
+                [self.maybe(0.4, Self::requirement), self.maybe(0.5, |_| one_of("rack", &["1", "2"]))].concat()
+            {
+                require(pool, requirement, self.pick(&[None, None, None, Some(2)]));
+            }
+        }
+        for name in &["logs", "agent"][..self.0.random_range(0..=2)] {
+            let Needs { nodes, tolerations, host_ports, .. } = self.needs("app0");
+            world.daemon(name, Needs { nodes, tolerations, host_ports, ..needs(150, 200) });
+        }
+    }
+
+    fn world(&mut self) -> World {
+        let mut world = World::default();
+        world.options.preferences =
+            self.pick(&[PreferencePolicy::Respect, PreferencePolicy::Ignore, PreferencePolicy::Bounded { share: 0.2 }]);
+        world.options.min_values = self.pick(&[MinValuesPolicy::Strict, MinValuesPolicy::BestEffort]);
+        self.pools(&mut world);
+        for index in 0..self.0.random_range(0..5) {
+            let (name, zone, cpus, app) =
+                (format!("old{index}"), self.pick(&ZONES), self.pick(&[2, 8, 16]), self.pick(&APPS));
+            if self.0.random_bool(0.3) {
+                world.in_flight(&name, zone, cpus, |_| {});
+            } else {
+                world.node(&name, zone, cpus, |node| {
+                    node.meta.labels.extend(self.maybe(0.5, |dice| ("rack".into(), dice.pick(&["1", "3"]).into())))
+                });
+                world.running(app, &name, self.0.random_range(0..3), self.needs(app));
+            }
+        }
+        for app in &APPS[..self.0.random_range(1..=APPS.len())] {
+            world.pending(app, self.pick(&[1, 2, 5, 12]), self.needs(app));
+        }
+        world
+    }
+}
+
+pub(crate) fn seeds(default: u64) -> std::ops::Range<u64> {
+    0..option_env!("DOVETAIL_SOLVER_SEEDS").map_or(default, |count| count.parse().unwrap())
+}
+
+#[test]
+fn every_plan_passes_the_audit_and_every_pod_left_out_has_a_reason() {
+    let (mut placed, mut refused) = (0, 0);
+    for seed in seeds(200) {
+        println!("seed {seed}");
+        let plan = Dice(ChaCha8Rng::seed_from_u64(seed)).world().plan();
+        for Unplaced { reason, .. } in &plan.unplaced {
+            let Reason::Pools(verdicts) = reason else { panic!("{reason}") };
+            assert!(verdicts.iter().all(|verdict| verdict.decisive().is_some()), "{reason}");
+        }
+        (placed, refused) = (placed + plan.placements.len(), refused + unplaced(&plan));
+    }
+    assert!(placed > refused && refused > 100, "{placed} placed and {refused} refused say little");
+}
+
+#[test]
+fn the_order_of_the_pods_makes_no_difference() {
+    for seed in 0..30 {
+        let mut dice = Dice(ChaCha8Rng::seed_from_u64(seed));
+        let world = dice.world();
+        let mut pods = world.waiting();
+        pods.shuffle(&mut dice.0);
+        assert_eq!(solve(&world.cluster, &pods, &world.options), world.plan(), "seed {seed}");
+    }
+}

@@ -1,0 +1,86 @@
+//! Pods that have no place.
+
+use dovetail_model::*;
+use dovetail_solver::survey;
+
+use crate::fixture::*;
+
+#[test]
+fn a_pod_that_is_too_large_holds_up_no_other() {
+    let mut world = World::new();
+    require(world.pool("default"), Requirement::new(CPUS, Operator::Lte, ["64"]), None);
+    world.pending("huge", 1, needs(70_000, 1024));
+    world.pending("web", 1, needs(100, 128));
+    let plan = world.plan();
+    assert_eq!(bought(&plan), ["c0-2"]);
+    assert_eq!(
+        plan.unplaced[0].reason.to_string(),
+        "pool default: the pod asks for 70 CPUs; the most that is free is 63.9 CPUs"
+    );
+}
+
+#[test]
+fn the_survey_counts_what_each_rule_removes() {
+    let mut world = World::new();
+    world.pending(
+        "web",
+        1,
+        Needs {
+            nodes: NodeFilter::all_of(vec![one_of(keys::ZONE, &["a"]), one_of(FAMILY, &["m0"])]),
+            ..needs(9000, 1024)
+        },
+    );
+    let verdict = &survey(&world.cluster, &world.waiting()[0], &world.options)[0];
+    let removed: Vec<_> = verdict.cuts.iter().map(|cut| cut.removed).collect();
+    assert_eq!((verdict.offerings, removed, verdict.remaining()), (756, vec![378, 252, 119, 3], 4));
+}
+
+#[test]
+fn a_shortage_is_not_taken_for_a_lasting_refusal() {
+    let mut world = World::new();
+    let mut large = instance_type("m", 16, 64, 0.8);
+    large.offerings.iter_mut().for_each(|offering| offering.available = false);
+    world.offer("default", vec![instance_type("m", 2, 8, 0.1), large]);
+    world.pending("web", 1, needs(8000, 1024));
+    assert_eq!(refusal(&world.plan()), Refusal::OutOfStock);
+}
+
+#[test]
+fn a_pool_that_cannot_launch_says_why() {
+    let mut world = World::new();
+    world.pending("web", 1, needs(100, 128));
+    require(world.pool("default"), one_of("team", &["a"]), None);
+    require(world.pool("default"), one_of("team", &["b"]), None);
+    assert_eq!(refusal(&world.plan()), Refusal::PoolRequirement(one_of("team", &["a"])));
+    world.cluster.classes.clear();
+    assert_eq!(refusal(&world.plan()), Refusal::Pool(PoolProblem::ClassMissing(ClassRef::default())));
+}
+
+#[test]
+fn pods_that_no_node_would_help_launch_nothing() {
+    let mut world = World::new();
+    world.pending("dra", 1, Needs { uses_dra: true, ..needs(100, 128) });
+    world.pods("garbled", 1, needs(100, 128), |pod| pod.problem = Some("spec".into()));
+    world.pods("homeless", 1, needs(100, 128), |pod| pod.volume_claims.push("data".into()));
+    let plan = world.plan();
+    let reasons: Vec<_> = plan.unplaced.iter().map(|each| each.reason.clone()).collect();
+    assert_eq!(
+        reasons,
+        [
+            Reason::UsesDra,
+            Reason::Unreadable("spec".into()),
+            Reason::Volume(VolumeProblem::MissingClaim("data".into()))
+        ]
+    );
+    assert_eq!(bought(&plan), [""; 0]);
+}
+
+#[test]
+fn absurd_requests_overflow_nothing() {
+    let mut world = World::new();
+    world.node("old", "a", 8, |node| node.allocatable = Resources::new(i64::MAX, i64::MAX, 2));
+    world.pending("vast", 3, Needs { requests: Resources::new(i64::MAX, i64::MAX, 1), ..Needs::default() });
+    world.pending("weightless", 300, needs(0, 0));
+    let plan = world.plan();
+    assert_eq!((unplaced(&plan), plan.new_nodes.len()), (2, 3));
+}
