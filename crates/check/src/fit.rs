@@ -1,8 +1,11 @@
 //! Whether each node suits its pods, and holds them. None of this depends on any other node.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
 
-use dovetail_model::{Attachment, HostPort, Needs, NodeFilter, Placement, Pod, Resources, Storage, VolumeNeeds};
+use dovetail_model::{Attachment, HostPort, Machine, Name, Needs, NodeFilter, Placement, Pod, Resources};
+use dovetail_model::{Storage, VolumeNeeds};
 
 use crate::purchase::Variant;
 use crate::world::{Host, Site, World};
@@ -13,14 +16,15 @@ pub(crate) fn check(world: &World<'_>, faults: &mut Vec<Fault>) {
     for &(placement, host) in &world.steps {
         arrivals[host].push(placement);
     }
-    let storage = &world.cluster.storage;
+    let (storage, idle) = (&world.cluster.storage, LazyCell::new(|| world.cluster.idle_attachments()));
     for (host, arrivals) in world.hosts.iter().zip(arrivals) {
         match &host.site {
             Site::Existing(_) if arrivals.is_empty() => {}
             Site::Existing(machine) => {
                 let (mut load, allocatable) = (Load::already_on(world, host), machine.allocatable());
                 for placement in arrivals {
-                    let verdict = check_on_existing(&placement.pod, host, &allocatable, &load, storage);
+                    let verdict = check_on_existing(&placement.pod, host, &allocatable, &load, storage)
+                        .and_then(|volumes| check_attach_limits(&volumes, machine, &load, storage, &idle));
                     faults.extend(verdict.err().map(|problem| Fault::of_placement(placement, problem)));
                     load.add_pod(&placement.pod, storage);
                 }
@@ -98,13 +102,13 @@ fn check_resources(added: &Resources, used: &Resources, allocatable: &Resources)
     Ok(())
 }
 
-fn check_on_existing(
+fn check_on_existing<'a>(
     pod: &Pod,
     host: &Host<'_>,
     allocatable: &Resources,
     load: &Load<'_>,
-    storage: &Storage,
-) -> Result<(), Problem> {
+    storage: &'a Storage,
+) -> Result<VolumeNeeds<'a>, Problem> {
     let volumes = admit(pod, host, load, storage)?;
     if !pod.needs.nodes.matches(host.name(), host) {
         return Err(Problem::NodeAffinity);
@@ -113,11 +117,24 @@ fn check_on_existing(
         return Err(Problem::VolumeAffinity);
     }
     check_resources(&pod.needs.requests, &load.requests, allocatable)?;
+    Ok(volumes)
+}
 
+fn check_attach_limits<'a>(
+    volumes: &VolumeNeeds<'_>,
+    machine: &Machine<'a>,
+    load: &Load<'_>,
+    storage: &'a Storage,
+    idle: &impl Deref<Target = BTreeMap<(&'a Name, &'a Name), usize>>,
+) -> Result<(), Problem> {
+    let Some((node, limits)) = machine.node_name().and_then(|name| storage.attach_limits.get_key_value(name)) else {
+        return Ok(());
+    };
     let fresh: BTreeSet<_> = volumes.attachments.iter().filter(|each| !load.attachments.contains(each)).collect();
-    for (driver, &limit) in host.name().and_then(|name| storage.attach_limits.get(name)).into_iter().flatten() {
+    for (driver, &limit) in limits {
         let added = fresh.iter().filter(|each| each.driver == driver).count();
-        if added > 0 && added + load.attachments.iter().filter(|each| each.driver == driver).count() > limit as usize {
+        let in_use = load.attachments.iter().filter(|each| each.driver == driver).count();
+        if added > 0 && added + in_use + idle.get(&(node, driver)).unwrap_or(&0) > limit as usize {
             return Err(Problem::AttachLimit { driver: driver.clone(), limit });
         }
     }

@@ -1,8 +1,8 @@
 //! Persistent volumes, as far as they decide where a pod can run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Name, NodeFilter, ObjectId, Pod};
+use crate::{Cluster, Name, NodeFilter, ObjectId, Pod};
 
 #[derive(Debug, Clone, Default)]
 pub struct Storage {
@@ -114,5 +114,27 @@ impl Storage {
             (Some(_), Some(node)) => Err(VolumeProblem::Provisioning(name.clone(), node.clone())),
             (Some(class), None) => Ok(&class.nodes),
         }
+    }
+}
+
+impl Cluster {
+    /// By node and driver, how many volumes are attached that no pod there uses. They count against its attach limit.
+    pub fn idle_attachments(&self) -> BTreeMap<(&Name, &Name), usize> {
+        let storage = &self.storage;
+        let mut attached: BTreeMap<&Name, BTreeSet<&Name>> = BTreeMap::new();
+        for VolumeAttachment { node, volume } in storage.attachments.values() {
+            attached.entry(node).or_default().extend(volume);
+        }
+        let mut idle = BTreeMap::new();
+        for (node, mut volumes) in attached {
+            let in_use = self.pods_on(node).flat_map(|pod| storage.attachments_of(pod));
+            for volume in in_use.filter_map(|each| storage.claims.get(each.claim)?.volume.as_ref()) {
+                volumes.remove(volume);
+            }
+            for driver in volumes.into_iter().filter_map(|volume| storage.volumes.get(volume)?.driver.as_ref()) {
+                *idle.entry((node, driver)).or_default() += 1;
+            }
+        }
+        idle
     }
 }

@@ -179,3 +179,19 @@ fn an_attach_limit_counts_each_volume_once() {
     scene.accept(sharing, &node);
     assert_eq!(scene.refusal(excess, &node), Problem::AttachLimit { driver: "disk".into(), limit: 2 });
 }
+
+#[test]
+fn an_attach_limit_counts_volumes_that_are_attached_with_no_pod() {
+    let mut scene = Scene::new();
+    let node = scene.node("node", "a");
+    scene.cluster.storage.attach_limits.insert("node".into(), [("disk".into(), 3)].into());
+    let [bound, _gone, placed, excess] = [("db-1", "one"), ("db-2", "two"), ("db-3", "three"), ("db-4", "four")]
+        .map(|(name, volume)| with_volume(&mut scene, name, volume));
+    for volume in ["one", "two"] {
+        let attachment = VolumeAttachment { node: "node".into(), volume: Some(volume.into()) };
+        scene.cluster.storage.attachments.insert(volume.into(), attachment);
+    }
+    scene.bind(bound, "node");
+    scene.accept(placed, &node);
+    assert_eq!(scene.refusal(excess, &node), Problem::AttachLimit { driver: "disk".into(), limit: 3 });
+}

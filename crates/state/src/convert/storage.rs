@@ -58,7 +58,13 @@ pub(crate) fn volume(written: &core::PersistentVolume, faults: &mut Faults) -> V
         .collect();
     let migrated = || MIGRATED.iter().find(|(.., has_source)| has_source(spec)).map(|(_, driver, _)| *driver);
     let driver = spec.csi.as_ref().map(|csi| csi.driver.as_str()).or_else(migrated);
-    Volume { nodes: narrowed(affinity, &places), driver: driver.map(Name::from) }
+    let mut nodes = narrowed(affinity.clone(), &places);
+    if !places.is_empty() {
+        // kube-scheduler takes a node with none of these labels to be in a cluster that has one zone.
+        let unlabelled = PLACE_LABELS.map(|key| Requirement::new(key, Operator::DoesNotExist, [""; 0]));
+        nodes.0.extend(narrowed(affinity, &unlabelled).0);
+    }
+    Volume { nodes, driver: driver.map(Name::from) }
 }
 
 pub(crate) fn storage_class(written: &storage::StorageClass) -> StorageClass {

@@ -22,6 +22,15 @@ fn a_volume_is_held_to_both_its_affinity_and_its_zone_labels() {
 }
 
 #[test]
+fn zone_labels_do_not_keep_a_volume_from_a_node_that_has_no_place() {
+    let mut index = index();
+    index.apply(yaml::<PersistentVolume>("{metadata: {name: v, labels: {topology.kubernetes.io/zone: a}}}"));
+    let in_region = Labels::from([(keys::REGION.into(), "r".into())]);
+    let reaches = |labels| index.cluster().storage.volumes["v"].nodes.matches(None, &labels);
+    assert_eq!([Labels::new(), in_region, zone("a"), zone("b")].map(reaches), [true, false, true, false]);
+}
+
+#[test]
 fn a_class_has_its_csi_driver_and_its_topologies() {
     let mut index = index();
     index.apply(yaml::<StorageClass>("{metadata: {name: local}, provisioner: kubernetes.io/no-provisioner}"));
