@@ -128,3 +128,70 @@ fn parse<K: DeserializeOwned + Into<Object>>(json: &str) -> Result<Object, Strin
     let tracked = |_| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
     serde_json::from_str::<K>(json).or_else(tracked).map(Into::into).map_err(|error| error.to_string())
 }
+
+#[cfg(test)]
+mod tests {
+    use dovetail_planner::Revision;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn node(name: &str, version: u32) -> Value {
+        json!({"metadata": {"name": name, "uid": format!("uid-{name}"), "resourceVersion": version.to_string()}})
+    }
+
+    fn holding(names: &[&str]) -> Mirror {
+        let mut mirror = Mirror::new(ClassKind::KWOK, false, None);
+        for name in names {
+            mirror.apply(Kind::Node, &node(name, 1).to_string());
+        }
+        mirror
+    }
+
+    fn reply(mirror: &mut Mirror, write: &Write, json: Value) {
+        mirror.apply_reply(write, &Reply { kind: Kind::Node, json: json.to_string() });
+    }
+
+    fn deletion(name: &str) -> Write {
+        let object = Revision { name: name.into(), uid: format!("uid-{name}").into(), version: "1".into() };
+        Write::Delete { kind: Kind::Node, object }
+    }
+
+    #[test]
+    fn a_relist_drops_what_vanished_but_not_what_is_newer_than_the_list() {
+        let mut mirror = holding(&["stays", "vanished"]);
+        mirror.begin_list(Kind::Node);
+        mirror.apply(Kind::Node, &node("stays", 1).to_string());
+        reply(&mut mirror, &Write::ListInstances, node("newer", 9));
+        let gone: Vec<_> = mirror.end_list(Kind::Node).collect();
+        assert_eq!(gone, [(ObjectRef::cluster_scoped(Kind::Node, "vanished"), "uid-vanished".into())]);
+    }
+
+    #[test]
+    fn a_reply_shows_whether_the_object_is_deleting_or_gone() {
+        let mut mirror = holding(&["bare", "held"]);
+        reply(&mut mirror, &deletion("bare"), json!({"kind": "Status", "metadata": {}, "status": "Success"}));
+        let mut held = node("held", 2);
+        held["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+        let released = held.clone();
+        held["metadata"]["finalizers"] = json!(["karpenter.sh/termination"]);
+        reply(&mut mirror, &deletion("held"), held);
+        assert_eq!(mirror.cluster().nodes().keys().collect::<Vec<_>>(), ["held"]);
+        assert!(mirror.cluster().nodes()["held"].meta.deleting.is_some());
+
+        reply(&mut mirror, &Write::ListInstances, released);
+        mirror.apply(Kind::Node, &node("held", 1).to_string());
+        assert!(mirror.cluster().nodes().is_empty(), "a late watch event brought the Node back");
+    }
+
+    #[test]
+    fn an_unreadable_object_is_named_with_its_field_and_harms_no_other() {
+        let mut mirror = holding(&["sound"]);
+        let mut odd = node("odd", 2);
+        odd["spec"] = json!({"unschedulable": "yes"});
+        mirror.apply(Kind::Node, &odd.to_string());
+        let problem = &mirror.cluster().problems[&ObjectRef::cluster_scoped(Kind::Node, "odd")];
+        assert!(problem.starts_with("spec.unschedulable: invalid type"), "{problem}");
+        assert_eq!(mirror.cluster().nodes()["sound"].problem, None);
+    }
+}

@@ -42,12 +42,16 @@ pub(crate) fn run(args: Args) -> Result<()> {
 }
 
 async fn control(args: &Args, catalog: Catalog) -> Result<()> {
+    let settings = args.controller_settings();
+    let gates =
+        format!("ReservedCapacity={},NodeOverlay={}", settings.planner.solver.use_reservations, settings.overlays);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "instance-types" = catalog.types().len(), "starting");
+    tracing::info!(gates, "feature gates other than these have no effect");
     let connection = args.cluster.connect().await?;
     let provider = match args.provider {
         Provider::Kwok => Kwok::new(connection.client.clone(), catalog),
     };
-    match dovetail_controller::run(connection, provider, args.controller_settings()).await? {}
+    match dovetail_controller::run(connection, provider, settings).await? {}
 }
 
 fn read_catalog(path: &Path) -> Result<Catalog> {

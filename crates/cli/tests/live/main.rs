@@ -2,5 +2,6 @@
 
 mod controller;
 mod crds;
+mod differential;
 mod explain;
 mod stage;

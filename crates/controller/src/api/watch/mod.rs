@@ -3,6 +3,9 @@
 //! kube's watcher does not say whether it is connected, and nothing may be decided while one watch lags behind the
 //! others. Objects pass through as text, so one that cannot be read never breaks a stream.
 
+#[cfg(test)]
+mod tests;
+
 use std::pin::pin;
 use std::time::Duration;
 

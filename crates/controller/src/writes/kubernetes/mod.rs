@@ -1,5 +1,8 @@
 //! Carries writes to the API server.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use dovetail_model::{Kind, ObjectId};

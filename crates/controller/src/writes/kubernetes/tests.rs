@@ -1,0 +1,86 @@
+//! Replies that a live test cannot provoke at will, from a scripted server.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use http::StatusCode;
+
+use super::*;
+
+type Seen = Vec<(Method, Value)>;
+
+/// Performs the write against a server that gives these replies in turn, and must be asked for them all.
+async fn perform(write: Write, replies: impl IntoIterator<Item = (u16, Value)>) -> (Outcome, Seen) {
+    let script = Arc::new(Mutex::new((VecDeque::from_iter(replies), Seen::new())));
+    let shared = script.clone();
+    let server = Router::new().fallback(move |method: Method, body: String| {
+        let (replies, seen) = &mut *shared.lock().unwrap();
+        seen.push((method, serde_json::from_str(&body).unwrap_or_default()));
+        let (code, reply) = replies.pop_front().expect("one request too many");
+        let text = reply.as_str().map_or_else(|| reply.to_string(), str::to_owned);
+        std::future::ready((StatusCode::from_u16(code).unwrap(), text))
+    });
+    let (outcome, _) = Call::of(&write, None).unwrap().perform(&Client::new(server, "default"), &write).await;
+    let (replies, seen) = &*script.lock().unwrap();
+    assert!(replies.is_empty(), "one request too few");
+    (outcome, seen.clone())
+}
+
+fn refusal(code: u16, message: &str, details: Value) -> (u16, Value) {
+    (code, json!({"kind": "Status", "status": "Failure", "code": code, "message": message, "details": details}))
+}
+
+fn eviction() -> Write {
+    Write::Evict { pod: ObjectId::new("shop", "web"), uid: "u1".into() }
+}
+
+fn ticket() -> Write {
+    Write::AddTicket { pod: ObjectId::new("shop", "web"), uid: "u1".into(), claim: "main-abcde".into() }
+}
+
+#[tokio::test]
+async fn a_budget_is_told_from_other_failures_and_never_retried() {
+    let spent = json!({"causes": [{"reason": "DisruptionBudget", "message": "web needs 3 healthy pods"}]});
+    let two = "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.";
+    for (reply, expected) in [
+        (refusal(429, "Cannot evict", spent), Outcome::EvictionRefused("web needs 3 healthy pods".into())),
+        (refusal(500, two, json!({})), Outcome::EvictionRefused(two.into())),
+        (refusal(500, "etcd is down", json!({})), Outcome::Failed("etcd is down".into())),
+        (refusal(409, "another UID", json!({})), Outcome::Conflict),
+        (refusal(404, "not found", json!({"name": "web"})), Outcome::NotFound),
+        ((404, json!("404 page not found")), Outcome::Failed("404 page not found".into())),
+    ] {
+        let (outcome, seen) = perform(eviction(), [reply]).await;
+        assert_eq!(outcome, expected);
+        assert_eq!(seen[0].1["deleteOptions"]["preconditions"]["uid"], "u1");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn throttling_is_waited_out_for_a_while() {
+    let throttled = || (429, json!("Too many requests"));
+    assert_eq!(perform(eviction(), [throttled(), (201, json!({}))]).await.0, Outcome::Done);
+    let endless = std::iter::repeat_with(throttled).take(THROTTLED_ATTEMPTS as usize);
+    assert_eq!(perform(eviction(), endless).await.0, Outcome::Failed("Too many requests".into()));
+}
+
+#[tokio::test]
+async fn a_pod_with_no_tolerations_gets_a_list_of_them() {
+    let pod = (200, json!({"metadata": {"uid": "u1"}, "spec": {}}));
+    let (outcome, seen) = perform(ticket(), [refusal(422, "rejected", json!({})), pod.clone(), pod]).await;
+    assert_eq!(outcome, Outcome::Done);
+    let expected = json!([
+        {"op": "test", "path": "/metadata/uid", "value": "u1"},
+        {"op": "add", "path": "/spec/tolerations", "value": [bodies::ticket("main-abcde")]},
+    ]);
+    assert_eq!(seen[2], (Method::PATCH, expected));
+}
+
+#[tokio::test]
+async fn a_replaced_pod_is_told_from_a_denied_ticket() {
+    for (uid, expected) in [("u2", Outcome::Conflict), ("u1", Outcome::Forbidden("denied".into()))] {
+        let pod = json!({"metadata": {"uid": uid}, "spec": {"tolerations": [{"operator": "Exists"}]}});
+        assert_eq!(perform(ticket(), [refusal(422, "denied", json!({})), (200, pod)]).await.0, expected);
+    }
+}
