@@ -1,0 +1,143 @@
+//! Volumes, their claims and their classes.
+
+use dovetail_model::keys::{HOSTNAME, ZONE};
+use serde_json::{Value, json};
+
+use super::machines::one_of;
+use super::{DRIVERS, Dice, RACK, RACKS, ZONES, rules};
+
+/// Makes the objects that pods' volumes refer to.
+pub(super) struct Storage<'a> {
+    dice: &'a Dice,
+    nodes: &'a [String],
+    pub(super) objects: Vec<Value>,
+}
+
+/// How each replica of a workload comes by one of its volumes.
+pub(super) enum Template {
+    Bound,
+    Unbound {
+        class: &'static str,
+    },
+    Ephemeral {
+        class: &'static str,
+    },
+    /// All replicas use this claim, and so may other workloads.
+    Shared {
+        claim: String,
+    },
+}
+
+impl<'a> Storage<'a> {
+    pub(super) fn new(dice: &'a Dice, nodes: &'a [String]) -> Self {
+        let class = |name, provisioner, mode, topologies: Option<Vec<Value>>| {
+            json!({
+                "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name},
+                "provisioner": provisioner, "volumeBindingMode": mode, "allowedTopologies": topologies,
+            })
+        };
+        let topology = |(key, values): (&str, [&str; 3])| json!({"matchLabelExpressions": [{"key": key, "values": dice.several(1..=2, &values)}]});
+        let topologies = dice.several(1..=2, &[(ZONE, ZONES), (RACK, RACKS)]).into_iter().map(topology).collect();
+        let objects = vec![
+            class("anywhere", DRIVERS[0], "WaitForFirstConsumer", None),
+            class("confined", dice.pick(&DRIVERS), "WaitForFirstConsumer", Some(topologies)),
+            class("immediate", DRIVERS[0], "Immediate", None),
+            class("by-hand", "kubernetes.io/no-provisioner", "WaitForFirstConsumer", None),
+        ];
+        Self { dice, nodes, objects }
+    }
+
+    pub(super) fn template(&mut self, namespace: &str) -> Template {
+        let class = self.dice.pick(&["anywhere", "confined"]);
+        match self.dice.between(0..=19) {
+            0 => Template::Unbound { class: self.dice.pick(&["immediate", "by-hand", "absent"]) },
+            1..=4 => Template::Unbound { class },
+            5..=8 => Template::Ephemeral { class },
+            9..=15 => Template::Bound,
+            _ => {
+                let claim = format!("shared-{namespace}-{}", self.dice.between(0..=1));
+                if !self.objects.iter().any(|object| object["metadata"]["name"] == claim) {
+                    self.add_bound_claim(namespace, &claim);
+                }
+                Template::Shared { claim }
+            }
+        }
+    }
+
+    /// The `volumes` of one replica.
+    pub(super) fn volumes(&mut self, templates: &[Template], namespace: &str, pod: &str) -> Value {
+        let volume = |(index, template): (usize, &Template)| {
+            let (name, mut claim) = (format!("volume-{index}"), format!("{pod}-claim-{index}"));
+            match template {
+                Template::Bound => self.add_bound_claim(namespace, &claim),
+                Template::Unbound { class } => self.objects.push(volume_claim(namespace, &claim, class)),
+                Template::Shared { claim: shared } => claim.clone_from(shared),
+                Template::Ephemeral { class } => {
+                    return json!({"name": name, "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec(class)}}});
+                }
+            }
+            json!({"name": name, "persistentVolumeClaim": {"claimName": claim}})
+        };
+        templates.iter().enumerate().map(volume).collect()
+    }
+
+    fn add_bound_claim(&mut self, namespace: &str, name: &str) {
+        let dice = self.dice;
+        let mut volume = json!({
+            "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
+            "spec": {
+                "accessModes": ["ReadWriteMany"], "capacity": {"storage": "1Gi"},
+                "claimRef": {"namespace": namespace, "name": name},
+                "csi": {"driver": dice.pick(&DRIVERS), "volumeHandle": name},
+            },
+        });
+        let only =
+            |key, value| json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [one_of(key, vec![value])]}]}});
+        match dice.between(0..=9) {
+            0..=2 => volume["spec"]["nodeAffinity"] = only(ZONE, dice.pick(&ZONES)),
+            3 => volume["spec"]["nodeAffinity"] = only(HOSTNAME, &dice.pick(self.nodes)),
+            4..=5 => volume["spec"]["nodeAffinity"] = json!({"required": rules::node_terms(dice, self.nodes)}),
+            6 => volume["metadata"]["labels"] = json!({ZONE: dice.several(1..=2, &ZONES).join("__")}),
+            _ => {}
+        }
+        let mut claim = volume_claim(namespace, name, "");
+        claim["spec"]["volumeName"] = json!(name);
+        claim["metadata"]["annotations"] = json!({"pv.kubernetes.io/bind-completed": "yes"});
+        self.objects.extend([volume, claim]);
+    }
+
+    /// The node's attach limits, and maybe a volume that is attached to it with or without a pod.
+    pub(super) fn of_node(&self, node: &str) -> Vec<Value> {
+        let dice = self.dice;
+        let driver = |name| json!({"name": name, "nodeID": node, "allocatable": dice.maybe(0.8, || json!({"count": dice.between(0..=3)}))});
+        let limits = dice.maybe(0.7, || {
+            json!({
+                "apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": node},
+                "spec": {"drivers": DRIVERS.map(driver)},
+            })
+        });
+        let volumes: Vec<_> = self.objects.iter().filter(|object| object["kind"] == "PersistentVolume").collect();
+        let attachment = (!volumes.is_empty() && dice.chance(0.3)).then(|| {
+            let volume = dice.pick(&volumes);
+            json!({
+                "apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": {"name": node},
+                "spec": {
+                    "nodeName": node, "attacher": volume["spec"]["csi"]["driver"],
+                    "source": {"persistentVolumeName": volume["metadata"]["name"]},
+                },
+            })
+        });
+        limits.into_iter().chain(attachment).collect()
+    }
+}
+
+fn volume_claim(namespace: &str, name: &str, class: &str) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "PersistentVolumeClaim",
+        "metadata": {"namespace": namespace, "name": name}, "spec": claim_spec(class),
+    })
+}
+
+fn claim_spec(class: &str) -> Value {
+    json!({"storageClassName": class, "accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}})
+}

@@ -1,0 +1,171 @@
+//! Puts generated objects on an API server, and reads them back.
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use dovetail_api::{KwokNodeClass, NodeClaim, NodePool};
+use dovetail_state::{ClassKind, Index, Object, Scope};
+use dovetail_testbed::{Components, Testbed};
+use futures::future::try_join_all;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use http::Method;
+use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, node::v1 as node, storage::v1 as storage};
+use kube::core::{ApiResource, GroupVersion};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::generate::{self, Scenario};
+
+const CONCURRENT_REQUESTS: usize = 8;
+
+pub(super) struct Stage {
+    pub(super) testbed: Testbed,
+    /// The paths of the collections that a scenario has added to.
+    collections: std::sync::Mutex<BTreeSet<String>>,
+}
+
+impl Stage {
+    pub(super) async fn start(components: Components) -> Result<Self> {
+        let testbed = Testbed::start(components).await?;
+        let crds = Command::new(env!("CARGO_BIN_EXE_dovetail")).arg("crds").output()?;
+        testbed.install_crds(&String::from_utf8(crds.stdout)?).await?;
+        let stage = Self { testbed, collections: Default::default() };
+        stage.create(&generate::namespaces()).await?;
+        stage.take_collections();
+        Ok(stage)
+    }
+
+    pub(super) async fn send(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
+        let format = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = http::Request::builder().method(&method).uri(path).header(http::header::CONTENT_TYPE, format);
+        let reply = self.testbed.client().request(request.body(serde_json::to_vec(body)?)?).await;
+        reply.with_context(|| format!("{method} {path} {body}"))
+    }
+
+    /// Creates objects that do not depend on each other, and returns them as stored.
+    pub(super) async fn create(&self, objects: &[Value]) -> Result<Vec<Value>> {
+        let create = async |object: &Value| {
+            let collection = collection(object)?;
+            self.collections.lock().unwrap().insert(collection.clone());
+            self.send(Method::POST, &format!("{collection}?fieldValidation=Strict"), object).await
+        };
+        stream::iter(objects).map(create).buffered(CONCURRENT_REQUESTS).try_collect().await
+    }
+
+    /// Also does what kubelets and controllers would do next, for a control plane that has none.
+    pub(super) async fn create_settled(&self, objects: &[Value]) -> Result<()> {
+        let stored = self.create(objects).await?;
+        let settled = stream::iter(objects.iter().zip(&stored)).map(|(wanted, stored)| self.settle(wanted, stored));
+        settled.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await
+    }
+
+    async fn settle(&self, wanted: &Value, stored: &Value) -> Result<()> {
+        let path = path(wanted)?;
+        // Nobody would lift the finalizers that protect volumes, nor the taint that every new node gets.
+        if stored["metadata"]["finalizers"].is_array() {
+            self.send(Method::PATCH, &path, &json!({"metadata": {"finalizers": null}})).await?;
+        }
+        if wanted["kind"] == "Node" {
+            self.send(Method::PATCH, &path, &json!({"spec": {"taints": wanted["spec"]["taints"]}})).await?;
+        }
+        if wanted["kind"] == "Pod" {
+            Box::pin(self.create_settled(&ephemeral_claims(stored))).await?;
+            if wanted["status"].is_object() {
+                self.send(Method::PATCH, &format!("{path}/status"), &json!({"status": wanted["status"]})).await?;
+            }
+            if let Some(seconds) = wanted["metadata"].get("deletionGracePeriodSeconds") {
+                self.send(Method::DELETE, &path, &json!({"gracePeriodSeconds": seconds})).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn delete(&self, paths: impl IntoIterator<Item = String>) -> Result<()> {
+        let delete = async |path: String| self.send(Method::DELETE, &path, &json!({"gracePeriodSeconds": 0})).await;
+        stream::iter(paths).map(delete).buffer_unordered(CONCURRENT_REQUESTS).try_for_each(async |_| Ok(())).await
+    }
+
+    /// Deletes all that a scenario created.
+    pub(super) async fn clear(&self) -> Result<()> {
+        self.delete(self.take_collections()).await
+    }
+
+    /// Keeps the cluster's objects beside the logs, for whoever looks into a disagreement.
+    pub(super) async fn dump(&self, seed: u64) -> Result<()> {
+        let kinds = "nodes,pods,daemonsets,pv,pvc,storageclasses,csinodes,volumeattachments,nodepools,nodeclaims";
+        let objects = self.testbed.kubectl(&["get", kinds, "--all-namespaces", "-o", "json"]).await?;
+        Ok(std::fs::write(self.testbed.directory().join(format!("seed-{seed}.json")), objects)?)
+    }
+
+    fn take_collections(&self) -> BTreeSet<String> {
+        std::mem::take(&mut self.collections.lock().unwrap())
+    }
+
+    /// The cluster as Dovetail sees it, after defaulting and admission.
+    pub(super) async fn read_back(&self, scenario: &Scenario) -> Result<Index> {
+        let lists = [
+            self.list::<core::Namespace>().boxed_local(),
+            self.list::<core::Node>().boxed_local(),
+            self.list::<core::Pod>().boxed_local(),
+            self.list::<core::PersistentVolume>().boxed_local(),
+            self.list::<core::PersistentVolumeClaim>().boxed_local(),
+            self.list::<apps::DaemonSet>().boxed_local(),
+            self.list::<node::RuntimeClass>().boxed_local(),
+            self.list::<storage::StorageClass>().boxed_local(),
+            self.list::<storage::CSINode>().boxed_local(),
+            self.list::<storage::VolumeAttachment>().boxed_local(),
+            self.list::<KwokNodeClass>().boxed_local(),
+            self.list::<NodePool>().boxed_local(),
+            self.list::<NodeClaim>().boxed_local(),
+        ];
+        let mut index = Index::new(Scope { class_kinds: vec![ClassKind::KWOK], overlays: false });
+        for object in try_join_all(lists).await?.into_iter().flatten() {
+            index.apply(object);
+        }
+        let catalog = dovetail_kwok::catalog::parse(&scenario.instance_types.to_string())?;
+        index.set_catalog(ClassKind::KWOK.named("default"), Arc::new(catalog));
+        let problems = &index.cluster().problems;
+        ensure!(problems.is_empty(), "the API server accepted what Dovetail cannot read: {problems:?}");
+        Ok(index)
+    }
+
+    async fn list<K>(&self) -> Result<Vec<Object>>
+    where
+        K: kube::Resource<DynamicType = ()> + Into<Object> + Clone + Debug + DeserializeOwned,
+    {
+        let list = kube::Api::<K>::all(self.testbed.client()).list(&Default::default()).await?;
+        Ok(list.into_iter().map(Into::into).collect())
+    }
+}
+
+fn collection(object: &Value) -> Result<String> {
+    let version: GroupVersion = text(&object["apiVersion"]).parse()?;
+    let resource = ApiResource::from_gvk(&version.with_kind(text(&object["kind"])));
+    Ok(<kube::api::DynamicObject as kube::Resource>::url_path(&resource, object["metadata"]["namespace"].as_str()))
+}
+
+pub(super) fn path(object: &Value) -> Result<String> {
+    Ok(format!("{}/{}", collection(object)?, text(&object["metadata"]["name"])))
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn ephemeral_claims(pod: &Value) -> Vec<Value> {
+    let (name, metadata) = (text(&pod["metadata"]["name"]), &pod["metadata"]);
+    let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": name, "uid": metadata["uid"], "controller": true});
+    let claim = |volume: &Value| {
+        let (name, spec) =
+            (format!("{name}-{}", text(&volume["name"])), volume.pointer("/ephemeral/volumeClaimTemplate/spec")?);
+        Some(json!({
+            "apiVersion": "v1", "kind": "PersistentVolumeClaim",
+            "metadata": {"namespace": metadata["namespace"], "name": name, "ownerReferences": [owner]},
+            "spec": spec,
+        }))
+    };
+    pod["spec"]["volumes"].as_array().into_iter().flatten().filter_map(claim).collect()
+}
