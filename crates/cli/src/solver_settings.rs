@@ -1,6 +1,6 @@
 //! The settings that shape a plan. `run` takes the same ones as `plan`, so that both decide alike.
 
-use dovetail_planner::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
+use dovetail_planner::{MinValuesPolicy, Options, PreferencePolicy, SizeCap, Terms};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Solver")]
@@ -20,6 +20,11 @@ pub(crate) struct SolverSettings {
     /// What to do when a pod leaves fewer choices than a pool's minValues asks for
     #[arg(long, env = "MIN_VALUES_POLICY", value_name = "POLICY", default_value = "Strict", ignore_case = true)]
     min_values_policy: MinValues,
+
+    /// What consolidation must save for each pod that it evicts, as a share of what an average pod of the pool
+    /// costs. Raise it for fewer evictions, lower it for a cheaper fleet
+    #[arg(long, env = "SAVING_PER_EVICTION", value_name = "PERCENT", default_value = "100%", value_parser = share)]
+    saving_per_eviction: f64,
 
     /// Such as NodeOverlay=true,ReservedCapacity=false. Only ReservedCapacity is on by default
     #[arg(long, env = "FEATURE_GATES", value_name = "GATES", default_value = "", hide_default_value = true)]
@@ -52,6 +57,7 @@ enum MinValues {
 pub(crate) struct FeatureGates {
     pub(crate) reserved_capacity: bool,
     pub(crate) node_overlay: bool,
+    spot_to_spot: bool,
 }
 
 impl SolverSettings {
@@ -71,12 +77,20 @@ impl SolverSettings {
             ..Options::default()
         }
     }
+
+    pub(crate) fn terms(&self) -> Terms {
+        Terms {
+            saving_per_eviction: self.saving_per_eviction,
+            spot_to_spot: self.feature_gates.spot_to_spot,
+            ..Terms::default()
+        }
+    }
 }
 
 impl FeatureGates {
     /// Unknown gates are ignored, so that the settings of any Karpenter release carry over.
     fn parse(text: &str) -> Result<Self, String> {
-        let mut gates = Self { reserved_capacity: true, node_overlay: false };
+        let mut gates = Self { reserved_capacity: true, node_overlay: false, spot_to_spot: false };
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             let malformed = || format!("write each gate as NAME=true or NAME=false, not {entry:?}");
             let (name, value) = entry.split_once('=').ok_or_else(malformed)?;
@@ -88,6 +102,7 @@ impl FeatureGates {
             match name.trim() {
                 "ReservedCapacity" => gates.reserved_capacity = is_on,
                 "NodeOverlay" => gates.node_overlay = is_on,
+                "SpotToSpotConsolidation" => gates.spot_to_spot = is_on,
                 _ => {}
             }
         }

@@ -29,6 +29,8 @@ mod time;
 mod write;
 
 pub use disruption::{Allowance, Blocker, allowance, blocker};
+pub use disruption::{Kept, Proposal, Situation, budget_reason, price_of, propose};
+pub use dovetail_solver::{Move, Stay, Terms};
 pub use dovetail_solver::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
 pub use event::Event;
 pub use notice::{Notice, Removal, Severity, What};

@@ -1,9 +1,11 @@
 //! What forbids the voluntary disruption of a node.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use dovetail_model::{
-    Cluster, DoNotDisrupt, LabelSource, Machine, Name, ObjectId, Phase, Pod, PodBudget, Timestamp, keys,
+    Cluster, DoNotDisrupt, Kind, LabelSource, Machine, Name, ObjectId, ObjectRef, Phase, Pod, PodBudget, Timestamp,
+    keys,
 };
 
 use crate::time::after;
@@ -18,6 +20,7 @@ pub enum Blocker {
         until: Option<Timestamp>,
     },
     UnreadablePod(ObjectId),
+    UnreadableBudget(ObjectId),
     UsesDra(ObjectId),
     BudgetSpent {
         pod: ObjectId,
@@ -32,15 +35,66 @@ pub enum Blocker {
 
 /// The first thing that protects the machine or one of its pods.
 pub fn blocker(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Blocker> {
+    first_blocker(cluster, machine, now, |pod| budgets_of(cluster, pod).collect())
+}
+
+/// PodDisruptionBudgets by namespace and a label that they require, for judging a whole cluster.
+pub(super) struct BudgetIndex<'a> {
+    cluster: &'a Cluster,
+    by_label: BTreeMap<(&'a Name, &'a Name, &'a Name), Vec<&'a PodBudget>>,
+    /// By namespace, those that require no one value.
+    others: BTreeMap<&'a Name, Vec<&'a PodBudget>>,
+}
+
+impl<'a> BudgetIndex<'a> {
+    pub(super) fn new(cluster: &'a Cluster) -> Self {
+        let mut index = Self { cluster, by_label: BTreeMap::new(), others: BTreeMap::new() };
+        for budget in cluster.pod_budgets.values() {
+            let namespace = &budget.id.namespace;
+            // Budgets often share a label, such as the release's, so each is filed under its least crowded one.
+            let crowd = |key, value| index.by_label.get(&(namespace, key, value)).map_or(0, Vec::len);
+            let anchors = budget.selector.anchors();
+            match anchors.min_by_key(|each| each.values.iter().map(|value| crowd(&each.key, value)).sum::<usize>()) {
+                Some(anchor) => anchor.values.iter().for_each(|value| {
+                    index.by_label.entry((namespace, &anchor.key, value)).or_default().push(budget);
+                }),
+                None => index.others.entry(namespace).or_default().push(budget),
+            }
+        }
+        index
+    }
+
+    /// The same answer as [`blocker`].
+    pub(super) fn blocker(&self, machine: &Machine<'_>, now: Timestamp) -> Option<Blocker> {
+        first_blocker(self.cluster, machine, now, |pod| self.budgets_of(pod))
+    }
+
+    fn budgets_of(&self, pod: &'a Pod) -> Vec<&'a PodBudget> {
+        let namespace = &pod.id.namespace;
+        let filed = pod.labels.iter().filter_map(|(key, value)| self.by_label.get(&(namespace, key, value)));
+        let near = filed.chain(self.others.get(namespace)).flatten().copied();
+        let mut budgets: Vec<_> = near.filter(|budget| covers(budget, pod)).collect();
+        budgets.sort_by_key(|budget| &budget.id);
+        budgets.dedup_by_key(|budget| &budget.id);
+        budgets
+    }
+}
+
+fn first_blocker<'a>(
+    cluster: &'a Cluster,
+    machine: &Machine<'_>,
+    now: Timestamp,
+    budgets_of: impl Fn(&'a Pod) -> Vec<&'a PodBudget>,
+) -> Option<Blocker> {
     let meta = machine.node.map(|node| &node.meta).or(machine.claim.map(|claim| &claim.meta));
     // A claim's annotations are copied to its Node, and a user who lifts the protection does it there.
     if meta.is_some_and(|meta| meta.annotations.label(keys::DO_NOT_DISRUPT) == Some("true")) {
         return Some(Blocker::NodeProtected);
     }
-    cluster.pods_on(machine.node_name()?).find_map(|pod| pod_blocker(cluster, pod, now))
+    cluster.pods_on(machine.node_name()?).find_map(|pod| pod_blocker(cluster, pod, &budgets_of(pod), now))
 }
 
-fn pod_blocker(cluster: &Cluster, pod: &Pod, now: Timestamp) -> Option<Blocker> {
+fn pod_blocker(cluster: &Cluster, pod: &Pod, budgets: &[&PodBudget], now: Timestamp) -> Option<Blocker> {
     if pod.problem.is_some() {
         return Some(Blocker::UnreadablePod(pod.id.clone()));
     }
@@ -56,10 +110,16 @@ fn pod_blocker(cluster: &Cluster, pod: &Pod, now: Timestamp) -> Option<Blocker> 
     if pod.is_static() || pod.tolerates_disruption() {
         return None;
     }
-    overlapping_budgets(cluster, pod).or_else(|| {
+    let is_unreadable = |id: &&ObjectId| {
+        cluster.problems.contains_key(&ObjectRef { kind: Kind::PodDisruptionBudget, id: (*id).clone() })
+    };
+    if let Some(budget) = budgets.iter().map(|budget| &budget.id).find(is_unreadable) {
+        return Some(Blocker::UnreadableBudget(budget.clone()));
+    }
+    overlap(pod, budgets).or_else(|| {
         let allows =
             |budget: &PodBudget| budget.disruptions_allowed > 0 || (budget.always_allows_unhealthy && !pod.ready);
-        let spent = budgets_of(cluster, pod).find(|budget| !allows(budget))?;
+        let spent = budgets.iter().find(|budget| !allows(budget))?;
         Some(Blocker::BudgetSpent { pod: pod.id.clone(), budget: spent.id.name.clone() })
     })
 }
@@ -75,17 +135,67 @@ pub(crate) fn protection(pod: &Pod, now: Timestamp) -> Option<Blocker> {
 }
 
 pub(crate) fn overlapping_budgets(cluster: &Cluster, pod: &Pod) -> Option<Blocker> {
-    let budgets: Vec<_> = budgets_of(cluster, pod).map(|budget| budget.id.name.clone()).collect();
-    (budgets.len() > 1).then(|| Blocker::SeveralBudgets { pod: pod.id.clone(), budgets })
+    overlap(pod, &budgets_of(cluster, pod).collect::<Vec<_>>())
+}
+
+fn overlap(pod: &Pod, budgets: &[&PodBudget]) -> Option<Blocker> {
+    let names = || budgets.iter().map(|budget| budget.id.name.clone()).collect();
+    (budgets.len() > 1).then(|| Blocker::SeveralBudgets { pod: pod.id.clone(), budgets: names() })
 }
 
 /// The Eviction API consults no budget for a pod that has not started.
+fn covers(budget: &PodBudget, pod: &Pod) -> bool {
+    pod.phase != Phase::Pending && budget.selector.matches(&*pod.labels)
+}
+
 fn budgets_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a PodBudget> {
     let from_namespace = cluster.pod_budgets.range(ObjectId::new(pod.id.namespace.clone(), "")..);
     from_namespace
-        .take_while(|(id, _)| id.namespace == pod.id.namespace && pod.phase != Phase::Pending)
+        .take_while(|(id, _)| id.namespace == pod.id.namespace)
         .map(|(_, budget)| budget)
-        .filter(|budget| budget.selector.matches(&*pod.labels))
+        .filter(|budget| covers(budget, pod))
+}
+
+impl Blocker {
+    pub(super) fn cause(&self) -> &'static str {
+        match self {
+            Self::NodeProtected => "do-not-disrupt on the node",
+            Self::PodProtected { .. } => "do-not-disrupt on a pod",
+            Self::UnreadablePod(_) => "unreadable pod",
+            Self::UnreadableBudget(_) => "unreadable PodDisruptionBudget",
+            Self::UsesDra(_) => "pod with resource claims",
+            Self::BudgetSpent { .. } => "PodDisruptionBudget",
+            Self::SeveralBudgets { .. } => "overlapping PodDisruptionBudgets",
+        }
+    }
+
+    pub(super) fn pod(&self) -> Option<&ObjectId> {
+        match self {
+            Self::NodeProtected | Self::UnreadableBudget(_) => None,
+            Self::UnreadablePod(pod) | Self::UsesDra(pod) => Some(pod),
+            Self::PodProtected { pod, .. } | Self::BudgetSpent { pod, .. } | Self::SeveralBudgets { pod, .. } => {
+                Some(pod)
+            }
+        }
+    }
+
+    pub(super) fn remedy(&self) -> String {
+        let annotation = keys::DO_NOT_DISRUPT;
+        match self {
+            Self::NodeProtected => format!("remove the annotation {annotation} from the Node"),
+            Self::PodProtected { pod, until: None } => format!("remove the annotation {annotation} from pod {pod}"),
+            Self::PodProtected { pod, until: Some(until) } => {
+                format!("wait until {until}, or remove the annotation from pod {pod}")
+            }
+            Self::UnreadablePod(pod) => format!("correct or delete pod {pod}"),
+            Self::UnreadableBudget(budget) => format!("correct or delete PodDisruptionBudget {budget}"),
+            Self::UsesDra(pod) => format!("move pod {pod} yourself, or wait for it to end"),
+            Self::BudgetSpent { pod, budget } => {
+                format!("loosen PodDisruptionBudget {}/{budget}, or give it more healthy pods", pod.namespace)
+            }
+            Self::SeveralBudgets { pod, .. } => format!("change their selectors so that only one matches pod {pod}"),
+        }
+    }
 }
 
 impl fmt::Display for Blocker {
@@ -98,6 +208,7 @@ impl fmt::Display for Blocker {
                 write!(f, "{annotation} protects pod {pod} until {until}")
             }
             Self::UnreadablePod(pod) => write!(f, "pod {pod} cannot be read"),
+            Self::UnreadableBudget(budget) => write!(f, "PodDisruptionBudget {budget} cannot be read"),
             Self::UsesDra(pod) => write!(f, "pod {pod} has Dynamic Resource Allocation claims"),
             Self::BudgetSpent { pod, budget } => {
                 write!(f, "PodDisruptionBudget {budget} allows no eviction of pod {pod}")

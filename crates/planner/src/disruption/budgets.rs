@@ -55,6 +55,12 @@ fn size(budget: &Budget, nodes: usize, reason: DisruptionReason, now: Timestamp)
     }
 }
 
+/// When one of the pool's scheduled budgets may next begin or end.
+pub(super) fn next_window_edge(pool: &Pool, now: Timestamp) -> Option<Timestamp> {
+    let windows = pool.disruption.budgets.iter().filter_map(|budget| budget.window.as_ref());
+    windows.filter_map(|(schedule, duration)| Schedule::parse(schedule)?.next_edge(*duration, now)).min()
+}
+
 /// The first schedule of the pool that is not one.
 pub(crate) fn bad_schedule(pool: &Pool) -> Option<String> {
     pool.disruption.budgets.iter().enumerate().find_map(|(index, budget)| {

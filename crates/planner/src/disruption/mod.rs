@@ -2,11 +2,17 @@
 
 mod blockers;
 mod budgets;
+mod candidates;
 mod empty;
+mod kept;
 mod schedule;
+mod worth;
 
 pub use blockers::{Blocker, blocker};
 pub(crate) use blockers::{overlapping_budgets, protection};
 pub(crate) use budgets::bad_schedule;
 pub use budgets::{Allowance, allowance};
+pub use candidates::{Proposal, Situation, propose};
 pub(crate) use empty::Empties;
+pub use kept::Kept;
+pub use worth::{budget_reason, price_of};

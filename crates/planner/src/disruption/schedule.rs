@@ -29,8 +29,18 @@ impl Schedule {
     ///
     /// One that never hits, such as 30 February, always has: so it does in Karpenter, and the budget then holds.
     pub(super) fn hit_within(&self, span: SignedDuration, now: Timestamp) -> bool {
+        self.first_open_hit(span, now).is_none_or(|hit| hit <= now)
+    }
+
+    /// The end of the oldest window that is open, or else the start of the next.
+    pub(super) fn next_edge(&self, span: SignedDuration, now: Timestamp) -> Option<Timestamp> {
+        self.first_open_hit(span, now).map(|hit| if hit <= now { after(hit, span.abs()) } else { hit })
+    }
+
+    /// The first hit whose window has not ended.
+    fn first_open_hit(&self, span: SignedDuration, now: Timestamp) -> Option<Timestamp> {
         let start = Offset::UTC.to_datetime(whole_seconds(after(now, -span.abs())));
-        self.0.find_next_occurrence(&start, false).ok().is_none_or(|hit| hit <= Offset::UTC.to_datetime(now))
+        Offset::UTC.to_timestamp(self.0.find_next_occurrence(&start, false).ok()?).ok()
     }
 }
 

@@ -1,0 +1,165 @@
+//! Why consolidation leaves a node alone, and what would change that.
+
+use std::fmt;
+
+use dovetail_model::{DisruptionReason, Name, ObjectId, Timestamp, keys};
+
+use super::{Allowance, Blocker};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Kept {
+    NotManaged,
+    Leaving,
+    /// It is part of a move under way.
+    Busy,
+    /// The Node or its claim, with the field and the cause.
+    Unreadable(String),
+    NotInitialized,
+    NotReady,
+    PoolMissing(Name),
+    PoolInvalid {
+        pool: Name,
+        problem: String,
+    },
+    StaticPool(Name),
+    /// The pool's `consolidateAfter` is `Never`.
+    Never(Name),
+    /// The pool's policy is `WhenEmpty`, and the node is not.
+    OnlyWhenEmpty(Name),
+    Blocked(Blocker),
+    /// Once evicted, this pod could land on the same node again.
+    ToleratesDisruption(ObjectId),
+    /// This pod is planned on it or nominated to it.
+    AwaitsPod(ObjectId),
+    /// The pool's `consolidateAfter` has not passed since the node's pods last changed.
+    Settling {
+        pool: Name,
+        until: Timestamp,
+    },
+    PoolBudget {
+        pool: Name,
+        reason: DisruptionReason,
+        allowance: Allowance,
+    },
+    /// It goes without a move.
+    Empty,
+    BackingOff,
+    UnknownPrice,
+    /// The move that would remove it saves too little for this pool's policy, `Balanced`.
+    Unbalanced(Name),
+    /// The move that would remove it has this fault.
+    FailedAudit(String),
+}
+
+impl Kept {
+    /// A few words that are the same for every node kept in this way.
+    pub fn cause(&self) -> &'static str {
+        match self {
+            Self::NotManaged => "not managed",
+            Self::Leaving => "being deleted",
+            Self::Busy => "move under way",
+            Self::Unreadable(_) => "unreadable node",
+            Self::NotInitialized => "not initialized",
+            Self::NotReady => "not Ready",
+            Self::PoolMissing(_) => "missing NodePool",
+            Self::PoolInvalid { .. } => "invalid NodePool",
+            Self::StaticPool(_) => "static NodePool",
+            Self::Never(_) => "consolidateAfter Never",
+            Self::OnlyWhenEmpty(_) => "policy WhenEmpty",
+            Self::Blocked(blocker) => blocker.cause(),
+            Self::ToleratesDisruption(_) => "pod tolerates disruption",
+            Self::AwaitsPod(_) => "pods on their way",
+            Self::Settling { .. } => "within consolidateAfter",
+            Self::PoolBudget { .. } => "NodePool budget",
+            Self::Empty => "empty",
+            Self::BackingOff => "backing off",
+            Self::UnknownPrice => "unknown price",
+            Self::Unbalanced(_) => "policy Balanced",
+            Self::FailedAudit(_) => "failed audit",
+        }
+    }
+
+    /// The pod that keeps the node, if one does.
+    pub fn pod(&self) -> Option<&ObjectId> {
+        match self {
+            Self::Blocked(blocker) => blocker.pod(),
+            Self::ToleratesDisruption(pod) | Self::AwaitsPod(pod) => Some(pod),
+            _ => None,
+        }
+    }
+
+    /// What would lift this reason, as an instruction. `None` for a node that is going anyway.
+    pub fn remedy(&self) -> Option<String> {
+        Some(match self {
+            Self::Leaving | Self::Busy | Self::Empty => return None,
+            Self::NotManaged => "drain and remove it with whatever launched it".into(),
+            Self::Unreadable(_) => "correct that field".into(),
+            Self::NotInitialized => "wait for it to initialize".into(),
+            Self::NotReady => "repair the node, or delete its NodeClaim".into(),
+            Self::PoolMissing(pool) => format!("create NodePool {pool}, or delete the NodeClaim"),
+            Self::PoolInvalid { pool, .. } => format!("correct NodePool {pool}"),
+            Self::StaticPool(_) => "delete its NodeClaim".into(),
+            Self::Never(pool) => format!("set spec.disruption.consolidateAfter of NodePool {pool} to a duration"),
+            Self::OnlyWhenEmpty(pool) | Self::Unbalanced(pool) => {
+                format!("set spec.disruption.consolidationPolicy of NodePool {pool} to WhenEmptyOrUnderutilized")
+            }
+            Self::Blocked(blocker) => blocker.remedy(),
+            Self::ToleratesDisruption(pod) => {
+                format!("narrow the tolerations of pod {pod} so that they leave out {}", keys::DISRUPTED_TAINT)
+            }
+            Self::AwaitsPod(pod) => format!("wait for pod {pod} to bind"),
+            Self::Settling { pool, until } => {
+                format!("wait until {until}, or shorten spec.disruption.consolidateAfter of NodePool {pool}")
+            }
+            Self::PoolBudget { pool, allowance, .. } if allowance.budget > 0 => {
+                format!("wait for those nodes, or raise spec.disruption.budgets of NodePool {pool}")
+            }
+            Self::PoolBudget { pool, .. } => {
+                format!("raise spec.disruption.budgets of NodePool {pool}, or wait for a scheduled budget to end")
+            }
+            Self::BackingOff => "wait for the next attempt".into(),
+            Self::UnknownPrice => "add its instance type, zone and capacity type to the provider's catalog".into(),
+            Self::FailedAudit(_) => "report this as a bug in Dovetail".into(),
+        })
+    }
+}
+
+impl fmt::Display for Kept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotManaged => f.write_str("it has no NodeClaim that Dovetail manages"),
+            Self::Leaving => f.write_str("it is being deleted"),
+            Self::Busy => f.write_str("it is part of a move that is under way"),
+            Self::Unreadable(problem) => write!(f, "it cannot be read: {problem}"),
+            Self::NotInitialized => f.write_str("it is not initialized"),
+            Self::NotReady => f.write_str("it is not Ready"),
+            Self::PoolMissing(pool) => write!(f, "NodePool {pool} does not exist"),
+            Self::PoolInvalid { pool, problem } => write!(f, "NodePool {pool} is invalid: {problem}"),
+            Self::StaticPool(pool) => write!(f, "NodePool {pool} is static"),
+            Self::Never(pool) => write!(f, "NodePool {pool} has consolidateAfter: Never"),
+            Self::OnlyWhenEmpty(pool) => write!(f, "it has pods, and NodePool {pool} has the policy WhenEmpty"),
+            Self::Blocked(blocker) => blocker.fmt(f),
+            Self::ToleratesDisruption(pod) => {
+                write!(f, "pod {pod} tolerates the taint {}, so it could come straight back", keys::DISRUPTED_TAINT)
+            }
+            Self::AwaitsPod(pod) => write!(f, "pod {pod} is on its way to it"),
+            Self::Settling { pool, until } => {
+                write!(f, "its pods changed lately, and consolidateAfter of NodePool {pool} holds it until {until}")
+            }
+            Self::PoolBudget { pool, reason, allowance: Allowance { budget: 0, .. } } => {
+                write!(f, "a budget of NodePool {pool} allows no disruption for the reason {reason:?}")
+            }
+            Self::PoolBudget { pool, reason, allowance: Allowance { budget, .. } } => write!(
+                f,
+                "nodes that are leaving or not Ready use up the {reason:?} budget of NodePool {pool}, which is {budget}"
+            ),
+            Self::Empty => f.write_str("it is empty, so it is removed without a move"),
+            Self::BackingOff => f.write_str("a move failed lately, so consolidation is backing off"),
+            Self::UnknownPrice => f.write_str("its price is not known"),
+            Self::Unbalanced(pool) => {
+                write!(f, "removing it saves too little for the policy Balanced of NodePool {pool}")
+            }
+            Self::FailedAudit(fault) => write!(f, "the move that would remove it failed its audit: {fault}"),
+        }
+    }
+}
