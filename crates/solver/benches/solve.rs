@@ -1,1 +1,106 @@
-fn main() {}
+//! Times the solver on generated workloads: `cargo bench -p dovetail-solver`. Each figure is the best of three runs.
+
+#[expect(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/solver/fixture.rs"]
+mod fixture;
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use dovetail_model::*;
+use dovetail_solver::{Terms, repack, solve};
+use fixture::*;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+fn main() {
+    let rng = &mut ChaCha8Rng::seed_from_u64(1);
+    for pods in [1000, 10_000, 100_000] {
+        let mut world = services(pods, rng);
+        time_solve(&format!("{pods} pods of services"), &world);
+        run_pending(&mut world);
+        let leaving: Vec<_> = world.cluster.pods().keys().filter(|_| rng.random_bool(0.55)).cloned().collect();
+        leaving.iter().for_each(|pod| drop(world.cluster.remove_pod(pod)));
+        let candidates = world.candidates();
+        time("  repacking after 55% have gone", || {
+            repack(&world.cluster, &candidates, &Terms::default(), &world.options)
+        });
+    }
+
+    let mut world = World::new();
+    for app in (0..10_000).map(|index| format!("app{index}")) {
+        let millicores = rng.random_range(50..4000);
+        world.pending(
+            &app,
+            1,
+            with_rule(needs(millicores, rng.random_range(millicores / 2..millicores * 8)), &app, rng),
+        );
+    }
+    time_solve("10000 pods that are all different", &world);
+
+    let mut world = services(10_000, rng);
+    world.pool("default").template.requirements.clear();
+    world.offer("default", wide_catalog(rng));
+    time_solve("10000 pods, 1300 types, spot and on-demand", &world);
+
+    let mut world = services(150_000, rng);
+    world.options.size_cap = dovetail_solver::SizeCap::Cpus(32);
+    run_pending(&mut world);
+    world.pending("late", 1, Needs { spread: vec![spread(keys::ZONE, "late")], ..needs(20_000, 1024) });
+    time_solve(&format!("1 pod among 150000 on {} nodes", world.cluster.nodes().len()), &world);
+}
+
+fn services(pods: usize, rng: &mut ChaCha8Rng) -> World {
+    let mut world = World::new();
+    while let Some(left @ 1..) = pods.checked_sub(world.cluster.pods().len()) {
+        let app = format!("app{left}");
+        let millicores = [100, 250, 500, 500, 1000, 1000, 2000, 3000][rng.random_range(0..8)];
+        let needs = with_rule(needs(millicores, millicores << rng.random_range(0..4)), &app, rng);
+        world.pending(&app, rng.random_range(2..20).min(left), needs);
+    }
+    world
+}
+
+/// Four workloads in ten spread over zones, and one keeps its pods apart.
+fn with_rule(mut needs: Needs, app: &str, rng: &mut ChaCha8Rng) -> Needs {
+    match rng.random_range(0..10) {
+        0 => needs.anti_affinity.push(term(keys::HOSTNAME, app)),
+        1..5 => needs.spread.push(spread(keys::ZONE, app)),
+        _ => {}
+    }
+    needs
+}
+
+/// As many types as EC2 has, each with its own spot price in each zone.
+fn wide_catalog(rng: &mut ChaCha8Rng) -> Vec<InstanceType> {
+    let mut draw = |index: i64| {
+        let (cpus, per_cpu) = (2 << (index % 7), 2 << (index / 7 % 3));
+        let dollars = cpus as f64 * (0.03 + 0.005 * per_cpu as f64) * rng.random_range(1.0..1.6);
+        let mut drawn = instance_type(&format!("f{}", index / 7), cpus, cpus * per_cpu, dollars);
+        for offering in drawn.offerings.iter_mut().filter(|each| each.labels[keys::CAPACITY_TYPE] == keys::SPOT) {
+            offering.price = Price::from_dollars(dollars * rng.random_range(0.3..0.6));
+        }
+        drawn
+    };
+    (0..1300).map(&mut draw).collect()
+}
+
+fn run_pending(world: &mut World) {
+    let plan = world.full_plan();
+    world.launch(&plan).iter().for_each(|(pod, node)| world.bind(pod, node));
+}
+
+fn time_solve(title: &str, world: &World) {
+    let pods = world.waiting();
+    time(title, || solve(&world.cluster, &pods, &world.options));
+}
+
+#[expect(clippy::disallowed_methods, reason = "a benchmark needs a clock")]
+fn time<T>(title: &str, work: impl Fn() -> T) {
+    let run = |_| {
+        let start = Instant::now();
+        black_box(work());
+        start.elapsed().as_secs_f64()
+    };
+    println!("{title:48} {:8.1} ms", (0..3).map(run).fold(f64::MAX, f64::min) * 1000.0);
+}

@@ -9,6 +9,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use dovetail_model::{Name, Price};
+use fixedbitset::FixedBitSet;
 
 pub(crate) use bin::{Bin, Purchase, Site};
 pub(crate) use ledger::Ledger;
@@ -25,6 +26,7 @@ pub(crate) struct Board<'p> {
     ledger: Ledger<'p>,
     /// By group: the pods that have no place yet.
     waiting: Vec<u32>,
+    has_waiting: FixedBitSet,
     /// By group, for those with shared tallies: where it could have a new node.
     prospects: Vec<Prospects>,
     /// What the new nodes cost together, in dollars per hour.
@@ -74,6 +76,7 @@ impl<'p> Board<'p> {
             counts,
             ledger: Ledger::new(problem),
             waiting,
+            has_waiting: (0..problem.groups.len()).collect(),
             prospects: Vec::new(),
             spent: 0.0,
             idle_attachments: OnceCell::new(),
@@ -100,7 +103,7 @@ impl<'p> Board<'p> {
     }
 
     pub(crate) fn waiting_groups(&self) -> Vec<usize> {
-        (0..self.waiting.len()).filter(|group| self.waiting[*group] > 0).collect()
+        self.has_waiting.ones().collect()
     }
 
     pub(crate) fn prospects(&self, group: usize) -> &Prospects {
@@ -216,6 +219,7 @@ impl<'p> Board<'p> {
         bin.add(group, &self.problem.groups[group].size, pods);
         self.counts.add_pods(&self.problem.topology.ties[group].feeds, &mut bin.position, pods);
         self.waiting[group] = self.waiting[group].saturating_add_signed(-pods);
+        self.has_waiting.set(group, self.waiting[group] > 0);
     }
 
     /// Counts a new node, its daemons and its charge in, or with -1 out.

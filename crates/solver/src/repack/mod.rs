@@ -83,6 +83,8 @@ pub enum Stay {
     SpotGate { saving: Price },
     /// Spot would replace spot with only this many cheaper types to choose from.
     TooFewSpotTypes { saving: Price, types: usize },
+    /// Its pods could run elsewhere, but rules between them let none go first.
+    HeldByAffinity,
     /// The cheaper types are less varied than the pool's `minValues` ask.
     MinValues,
 }

@@ -1,6 +1,6 @@
 //! Splits the search's result into moves, and judges each on its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{Plan, Price};
 
@@ -33,8 +33,10 @@ pub(super) fn of(mut search: Search<'_>) -> Vec<Result<Move, Stay>> {
     let mut refusals = Vec::new();
     // Dropping one source can change what a spread allows the others, so each drop means another replay.
     loop {
-        replay(&mut search, &sources, seats);
-        let mut dropped = search.scene.homes_of_waiting(&sources);
+        let mut dropped = replay(&mut search, &sources, seats);
+        if sources.len() == dropped.len() && !dropped.is_empty() {
+            refusals.push(Err(Stay::HeldByAffinity));
+        }
         let is_spare = |bin: &Bin| bin.purchase().is_some() && bin.contents.is_empty();
         seats = search.scene.arrivals();
         if dropped.is_empty() && !search.scene.board.bins().iter().any(is_spare) {
@@ -57,20 +59,24 @@ pub(super) fn of(mut search: Search<'_>) -> Vec<Result<Move, Stay>> {
 }
 
 /// Goes back to the start and straight to the result, which leaves the placements in an order that is valid.
-fn replay(search: &mut Search<'_>, sources: &[usize], mut seats: Vec<Seat>) {
+/// Returns the sources that turn out to have to stay.
+fn replay(search: &mut Search<'_>, sources: &[usize], mut seats: Vec<Seat>) -> Vec<usize> {
     let scene = &mut search.scene;
     let mut purchases = BTreeMap::new();
     for seat in &seats {
         purchases.extend(scene.board.bins()[seat.bin].purchase().map(|purchase| (seat.bin, purchase.clone())));
     }
     scene.board.undo_to(scene.start);
-    sources.iter().for_each(|bin| scene.board.vacate(*bin));
     let reopened: BTreeMap<_, _> =
         purchases.into_iter().map(|(bin, purchase)| (bin, scene.board.open(purchase))).collect();
     seats.iter_mut().for_each(|seat| seat.bin = reopened.get(&seat.bin).copied().unwrap_or(seat.bin));
+    let held = scene.rehearse(sources, &seats);
+    sources.iter().for_each(|bin| scene.board.vacate(*bin));
     scene.take_seats(seats, View::Scheduler);
     let left_over = scene.board.waiting_groups();
     grow(&mut scene.board, left_over);
+    let stuck: BTreeSet<_> = scene.homes_of_waiting(sources).into_iter().chain(held).collect();
+    stuck.into_iter().collect()
 }
 
 fn parts(search: &Search<'_>, sources: &[usize]) -> Vec<Part> {

@@ -1,11 +1,14 @@
 //! A board on which the applicants start out where they run.
 
+use std::collections::BTreeMap;
+
 use dovetail_model::{MachineId, Name};
 use rustc_hash::FxHashMap;
 
 use crate::engine::{Board, Mark, Seat, View};
 use crate::pack::Packer;
 use crate::problem::Problem;
+use crate::topology::{Level, Test};
 
 pub(super) struct Scene<'p> {
     pub(super) board: Board<'p>,
@@ -74,6 +77,55 @@ impl<'p> Scene<'p> {
                 return;
             }
         }
+    }
+
+    /// Moves one pod, with all the others where they are, if kube-scheduler would.
+    pub(super) fn send(&mut self, group: usize, home: usize, target: usize) -> bool {
+        let before = self.board.mark();
+        self.board.lift(Seat { group, bin: home, pods: 1 });
+        let is_sent = self.board.place(group, target, 1, View::Scheduler) == 1;
+        if !is_sent {
+            self.board.undo_to(before);
+        }
+        is_sent
+    }
+
+    /// Pods leave one at a time, so a result can be sound and yet out of reach: two pods that must share a host
+    /// cannot. Returns a source for each group whose affinity holds it back like that, and leaves the board as it was.
+    pub(super) fn rehearse(&mut self, sources: &[usize], seats: &[Seat]) -> Vec<usize> {
+        let topology = &self.board.problem.topology;
+        // A spread that bars one slot opens another, so that is left to each wave.
+        let can_be_held = |group: usize| {
+            topology.ties[group].rules.iter().filter(|rule| !rule.wished).any(|rule| match rule.test {
+                Test::Together { .. } => true,
+                Test::Apart => topology.tallies[rule.tally].level != Level::Host,
+                Test::Spread { .. } => false,
+            })
+        };
+        if !seats.iter().any(|seat| can_be_held(seat.group)) {
+            return Vec::new();
+        }
+        let mut targets: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
+        seats.iter().for_each(|seat| {
+            targets.entry(seat.group).or_default().extend(std::iter::repeat_n(seat.bin, seat.pods as usize))
+        });
+        let mut leavers: Vec<_> =
+            sources.iter().flat_map(|home| self.homes[*home].iter().map(|(group, _)| (*group, *home))).collect();
+        let start = self.board.mark();
+        loop {
+            let before = leavers.len();
+            leavers.retain(|&(group, home)| {
+                let targets = targets.entry(group).or_default();
+                let taken = targets.iter().position(|target| self.send(group, home, *target));
+                taken.map(|index| targets.swap_remove(index)).is_none() && !targets.is_empty()
+            });
+            if leavers.len() == before {
+                break;
+            }
+        }
+        self.board.undo_to(start);
+        let held: BTreeMap<_, _> = leavers.into_iter().filter(|(group, _)| can_be_held(*group)).collect();
+        held.into_values().collect()
     }
 
     /// Of `bins`, from the last, enough to take back every pod that is still waiting.

@@ -194,22 +194,13 @@ impl<'p> Search<'p> {
     /// Dissolves a few machines, new or not, each the most wasteful of a few drawn at random.
     fn shuffle(&mut self) {
         for _ in 0..(8 * self.sources.len()).min(100 + self.sources.len()) {
-            let live: Vec<_> = (0..self.scene.board.bins().len()).filter(|bin| self.may_go(*bin)).collect();
-            if live.len() < 2 {
-                return;
-            }
+            let bins = self.scene.board.bins().len();
             let mut few = Vec::new();
             for _ in 0..self.scene.packer.rng.random_range(1..=3) {
-                let draws = (2 + live.len() / 16).min(16);
-                let drawn: Vec<_> =
-                    (0..draws).map(|_| live[self.scene.packer.rng.random_range(0..live.len())]).collect();
-                few.extend(
-                    drawn
-                        .into_iter()
-                        .map(|bin| (self.waste(bin), bin))
-                        .max_by(|a, b| a.0.total_cmp(&b.0))
-                        .map(|(_, bin)| bin),
-                );
+                let draws = (4 + self.sources.len() / 8).min(32);
+                let drawn: Vec<_> = (0..draws).map(|_| self.scene.packer.rng.random_range(0..bins)).collect();
+                let wasteful = drawn.into_iter().filter(|bin| self.may_go(*bin)).map(|bin| (self.waste(bin), bin));
+                few.extend(wasteful.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, bin)| bin));
             }
             few.sort_unstable();
             few.dedup();
@@ -222,7 +213,7 @@ impl<'p> Search<'p> {
         let is_allowed = |source: &&Source| {
             sources.iter().filter(|other| other.pool == source.pool).count() <= self.allowance(source.pool)
         };
-        if !sources.iter().all(is_allowed) {
+        if bins.is_empty() || !sources.iter().all(is_allowed) {
             return;
         }
         let spending =

@@ -188,17 +188,8 @@ impl Refit<'_, '_> {
         batch
     }
 
-    /// Moves one pod on the board, with all the others where they are, if kube-scheduler would.
     fn send(&mut self, leaver: &Leaver, target: usize) -> bool {
-        let board = &mut self.scene.board;
-        let before = board.mark();
-        board.lift(Seat { group: leaver.group, bin: leaver.home, pods: 1 });
-        let is_sent =
-            board.problem.machines[target].0.is_open() && board.place(leaver.group, target, 1, View::Scheduler) == 1;
-        if !is_sent {
-            board.undo_to(before);
-        }
-        is_sent
+        self.scene.board.problem.machines[target].0.is_open() && self.scene.send(leaver.group, leaver.home, target)
     }
 
     /// A spread can bar every planned slot until other pods have moved. Then one pod goes where it is allowed to,

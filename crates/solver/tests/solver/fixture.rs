@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_solver::{Options, solve};
+use dovetail_solver::{Candidate, Options, solve};
 
 pub(crate) const ZONES: [&str; 3] = ["a", "b", "c"];
 pub(crate) const FAMILY: &str = "test/family";
@@ -162,6 +162,65 @@ impl World {
             Claim { meta: Meta { name: name.into(), labels, ..Meta::default() }, status, ..Claim::default() };
         edit(&mut claim);
         self.cluster.insert_claim(claim);
+    }
+
+    /// An initialized machine of a pool. `labels` are those of its offering, and any of the pool's own.
+    pub(crate) fn machine(&mut self, name: &str, pool: &str, instance_type: &str, labels: &Labels) {
+        let kind = self.cluster.catalogs[pool].instance_type(instance_type).unwrap().clone();
+        let own = self::labels(&[(keys::HOSTNAME, name), (keys::NODE_POOL, pool), (keys::INITIALIZED, "true")]);
+        let labels = kind.labels.into_iter().chain(labels.clone()).chain(own).collect();
+        let (meta, provider_id) = (Meta { name: name.into(), labels, ..Meta::default() }, Some(Name::from(name)));
+        let status =
+            ClaimStatus { provider_id: provider_id.clone(), capacity: kind.capacity, ..ClaimStatus::default() };
+        let taints = self.cluster.pools[pool].template.taints.clone();
+        self.cluster.insert_claim(Claim { meta: meta.clone(), status, ..Claim::default() });
+        self.cluster.insert_node(Node { meta, provider_id, taints, allocatable: kind.allocatable, ..Node::default() });
+    }
+
+    /// Launches a plan's nodes with their daemons, and says on which node each of its pods belongs.
+    pub(crate) fn launch(&mut self, plan: &Plan) -> Vec<(ObjectId, Name)> {
+        let first = self.cluster.claims().len() + self.cluster.pods().len();
+        let name = |index: usize| Name::from(format!("node-{first}-{index}"));
+        for (index, node) in plan.new_nodes.iter().enumerate() {
+            let labels = node.labels.clone().into_iter().chain(Labels::clone(&node.market)).collect();
+            self.machine(&name(index), &node.pool, &node.instance_types[0], &labels);
+            let node = self.cluster.nodes()[&name(index)].clone();
+            for Daemon { id, labels, needs } in self.cluster.daemons() {
+                if first_untolerated(&node.taints, &needs.tolerations).is_none()
+                    && needs.nodes.matches(None, &node.meta.labels)
+                {
+                    let owner = Some(Owner { kind: "DaemonSet".into(), name: id.name.clone() });
+                    let id = ObjectId::new(id.namespace, format!("{}-{}", id.name, name(index)));
+                    self.cluster.insert_pod(Pod {
+                        id,
+                        labels,
+                        needs,
+                        owner,
+                        node: Some(name(index)),
+                        ..Pod::default()
+                    });
+                }
+            }
+        }
+        let node = |target: &Target| match target {
+            Target::New(index) => name(*index),
+            Target::Existing(MachineId::Claim(name) | MachineId::Node(name)) => name.clone(),
+        };
+        plan.placements.iter().map(|each| (each.pod.id.clone(), node(&each.target))).collect()
+    }
+
+    pub(crate) fn bind(&mut self, pod: &ObjectId, node: &str) {
+        self.cluster.insert_pod(Pod { node: Some(node.into()), ..Pod::clone(&self.cluster.pods()[pod]) });
+    }
+
+    /// Every machine of a pool, with each movable pod weighing 1.
+    pub(crate) fn candidates(&self) -> Vec<Candidate> {
+        let candidate = |machine: Machine| {
+            let price = self.cluster.catalogs[machine.pool()?].offering_of(&machine.node?.meta.labels)?.price;
+            let pods = self.cluster.pods_on(machine.node_name()?).filter(|pod| pod.is_movable()).count();
+            Some(Candidate { machine: machine.id(), price, eviction_weight: pods as f64, replaceable: true })
+        };
+        self.cluster.machines().filter_map(candidate).collect()
     }
 
     pub(crate) fn waiting(&self) -> Vec<Arc<Pod>> {

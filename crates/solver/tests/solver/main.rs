@@ -6,5 +6,6 @@ mod preferences;
 mod price;
 mod random;
 mod reasons;
+mod repack;
 mod room;
 mod topology;

@@ -55,7 +55,7 @@ impl Dice {
         }
     }
 
-    pub(crate) fn needs(&mut self, app: &'static str) -> Needs {
+    fn needs(&mut self, app: &'static str) -> Needs {
         let preferences = Preferences {
             nodes: self.maybe(0.1, |dice| Weighted { weight: 1, term: dice.node_term() }),
             affinity: self.maybe(0.05, |dice| Weighted { weight: 1, term: dice.term(app) }),
@@ -78,7 +78,7 @@ impl Dice {
         }
     }
 
-    pub(crate) fn pools(&mut self, world: &mut World) {
+    fn pools(&mut self, world: &mut World) {
         for name in &["first", "second", "third"][..self.0.random_range(1..=3)] {
             let pool = world.pool(name);
             pool.weight = self.pick(&[0, 0, 10]);
@@ -102,7 +102,7 @@ impl Dice {
         }
     }
 
-    fn world(&mut self) -> World {
+    pub(crate) fn world(&mut self) -> World {
         let mut world = World::default();
         world.options.preferences =
             self.pick(&[PreferencePolicy::Respect, PreferencePolicy::Ignore, PreferencePolicy::Bounded { share: 0.2 }]);
@@ -127,14 +127,10 @@ impl Dice {
     }
 }
 
-pub(crate) fn seeds(default: u64) -> std::ops::Range<u64> {
-    0..option_env!("DOVETAIL_SOLVER_SEEDS").map_or(default, |count| count.parse().unwrap())
-}
-
 #[test]
 fn every_plan_passes_the_audit_and_every_pod_left_out_has_a_reason() {
     let (mut placed, mut refused) = (0, 0);
-    for seed in seeds(200) {
+    for seed in 0..200 {
         println!("seed {seed}");
         let plan = Dice(ChaCha8Rng::seed_from_u64(seed)).world().plan();
         for Unplaced { reason, .. } in &plan.unplaced {

@@ -1,0 +1,329 @@
+//! Moving pods that run.
+
+use std::collections::BTreeMap;
+
+use dovetail_check::audit;
+use dovetail_model::*;
+use dovetail_solver::{Drain, Move, Stay, Terms, appraise, next_wave, repack};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::fixture::*;
+use crate::random::Dice;
+
+impl World {
+    fn on_demand(&mut self, name: &str, pool: &str, instance_type: &str, zone: &str) {
+        self.machine(name, pool, instance_type, &offering(zone, keys::ON_DEMAND, 0.0).labels);
+    }
+
+    /// The moves, each of which repays its toll at its dearest types, and which pass the audit together.
+    fn moves(&self, terms: &Terms) -> Vec<Move> {
+        let moves = repack(&self.cluster, &self.candidates(), terms, &self.options);
+        for each in &moves {
+            let dearest = |node: &NewNode| {
+                let types = node
+                    .instance_types
+                    .iter()
+                    .map(|name| self.cluster.catalogs[&node.pool].instance_type(name).unwrap());
+                types
+                    .flat_map(|each| &each.offerings)
+                    .filter(|each| each.labels == node.market)
+                    .map(|each| each.price)
+                    .max()
+                    .unwrap()
+            };
+            assert!(each.plan.new_nodes.iter().map(dearest).sum::<Price>() < each.before);
+            assert!(each.saving() + Price::from_dollars(1e-6) >= each.toll);
+        }
+        let faults: Vec<_> = audit(&self.cluster, &together(&moves)).iter().map(ToString::to_string).collect();
+        assert_eq!(faults, [""; 0]);
+        moves
+    }
+
+    fn why_stays(&self, terms: &Terms) -> Stay {
+        appraise(&self.cluster, &self.candidates()[0], terms, &self.options).unwrap_err()
+    }
+
+    /// Drains the moves' sources wave by wave, auditing each eviction. Returns how many pods could not leave.
+    fn carry_out(&mut self, moves: &[Move]) -> usize {
+        let slots = self.launch(&together(moves)).into_iter();
+        let slots =
+            slots.map(|(pod, node)| (pod, self.cluster.machine_of_node(&self.cluster.nodes()[&node]).id())).collect();
+        let sources: Vec<_> = moves.iter().flat_map(|each| each.sources.clone()).collect();
+        let mut drain = Drain {
+            sources: sources.clone(),
+            slots,
+            evictable: self.cluster.pods().keys().cloned().collect(),
+            target: None,
+        };
+        loop {
+            let wave = next_wave(&self.cluster, &drain, &self.options);
+            drain.sources.retain(|source| wave.stranded.iter().all(|(stranded, _)| stranded != source));
+            let Some((target, pods)) = wave.batch else { break };
+            // Any order must do, so take the opposite one.
+            for pod in pods.into_iter().rev() {
+                let placement = Placement { pod: pod.clone(), target: Target::Existing(target.clone()) };
+                assert_eq!(audit(&self.cluster, &Plan { placements: vec![placement], ..Plan::default() }), []);
+                self.bind(&pod.id, &target.to_string());
+            }
+            (drain.slots, drain.target) = (wave.slots, Some(target));
+        }
+        let mut stuck = 0;
+        for name in sources.iter().map(ToString::to_string) {
+            let pods: Vec<_> = self.cluster.pods_on(&name).cloned().collect();
+            stuck += pods.iter().filter(|pod| pod.is_movable()).count();
+            if pods.iter().all(|pod| !pod.is_movable()) {
+                pods.iter().for_each(|pod| drop(self.cluster.remove_pod(&pod.id)));
+                self.cluster.remove_node(&name);
+                self.cluster.remove_claim(&name);
+            }
+        }
+        stuck
+    }
+
+    /// Runs the pending pods, then deletes each with this chance.
+    fn peak_and_ebb(&mut self, chance: f64, rng: &mut ChaCha8Rng) {
+        let plan = self.plan();
+        for (pod, node) in self.launch(&plan) {
+            self.bind(&pod, &node);
+            if rng.random_bool(chance) {
+                self.cluster.remove_pod(&pod);
+            }
+        }
+    }
+
+    fn price(&self) -> f64 {
+        self.candidates().iter().map(|each| each.price.per_hour()).sum()
+    }
+}
+
+fn together(moves: &[Move]) -> Plan {
+    let mut whole = Plan::default();
+    for Move { plan, .. } in moves {
+        let shift = |target: &Target| {
+            if let Target::New(index) = target { Target::New(whole.new_nodes.len() + index) } else { target.clone() }
+        };
+        let placements: Vec<_> = plan
+            .placements
+            .iter()
+            .map(|each| Placement { pod: each.pod.clone(), target: shift(&each.target) })
+            .collect();
+        whole.placements.extend(placements);
+        whole.new_nodes.extend(plan.new_nodes.clone());
+    }
+    whole
+}
+
+fn sources(each: &Move) -> Vec<String> {
+    each.sources.iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn one_large_node_is_split_into_two_small_ones() {
+    let mut world = World::new();
+    world.offer("default", vec![instance_type("m", 16, 64, 1.0), instance_type("m", 2, 8, 0.12)]);
+    world.on_demand("large", "default", "m-16", "a");
+    world.running("solo", "large", 2, Needs { anti_affinity: vec![term(keys::HOSTNAME, "solo")], ..needs(1000, 1024) });
+    let moves = world.moves(&Terms::default());
+    assert_eq!((bought(&moves[0].plan), moves[0].saving()), (vec!["m-2"; 2], Price::from_dollars(0.76)));
+}
+
+#[test]
+fn each_of_two_tainted_pools_gets_its_own_merge() {
+    let mut world = World::default();
+    for (pool, types) in [("red", ["c0-8", "c2-8"]), ("blue", ["c1-8", "c3-8"])] {
+        world.pool(pool).template.taints.push(Taint::new(pool, "", Effect::NoSchedule));
+        for instance_type in types {
+            world.on_demand(instance_type, pool, instance_type, "a");
+            let tolerations = vec![Toleration { key: Some(pool.into()), ..Toleration::default() }];
+            world.running(pool, instance_type, 1, Needs { tolerations, ..needs(3950, 4096) });
+        }
+    }
+    let mut moves: Vec<_> =
+        world.moves(&Terms::default()).iter().map(|each| (sources(each), each.plan.new_nodes.len())).collect();
+    moves.sort();
+    assert_eq!(moves, [(vec!["c2-8".to_owned()], 0), (vec!["c3-8".to_owned()], 0)]);
+}
+
+#[test]
+fn a_saving_must_repay_its_evictions() {
+    let mut world = World::new();
+    world.on_demand("dear", "default", "c5-8", "a");
+    world.running("web", "dear", 7, needs(1000, 1024));
+    let Stay::NotWorthEvictions { saving, toll } = world.why_stays(&Terms::default()) else { panic!() };
+    assert_eq!(saving, Price::from_dollars(0.032));
+    assert!((toll.per_hour() - 7.0 * 0.04).abs() < 0.005, "{toll}");
+    assert_eq!(world.moves(&Terms::default()), []);
+
+    let moves = world.moves(&Terms { saving_per_eviction: 0.05, ..Terms::default() });
+    assert_eq!(moves[0].plan.new_nodes[0].instance_types, ["c0-8", "c1-8", "c2-8"], "only types that still repay");
+}
+
+#[test]
+fn spot_replaces_spot_only_under_its_gate_and_with_fifteen_types() {
+    let mut world = World::new();
+    world.pool("default").template.requirements.clear();
+    world.machine("spot", "default", "m0-32", &offering("a", keys::SPOT, 0.0).labels);
+    world.running("web", "spot", 1, needs(1000, 1024));
+    assert!(matches!(world.why_stays(&Terms::default()), Stay::SpotGate { .. }));
+    assert_eq!(world.moves(&Terms::default()), []);
+
+    let gate = Terms { spot_to_spot: true, ..Terms::default() };
+    assert_eq!(world.moves(&gate)[0].plan.new_nodes[0].instance_types.len(), 15);
+    require(world.pool("default"), one_of(FAMILY, &["m0"]), None);
+    assert!(matches!(world.why_stays(&gate), Stay::TooFewSpotTypes { types: 4, .. }));
+
+    // Deleting it needs no gate.
+    world.node("roomy", "a", 8, |_| {});
+    assert_eq!(world.moves(&Terms::default()).iter().map(sources).collect::<Vec<_>>(), [["spot"]]);
+}
+
+#[test]
+fn pods_move_to_a_reservation_that_stands_empty() {
+    let mut types = instance_types();
+    let reserved = types.iter_mut().find(|each| each.name == "m3-8").unwrap();
+    reserved.offerings.push(Offering { reserved: Some(1), ..offering("b", keys::RESERVED, 1e-8) });
+    let mut world = World::new();
+    world.pool("default").template.requirements = Vec::new();
+    require(world.pool("default"), one_of(keys::CAPACITY_TYPE, &[keys::ON_DEMAND, keys::RESERVED]), None);
+    world.offer("default", types);
+    world.on_demand("paid", "default", "c0-8", "a");
+    world.running("web", "paid", 7, needs(1000, 1024));
+    assert_eq!(
+        by_label(&world.moves(&Terms::default())[0].plan, "web", keys::CAPACITY_TYPE),
+        [(keys::RESERVED, 7)].into()
+    );
+}
+
+#[test]
+fn a_replacement_must_fit_under_the_limit_beside_what_it_replaces() {
+    let mut world = World::new();
+    world.on_demand("large", "default", "m0-32", "a");
+    world.running("web", "large", 1, needs(1000, 1024));
+    world.pool("default").limits.insert(keys::CPU.into(), 33_000);
+    assert!(matches!(world.why_stays(&Terms::default()), Stay::Homeless(..)));
+    assert_eq!(world.moves(&Terms::default()), []);
+    world.pool("default").limits.insert(keys::CPU.into(), 34_000);
+    assert_eq!(bought(&world.moves(&Terms::default())[0].plan), ["c0-2"]);
+}
+
+#[test]
+fn a_pod_with_nowhere_to_go_keeps_only_its_own_node() {
+    let mut world = World::new();
+    for name in ["pinned", "free"] {
+        world.on_demand(name, "default", "m0-32", "a");
+    }
+    world.running(
+        "db",
+        "pinned",
+        1,
+        Needs { nodes: NodeFilter::all_of(vec![one_of(keys::HOSTNAME, &["pinned"])]), ..needs(100, 128) },
+    );
+    world.running("web", "free", 2, needs(100, 128));
+    assert_eq!(world.moves(&Terms::default()).iter().map(sources).collect::<Vec<_>>(), [["free"]]);
+}
+
+#[test]
+fn pods_that_must_share_a_host_cannot_leave_it_one_by_one() {
+    let mut world = World::new();
+    world.on_demand("large", "default", "m0-32", "a");
+    world.running("gang", "large", 2, Needs { affinity: vec![term(keys::HOSTNAME, "gang")], ..needs(100, 128) });
+    assert_eq!(world.why_stays(&Terms::default()), Stay::HeldByAffinity);
+    assert_eq!(world.moves(&Terms::default()), []);
+}
+
+#[test]
+fn closed_machines_take_nothing_and_no_more_go_than_allowed() {
+    let mut world = World::new();
+    for index in 0..6 {
+        world.on_demand(&format!("n{index}"), "default", "m0-8", "a");
+        world.running("web", &format!("n{index}"), 1, needs(100, 128));
+    }
+    world.options.closed = (0..6).map(|index| MachineId::Claim(format!("n{index}").into())).collect();
+    let moves = world.moves(&Terms { most_removed: [("default".into(), 2)].into(), ..Terms::default() });
+    assert_eq!(
+        moves.iter().map(|each| (each.sources.len(), bought(&each.plan))).collect::<Vec<_>>(),
+        [(2, vec!["c0-2"])]
+    );
+}
+
+#[test]
+fn a_preference_that_was_paid_for_is_kept_and_one_that_cannot_be_met_pins_nothing() {
+    let mut world = World::new();
+    let nowhere =
+        Weighted { weight: 1, term: NodeTerm { labels: vec![one_of(keys::ZONE, &["z"])], names: Vec::new() } };
+    let apart = Preferences { spread: vec![spread(keys::HOSTNAME, "web")], ..Preferences::default() };
+    for name in ["one", "two"] {
+        world.on_demand(name, "default", "c0-2", "a");
+        world.running("web", name, 1, Needs { preferences: apart.clone(), ..needs(100, 128) });
+    }
+    world.on_demand("three", "default", "m0-8", "a");
+    world.running(
+        "odd",
+        "three",
+        1,
+        Needs { preferences: Preferences { nodes: vec![nowhere], ..Preferences::default() }, ..needs(100, 128) },
+    );
+    assert_eq!(world.moves(&Terms::default()).iter().map(sources).collect::<Vec<_>>(), [["three"]]);
+}
+
+#[test]
+fn a_source_is_given_up_when_its_room_has_been_taken() {
+    let mut world = World::new();
+    for name in ["first", "second", "target"] {
+        world.on_demand(name, "default", "c0-4", "a");
+        world.running("web", name, 1, needs(1000, 1024));
+    }
+    world.running("newcomer", "target", 1, needs(1000, 1024));
+    let id = |name: &str| MachineId::Claim(name.into());
+    let drain = Drain {
+        sources: vec![id("first"), id("second")],
+        evictable: world.cluster.pods().keys().cloned().collect(),
+        ..Drain::default()
+    };
+    let wave = next_wave(&world.cluster, &drain, &world.options);
+    assert_eq!(wave.stranded.iter().map(|(source, _)| source).collect::<Vec<_>>(), [&id("second")]);
+    assert_eq!(wave.slots, BTreeMap::from([(ObjectId::new("default", "web-0-first"), id("target"))]));
+}
+
+#[test]
+fn services_after_their_peak_are_drained_in_full_and_come_to_rest() {
+    for seed in 0..3 {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let mut world = World::new();
+        for app in (0..40).map(|index| format!("app{index}")) {
+            let millicores = 250 << rng.random_range(0..4);
+            let mut needs = needs(millicores, millicores << rng.random_range(0..4));
+            match rng.random_range(0..10) {
+                0 => needs.anti_affinity.push(term(keys::HOSTNAME, &app)),
+                1..5 => needs.spread.push(spread(keys::ZONE, &app)),
+                _ => {}
+            }
+            world.pending(&app, rng.random_range(2..12), needs);
+        }
+        world.peak_and_ebb(0.55, &mut rng);
+        let before = world.price();
+        let moves = world.moves(&Terms::default());
+        assert_eq!(world.carry_out(&moves), 0, "seed {seed}");
+        assert!(world.price() < 0.6 * before, "seed {seed}: {before} to {}", world.price());
+        let again: f64 = world.moves(&Terms::default()).iter().map(|each| each.saving().per_hour()).sum();
+        assert!(again < 0.05 * world.price(), "seed {seed}: a second pass saves {again}");
+    }
+}
+
+#[test]
+fn under_any_rules_moves_pass_the_audit_and_so_does_each_eviction() {
+    let (mut evicted, mut stuck) = (0, 0);
+    for seed in 0..120 {
+        println!("seed {seed}");
+        let mut dice = Dice(ChaCha8Rng::seed_from_u64(seed));
+        let mut world = dice.world();
+        let in_flight: Vec<_> = world.cluster.claims().keys().cloned().collect();
+        in_flight.iter().for_each(|name| drop(world.cluster.remove_claim(name)));
+        world.peak_and_ebb(0.5, &mut dice.0);
+        let moves = world.moves(&Terms { saving_per_eviction: 0.2, spot_to_spot: seed % 2 == 0, ..Terms::default() });
+        evicted += moves.iter().map(|each| each.plan.placements.len()).sum::<usize>();
+        stuck += world.carry_out(&moves);
+    }
+    assert!(evicted > 100 && stuck * 20 < evicted, "{stuck} of {evicted} pods could not leave");
+}
