@@ -1,18 +1,20 @@
 //! `dovetail explain`
 
+mod node;
 mod pod;
 mod pool;
 
 use anyhow::{Result, anyhow};
 use dovetail_api::field::closest;
-use dovetail_model::ObjectId;
+use dovetail_model::{MachineId, ObjectId, Timestamp};
+use dovetail_planner::Outlook;
 
 use crate::cluster_access::ClusterAccess;
 use crate::input::{self, Input};
 use crate::output::{self, Format};
 use crate::solver_settings::SolverSettings;
 
-/// Say where a pod goes and why, or what a pool can launch
+/// Say where a pod goes and why, why a node stays or goes, or what a pool can launch
 ///
 /// It reads the files that -f names or, without -f, the live cluster. It changes nothing.
 #[derive(Debug, clap::Subcommand)]
@@ -22,6 +24,14 @@ pub(crate) enum Subject {
     Pod {
         /// The replicas of a workload in a file are named NAME-0, NAME-1 and so on
         #[arg(value_name = "NAMESPACE/NAME")]
+        name: String,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Why a node stays or goes, what keeping it costs, and what would free it
+    #[command(alias = "nodes", alias = "no", alias = "nodeclaim")]
+    Node {
+        /// The name of a Node or of a NodeClaim
         name: String,
         #[command(flatten)]
         common: Common,
@@ -54,7 +64,7 @@ pub(crate) struct Common {
 
 impl Common {
     fn load(&self) -> Result<Input> {
-        let input = self.input.load_or_fetch(&self.cluster, self.solver.feature_gates)?;
+        let input = self.input.read(&self.cluster, self.solver.feature_gates)?.load()?;
         output::warn(&input.warnings);
         Ok(input)
     }
@@ -73,6 +83,19 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             let options = common.solver.options();
             let plan = pod::plan_with(cluster, pod, &options);
             Ok(common.output.print(&pod::Report::new(cluster, pod, &plan, &options))?)
+        }
+        Subject::Node { name, common } => {
+            let input = common.load()?;
+            let cluster = input.cluster();
+            let missing = || {
+                let names = cluster.nodes().keys().chain(cluster.claims().keys());
+                not_found("Node or NodeClaim", &name, closest(&name, names.map(|name| name.as_str())))
+            };
+            let ids = [MachineId::Node(name.as_str().into()), MachineId::Claim(name.as_str().into())];
+            let machine = ids.iter().find_map(|id| cluster.machine(id)).ok_or_else(missing)?;
+            let outlook = Outlook::new(cluster, common.solver.terms(), common.solver.options(), Timestamp::now());
+            let fate = outlook.fate(&machine.id()).ok_or_else(missing)?;
+            Ok(common.output.print(&node::Report::new(cluster, &machine, &fate))?)
         }
         Subject::Nodepool { name, common } => {
             let input = common.load()?;

@@ -1,23 +1,28 @@
 //! `dovetail plan`
 
+pub(crate) mod repacking;
 pub(crate) mod report;
 mod table;
 
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
-use dovetail_planner::{pods_to_place, provision};
+use dovetail_model::Timestamp;
+use dovetail_planner::Outlook;
 use report::Report;
 
+use crate::cluster_access::ClusterAccess;
 use crate::input::{self, Input};
 use crate::output::{self, Format};
 use crate::solver_settings::SolverSettings;
 
-/// Show the nodes that would be launched for the workloads in some files, with no cluster
+/// Show what would be launched for pending pods, and what repacking the running ones would save
+///
+/// It reads the files that -f names or, without -f, the live cluster. It changes nothing.
 ///
 /// Exits with 0 once it has a plan, even one that leaves pods out, and with 1 if the input cannot be used.
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("files", |files| files.required(true)))]
+#[command(mut_arg("files", |files| files.conflicts_with_all(["kubeconfig", "context"])))]
 pub(crate) struct Args {
     #[command(flatten)]
     input: input::Args,
@@ -27,20 +32,23 @@ pub(crate) struct Args {
     output: Format,
 
     #[command(flatten)]
+    cluster: ClusterAccess,
+
+    #[command(flatten)]
     solver: SolverSettings,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let parsed = args.input.parse(args.solver.feature_gates)?;
+    let read = args.input.read(&args.cluster, args.solver.feature_gates)?;
     let started = Instant::now();
-    let input = parsed.load()?;
+    let input = read.load()?;
     check_pools(&input)?;
-    let cluster = input.cluster();
-    let plan = provision(cluster, &pods_to_place(cluster), &args.solver.options());
+    let outlook = Outlook::new(input.cluster(), args.solver.terms(), args.solver.options(), Timestamp::now());
+    let proposal = outlook.proposal();
     let solve_time = started.elapsed();
 
     output::warn(&input.warnings);
-    Ok(args.output.print(&Report::new(&input, &plan, solve_time))?)
+    Ok(args.output.print(&Report::new(&input, &outlook, &proposal, solve_time))?)
 }
 
 fn check_pools(input: &Input) -> Result<()> {
@@ -48,6 +56,10 @@ fn check_pools(input: &Input) -> Result<()> {
     if cluster.pools.values().any(|pool| cluster.catalog_for(pool).is_ok()) {
         return Ok(());
     }
-    ensure!(!input.warnings.is_empty(), "the input has no NodePool: add one, and its node class, with -f");
-    bail!("the input has no NodePool that can launch nodes\n  {}", input.warnings.join("\n  "))
+    let (subject, advice) = match input.is_live {
+        true => ("the cluster", " whose class is a KWOKNodeClass or an EC2NodeClass"),
+        false => ("the input", ": add one, and its node class, with -f"),
+    };
+    ensure!(!input.warnings.is_empty(), "{subject} has no NodePool{advice}");
+    bail!("{subject} has no NodePool that can launch nodes\n  {}", input.warnings.join("\n  "))
 }

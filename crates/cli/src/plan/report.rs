@@ -5,22 +5,34 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dovetail_model::{Cluster, MachineId, Name, ObjectId, Plan, Pod, Reason, Resources, Target, VolumeProblem, keys};
+use dovetail_model::{
+    Cluster, MachineId, Name, ObjectId, Plan, Pod, Price, Reason, Resources, Target, VolumeProblem, keys,
+};
+use dovetail_planner::{Outlook, Proposal};
 use serde::{Serialize, Serializer};
 
+use super::repacking::Repacking;
 use crate::input::Input;
 use crate::output::quantities;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report<'a> {
-    pub(super) new_nodes: Vec<NewNode<'a>>,
-    pub(super) existing_nodes: Vec<ExistingNode<'a>>,
+    /// Those for pending pods, then those of the moves.
+    new_nodes: Vec<NewNode<'a>>,
+    existing_nodes: Vec<ExistingNode<'a>>,
+    #[serde(skip)]
+    nodes_for_pending: usize,
+    /// Where pending pods alone arrive.
+    #[serde(skip)]
+    pub(super) hosts_of_pending: Vec<ExistingNode<'a>>,
     pub(super) unplaced: Vec<Unplaced<'a>>,
     /// Pods with no node that need none from this plan.
     pub(super) waiting: Vec<PodName<'a>>,
-    pub(super) cost_per_hour: f64,
-    pub(super) cost_per_month: f64,
+    cost_per_hour: f64,
+    cost_per_month: f64,
+    #[serde(flatten)]
+    pub(super) repacking: Repacking<'a>,
     warnings: &'a [String],
     solve_seconds: f64,
 }
@@ -65,7 +77,7 @@ pub(crate) struct Cause {
     pool: Option<Name>,
     reason: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    remedy: Option<String>,
+    pub(crate) remedy: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,31 +90,52 @@ impl Serialize for PodName<'_> {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(input: &'a Input, plan: &'a Plan, solve_time: Duration) -> Self {
-        let cluster = input.cluster();
-        let pods = plan.pods_by_new_node();
+    pub(super) fn new(input: &'a Input, outlook: &'a Outlook, proposal: &'a Proposal, solve_time: Duration) -> Self {
+        let (cluster, pending) = (input.cluster(), &outlook.pending);
+        let plans = || std::iter::once(pending).chain(proposal.moves.iter().map(|each| &each.plan));
+        let (new_nodes, nodes_for_pending) = (NewNode::all(plans()), pending.new_nodes.len());
         let waiting = cluster.unbound_pods().filter(|pod| cluster.awaits_node(pod) && !pod.is_provisionable());
+        let (price, waves) = (plans().map(Plan::price).sum::<Price>(), outlook.waves(&proposal.moves));
         Self {
-            new_nodes: pods.iter().enumerate().map(|(index, pods)| NewNode::new(plan, index, pods)).collect(),
-            existing_nodes: existing_nodes(cluster, plan),
-            unplaced: unplaced(plan),
+            repacking: Repacking::new(cluster, pending, proposal, &new_nodes[nodes_for_pending..], waves),
+            new_nodes,
+            existing_nodes: existing_nodes(cluster, plans()),
+            nodes_for_pending,
+            hosts_of_pending: existing_nodes(cluster, [pending]),
+            unplaced: unplaced(pending),
             waiting: waiting.map(|pod| PodName(&pod.id)).collect(),
-            cost_per_hour: plan.price().per_hour(),
-            cost_per_month: plan.price().per_month(),
+            cost_per_hour: price.per_hour(),
+            cost_per_month: price.per_month(),
             warnings: &input.warnings,
             solve_seconds: solve_time.as_secs_f64(),
         }
     }
+
+    pub(super) fn nodes_for_pending(&self) -> &[NewNode<'a>] {
+        &self.new_nodes[..self.nodes_for_pending]
+    }
 }
 
 impl<'a> NewNode<'a> {
+    /// The new nodes of several plans, numbered through.
+    pub(crate) fn all(plans: impl IntoIterator<Item = &'a Plan>) -> Vec<Self> {
+        let mut nodes = Vec::new();
+        for plan in plans {
+            for (index, pods) in plan.pods_by_new_node().iter().enumerate() {
+                let node = Self::new(plan, index, pods);
+                nodes.push(Self { name: new_node_name(node.pool, nodes.len()), ..node });
+            }
+        }
+        nodes
+    }
+
     pub(crate) fn new(plan: &'a Plan, index: usize, pods: &[&'a Arc<Pod>]) -> Self {
         let node = &plan.new_nodes[index];
         let label = |key| node.market.get(key).map_or("", Name::as_str);
         let mut pods: Vec<_> = pods.iter().map(|pod| PodName(&pod.id)).collect();
         pods.sort();
         Self {
-            name: format!("{}-new-{}", node.pool, index + 1),
+            name: new_node_name(&node.pool, index),
             pool: &node.pool,
             instance_type: node.instance_types.first().map_or("", Name::as_str),
             zone: label(keys::ZONE),
@@ -117,19 +150,23 @@ impl<'a> NewNode<'a> {
     }
 }
 
+fn new_node_name(pool: &str, index: usize) -> String {
+    format!("{pool}-new-{}", index + 1)
+}
+
 /// The name of the Node, or of the claim while there is no Node.
 pub(crate) fn machine_name(cluster: &Cluster, id: &MachineId) -> Name {
     cluster.machine(id).and_then(|machine| machine.node_name().cloned()).unwrap_or_else(|| id.to_string().into())
 }
 
 /// Pods that an earlier plan put on a claim in flight arrive there too.
-fn existing_nodes<'a>(cluster: &'a Cluster, plan: &'a Plan) -> Vec<ExistingNode<'a>> {
+fn existing_nodes<'a>(cluster: &'a Cluster, plans: impl IntoIterator<Item = &'a Plan>) -> Vec<ExistingNode<'a>> {
     let mut targets: BTreeMap<&ObjectId, MachineId> = BTreeMap::new();
     for claim in cluster.claims().values().filter(|claim| claim.meta.deleting.is_none()) {
         let target = MachineId::Claim(claim.meta.name.clone());
         targets.extend(cluster.planned_pods(claim).map(|pod| (&pod.id, target.clone())));
     }
-    for placement in &plan.placements {
+    for placement in plans.into_iter().flat_map(|plan| &plan.placements) {
         match &placement.target {
             Target::Existing(id) => targets.insert(&placement.pod.id, id.clone()),
             Target::New(_) => targets.remove(&placement.pod.id),
@@ -157,7 +194,7 @@ fn unplaced(plan: &Plan) -> Vec<Unplaced<'_>> {
     groups.collect()
 }
 
-fn workload(pod: &Pod) -> String {
+pub(crate) fn workload(pod: &Pod) -> String {
     match &pod.owner {
         Some(owner) => format!("{} {}/{}", owner.kind, pod.id.namespace, owner.name),
         None => format!("Pod {}", pod.id),

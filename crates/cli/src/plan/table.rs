@@ -8,12 +8,15 @@ use dovetail_model::{Price, Resources};
 use super::report::{NewNode, Report};
 use crate::output::{counted, percent, table};
 
-const MAX_ROWS: usize = 25;
+pub(super) const MAX_ROWS: usize = 25;
 
 type Group<'a> = Vec<&'a NewNode<'a>>;
 
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.repacking.applies() {
+            write!(f, "{}", self.repacking)?;
+        }
         self.write_new_nodes(f)?;
         self.write_existing_nodes(f)?;
         self.write_unplaced(f)?;
@@ -26,37 +29,44 @@ impl fmt::Display for Report<'_> {
 
 impl Report<'_> {
     fn write_new_nodes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.new_nodes.is_empty() {
-            let is_idle = self.existing_nodes.is_empty() && self.unplaced.is_empty();
+        let launches_none = self.nodes_for_pending().is_empty();
+        let is_idle = launches_none && self.hosts_of_pending.is_empty() && self.unplaced.is_empty();
+        match self.repacking.applies() {
+            true if is_idle => return Ok(()),
+            true => writeln!(f, "\nFor pending pods:")?,
+            false => {}
+        }
+        if launches_none {
             return writeln!(f, "Launch no nodes{}.", if is_idle { ": no pod needs one" } else { "" });
         }
-        let nodes = counted(self.new_nodes.len(), "node");
-        let pods = counted(self.new_nodes.iter().map(|node| node.pods.len()).sum(), "pod");
-        let (hour, month) = (self.cost_per_hour, self.cost_per_month);
+        let nodes = counted(self.nodes_for_pending().len(), "node");
+        let pods = counted(self.nodes_for_pending().iter().map(|node| node.pods.len()).sum(), "pod");
+        let all = self.nodes_for_pending().iter().collect();
+        let (hour, month) = (price(&all).per_hour(), price(&all).per_month());
         writeln!(f, "Launch {nodes} for {pods}, at ${hour:.4} an hour or ${month:.2} a month.\n")?;
 
-        let mut total = row(&self.new_nodes.iter().collect());
+        let mut total = row(&all);
         total[..4].fill(String::new());
         total[0].push_str("total");
         let headings =
             ["POOL", "TYPE", "ZONE", "CAPACITY", ">NODES", ">PODS", ">CPU", ">MEMORY", ">$/HOUR", ">$/MONTH"];
-        writeln!(f, "{}", table(headings, groups(&self.new_nodes).iter().map(row).chain([total])))
+        writeln!(f, "{}", table(headings, groups(self.nodes_for_pending()).iter().map(row).chain([total])))
     }
 
     fn write_existing_nodes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.existing_nodes.is_empty() {
+        if self.hosts_of_pending.is_empty() {
             return Ok(());
         }
-        let pods = counted(self.existing_nodes.iter().map(|node| node.pods.len()).sum(), "pod");
-        writeln!(f, "\nPlace {pods} on {}.\n", counted(self.existing_nodes.len(), "existing node"))?;
-        let rows = self.existing_nodes.iter().take(MAX_ROWS).map(|node| {
+        let pods = counted(self.hosts_of_pending.iter().map(|node| node.pods.len()).sum(), "pod");
+        writeln!(f, "\nPlace {pods} on {}.\n", counted(self.hosts_of_pending.len(), "existing node"))?;
+        let rows = self.hosts_of_pending.iter().take(MAX_ROWS).map(|node| {
             const NAMED: usize = 3;
             let names: Vec<_> = node.pods.iter().take(NAMED).map(|pod| pod.0.to_string()).collect();
             let more = if node.pods.len() > NAMED { ", …" } else { "" };
             [node.name.to_string(), node.pods.len().to_string(), format!("{}{more}", names.join(", "))]
         });
         writeln!(f, "{}", table(["NODE", ">PODS", "NAMES"], rows))?;
-        write_remainder(f, self.existing_nodes.len())
+        write_remainder(f, self.hosts_of_pending.len())
     }
 
     fn write_unplaced(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -80,7 +90,7 @@ impl Report<'_> {
     }
 }
 
-fn write_remainder(f: &mut fmt::Formatter<'_>, count: usize) -> fmt::Result {
+pub(super) fn write_remainder(f: &mut fmt::Formatter<'_>, count: usize) -> fmt::Result {
     if count > MAX_ROWS { writeln!(f, "\n… and {} more, which -o json lists.", count - MAX_ROWS) } else { Ok(()) }
 }
 

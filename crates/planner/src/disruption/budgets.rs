@@ -26,6 +26,35 @@ pub fn allowance<'a>(
     reason: DisruptionReason,
     now: Timestamp,
 ) -> Allowance {
+    let (nodes, used) = headcount(machines);
+    Allowance { budget: smallest_budget(pool, nodes, reason, now), used }
+}
+
+/// How many rounds it takes to remove one machine for each of `removals`, while `added` join at the same pace.
+/// A percentage allows less as the pool shrinks.
+pub(crate) fn waves(
+    pool: &Pool,
+    machines: &[Machine<'_>],
+    removals: &[DisruptionReason],
+    added: usize,
+    now: Timestamp,
+) -> usize {
+    let (nodes, used) = headcount(machines.iter().copied());
+    let mut waiting = removals.to_vec();
+    // The tighter budget goes first, since every removal counts against both.
+    waiting.sort_by_cached_key(|reason| smallest_budget(pool, nodes, *reason, now));
+    let (mut gone, mut waves) = (0, 0);
+    while gone < waiting.len() {
+        let nodes = (nodes + added * gone / waiting.len()).saturating_sub(gone);
+        let room = |reason: &DisruptionReason| smallest_budget(pool, nodes, *reason, now).saturating_sub(used);
+        gone += waiting[gone..].iter().enumerate().take_while(|(taken, reason)| *taken < room(reason)).count().max(1);
+        waves += 1;
+    }
+    waves
+}
+
+/// The nodes that percentages are taken of, and those that count against a budget.
+fn headcount<'a>(machines: impl IntoIterator<Item = Machine<'a>>) -> (usize, usize) {
     let (mut nodes, mut used) = (0, 0);
     for machine in machines.into_iter().filter(|machine| !machine.is_starting()) {
         if let (Some(claim), Some(node)) = (machine.claim, machine.node)
@@ -36,8 +65,12 @@ pub fn allowance<'a>(
             used += usize::from(is_chosen || machine.is_leaving() || node.ready_since().is_none());
         }
     }
+    (nodes, used)
+}
+
+fn smallest_budget(pool: &Pool, nodes: usize, reason: DisruptionReason, now: Timestamp) -> usize {
     let sizes = pool.disruption.budgets.iter().map(|budget| size(budget, nodes, reason, now));
-    Allowance { budget: if pool.problem.is_some() { 0 } else { sizes.min().unwrap_or(usize::MAX) }, used }
+    if pool.problem.is_some() { 0 } else { sizes.min().unwrap_or(usize::MAX) }
 }
 
 fn size(budget: &Budget, nodes: usize, reason: DisruptionReason, now: Timestamp) -> usize {

@@ -79,6 +79,11 @@ impl Kept {
         }
     }
 
+    /// Whether the node is on its way out all the same.
+    pub fn is_going(&self) -> bool {
+        matches!(self, Self::Leaving | Self::Empty)
+    }
+
     /// The pod that keeps the node, if one does.
     pub fn pod(&self) -> Option<&ObjectId> {
         match self {
@@ -88,7 +93,7 @@ impl Kept {
         }
     }
 
-    /// What would lift this reason, as an instruction. `None` for a node that is going anyway.
+    /// What would lift this reason, as an instruction. `None` if there is nothing to do.
     pub fn remedy(&self) -> Option<String> {
         Some(match self {
             Self::Leaving | Self::Busy | Self::Empty => return None,

@@ -15,4 +15,5 @@ pub use budgets::{Allowance, allowance};
 pub use candidates::{Proposal, Situation, propose};
 pub(crate) use empty::Empties;
 pub use kept::Kept;
+pub(crate) use {budgets::waves, candidates::Field, worth::Balance};
 pub use worth::{budget_reason, price_of};

@@ -45,18 +45,18 @@ struct Stake {
 }
 
 /// The totals of each pool whose policy is `Balanced`.
-pub(super) struct Balance<'a> {
+pub(crate) struct Balance<'a> {
     cluster: &'a Cluster,
     pools: BTreeMap<&'a Name, Stake>,
 }
 
 impl<'a> Balance<'a> {
-    pub(super) fn new(cluster: &'a Cluster) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster) -> Self {
         Self { cluster, pools: stakes(cluster, cluster.machines().filter(|machine| !machine.is_leaving())) }
     }
 
     /// A pool that the move disturbs more than it repays. Pools share the saving by what their sources cost.
-    pub(super) fn objector(&self, step: &Move) -> Option<&'a Name> {
+    pub(crate) fn objector(&self, step: &Move) -> Option<&'a Name> {
         let cluster = self.cluster;
         let sources = || step.sources.iter().filter_map(|id| cluster.machine(id));
         if self.pools.is_empty() || sources().all(|each| budget_reason(cluster, &each) == DisruptionReason::Empty) {

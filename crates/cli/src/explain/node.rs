@@ -1,0 +1,185 @@
+//! `dovetail explain node`
+
+use std::fmt;
+
+use dovetail_model::{Cluster, LabelSource, Machine, Name, ObjectId, Price, keys};
+use dovetail_planner::{Fate, Stay, price_of};
+use serde::Serialize;
+
+use crate::output::counted;
+use crate::plan::repacking::Move;
+use crate::plan::report::{NewNode, causes, machine_name, workload};
+
+const HOURS_PER_DAY: f64 = 24.0;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Report<'a> {
+    node: Name,
+    node_claim: Option<&'a Name>,
+    pool: Option<&'a Name>,
+    instance_type: Option<Name>,
+    capacity_type: Option<Name>,
+    /// Those that would need another node.
+    pods: usize,
+    cost_per_hour: Option<f64>,
+    cost_per_day: Option<f64>,
+    #[serde(flatten)]
+    outcome: Outcome,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "outcome", rename_all = "camelCase")]
+enum Outcome {
+    Removed {
+        r#move: Move,
+    },
+    /// It goes without a move.
+    Leaving {
+        reason: String,
+    },
+    /// Something forbids removing it.
+    Blocked(Why),
+    /// Removing it is allowed, but is not worth it or not possible.
+    Stays(Why),
+}
+
+#[derive(Debug, Serialize)]
+struct Why {
+    cause: &'static str,
+    reason: String,
+    /// The pod that keeps the node, if one does, and its controller.
+    pod: Option<String>,
+    owner: Option<String>,
+    remedy: Option<String>,
+}
+
+impl<'a> Report<'a> {
+    pub(super) fn new(cluster: &'a Cluster, machine: &Machine<'a>, fate: &Fate) -> Self {
+        let cost_per_hour = price_of(cluster, machine).map(Price::per_hour);
+        let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
+        Self {
+            node: machine_name(cluster, &machine.id()),
+            node_claim: machine.claim.map(|claim| &claim.meta.name),
+            pool: machine.pool(),
+            instance_type: machine.label(keys::INSTANCE_TYPE).map(Name::from),
+            capacity_type: machine.label(keys::CAPACITY_TYPE).map(Name::from),
+            pods: pods.filter(|pod| pod.is_movable()).count(),
+            cost_per_hour,
+            cost_per_day: cost_per_hour.map(|cost| cost * HOURS_PER_DAY),
+            outcome: Outcome::of(cluster, fate),
+        }
+    }
+}
+
+impl Outcome {
+    fn of(cluster: &Cluster, fate: &Fate) -> Self {
+        match fate {
+            Fate::Goes(step) => Self::Removed { r#move: Move::new(cluster, step, &NewNode::all([&step.plan])) },
+            Fate::Kept(kept) if kept.is_going() => Self::Leaving { reason: kept.to_string() },
+            Fate::Kept(kept) => {
+                Self::Blocked(Why::new(kept.cause(), kept.to_string(), kept.remedy()).for_pod(cluster, kept.pod()))
+            }
+            Fate::Stays(stay) => Self::Stays(Why::of(cluster, stay)),
+            Fate::Outbid(saving) => Self::Stays(Why::new(
+                "other moves first",
+                format!("removing it alone would save {}, but other moves need it or the same room", daily(*saving)),
+                Some("ask again once the moves of `dovetail plan` are done".into()),
+            )),
+        }
+    }
+}
+
+impl Why {
+    fn new(cause: &'static str, reason: String, remedy: Option<String>) -> Self {
+        Self { cause, reason, pod: None, owner: None, remedy }
+    }
+
+    fn for_pod(self, cluster: &Cluster, id: Option<&ObjectId>) -> Self {
+        let owned = id.and_then(|id| cluster.pods().get(id)).filter(|pod| pod.owner.is_some());
+        Self { pod: id.map(ToString::to_string), owner: owned.map(|pod| workload(pod)), ..self }
+    }
+
+    fn of(cluster: &Cluster, stay: &Stay) -> Self {
+        let (cause, reason, remedy) = match stay {
+            Stay::Homeless(pod, reason) => {
+                let remedy = causes(reason).into_iter().find_map(|cause| cause.remedy);
+                let reason = format!("pod {} would have nowhere to go: {reason}", pod.id);
+                return Self::new("pod has no other place", reason, remedy).for_pod(cluster, Some(&pod.id));
+            }
+            Stay::NothingCheaper(price) => (
+                "nothing cheaper",
+                format!("its pods would need new nodes at {}, which is no less", daily(*price)),
+                "lower its pods' requests, or allow cheaper types in a NodePool",
+            ),
+            Stay::NotWorthEvictions { saving, toll } => (
+                "not worth the evictions",
+                format!("removing it would save {}, and its evictions must save {}", daily(*saving), daily(*toll)),
+                "lower --saving-per-eviction",
+            ),
+            Stay::NeedsReplacement => (
+                "no free room",
+                "its pods do not fit in the room that is free, and its pool's policy or budget allows no replacement"
+                    .to_owned(),
+                "free room on other nodes, or let its pool disrupt underutilized nodes",
+            ),
+            Stay::SpotGate { saving } => (
+                "spot to spot is off",
+                format!("other spot capacity would save {}, but spot does not replace spot", daily(*saving)),
+                "set --feature-gates SpotToSpotConsolidation=true",
+            ),
+            Stay::TooFewSpotTypes { saving, types } => (
+                "too few spot types",
+                format!(
+                    "other spot capacity would save {}, but replacing one spot node takes 15 cheaper types, not {types}",
+                    daily(*saving)
+                ),
+                "allow more instance types in its NodePool",
+            ),
+            Stay::HeldByAffinity => (
+                "pod affinity",
+                "its pods could run elsewhere, but the rules between them let none go first".to_owned(),
+                "make their required pod affinity a preferred one",
+            ),
+            Stay::MinValues => (
+                "minValues",
+                "the cheaper types are less varied than the pool's minValues ask".to_owned(),
+                "lower minValues, or set --min-values-policy BestEffort",
+            ),
+        };
+        Self::new(cause, reason, Some(remedy.to_owned()))
+    }
+}
+
+fn daily(price: Price) -> String {
+    format!("${:.2} a day", price.per_hour() * HOURS_PER_DAY)
+}
+
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Node {} ", self.node)?;
+        match &self.outcome {
+            Outcome::Removed { r#move: step } => {
+                writeln!(f, "goes, in a move that saves {}.", daily(Price::from_dollars(step.saving_per_hour)))?;
+                writeln!(f, "  removes: {}\n  launches: {}", step.removes(), step.launches)?;
+                writeln!(f, "  evicts: {}", counted(step.evictions, "pod"))?;
+            }
+            Outcome::Leaving { reason } => writeln!(f, "goes: {reason}.")?,
+            Outcome::Blocked(why) | Outcome::Stays(why) => {
+                writeln!(f, "stays: {}.", why.reason)?;
+                why.owner.iter().try_for_each(|owner| writeln!(f, "  owner: {owner}"))?;
+                why.remedy.iter().try_for_each(|remedy| writeln!(f, "  to free it: {remedy}"))?;
+            }
+        }
+        let facts = [
+            self.instance_type.as_ref().map(ToString::to_string),
+            self.capacity_type.as_ref().map(ToString::to_string),
+            self.pool.map(|pool| format!("pool {pool}")),
+            Some(format!("{} to move", counted(self.pods, "pod"))),
+        ];
+        let cost = self
+            .cost_per_day
+            .map_or("Its price is not known".into(), |cost| format!("Keeping it costs ${cost:.2} a day"));
+        writeln!(f, "\n{cost} ({}).", facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}

@@ -1,0 +1,65 @@
+//! Reading a live cluster, whichever provider its nodes are from.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use dovetail_cloud::{ClassKind, Error, Provider, Target, Termination};
+use dovetail_controller::{Error::MissingCrds, load};
+use dovetail_kwok::{Kwok, catalog};
+use dovetail_model::{Catalog, Claim, Instance, LaunchError};
+use dovetail_state::Index;
+
+use crate::cluster_access::ClusterAccess;
+
+/// The cluster's KWOK pools or, if it has none, its EC2 pools.
+pub(super) async fn fetch(access: &ClusterAccess, types: Option<Catalog>, overlays: bool) -> Result<Index> {
+    let connection = access.connect().await?;
+    let kwok = Kwok::new(connection.client.clone(), types.clone().unwrap_or_else(catalog::built_in));
+    let as_kwok = match load(&connection, &kwok, overlays).await {
+        Ok(index) if !index.cluster().pools.is_empty() => return Ok(index),
+        unused @ (Ok(_) | Err(MissingCrds(_))) => unused,
+        Err(error) => return Err(error.into()),
+    };
+    match load(&connection, &Ec2PriceList(types.map(Arc::new)), overlays).await {
+        // A reader of a KWOK cluster need not have the right to list EC2NodeClasses.
+        Err(error) if as_kwok.is_ok() || matches!(error, MissingCrds(_)) => Ok(as_kwok?),
+        as_ec2 => Ok(as_ec2?),
+    }
+}
+
+/// Gives each EC2NodeClass the instance types of a file. It never talks to AWS.
+struct Ec2PriceList(Option<Arc<Catalog>>);
+
+const READ_ONLY: &str = "a price list has no machines";
+
+impl Provider for Ec2PriceList {
+    type Class = Arc<Catalog>;
+
+    const NAME: &'static str = "price list";
+    const CLASS_KIND: ClassKind = ClassKind {
+        group: dovetail_state::ClassKind::EC2.group,
+        version: "v1",
+        kind: dovetail_state::ClassKind::EC2.kind,
+        plural: "ec2nodeclasses",
+    };
+
+    async fn resolve(&self, _: &str) -> Result<Arc<Catalog>, Error> {
+        self.0.clone().ok_or_else(|| Error::Unavailable("no instance types were given".into()))
+    }
+
+    fn catalog(&self, class: &Arc<Catalog>) -> Arc<Catalog> {
+        class.clone()
+    }
+
+    async fn launch(&self, _: &Claim, _: &Arc<Catalog>) -> Result<Instance, LaunchError> {
+        Err(LaunchError::Other(READ_ONLY.into()))
+    }
+
+    async fn terminate(&self, _: &Target) -> Result<Termination, Error> {
+        Err(Error::Unavailable(READ_ONLY.into()))
+    }
+
+    async fn list(&self) -> Result<Vec<Instance>, Error> {
+        Err(Error::Unavailable(READ_ONLY.into()))
+    }
+}
