@@ -1,5 +1,6 @@
-//! The controller, left to itself, finds a node for every pod that its first plan has a place for.
+//! The controller, left to itself, comes to rest with no pod Pending that has a place, and launches few nodes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,7 +12,7 @@ use super::Findings;
 use super::generate::Scenario;
 use super::stage::Stage;
 
-pub(super) const KINDS: [&str; 2] = ["placeable pod that was bound", "node launched"];
+pub(super) const KINDS: [&str; 2] = ["pod that was bound", "node launched"];
 
 pub(super) async fn run(scenario: &Scenario, findings: &mut Findings) -> Result<()> {
     let stage = Stage::start(Components::Everything).await?;
@@ -42,12 +43,25 @@ pub(super) async fn run(scenario: &Scenario, findings: &mut Findings) -> Result<
 }
 
 fn judge(first: &Plan, cluster: &Cluster, findings: &mut Findings) {
+    // By workload, since the scheduler may give a place to any replica: the pods bound, less those planned.
+    let mut surplus = BTreeMap::<&str, isize>::new();
     for placement in &first.placements {
-        match cluster.pods().get(&placement.pod.id) {
-            Some(pod) if pod.node.is_some() => findings.count("placeable pod that was bound"),
-            _ => findings.disagree(format!("{} was placeable, and is still Pending", placement.pod.id)),
+        *surplus.entry(workload(&placement.pod)).or_default() -= 1;
+    }
+    for pod in cluster.pods().values().filter(|pod| pod.node.is_some() && !pod.is_daemon()) {
+        *surplus.entry(workload(pod)).or_default() += 1;
+        findings.count("pod that was bound");
+    }
+    // Where not all pods can run, the scheduler may favour others than the plan did.
+    let others_were_favoured = surplus.values().any(|surplus| *surplus > 0);
+    for (workload, surplus) in surplus.into_iter().filter(|(_, surplus)| *surplus < 0) {
+        if others_were_favoured {
+            (surplus..0).for_each(|_| findings.count("planned pod left Pending while an unplanned one was bound"));
+        } else {
+            findings.disagree(format!("{} placeable pods of {workload} are still Pending", -surplus));
         }
     }
+    first.placements.iter().for_each(|_| findings.count("pod in the first plan"));
     first.unplaced.iter().flat_map(|unplaced| &unplaced.pods).for_each(|_| findings.count("pod with no placement"));
     first.new_nodes.iter().for_each(|_| findings.count("node in the first plan"));
     // The pools never remove a node, so each launch has left its claim.
@@ -57,6 +71,11 @@ fn judge(first: &Plan, cluster: &Cluster, findings: &mut Findings) {
     if launched > allowed {
         findings.disagree(format!("{launched} nodes were launched for a plan of {}", first.new_nodes.len()));
     }
+}
+
+/// Replicas differ in the number that ends their names.
+fn workload(pod: &Pod) -> &str {
+    pod.id.name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches('-')
 }
 
 fn pending(cluster: &Cluster) -> Vec<Arc<Pod>> {
