@@ -1,6 +1,8 @@
 //! Nodes that exist, and pools that make more.
 
-use dovetail_model::keys::{ARCH, CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, ON_DEMAND, OS, SPOT, ZONE};
+use dovetail_model::keys::{
+    ARCH, CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, ON_DEMAND, OS, SPOT, UNSCHEDULABLE_TAINT, ZONE,
+};
 use serde_json::{Value, json};
 
 use super::{Dice, GPU, HUGE_PAGES, RACK, RACKS, TIER, TIERS, ZONES, present};
@@ -23,7 +25,8 @@ fn capacity(dice: &Dice, cpus: usize) -> Value {
 
 fn taints(dice: &Dice) -> Vec<Value> {
     let effects = dice.several(1..=2, &["NoSchedule", "NoExecute", "PreferNoSchedule"]);
-    let taint = |effect| json!({"key": "dedicated", "value": dice.pick(&[Some("a"), Some("b"), None]), "effect": effect});
+    let taint =
+        |effect| json!({"key": "dedicated", "value": dice.pick(&[Some("a"), Some("b"), None]), "effect": effect});
     effects.into_iter().map(taint).collect()
 }
 
@@ -39,10 +42,13 @@ pub(super) fn node(dice: &Dice, name: &str) -> Value {
         (RACK, json!(dice.maybe(0.7, || dice.pick(&RACKS)))),
         (TIER, json!(dice.maybe(0.7, || dice.pick(&TIERS)))),
     ]);
+    let (mut taints, cordoned) = (dice.maybe(0.15, || taints(dice)).unwrap_or_default(), dice.chance(0.05));
+    // As the node life cycle controller would. A spread that honours taints sees a cordon only by this.
+    taints.extend(cordoned.then(|| json!({"key": UNSCHEDULABLE_TAINT, "effect": "NoSchedule"})));
     json!({
         "apiVersion": "v1", "kind": "Node",
         "metadata": {"name": name, "labels": labels},
-        "spec": {"taints": dice.maybe(0.15, || taints(dice)), "unschedulable": dice.chance(0.05)},
+        "spec": {"taints": taints, "unschedulable": cordoned},
         "status": {"capacity": capacity(dice, cpus)},
     })
 }
