@@ -3,9 +3,12 @@ use std::sync::Arc;
 
 use crate::pod_index::PodIndex;
 use crate::{AffinityTerm, Catalog, Claim, Class, ClassRef, Daemon, Labels, Machine, MachineId, Name, Needs, Node};
-use crate::{ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Prospective, Resources, Selector, Storage, keys};
+use crate::{ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Prospective, Resources, Selector, SharedMap};
+use crate::{Storage, keys};
 
-/// The snapshot that decisions read. It is edited in place as objects change, and lent out, never copied.
+/// The snapshot that decisions read. It is edited in place as objects change.
+///
+/// A clone shares all that grows with the cluster, and a later edit copies only the few entries around it.
 #[derive(Debug, Clone, Default)]
 pub struct Cluster {
     /// Only the pools and claims whose class is of the provider's kind are Dovetail's, and only those are here.
@@ -15,18 +18,18 @@ pub struct Cluster {
     pub catalogs: BTreeMap<Name, Arc<Catalog>>,
     /// As their templates have them. Plans use [`Self::daemons`].
     pub daemon_sets: BTreeMap<ObjectId, Daemon>,
-    pub namespaces: BTreeMap<Name, Labels>,
-    pub pod_budgets: BTreeMap<ObjectId, PodBudget>,
+    pub namespaces: SharedMap<Name, Labels>,
+    pub pod_budgets: SharedMap<ObjectId, PodBudget>,
     pub storage: Storage,
     /// Each object that could not be read in full, with the field and the cause.
     pub problems: BTreeMap<ObjectRef, String>,
     /// The API server's minor version, where there is one to ask.
     pub kubernetes_minor: Option<u32>,
     pods: PodIndex,
-    nodes: BTreeMap<Name, Node>,
-    claims: BTreeMap<Name, Claim>,
-    node_by_provider_id: BTreeMap<Name, Name>,
-    claim_by_provider_id: BTreeMap<Name, Name>,
+    nodes: SharedMap<Name, Node>,
+    claims: SharedMap<Name, Claim>,
+    node_by_provider_id: SharedMap<Name, Name>,
+    claim_by_provider_id: SharedMap<Name, Name>,
 }
 
 /// Edits. Each returns what was there before.
@@ -66,7 +69,7 @@ impl Cluster {
     }
 }
 
-fn unlink(names: &mut BTreeMap<Name, Name>, provider_id: &Option<Name>, name: &str) {
+fn unlink(names: &mut SharedMap<Name, Name>, provider_id: &Option<Name>, name: &str) {
     if let Some(id) = provider_id.as_ref().filter(|id| names.get(*id).is_some_and(|linked| linked == name)) {
         names.remove(id);
     }
@@ -74,11 +77,11 @@ fn unlink(names: &mut BTreeMap<Name, Name>, provider_id: &Option<Name>, name: &s
 
 /// Machines.
 impl Cluster {
-    pub fn nodes(&self) -> &BTreeMap<Name, Node> {
+    pub fn nodes(&self) -> &SharedMap<Name, Node> {
         &self.nodes
     }
 
-    pub fn claims(&self) -> &BTreeMap<Name, Claim> {
+    pub fn claims(&self) -> &SharedMap<Name, Claim> {
         &self.claims
     }
 
@@ -117,7 +120,7 @@ impl Cluster {
 
 /// Pods. Only [`Self::pods`] includes finished ones.
 impl Cluster {
-    pub fn pods(&self) -> &BTreeMap<ObjectId, Arc<Pod>> {
+    pub fn pods(&self) -> &SharedMap<ObjectId, Arc<Pod>> {
         &self.pods.all
     }
 

@@ -49,5 +49,8 @@ pub use storage::{VolumeNeeds, VolumeProblem};
 pub use taint::{Effect, Taint, Toleration, first_untolerated};
 pub use topology::{AffinityTerm, Spread};
 
+/// An ordered map whose clones share their contents, for the kinds of object that grow with the cluster.
+pub type SharedMap<K, V> = imbl::OrdMap<K, V>;
+
 /// A name, key or value. Cloning one never allocates.
 pub type Name = smol_str::SmolStr;

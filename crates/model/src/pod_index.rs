@@ -3,9 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::{AffinityTerm, Labels, Name, ObjectId, Phase, Pod, Resources, Selector, Timestamp};
+use crate::{AffinityTerm, Labels, Name, ObjectId, Phase, Pod, Resources, Selector, SharedMap, Timestamp};
 
 pub(crate) type Pods = BTreeMap<ObjectId, Arc<Pod>>;
+
+/// Each value is a plain collection, which is quick to read, and is copied when a clone first edits it.
+type Shelves<K, V> = SharedMap<K, Arc<V>>;
 
 /// Pods that no selector can tell apart: one namespace, and the same labels.
 type Lookalikes = (Name, Arc<Labels>);
@@ -13,15 +16,15 @@ type Lookalikes = (Name, Arc<Labels>);
 /// Every index but `all` leaves out finished pods, as kube-scheduler does.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PodIndex {
-    pub(crate) all: Pods,
-    pub(crate) unbound: Pods,
-    pub(crate) by_node: BTreeMap<Name, Tenants>,
-    pub(crate) by_anti_affinity: BTreeMap<AffinityTerm, Pods>,
-    pub(crate) with_host_ports: Pods,
+    pub(crate) all: SharedMap<ObjectId, Arc<Pod>>,
+    pub(crate) unbound: SharedMap<ObjectId, Arc<Pod>>,
+    pub(crate) by_node: Shelves<Name, Tenants>,
+    pub(crate) by_anti_affinity: Shelves<AffinityTerm, Pods>,
+    pub(crate) with_host_ports: SharedMap<ObjectId, Arc<Pod>>,
     /// Oldest first.
-    pub(crate) by_daemon_set: BTreeMap<ObjectId, BTreeMap<(Timestamp, Name), Arc<Pod>>>,
-    by_labels: BTreeMap<Lookalikes, Pods>,
-    by_label: BTreeMap<(Name, Name), BTreeSet<Lookalikes>>,
+    pub(crate) by_daemon_set: Shelves<ObjectId, BTreeMap<(Timestamp, Name), Arc<Pod>>>,
+    by_labels: Shelves<Lookalikes, Pods>,
+    by_label: Shelves<(Name, Name), BTreeSet<Lookalikes>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -34,32 +37,33 @@ impl PodIndex {
     pub(crate) fn insert(&mut self, pod: Arc<Pod>) -> Option<Arc<Pod>> {
         let previous = self.remove(&pod.id);
         let file = |pods: &mut Pods| drop(pods.insert(pod.id.clone(), pod.clone()));
-        file(&mut self.all);
+        self.all.insert(pod.id.clone(), pod.clone());
         if pod.phase == Phase::Finished {
             return previous;
         }
         if let Some(daemon_set) = daemon_set(&pod) {
-            self.by_daemon_set.entry(daemon_set).or_default().insert((pod.created, pod.id.name.clone()), pod.clone());
+            shelf(&mut self.by_daemon_set, daemon_set).insert((pod.created, pod.id.name.clone()), pod.clone());
         }
         let Some(node) = &pod.node else {
-            file(&mut self.unbound);
+            self.unbound.insert(pod.id.clone(), pod.clone());
             return previous;
         };
-        let tenants = self.by_node.entry(node.clone()).or_default();
+        let tenants = shelf(&mut self.by_node, node.clone());
         tenants.requests += &pod.needs.requests;
         file(&mut tenants.pods);
         for term in &pod.needs.anti_affinity {
-            file(self.by_anti_affinity.entry(term.clone()).or_default());
+            file(shelf(&mut self.by_anti_affinity, term.clone()));
         }
         if !pod.needs.host_ports.is_empty() {
-            file(&mut self.with_host_ports);
+            self.with_host_ports.insert(pod.id.clone(), pod.clone());
         }
-        file(self.by_labels.entry(lookalikes(&pod)).or_insert_with(|| {
+        let alike = shelf(&mut self.by_labels, lookalikes(&pod));
+        if alike.is_empty() {
             for (key, value) in pod.labels.iter() {
-                self.by_label.entry((key.clone(), value.clone())).or_default().insert(lookalikes(&pod));
+                shelf(&mut self.by_label, (key.clone(), value.clone())).insert(lookalikes(&pod));
             }
-            Pods::new()
-        }));
+        }
+        file(alike);
         previous
     }
 
@@ -106,7 +110,7 @@ impl PodIndex {
             })
             .min_by_key(|sets| sets.iter().map(|set| set.len()).sum::<usize>());
         let candidates: Vec<_> = match narrowest {
-            Some(sets) => sets.into_iter().flatten().collect(),
+            Some(sets) => sets.into_iter().flat_map(|set| set.iter()).collect(),
             None if *selector == Selector::Nothing => Vec::new(),
             None => self.by_labels.keys().collect(),
         };
@@ -114,7 +118,7 @@ impl PodIndex {
             .into_iter()
             .filter(|(namespace, labels)| in_namespace(namespace) && selector.matches(&**labels))
             .filter_map(|lookalikes| self.by_labels.get(lookalikes))
-            .flat_map(Pods::values)
+            .flat_map(|pods| pods.values())
             .collect()
     }
 }
@@ -128,7 +132,37 @@ fn daemon_set(pod: &Pod) -> Option<ObjectId> {
     Some(ObjectId::new(pod.id.namespace.clone(), owner.name.clone()))
 }
 
+fn shelf<K: Ord + Clone, V: Clone + Default>(map: &mut Shelves<K, V>, key: K) -> &mut V {
+    Arc::make_mut(map.entry(key).or_default())
+}
+
 /// Edits the entry at `key`, and removes it if `edit` says that it is now empty.
-fn prune<K: Ord, V>(map: &mut BTreeMap<K, V>, key: &K, edit: impl FnOnce(&mut V) -> bool) -> bool {
-    map.get_mut(key).is_some_and(edit) && map.remove(key).is_some()
+fn prune<K: Ord + Clone, V: Clone>(map: &mut Shelves<K, V>, key: &K, edit: impl FnOnce(&mut V) -> bool) -> bool {
+    map.get_mut(key).map(Arc::make_mut).is_some_and(edit) && map.remove(key).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Requirement;
+
+    #[test]
+    fn a_clone_does_not_see_later_edits() {
+        let pod = |name: &str, node: &str| {
+            let labels = Arc::new(Labels::from([("app".into(), "web".into())]));
+            Arc::new(Pod { id: ObjectId::new("default", name), node: Some(node.into()), labels, ..Pod::default() })
+        };
+        let view = |index: &PodIndex| {
+            let web = index.bound_matching(&Selector::AllOf(vec![Requirement::equals("app", "web")]), |_| true);
+            let on_a = index.by_node["a"].pods.values();
+            web.into_iter().chain(on_a).map(|pod| pod.id.name.to_string()).collect::<Vec<_>>()
+        };
+        let mut index = PodIndex::default();
+        index.insert(pod("old", "a"));
+        let snapshot = index.clone();
+        index.insert(pod("new", "a"));
+        index.remove(&ObjectId::new("default", "old"));
+        assert_eq!(view(&snapshot), ["old", "old"]);
+        assert_eq!(view(&index), ["new", "new"]);
+    }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::quantity::is_bytes;
-use crate::{HostPort, Name, PoolProblem, Requirement, Selector, Taint, VolumeProblem, keys};
+use crate::{HostPort, Name, ObjectId, PoolProblem, Requirement, Selector, Taint, VolumeProblem, keys};
 
 /// Why a pod has no place.
 #[derive(Debug, Clone, PartialEq)]
@@ -51,6 +51,20 @@ pub enum Refusal {
     PoolRequirement(Requirement),
     OutOfStock,
     ReservationFull,
+    ReservationsOff,
+    /// The daemons alone ask for more of the resource than there is.
+    Daemons {
+        resource: Name,
+        largest: ObjectId,
+    },
+    /// The node would lack the label that a spread or affinity is over.
+    NoTopologyKey(Name),
+    /// As `Spread`, for a constraint that asks for a number of domains.
+    MinDomains {
+        key: Name,
+        max_skew: u32,
+        min_domains: u32,
+    },
     /// The machine is leaving, is not launched yet or cannot be read.
     Closed,
     Taint(Taint),
@@ -98,10 +112,22 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// Whether it would hold in an empty cluster with everything in stock, so that only an edit can lift it.
+    /// Of a refusal by a pool: whether it would hold in an empty cluster with everything in stock, so that only an edit can lift it.
     pub fn is_lasting(&self) -> bool {
         use Refusal::*;
-        matches!(self, Pool(_) | PoolRequirement(_) | Taint(_) | NodeAffinity(_) | VolumeAffinity(_) | Resources { .. })
+        matches!(
+            self,
+            Pool(_)
+                | PoolRequirement(_)
+                | Taint(_)
+                | NodeAffinity(_)
+                | VolumeAffinity(_)
+                | Resources { .. }
+                | Daemons { .. }
+                | HostPort(_)
+                | NoTopologyKey(_)
+                | ReservationsOff
+        )
     }
 
     /// The smallest change that would lift this refusal by a pool.
@@ -110,6 +136,12 @@ impl Refusal {
             Self::Pool(_) => "correct the pool or its class".to_owned(),
             Self::PoolRequirement(requirement) => format!("widen the pool's requirement on {}", requirement.key),
             Self::OutOfStock | Self::ReservationFull => "wait, or allow more types, zones or capacity types".to_owned(),
+            Self::ReservationsOff => "turn the feature gate ReservedCapacity on".to_owned(),
+            Self::Daemons { resource, largest } => {
+                format!("lower the {resource} that {largest} asks for, or allow larger types")
+            }
+            Self::NoTopologyKey(key) => format!("give the pool a label or a requirement for {key}"),
+            Self::MinDomains { key, .. } => format!("let a pool offer more values of {key}, or lower minDomains"),
             Self::Closed => "wait for another node".to_owned(),
             Self::Taint(taint) => format!("give the pod a toleration for {taint}"),
             Self::NodeAffinity(Some(requirement)) => {
@@ -123,7 +155,9 @@ impl Refusal {
             }
             Self::HostPort(port) => format!("move the pod or the DaemonSet off host port {port}"),
             Self::AttachLimit { .. } => "use fewer volumes".to_owned(),
-            Self::Spread { key, .. } => format!("let a pool offer more values of {key}, or raise maxSkew"),
+            Self::Spread { key, .. } => format!(
+                "let the pod reach the emptiest {key} (a node that it cannot use still counts), or raise maxSkew"
+            ),
             Self::Affinity { selector, .. } => format!("run a pod with {selector} where the pool can launch"),
             Self::AntiAffinity { key, .. } | Self::Repelled { key, .. } => {
                 format!("let a pool offer more values of {key}")
@@ -141,6 +175,17 @@ impl fmt::Display for Refusal {
             Self::PoolRequirement(requirement) => write!(f, "the pool requires {requirement}"),
             Self::OutOfStock => f.write_str("out of capacity"),
             Self::ReservationFull => f.write_str("the reservation is used up"),
+            Self::ReservationsOff => f.write_str("reserved capacity is turned off"),
+            Self::Daemons { resource, largest } => {
+                write!(f, "the DaemonSets alone, {largest} above all, ask for more {resource} than there is")
+            }
+            Self::NoTopologyKey(key) => {
+                write!(f, "its nodes have no label {key}, which the pod's spread or affinity needs")
+            }
+            Self::MinDomains { key, max_skew, min_domains } => write!(
+                f,
+                "the pod's spread over {key} allows a skew of {max_skew}, counted from 0 while there are fewer than {min_domains} domains"
+            ),
             Self::Closed => f.write_str("the node takes no pods now"),
             Self::Taint(taint) => write!(f, "the pod does not tolerate {taint}"),
             Self::NodeAffinity(Some(requirement)) => write!(f, "the pod requires {requirement}"),

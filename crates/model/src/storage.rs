@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Cluster, Name, NodeFilter, ObjectId, Pod};
+use crate::{Cluster, Name, NodeFilter, ObjectId, Pod, SharedMap};
 
 #[derive(Debug, Clone, Default)]
 pub struct Storage {
-    pub claims: BTreeMap<ObjectId, VolumeClaim>,
-    pub volumes: BTreeMap<Name, Volume>,
+    pub claims: SharedMap<ObjectId, VolumeClaim>,
+    pub volumes: SharedMap<Name, Volume>,
     pub classes: BTreeMap<Name, StorageClass>,
     /// From CSINodes: by node, how many volumes each driver can attach. A driver with no limit is absent.
-    pub attach_limits: BTreeMap<Name, BTreeMap<Name, u32>>,
-    pub attachments: BTreeMap<Name, VolumeAttachment>,
+    pub attach_limits: SharedMap<Name, BTreeMap<Name, u32>>,
+    pub attachments: SharedMap<Name, VolumeAttachment>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

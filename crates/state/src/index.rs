@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dovetail_model::{Catalog, Claim, ClassRef, Cluster, Daemon, Kind, Name, Node, ObjectId, ObjectRef, Pod, Pool};
+use dovetail_model::{Catalog, Claim, ClassRef, Cluster, Daemon, Kind, Name, Node, ObjectId, ObjectRef};
+use dovetail_model::{Pod, Pool, SharedMap};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::api::node::v1::RuntimeClass;
 use serde_json::Value;
@@ -191,18 +192,22 @@ impl Index {
                 self.refresh_daemons();
                 false
             }
-            Object::Namespace(namespace) => put(&mut cluster.namespaces, name, convert::namespace(&namespace)),
+            Object::Namespace(namespace) => put_shared(&mut cluster.namespaces, name, convert::namespace(&namespace)),
             Object::PodDisruptionBudget(budget) => {
-                put(&mut cluster.pod_budgets, id, convert::pod_budget(&budget, found))
+                put_shared(&mut cluster.pod_budgets, id, convert::pod_budget(&budget, found))
             }
-            Object::PersistentVolumeClaim(claim) => put(&mut cluster.storage.claims, id, convert::volume_claim(&claim)),
+            Object::PersistentVolumeClaim(claim) => {
+                put_shared(&mut cluster.storage.claims, id, convert::volume_claim(&claim))
+            }
             Object::PersistentVolume(volume) => {
-                put(&mut cluster.storage.volumes, name, convert::volume(&volume, found))
+                put_shared(&mut cluster.storage.volumes, name, convert::volume(&volume, found))
             }
             Object::StorageClass(class) => put(&mut cluster.storage.classes, name, convert::storage_class(&class)),
-            Object::CsiNode(node) => put(&mut cluster.storage.attach_limits, name, convert::attach_limits(&node)),
+            Object::CsiNode(node) => {
+                put_shared(&mut cluster.storage.attach_limits, name, convert::attach_limits(&node))
+            }
             Object::VolumeAttachment(attachment) => {
-                put(&mut cluster.storage.attachments, name, convert::attachment(&attachment))
+                put_shared(&mut cluster.storage.attachments, name, convert::attachment(&attachment))
             }
         };
         if changed {
@@ -345,6 +350,14 @@ impl Index {
 
 /// Says whether the map changed.
 fn put<K: Ord, V: PartialEq>(map: &mut BTreeMap<K, V>, key: K, value: V) -> bool {
+    let changed = map.get(&key) != Some(&value);
+    if changed {
+        map.insert(key, value);
+    }
+    changed
+}
+
+fn put_shared<K: Ord + Clone, V: PartialEq + Clone>(map: &mut SharedMap<K, V>, key: K, value: V) -> bool {
     let changed = map.get(&key) != Some(&value);
     if changed {
         map.insert(key, value);
