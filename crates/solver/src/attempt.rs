@@ -4,12 +4,13 @@ use dovetail_model::{Plan, Reason, Unplaced};
 
 use crate::engine::{Bin, Board, Mark, Purchase, Seat, View};
 use crate::grow::grow;
-use crate::output::{new_node, placements};
+use crate::output::{new_node, placements, share_fallbacks};
 use crate::pack::{Packer, Spending};
 use crate::problem::Problem;
 use crate::settle::settle;
 use crate::shortlist::Order;
 use crate::survey::verdicts;
+use crate::wishes::WishSet;
 
 pub(crate) struct Attempt<'p> {
     board: Board<'p>,
@@ -22,23 +23,39 @@ impl<'p> Attempt<'p> {
         let start = board.mark();
         settle(&mut board, View::Scheduler, |bin| bin.machine().is_some_and(|machine| machine.is_open()));
         let before_buying = board.mark();
-        let bins: Vec<_> = (0..board.bins().len()).filter(|bin| board.bins()[*bin].takes_pods()).collect();
-        if !pack_and_grow(&mut board, &mut Packer::new(problem), &bins, Spending::Careful) {
-            replay(&mut board, before_buying);
+        let mut packer = Packer::new(problem);
+        let mut buy = |board: &mut Board<'p>| {
+            let bins: Vec<_> = (0..board.bins().len()).filter(|bin| board.bins()[*bin].takes_pods()).collect();
+            pack_and_grow(board, &mut packer, &bins, Spending::Careful)
+        };
+        if buy(&mut board) {
+            return Self { board, start };
         }
+        // Packing all pods together is cheapest, but where a limit cannot hold them all, priority decides.
+        let outranking = outranking(&board, before_buying);
+        if !outranking.is_empty() {
+            board.undo_to(before_buying);
+            for priority in outranking.into_iter().chain([i32::MIN]) {
+                board.least_priority = priority;
+                buy(&mut board);
+            }
+        }
+        replay(&mut board, before_buying);
         Self { board, start }
     }
 
-    /// The applicants that have no place, and a wish left to give up.
-    pub(crate) fn disappointed(&self) -> Vec<usize> {
+    /// The applicants that have no place and a wish left, each with the wish to give up.
+    pub(crate) fn disappointed(&self) -> Vec<(usize, WishSet)> {
         let groups = &self.board.problem.groups;
-        let waiting = self.board.waiting_groups().into_iter().filter(|group| !groups[*group].wishes.0.is_empty());
-        waiting.flat_map(|group| self.left_over(group)).copied().collect()
+        let waiting =
+            self.board.waiting_groups().into_iter().filter_map(|group| Some((group, groups[group].wishes.first()?)));
+        waiting.flat_map(|(group, wish)| self.left_over(group).iter().map(move |member| (*member, wish))).collect()
     }
 
     pub(crate) fn into_plan(mut self) -> Plan {
         // What a buyer would not do, kube-scheduler may: with a limit reached, a zone that has no node does not count.
-        settle(&mut self.board, View::Scheduler, |_| true);
+        let left_over = self.board.waiting_groups();
+        grow(&mut self.board, left_over, View::Scheduler);
         let problem = self.board.problem;
         let reason = |board: &mut Board<'p>, group| Reason::Pools(verdicts(board, group));
         let mut unplaced = problem.hopeless.clone();
@@ -48,6 +65,7 @@ impl<'p> Attempt<'p> {
         }
 
         let new: Vec<_> = (problem.machines.len()..self.board.bins().len()).collect();
+        share_fallbacks(&mut self.board, &new);
         let new_nodes = new.iter().filter_map(|bin| new_node(&mut self.board, *bin, None)).collect();
         let members = problem.groups.iter().map(|group| &group.members[..]).enumerate().collect();
         let placements = placements(&self.board, self.board.seats(self.start), members, &new);
@@ -68,15 +86,31 @@ pub(crate) fn pack_and_grow(board: &mut Board<'_>, packer: &mut Packer, bins: &[
         return false;
     }
     let mut pairing = board.waiting_groups();
-    pairing.retain(|group| board.problem.topology.ties[*group].pairs_on_host);
+    pairing.retain(|group| board.problem.topology.ties[*group].follows_on_host);
     let (first_new, has_pairs) = (board.bins().len(), !pairing.is_empty());
-    grow(board, pairing);
+    grow(board, pairing, View::Buyer);
     let bins: Vec<_> = bins.iter().copied().chain(first_new..board.bins().len()).collect();
     packer.pack(board, &bins, spending);
     let left_over = board.waiting_groups();
     let is_done = left_over.is_empty();
-    grow(board, left_over);
+    grow(board, left_over, View::Buyer);
     is_done && !has_pairs
+}
+
+/// If a pool has limits and some pod waits while one of a lower priority has a place: the priorities above the lowest,
+/// from the top.
+fn outranking(board: &Board<'_>, since: Mark) -> Vec<i32> {
+    let problem = board.problem;
+    let priority = |group: usize| problem.groups[group].pod.priority;
+    let highest_waiting = board.waiting_groups().into_iter().map(priority).max();
+    let is_limited = problem.supply.pools.iter().any(|seller| !seller.pool.limits.is_empty());
+    if !is_limited || board.seats(since).all(|seat| Some(priority(seat.group)) >= highest_waiting) {
+        return Vec::new();
+    }
+    let mut priorities: Vec<_> = (0..problem.groups.len()).map(priority).collect();
+    priorities.dedup();
+    priorities.pop();
+    priorities
 }
 
 /// Makes the placements since `mark` again, with every new node there from the start, as kube-scheduler will see it:

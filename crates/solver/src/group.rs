@@ -8,14 +8,14 @@ use dovetail_model::{Cluster, Daemon, Effect, Name, Needs, Pod, Reason, Selector
 use rustc_hash::FxHashMap;
 
 use crate::vector::{Axes, Vector};
-use crate::wishes::Wishes;
+use crate::wishes::{WishSet, Wishes};
 use crate::{Interner, Options};
 
-/// A pod to place, and how many of its wishes it has given up.
+/// A pod to place, and the wishes that it has given up.
 #[derive(Clone, Copy)]
 pub(crate) struct Applicant<'a> {
     pub(crate) pod: &'a Arc<Pod>,
-    pub(crate) given_up: u8,
+    pub(crate) given_up: WishSet,
 }
 
 pub(crate) struct Group<'a> {
@@ -30,7 +30,7 @@ pub(crate) struct Group<'a> {
 
 pub(crate) struct Grouping<'a> {
     pub(crate) axes: Axes<'a>,
-    /// Those with more wishes left come first, then the largest.
+    /// By priority; then those that have given up least; then the largest.
     pub(crate) groups: Vec<Group<'a>>,
     /// Pods that no node would help.
     pub(crate) hopeless: Vec<Unplaced>,
@@ -69,7 +69,7 @@ pub(crate) fn group<'a>(
         volumes.attachments.dedup();
         let labels: Vec<_> = pod.labels.iter().filter(|(key, _)| selected_keys.contains(key)).collect();
         let storage = (volumes.filters.clone(), volumes.attachments.clone());
-        match kinds.insert_full((&pod.needs, &pod.id.namespace, labels, storage, given_up)) {
+        match kinds.insert_full((&pod.needs, &pod.id.namespace, labels, storage, pod.priority, given_up)) {
             (index, false) => groups[index].members.extend(members),
             (_, true) => {
                 let wishes = Wishes::of(&pod.needs, options.preferences, soft_taints, given_up);
@@ -78,7 +78,7 @@ pub(crate) fn group<'a>(
         }
     }
     groups.sort_by(|a, b| {
-        let rank = |group: &Group| (applicants[group.members[0]].given_up, Reverse(group.pod.priority));
+        let rank = |group: &Group| (Reverse(group.pod.priority), applicants[group.members[0]].given_up.count_ones());
         rank(a).cmp(&rank(b)).then_with(|| b.size.cmp(&a.size))
     });
     Grouping { axes, groups, hopeless }
@@ -94,7 +94,7 @@ fn replicas(applicants: &[Applicant<'_>]) -> Vec<Vec<usize>> {
     let mut replicas: Vec<Vec<usize>> = Vec::new();
     for (index, Applicant { pod, given_up }) in applicants.iter().enumerate() {
         let shared = (Arc::as_ptr(&pod.needs), Arc::as_ptr(&pod.labels));
-        let key = (shared, &pod.id.namespace, &pod.volume_claims, &pod.problem, given_up);
+        let key = (shared, &pod.id.namespace, &pod.volume_claims, &pod.problem, pod.priority, given_up);
         let set = *seen.entry(key).or_insert(replicas.len());
         if set == replicas.len() {
             replicas.push(Vec::new());

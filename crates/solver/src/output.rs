@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::engine::{Board, Seat};
 use crate::shortlist::Order;
+use crate::supply::{Lane, Supply};
 
 /// Gives the seats to pods, taking each group's from the front of `members`. `new` are the plan's new bins, sorted.
 pub(crate) fn placements(
@@ -26,6 +27,22 @@ pub(crate) fn placements(
     placements
 }
 
+/// A larger fallback type takes from its pool's limits, so where there are any, nodes get theirs in turn.
+pub(crate) fn share_fallbacks(board: &mut Board<'_>, new: &[usize]) {
+    let problem = board.problem;
+    let Supply { pools, lanes, .. } = &problem.supply;
+    for most in 1..=lanes.iter().map(Lane::fallbacks_wanted).max().unwrap_or(0) {
+        for &index in new {
+            let bin = &board.bins()[index];
+            if let Some(current) = bin.purchase().filter(|each| !pools[lanes[each.lane].pool].pool.limits.is_empty()) {
+                let order = Order::of(problem, current.lane, bin.contents.iter().copied());
+                let ledger = board.ledger_without(current);
+                board.amend(index, order.widen(&ledger, order.varied(&ledger, current.slots[0]), most));
+            }
+        }
+    }
+}
+
 /// Lists the node's fallback types, up to a price. They come last, so that under a limit they never take the room of
 /// a node.
 pub(crate) fn new_node(board: &mut Board<'_>, index: usize, ceiling: Option<Price>) -> Option<NewNode> {
@@ -34,7 +51,7 @@ pub(crate) fn new_node(board: &mut Board<'_>, index: usize, ceiling: Option<Pric
     let current = bin.purchase()?;
     let order = Order::of(problem, current.lane, bin.contents.iter().copied()).up_to(ceiling);
     let ledger = board.ledger_without(current);
-    let purchase = order.widen(&ledger, order.varied(&ledger, current.slots[0]));
+    let purchase = order.widen(&ledger, order.varied(&ledger, current.slots[0]), usize::MAX);
 
     let (lane, slot) = (&problem.supply.lanes[purchase.lane], purchase.slot(problem));
     let seller = &problem.supply.pools[lane.pool];

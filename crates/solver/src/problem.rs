@@ -6,7 +6,7 @@ use dovetail_model::{Cluster, Daemon, Machine, Pod, Unplaced};
 
 use crate::group::{Applicant, Group, Grouping, group};
 use crate::supply::{Access, Accesses, Context, Filter, Supply};
-use crate::topology::{Feeds, Locales, Test, Topology};
+use crate::topology::{Feeds, Locales, Topology};
 use crate::vector::{Axes, CPU};
 use crate::{Options, SizeCap};
 
@@ -52,14 +52,8 @@ impl<'a> Problem<'a> {
         let machines = staying.map(|machine| (machine, locales.locate(&machine))).collect();
         let supply = Supply::new(cluster, &groups, &mut locales, &Context { axes: &axes, daemons, options });
 
-        let filter = |(group, ties): (&Group<'a>, &crate::topology::Ties)| {
-            let shuns = |tally: &usize| {
-                ties.host.ceilings.iter().any(|(limited, _)| limited == tally)
-                    && ties.rules.iter().any(|rule| rule.tally == *tally && matches!(rule.test, Test::Apart))
-            };
-            Filter::of(group, (0..daemons.len()).filter(|daemon| daemon_feeds[*daemon].iter().any(shuns)).collect())
-        };
-        let filters: Vec<_> = groups.iter().zip(&topology.ties).map(filter).collect();
+        let filters: Vec<_> =
+            groups.iter().zip(&topology.ties).map(|(group, ties)| Filter::of(group, ties, &daemon_feeds)).collect();
         let mut accesses = Accesses::default();
         let access_of = groups
             .iter()

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, Daemon, Name, Needs, Plan, Pod, Resources};
+use dovetail_model::{Cluster, Daemon, Name, Needs, Plan, Pod, Reason, Refusal, Resources, Unplaced};
 use rustc_hash::FxHashMap;
 
 use crate::attempt::Attempt;
 use crate::group::Applicant;
 use crate::problem::Problem;
-use crate::wishes::Wishes;
-use crate::{Options, PreferencePolicy};
+use crate::wishes::{ALL_WISHES, WishSet, Wishes};
+use crate::{Interner, Options, PreferencePolicy};
 
 /// After this many solves, a pod that is still disappointed gives up all its wishes at once.
 const PATIENCE: usize = 6;
@@ -38,22 +38,38 @@ pub(crate) fn relax(
 /// Gives up wishes only where a pod would otherwise have no place.
 fn placeable(cluster: &Cluster, daemons: &[Daemon], applicants: &mut [Applicant<'_>], options: &Options) -> Plan {
     let mut round = 0;
-    loop {
+    let (plan, has_wishes) = loop {
         let problem = Problem::new(cluster, daemons, applicants, options);
         let attempt = Attempt::run(&problem);
         let disappointed = attempt.disappointed();
         if disappointed.is_empty() {
-            return attempt.into_plan();
+            break (attempt.into_plan(), problem.groups.iter().any(|group| group.wishes.first().is_some()));
         }
         round += 1;
+        for (index, wish) in disappointed {
+            applicants[index].given_up |= if round < PATIENCE { wish } else { ALL_WISHES };
+        }
         // Where pods compete for a limit, each round can disappoint others.
-        let yielding = if round > 2 * PATIENCE { (0..applicants.len()).collect() } else { disappointed };
-        yielding.into_iter().for_each(|index| give_up(&mut applicants[index], round));
+        if round > 2 * PATIENCE {
+            applicants.iter_mut().for_each(|applicant| applicant.given_up = ALL_WISHES);
+        }
+    };
+    if !has_wishes || !plan.unplaced.iter().any(meets_limit) {
+        return plan;
     }
+    // What used the limit up may be the wishes of the pods that did get a place.
+    let mut modest: Vec<_> = applicants.iter().map(|each| Applicant { given_up: ALL_WISHES, ..*each }).collect();
+    let other = placeable(cluster, daemons, &mut modest, options);
+    if other.placements.len() <= plan.placements.len() {
+        return plan;
+    }
+    applicants.iter_mut().for_each(|applicant| applicant.given_up = ALL_WISHES);
+    other
 }
 
-fn give_up(applicant: &mut Applicant<'_>, round: usize) {
-    applicant.given_up = if round < PATIENCE { applicant.given_up.saturating_add(1) } else { u8::MAX };
+fn meets_limit(unplaced: &Unplaced) -> bool {
+    let Reason::Pools(verdicts) = &unplaced.reason else { return false };
+    verdicts.iter().flat_map(|verdict| &verdict.cuts).any(|cut| matches!(cut.refusal, Refusal::Limit { .. }))
 }
 
 /// Also gives up the preferences of each workload whose pods cost more than `share` over what they would without any.
@@ -64,34 +80,53 @@ fn bounded(
     options: &Options,
     share: f64,
 ) -> Plan {
-    let has_preferences = |applicant: &Applicant| {
-        Wishes::of(&applicant.pod.needs, options.preferences, false, applicant.given_up).has_preferences()
-    };
-    if !applicants.iter().any(has_preferences) {
+    let dearest = |each: &Applicant| Wishes::of(&each.pod.needs, options.preferences, false, each.given_up).dearest();
+    if applicants.iter().all(|each| dearest(each).is_none()) {
         return placeable(cluster, daemons, applicants, options);
     }
     let ignoring = Options { preferences: PreferencePolicy::Ignore, ..options.clone() };
     let plain = placeable(cluster, daemons, &mut applicants.to_vec(), &ignoring);
     let plain_costs = costs(&plain);
     let plain_cost = |workload: &Workload| plain_costs.get(workload).copied().unwrap_or(0.0);
-
-    for round in 1..=2 * PATIENCE {
-        let plan = placeable(cluster, daemons, applicants, options);
-        let costs = costs(&plan);
-        let is_dear = |applicant: &Applicant| {
-            let workload = workload(applicant.pod);
-            has_preferences(applicant)
-                && costs.get(&workload).is_some_and(|cost| *cost > plain_cost(&workload) * (1.0 + share))
-        };
-        let dear: Vec<_> = (0..applicants.len()).filter(|index| is_dear(&applicants[*index])).collect();
+    // The applicants whose workloads are too dear, each with the preference to give up next.
+    let too_dear = |plan: &Plan, applicants: &[Applicant]| {
+        let costs = costs(plan);
+        let is_dear =
+            |workload: Workload| costs.get(&workload).is_some_and(|cost| *cost > plain_cost(&workload) * (1.0 + share));
+        let dear = applicants.iter().enumerate().filter(|(_, each)| is_dear(workload(each.pod)));
+        let dear: Vec<_> = dear.filter_map(|(index, each)| Some((index, dearest(each)?))).collect();
         // A workload can seem dearer just because it landed on the emptiest node. The total tells.
-        let workloads: crate::Interner<_> = dear.iter().map(|index| workload(applicants[*index].pod)).collect();
+        let workloads: Interner<_> = dear.iter().map(|(index, _)| workload(applicants[*index].pod)).collect();
         let allowance = share * workloads.iter().map(plain_cost).sum::<f64>();
-        if dear.is_empty() || plan.price().per_hour() <= plain.price().per_hour() + allowance {
+        if plan.price().per_hour() <= plain.price().per_hour() + allowance { Vec::new() } else { dear }
+    };
+
+    // By applicant: the preference that it gave up last for its price, and those before that.
+    let mut priced_out: Vec<(WishSet, WishSet)> = vec![(0, 0); applicants.len()];
+    for _ in 0..PATIENCE {
+        let plan = placeable(cluster, daemons, applicants, options);
+        let dear = too_dear(&plan, applicants);
+        if dear.is_empty() && priced_out.iter().any(|(_, earlier)| *earlier != 0) {
+            // The earlier ones were guesses, and may have cost nothing.
+            let restored = applicants.iter().zip(&priced_out);
+            let mut restored: Vec<_> = restored
+                .map(|(each, (_, earlier))| Applicant { given_up: each.given_up & !earlier, ..*each })
+                .collect();
+            let other = placeable(cluster, daemons, &mut restored, options);
+            if too_dear(&other, &restored).is_empty() {
+                applicants.iter_mut().zip(restored).for_each(|(each, restored)| each.given_up = restored.given_up);
+                return other;
+            }
+        }
+        if dear.is_empty() {
             return plan;
         }
-        dear.into_iter().for_each(|index| give_up(&mut applicants[index], round));
+        for (index, wish) in dear {
+            applicants[index].given_up |= wish;
+            priced_out[index] = (wish, priced_out[index].0 | priced_out[index].1);
+        }
     }
+    applicants.iter_mut().for_each(|applicant| applicant.given_up = ALL_WISHES);
     plain
 }
 

@@ -75,9 +75,9 @@ impl<'p> Order<'p> {
         })
     }
 
-    /// Adds fallback types, and sorts by price.
-    pub(crate) fn widen(&self, ledger: &Ledger<'p>, mut purchase: Purchase) -> Purchase {
-        let missing = (1 + self.lane().fallbacks_wanted()).saturating_sub(purchase.slots.len());
+    /// Adds fallback types until there are `most`, or as many as are wanted, and sorts them by price.
+    pub(crate) fn widen(&self, ledger: &Ledger<'p>, mut purchase: Purchase, most: usize) -> Purchase {
+        let missing = (1 + self.lane().fallbacks_wanted().min(most)).saturating_sub(purchase.slots.len());
         let unlisted = self.fallbacks(ledger, purchase.slots[0]).filter(|(index, _)| !purchase.slots.contains(index));
         let more: Vec<_> = unlisted.take(missing).map(|(index, _)| index).collect();
         purchase.slots.extend(more);

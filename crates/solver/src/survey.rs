@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, Cut, InstanceType, Labels, MachineId, Market, NodeFilter, Pod, Pool, PoolVerdict};
-use dovetail_model::{Prospective, Reason, Refusal, Requirement};
+use dovetail_model::{
+    Cluster, Cut, InstanceType, LabelSource, Labels, MachineId, Market, NodeFilter, Pod, Pool, PoolVerdict,
+};
+use dovetail_model::{Prospective, Reason, Refusal, Requirement, Resources};
 use fixedbitset::FixedBitSet;
 
 use crate::engine::{Board, Purchase, View};
@@ -11,7 +13,8 @@ use crate::group::Applicant;
 use crate::problem::Problem;
 use crate::shortlist::Order;
 use crate::supply::{Access, Lane, Seller, Setting, Slot, by_weight, offered};
-use crate::topology::Rule;
+use crate::topology::{Rule, Test};
+use crate::wishes::ALL_WISHES;
 use crate::{MinValuesPolicy, Options};
 
 /// Pool by pool, how many offerings each of the pod's required rules removes. Empty if no node would help the pod.
@@ -42,7 +45,7 @@ fn with_board<T>(
     options: &Options,
     ask: impl FnOnce(&mut Board<'_>) -> T,
 ) -> Result<T, Reason> {
-    let (daemons, applicants) = (cluster.daemons(), [Applicant { pod, given_up: u8::MAX }]);
+    let (daemons, applicants) = (cluster.daemons(), [Applicant { pod, given_up: ALL_WISHES }]);
     let problem = Problem::new(cluster, &daemons, &applicants, options);
     match problem.hopeless.first() {
         Some(unplaced) => Err(unplaced.reason.clone()),
@@ -110,6 +113,10 @@ impl<'p> Funnel<'p> {
         }
         self.cut_by_filter(filter.nodes, Refusal::NodeAffinity);
         filter.volumes.iter().for_each(|volume| self.cut_by_filter(volume, Refusal::VolumeAffinity));
+        let overfull = self.slots().find_map(|(lane, slot)| overfull(problem, lane, slot));
+        if let Some(refusal) = overfull {
+            self.cut_slots(|_, slot| slot.is_overfull, refusal);
+        }
         for (axis, &asked) in problem.groups[group].size.iter().enumerate() {
             let free = self.slots().map(|(_, slot)| slot.room[axis]).max().unwrap_or(0);
             let resource = problem.axes.name(axis).into();
@@ -124,6 +131,22 @@ impl<'p> Funnel<'p> {
                 );
             }
         }
+        let rules = &problem.topology.ties[group].rules;
+        if let Some(rule) = rules
+            .iter()
+            .find(|rule| filter.companions.iter().any(|daemon| problem.daemon_feeds[*daemon].contains(&rule.tally)))
+        {
+            self.cut(|lane, types| filter.keep_companions(types, lane), || problem.topology.refusal(rule));
+        }
+        let needs = &problem.groups[group].pod.needs;
+        for key in needs.spread.iter().map(|spread| &spread.key).chain(needs.affinity.iter().map(|term| &term.key)) {
+            let lacks = |lane: &Lane, slot: &Slot| Prospective(&lane.layers(slot)).label(key).is_none();
+            self.cut_slots(lacks, Refusal::NoTopologyKey(key.clone()));
+        }
+        self.cut_slots(
+            |_, slot| slot.reserved.is_some() && !problem.options.use_reservations,
+            Refusal::ReservationsOff,
+        );
         self.cut_slots(|_, slot| !slot.in_stock, Refusal::OutOfStock);
         let ledger = board.ledger();
         loop {
@@ -138,7 +161,14 @@ impl<'p> Funnel<'p> {
             let bin = board.open(Purchase { lane, slots: vec![slot] });
             let broken = board.broken_rule(group, bin, View::Buyer);
             board.undo_to(before);
-            broken.map(|rule| problem.topology.refusal(rule))
+            broken.map(|rule| match rule.test {
+                Test::Spread { spread, .. } if spread.min_domains > 1 => Refusal::MinDomains {
+                    key: spread.key.clone(),
+                    max_skew: spread.max_skew,
+                    min_domains: spread.min_domains,
+                },
+                _ => problem.topology.refusal(rule),
+            })
         });
         self.verdict
     }
@@ -215,6 +245,16 @@ impl<'p> Funnel<'p> {
             lane.slots.iter().filter(|slot| types.contains(slot.index)).map(move |slot| (lane, slot))
         })
     }
+}
+
+/// Names the daemon that asks for most of the resource that runs out.
+fn overfull(problem: &Problem<'_>, lane: &Lane<'_>, slot: &Slot<'_>) -> Option<Refusal> {
+    let daemons = || lane.daemons_on(slot.index).filter(|_| slot.is_overfull).map(|daemon| &problem.daemons[daemon]);
+    let mut overhead = Resources::default();
+    daemons().for_each(|daemon| overhead += &daemon.needs.requests);
+    let resource = overhead.exceeds(&slot.instance_type.allocatable)?;
+    let daemon = daemons().max_by_key(|daemon| daemon.needs.requests.get(resource))?;
+    Some(Refusal::Daemons { resource: resource.into(), largest: daemon.id.clone() })
 }
 
 fn record(verdict: &mut PoolVerdict, left: usize, refusal: impl FnOnce() -> Refusal) {

@@ -2,9 +2,13 @@
 
 use std::cmp::Reverse;
 
-use dovetail_model::{AffinityTerm, Needs, NodeTerm, Spread, Weighted};
+use dovetail_model::{AffinityTerm, Needs, NodeTerm, Spread, Weighted, keys};
 
 use crate::PreferencePolicy;
+
+/// A set of one pod's wishes, as bits. A pod with more than 32 has the rest share the last.
+pub(crate) type WishSet = u32;
+pub(crate) const ALL_WISHES: WishSet = WishSet::MAX;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Wish<'a> {
@@ -18,13 +22,13 @@ pub(crate) enum Wish<'a> {
     NoSoftTaints,
 }
 
-/// In the order in which they are given up, which is Karpenter's.
+/// In the order in which a pod with no place gives them up, which is Karpenter's.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Wishes<'a>(pub(crate) Vec<Wish<'a>>);
+pub(crate) struct Wishes<'a>(Vec<(WishSet, Wish<'a>)>);
 
 impl<'a> Wishes<'a> {
-    /// What is left after giving up `given_up` of them. `soft_taints` says whether any pool has one.
-    pub(crate) fn of(needs: &'a Needs, policy: PreferencePolicy, soft_taints: bool, given_up: u8) -> Self {
+    /// `soft_taints` says whether any pool has one.
+    pub(crate) fn of(needs: &'a Needs, policy: PreferencePolicy, soft_taints: bool, given_up: WishSet) -> Self {
         let mut wishes = Vec::new();
         wishes.extend((needs.nodes.0.len() > 1).then_some(Wish::EarliestTerm));
         if policy != PreferencePolicy::Ignore {
@@ -35,27 +39,45 @@ impl<'a> Wishes<'a> {
             wishes.extend(preferences.spread.iter().map(Wish::Spread));
         }
         wishes.extend(soft_taints.then_some(Wish::NoSoftTaints));
-        let given_up = if given_up == u8::MAX { wishes.len() } else { wishes.len().min(given_up.into()) };
-        wishes.drain(..given_up);
-        Self(wishes)
+        let bits = (0..).map(|index: u32| 1 << index.min(WishSet::BITS - 1));
+        Self(bits.zip(wishes).filter(|(bit, _)| given_up & bit == 0).collect())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Wish<'a>> {
+        self.0.iter().map(|(_, wish)| *wish)
+    }
+
+    /// The one to give up for want of a place.
+    pub(crate) fn first(&self) -> Option<WishSet> {
+        self.0.first().map(|(bit, _)| *bit)
+    }
+
+    /// The preference that is likeliest to cost money: keeping to separate hosts, then choosing among nodes.
+    pub(crate) fn dearest(&self) -> Option<WishSet> {
+        let rank = |wish: &Wish| match wish {
+            Wish::AntiAffinity(AffinityTerm { key, .. }) | Wish::Spread(Spread { key, .. })
+                if key == keys::HOSTNAME =>
+            {
+                Some(0)
+            }
+            Wish::Node(_) => Some(1),
+            Wish::Affinity(_) | Wish::AntiAffinity(_) | Wish::Spread(_) => Some(2),
+            Wish::EarliestTerm | Wish::NoSoftTaints => None,
+        };
+        self.0.iter().filter_map(|(bit, wish)| Some((rank(wish)?, *bit))).min().map(|(_, bit)| bit)
     }
 
     /// Preferred node terms are alternatives, so only the heaviest that is left applies.
     pub(crate) fn node_term(&self) -> Option<&'a NodeTerm> {
-        self.0.iter().find_map(|wish| if let Wish::Node(term) = wish { Some(*term) } else { None })
+        self.iter().find_map(|wish| if let Wish::Node(term) = wish { Some(term) } else { None })
     }
 
     pub(crate) fn wants_earliest_term(&self) -> bool {
-        matches!(self.0.first(), Some(Wish::EarliestTerm))
+        matches!(self.0.first(), Some((_, Wish::EarliestTerm)))
     }
 
     pub(crate) fn avoids_soft_taints(&self) -> bool {
-        matches!(self.0.last(), Some(Wish::NoSoftTaints))
-    }
-
-    /// Whether any is one that the policy `Ignore` would drop.
-    pub(crate) fn has_preferences(&self) -> bool {
-        self.0.iter().any(|wish| !matches!(wish, Wish::EarliestTerm | Wish::NoSoftTaints))
+        matches!(self.0.last(), Some((_, Wish::NoSoftTaints)))
     }
 }
 

@@ -13,7 +13,7 @@ use fixedbitset::FixedBitSet;
 
 pub(crate) use bin::{Bin, Purchase, Site};
 pub(crate) use ledger::Ledger;
-pub(crate) use obstacle::View;
+pub(crate) use obstacle::{Obstacle, View};
 
 use crate::problem::Problem;
 use crate::topology::Counts;
@@ -27,6 +27,8 @@ pub(crate) struct Board<'p> {
     /// By group: the pods that have no place yet.
     waiting: Vec<u32>,
     has_waiting: FixedBitSet,
+    /// Groups of a lower priority are not counted as waiting.
+    pub(crate) least_priority: i32,
     /// By group, for those with shared tallies: where it could have a new node.
     prospects: Vec<Prospects>,
     /// What the new nodes cost together, in dollars per hour.
@@ -76,6 +78,7 @@ impl<'p> Board<'p> {
             counts,
             ledger: Ledger::new(problem),
             waiting,
+            least_priority: i32::MIN,
             has_waiting: (0..problem.groups.len()).collect(),
             prospects: Vec::new(),
             spent: 0.0,
@@ -103,7 +106,10 @@ impl<'p> Board<'p> {
     }
 
     pub(crate) fn waiting_groups(&self) -> Vec<usize> {
-        self.has_waiting.ones().collect()
+        self.has_waiting
+            .ones()
+            .filter(|group| self.problem.groups[*group].pod.priority >= self.least_priority)
+            .collect()
     }
 
     pub(crate) fn prospects(&self, group: usize) -> &Prospects {

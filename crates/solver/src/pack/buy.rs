@@ -48,7 +48,7 @@ impl<'p> Means<'p> {
     }
 }
 
-pub(super) fn nodes_by_lane(problem: &Problem<'_>) -> Vec<u32> {
+pub(crate) fn nodes_by_lane(problem: &Problem<'_>) -> Vec<u32> {
     let mut by_zone: FxHashMap<_, u32> = FxHashMap::default();
     problem.machines.iter().for_each(|(machine, _)| *by_zone.entry(machine.label(keys::ZONE)).or_default() += 1);
     let zones = problem.supply.lanes.iter().map(|lane| lane.market.labels.label(keys::ZONE));

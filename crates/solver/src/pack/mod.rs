@@ -22,6 +22,7 @@ use crate::engine::{Board, View};
 use crate::problem::Problem;
 use crate::shortlist::Order;
 use buy::Means;
+pub(crate) use buy::nodes_by_lane;
 use cohort::Cohorts;
 pub(crate) use cohort::pool_rates;
 use demand::Demand;
@@ -50,7 +51,7 @@ pub(crate) struct Packer {
 impl Packer {
     pub(crate) fn new(problem: &Problem<'_>) -> Self {
         let rng = ChaCha8Rng::seed_from_u64(problem.options.seed);
-        Self { cohorts: Cohorts::default(), nodes_by_lane: buy::nodes_by_lane(problem), rng }
+        Self { cohorts: Cohorts::default(), nodes_by_lane: nodes_by_lane(problem), rng }
     }
 
     /// Packs the waiting pods into the free room of `bins`, in that order, and then into new nodes.

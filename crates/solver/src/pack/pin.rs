@@ -26,7 +26,7 @@ pub(super) fn pin(board: &mut Board<'_>) -> Pinning {
     pinning.regions.insert((0..problem.locales.len()).collect());
     let ties = &problem.topology.ties;
     let mut waiting = board.waiting_groups();
-    waiting.retain(|group| !ties[*group].pairs_on_host);
+    waiting.retain(|group| !ties[*group].follows_on_host);
     // Those with a ceiling on a host go first: the pods that they count need not look back at them.
     waiting.sort_by_key(|group| ties[*group].host.ceilings.is_empty());
     let (free, tied): (Vec<_>, Vec<_>) = waiting.into_iter().partition(|group| ties[*group].shared_keys.is_empty());
@@ -66,16 +66,20 @@ pub(super) fn pin(board: &mut Board<'_>) -> Pinning {
     pinning
 }
 
-/// The least crowded that the rules allow; then by pool weight and price; then the one that has been given least.
+/// The least crowded that the rules allow; then where most of its waiting followers can come; then by pool weight
+/// and price; then the one that has been given least.
 fn best_locale(board: &Board<'_>, group: usize, cpu_by_locale: &[i64]) -> Option<usize> {
-    let prospects = board.prospects(group);
-    let allowed = prospects
-        .locales
-        .iter()
-        .zip(&prospects.terms)
-        .filter(|(locale, _)| board.broken_shared_rule(group, **locale).is_none());
+    let (prospects, followers) = (board.prospects(group), &board.problem.topology.ties[group].followers);
+    let left_behind = |locale: usize| {
+        followers
+            .iter()
+            .filter(|each| board.waiting(**each) > 0 && !board.prospects(**each).locales.contains(&locale))
+            .count()
+    };
+    let allowed = prospects.locales.iter().zip(&prospects.terms);
+    let allowed = allowed.filter(|(locale, _)| board.broken_shared_rule(group, **locale).is_none());
     let best = allowed.min_by_key(|&(&locale, &(weight, price))| {
-        (board.crowding(group, locale), Reverse(weight), price, cpu_by_locale[locale])
+        (board.crowding(group, locale), left_behind(locale), Reverse(weight), price, cpu_by_locale[locale])
     });
     best.map(|(locale, _)| *locale)
 }

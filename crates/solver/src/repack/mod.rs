@@ -19,7 +19,7 @@ use crate::Options;
 use crate::group::{Applicant, volume_needs};
 use crate::problem::Problem;
 use crate::relax::{relax, workload};
-use crate::wishes::Wishes;
+use crate::wishes::{WishSet, Wishes};
 use search::Search;
 
 /// A machine that nothing forbids removing.
@@ -138,7 +138,8 @@ fn applicants<'a>(
     let pods = candidates.iter().flat_map(|each| movable_pods(cluster, &each.machine));
     let mut applicants: Vec<_> = pods.map(|pod| Applicant { pod, given_up: 0 }).collect();
     let soft_taints = crate::group::has_soft_taints(cluster);
-    if applicants.iter().all(|each| Wishes::of(&each.pod.needs, options.preferences, soft_taints, 0).0.is_empty()) {
+    if applicants.iter().all(|each| Wishes::of(&each.pod.needs, options.preferences, soft_taints, 0).first().is_none())
+    {
         return applicants;
     }
     let mut afresh = options.clone();
@@ -147,9 +148,9 @@ fn applicants<'a>(
     let mut unlimited = cluster.clone();
     unlimited.pools.values_mut().for_each(|pool| pool.limits.retain(|_, limit| *limit == 0));
     relax(&unlimited, daemons, &mut applicants, &afresh);
-    let mut most: FxHashMap<_, u8> = FxHashMap::default();
+    let mut most: FxHashMap<_, WishSet> = FxHashMap::default();
     for each in &applicants {
-        most.entry(workload(each.pod)).and_modify(|most| *most = each.given_up.max(*most)).or_insert(each.given_up);
+        *most.entry(workload(each.pod)).or_default() |= each.given_up;
     }
     applicants.iter().map(|each| Applicant { given_up: most[&workload(each.pod)], ..*each }).collect()
 }

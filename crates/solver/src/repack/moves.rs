@@ -74,7 +74,7 @@ fn replay(search: &mut Search<'_>, sources: &[usize], mut seats: Vec<Seat>) -> V
     sources.iter().for_each(|bin| scene.board.vacate(*bin));
     scene.take_seats(seats, View::Scheduler);
     let left_over = scene.board.waiting_groups();
-    grow(&mut scene.board, left_over);
+    grow(&mut scene.board, left_over, View::Buyer);
     let stuck: BTreeSet<_> = scene.homes_of_waiting(sources).into_iter().chain(held).collect();
     stuck.into_iter().collect()
 }

@@ -16,6 +16,7 @@ use crate::pack::Spending;
 use crate::problem::Problem;
 use crate::settle::settle;
 use crate::vector::CPU;
+use crate::wishes::ALL_WISHES;
 
 /// When no pod can take its slot yet, this many other places are tried for one.
 const DETOURS: usize = 16;
@@ -57,7 +58,7 @@ pub fn next_wave(cluster: &Cluster, drain: &Drain, options: &Options) -> Wave {
     options.closed.extend(drain.sources.iter().cloned());
     // The slots were chosen with preferences in mind. What matters now is what kube-scheduler will allow.
     let pods = sources.iter().flat_map(|machine| movable_pods(cluster, machine));
-    let applicants: Vec<_> = pods.map(|pod| Applicant { pod, given_up: u8::MAX }).collect();
+    let applicants: Vec<_> = pods.map(|pod| Applicant { pod, given_up: ALL_WISHES }).collect();
     let daemons = cluster.daemons();
     let problem = Problem::new(cluster, &daemons, &applicants, &options);
     let scene = Scene::new(&problem);

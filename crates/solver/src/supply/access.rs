@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Effect, LabelSource, Name, NodeFilter, NodeTerm, Prospective, Taint, Toleration};
+use dovetail_model::{Effect, LabelSource, Name, NodeFilter, NodeTerm, Prospective, Taint, Toleration, keys};
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use super::{Lane, Seller, Supply};
 use crate::group::Group;
+use crate::topology::{Feeds, Rule, Test, Ties};
 use crate::{Interner, MinValuesPolicy};
 
 /// By lane, the types allowed.
@@ -50,17 +51,38 @@ pub(crate) struct Filter<'a> {
     pub(crate) volumes: Vec<&'a NodeFilter>,
     /// The daemons that it cannot share a host with.
     pub(crate) rivals: Vec<usize>,
+    /// If there are any, a new host must run one of these daemons.
+    pub(crate) companions: Vec<usize>,
 }
 
 impl<'a> Filter<'a> {
-    pub(crate) fn of(group: &Group<'a>, rivals: Vec<usize>) -> Self {
+    /// `daemon_feeds` are by daemon.
+    pub(crate) fn of(group: &Group<'a>, ties: &Ties<'a>, daemon_feeds: &[Feeds]) -> Self {
+        let daemons_counted_by = |applies: &dyn Fn(&Rule) -> bool| {
+            let counts = |feeds: &Feeds| ties.rules.iter().any(|rule| feeds.contains(&rule.tally) && applies(rule));
+            (0..daemon_feeds.len()).filter(|daemon| counts(&daemon_feeds[*daemon])).collect()
+        };
+        let has_ceiling = |rule: &Rule| ties.host.ceilings.iter().any(|(tally, _)| *tally == rule.tally);
+        let needs_daemon = |rule: &Rule| {
+            matches!(rule.test, Test::Together { term, first_of: None } if term.key == keys::HOSTNAME)
+                && ties.partners.is_empty()
+        };
         Self {
             tolerations: &group.pod.needs.tolerations,
             avoids_soft_taints: group.wishes.avoids_soft_taints(),
             nodes: &group.pod.needs.nodes,
             terms: group.wishes.node_term().into_iter().collect(),
             volumes: group.volumes.filters.clone(),
-            rivals,
+            rivals: daemons_counted_by(&|rule| matches!(rule.test, Test::Apart) && has_ceiling(rule)),
+            companions: daemons_counted_by(&needs_daemon),
+        }
+    }
+
+    pub(crate) fn keep_companions(&self, types: &mut FixedBitSet, lane: &Lane<'_>) {
+        if let Some(hosts) =
+            self.companions.iter().map(|daemon| lane.daemon_types[*daemon].clone()).reduce(|a, b| &a | &b)
+        {
+            types.intersect_with(&hosts);
         }
     }
 
@@ -125,5 +147,6 @@ fn allowed_types(filter: &Filter<'_>, lane: &Lane<'_>, supply: &Supply<'_>) -> F
     }
     filter.terms.iter().for_each(|term| supply.matcher.keep_term(&mut types, lane.setting(), term));
     filter.rivals.iter().for_each(|daemon| types.difference_with(&lane.daemon_types[*daemon]));
+    filter.keep_companions(&mut types, lane);
     types
 }

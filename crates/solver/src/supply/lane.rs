@@ -37,6 +37,8 @@ pub(crate) struct Slot<'a> {
     pub(crate) price: Price,
     /// What its daemons leave for pods.
     pub(crate) room: Vector,
+    /// Its daemons alone ask for more than it has, so it has no room.
+    pub(crate) is_overfull: bool,
     pub(crate) cpus: u32,
     pub(crate) in_stock: bool,
     pub(crate) reserved: Option<u32>,
@@ -90,9 +92,11 @@ impl<'a> Lane<'a> {
             let instance_type = &self.catalog.types()[offer.instance_type];
             let mut overhead = Resources::default();
             self.daemons_on(offer.instance_type).for_each(|daemon| overhead += &context.daemons[daemon].needs.requests);
-            let room = match overhead.exceeds(&instance_type.allocatable) {
-                Some(_) => context.axes.zero(),
-                None => context.axes.room(&instance_type.allocatable, &overhead),
+            let is_overfull = overhead.exceeds(&instance_type.allocatable).is_some();
+            let room = if is_overfull {
+                context.axes.zero()
+            } else {
+                context.axes.room(&instance_type.allocatable, &overhead)
             };
             let backing_off = !options.out_of_stock.is_empty()
                 && options.out_of_stock.contains(&OfferingKey::new(&instance_type.name, &self.market.labels));
@@ -101,6 +105,7 @@ impl<'a> Lane<'a> {
                 index: offer.instance_type,
                 price: offer.price,
                 room,
+                is_overfull,
                 cpus: u32::try_from(instance_type.capacity.cpu.saturating_add(500) / 1000).unwrap_or(u32::MAX),
                 in_stock: offer.available && !backing_off && (offer.reserved.is_none() || options.use_reservations),
                 reserved: offer.reserved,

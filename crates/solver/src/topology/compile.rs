@@ -2,6 +2,8 @@
 
 use dovetail_model::{AffinityTerm, Cluster, Labels, Name, Needs, Selector, Spread, keys};
 
+use rustc_hash::FxHashMap;
+
 use super::selection::SelectorIndex;
 use super::{Counted, Feeds, HostTies, Level, Rule, Scope, Tally, Test, Ties};
 use crate::Interner;
@@ -47,9 +49,8 @@ impl<'a> Topology<'a> {
             }
         }
 
-        let is_pairing = |rule: &&Rule| matches!(rule.test, Test::Together { .. }) && topology.is_on_host(rule.tally);
-        let pairing: Interner<_> = rules.iter().flatten().filter(is_pairing).map(|rule| rule.tally).collect();
-        topology.ties = groups.iter().zip(rules).map(|(group, rules)| topology.ties(group, rules, &pairing)).collect();
+        topology.ties = groups.iter().zip(rules).map(|(group, rules)| topology.ties(group, rules)).collect();
+        topology.link_followers();
         topology
     }
 
@@ -112,8 +113,8 @@ impl<'a> Topology<'a> {
         rules.extend(needs.anti_affinity.iter().map(|term| self.apart(term)));
 
         let required = rules.len();
-        for wish in &group.wishes.0 {
-            match *wish {
+        for wish in group.wishes.iter() {
+            match wish {
                 Wish::Spread(spread) => rules.push(self.spread(group, spread, std::slice::from_ref(spread))),
                 Wish::Affinity(term) => rules.extend(self.together(group, std::slice::from_ref(term))),
                 Wish::AntiAffinity(term) => rules.push(self.apart(term)),
@@ -157,7 +158,7 @@ impl<'a> Topology<'a> {
         terms.iter().zip(&tallies).map(rule).collect()
     }
 
-    fn ties(&self, group: &Group<'a>, rules: Vec<Rule<'a>>, pairing: &Interner<usize>) -> Ties<'a> {
+    fn ties(&self, group: &Group<'a>, rules: Vec<Rule<'a>>) -> Ties<'a> {
         let feeds = self.feeds(&group.pod.id.namespace, &group.pod.labels, &group.pod.needs);
         let touched = || rules.iter().map(|rule| rule.tally).chain(feeds.iter().copied());
         let mut shared_keys: Vec<_> = touched()
@@ -176,7 +177,26 @@ impl<'a> Topology<'a> {
             feeds: feeds.iter().copied().filter(|tally| self.is_on_host(*tally)).collect(),
             ceilings: rules.iter().filter(|rule| self.is_on_host(rule.tally)).filter_map(ceiling).collect(),
         };
-        let pairs_on_host = touched().any(|tally| pairing.contains(&tally));
-        Ties { rules, feeds, host, shared_keys, pairs_on_host }
+        let follows_on_host =
+            rules.iter().any(|rule| matches!(rule.test, Test::Together { .. }) && self.is_on_host(rule.tally));
+        Ties { rules, feeds, host, shared_keys, follows_on_host, partners: Vec::new(), followers: Vec::new() }
+    }
+
+    fn link_followers(&mut self) {
+        let mut readers: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
+        for (group, ties) in self.ties.iter().enumerate() {
+            let together = ties.rules.iter().filter(|rule| matches!(rule.test, Test::Together { .. }));
+            together.for_each(|rule| readers.entry(rule.tally).or_default().push(group));
+        }
+        for group in 0..if readers.is_empty() { 0 } else { self.ties.len() } {
+            for tally in self.ties[group].feeds.clone() {
+                for &follower in readers.get(&tally).into_iter().flatten().filter(|follower| **follower != group) {
+                    match self.tallies[tally].level {
+                        Level::Host => self.ties[follower].partners.push(group),
+                        Level::Shared(_) => self.ties[group].followers.push(follower),
+                    }
+                }
+            }
+        }
     }
 }

@@ -99,8 +99,12 @@ pub(crate) struct Ties<'a> {
     pub(crate) host: HostTies,
     /// The keys of the shared tallies that it reads or feeds.
     pub(crate) shared_keys: Vec<usize>,
-    /// It must share a host with some pod, or some pod with it.
-    pub(crate) pairs_on_host: bool,
+    /// It must share a host with some pod.
+    pub(crate) follows_on_host: bool,
+    /// The other groups that it could share a host with to meet that.
+    pub(crate) partners: Vec<usize>,
+    /// The other groups that must share a zone, or another shared domain, with pods such as its own.
+    pub(crate) followers: Vec<usize>,
 }
 
 impl Topology<'_> {

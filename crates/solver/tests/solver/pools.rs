@@ -138,3 +138,33 @@ fn a_volume_in_one_zone_relaxes_min_values_only_under_best_effort() {
     let plan = world.full_plan();
     assert_eq!((plan.new_nodes[0].min_values_relaxed, by_label(&plan, "db", keys::ZONE)), (true, [("b", 1)].into()));
 }
+
+#[test]
+fn a_limit_goes_to_the_higher_priority() {
+    let mut world = World::new();
+    world.pool("default").limits.insert(keys::CPU.into(), 16_000);
+    let on = |family| Needs { nodes: NodeFilter::all_of(vec![one_of(FAMILY, &[family])]), ..needs(3900, 1024) };
+    world.pending("batch", 10, on("c0"));
+    world.pods("vital", 2, on("r0"), |pod| pod.priority = 1000);
+    let plan = world.plan();
+    assert_eq!((by_label(&plan, "vital", keys::NODE_POOL), unplaced(&plan)), ([("default", 2)].into(), 8));
+}
+
+#[test]
+fn with_too_few_nodes_for_a_spread_those_that_are_allowed_grow() {
+    for key in [keys::ZONE, keys::HOSTNAME] {
+        let mut world = World::new();
+        world.pool("default").limits.insert(keys::NODES.into(), 2);
+        world.pending("web", 30, Needs { spread: vec![spread(key, "web")], ..needs(1000, 1024) });
+        assert_eq!(bought(&world.full_plan()), ["c0-16"; 2], "{key}");
+    }
+}
+
+#[test]
+fn under_a_limit_nodes_get_their_larger_fallbacks_in_turn() {
+    let mut world = World::new();
+    require(world.pool("default"), one_of(FAMILY, &["c0"]), None);
+    world.pool("default").limits.insert(keys::CPU.into(), 32_000);
+    world.pending("solo", 4, Needs { anti_affinity: vec![term(keys::HOSTNAME, "solo")], ..needs(1000, 1024) });
+    assert_eq!(world.full_plan().new_nodes.iter().map(|node| node.instance_types.len()).collect::<Vec<_>>(), [3; 4]);
+}

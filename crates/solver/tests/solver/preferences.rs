@@ -72,3 +72,35 @@ fn a_pool_with_a_soft_taint_is_the_last_resort() {
     world.pool("default").limits.insert(keys::NODES.into(), 0);
     assert_eq!(world.full_plan().new_nodes[0].pool, "reluctant");
 }
+
+#[test]
+fn preferences_do_not_use_up_a_limit_that_other_pods_need() {
+    let mut world = World::new();
+    world.pool("default").limits.insert(keys::CPU.into(), 16_000);
+    let preferences = Preferences { spread: vec![spread(keys::HOSTNAME, "web")], ..Preferences::default() };
+    world.pending("web", 12, Needs { preferences, ..needs(1200, 1024) });
+    assert_eq!(world.full_plan().price(), Price::from_dollars(16.0 * 0.04));
+}
+
+#[test]
+fn bounded_gives_up_only_the_preference_that_costs() {
+    let mut world = World::new();
+    world.options.preferences = BOUNDED;
+    let (nodes, apart) = (vec![prefer(1, one_of(keys::ZONE, &["c"]))], vec![spread(keys::HOSTNAME, "web")]);
+    world.pending(
+        "web",
+        10,
+        Needs {
+            preferences: Preferences { nodes, spread: apart.clone(), ..Preferences::default() },
+            ..needs(100, 128)
+        },
+    );
+    let plan = world.full_plan();
+    assert_eq!((bought(&plan), by_label(&plan, "web", keys::ZONE)), (vec!["c0-2"], [("c", 10)].into()));
+
+    // Here a host each costs next to nothing, and the family a lot.
+    let preferences =
+        Preferences { nodes: vec![prefer(1, one_of(FAMILY, &["r5"]))], spread: apart, ..Preferences::default() };
+    world.pending("web", 10, Needs { preferences, ..needs(1850, 128) });
+    assert_eq!(bought(&world.full_plan()), ["c0-2"; 10]);
+}

@@ -84,3 +84,13 @@ fn absurd_requests_overflow_nothing() {
     let plan = world.plan();
     assert_eq!((unplaced(&plan), plan.new_nodes.len()), (2, 3));
 }
+
+#[test]
+fn a_daemon_that_fits_no_type_and_a_key_that_no_node_has_are_named() {
+    let mut world = World::new();
+    world.pending("web", 1, Needs { spread: vec![spread("rack", "web")], ..needs(100, 128) });
+    assert_eq!(refusal(&world.plan()), Refusal::NoTopologyKey("rack".into()));
+    world.daemon("hog", needs(100, 9 << 20));
+    let largest = ObjectId::new("default", "hog");
+    assert_eq!(refusal(&world.plan()), Refusal::Daemons { resource: keys::MEMORY.into(), largest });
+}

@@ -49,7 +49,10 @@ fn too_few_domains_for_min_domains_hold_each_to_the_skew() {
         Needs { spread: vec![Spread { min_domains: 4, ..spread(keys::ZONE, "web") }], ..needs(100, 128) },
     );
     let plan = world.plan();
-    assert_eq!((unplaced(&plan), refusal(&plan)), (2, Refusal::Spread { key: keys::ZONE.into(), max_skew: 1 }));
+    assert_eq!(
+        (unplaced(&plan), refusal(&plan)),
+        (2, Refusal::MinDomains { key: keys::ZONE.into(), max_skew: 1, min_domains: 4 })
+    );
 }
 
 #[test]
@@ -118,4 +121,39 @@ fn a_term_with_no_selector_matches_no_pods() {
     let plan = world.plan();
     assert_eq!(bought(&plan), ["c0-2"]);
     assert_eq!(refusal(&plan), Refusal::Affinity { key: keys::HOSTNAME.into(), selector: Selector::Nothing });
+}
+
+#[test]
+fn a_pending_pod_goes_where_its_followers_can() {
+    for key in [keys::ZONE, keys::HOSTNAME] {
+        let mut world = World::new();
+        world.pending("db", 1, needs(100, 128));
+        let nodes = NodeFilter::all_of(vec![one_of(keys::ZONE, &["c"])]);
+        world.pending("web", 2, Needs { nodes, affinity: vec![term(key, "db")], ..needs(100, 128) });
+        assert_eq!(by_label(&world.full_plan(), "db", keys::ZONE), [("c", 1)].into(), "{key}");
+    }
+}
+
+#[test]
+fn followers_that_avoid_each_other_get_a_partner_each_and_the_rest_is_packed() {
+    let mut world = World::new();
+    world.pending("cache", 100, needs(1000, 1024));
+    let (affinity, anti_affinity) = (vec![term(keys::HOSTNAME, "cache")], vec![term(keys::HOSTNAME, "web")]);
+    world.pending("web", 3, Needs { affinity, anti_affinity, ..needs(500, 512) });
+    let plan = world.full_plan();
+    assert_eq!(by_label(&plan, "web", keys::ZONE), [("a", 1), ("b", 1), ("c", 1)].into());
+    assert!(plan.price().per_hour() < 101.5 * 0.04 * 1.15, "{}", plan.price());
+}
+
+#[test]
+fn a_pod_can_follow_a_daemon() {
+    for key in [keys::ZONE, keys::HOSTNAME] {
+        let mut world = World::new();
+        let families: &[&str] = if key == keys::ZONE { &["c0"] } else { &["m1", "m2"] };
+        world.daemon("agent", Needs { nodes: NodeFilter::all_of(vec![one_of(FAMILY, families)]), ..needs(10, 16) });
+        world.pending("web", 1, Needs { affinity: vec![term(key, "agent")], ..needs(100, 128) });
+        let types = &world.full_plan().new_nodes[0].instance_types;
+        let runs_agent = |name: &Name| families.iter().any(|family| name.starts_with(family));
+        assert!(runs_agent(&types[0]) && (key == keys::ZONE || types.iter().all(runs_agent)), "{types:?}");
+    }
 }
