@@ -23,6 +23,8 @@ pub(crate) struct Trouble {
     pub(crate) ticket_refused: bool,
     /// Pods that pass any gate have taken the room.
     pub(crate) overrun: bool,
+    /// The gate's deadline has passed, and that has been reported.
+    pub(crate) expired: bool,
 }
 
 /// The writes that take all of steering off the cluster's nodes. Tickets cannot be removed, and match nothing then.
@@ -93,8 +95,8 @@ fn review_gate(
     let initialized = claim.status.conditions.true_since(INITIALIZED).unwrap_or(ready);
     let registered = claim.status.conditions.true_since(REGISTERED).unwrap_or(cx.now);
     if cx.reached(after(ready.min(initialized).max(registered), DEADLINE)) {
-        if !waiting.is_empty() {
-            memo.tell_once(cx, Kind::NodeClaim, &claim.meta, What::GateExpired { waiting: waiting.len() });
+        if !waiting.is_empty() && !std::mem::replace(&mut memo.steering.expired, true) {
+            cx.tell(Kind::NodeClaim, &claim.meta, What::GateExpired { waiting: waiting.len() });
         }
         return open(cx, machine, node);
     }

@@ -86,6 +86,21 @@ fn a_gate_lifts_at_its_deadline() {
 }
 
 #[test]
+fn an_expired_gate_is_reported_once_however_long_it_takes_to_lift() {
+    let mut world = World::new();
+    world.unbindable.insert("web".into());
+    world.deploy("web", 4, pod(4000));
+    world.run(15);
+    assert_eq!(world.cluster.nodes().values().filter(|node| node.is_gated()).count(), 2);
+    world.intercept = Box::new(|write| matches!(write, Write::PatchNode { .. }).then_some(Outcome::Conflict));
+    let expiries = |world: &World| world.count_notices(|what| matches!(what, What::GateExpired { .. }));
+    world.run_until(30, |world| expiries(world) == 2);
+    world.scale("web", 3);
+    world.run(5);
+    assert_eq!(expiries(&world), 2);
+}
+
+#[test]
 fn the_exceptions_leave_nodes_ungated() {
     fn spread(honors_taints: bool) -> Pod {
         let (key, selector) = (keys::ZONE.into(), Selector::Nothing);
