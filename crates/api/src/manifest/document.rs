@@ -37,7 +37,7 @@ impl<'a> Document<'a> {
 
     /// Reads the object as a `T`. An error names the file, the object, the field and the cause.
     ///
-    /// A pool, class or overlay must have no unknown field, since a misspelt one changes its meaning.
+    /// A pool, class or overlay with no UID must have no unknown field, since a misspelt one changes its meaning.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
         if let Some(definition) = crd::find(&self.api_version, &self.kind)
             && !self.is::<NodeClaim>()
@@ -93,6 +93,10 @@ impl<'a> Document<'a> {
 
     fn check_spelling(&self, definition: &Definition) -> Result<(), Error> {
         let mut object = self.to_value()?;
+        // An API server has accepted it, perhaps under a newer CRD.
+        if object["metadata"]["uid"].is_string() {
+            return Ok(());
+        }
         // A newer controller may have written more there, and nobody misspells it.
         object.as_object_mut().map(|object| object.remove("status"));
         if let Some((field, cause)) = definition.unknown_fields(&object).into_iter().next() {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use dovetail_cloud::{ClassKind, Error, Provider, Target, Termination};
-use dovetail_controller::{Error::MissingCrds, load};
+use dovetail_controller::Error::{List, MissingCrds};
+use dovetail_controller::load;
 use dovetail_kwok::{Kwok, catalog};
 use dovetail_model::{Catalog, Claim, Instance, LaunchError};
 use dovetail_state::Index;
@@ -17,11 +18,14 @@ pub(super) async fn fetch(access: &ClusterAccess, types: Option<Catalog>, overla
     let kwok = Kwok::new(connection.client.clone(), types.clone().unwrap_or_else(catalog::built_in));
     let as_kwok = match load(&connection, &kwok, overlays).await {
         Ok(index) if !index.cluster().pools.is_empty() => return Ok(index),
-        unused @ (Ok(_) | Err(MissingCrds(_))) => unused,
-        Err(error) => return Err(error.into()),
+        // A reader has no rights to the classes of a provider that the cluster does not use.
+        Err(List { resource, cause }) if !resource.contains(Kwok::CLASS_KIND.plural) => {
+            return Err(List { resource, cause }.into());
+        }
+        unused => unused,
     };
     match load(&connection, &Ec2PriceList(types.map(Arc::new)), overlays).await {
-        // A reader of a KWOK cluster need not have the right to list EC2NodeClasses.
+        Ok(index) if index.cluster().pools.is_empty() && matches!(as_kwok, Err(List { .. })) => Ok(as_kwok?),
         Err(error) if as_kwok.is_ok() || matches!(error, MissingCrds(_)) => Ok(as_kwok?),
         as_ec2 => Ok(as_ec2?),
     }

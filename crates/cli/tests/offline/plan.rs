@@ -108,7 +108,9 @@ fn settings_come_from_flags_or_the_environment() {
 fn bad_input_is_named_with_its_field_and_cause() {
     let (good, web) = (pool("default", ""), deployment("web", 1, "1", ""));
     let ec2 = good.replace("karpenter.kwok.sh", "karpenter.k8s.aws").replace("KWOK", "EC2");
-    let ec2_class = "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: default}}";
+    let ec2_class = "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: default},
+                      spec: {role: nodes, amiSelectorTerms: [{alias: al2023@latest}],
+                        subnetSelectorTerms: [{id: subnet-1}], securityGroupSelectorTerms: [{id: sg-1}]}}";
     let cases: [(&[&str], &[&str]); 8] = [
         (&[CLASS, "a: [b"], &["in.yaml:"]),
         (
@@ -123,7 +125,10 @@ fn bad_input_is_named_with_its_field_and_cause() {
             &["in.yaml:2: NodePool default: spec.template.spec.nodeClassRef: KWOKNodeClass \"default\" does not exist"],
         ),
         (&[CLASS, &web], &["the input has no NodePool"]),
-        (&[ec2_class, &ec2], &["EC2NodeClass \"default\" are not known; give them with --instance-types"]),
+        (
+            &[ec2_class, &ec2],
+            &["EC2NodeClass \"default\" are not known; give them and their prices with --instance-types"],
+        ),
         (&[&good.replace("KWOK", "AKS")], &["NodePool default", "its class is karpenter.kwok.sh/AKSNodeClass"]),
         (&[&deployment("web", 500_001, "1", "")], &["spec.replicas", "limit of 500000"]),
     ];

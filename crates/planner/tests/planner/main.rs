@@ -2,6 +2,7 @@
 
 mod crashes;
 mod lifecycle;
+mod proposals;
 mod provisioning;
 mod removal;
 mod status;

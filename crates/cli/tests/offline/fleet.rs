@@ -1,0 +1,136 @@
+//! A running cluster, as a dump would show it.
+
+use serde_json::{Value, json};
+
+use crate::support::{CLASS, Workspace};
+
+const LONG_AGO: &str = "2020-01-01T00:00:00Z";
+
+/// Edit the objects as JSON, and then run a command on them.
+pub(crate) struct Fleet {
+    objects: Vec<Value>,
+    /// Name, CPUs and dollars per hour.
+    types: Vec<(String, u32, f64)>,
+    capacity_type: &'static str,
+}
+
+impl Fleet {
+    /// With the pool `default`, and the types `large` (16 CPUs, $1) and `small` (2 CPUs, $0.12).
+    pub(crate) fn new() -> Self {
+        Self::bought_as("on-demand")
+    }
+
+    pub(crate) fn bought_as(capacity_type: &'static str) -> Self {
+        let mut fleet = Self { objects: Vec::new(), types: Vec::new(), capacity_type };
+        fleet.offer("large", 16, 1.0);
+        fleet.offer("small", 2, 0.12);
+        fleet.pool("default");
+        fleet
+    }
+
+    pub(crate) fn offer(&mut self, name: &str, cpus: u32, price: f64) {
+        self.types.push((name.to_owned(), cpus, price));
+    }
+
+    pub(crate) fn add(&mut self, api_version: &str, kind: &str, name: &str, mut object: Value) -> &mut Value {
+        object["apiVersion"] = api_version.into();
+        object["kind"] = kind.into();
+        object["metadata"]["name"] = name.into();
+        object["metadata"]["uid"] = format!("{kind}-{name}").into();
+        self.objects.push(object);
+        self.get(kind, name)
+    }
+
+    pub(crate) fn get(&mut self, kind: &str, name: &str) -> &mut Value {
+        self.objects.iter_mut().find(|each| each["kind"] == kind && each["metadata"]["name"] == name).unwrap()
+    }
+
+    pub(crate) fn disruption(&mut self) -> &mut Value {
+        &mut self.get("NodePool", "default")["spec"]["disruption"]
+    }
+
+    /// Any pool but `default` taints its nodes with its name.
+    pub(crate) fn pool(&mut self, name: &str) -> &mut Value {
+        let template = json!({"spec": {"nodeClassRef": class(), "requirements": [], "taints": taints(name)}});
+        let disruption = json!({"consolidateAfter": "30s", "budgets": [{"nodes": "100%"}]});
+        self.add("karpenter.sh/v1", "NodePool", name, json!({"spec": {"template": template, "disruption": disruption}}))
+    }
+
+    /// A Node, and its claim `NAME-claim`.
+    pub(crate) fn node(&mut self, name: &str, pool: &str, instance_type: &str) {
+        let cpus = self.types.iter().find(|(each, ..)| each == instance_type).unwrap().1;
+        let labels = json!({
+            "karpenter.sh/nodepool": pool, "karpenter.sh/capacity-type": self.capacity_type,
+            "karpenter.sh/initialized": "true", "node.kubernetes.io/instance-type": instance_type,
+            "topology.kubernetes.io/zone": "north", "kubernetes.io/hostname": name,
+        });
+        let (size, id) = (json!({"cpu": cpus.to_string(), "pods": "110"}), format!("kwok://{name}"));
+        let status = |kind| {
+            let condition = json!({"type": kind, "status": "True", "reason": kind, "lastTransitionTime": LONG_AGO});
+            json!({"capacity": size, "allocatable": size, "conditions": [condition]})
+        };
+        let (metadata, spec) = (json!({"labels": labels}), json!({"providerID": id, "taints": taints(pool)}));
+        self.add("v1", "Node", name, json!({"metadata": metadata, "spec": spec, "status": status("Ready")}));
+        let spec = json!({"nodeClassRef": class(), "requirements": []});
+        let claim = json!({"metadata": metadata, "spec": spec, "status": status("Initialized")});
+        self.add("karpenter.sh/v1", "NodeClaim", &format!("{name}-claim"), claim)["status"]["providerID"] = id.into();
+    }
+
+    /// A pod of the app that its name begins with, for this pool only. It is pending if `node` is empty.
+    pub(crate) fn pod(&mut self, name: &str, cpu: &str, pool: &str, node: &str) -> &mut Value {
+        let app = name.split('-').next().unwrap();
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app, "controller": true});
+        let pod = json!({
+            "metadata": {"labels": {"app": app}, "ownerReferences": [owner]},
+            "spec": {
+                "nodeName": node, "nodeSelector": {"karpenter.sh/nodepool": pool},
+                "tolerations": [{"key": pool, "operator": "Exists"}],
+                "containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}],
+            },
+            "status": {"phase": if node.is_empty() { "Pending" } else { "Running" }, "startTime": LONG_AGO},
+        });
+        self.add("v1", "Pod", name, pod)
+    }
+
+    pub(crate) fn budget(&mut self, name: &str, selector: Value, allowed: u32) -> &mut Value {
+        let status =
+            json!({"disruptionsAllowed": allowed, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1});
+        self.add("policy/v1", "PodDisruptionBudget", name, json!({"spec": {"selector": selector}, "status": status}))
+    }
+
+    #[track_caller]
+    pub(crate) fn text(&self, arguments: &str) -> String {
+        self.workspace().text(&format!("{arguments} --instance-types types.json"))
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self, arguments: &str) -> Value {
+        self.workspace().json(&format!("{arguments} --instance-types types.json"))
+    }
+
+    pub(crate) fn workspace(&self) -> Workspace {
+        let documents: Vec<_> = self.objects.iter().map(Value::to_string).collect();
+        let workspace =
+            Workspace::new(&[CLASS].into_iter().chain(documents.iter().map(String::as_str)).collect::<Vec<_>>());
+        let only = |key, value| json!({"key": key, "operator": "In", "values": [value]});
+        let market =
+            [only("topology.kubernetes.io/zone", "north"), only("karpenter.sh/capacity-type", self.capacity_type)];
+        let types = self.types.iter().map(|(name, cpus, price)| {
+            json!({
+                "name": name, "architecture": "amd64", "operatingSystems": ["linux"],
+                "resources": {"cpu": cpus.to_string(), "memory": "8Gi"},
+                "offerings": [{"Price": price, "Requirements": market}],
+            })
+        });
+        workspace.write("types.json", &types.collect::<Value>().to_string());
+        workspace
+    }
+}
+
+fn class() -> Value {
+    json!({"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"})
+}
+
+fn taints(pool: &str) -> Value {
+    if pool == "default" { json!([]) } else { json!([{"key": pool, "effect": "NoSchedule"}]) }
+}
