@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use dovetail_model::{Cluster, Plan, Pod, VolumeProblem};
+use dovetail_model::{Cluster, Plan, Pod, Spread, VolumeProblem};
 use dovetail_solver::Options;
 use dovetail_testbed::{Components, PATIENCE};
 
@@ -57,6 +57,11 @@ fn judge(first: &Plan, cluster: &Cluster, findings: &mut Findings) {
     for (workload, surplus) in surplus.into_iter().filter(|(_, surplus)| *surplus < 0) {
         if others_were_favoured {
             (surplus..0).for_each(|_| findings.count("planned pod left Pending while an unplanned one was bound"));
+        } else if pending(cluster)
+            .iter()
+            .any(|pod| self::workload(pod) == workload && spreads_among_others(cluster, pod))
+        {
+            (surplus..0).for_each(|_| findings.count("planned pod left Pending by another workload's skew"));
         } else {
             findings.disagree(format!("{} placeable pods of {workload} are still Pending", -surplus));
         }
@@ -71,6 +76,12 @@ fn judge(first: &Plan, cluster: &Cluster, findings: &mut Findings) {
     if launched > allowed {
         findings.disagree(format!("{launched} nodes were launched for a plan of {}", first.new_nodes.len()));
     }
+}
+
+/// Such a pod's place holds only if it is bound before those others, and the scheduler takes pods in its own order.
+fn spreads_among_others(cluster: &Cluster, pod: &Pod) -> bool {
+    let counted = |spread: &Spread| cluster.bound_pods_matching(&spread.selector, |each| *each == pod.id.namespace);
+    pod.needs.spread.iter().flat_map(counted).any(|other| workload(other) != workload(pod))
 }
 
 /// Replicas differ in the number that ends their names.
