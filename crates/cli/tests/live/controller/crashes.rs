@@ -48,7 +48,7 @@ async fn kill_9_at_any_stage_launches_nothing_twice() -> Result<()> {
 #[tokio::test]
 async fn machines_keep_booting_through_a_crash_unless_terminated() -> Result<()> {
     const BOOT: u32 = 24;
-    const DOWNTIME: u32 = 12;
+    const DOWNTIME: Duration = Duration::from_secs(12);
     let stage = Stage::start(Options::default()).await?;
     let mut controller = stage.controller().start().await?;
     for name in ["kept", "ended-before", "ended-during", "ended-after"] {
@@ -59,24 +59,30 @@ async fn machines_keep_booting_through_a_crash_unless_terminated() -> Result<()>
             == 4)
     };
     stage.until("4 launches", launched).await?;
-    let end = async |name: &str| stage.kubectl(&["delete", "deployments,nodepools", name, "--wait=false"]).await;
+    let end = async |name: &str| {
+        stage.kubectl(&["delete", "deployments,nodepools", name]).await?;
+        let selector = format!("karpenter.sh/nodepool={name}");
+        stage.kubectl(&["delete", "nodeclaims", "--selector", &selector, "--wait=false", "--ignore-not-found"]).await
+    };
 
     end("ended-before").await?;
     stage.until_machines("ended-before", 0).await?;
     controller.kill();
     end("ended-during").await?;
-    tokio::time::sleep(Duration::from_secs(DOWNTIME.into())).await;
+    tokio::time::sleep(DOWNTIME).await;
+    let restarted = Timestamp::now().as_second();
     controller.restart().await?;
     end("ended-after").await?;
+    stage.until_machines("ended-after", 0).await?;
 
     stage.until_running("app=kept", 1).await?;
     let (claim, node) =
         (stage.in_pool("nodeclaims", "kept").await?.remove(0), stage.hosts("app=kept").await?.remove(0));
-    let time = |value: &Value| text(value).parse::<Timestamp>();
-    let boot = time(&node["metadata"]["creationTimestamp"])?
-        .duration_since(time(&condition(&claim, "Launched")["lastTransitionTime"])?);
-    // A boot that began anew would take longer than the downtime and the delay together.
-    assert!((BOOT..BOOT + DOWNTIME).contains(&(boot.as_secs() as u32)), "the Node came after {boot}");
+    let second = |value: &Value| text(value).parse().map(Timestamp::as_second);
+    let launched = second(&condition(&claim, "Launched")["lastTransitionTime"])?;
+    let boot_began = second(&node["metadata"]["creationTimestamp"])? - i64::from(BOOT);
+    assert!(boot_began >= launched, "the Node came early");
+    assert!(boot_began < restarted, "the boot began anew at the restart");
     // By now the others are overdue, and too young for the garbage collector to have hidden them.
     tokio::time::sleep(Duration::from_secs(4)).await;
     assert_eq!(stage.list("nodes", "").await?.iter().map(name_of).collect::<Vec<_>>(), [name_of(&node)]);

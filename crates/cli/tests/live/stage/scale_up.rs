@@ -120,7 +120,8 @@ async fn check_reports(stage: &Stage, controller: &Program, nodes: usize, cost: 
     stage
         .until("the pool's status to count its nodes", async || {
             let pool = stage.get("nodepools", "main").await?;
-            let counted = pool["status"]["nodes"] == nodes && pool["status"]["resources"]["cpu"] == cpus.to_string();
+            let counted =
+                pool["status"]["nodes"] == nodes && text(&pool["status"]["resources"]["cpu"]).parse() == Ok(cpus);
             Ok(counted && condition(&pool, "Ready")["status"] == "True")
         })
         .await?;
