@@ -95,9 +95,18 @@ impl<'p> Order<'p> {
 
     /// Those under the size cap come first. None is cheaper than `first`, or the provider would launch it instead.
     fn fallbacks(&self, ledger: &Ledger<'p>, first: usize) -> impl Iterator<Item = (usize, &Slot<'p>)> {
-        let Slot { price, cpus, .. } = self.lane().slots[first];
+        let (lane, daemon_feeds) = (self.lane(), &self.problem.daemon_feeds);
+        let Slot { price, cpus, index: first_type, .. } = lane.slots[first];
         let cap = self.problem.size_cap(self.lane).max(cpus);
-        let others = move || self.holders(ledger).filter(move |(index, slot)| *index != first && slot.price >= price);
+        // The rules between pods were checked with the first type's daemons.
+        let counts_alike = move |slot: &Slot| {
+            let mut daemons = lane.daemon_types.iter().zip(daemon_feeds);
+            daemons.all(|(types, feeds)| feeds.is_empty() || types.contains(slot.index) == types.contains(first_type))
+        };
+        let others = move || {
+            self.holders(ledger)
+                .filter(move |(index, slot)| *index != first && slot.price >= price && counts_alike(slot))
+        };
         others().filter(move |(_, slot)| slot.cpus <= cap).chain(others().filter(move |(_, slot)| slot.cpus > cap))
     }
 

@@ -157,3 +157,11 @@ fn a_pod_can_follow_a_daemon() {
         assert!(runs_agent(&types[0]) && (key == keys::ZONE || types.iter().all(runs_agent)), "{types:?}");
     }
 }
+
+#[test]
+fn a_fallback_runs_no_daemon_that_would_change_a_count() {
+    let mut world = World::new();
+    world.daemon("agent", Needs { nodes: NodeFilter::all_of(vec![one_of(FAMILY, &["c1", "c2"])]), ..needs(10, 16) });
+    world.pending("web", 1, Needs { anti_affinity: vec![term(keys::ZONE, "agent")], ..needs(100, 128) });
+    assert_eq!(world.full_plan().new_nodes[0].instance_types, ["c0-2", "c3-2", "c4-2", "c5-2", "m0-2", "m1-2"]);
+}
