@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use dovetail_cloud::Provider;
 use dovetail_model::{Kind, Name, Timestamp};
-use dovetail_planner::{Event, Planner, Settings};
+use dovetail_planner::{Answer, Event, Outcome, Planner, Settings, Write};
 use dovetail_state::Change;
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, timeout_at};
 
 use crate::api::Resource;
-use crate::api::watch::Update;
+use crate::api::watch::{Page, Update};
 use crate::mirror::Mirror;
 use crate::report::Reporter;
 use crate::writes::{Finished, Writer};
@@ -32,6 +32,9 @@ pub(crate) enum Input<C> {
     /// The provider's reading of a class. It comes just before the class itself.
     Resolved(Name, Result<Arc<C>, String>),
     Finished(Box<Finished>),
+    /// A job's answer and, for a search, how long it took.
+    Answered(Box<Answer>, Option<Duration>),
+    JobPanicked,
 }
 
 impl<C> From<(Resource, Update)> for Input<C> {
@@ -129,14 +132,32 @@ impl<P: Provider> Decider<P> {
                 self.classes.insert(name, class);
             }
             Input::Finished(finished) => {
-                let Finished { write, outcome, reply } = *finished;
-                if let Some(reply) = reply {
-                    let changes = self.mirror.apply_reply(&write, &reply);
-                    self.pass_on(changes);
+                let Finished { write, mut outcome, reply } = *finished;
+                match (&write, reply) {
+                    (Write::ReadPods { .. }, Some(reply)) => outcome = self.take_pods(&reply.json),
+                    (_, Some(reply)) => {
+                        let changes = self.mirror.apply_reply(&write, &reply);
+                        self.pass_on(changes);
+                    }
+                    (_, None) => {}
                 }
                 self.observe(Event::Finished { write, outcome });
             }
+            // The planner would wait for the answer for ever. A new process takes up its moves.
+            Input::JobPanicked => panic!("a job of the planner has panicked"),
+            Input::Answered(answer, search_time) => {
+                search_time.inspect(|took| self.reporter.metrics.time_search(*took));
+                self.observe(Event::Answered(*answer));
+            }
         }
+    }
+
+    fn take_pods(&mut self, list: &str) -> Outcome {
+        match serde_json::from_str::<Page>(list) {
+            Ok(page) => page.items.into_iter().for_each(|pod| self.update(Kind::Pod, Update::Applied(pod))),
+            Err(error) => return Outcome::Failed(error.to_string()),
+        }
+        Outcome::Done
     }
 
     fn update(&mut self, kind: Kind, update: Update) {
@@ -203,7 +224,7 @@ impl<P: Provider> Decider<P> {
             self.planner.observe(self.mirror.cluster(), event, Timestamp::now());
             let now = Instant::now();
             self.step_at = Some(self.step_at.map_or(now + GATHERING, |due| due.min(now + GATHERING)));
-            self.measure_at.get_or_insert(now + GAUGE_PERIOD);
+            self.measure_at = Some(self.measure_at.map_or(now + GAUGE_PERIOD, |due| due.min(now + GAUGE_PERIOD)));
         }
     }
 
@@ -231,6 +252,7 @@ impl<P: Provider> Decider<P> {
             let missing = |name: &str| Err(format!("{} {name:?} does not exist", P::CLASS_KIND.kind));
             self.writer.submit(write, |name| self.classes.get(name).cloned().unwrap_or_else(|| missing(name)));
         }
+        step.jobs.into_iter().for_each(|job| self.writer.run(job));
         self.reporter.metrics.time_step(took, &step.notices);
         for notice in &step.notices {
             self.reporter.tell(notice);
@@ -242,6 +264,10 @@ impl<P: Provider> Decider<P> {
     fn measure(&mut self) {
         self.reporter.metrics.set_unsynced_time(self.unsynced_since.map(|since| since.elapsed()));
         self.reporter.metrics.measure(self.mirror.cluster());
-        self.measure_at = self.unsynced_since.map(|_| Instant::now() + GAUGE_PERIOD);
+        // A scheduled budget begins and ends with no event.
+        let mut budgets = self.mirror.cluster().pools.values().flat_map(|pool| &pool.disruption.budgets);
+        let to_next_minute = Duration::from_secs(60 - Timestamp::now().as_second().rem_euclid(60).unsigned_abs());
+        let scheduled = budgets.any(|budget| budget.window.is_some()).then_some(to_next_minute);
+        self.measure_at = self.unsynced_since.map(|_| GAUGE_PERIOD).or(scheduled).map(|wait| Instant::now() + wait);
     }
 }

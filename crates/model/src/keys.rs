@@ -36,6 +36,8 @@ pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-time
 pub const TERMINATION_FINALIZER: &str = "karpenter.sh/termination";
 /// On a NodeClaim: the pods that wait for it, as comma-separated `namespace/name`.
 pub const PLANNED_PODS: &str = "dovetail.dev/planned-pods";
+/// On a NodeClaim: the move that it is a source or a replacement of.
+pub const MOVE: &str = "dovetail.dev/move";
 /// On a Node: the time at which steering cordoned it, to let its daemons in first.
 pub const HELD_FOR_DAEMONS: &str = "dovetail.dev/held-for-daemons";
 

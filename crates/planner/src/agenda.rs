@@ -13,6 +13,8 @@ pub(crate) enum Task {
     Provision,
     /// A pool's empty nodes.
     RemoveEmpty(Name),
+    /// All moves, and the search for more.
+    Consolidate,
     Pool(Name),
     Class(ClassRef),
     CollectGarbage,

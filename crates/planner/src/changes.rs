@@ -3,6 +3,7 @@
 use dovetail_model::{Claim, Cluster, Kind, MachineId, Name, Node, ObjectId, ObjectRef, Pod};
 
 use crate::agenda::Task;
+use crate::conditions::{DISRUPTION_REASON, INSTANCE_TERMINATING};
 use crate::context::Context;
 use crate::memory::Memory;
 use crate::{Notice, What, lifecycle};
@@ -23,6 +24,7 @@ pub(crate) fn start(cx: &mut Context<'_>, memory: &mut Memory) {
         cx.agenda.wake(Task::Machine(machine.id()));
     }
     memory.provisioner.start(cluster, cx.now);
+    memory.mover.recover(cx);
     cx.agenda.wake(Task::Provision);
     cx.agenda.wake(Task::CollectGarbage);
 }
@@ -31,6 +33,7 @@ pub(crate) fn pod(cx: &mut Context<'_>, memory: &mut Memory, id: ObjectId, previ
     let cluster = cx.cluster;
     let current = cluster.pods().get(&id).map(|pod| &**pod);
     memory.provisioner.pod_changed(cx, previous, current);
+    memory.mover.pod_changed(cx, previous, current);
     for claim in cx.index.claims_planning(&id) {
         cx.agenda.wake(Task::claim(claim));
     }
@@ -53,6 +56,7 @@ pub(crate) fn node(cx: &mut Context<'_>, memory: &mut Memory, name: Name, previo
     let current = cx.cluster.nodes().get(&name);
     lifecycle::node_changed(cx, memory, previous, current);
     memory.provisioner.node_changed(cx, previous, current);
+    memory.mover.node_changed(cx, previous, current);
     for claim in claims_of(cx.cluster, previous, current) {
         cx.agenda.wake(Task::claim(&claim.meta.name));
     }
@@ -70,10 +74,15 @@ pub(crate) fn claim(cx: &mut Context<'_>, memory: &mut Memory, name: Name, previ
     let current = cx.cluster.claims().get(&name);
     lifecycle::claim_changed(cx, memory, previous, current);
     memory.provisioner.claim_changed(cx, previous, current);
+    memory.mover.changed(cx);
     cx.agenda.wake(Task::claim(&name));
     if let Some(pool) = current.or(previous).and_then(Claim::pool) {
         memory.pools.claims_changed(pool, cx.agenda);
-        if current.is_none() {
+        let spends = |claim: &Claim| {
+            let is_true = |kind| claim.status.conditions.is_true(kind);
+            is_true(DISRUPTION_REASON) && !is_true(INSTANCE_TERMINATING)
+        };
+        if current.is_none_or(|claim| previous.is_some_and(spends) && !spends(claim)) {
             cx.agenda.wake(Task::RemoveEmpty(pool.clone()));
         }
     }
@@ -87,6 +96,9 @@ pub(crate) fn claim(cx: &mut Context<'_>, memory: &mut Memory, name: Name, previ
 pub(crate) fn other(cx: &mut Context<'_>, memory: &mut Memory, object: ObjectRef) {
     let (cluster, name) = (cx.cluster, &object.id.name);
     let edited = memory.provisioner.other_changed(cx, &object);
+    if edited || !matches!(object.kind, Kind::NodePool | Kind::NodeClass | Kind::DaemonSet) {
+        memory.mover.changed(cx);
+    }
     match object.kind {
         Kind::NodePool => {
             memory.verdicts.announce(cx, &object);

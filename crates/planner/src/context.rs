@@ -1,12 +1,14 @@
 use std::cell::OnceCell;
 
-use dovetail_model::{Cluster, Daemon, Kind, Meta, Pod, SignedDuration, Timestamp};
+use dovetail_model::{Cluster, Daemon, DisruptionReason, Kind, Meta, Name, Pod, SignedDuration, Timestamp};
+use dovetail_solver::Options;
 
 use crate::agenda::{Agenda, Task};
 use crate::index::Index;
+use crate::job::Question;
 use crate::outbox::Outbox;
 use crate::time::after;
-use crate::{Notice, Settings, What, Write};
+use crate::{Allowance, Job, Notice, Settings, What, Write, allowance};
 
 /// What a task reads, and where it leaves what it decides.
 pub(crate) struct Context<'a> {
@@ -18,6 +20,7 @@ pub(crate) struct Context<'a> {
     pub(crate) agenda: &'a mut Agenda,
     pub(crate) outbox: &'a mut Outbox,
     pub(crate) notices: &'a mut Vec<Notice>,
+    pub(crate) jobs: &'a mut Vec<Job>,
     /// Worked out once for a step, if any task asks.
     pub(crate) daemons: &'a OnceCell<Vec<Daemon>>,
 }
@@ -26,6 +29,11 @@ impl<'a> Context<'a> {
     /// The write may have to wait. The task runs again when it has ended or can go, and then decides afresh.
     pub(crate) fn send(&mut self, write: Write) {
         self.outbox.offer(write, &self.task, self.cluster, self.agenda, self.now);
+    }
+
+    /// Hands out a job on the cluster as it is now.
+    pub(crate) fn ask(&mut self, question: Question, options: Options) {
+        self.jobs.push(Job { cluster: Box::new(self.cluster.clone()), options, now: self.now, question });
     }
 
     /// Whether `time` has come. If not, the task runs again when it does.
@@ -47,6 +55,13 @@ impl<'a> Context<'a> {
 
     pub(crate) fn tell_pod(&mut self, pod: &Pod, what: What) {
         self.notices.push(Notice::about_pod(pod, what));
+    }
+
+    /// A pool that does not exist allows nothing.
+    pub(crate) fn allowance(&self, pool: &Name, reason: DisruptionReason) -> Allowance {
+        let machines = self.index.claims_of(self.cluster, pool).map(|claim| self.cluster.machine_of_claim(claim));
+        let of = |pool| allowance(pool, machines, reason, self.now);
+        self.cluster.pools.get(pool).map_or(Allowance { budget: 0, used: 0 }, of)
     }
 
     pub(crate) fn daemons(&self) -> &'a [Daemon] {

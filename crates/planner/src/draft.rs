@@ -1,8 +1,8 @@
 //! A machine as its steps want it to be. They edit a copy, and the difference becomes one write for each object.
 
-use dovetail_model::{Claim, Effect, Kind, Machine, Meta, Node, Taint, Timestamp, keys};
+use dovetail_model::{Claim, DisruptionReason, Effect, Kind, Machine, Meta, Node, Taint, Timestamp, keys};
 
-use crate::conditions::Editor;
+use crate::conditions::{DISRUPTION_REASON, Editor};
 use crate::context::Context;
 use crate::{MetaPatch, Revision, Write};
 
@@ -76,6 +76,21 @@ impl<'a> NodeDraft<'a> {
             return Some(Write::PatchNode { node, meta, taints, cordoned, owner });
         }
         delete.then_some(Write::Delete { kind: Kind::Node, object: node })
+    }
+}
+
+/// Marks a machine as chosen for disruption, or with `None` unmarks it. The taint is there only while the condition
+/// is, so a tainted node always counts against its budget.
+pub(crate) fn set_disruption(claim: &mut ClaimDraft<'_>, node: &mut NodeDraft<'_>, reason: Option<DisruptionReason>) {
+    match reason {
+        Some(reason) => {
+            claim.conditions().set(DISRUPTION_REASON, Some(true), &format!("{reason:?}"), "");
+            if claim.seen.status.conditions.is_true(DISRUPTION_REASON) {
+                node.mark_disrupted();
+            }
+        }
+        None if has_taint(node.seen, keys::DISRUPTED_TAINT) => node.untaint(keys::DISRUPTED_TAINT),
+        None => claim.conditions().clear(DISRUPTION_REASON),
     }
 }
 

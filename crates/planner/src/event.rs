@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use dovetail_model::{Claim, Name, Node, ObjectId, ObjectRef, Pod};
 
-use crate::{Outcome, Write};
+use crate::{Answer, Outcome, Write};
 
 /// Something that happened. The cluster already shows it; `previous` is what the cluster showed before.
 #[derive(Debug, Clone)]
@@ -24,6 +24,8 @@ pub enum Event {
     Other(ObjectRef),
     /// A pool's catalog changed.
     Catalogs,
+    /// A job has been run.
+    Answered(Answer),
     Finished {
         write: Write,
         outcome: Outcome,

@@ -2,18 +2,20 @@ use std::collections::BTreeMap;
 
 use dovetail_model::{MachineId, ObjectRef};
 
-use crate::disruption::Empties;
+use crate::disruption::{Empties, Mover};
 use crate::garbage::Collector;
 use crate::lifecycle::Memo;
 use crate::provisioning::Provisioner;
 use crate::status::{Pools, Verdicts};
 
-/// Back-offs, timers, and what has been said already. Nothing here is needed to be safe after a crash.
+/// Back-offs, timers, and what has been said already. Nothing here is needed to be safe after a crash:
+/// moves are read back from their claims.
 #[derive(Debug)]
 pub(crate) struct Memory {
     pub(crate) provisioner: Provisioner,
     pub(crate) machines: BTreeMap<MachineId, Memo>,
     pub(crate) empties: Empties,
+    pub(crate) mover: Mover,
     pub(crate) pools: Pools,
     pub(crate) verdicts: Verdicts,
     pub(crate) collector: Collector,
@@ -27,6 +29,7 @@ impl Memory {
             provisioner: Provisioner::new(seed),
             machines: BTreeMap::new(),
             empties: Empties::default(),
+            mover: Mover::default(),
             pools: Pools::default(),
             verdicts: Verdicts::default(),
             collector: Collector::default(),

@@ -35,10 +35,11 @@ pub enum What {
         retry_in: SignedDuration,
     },
     TicketRefused(String),
-    /// A claim was created, because these many pods had no room.
+    /// A claim was created for these many pods: pending ones or, if it `replaces`, those of a move.
     Created {
         pool: Name,
         pods: usize,
+        replaces: bool,
         instance_type: Name,
         price: Price,
         min_values_relaxed: bool,
@@ -70,6 +71,30 @@ pub enum What {
         labels: Labels,
     },
     DisruptionBlocked(String),
+    Unconsolidatable(String),
+    /// A search for moves has ended. It could choose among `eligible` nodes, and left the `empty` ones alone.
+    Searched {
+        eligible: usize,
+        empty: usize,
+    },
+    MoveStarted {
+        id: Name,
+        sources: Vec<Name>,
+        replacements: usize,
+        evictions: usize,
+        saving: Price,
+    },
+    /// It ended with no node removed.
+    MoveUndone {
+        id: Name,
+        replaces: bool,
+        why: String,
+    },
+    /// A pool is left out of consolidation for a while.
+    BackingOff {
+        why: String,
+        delay: SignedDuration,
+    },
     Evicted,
     /// The pod was deleted outright, so that it ends by its node's deadline.
     DeletedAtDeadline {
@@ -101,6 +126,10 @@ pub enum What {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Removal {
     Empty,
+    /// A move has drained it.
+    Underutilized,
+    /// The move that it was bought for was undone before it came up.
+    Spare,
     OutOfCapacity,
     ClassNotReady,
     LaunchTimeout,
@@ -156,7 +185,7 @@ impl What {
     pub fn event_reason(&self) -> Option<&str> {
         Some(match self {
             Self::Planned { .. } | Self::Created { .. } | Self::OrphanTerminated { .. } => return None,
-            Self::WriteFailed { .. } => return None,
+            Self::WriteFailed { .. } | Self::Searched { .. } => return None,
             Self::Nominated { .. } => "Nominated",
             Self::FailedScheduling(_) | Self::DidNotBind { .. } => "FailedScheduling",
             Self::TicketRefused(_) | Self::GateExpired { .. } => "FailedSteering",
@@ -168,6 +197,10 @@ impl What {
             Self::Inconsistent(_) => "FailedConsistencyCheck",
             Self::Removed { .. } => "DisruptionTerminating",
             Self::DisruptionBlocked(_) => "DisruptionBlocked",
+            Self::Unconsolidatable(_) => "Unconsolidatable",
+            Self::MoveStarted { .. } => "ConsolidationStarted",
+            Self::MoveUndone { .. } => "ConsolidationUndone",
+            Self::BackingOff { .. } => "ConsolidationBackingOff",
             Self::Evicted => "Evicted",
             Self::DeletedAtDeadline { .. } => "Disrupted",
             Self::FailedDraining(_) => "FailedDraining",
@@ -187,7 +220,13 @@ impl What {
             | Self::Launched { .. }
             | Self::Registered { .. }
             | Self::Initialized { .. }
-            | Self::Removed { why: Removal::Empty | Removal::NodeDeleted, .. }
+            | Self::Removed {
+                why: Removal::Empty | Removal::Underutilized | Removal::Spare | Removal::NodeDeleted,
+                ..
+            }
+            | Self::Unconsolidatable(_)
+            | Self::Searched { .. }
+            | Self::MoveStarted { .. }
             | Self::DisruptionBlocked(_)
             | Self::Evicted
             | Self::AwaitingVolumes(_)
@@ -199,10 +238,16 @@ impl What {
 }
 
 impl Removal {
+    pub(crate) fn is_voluntary(self) -> bool {
+        matches!(self, Self::Empty | Self::Underutilized | Self::Spare)
+    }
+
     /// For a metric's label.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Empty => "empty",
+            Self::Underutilized => "underutilized",
+            Self::Spare => "spare",
             Self::OutOfCapacity => "insufficient_capacity",
             Self::ClassNotReady => "nodeclass_not_ready",
             Self::LaunchTimeout => "launch_timeout",
@@ -219,6 +264,8 @@ impl fmt::Display for Removal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Empty => "its node is empty",
+            Self::Underutilized => "its pods have been moved",
+            Self::Spare => "the move that it was bought for has been undone",
             Self::OutOfCapacity => "none of its instance types is in stock",
             Self::ClassNotReady => "its node class is not ready",
             Self::LaunchTimeout => "it did not launch in time",
@@ -246,8 +293,9 @@ impl fmt::Display for What {
                 format_duration(*retry_in)
             ),
             Self::TicketRefused(error) => write!(f, "the pod could not be steered, so its node opens to all: {error}"),
-            Self::Created { pool, pods, instance_type, price, .. } => {
-                write!(f, "created in pool {pool} for {pods} pods that have no room: {instance_type} at {price}")
+            Self::Created { pool, pods, replaces, instance_type, price, .. } => {
+                let which = if *replaces { "are to move" } else { "have no room" };
+                write!(f, "created in pool {pool} for {pods} pods that {which}: {instance_type} at {price}")
             }
             Self::Launched { provider_id, labels } => match labels.get(keys::INSTANCE_TYPE) {
                 Some(instance_type) => write!(f, "launched {provider_id}: {}", OfferingKey::new(instance_type, labels)),
@@ -267,6 +315,17 @@ impl fmt::Display for What {
             Self::GateExpired { waiting } => write!(f, "opened at the deadline, with {waiting} planned pods missing"),
             Self::Removed { why, .. } => write!(f, "removing it, because {why}"),
             Self::DisruptionBlocked(blocker) => write!(f, "the node stays: {blocker}"),
+            Self::Unconsolidatable(why) => write!(f, "the node is not consolidated: {why}"),
+            Self::Searched { eligible, .. } => write!(f, "searched for moves among {eligible} nodes"),
+            Self::MoveStarted { id, sources, replacements, evictions, saving } => {
+                const NAMED: usize = 5;
+                let more = if sources.len() > NAMED { ", ..." } else { "" };
+                let (count, names) = (sources.len(), sources[..sources.len().min(NAMED)].join(", "));
+                write!(f, "{id} removes {count} nodes ({names}{more}) and launches {replacements}: ")?;
+                write!(f, "it should save {saving} for {evictions} evictions")
+            }
+            Self::MoveUndone { id, why, .. } => write!(f, "{id} is undone: {why}"),
+            Self::BackingOff { why, delay } => write!(f, "consolidation rests for {}: {why}", format_duration(*delay)),
             Self::Evicted => f.write_str("evicted, because its node is being removed"),
             Self::DeletedAtDeadline { deadline } => write!(f, "deleted, because its node must end by {deadline}"),
             Self::FailedDraining(cause) => write!(f, "the drain is waiting: {cause}"),

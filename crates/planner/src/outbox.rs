@@ -28,6 +28,7 @@ pub(crate) enum Subject {
     InstanceOf(Name),
     /// An instance with no claim, by provider ID.
     Instance(Name),
+    PodsOn(Name),
     Listing,
 }
 
@@ -124,6 +125,12 @@ impl Outbox {
         self.pauses.insert(subject, Pause { kind, count, until: after(now, backoff.delay(count)), ends_on_change });
     }
 
+    /// Whether a write to the pod is under way, or has to wait.
+    pub(crate) fn holds(&self, pod: &ObjectId, now: Timestamp) -> bool {
+        let subject = Subject::Object(ObjectRef { kind: Kind::Pod, id: pod.clone() });
+        self.in_flight.contains_key(&subject) || self.pauses.get(&subject).is_some_and(|pause| now < pause.until)
+    }
+
     pub(crate) fn changed(&mut self, object: ObjectRef) {
         let subject = Subject::Object(object);
         if self.pauses.get(&subject).is_some_and(|pause| pause.ends_on_change) {
@@ -158,6 +165,7 @@ impl Write {
             Self::Launch { claim } => Subject::InstanceOf(claim.meta.name.clone()),
             Self::Terminate { claim_uid: None, provider_id: Some(id), .. } => Subject::Instance(id.clone()),
             Self::Terminate { claim, .. } => Subject::InstanceOf(claim.clone()),
+            Self::ReadPods { node, .. } => Subject::PodsOn(node.clone()),
             Self::ListInstances => Subject::Listing,
         }
     }
@@ -176,7 +184,7 @@ impl Write {
             Self::PatchClaim { .. } | Self::SetClaimStatus { .. } | Self::Delete { .. } => 1,
             Self::CreateClaim { .. } => 2,
             Self::AddTicket { .. } => 3,
-            Self::Evict { .. } | Self::DeletePod { .. } | Self::Terminate { .. } => 4,
+            Self::Evict { .. } | Self::DeletePod { .. } | Self::Terminate { .. } | Self::ReadPods { .. } => 4,
             Self::PatchPool { .. } | Self::SetPoolStatus { .. } | Self::SetClassConditions { .. } => 5,
             Self::ListInstances => 5,
         }

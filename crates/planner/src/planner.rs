@@ -7,14 +7,15 @@ use crate::context::Context;
 use crate::index::Index;
 use crate::memory::Memory;
 use crate::outbox::Outbox;
-use crate::{Event, Notice, Settings, Write, changes, garbage, lifecycle, replies, status};
+use crate::{Event, Job, Notice, Settings, Write, changes, garbage, lifecycle, replies, status};
 
 /// What to do now.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Default)]
 pub struct Step {
     /// Most urgent first. They may run side by side.
     pub writes: Vec<Write>,
     pub notices: Vec<Notice>,
+    pub jobs: Vec<Job>,
     /// When to step again if no event comes first.
     pub wake_at: Option<Timestamp>,
 }
@@ -28,6 +29,7 @@ pub struct Planner {
     agenda: Agenda,
     outbox: Outbox,
     notices: Vec<Notice>,
+    jobs: Vec<Job>,
     memory: Memory,
 }
 
@@ -41,6 +43,7 @@ impl Planner {
             agenda: Agenda::default(),
             outbox: Outbox::default(),
             notices: Vec::new(),
+            jobs: Vec::new(),
             memory: Memory::new(seed),
         }
     }
@@ -60,7 +63,11 @@ impl Planner {
             Event::Node { name, previous } => changes::node(cx, memory, name, previous.as_deref()),
             Event::Claim { name, previous } => changes::claim(cx, memory, name, previous.as_deref()),
             Event::Other(object) => changes::other(cx, memory, object),
-            Event::Catalogs => memory.provisioner.catalogs_changed(cx),
+            Event::Catalogs => {
+                memory.provisioner.catalogs_changed(cx);
+                memory.mover.changed(cx);
+            }
+            Event::Answered(answer) => memory.mover.answered(cx, answer),
             Event::Finished { write, outcome } => replies::finished(cx, memory, write, outcome),
         }
     }
@@ -80,8 +87,9 @@ impl Planner {
             match task {
                 Task::Machine(id) => lifecycle::reconcile(cx, memory, &id),
                 Task::Create(claim) => memory.provisioner.create(cx, &claim),
-                Task::Provision => memory.provisioner.run(cx),
-                Task::RemoveEmpty(pool) => memory.empties.spend_budget(cx, &pool),
+                Task::Provision => memory.provisioner.run(cx, &memory.mover),
+                Task::RemoveEmpty(pool) => memory.empties.spend_budget(cx, &pool, &memory.mover),
+                Task::Consolidate => memory.mover.run(cx, &memory.machines, &mut memory.provisioner, &memory.empties),
                 Task::Pool(pool) => memory.pools.reconcile(cx, &pool),
                 Task::Class(class) => status::reconcile_class(cx, &class),
                 Task::CollectGarbage => garbage::run(cx, memory),
@@ -90,6 +98,7 @@ impl Planner {
         Step {
             writes: self.outbox.take(),
             notices: std::mem::take(&mut self.notices),
+            jobs: std::mem::take(&mut self.jobs),
             wake_at: self.agenda.next_timer(),
         }
     }
@@ -120,8 +129,11 @@ impl Planner {
         daemons: &'a OnceCell<Vec<Daemon>>,
         now: Timestamp,
     ) -> (Context<'a>, &'a mut Memory) {
-        let Self { settings, index, agenda, outbox, notices, memory, .. } = self;
-        (Context { cluster, index, settings, now, task: Task::Provision, agenda, outbox, notices, daemons }, memory)
+        let Self { settings, index, agenda, outbox, notices, jobs, memory, .. } = self;
+        (
+            Context { cluster, index, settings, now, task: Task::Provision, agenda, outbox, notices, jobs, daemons },
+            memory,
+        )
     }
 }
 

@@ -16,6 +16,9 @@ pub(crate) fn finished(cx: &mut Context<'_>, memory: &mut Memory, write: Write, 
     let tell_pod = |cx: &mut Context<'_>, id, uid, what| {
         cx.notices.push(Notice { object: ObjectRef { kind: Kind::Pod, id }, uid, what });
     };
+    if let Write::Evict { pod, uid } = &write {
+        memory.mover.eviction_finished(cx, pod, uid, &outcome);
+    }
     match (write, outcome) {
         (Write::CreateClaim { claim, .. }, outcome) => {
             memory.provisioner.create_finished(cx, &claim.meta.name, &outcome)
@@ -31,6 +34,12 @@ pub(crate) fn finished(cx: &mut Context<'_>, memory: &mut Memory, write: Write, 
             end @ (Outcome::Terminating | Outcome::Terminated),
         ) => {
             garbage::terminate_finished(cx, memory, &id, end == Outcome::Terminated);
+        }
+        (Write::ReadPods { node, asked }, Outcome::Done) => {
+            let machine = cx.cluster.nodes().get(&node).map(|node| cx.cluster.machine_of_node(node).id());
+            if let Some(memo) = machine.and_then(|id| memory.machines.get_mut(&id)) {
+                memo.pods_read = Some(asked);
+            }
         }
         (Write::ListInstances, Outcome::Instances(instances)) => garbage::listed(cx, memory, instances),
         (Write::AddTicket { pod, uid, claim }, Outcome::Forbidden(error)) => {
@@ -75,6 +84,7 @@ fn report_failure(cx: &mut Context<'_>, write: &Write, outcome: &Outcome) {
         Subject::InstanceOf(claim) => {
             Notice::about_object(cx.cluster, ObjectRef::cluster_scoped(Kind::NodeClaim, claim), what)
         }
+        Subject::PodsOn(node) => Notice::about_object(cx.cluster, ObjectRef::cluster_scoped(Kind::Node, node), what),
         Subject::Instance(_) | Subject::Listing => Notice::general(what),
     });
 }

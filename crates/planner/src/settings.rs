@@ -1,5 +1,5 @@
 use dovetail_model::SignedDuration;
-use dovetail_solver::Options;
+use dovetail_solver::{Options, Terms};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settings {
@@ -10,6 +10,8 @@ pub struct Settings {
     pub steering: bool,
     /// Used as they are, seed included, so that the controller plans what `plan` prints.
     pub solver: Options,
+    /// What a move must save. The planner sets `most_removed` itself.
+    pub terms: Terms,
 }
 
 impl Default for Settings {
@@ -19,6 +21,7 @@ impl Default for Settings {
             batch_max: SignedDuration::from_secs(10),
             steering: true,
             solver: Options::default(),
+            terms: Terms::default(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::{Claim, ClaimStatus, Conditions, Instance, Kind, Labels, LaunchError, Meta, Name, ObjectId};
-use dovetail_model::{PoolStatus, SignedDuration, Taint};
+use dovetail_model::{PoolStatus, SignedDuration, Taint, Timestamp};
 
 /// One call to the API server or the cloud. Each must come back exactly once, in an [`Event`](crate::Event).
 #[derive(Debug, Clone, PartialEq)]
@@ -66,6 +66,11 @@ pub enum Write {
         uid: Name,
         claim: Name,
     },
+    /// Lists a node's pods as the API server has them now, and applies them to the cluster. No watch is that fresh.
+    ReadPods {
+        node: Name,
+        asked: Timestamp,
+    },
     /// Gives the same instance however often it is sent for one claim UID.
     Launch {
         claim: Box<Claim>,
@@ -94,6 +99,7 @@ impl Write {
             Self::Evict { .. } => "evict the pod",
             Self::DeletePod { .. } => "delete the pod",
             Self::AddTicket { .. } => "add a ticket to the pod",
+            Self::ReadPods { .. } => "list the pods of the node",
             Self::Launch { .. } => "launch the instance",
             Self::Terminate { .. } => "terminate the instance",
             Self::ListInstances => "list instances",

@@ -94,6 +94,7 @@ impl Args {
                 batch_max: self.batch_max_duration,
                 steering: self.steering == Switch::On,
                 solver: self.solver.options(),
+                terms: self.solver.terms(),
             },
             overlays: self.solver.feature_gates.node_overlay,
             metrics_port: self.metrics_port,

@@ -1,5 +1,6 @@
 //! The product against a real control plane.
 
+mod consolidation;
 mod controller;
 mod crds;
 mod differential;

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use dovetail_model::DisruptionReason;
 use dovetail_model::{Cluster, Kind, LabelSource, Labels, LaunchError, ObjectId, Phase, Pod, Price, Timestamp, keys};
-use dovetail_planner::{Notice, Outcome, Removal, What};
+use dovetail_planner::{Notice, Outcome, Removal, What, allowance};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -20,6 +21,10 @@ pub(crate) struct Metrics {
     nodes_created: Series<Counter>,
     nodes_terminated: Series<Counter>,
     disruption_decisions: Series<Counter>,
+    undone_moves: Series<Counter>,
+    eligible_nodes: Series<Gauge>,
+    searches: Series<Histogram>,
+    allowed_disruptions: Series<Gauge>,
     pod_startup: Histogram,
     starting_pods: BTreeSet<ObjectId>,
     scheduling: Series<Histogram>,
@@ -77,6 +82,14 @@ impl Metrics {
             nodes_created: counters(r, "karpenter_nodes_created", "Nodes registered"),
             nodes_terminated: counters(r, "karpenter_nodes_terminated", "Nodes released"),
             disruption_decisions: counters(r, "karpenter_voluntary_disruption_decisions", "Decisions to remove a node"),
+            undone_moves: counters(r, "karpenter_voluntary_disruption_queue_failures", "Moves that were undone"),
+            eligible_nodes: gauges(r, "karpenter_voluntary_disruption_eligible_nodes", "Nodes that could be removed"),
+            searches: timings(
+                r,
+                "karpenter_voluntary_disruption_decision_evaluation_duration_seconds",
+                "Time of a search for moves",
+            ),
+            allowed_disruptions: gauges(r, "karpenter_nodepools_allowed_disruptions", "What a pool's budgets allow"),
             pod_startup: single(r, "karpenter_pods_startup_duration_seconds", "Creation to readiness", durations()),
             starting_pods: BTreeSet::new(),
             scheduling: timings(r, "karpenter_scheduler_scheduling_duration_seconds", "Time to plan a batch of pods"),
@@ -98,9 +111,10 @@ impl Metrics {
     pub(super) fn count(&mut self, notice: &Notice) {
         let of = |labels: &Labels, key| labels.get(key).cloned().unwrap_or_default();
         match &notice.what {
-            What::Created { pool, min_values_relaxed, .. } => {
+            What::Created { pool, replaces, min_values_relaxed, .. } => {
                 let relaxed = ("min_values_relaxed", if *min_values_relaxed { "true" } else { "false" });
-                self.claims_created.with(&[("reason", "provisioned"), (POOL_LABEL, pool), relaxed]).inc();
+                let reason = if *replaces { "underutilized" } else { "provisioned" };
+                self.claims_created.with(&[("reason", reason), (POOL_LABEL, pool), relaxed]).inc();
             }
             What::Registered { labels, .. } => {
                 let (pool, zone) = (of(labels, keys::NODE_POOL), of(labels, keys::ZONE));
@@ -127,6 +141,14 @@ impl Metrics {
                     self.claim_termination.with(&[(POOL_LABEL, &pool)]).observe(took.as_secs_f64());
                 }
             }
+            What::MoveStarted { replacements, .. } => {
+                self.disruption_decisions.with(&of_move(*replacements > 0)).inc();
+            }
+            What::MoveUndone { replaces, .. } => drop(self.undone_moves.with(&of_move(*replaces)).inc()),
+            What::Searched { eligible, empty } => {
+                self.eligible_nodes.with(&[("reason", "underutilized")]).set(*eligible as f64);
+                self.eligible_nodes.with(&[("reason", "empty")]).set(*empty as f64);
+            }
             What::GateExpired { waiting } => self.count_misses("gate_expired", *waiting),
             What::TicketRefused(_) => self.count_misses("ticket_refused", 1),
             What::DidNotBind { .. } => self.count_misses("did_not_bind", 1),
@@ -148,6 +170,10 @@ impl Metrics {
         if notices.iter().any(|notice| matches!(notice.what, What::Planned { .. })) {
             self.scheduling.with(&[("controller", "provisioner")]).observe(took.as_secs_f64());
         }
+    }
+
+    pub(crate) fn time_search(&mut self, took: Duration) {
+        self.searches.with(&of_move(false)[1..]).observe(took.as_secs_f64());
     }
 
     /// Times a pod that was seen pending, up to when it is first ready. `pod` is `None` once it is gone.
@@ -188,6 +214,7 @@ impl Metrics {
         }
         self.pool_usage.replace(used);
         self.pool_limit.replace(limits);
+        self.allowed_disruptions.replace(allowed_disruptions(cluster, Timestamp::now()));
 
         let costs = costs_by_pool(cluster);
         self.fleet_cost.replace(costs.iter().map(|(pool, cost)| (label_set(&[(POOL_LABEL, pool)]), cost.per_hour())));
@@ -198,6 +225,27 @@ impl Metrics {
         }
         self.claim_termination.keep_pools(&pools);
     }
+}
+
+/// Every move comes from one search over many nodes, which is what Karpenter calls `multi`.
+fn of_move(replaces: bool) -> [(&'static str, &'static str); 3] {
+    let decision = if replaces { "replace" } else { "delete" };
+    [("decision", decision), ("reason", "underutilized"), ("consolidation_type", "multi")]
+}
+
+/// The smallest budget in force, by pool and reason. As in Karpenter, nodes that are leaving are not taken off.
+fn allowed_disruptions(cluster: &Cluster, now: Timestamp) -> Vec<(LabelSet, f64)> {
+    let mut by_pool = BTreeMap::<_, Vec<_>>::new();
+    cluster.machines().for_each(|machine| by_pool.entry(machine.pool()).or_default().push(machine));
+    let mut series = Vec::new();
+    for (name, pool) in &cluster.pools {
+        for reason in [DisruptionReason::Empty, DisruptionReason::Underutilized, DisruptionReason::Drifted] {
+            let machines = by_pool.get(&Some(name)).into_iter().flatten().copied();
+            let budget = allowance(pool, machines, reason, now).budget.min(i32::MAX as usize);
+            series.push((label_set(&[(POOL_LABEL, name), ("reason", &format!("{reason:?}"))]), budget as f64));
+        }
+    }
+    series
 }
 
 /// Every pool that exists or still has a claim. A machine is paid for until its claim is released.

@@ -32,8 +32,10 @@ impl Reporter {
     pub(crate) fn tell(&mut self, notice: &Notice) {
         self.metrics.count(notice);
         let message = notice.what.to_string();
-        if let What::Planned { .. } = notice.what {
-            return tracing::info!("{message}");
+        match notice.what {
+            What::Planned { .. } => return tracing::info!("{message}"),
+            What::Searched { .. } => return tracing::debug!("{message}"),
+            _ => {}
         }
         let Some(occurrence) = self.repeats.admit((&notice.object, &notice.uid, &message), Instant::now()) else {
             return;

@@ -5,12 +5,14 @@ mod cloud;
 pub(crate) mod kubernetes;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use dovetail_cloud::Provider;
 use dovetail_model::Kind;
-use dovetail_planner::{Outcome, Write};
+use dovetail_planner::{Job, Outcome, Write};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use kube::Client;
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{self, Sender, UnboundedReceiver, UnboundedSender};
 
@@ -24,6 +26,8 @@ const CONCURRENT_CALLS: usize = 32;
 /// Two queues, so that neither a slow cloud nor a slow API server holds up the other's calls.
 pub(crate) struct Writer<C> {
     classes: Resource,
+    runtime: Handle,
+    inputs: Sender<Input<C>>,
     to_kubernetes: UnboundedSender<(Write, kubernetes::Call)>,
     to_cloud: UnboundedSender<(Write, cloud::Call<C>)>,
 }
@@ -46,11 +50,24 @@ impl<C: Send + Sync + 'static> Writer<C> {
             }
         }));
         let (to_cloud, queue) = mpsc::unbounded_channel();
-        tokio::spawn(serve(queue, None, inputs, move |write, call| {
+        tokio::spawn(serve(queue, None, inputs.clone(), move |write, call| {
             let (provider, metrics) = (provider.clone(), metrics.clone());
             async move { Finished { write, outcome: cloud::Call::perform(&call, &*provider, &metrics).await, reply: None } }
         }));
-        Self { classes: Resource::of(Kind::NodeClass, P::CLASS_KIND), to_kubernetes, to_cloud }
+        let classes = Resource::of(Kind::NodeClass, P::CLASS_KIND);
+        Self { classes, runtime: Handle::current(), inputs, to_kubernetes, to_cloud }
+    }
+
+    /// Runs a job on a thread of its own, so that it delays no step.
+    pub(crate) fn run(&self, job: Job) {
+        let (inputs, is_search, began) = (self.inputs.clone(), job.is_search(), Instant::now());
+        self.runtime.spawn(async move {
+            let input = match tokio::task::spawn_blocking(|| job.run()).await {
+                Ok(answer) => Input::Answered(Box::new(answer), is_search.then(|| began.elapsed())),
+                Err(_) => Input::JobPanicked,
+            };
+            inputs.send(input).await.ok();
+        });
     }
 
     /// The queues close only when the process ends, so a write that they refuse needs no answer.

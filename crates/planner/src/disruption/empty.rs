@@ -2,20 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{DisruptionReason, Kind, Machine, Name, SignedDuration, Timestamp, keys};
+use dovetail_model::{Cluster, DisruptionReason, Kind, Machine, Name, SignedDuration};
 
-use super::{allowance, blocker};
+use super::{Mover, blocker};
 use crate::agenda::{Agenda, Task};
-use crate::conditions::{CONSOLIDATABLE, DISRUPTION_REASON};
+use crate::conditions::DISRUPTION_REASON;
 use crate::context::Context;
-use crate::draft::{ClaimDraft, NodeDraft, has_taint};
 use crate::lifecycle::Memo;
 use crate::provisioning::Provisioner;
-use crate::time::{after, seconds};
+use crate::time::seconds;
 use crate::{What, Write};
 
-/// Between the taint and the second look: time for a binding that was under way to land, and to show.
-const SECOND_LOOK: SignedDuration = seconds(3);
 /// No event on the node tells that a blocker has gone, or that a budget's window has ended.
 const RECHECK: SignedDuration = seconds(10);
 
@@ -32,68 +29,52 @@ enum Stage {
         told: bool,
     },
     Granted,
-    Tainted(Timestamp),
     /// Still empty at the second look.
     Confirmed,
 }
 
 impl Empties {
-    /// Moves a machine along, or back. One that is marked without a grant, as after a restart, is unmarked.
+    /// Moves a machine along, or back, and says how to mark it. `is_due` is whether it may go if it is empty.
     pub(crate) fn review(
         &mut self,
         cx: &mut Context<'_>,
         memo: &mut Memo,
         provisioner: &Provisioner,
         machine: &Machine<'_>,
-        claim: &mut ClaimDraft<'_>,
-        node: &mut NodeDraft<'_>,
-    ) {
-        let name = &claim.seen.meta.name;
-        let is_recorded = claim.seen.status.conditions.is_true(DISRUPTION_REASON);
-        let is_tainted = has_taint(node.seen, keys::DISRUPTED_TAINT);
-        let stage = match machine.pool().filter(|_| is_removable(cx, memo, provisioner, machine, claim)) {
-            Some(pool) => Some((pool, self.enlist(pool, name, cx.agenda))),
-            None => {
-                self.withdraw(name, cx.agenda);
-                None
-            }
+        is_due: bool,
+    ) -> Option<DisruptionReason> {
+        let (claim, node) = machine.claim.zip(machine.node_name())?;
+        let Some(pool) = claim.pool().filter(|_| is_due && is_removable(cx, memo, provisioner, machine)) else {
+            self.withdraw(&claim.meta.name, cx.agenda);
+            return None;
         };
-        let Some((pool, stage)) = stage.filter(|(_, stage)| !matches!(stage, Stage::AwaitsBudget { .. })) else {
-            node.untaint(keys::DISRUPTED_TAINT);
-            if !is_tainted {
-                claim.conditions().clear(DISRUPTION_REASON);
-            }
-            return;
-        };
-        claim.conditions().set(DISRUPTION_REASON, Some(true), "Empty", "");
-        if is_recorded {
-            node.mark_disrupted();
+        let stage = self.enlist(pool, &claim.meta.name, cx.agenda);
+        if matches!(stage, Stage::AwaitsBudget { .. }) {
+            return None;
         }
-        *stage = match *stage {
-            _ if !is_recorded || !is_tainted => Stage::Granted,
-            Stage::Granted => Stage::Tainted(cx.now),
-            other => other,
-        };
-        if matches!(*stage, Stage::Tainted(since) if cx.reached(after(since, SECOND_LOOK))) {
+        *stage = Stage::Granted;
+        if claim.status.conditions.is_true(DISRUPTION_REASON) && memo.is_sealed(cx, node) {
             *stage = Stage::Confirmed;
-        }
-        if *stage == Stage::Confirmed {
             cx.agenda.wake(Task::RemoveEmpty(pool.clone()));
         }
+        Some(DisruptionReason::Empty)
+    }
+
+    /// How many nodes of the pool have been granted budget, and do not show it yet.
+    pub(super) fn unrecorded(&self, cluster: &Cluster, pool: &Name) -> usize {
+        let stages = self.by_pool.get(pool).into_iter().flatten();
+        stages
+            .filter(|(name, stage)| !matches!(stage, Stage::AwaitsBudget { .. }) && is_unrecorded(cluster, name))
+            .count()
     }
 
     /// Hands out a pool's budget, and deletes what is confirmed while the budget still covers it.
-    pub(crate) fn spend_budget(&mut self, cx: &mut Context<'_>, pool: &Name) {
+    pub(crate) fn spend_budget(&mut self, cx: &mut Context<'_>, pool: &Name, mover: &Mover) {
         let cluster = cx.cluster;
-        let (Some(stages), Some(pool)) = (self.by_pool.get_mut(pool), cluster.pools.get(pool)) else { return };
-        let machines = cx.index.claims_of(cluster, &pool.meta.name).map(|claim| cluster.machine_of_claim(claim));
-        let allowance = allowance(pool, machines, DisruptionReason::Empty, cx.now);
-        let is_waiting = |stage: &Stage| matches!(stage, Stage::AwaitsBudget { .. });
-        let is_unrecorded = |name: &Name| {
-            cluster.claims().get(name).is_some_and(|claim| !claim.status.conditions.is_true(DISRUPTION_REASON))
-        };
-        let unrecorded = stages.iter().filter(|(name, stage)| !is_waiting(stage) && is_unrecorded(name)).count();
-        let mut used = allowance.used + unrecorded;
+        let unrecorded = self.unrecorded(cluster, pool);
+        let Some(stages) = self.by_pool.get_mut(pool) else { return };
+        let allowance = cx.allowance(pool, DisruptionReason::Empty);
+        let mut used = allowance.used + unrecorded + mover.unrecorded(cluster, pool);
         for (name, stage) in stages {
             let Some(claim) = cluster.claims().get(name) else { continue };
             match *stage {
@@ -103,8 +84,8 @@ impl Empties {
                     cx.agenda.wake(Task::claim(name));
                 }
                 Stage::AwaitsBudget { told } => {
-                    if !told && is_unrecorded(name) {
-                        let why = format!("the disruption budget of pool {} is spent", pool.meta.name);
+                    if !told && is_unrecorded(cluster, name) {
+                        let why = format!("the disruption budget of pool {pool} is spent");
                         cx.tell(Kind::NodeClaim, &claim.meta, What::DisruptionBlocked(why));
                         *stage = Stage::AwaitsBudget { told: true };
                     }
@@ -117,7 +98,7 @@ impl Empties {
                     cx.poll(RECHECK);
                 }
                 Stage::Confirmed => cx.send(Write::Delete { kind: Kind::NodeClaim, object: (&claim.meta).into() }),
-                Stage::Granted | Stage::Tainted(_) => {}
+                Stage::Granted => {}
             }
         }
     }
@@ -145,17 +126,14 @@ impl Empties {
     }
 }
 
-fn is_removable(
-    cx: &mut Context<'_>,
-    memo: &mut Memo,
-    provisioner: &Provisioner,
-    machine: &Machine<'_>,
-    claim: &ClaimDraft<'_>,
-) -> bool {
-    let Some(node) = machine.node_name() else { return false };
+fn is_unrecorded(cluster: &Cluster, claim: &Name) -> bool {
+    cluster.claims().get(claim).is_some_and(|claim| !claim.status.conditions.is_true(DISRUPTION_REASON))
+}
+
+fn is_removable(cx: &mut Context<'_>, memo: &mut Memo, provisioner: &Provisioner, machine: &Machine<'_>) -> bool {
+    let Some((claim, node)) = machine.claim.zip(machine.node_name()) else { return false };
     let is_idle = machine.is_open()
-        && claim.wanted.status.conditions.is_true(CONSOLIDATABLE)
-        && claim.seen.planned_pods.is_empty()
+        && claim.planned_pods.is_empty()
         && !cx.index.has_nominees(node)
         && !cx.cluster.pods_on(node).any(|pod| pod.is_movable())
         && provisioner.nominations.free_from(&machine.id()).is_some_and(|time| cx.reached(time));
@@ -167,7 +145,7 @@ fn is_removable(
         return false;
     }
     let Some(blocker) = blocker(cx.cluster, machine, cx.now) else { return true };
-    memo.tell_once(cx, Kind::NodeClaim, &claim.seen.meta, What::DisruptionBlocked(blocker.to_string()));
+    memo.tell_once(cx, Kind::NodeClaim, &claim.meta, What::DisruptionBlocked(blocker.to_string()));
     cx.poll(RECHECK);
     false
 }

@@ -5,6 +5,7 @@ mod budgets;
 mod candidates;
 mod empty;
 mod kept;
+mod moves;
 mod schedule;
 mod worth;
 
@@ -15,5 +16,6 @@ pub use budgets::{Allowance, allowance};
 pub use candidates::{Proposal, Situation, propose};
 pub(crate) use empty::Empties;
 pub use kept::Kept;
-pub(crate) use {budgets::waves, candidates::Field, worth::Balance};
+pub(crate) use moves::{Mover, Refit, Refitted, is_spare};
 pub use worth::{budget_reason, price_of};
+pub(crate) use {budgets::waves, candidates::Field, worth::Balance};

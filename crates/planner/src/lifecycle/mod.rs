@@ -8,16 +8,21 @@ mod news;
 mod registration;
 mod termination;
 
-use dovetail_model::{Instance, Kind, Machine, MachineId, Meta, Name, Timestamp};
+use dovetail_model::{Instance, Kind, Machine, MachineId, Meta, Name, SignedDuration, Timestamp, keys};
 
-use crate::conditions::{INITIALIZED, LAUNCHED, REGISTERED};
+use crate::conditions::{CONSOLIDATABLE, INITIALIZED, LAUNCHED, REGISTERED};
 use crate::context::Context;
-use crate::draft::{ClaimDraft, NodeDraft, is_unreadable};
+use crate::disruption::{blocker, is_spare};
+use crate::draft::{ClaimDraft, NodeDraft, has_taint, is_unreadable, set_disruption};
 use crate::memory::Memory;
-use crate::{Removal, What, steering};
+use crate::time::after;
+use crate::{Removal, What, Write, steering};
 pub(crate) use activity::is_pod_event;
 pub(crate) use launch::launch_finished;
 pub(crate) use news::{claim_changed, node_changed};
+
+/// Between a taint and the look at its node's pods: time for a binding that was under way to land.
+const LAST_BINDING: SignedDuration = SignedDuration::from_millis(500);
 
 /// What is worth remembering about a machine. Losing it costs a repeated call or a longer wait, no more.
 #[derive(Debug, Default)]
@@ -27,7 +32,10 @@ pub(crate) struct Memo {
     /// A launch's result, until the claim has recorded it.
     instance: Option<Box<Instance>>,
     node_missing_since: Option<Timestamp>,
-    draining_since: Option<Timestamp>,
+    /// Since when its Node has been seen with the taint of disruption.
+    tainted_since: Option<Timestamp>,
+    /// When the last reading of its pods was asked for.
+    pub(crate) pods_read: Option<Timestamp>,
     /// The warnings that have been given, so that each is given once.
     told: Vec<What>,
     /// Its claim is to be deleted.
@@ -41,6 +49,20 @@ pub(crate) struct Memo {
 }
 
 impl Memo {
+    /// Whether the node is tainted, and the cluster shows every pod that bound before that.
+    pub(crate) fn is_sealed(&self, cx: &mut Context<'_>, node: &Name) -> bool {
+        let since = self.tainted_since.map(|since| after(since, LAST_BINDING));
+        since.is_some_and(|since| cx.reached(since) && self.has_read_pods(cx, node, since))
+    }
+
+    /// If not, they are read, and the task runs again.
+    pub(crate) fn has_read_pods(&self, cx: &mut Context<'_>, node: &Name, since: Timestamp) -> bool {
+        if self.pods_read < Some(since) {
+            cx.send(Write::ReadPods { node: node.clone(), asked: cx.now });
+        }
+        self.pods_read >= Some(since)
+    }
+
     pub(crate) fn tell_once(&mut self, cx: &mut Context<'_>, kind: Kind, meta: &Meta, what: What) {
         const REMEMBERED: usize = 16;
         if !self.told.contains(&what) {
@@ -63,7 +85,10 @@ pub(crate) fn reconcile(cx: &mut Context<'_>, memory: &mut Memory, id: &MachineI
     let mut claim = machine.claim.map(|claim| ClaimDraft::new(claim, cx.now));
     let mut node = machine.node.map(NodeDraft::new);
     match (&mut claim, &mut node) {
-        (None, Some(node)) if !machine.is_leaving() || !cx.index.is_ours(node.seen) => steering::lift_all(node),
+        (None, Some(node)) if !machine.is_leaving() || !cx.index.is_ours(node.seen) => {
+            steering::lift_all(node);
+            memory.mover.marks.put_soft_taint(id, node);
+        }
         (claim, node) if machine.is_leaving() => {
             termination::run(cx, memory.machines.entry(id.clone()).or_default(), claim.as_mut(), node.as_mut());
         }
@@ -85,8 +110,14 @@ fn live(
     claim: &mut ClaimDraft<'_>,
     mut node: Option<&mut NodeDraft<'_>>,
 ) {
-    let Memory { machines, provisioner, empties, .. } = memory;
+    let Memory { machines, provisioner, empties, mover, .. } = memory;
+    let (id, marks) = (machine.id(), &mover.marks);
     let memo = machines.entry(machine.id()).or_default();
+    let is_spare = is_spare(cx, marks, claim.seen) && !provisioner.is_adding_to(&claim.seen.meta.name);
+    // Once it is open, pods can bind at any moment, and it goes as other empty nodes do.
+    if is_spare && machine.is_starting() && blocker(cx.cluster, machine, cx.now).is_none() {
+        memo.removal.get_or_insert(Removal::Spare);
+    }
     if memo.removal.is_none() {
         memo.removal = launch::run(cx, memo, claim);
     }
@@ -101,9 +132,14 @@ fn live(
     }
     steering::run(cx, memo, machine, claim.seen, node.as_deref_mut());
     provisioner.keep_list(cx, machine, claim, memo.steering.overrun);
+    marks.put_record(&id, claim, is_spare);
     if let Some(node) = node {
+        memo.tainted_since = has_taint(node.seen, keys::DISRUPTED_TAINT).then(|| memo.tainted_since.unwrap_or(cx.now));
         activity::run(cx, memo, claim);
-        empties.review(cx, memo, provisioner, machine, claim, node);
+        let is_due = !marks.involve(&id) && (is_spare || claim.wanted.status.conditions.is_true(CONSOLIDATABLE));
+        let emptiness = empties.review(cx, memo, provisioner, machine, is_due);
+        set_disruption(claim, node, marks.disruption(&id).or(emptiness));
+        marks.put_soft_taint(&id, node);
     }
     // A new claim gets its first status with its launch, which spares a write.
     if !claim.wanted.status.conditions.0.is_empty() {

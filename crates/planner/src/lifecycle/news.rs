@@ -51,11 +51,13 @@ pub(crate) fn claim_changed(
 
 fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
     let decided = memory.machines.get(&MachineId::Claim(claim.meta.name.clone())).and_then(|memo| memo.removal);
-    let recorded = claim.status.conditions.get(DISRUPTION_REASON).filter(|condition| condition.reason == "Empty");
-    let Some(why) = decided.or(recorded.map(|_| Removal::Empty)) else { return };
+    let recorded = claim.status.conditions.get(DISRUPTION_REASON);
+    let chosen = recorded.map(|each| if each.reason == "Empty" { Removal::Empty } else { Removal::Underutilized });
+    let Some(why) = decided.or(chosen) else { return };
     cx.tell(Kind::NodeClaim, &claim.meta, What::Removed { why, labels: claim.meta.labels.clone() });
     let never_came_up = match why {
-        Removal::Empty | Removal::OutOfCapacity | Removal::NodeDeleted => false,
+        _ if why.is_voluntary() => false,
+        Removal::OutOfCapacity | Removal::NodeDeleted => false,
         Removal::InstanceGone => !claim.status.conditions.is_true(INITIALIZED),
         _ => true,
     };
@@ -67,7 +69,7 @@ fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
         }
     }
     // Or it may not, and then the pods must slow down, or they would pay for every offering in turn.
-    if claim.is_launched() && why != Removal::Empty {
+    if claim.is_launched() && !why.is_voluntary() {
         memory.provisioner.count_misses(cx, claim, Miss::NoNode);
     }
 }

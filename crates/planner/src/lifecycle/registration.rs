@@ -42,7 +42,7 @@ fn register(claim: &Claim, node: &mut NodeDraft<'_>) {
     let Node { meta, .. } = &mut node.wanted;
     meta.labels.extend(claim.meta.labels.clone());
     meta.labels.insert(keys::REGISTERED.into(), "true".into());
-    meta.annotations.extend(claim.meta.annotations.clone());
+    meta.annotations.extend(claim.meta.annotations.clone().into_iter().filter(|(key, _)| key != keys::MOVE));
     set_finalizer(meta, true);
     if meta.labels.label(keys::DO_NOT_SYNC_TAINTS) != Some("true") {
         claim.spec.taints.iter().chain(&claim.spec.startup_taints).for_each(|taint| node.taint(taint.clone()));

@@ -85,7 +85,7 @@ fn is_cleared(
     if !has_taint(node, keys::DISRUPTED_TAINT) {
         return false;
     }
-    let since = *memo.draining_since.get_or_insert(cx.now);
+    let since = *memo.tainted_since.get_or_insert(cx.now);
     if !drain(cx, memo, node, deadline) || !cx.reached(after(since, SHORTEST_DRAIN)) {
         report(DRAINED, None, "Draining");
         return false;

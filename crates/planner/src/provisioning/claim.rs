@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Catalog, Claim, ClaimSpec, InstanceType, LabelSource, Meta, Name, NewNode, ObjectId, Operator};
+use dovetail_model::{Catalog, Claim, ClaimSpec, InstanceType, LabelSource, Meta, Name, NewNode, Operator};
 use dovetail_model::{Pool, PoolRequirement, Prospective, Requirement, keys};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
@@ -24,7 +24,7 @@ pub(super) fn random_name(pool: &str, rng: &mut ChaCha8Rng) -> Name {
     format!("{}-{suffix}", prefix.trim_end_matches('.')).into()
 }
 
-pub(super) fn claim_for(name: Name, node: &NewNode, pool: &Pool, catalog: &Catalog, pods: Vec<ObjectId>) -> Claim {
+pub(super) fn claim_for(name: Name, node: &NewNode, pool: &Pool, catalog: &Catalog) -> Claim {
     let template = &pool.template;
     let types: Vec<_> = node.instance_types.iter().filter_map(|name| catalog.instance_type(name)).collect();
     let mut annotations = template.annotations.clone();
@@ -50,7 +50,6 @@ pub(super) fn claim_for(name: Name, node: &NewNode, pool: &Pool, catalog: &Catal
             expire_after: template.expire_after,
             termination_grace_period: template.termination_grace_period,
         },
-        planned_pods: pods,
         ..Claim::default()
     }
 }

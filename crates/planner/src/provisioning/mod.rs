@@ -13,11 +13,13 @@ mod unplaced;
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Cluster, Name, ObjectRef, SignedDuration, Timestamp};
+use dovetail_model::{Claim, Cluster, Name, ObjectRef, SignedDuration, Timestamp};
+use dovetail_solver::Options;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use crate::context::Context;
+use crate::disruption::Mover;
 use crate::time::{after, seconds};
 pub(crate) use misses::Miss;
 pub(crate) use stock::offerings_of;
@@ -69,10 +71,10 @@ impl Provisioner {
         self.has_solved
     }
 
-    pub(crate) fn run(&mut self, cx: &mut Context<'_>) {
+    pub(crate) fn run(&mut self, cx: &mut Context<'_>, mover: &Mover) {
         if self.is_due(cx) {
             self.batch = Default::default();
-            self.solve(cx);
+            self.solve(cx, mover);
             self.has_solved = true;
             // A solve asks for retries only in the future.
             self.is_due(cx);
@@ -85,6 +87,30 @@ impl Provisioner {
 
     pub(crate) fn is_creating(&self, claim: &Name) -> bool {
         self.intents.creations.contains_key(claim)
+    }
+
+    pub(crate) fn is_adding_to(&self, claim: &Name) -> bool {
+        self.intents.additions.contains_key(claim)
+    }
+
+    pub(crate) fn claims_in_creation(&self) -> impl Iterator<Item = &Claim> {
+        self.intents.creations.values().map(|creation| &creation.claim)
+    }
+
+    pub(crate) fn random_name(&mut self, prefix: &str) -> Name {
+        claim::random_name(prefix, &mut self.rng)
+    }
+
+    /// The solver's settings, with what is out of stock now.
+    pub(crate) fn options(&self, cx: &Context<'_>) -> Options {
+        let mut options = cx.settings.solver.clone();
+        options.out_of_stock.extend(self.stock.shortages(cx.now).map(|(offering, _)| offering.clone()));
+        options
+    }
+
+    /// When an offering next comes back, or a machine is no longer counted on.
+    pub(crate) fn next_lapse(&self, now: Timestamp) -> Option<Timestamp> {
+        self.stock.shortages(now).map(|(_, until)| until).chain(self.nominations.next_lapse(now)).min()
     }
 
     fn is_due(&self, cx: &mut Context<'_>) -> bool {

@@ -69,6 +69,19 @@ impl Nominations {
         demand.map_or(Some(Timestamp::MIN), |demand| (demand.pods == 0).then_some(demand.lingers_until))
     }
 
+    /// Those that a pod counts on.
+    pub(crate) fn machines(&self, now: Timestamp) -> impl Iterator<Item = &MachineId> {
+        self.by_machine
+            .iter()
+            .filter(move |(_, demand)| demand.pods > 0 || now < demand.lingers_until)
+            .map(|(id, _)| id)
+    }
+
+    pub(super) fn next_lapse(&self, now: Timestamp) -> Option<Timestamp> {
+        let end = |demand: &Demand| if demand.pods > 0 { after(now, LINGER) } else { demand.lingers_until };
+        self.by_machine.values().map(end).filter(|end| now < *end).min()
+    }
+
     pub(super) fn forget_machine(&mut self, machine: &MachineId) {
         self.by_machine.remove(machine);
     }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use dovetail_model::{Machine, MachineId, NewNode, Plan, Pod, SignedDuration, Target, Unplaced};
+use dovetail_model::{Claim, Machine, MachineId, Name, NewNode, Plan, Pod, SignedDuration, Target, Unplaced, keys};
 
-use super::claim::{claim_for, random_name};
+use super::claim::claim_for;
 use super::intents::Creation;
 use super::{LAUNCH_WAIT, Miss, Provisioner};
 use crate::agenda::Task;
 use crate::context::Context;
+use crate::disruption::Mover;
 use crate::plan::{audited, pods_to_place, provision, withdraw};
 use crate::time::{after, minutes, seconds};
 use crate::{Notice, What};
@@ -22,9 +23,9 @@ const RECHECK: SignedDuration = seconds(5);
 const SLOW_RECHECK: SignedDuration = minutes(1);
 
 impl Provisioner {
-    pub(super) fn solve(&mut self, cx: &mut Context<'_>) {
+    pub(super) fn solve(&mut self, cx: &mut Context<'_>, mover: &Mover) {
         let pods = self.candidates(cx);
-        let plan = if pods.is_empty() { Plan::default() } else { self.plan(cx, &pods) };
+        let plan = if pods.is_empty() { Plan::default() } else { self.plan(cx, &pods, mover) };
         if !plan.new_nodes.is_empty() || plan.placements.iter().any(|each| !self.nominations.contains(&each.pod.id)) {
             let unplaced = plan.unplaced.iter().map(|each| each.pods.len()).sum();
             let (pods, new_nodes, price) = (pods.len(), plan.new_nodes.len(), plan.price());
@@ -69,9 +70,9 @@ impl Provisioner {
         pods
     }
 
-    fn plan(&mut self, cx: &Context<'_>, pods: &[Arc<Pod>]) -> Plan {
-        let mut options = cx.settings.solver.clone();
-        options.out_of_stock.extend(self.stock.shortages(cx.now).map(|(offering, _)| offering.clone()));
+    fn plan(&mut self, cx: &Context<'_>, pods: &[Arc<Pod>], mover: &Mover) -> Plan {
+        let mut options = self.options(cx);
+        options.closed.extend(mover.source_machines());
         let mut plan = provision(cx.cluster, pods, &options);
 
         // The solver counts only the claims that it can see, so a pool with limits waits for those that it cannot.
@@ -112,25 +113,44 @@ impl Provisioner {
     }
 
     fn buy(&mut self, cx: &mut Context<'_>, node: &NewNode, pods: &[&Arc<Pod>]) {
+        let Some(claim) = self.order(cx, node, pods.len(), false) else { return };
+        claim.planned_pods = pods.iter().map(|pod| pod.id.clone()).collect();
+        let name = claim.meta.name.clone();
+        for pod in pods {
+            cx.tell_pod(pod, What::Nominated { machine: MachineId::Claim(name.clone()) });
+        }
+        self.intents.unlaunched.insert(name);
+    }
+
+    /// Buys a node for a move. No pod is planned on it, so it gets no gate, and no solve waits for it.
+    pub(crate) fn buy_replacement(
+        &mut self,
+        cx: &mut Context<'_>,
+        node: &NewNode,
+        pods: usize,
+        record: Name,
+    ) -> Option<Name> {
+        let claim = self.order(cx, node, pods, true)?;
+        claim.meta.annotations.insert(keys::MOVE.into(), record);
+        Some(claim.meta.name.clone())
+    }
+
+    fn order(&mut self, cx: &mut Context<'_>, node: &NewNode, pods: usize, replaces: bool) -> Option<&mut Claim> {
         let cluster = cx.cluster;
-        let (Some(pool), Some(catalog)) = (cluster.pools.get(&node.pool), cluster.catalogs.get(&node.pool)) else {
-            return;
-        };
+        let (pool, catalog) = cluster.pools.get(&node.pool).zip(cluster.catalogs.get(&node.pool))?;
         let name = loop {
-            let name = random_name(&node.pool, &mut self.rng);
+            let name = self.random_name(&node.pool);
             if !cluster.claims().contains_key(&name) && !self.is_creating(&name) {
                 break name;
             }
         };
-        for pod in pods {
-            cx.tell_pod(pod, What::Nominated { machine: MachineId::Claim(name.clone()) });
-        }
         let creation = Creation {
-            claim: claim_for(name.clone(), node, pool, catalog, pods.iter().map(|pod| pod.id.clone()).collect()),
+            claim: claim_for(name.clone(), node, pool, catalog),
             pool: (&pool.meta).into(),
             announcement: What::Created {
                 pool: node.pool.clone(),
-                pods: pods.len(),
+                pods,
+                replaces,
                 instance_type: node.instance_types.first().cloned().unwrap_or_default(),
                 price: node.price,
                 min_values_relaxed: node.min_values_relaxed,
@@ -138,9 +158,8 @@ impl Provisioner {
             in_doubt: false,
             refusals: 0,
         };
-        self.intents.creations.insert(name.clone(), creation);
-        self.intents.unlaunched.insert(name.clone());
-        cx.agenda.wake(Task::Create(name));
+        cx.agenda.wake(Task::Create(name.clone()));
+        Some(&mut self.intents.creations.entry(name).or_insert(creation).claim)
     }
 
     fn give_up_on(&mut self, cx: &mut Context<'_>, Unplaced { pods, reason }: Unplaced) {

@@ -35,7 +35,7 @@ pub(crate) struct Call {
     answers_with: Option<Kind>,
 }
 
-/// An object as a write left it.
+/// An object as a write left it, or the list that a read gave.
 #[derive(Debug)]
 pub(crate) struct Reply {
     pub(crate) kind: Kind,
@@ -114,6 +114,10 @@ impl Call {
                     {"op": "add", "path": "/spec/tolerations/-", "value": bodies::ticket(claim)},
                 ]),
             ),
+            Write::ReadPods { node, .. } => {
+                let path = format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}");
+                Self { method: Method::GET, path, format: JSON, body: Value::Null, answers_with: Some(Kind::Pod) }
+            }
             Write::Launch { .. } | Write::Terminate { .. } | Write::ListInstances => return None,
         })
     }

@@ -101,6 +101,7 @@ impl World {
                 });
                 return Err(if self.instances.len() < before { Outcome::Terminating } else { Outcome::Terminated });
             }
+            Write::ReadPods { .. } => return Ok(None),
             Write::ListInstances => return Err(Outcome::Instances(self.instances.values().cloned().collect())),
         };
         Ok(Some(ObjectRef::cluster_scoped(kind, name)))

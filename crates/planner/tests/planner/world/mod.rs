@@ -7,7 +7,7 @@ mod objects;
 use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::*;
-use dovetail_planner::{Event, Notice, Outcome, Planner, Removal, Settings, What, Write};
+use dovetail_planner::{Event, Job, Notice, Outcome, Planner, Removal, Settings, What, Write};
 pub(crate) use objects::*;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -51,6 +51,8 @@ pub(crate) struct World {
     /// What the planner has been shown, and where that is out of date.
     view: Cluster,
     unseen: BTreeSet<ObjectRef>,
+    /// Each is answered a tick after it was handed out, so every answer is stale.
+    jobs: Vec<Job>,
     wake_at: Option<Timestamp>,
     serial: u64,
 }
@@ -77,6 +79,7 @@ impl World {
             planner: Planner::new(Settings::default(), 0),
             view: Cluster::default(),
             unseen: BTreeSet::new(),
+            jobs: Vec::new(),
             wake_at: None,
             serial: 0,
         };
@@ -92,6 +95,7 @@ impl World {
         self.planner = Planner::new(self.settings.clone(), self.rng.random());
         self.view = self.cluster.clone();
         self.unseen.clear();
+        self.jobs.clear();
         self.wake_at = Some(self.now);
     }
 
@@ -123,6 +127,9 @@ impl World {
                 self.show(&object);
             }
         }
+        for job in std::mem::take(&mut self.jobs) {
+            self.tell(Event::Answered(job.run()));
+        }
         if self.wake_at.is_none_or(|time| time > self.now) {
             return;
         }
@@ -130,6 +137,7 @@ impl World {
         assert!(step.wake_at.is_none_or(|time| time > self.now));
         self.wake_at = step.wake_at;
         self.notices.extend(step.notices);
+        self.jobs.extend(step.jobs);
         for write in step.writes {
             if self.rng.random_bool(self.faults.crash) {
                 return self.restart();
@@ -150,6 +158,12 @@ impl World {
         let (outcome, reply) = self.apply(write);
         if self.rng.random_bool(self.faults.lost_reply) {
             return Outcome::Failed("timed out".into());
+        }
+        if let Write::ReadPods { node, .. } = write {
+            let pods = self.cluster.pods_on(node).map(|pod| ObjectRef { kind: Kind::Pod, id: pod.id.clone() });
+            for pod in pods.filter(|pod| self.unseen.contains(pod)).collect::<Vec<_>>() {
+                self.show(&pod);
+            }
         }
         if let Some(object) = reply.filter(|_| outcome == Outcome::Done) {
             self.show(&object);

@@ -1,0 +1,139 @@
+//! Eight large nodes that have lost their large pods become a few small ones.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::Result;
+use dovetail_testbed::{Options, Program};
+use serde_json::{Value, json};
+
+use crate::stage::manifests::{app, class, pool, with};
+use crate::stage::{GATE, Stage, ZONE, condition, has_taint, items, label, metric, name_of, tally};
+
+const NODES: usize = 8;
+const REPLICAS: usize = 8;
+const BUDGET: usize = 3;
+const MOVE: &str = "dovetail.dev/move";
+const DISRUPTED: &str = "karpenter.sh/disrupted";
+
+#[tokio::test]
+async fn many_nodes_become_few_within_every_budget() -> Result<()> {
+    let stage = Stage::start(Options::default()).await?;
+    let controller = stage.controller().start().await?;
+    let sources = oversized_fleet(&stage).await?;
+    let seen = until_consolidated(&stage, &sources).await?;
+
+    assert!(seen.soft_taint);
+    assert!(seen.pods.len() <= 4 * REPLICAS, "a pod was evicted twice");
+    assert!(stage.until_event("ConsolidationStarted", "main-").await?.contains("evictions"));
+    assert_eq!(count(&controller, "nodeclaims_created_total", r#"reason="provisioned""#).await?, NODES);
+    assert_eq!(count(&controller, "nodeclaims_disrupted_total", "").await?, NODES);
+    assert_eq!(count(&controller, "nodepools_allowed_disruptions", "Underutilized").await?, BUDGET);
+    assert_eq!(count(&controller, "voluntary_disruption_queue_failures_total", "").await?, 0);
+    let moves = count(&controller, "voluntary_disruption_decisions_total", "underutilized").await?;
+    assert_eq!(controller.log()?.matches("it should save").count(), moves);
+    assert!(count(&controller, "voluntary_disruption_decision_evaluation_duration_seconds_count", "").await? > 0);
+
+    let freeze =
+        json!({"nodes": "0", "schedule": "* * * * *", "duration": "1h", "reasons": ["Underutilized", "Empty"]});
+    stage.create(&[consolidating(json!([{"nodes": "5"}, freeze]))]).await?;
+    let only_drift = async || {
+        let allowed = async |reason| count(&controller, "nodepools_allowed_disruptions", reason).await;
+        Ok([allowed("Underutilized").await?, allowed("Empty").await?, allowed("Drifted").await?] == [0, 0, 5])
+    };
+    stage.until("the scheduled budget to show", only_drift).await
+}
+
+#[tokio::test]
+async fn a_move_outlives_kill_9() -> Result<()> {
+    let stage = Stage::start(Options::default()).await?;
+    let mut controller = stage.controller().start().await?;
+    let sources = oversized_fleet(&stage).await?;
+    let is_booting = async || Ok(stage.list("nodeclaims", "kwok-partition").await?.len() > NODES);
+    stage.until("a replacement to launch", is_booting).await?;
+    controller.restart().await?;
+    stage.until_event("Evicted", "").await?;
+    controller.restart().await?;
+    until_consolidated(&stage, &sources).await.map(drop)
+}
+
+#[tokio::test]
+async fn nodes_are_consolidated_with_steering_off() -> Result<()> {
+    let stage = Stage::start(Options::default()).await?;
+    let _controller = stage.controller().args(["--steering", "off"]).start().await?;
+    let sources = oversized_fleet(&stage).await?;
+    assert!(!until_consolidated(&stage, &sources).await?.soft_taint);
+    Ok(())
+}
+
+async fn count(controller: &Program, name: &str, label: &str) -> Result<usize> {
+    Ok(metric(controller, &format!("karpenter_{name}"), label).await? as usize)
+}
+
+fn consolidating(budgets: Value) -> Value {
+    with(pool("main"), "spec/disruption", json!({"consolidateAfter": "1s", "budgets": budgets}))
+}
+
+/// Returns the names of its nodes.
+async fn oversized_fleet(stage: &Stage) -> Result<BTreeSet<String>> {
+    let spread = |app: Value, key: &str| {
+        let rule = json!([{
+            "maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": app["spec"]["selector"],
+        }]);
+        with(app, "spec/template/spec/topologySpreadConstraints", rule)
+    };
+    let ballast = spread(app("ballast", "main", NODES, "14", "1Gi"), ZONE);
+    stage.create(&[class("main", 2), pool("main"), ballast]).await?;
+    stage.until_running("app=ballast", NODES).await?;
+    assert_eq!(stage.until_settled().await?, NODES);
+    let pod_budget = json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "db", "namespace": "default"},
+        "spec": {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "db"}}},
+    });
+    let web = spread(app("web", "main", REPLICAS, "400m", "256Mi"), ZONE);
+    stage.create(&[web, app("db", "main", REPLICAS, "300m", "512Mi"), pod_budget]).await?;
+    stage.until_running("pool=main", NODES + 2 * REPLICAS).await?;
+    stage.kubectl(&["delete", "deployment/ballast"]).await?;
+    stage.until("the large pods to go", async || Ok(stage.pods("app=ballast").await?.is_empty())).await?;
+    stage.create(&[consolidating(json!([{"nodes": BUDGET.to_string()}]))]).await?;
+    Ok(stage.list("nodes", "").await?.iter().map(|node| name_of(node).to_owned()).collect())
+}
+
+#[derive(Default)]
+struct Seen {
+    soft_taint: bool,
+    pods: BTreeSet<String>,
+}
+
+/// Holds the controller to its budgets on the way, and to a clean fleet at the end.
+async fn until_consolidated(stage: &Stage, sources: &BTreeSet<String>) -> Result<Seen> {
+    let mut seen = Seen::default();
+    let is_done = async || {
+        let (claims, nodes) = (stage.list("nodeclaims", "").await?, stage.list("nodes", "").await?);
+        let is_true = |object: &Value, kind| condition(object, kind)["status"] == "True";
+        let is_going = |claim: &&Value| is_true(claim, "DisruptionReason") && !is_true(claim, "InstanceTerminating");
+        assert!(claims.iter().filter(is_going).count() <= BUDGET);
+        let pods = stage.list("pods", "").await?;
+        let serves = |pod: &&Value| is_true(pod, "Ready") && pod["metadata"]["deletionTimestamp"].is_null();
+        assert!(pods.iter().filter(serves).filter(|pod| label(pod, "app") == "db").count() >= REPLICAS - 1);
+        seen.pods.extend(pods.iter().map(|pod| name_of(pod).to_owned()));
+        for node in &nodes {
+            assert!(node["metadata"]["annotations"][MOVE].is_null());
+            seen.soft_taint |= items(&node["spec"]["taints"]).iter().any(|taint| taint["effect"] == "PreferNoSchedule");
+        }
+        Ok(nodes
+            .iter()
+            .all(|node| !sources.contains(name_of(node)) && !has_taint(node, GATE) && !has_taint(node, DISRUPTED))
+            && claims.iter().all(|claim| claim["metadata"]["annotations"][MOVE].is_null())
+            && pods.iter().filter(serves).count() == 2 * REPLICAS)
+    };
+    stage.wait_for("the large nodes to go", Duration::from_secs(150), is_done).await?;
+
+    let nodes = stage.until_settled().await?;
+    assert!(nodes < NODES, "{nodes} nodes");
+    assert_eq!(tally(stage.hosts("").await?.iter().map(name_of)).len(), nodes, "a node is spare");
+    let web = stage.hosts("app=web").await?;
+    let by_zone = tally(web.iter().map(|node| label(node, ZONE)));
+    assert!(by_zone.values().max() <= by_zone.values().min().map(|least| least + 1).as_ref(), "{by_zone:?}");
+    Ok(seen)
+}

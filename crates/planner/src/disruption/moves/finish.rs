@@ -1,0 +1,120 @@
+//! How a source leaves its move, and how a move ends.
+
+use dovetail_model::{Kind, SignedDuration, Timestamp};
+
+use super::refit::lasting_blocker;
+use super::{Memos, Mover, tell};
+use crate::context::Context;
+use crate::disruption::blocker;
+use crate::disruption::worth::movable_pods;
+use crate::draft::is_unreadable;
+use crate::time::{after, minutes};
+use crate::{What, Write};
+
+/// How long an admitted source may go without an eviction,
+const STALL: SignedDuration = minutes(3);
+/// and how long the others wait for their turn while nothing at all moves.
+const QUEUE_STALL: SignedDuration = minutes(5);
+
+impl Mover {
+    /// Whoever deleted a source, its termination takes over from here.
+    pub(super) fn drop_departed(&mut self, cx: &mut Context<'_>) {
+        let mut unusable = Vec::new();
+        for each in &mut self.moves {
+            each.sources.retain(|source| {
+                let Some(machine) = source.machine(cx.cluster).filter(|machine| !machine.is_leaving()) else {
+                    each.has_removed |= source.is_admitted;
+                    each.is_committed |= source.is_admitted;
+                    if !each.record.is_draining {
+                        each.setback = Some(format!("{} was deleted", source.claim));
+                    }
+                    return false;
+                };
+                if machine.node.is_none() || is_unreadable(&machine) {
+                    unusable.push(source.claim.clone());
+                }
+                true
+            });
+        }
+        for claim in unusable {
+            self.release(cx, &claim, "its Node is gone, or cannot be read".into());
+        }
+    }
+
+    pub(super) fn release_stalled(&mut self, cx: &mut Context<'_>) {
+        let (cluster, mut stalled) = (cx.cluster, Vec::new());
+        for source in self.moves.iter().filter(|each| each.record.is_draining).flat_map(|each| &each.sources) {
+            let Some(machine) = source.machine(cluster) else { continue };
+            let why = if source.is_admitted {
+                // A pod that has been evicted may take its grace period.
+                let ends = movable_pods(cluster, &machine).filter_map(|pod| pod.deleting);
+                (cx.now >= after(ends.fold(source.stirred, Timestamp::max), STALL)).then_some("its drain has stalled")
+            } else {
+                (cx.now >= after(self.progress, QUEUE_STALL))
+                    .then_some("its turn at the disruption budget did not come")
+            };
+            let explain = |why: &str| blocker(cluster, &machine, cx.now).map_or(why.to_owned(), |it| it.to_string());
+            stalled.extend(why.map(|why| (source.claim.clone(), explain(why))));
+        }
+        for (claim, why) in stalled {
+            self.release(cx, &claim, why);
+        }
+    }
+
+    /// Deletes the claim of each source that is still empty when its pods are read again.
+    pub(super) fn delete_emptied(&mut self, cx: &mut Context<'_>, memos: &Memos) {
+        let (cluster, mut blocked) = (cx.cluster, Vec::new());
+        for source in self.sources_mut() {
+            let Some(machine) = source.machine(cluster) else { continue };
+            if !source.is_sealed(cx, memos) || movable_pods(cluster, &machine).next().is_some() {
+                source.emptied = None;
+                continue;
+            }
+            let since = *source.emptied.get_or_insert(cx.now);
+            let (Some(claim), Some(node), Some(memo)) = (machine.claim, machine.node_name(), memos.get(&source.id()))
+            else {
+                continue;
+            };
+            if !memo.has_read_pods(cx, node, since) {
+                continue;
+            }
+            if blocker(cluster, &machine, cx.now).is_none() {
+                cx.send(Write::Delete { kind: Kind::NodeClaim, object: (&claim.meta).into() });
+            } else if let Some(blocker) = lasting_blocker(cluster, &machine, cx.now) {
+                blocked.push((source.claim.clone(), blocker));
+            }
+        }
+        for (claim, blocker) in blocked {
+            self.release(cx, &claim, blocker.to_string());
+        }
+    }
+
+    /// A move ends when it has no source left and its last pods have landed.
+    pub(super) fn conclude(&mut self, cx: &mut Context<'_>) {
+        let is_over = |each: &mut super::Underway| {
+            each.sources.is_empty() && !self.successors.are_awaited(cx, Some(&each.record.id))
+        };
+        let ended: Vec<_> = self.moves.extract_if(.., is_over).collect();
+        if ended.is_empty() {
+            return;
+        }
+        for each in ended {
+            if each.is_committed {
+                self.restraint.watch(each.baseline, cx.now);
+            }
+            if let Some(why) = each.setback.filter(|_| !each.has_removed) {
+                let replaces = each.record.replacements > 0;
+                tell(cx, &each.subject, What::MoveUndone { id: each.record.id, replaces, why });
+            }
+        }
+        let sources: std::collections::BTreeSet<_> =
+            self.sources().filter_map(|source| source.machine(cx.cluster)?.node_name()).collect();
+        let home = |pod: &_| cx.cluster.pods().get(pod).and_then(|pod| pod.node.as_ref());
+        self.slots.retain(|pod, _| home(pod).is_some_and(|node| sources.contains(node)));
+        self.targets = self.slots.values().cloned().collect();
+        if self.moves.is_empty() {
+            self.waves.stop();
+        }
+        self.searcher.is_outdated = true;
+    }
+}

@@ -1,0 +1,87 @@
+//! Waiting for a move's replacements, and pricing it again with what was really launched.
+
+use dovetail_model::{Cluster, Machine, Name, Price, SignedDuration};
+
+use super::refit::lasting_blocker;
+use super::{Mover, Underway, machine_named};
+use crate::conditions::INITIALIZED;
+use crate::context::Context;
+use crate::disruption::price_of;
+use crate::provisioning::{Provisioner, offerings_of};
+use crate::time::{after, minutes, seconds};
+
+const TIMEOUT: SignedDuration = minutes(10);
+/// How long a replacement's daemons may take to bind. Until they have, their room looks free.
+const DAEMON_WAIT: SignedDuration = seconds(15);
+/// In dollars an hour. The prices of a move's fallback types were rounded.
+const ROUNDING: f64 = 1e-6;
+
+impl Mover {
+    pub(super) fn review_launches(&mut self, cx: &mut Context<'_>, provisioner: &mut Provisioner) {
+        let mut blocked = Vec::new();
+        for each in self.moves.iter_mut().filter(|each| !each.is_committed && !each.sources.is_empty()) {
+            match are_ready(cx, provisioner, each) {
+                Err(why) => each.undo(cx, &mut self.restraint, why),
+                Ok(true) if !each.record.is_draining => {
+                    each.record.is_draining = true;
+                    (self.progress, self.waves.is_outdated) = (cx.now, true);
+                    blocked.extend(each.sources.iter().filter_map(|source| {
+                        Some((source.claim.clone(), lasting_blocker(cx.cluster, &source.machine(cx.cluster)?, cx.now)?))
+                    }));
+                }
+                Ok(_) => {}
+            }
+        }
+        for (claim, blocker) in blocked {
+            self.release(cx, &claim, blocker.to_string());
+        }
+    }
+}
+
+/// Whether pods can move onto every replacement, or why the move must be undone.
+fn are_ready(cx: &mut Context<'_>, provisioner: &mut Provisioner, each: &Underway) -> Result<bool, String> {
+    let mut late: Vec<&Name> = Vec::new();
+    for name in &each.replacements {
+        match machine_named(cx.cluster, name).filter(|machine| !machine.is_leaving()) {
+            None if !provisioner.is_creating(name) => return Err(format!("its replacement {name} did not come up")),
+            Some(machine) if each.record.is_draining || is_ready(cx, &machine) => {}
+            _ => late.push(name),
+        }
+    }
+    if let Some(why) = shortfall(cx.cluster, each) {
+        return Err(why);
+    }
+    let Some(first) = late.first() else { return Ok(true) };
+    if !cx.reached(after(each.began, TIMEOUT)) {
+        return Ok(false);
+    }
+    for claim in late.iter().filter_map(|name| cx.cluster.claims().get(*name)) {
+        provisioner.stock.failed(offerings_of(cx.cluster, claim), cx.now);
+    }
+    Err(format!("its replacement {first} was not ready in time"))
+}
+
+fn is_ready(cx: &mut Context<'_>, machine: &Machine<'_>) -> bool {
+    let initialized = machine.claim.and_then(|claim| claim.status.conditions.true_since(INITIALIZED));
+    let Some((node, initialized)) = machine.node.filter(|_| machine.is_open()).zip(initialized) else { return false };
+    let name = &node.meta.name;
+    let expected = cx.daemons().iter().filter(|daemon| daemon.runs_on(Some(name), machine, machine.taints())).count();
+    let arrived = cx.cluster.pods_on(name).filter(|pod| pod.is_daemon()).count();
+    node.ready_since().is_some() && (arrived >= expected || cx.reached(after(initialized, DAEMON_WAIT)))
+}
+
+/// Why the move does not repay its evictions, with the replacements that have been launched so far.
+pub(super) fn shortfall(cluster: &Cluster, each: &Underway) -> Option<String> {
+    let mut price = Price::ZERO;
+    for (name, machine) in each.replacements.iter().filter_map(|name| Some((name, machine_named(cluster, name)?))) {
+        match price_of(cluster, &machine) {
+            _ if machine.claim.is_some_and(|claim| !claim.is_launched()) => {}
+            Some(known) => price = price + known,
+            None => return Some(format!("the price of its replacement {name} is not known")),
+        }
+    }
+    let (before, toll) = (each.record.before, each.record.toll);
+    (price > Price::ZERO && (price >= before || price + toll > before + Price::from_dollars(ROUNDING))).then(|| {
+        format!("what was launched costs {price} in place of {before}, and the evictions are worth a saving of {toll}")
+    })
+}

@@ -1,0 +1,105 @@
+//! What moves put on claims and Nodes.
+
+use std::collections::BTreeMap;
+
+use dovetail_model::{Claim, DisruptionReason, Effect, MachineId, Name, Taint, keys};
+
+use super::Mover;
+use super::record::{Record, Role};
+use crate::agenda::Task;
+use crate::context::Context;
+use crate::draft::{ClaimDraft, NodeDraft};
+
+/// Has an entry for every machine that a move counts on.
+#[derive(Debug, Default)]
+pub(crate) struct Marks(BTreeMap<MachineId, Mark>);
+
+#[derive(Debug, Clone, Default, PartialEq)]
+struct Mark {
+    record: Option<Name>,
+    disruption: Option<DisruptionReason>,
+    /// It has the soft taint.
+    is_shunned: bool,
+}
+
+impl Marks {
+    pub(crate) fn involve(&self, machine: &MachineId) -> bool {
+        self.0.contains_key(machine)
+    }
+
+    pub(crate) fn disruption(&self, machine: &MachineId) -> Option<DisruptionReason> {
+        self.0.get(machine)?.disruption
+    }
+
+    /// A spare machine keeps its record, so that a restart still knows it for one.
+    pub(crate) fn put_record(&self, machine: &MachineId, claim: &mut ClaimDraft<'_>, is_spare: bool) {
+        let annotations = &mut claim.wanted.meta.annotations;
+        match self.0.get(machine).and_then(|mark| mark.record.clone()) {
+            Some(record) => drop(annotations.insert(keys::MOVE.into(), record)),
+            None if is_spare => {}
+            None => drop(annotations.remove(keys::MOVE)),
+        }
+    }
+
+    pub(crate) fn put_soft_taint(&self, machine: &MachineId, node: &mut NodeDraft<'_>) {
+        let taint = Taint::new(keys::STEERING_TAINT, "", Effect::PreferNoSchedule);
+        if self.0.get(machine).is_some_and(|mark| mark.is_shunned) {
+            node.taint(taint);
+        } else {
+            node.wanted.taints.retain(|each| !each.is_same(&taint));
+        }
+    }
+
+    pub(super) fn machines(&self) -> impl Iterator<Item = &MachineId> {
+        self.0.keys()
+    }
+
+    /// Whether every Node has the soft taint that should, and no other.
+    pub(super) fn are_in_place(&self, cx: &Context<'_>) -> bool {
+        self.0.keys().all(|id| {
+            cx.cluster.machine(id).filter(|each| !each.is_leaving()).and_then(|each| each.node).is_none_or(|node| {
+                let is_soft =
+                    |taint: &Taint| taint.key == keys::STEERING_TAINT && taint.effect == Effect::PreferNoSchedule;
+                node.taints.iter().any(is_soft) == self.0[id].is_shunned
+            })
+        })
+    }
+}
+
+/// Whether the claim was bought for a move that is over, and no pod has a use for it.
+pub(crate) fn is_spare(cx: &Context<'_>, marks: &Marks, claim: &Claim) -> bool {
+    let machine = cx.cluster.machine_of_claim(claim);
+    let mut pods = machine.node_name().into_iter().flat_map(|node| cx.cluster.pods_on(node));
+    Record::on(claim).is_some_and(|(_, role)| role == Role::Replacement)
+        && !marks.involve(&machine.id())
+        && claim.planned_pods.is_empty()
+        && !pods.any(|pod| pod.is_movable())
+}
+
+impl Mover {
+    /// Works out the marks afresh, and wakes the machines whose marks have changed.
+    pub(super) fn publish_marks(&mut self, cx: &mut Context<'_>) {
+        let aim = self.waves.target.as_ref();
+        let shuns = |id: &MachineId| cx.settings.steering && aim.is_some_and(|aim| aim != id);
+        let as_target = |id: MachineId, record| (id.clone(), Mark { record, disruption: None, is_shunned: shuns(&id) });
+        let mut marks: BTreeMap<_, _> = self.targets.iter().map(|id| as_target(id.clone(), None)).collect();
+        for each in &self.moves {
+            let record = each.record.annotation(Role::Replacement);
+            for id in each.replacements.iter().cloned().map(MachineId::Claim) {
+                let (id, mut mark) = as_target(id, Some(record.clone()));
+                mark.is_shunned &= self.targets.contains(&id) || !each.record.is_draining;
+                marks.insert(id, mark);
+            }
+            let record = each.record.annotation(Role::Source);
+            for source in &each.sources {
+                let disruption = source.is_admitted.then_some(source.reason);
+                let mark = Mark { record: Some(record.clone()), disruption, is_shunned: cx.settings.steering };
+                marks.insert(source.id(), mark);
+            }
+        }
+        let before = std::mem::replace(&mut self.marks.0, marks);
+        for id in before.keys().chain(self.marks.0.keys()).filter(|id| before.get(id) != self.marks.0.get(id)) {
+            cx.agenda.wake(Task::Machine(id.clone()));
+        }
+    }
+}

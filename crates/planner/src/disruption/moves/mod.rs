@@ -1,0 +1,216 @@
+//! Carries out moves: `search`, `start`, `launch`, `admit`, `waves`, `finish`.
+//!
+//! One task steers them all. It writes to no claim or Node, but for the deletion that ends a source: it says in
+//! `marks` how each machine should look, and the machine's own task makes it so. A machine that is in no move loses
+//! its marks, so undoing a move is forgetting it.
+
+mod admit;
+mod finish;
+mod launch;
+mod marks;
+mod record;
+mod refit;
+mod restraint;
+mod search;
+mod start;
+mod successors;
+mod waves;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use dovetail_model::{Cluster, DisruptionReason, Kind, Machine, MachineId, Name, Node, ObjectId, ObjectRef, Pod};
+use dovetail_model::{SignedDuration, Timestamp};
+
+use super::{Empties, price_of};
+use crate::agenda::Task;
+use crate::context::Context;
+use crate::job::{Answer, Finding};
+use crate::lifecycle::Memo;
+use crate::provisioning::Provisioner;
+use crate::time::seconds;
+use crate::{Notice, What};
+pub(crate) use marks::is_spare;
+use record::Record;
+pub(crate) use refit::{Refit, Refitted};
+
+/// While moves are under way: how often to look at the clocks of budgets and deadlines.
+const POLL: SignedDuration = seconds(1);
+
+type Memos = BTreeMap<MachineId, Memo>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Mover {
+    pub(crate) marks: marks::Marks,
+    /// Oldest first.
+    moves: Vec<Underway>,
+    /// Where each pod of a source was last meant to go.
+    slots: BTreeMap<ObjectId, MachineId>,
+    /// The machines that `slots` name.
+    targets: BTreeSet<MachineId>,
+    /// When a source was last admitted, or a pod evicted.
+    progress: Timestamp,
+    searcher: search::Searcher,
+    waves: waves::Waves,
+    successors: successors::Successors,
+    restraint: restraint::Restraint,
+}
+
+#[derive(Debug)]
+struct Underway {
+    record: Record,
+    /// Those that are neither deleted nor released, best first.
+    sources: Vec<Source>,
+    replacements: Vec<Name>,
+    /// The claim that its events are about.
+    subject: Name,
+    began: Timestamp,
+    /// A pod has been evicted or a source deleted, so going back has a cost too.
+    is_committed: bool,
+    has_removed: bool,
+    /// Why a source was last released.
+    setback: Option<String>,
+    baseline: restraint::Baseline,
+}
+
+#[derive(Debug)]
+struct Source {
+    claim: Name,
+    /// Whose budgets it spends.
+    reason: DisruptionReason,
+    is_admitted: bool,
+    has_evicted: bool,
+    /// Since when it has had no pod to move.
+    emptied: Option<Timestamp>,
+    /// When it last got anywhere.
+    stirred: Timestamp,
+}
+
+impl Mover {
+    pub(crate) fn run(
+        &mut self,
+        cx: &mut Context<'_>,
+        memos: &Memos,
+        provisioner: &mut Provisioner,
+        empties: &Empties,
+    ) {
+        self.take_proposal(cx, provisioner);
+        if !self.moves.is_empty() {
+            self.drop_departed(cx);
+            self.review_launches(cx, provisioner);
+            self.take_wave(cx);
+            self.release_stalled(cx);
+            self.admit(cx, empties);
+            self.delete_emptied(cx, memos);
+            self.drain(cx, memos);
+            self.conclude(cx);
+            self.publish_marks(cx);
+            cx.poll(POLL);
+        }
+        self.watch_successors(cx);
+        self.search(cx, provisioner);
+    }
+
+    pub(crate) fn answered(&mut self, cx: &mut Context<'_>, Answer(finding): Answer) {
+        match finding {
+            Finding::Search(proposal) => self.searcher.answer = Some(proposal),
+            Finding::Wave(refitted) => self.waves.answered(refitted, !self.moves.is_empty()),
+        }
+        cx.agenda.wake(Task::Consolidate);
+    }
+
+    /// Something has changed that a search or a wave depends on.
+    pub(crate) fn changed(&mut self, cx: &mut Context<'_>) {
+        self.searcher.is_outdated = true;
+        self.waves.is_outdated = true;
+        cx.agenda.wake(Task::Consolidate);
+    }
+
+    pub(crate) fn pod_changed(&mut self, cx: &mut Context<'_>, previous: Option<&Pod>, current: Option<&Pod>) {
+        if let Some(pod) = current.filter(|pod| previous.is_none_or(|previous| previous.uid != pod.uid)) {
+            self.successors.pod_came(pod, cx.now);
+        }
+        let has_place = |pod: &Pod| pod.node.is_some() || pod.nominated_node.is_some();
+        if previous != current && previous.into_iter().chain(current).any(has_place) {
+            self.changed(cx);
+        }
+        cx.agenda.wake(Task::Consolidate);
+    }
+
+    /// A kubelet's heartbeat changes nothing but the version.
+    pub(crate) fn node_changed(&mut self, cx: &mut Context<'_>, previous: Option<&Node>, current: Option<&Node>) {
+        fn substance(node: &Node) -> impl PartialEq {
+            let Node { meta, taints, cordoned, allocatable, problem, .. } = node;
+            (&meta.labels, &meta.annotations, meta.deleting, taints, cordoned, allocatable, problem, node.ready_since())
+        }
+        if previous.map(substance) != current.map(substance) {
+            self.changed(cx);
+        }
+    }
+
+    /// The machines that provisioning must not count on.
+    pub(crate) fn source_machines(&self) -> impl Iterator<Item = MachineId> {
+        self.sources().map(Source::id)
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.moves.iter().flat_map(|each| &each.sources)
+    }
+
+    fn sources_mut(&mut self) -> impl Iterator<Item = &mut Source> {
+        self.moves.iter_mut().flat_map(|each| &mut each.sources)
+    }
+
+    /// Takes a source out of its move. The rest goes on, unless it has yet to begin and no longer repays.
+    fn release(&mut self, cx: &mut Context<'_>, claim: &Name, why: String) {
+        let holds = |each: &Underway| each.sources.iter().position(|source| source.claim == *claim);
+        let Some((each, index)) = self.moves.iter_mut().find_map(|each| holds(each).map(|index| (each, index))) else {
+            return;
+        };
+        let source = each.sources.remove(index);
+        self.restraint.machine_failed(source.id(), cx.now);
+        if !each.is_committed {
+            let price = source.machine(cx.cluster).and_then(|machine| price_of(cx.cluster, &machine));
+            each.record.leave_out(price.unwrap_or_default());
+            if each.sources.is_empty() || launch::shortfall(cx.cluster, each).is_some() {
+                return each.undo(cx, &mut self.restraint, format!("{claim} stays: {why}"));
+            }
+        }
+        each.setback = Some(format!("{claim} stays: {why}"));
+        tell(cx, claim, What::DisruptionBlocked(why));
+    }
+}
+
+impl Underway {
+    fn undo(&mut self, cx: &Context<'_>, restraint: &mut restraint::Restraint, why: String) {
+        self.sources.drain(..).for_each(|source| restraint.machine_failed(source.id(), cx.now));
+        self.setback = Some(why);
+    }
+}
+
+impl Source {
+    fn new(claim: Name, reason: DisruptionReason, now: Timestamp) -> Self {
+        Self { claim, reason, is_admitted: false, has_evicted: false, emptied: None, stirred: now }
+    }
+
+    fn id(&self) -> MachineId {
+        MachineId::Claim(self.claim.clone())
+    }
+
+    fn machine<'a>(&self, cluster: &'a Cluster) -> Option<Machine<'a>> {
+        machine_named(cluster, &self.claim)
+    }
+
+    /// Whether it is tainted, and its pods have been read since.
+    fn is_sealed(&self, cx: &mut Context<'_>, memos: &Memos) -> bool {
+        let node = self.machine(cx.cluster).and_then(|machine| machine.node_name());
+        self.is_admitted && memos.get(&self.id()).zip(node).is_some_and(|(memo, node)| memo.is_sealed(cx, node))
+    }
+}
+
+fn machine_named<'a>(cluster: &'a Cluster, claim: &Name) -> Option<Machine<'a>> {
+    cluster.claims().get(claim).map(|claim| cluster.machine_of_claim(claim))
+}
+
+fn tell(cx: &mut Context<'_>, claim: &Name, what: What) {
+    cx.notices.push(Notice::about_object(cx.cluster, ObjectRef::cluster_scoped(Kind::NodeClaim, claim.clone()), what));
+}

@@ -1,0 +1,121 @@
+//! A move as its claims record it, and how a new process takes it up from there.
+
+use std::collections::BTreeMap;
+
+use dovetail_model::{Claim, DisruptionReason, Name, Price, keys};
+
+use super::restraint::Baseline;
+use super::{Mover, Source, Underway};
+use crate::conditions::DISRUPTION_REASON;
+use crate::context::Context;
+use crate::disruption::budget_reason;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Record {
+    pub(super) id: Name,
+    /// Its replacements are ready, and it has been priced with them.
+    pub(super) is_draining: bool,
+    /// How many of each it began with.
+    pub(super) sources: usize,
+    pub(super) replacements: usize,
+    /// What its sources cost.
+    pub(super) before: Price,
+    /// What it must save.
+    pub(super) toll: Price,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Source,
+    Replacement,
+}
+
+impl Record {
+    pub(super) fn annotation(&self, role: Role) -> Name {
+        let Self { id, sources, replacements, .. } = self;
+        let role = if role == Role::Source { "source" } else { "replacement" };
+        let phase = if self.is_draining { "draining" } else { "launching" };
+        let (before, toll) = (self.before.per_hour(), self.toll.per_hour());
+        format!("id={id},role={role},phase={phase},sources={sources},replacements={replacements},before={before},toll={toll}")
+            .into()
+    }
+
+    pub(super) fn on(claim: &Claim) -> Option<(Self, Role)> {
+        let text = claim.meta.annotations.get(keys::MOVE)?;
+        let field = |name: &str| text.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+        let price = |name| field(name)?.parse().ok().map(Price::from_dollars);
+        let role = match field("role")? {
+            "source" => Role::Source,
+            "replacement" => Role::Replacement,
+            _ => return None,
+        };
+        let record = Self {
+            id: field("id")?.into(),
+            is_draining: field("phase")? == "draining",
+            sources: field("sources")?.parse().ok()?,
+            replacements: field("replacements")?.parse().ok()?,
+            before: price("before")?,
+            toll: price("toll")?,
+        };
+        Some((record, role))
+    }
+
+    /// A source of this price stays after all, and takes its share of the toll with it.
+    pub(super) fn leave_out(&mut self, price: Price) {
+        let rest = self.before.saturating_sub(price);
+        if rest < self.before {
+            self.toll = Price::from_dollars(self.toll.per_hour() * rest.per_hour() / self.before.per_hour());
+        }
+        self.before = rest;
+    }
+}
+
+impl Mover {
+    /// Resumes each move that is whole, and undoes each that was cut short while it was written or undone.
+    pub(crate) fn recover(&mut self, cx: &mut Context<'_>) {
+        let cluster = cx.cluster;
+        let mut found = BTreeMap::<Name, Underway>::new();
+        for claim in cluster.claims().values().filter(|claim| !cluster.machine_of_claim(claim).is_leaving()) {
+            let Some((record, role)) = Record::on(claim) else { continue };
+            let name = claim.meta.name.clone();
+            let each = found.entry(record.id.clone()).or_insert_with(|| Underway {
+                record: record.clone(),
+                sources: Vec::new(),
+                replacements: Vec::new(),
+                subject: name.clone(),
+                began: cx.now,
+                is_committed: false,
+                has_removed: false,
+                setback: None,
+                baseline: Baseline::default(),
+            });
+            each.record.is_draining |= record.is_draining;
+            each.record.before = each.record.before.min(record.before);
+            if role == Role::Replacement {
+                each.began = each.began.min(claim.meta.created);
+                each.replacements.push(name);
+                continue;
+            }
+            let admission = claim.status.conditions.get(DISRUPTION_REASON).filter(|each| each.status == Some(true));
+            let reason = match admission {
+                Some(condition) if condition.reason == "Empty" => DisruptionReason::Empty,
+                Some(_) => DisruptionReason::Underutilized,
+                None => budget_reason(cluster, &cluster.machine_of_claim(claim)),
+            };
+            let is_admitted = admission.is_some() && record.is_draining;
+            each.sources.push(Source { is_admitted, ..Source::new(name, reason, cx.now) });
+        }
+        for mut each in found.into_values().filter(|each| !each.sources.is_empty()) {
+            let Record { is_draining, sources, replacements, .. } = each.record;
+            each.is_committed = is_draining && each.sources.len() < sources;
+            if each.replacements.len() != replacements || (!is_draining && each.sources.len() != sources) {
+                each.sources.clear();
+                each.setback = Some("the controller restarted, and found only a part of it".into());
+            }
+            self.moves.push(each);
+        }
+        self.progress = cx.now;
+        self.publish_marks(cx);
+        self.changed(cx);
+    }
+}

@@ -1,0 +1,184 @@
+//! Draining, one target at a time: refit, shun every other target, evict, and wait for the pods to land.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use dovetail_model::{MachineId, Name, ObjectId, Placement, Plan, Pod, SignedDuration, Target, Timestamp};
+use dovetail_solver::Drain;
+
+use super::refit::{Permits, Refit, Refitted, lasting_blocker};
+use super::{Memos, Mover, Source};
+use crate::context::Context;
+use crate::disruption::worth::movable_pods;
+use crate::job::Question;
+use crate::plan::audited;
+use crate::time::{after, seconds};
+use crate::{Outcome, Write};
+
+/// For kube-scheduler to hear of a taint.
+const PROPAGATION: SignedDuration = SignedDuration::from_millis(100);
+/// A soft taint that cannot be written is no reason to stop.
+const LONGEST_AIM: SignedDuration = seconds(5);
+/// Between refits that lead to no eviction: if the cluster has changed, and if not.
+const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_millis(100);
+const LONGEST_PAUSE: SignedDuration = seconds(5);
+/// More would queue in the outbox, and go out long after they were checked.
+const LARGEST_BATCH: usize = 32;
+
+#[derive(Debug, Default)]
+pub(super) struct Waves {
+    /// The one unfinished target that has no soft taint.
+    pub(super) target: Option<MachineId>,
+    pub(super) is_outdated: bool,
+    stage: Stage,
+    /// The sources that had pods ready to go at the last refit.
+    eager: BTreeSet<MachineId>,
+    /// How many sources the last refit could take pods from.
+    sealed: usize,
+}
+
+#[derive(Debug, Default)]
+enum Stage {
+    #[default]
+    Landing,
+    Paused(Timestamp),
+    Refitting,
+    Refitted(Box<Refitted>),
+    Aiming {
+        pods: Vec<Arc<Pod>>,
+        since: Timestamp,
+        /// When the taints can be taken to have reached kube-scheduler. `None` while they are being written.
+        steady: Option<Timestamp>,
+    },
+}
+
+impl Waves {
+    pub(super) fn answered(&mut self, refitted: Refitted, is_wanted: bool) {
+        self.stage = if is_wanted { Stage::Refitted(Box::new(refitted)) } else { Stage::Landing };
+    }
+
+    /// No move is left. A refit that still runs is waited for, so that there are never two.
+    pub(super) fn stop(&mut self) {
+        self.target = None;
+        if !matches!(self.stage, Stage::Refitting) {
+            self.stage = Stage::Landing;
+        }
+    }
+}
+
+impl Mover {
+    pub(super) fn take_wave(&mut self, cx: &mut Context<'_>) {
+        let Refitted { wave, sources, blocked, eager } = match std::mem::take(&mut self.waves.stage) {
+            Stage::Refitted(refitted) => *refitted,
+            other => return self.waves.stage = other,
+        };
+        let homeless = wave.stranded.into_iter().map(|(id, pod)| (id, format!("pod {} has nowhere to go", pod.id)));
+        for (id, why) in blocked.into_iter().map(|(id, blocker)| (id, blocker.to_string())).chain(homeless) {
+            let (MachineId::Claim(name) | MachineId::Node(name)) = id;
+            self.release(cx, &name, why);
+        }
+        let refitted: BTreeSet<_> = sources.into_iter().collect();
+        let others = self.sources().filter(|source| !refitted.contains(&source.id()));
+        let pods = others.filter_map(|source| source.machine(cx.cluster)).flat_map(|it| movable_pods(cx.cluster, &it));
+        let mut slots: BTreeMap<_, _> =
+            pods.filter_map(|pod| Some((pod.id.clone(), self.slots.get(&pod.id)?.clone()))).collect();
+        slots.extend(wave.slots);
+        self.targets = slots.values().cloned().collect();
+        (self.slots, self.waves.eager) = (slots, eager);
+        self.waves.stage = match wave.batch {
+            Some((target, pods)) => {
+                self.waves.target = Some(target);
+                Stage::Aiming { pods, since: cx.now, steady: Some(cx.now) }
+            }
+            None => Stage::Paused(cx.now),
+        };
+    }
+
+    pub(super) fn drain(&mut self, cx: &mut Context<'_>, memos: &Memos) {
+        let sealed: Vec<_> = self.sources().filter(|source| source.is_sealed(cx, memos)).map(Source::id).collect();
+        self.waves.is_outdated |= sealed.len() != self.waves.sealed;
+        if matches!(self.waves.stage, Stage::Aiming { .. }) {
+            self.publish_marks(cx);
+        }
+        let is_due = match &mut self.waves.stage {
+            Stage::Landing => !self.successors.are_awaited(cx, None),
+            Stage::Paused(since) => {
+                cx.reached(after(*since, if self.waves.is_outdated { SHORTEST_PAUSE } else { LONGEST_PAUSE }))
+            }
+            Stage::Refitting | Stage::Refitted(_) => false,
+            Stage::Aiming { pods, since, steady } => {
+                *steady = self.marks.are_in_place(cx).then(|| steady.unwrap_or(after(cx.now, PROPAGATION)));
+                if cx.reached(steady.unwrap_or(after(*since, LONGEST_AIM))) {
+                    let pods = std::mem::take(pods);
+                    let has_evicted = self.evict(cx, &pods, &sealed);
+                    self.waves.stage = if has_evicted { Stage::Landing } else { Stage::Paused(cx.now) };
+                    cx.poll(SHORTEST_PAUSE);
+                }
+                false
+            }
+        };
+        if is_due && !sealed.is_empty() {
+            self.ask_for_refit(cx, sealed);
+        }
+    }
+
+    fn ask_for_refit(&mut self, cx: &mut Context<'_>, sealed: Vec<MachineId>) {
+        let cluster = cx.cluster;
+        let mut sources: Vec<_> =
+            self.moves.iter().filter(|each| each.record.is_draining).flat_map(|each| &each.sources).collect();
+        sources.sort_by_key(|source| (!source.has_evicted, !source.is_admitted));
+        let sources = sources.into_iter().map(Source::id).collect();
+        let mut options = cx.settings.solver.clone();
+        for each in self.moves.iter().filter(|each| !each.record.is_draining) {
+            options.closed.extend(each.sources.iter().map(Source::id));
+            options.closed.extend(each.replacements.iter().cloned().map(MachineId::Claim));
+        }
+        let is_unfit = |machine: &dovetail_model::Machine<'_>| {
+            !machine.is_open() || machine.node.is_none_or(|node| node.ready_since().is_none())
+        };
+        options.closed.extend(cluster.machines().filter(is_unfit).map(|machine| machine.id()));
+        let pods = sealed.iter().filter_map(|id| cluster.machine(id)).flat_map(|each| movable_pods(cluster, &each));
+        let must_wait = |pod: &Pod| cx.outbox.holds(&pod.id, cx.now) || self.successors.has_stuck_sibling(cluster, pod);
+        let withheld = pods.filter(|pod| must_wait(pod)).map(|pod| pod.id.clone()).collect();
+        let drain = Drain { sources, slots: self.slots.clone(), target: self.waves.target.clone(), ..Drain::default() };
+        (self.waves.stage, self.waves.is_outdated, self.waves.sealed) = (Stage::Refitting, false, sealed.len());
+        cx.ask(Question::Wave(Refit { drain, sealed, withheld }), options);
+    }
+
+    /// Evicts those of the batch that may still go, and still fit the target. Returns whether there were any.
+    fn evict(&mut self, cx: &mut Context<'_>, batch: &[Arc<Pod>], sealed: &[MachineId]) -> bool {
+        let cluster = cx.cluster;
+        let is_usable = |id: &&MachineId| cluster.machine(id).is_some_and(|machine| machine.is_open());
+        let Some(target) = self.waves.target.as_ref().filter(is_usable) else { return false };
+        let home = |pod: &Pod| Some(cluster.machine_of_node(cluster.nodes().get(pod.node.as_ref()?)?));
+        let (mut permits, mut free_to_go) = (Permits::default(), BTreeMap::new());
+        let pods = batch.iter().filter_map(|pod| cluster.pods().get(&pod.id).filter(|current| current.uid == pod.uid));
+        let may_go = |pod: &&Arc<Pod>| {
+            let Some(home) = home(pod).filter(|home| sealed.contains(&home.id())) else { return false };
+            pod.deleting.is_none()
+                && *free_to_go.entry(home.id()).or_insert_with(|| lasting_blocker(cluster, &home, cx.now).is_none())
+                && permits.take(cluster, pod)
+        };
+        let onto_target = |pod: &Arc<Pod>| Placement { pod: pod.clone(), target: Target::Existing(target.clone()) };
+        let placements = pods.filter(may_go).take(LARGEST_BATCH).map(onto_target).collect();
+        let Plan { placements, .. } = audited(cluster, Plan { placements, ..Plan::default() });
+        for Placement { pod, .. } in &placements {
+            let Some(claim) = home(pod).and_then(|home| home.claim) else { continue };
+            for each in &mut self.moves {
+                let Some(source) = each.sources.iter_mut().find(|it| it.claim == claim.meta.name) else { continue };
+                (source.has_evicted, each.is_committed) = (true, true);
+                self.successors.expect(pod, &each.record.id, each.baseline.pools(), cx.now);
+                cx.send(Write::Evict { pod: pod.id.clone(), uid: pod.uid.clone() });
+            }
+        }
+        !placements.is_empty()
+    }
+
+    pub(crate) fn eviction_finished(&mut self, cx: &Context<'_>, pod: &ObjectId, uid: &Name, outcome: &Outcome) {
+        if self.successors.eviction_finished(pod, uid, outcome) && *outcome == Outcome::Done {
+            self.progress = cx.now;
+            let eager = std::mem::take(&mut self.waves.eager);
+            self.sources_mut().filter(|source| eager.contains(&source.id())).for_each(|source| source.stirred = cx.now);
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Computations that grow with the cluster. They run beside the steps, on a snapshot.
+
+use dovetail_model::{Cluster, Timestamp};
+use dovetail_solver::Options;
+
+use crate::disruption::{Proposal, Refit, Refitted, Situation, propose};
+
+/// Each must be run, on any thread, and its answer come back in an [`Event`](crate::Event).
+#[derive(Debug)]
+pub struct Job {
+    pub(crate) cluster: Box<Cluster>,
+    pub(crate) options: Options,
+    pub(crate) now: Timestamp,
+    pub(crate) question: Question,
+}
+
+#[derive(Debug)]
+pub(crate) enum Question {
+    Search(Situation),
+    Wave(Refit),
+}
+
+#[derive(Debug, Clone)]
+pub struct Answer(pub(crate) Finding);
+
+#[derive(Debug, Clone)]
+pub(crate) enum Finding {
+    Search(Proposal),
+    Wave(Refitted),
+}
+
+impl Job {
+    /// Whether it looks for moves, as opposed to the next wave of those under way.
+    pub fn is_search(&self) -> bool {
+        matches!(self.question, Question::Search(_))
+    }
+
+    pub fn run(self) -> Answer {
+        let Self { cluster, options, now, question } = self;
+        Answer(match question {
+            Question::Search(situation) => Finding::Search(propose(&cluster, &situation, &options, now)),
+            Question::Wave(refit) => Finding::Wave(refit.run(&cluster, &options, now)),
+        })
+    }
+}
