@@ -149,12 +149,13 @@ impl<'p> Search<'p> {
         let mut counts: Vec<_> = (1..=4).map(|point| (point * step).min(ranked.len())).collect();
         while step > 0 && gains.len() <= BULK_TRIALS {
             for count in counts.into_iter().filter(|count| *count <= ranked.len()) {
-                if !gains.contains_key(&count) {
+                let gain = *gains.entry(count).or_insert_with(|| {
                     let before = self.scene.board.mark();
-                    gains.insert(count, self.remove_first(ranked, count, spending).map_or(f64::MIN, |(gain, _)| gain));
+                    let removal = self.remove_first(ranked, count, spending);
                     self.scene.board.undo_to(before);
-                }
-                best = if gains[&count] > gains[&best] + CRUMB { count } else { best };
+                    removal.map_or(f64::MIN, |(gain, _)| gain)
+                });
+                best = if gain > gains[&best] + CRUMB { count } else { best };
             }
             step = if step == 1 { 0 } else { step.div_ceil(2) };
             counts = vec![best.saturating_sub(step), best + step];
