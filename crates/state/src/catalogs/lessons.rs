@@ -17,8 +17,23 @@ struct Lesson {
     build: Option<Build>,
     /// When the newest claim that taught it was made.
     latest: Timestamp,
-    /// The least of each resource that a node of this build has reported.
-    allocatable: Resources,
+    reports: Reports,
+}
+
+/// What the nodes of one build have reported as allocatable.
+#[derive(Debug, Default)]
+struct Reports {
+    /// Of the resources that the kubelet counts itself.
+    least: Resources,
+    devices: BTreeMap<Name, Devices>,
+}
+
+/// A plugin counts only healthy devices, so a low count may say nothing about the next node.
+#[derive(Debug)]
+struct Devices {
+    most: i64,
+    /// The claim whose node showed that many, until a second has too.
+    only_witness: Option<Name>,
 }
 
 /// What makes nodes of one type differ. The newest claim tells which build the next launch will get.
@@ -43,14 +58,13 @@ impl Lessons {
         match self.0.get_mut(instance_type) {
             Some(lesson) if lesson.build == build => {
                 lesson.latest = lesson.latest.max(created);
-                lower(&mut lesson.allocatable, &node.allocatable)
+                lesson.reports.add(&claim.meta.name, &node.allocatable)
             }
             Some(lesson) if lesson.latest >= created => false,
             _ => {
-                self.0.insert(
-                    instance_type.clone(),
-                    Lesson { build, latest: created, allocatable: node.allocatable.clone() },
-                );
+                let mut reports = Reports::default();
+                reports.add(&claim.meta.name, &node.allocatable);
+                self.0.insert(instance_type.clone(), Lesson { build, latest: created, reports });
                 true
             }
         }
@@ -63,7 +77,7 @@ impl Lessons {
                 && before.allocatable != after.allocatable
             {
                 lesson.build = None;
-                lesson.allocatable = Resources::default();
+                lesson.reports = Reports::default();
             }
         }
     }
@@ -74,25 +88,56 @@ impl Lessons {
         }
         let mut types = catalog.types().to_vec();
         for each in &mut types {
-            for (resource, amount) in self.0.get(&each.name).into_iter().flat_map(|lesson| lesson.allocatable.iter()) {
-                // Any other resource may come from a DaemonSet that the next node does not get.
-                if each.allocatable.get(resource) > 0 || is_huge_pages(resource) {
-                    each.allocatable.set(resource, amount);
-                }
+            if let Some(lesson) = self.0.get(&each.name) {
+                lesson.reports.correct(&mut each.allocatable);
             }
         }
         if types == catalog.types() { catalog.clone() } else { Arc::new(catalog.with_types(types)) }
     }
 }
 
-/// Says whether `least` changed. What is not reported teaches nothing: it may be a device whose plugin has yet to run.
-fn lower(least: &mut Resources, reported: &Resources) -> bool {
-    let mut changed = false;
-    for (resource, amount) in reported.iter() {
-        if least.get(resource) == 0 || amount < least.get(resource) {
-            least.set(resource, amount);
-            changed = true;
+impl Reports {
+    /// Says whether anything changed. What is not reported teaches nothing: a device's plugin may have yet to run.
+    fn add(&mut self, claim: &Name, allocatable: &Resources) -> bool {
+        let mut changed = false;
+        for (resource, amount) in allocatable.iter() {
+            if is_device(resource) {
+                changed |= self.add_devices(claim, resource, amount);
+            } else if self.least.get(resource) == 0 || amount < self.least.get(resource) {
+                self.least.set(resource, amount);
+                changed = true;
+            }
+        }
+        changed
+    }
+
+    fn add_devices(&mut self, claim: &Name, resource: &str, count: i64) -> bool {
+        match self.devices.get_mut(resource) {
+            Some(seen) if count < seen.most => false,
+            Some(seen) if count == seen.most => seen.only_witness.take_if(|witness| *witness != *claim).is_some(),
+            _ => {
+                self.devices.insert(resource.into(), Devices { most: count, only_witness: Some(claim.clone()) });
+                true
+            }
         }
     }
-    changed
+
+    fn correct(&self, estimate: &mut Resources) {
+        for (resource, least) in self.least.iter() {
+            if estimate.get(resource) > 0 || is_huge_pages(resource) {
+                estimate.set(resource, least);
+            }
+        }
+        for (resource, seen) in &self.devices {
+            // A device that the type is not known for may come from a DaemonSet that the next node does not get.
+            let expected = estimate.get(resource);
+            if expected > 0 && (seen.most > expected || seen.only_witness.is_none()) {
+                estimate.set(resource, seen.most);
+            }
+        }
+    }
+}
+
+fn is_device(resource: &str) -> bool {
+    ![keys::CPU, keys::MEMORY, keys::PODS, keys::EPHEMERAL_STORAGE].contains(&resource) && !is_huge_pages(resource)
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_api::NodeOverlaySpec;
-use dovetail_model::{Catalog, InstanceType, Name, Operator, Pool, Price, Prospective, Requirement, keys};
+use dovetail_model::{Catalog, InstanceType, Name, Operator, Pool, Price, Prospective, Requirement};
+use dovetail_model::{keys, satisfying_values};
 
 use super::{Rebuilt, is_huge_pages};
 use crate::convert::{amounts, checked_requirement};
@@ -67,10 +68,16 @@ impl Overlay {
         let mut slots = Vec::new();
         for (pool_index, (pool, catalog)) in pools.iter().enumerate() {
             let pool_labels = pool.node_labels();
+            let (on_chosen, on_given): (Vec<_>, Vec<_>) = (self.requirements.iter()).partition(|it| {
+                !catalog.decides(&it.key) && !pool_labels.contains_key(&it.key) && !rules_on(&it.key, pool).is_empty()
+            });
+            if !on_chosen.into_iter().all(|requirement| holds_for_every_choice(requirement, pool)) {
+                continue;
+            }
             for (type_index, each) in catalog.types().iter().enumerate() {
                 let matches = |index: &usize| {
                     let labels = Prospective(&[&each.offerings[*index].labels, &each.labels, &pool_labels]);
-                    self.requirements.iter().all(|requirement| requirement.matches(&labels))
+                    on_given.iter().all(|requirement| requirement.matches(&labels))
                 };
                 let offerings: Vec<_> = (0..each.offerings.len()).filter(matches).collect();
                 let prices = offerings.iter().filter(|_| self.price.is_some()).map(|index| Part::Price(*index));
@@ -101,6 +108,24 @@ impl Overlay {
                 instance_type.capacity_overlaid = true;
             }
         }
+    }
+}
+
+fn rules_on<'a>(key: &str, pool: &'a Pool) -> Vec<&'a Requirement> {
+    pool.template.requirements.iter().map(|each| &each.requirement).filter(|rule| rule.key == key).collect()
+}
+
+/// A pool's own label gets its value only when a node is planned, but its catalog must be true of all its nodes.
+fn holds_for_every_choice(wanted: &Requirement, pool: &Pool) -> bool {
+    let rules = rules_on(&wanted.key, pool);
+    let has = |operator| rules.iter().any(|rule| rule.operator == operator);
+    let pool_allows = |value: Option<&str>| rules.iter().all(|rule| rule.allows(value));
+    match wanted.operator {
+        _ if has(Operator::DoesNotExist) => wanted.allows(None),
+        _ if has(Operator::In) => satisfying_values(&rules).iter().all(|value| wanted.allows(Some(value.as_str()))),
+        Operator::Exists => !pool_allows(None),
+        Operator::NotIn => !wanted.values.iter().any(|value| pool_allows(Some(value.as_str()))),
+        _ => rules.contains(&wanted),
     }
 }
 

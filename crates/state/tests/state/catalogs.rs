@@ -10,12 +10,16 @@ use k8s_openapi::api::core::v1::Node;
 use crate::{KWOK_CLASS, index, yaml};
 
 fn catalog(cpus: i64) -> Arc<Catalog> {
+    catalog_with_gpus(cpus, 1)
+}
+
+fn catalog_with_gpus(cpus: i64, gpus: i64) -> Arc<Catalog> {
     let offerings = [keys::ON_DEMAND, keys::SPOT].map(|kind| Offering {
         labels: Arc::new([(keys::CAPACITY_TYPE.into(), kind.into())].into()),
         price: Price::from_dollars(1.0),
         ..Offering::default()
     });
-    let allocatable = Resources::from_iter([("cpu", cpus * 1000), ("memory", 8 << 30), ("a.io/gpu", 1)]);
+    let allocatable = Resources::from_iter([("cpu", cpus * 1000), ("memory", 8 << 30), ("a.io/gpu", gpus)]);
     let big = InstanceType { name: "big".into(), allocatable, offerings: offerings.into(), ..InstanceType::default() };
     Arc::new(Catalog::new(vec![big], &[]))
 }
@@ -131,4 +135,46 @@ fn a_bad_overlay_is_reported_and_changes_nothing() {
     overlay(&mut index, "a", "price: '2', capacity: {cpu: 9}");
     assert!(index.cluster().problems.values().any(|problem| problem.starts_with("spec.capacity.cpu: ")));
     assert_eq!(prices(&index, "p"), [1.0, 1.0]);
+}
+
+#[test]
+fn one_node_with_a_failed_device_does_not_shrink_its_type() {
+    let gpus_after = |reports: &[(u32, i64)]| {
+        let mut index = with_two_pools();
+        index.set_catalog(ClassKind::KWOK.named("default"), catalog_with_gpus(4, 8));
+        for (step, (day, gpus)) in reports.iter().enumerate() {
+            join(&mut index, *day, "a", true, &format!("{{pods: {}, a.io/gpu: {gpus}}}", step + 1));
+        }
+        big(&index, "p").allocatable.get("a.io/gpu")
+    };
+    assert_eq!(gpus_after(&[(1, 7)]), 8);
+    assert_eq!(gpus_after(&[(1, 7), (1, 7)]), 8);
+    assert_eq!(gpus_after(&[(1, 7), (2, 6)]), 8);
+    assert_eq!(gpus_after(&[(1, 7), (2, 7)]), 7);
+    assert_eq!(gpus_after(&[(1, 7), (2, 7), (3, 8)]), 8);
+    assert_eq!(gpus_after(&[(1, 8), (1, 7), (2, 7), (3, 7)]), 8);
+    assert_eq!(gpus_after(&[(1, 32), (2, 28)]), 32);
+}
+
+#[test]
+fn an_overlay_on_a_pools_own_label_applies_if_every_choice_matches() {
+    for (of_pool, of_overlay, applies) in [
+        ("In, values: [a]", "In, values: [a]", true),
+        ("In, values: [a, b]", "In, values: [a, b, c]", true),
+        ("In, values: [a, b]", "In, values: [a]", false),
+        ("In, values: [a, b]", "NotIn, values: [a]", false),
+        ("In, values: [a]", "DoesNotExist", false),
+        ("Exists", "Exists", true),
+        ("Exists", "In, values: ['0']", false),
+        ("NotIn, values: [a, b]", "NotIn, values: [a]", true),
+        ("Gt, values: ['4']", "Gt, values: ['4']", true),
+        ("DoesNotExist", "NotIn, values: [a]", true),
+    ] {
+        let mut index = with_two_pools();
+        let mut pool = pool("p", 1);
+        pool.spec.template.spec.requirements = yaml(&format!("[{{key: team, operator: {of_pool}}}]"));
+        index.apply(pool);
+        overlay(&mut index, "o", &format!("price: '3', requirements: [{{key: team, operator: {of_overlay}}}]"));
+        assert_eq!(prices(&index, "p")[0], if applies { 3.0 } else { 1.0 }, "{of_pool} and {of_overlay}");
+    }
 }
