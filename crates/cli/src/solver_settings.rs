@@ -1,4 +1,6 @@
 //! The settings that shape a plan. `run` takes the same ones as `plan`, so that both decide alike.
+//!
+//! No setting has a `value_name`, so that an error names its variable as well as its flag.
 
 use dovetail_planner::{MinValuesPolicy, Options, PreferencePolicy, SizeCap, Terms};
 
@@ -6,28 +8,28 @@ use dovetail_planner::{MinValuesPolicy, Options, PreferencePolicy, SizeCap, Term
 #[command(next_help_heading = "Solver")]
 pub(crate) struct SolverSettings {
     /// The largest node to buy unless a pod needs more: auto, a number of CPUs, or none
-    #[arg(long, env = "MAX_NODE_CPUS", value_name = "CPUS", default_value = "auto", value_parser = size_cap)]
+    #[arg(long, env = "MAX_NODE_CPUS", default_value = "auto", value_parser = size_cap)]
     max_node_cpus: SizeCap,
 
     /// How to treat preferred affinities and ScheduleAnyway spreads
-    #[arg(long, env = "PREFERENCE_POLICY", value_name = "POLICY", default_value = "Respect", ignore_case = true)]
+    #[arg(long, env = "PREFERENCE_POLICY", default_value = "Respect", ignore_case = true)]
     preference_policy: Preferences,
 
-    /// Under Bounded, how much a preference may add to the cost of its pods
-    #[arg(long, env = "PREFERENCE_MAX_EXTRA_COST", value_name = "PERCENT", default_value = "20%", value_parser = share)]
+    /// Under Bounded, how much a preference may add to the cost of its pods, as a percentage
+    #[arg(long, env = "PREFERENCE_MAX_EXTRA_COST", default_value = "20%", value_parser = share)]
     preference_max_extra_cost: f64,
 
     /// What to do when a pod leaves fewer choices than a pool's minValues asks for
-    #[arg(long, env = "MIN_VALUES_POLICY", value_name = "POLICY", default_value = "Strict", ignore_case = true)]
+    #[arg(long, env = "MIN_VALUES_POLICY", default_value = "Strict", ignore_case = true)]
     min_values_policy: MinValues,
 
     /// What consolidation must save for each pod that it evicts, as a share of what an average pod of the pool
     /// costs. Raise it for fewer evictions, lower it for a cheaper fleet
-    #[arg(long, env = "SAVING_PER_EVICTION", value_name = "PERCENT", default_value = "100%", value_parser = share)]
+    #[arg(long, env = "SAVING_PER_EVICTION", default_value = "100%", value_parser = share)]
     saving_per_eviction: f64,
 
     /// Such as NodeOverlay=true,ReservedCapacity=false. Only ReservedCapacity is on by default
-    #[arg(long, env = "FEATURE_GATES", value_name = "GATES", default_value = "", hide_default_value = true)]
+    #[arg(long, env = "FEATURE_GATES", default_value = "", hide_default_value = true)]
     #[arg(value_parser = FeatureGates::parse)]
     pub(crate) feature_gates: FeatureGates,
 }

@@ -140,9 +140,11 @@ fn wrong_type(schema: &Schema, value: &Value) -> String {
         Value::Array(_) => "a list".to_owned(),
         Value::Object(_) => "a map".to_owned(),
     };
-    let needs_quotes = matches!(
-        (schema.kind, value),
-        (Some(Type::String), Value::Bool(_) | Value::Number(_)) | (None, Value::Number(_))
-    );
-    format!("must be {wanted}, not {found}{}", if needs_quotes { "; put it in quotes" } else { "" })
+    let advice = match (schema.kind, value) {
+        (Some(Type::String), Value::Bool(_) | Value::Number(_)) | (None, Value::Number(_)) => "; put it in quotes",
+        (Some(Type::Integer), Value::String(text)) if text.parse::<i64>().is_ok() => "; remove the quotes",
+        (Some(Type::Boolean), Value::String(text)) if text.parse::<bool>().is_ok() => "; remove the quotes",
+        _ => "",
+    };
+    format!("must be {wanted}, not {found}{advice}")
 }

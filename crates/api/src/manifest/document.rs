@@ -5,6 +5,7 @@ use std::fmt;
 
 use k8s_openapi::Resource;
 use serde::de::DeserializeOwned;
+use serde_ignored::Path;
 use serde_json::Value;
 
 use super::objects::Stop;
@@ -12,7 +13,7 @@ use super::template::{Placeholder, placeholders};
 use super::tree::Node;
 use super::{Error, Source, yaml};
 use crate::crd::{self, Definition};
-use crate::{Ec2NodeClass, NodeClaim};
+use crate::{Ec2NodeClass, NodeClaim, field};
 
 /// One object of a file. The items of a list are documents of their own.
 #[derive(Debug)]
@@ -44,7 +45,20 @@ impl<'a> Document<'a> {
         {
             self.check_spelling(definition)?;
         }
-        serde_json::from_str(self.body).or_else(|_| self.parse_as_kubectl_sends_it())
+        serde_json::from_str(self.body).or_else(|_| self.parse_closely(self.to_value()?, &mut Vec::new()))
+    }
+
+    /// The fields outside `status` that a `T` does not have, and that [`parse`](Self::parse) passes over.
+    pub fn unknown_fields<T: DeserializeOwned>(&self) -> Vec<String> {
+        let unknown_in = |object| {
+            let mut unknown = Vec::new();
+            self.parse_closely::<T>(object, &mut unknown).ok().map(|_| unknown)
+        };
+        // Plain JSON is far quicker to read than a tree, and differs only in numbers such as `2.0`.
+        let unknown = serde_json::from_str(self.body).ok().and_then(unknown_in);
+        let mut unknown = unknown.or_else(|| unknown_in(self.to_value().ok()?)).unwrap_or_default();
+        unknown.retain(|field| !field.starts_with("status."));
+        unknown
     }
 
     /// The object as kubectl reads it: the last of repeated keys, and `2.0` as an integer.
@@ -109,17 +123,15 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// The slow way, which accepts all that kubectl does and knows the field at fault.
-    fn parse_as_kubectl_sends_it<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        let mut object = self.to_value()?;
+    /// The slow way, which accepts all that kubectl does, knows the field at fault and notes the `unknown` ones.
+    fn parse_closely<T: DeserializeOwned>(&self, mut object: Value, unknown: &mut Vec<String>) -> Result<T, Error> {
         drop_nulls(&mut object);
-        serde_path_to_error::deserialize(object).map_err(|error| {
+        // As a trait object, so that kinds share the code that reads their common parts.
+        let mut note: &mut dyn FnMut(Path<'_>) = &mut |path| unknown.push(field_at(&path));
+        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(object, &mut note)).map_err(|error| {
             let field = error.path().to_string();
             let cause = error.inner().to_string();
-            let is_unquoted = cause.ends_with("expected a string")
-                && ["boolean", "integer", "floating point"].iter().any(|found| cause.contains(&format!(": {found} `")));
-            let advice = if is_unquoted { "; put it in quotes" } else { "" };
-            self.error(field.trim_start_matches('.'), format_args!("{cause}{advice}"))
+            self.error(field.trim_start_matches('.'), format_args!("{cause}{}", advice_on_quotes(&cause)))
         })
     }
 }
@@ -140,5 +152,29 @@ fn drop_nulls(value: &mut Value) {
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
+    }
+}
+
+fn field_at(path: &Path<'_>) -> String {
+    match path {
+        Path::Root => String::new(),
+        Path::Seq { parent, index } => format!("{}[{index}]", field_at(parent)),
+        Path::Map { parent, key } => field::child(&field_at(parent), key),
+        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => field_at(parent),
+    }
+}
+
+/// `cause` is serde's, such as `invalid type: string "3", expected i32`.
+fn advice_on_quotes(cause: &str) -> &'static str {
+    let Some((found, expected)) = cause.strip_prefix("invalid type: ").and_then(|it| it.rsplit_once(", expected "))
+    else {
+        return "";
+    };
+    let quoted = found.strip_prefix("string ").map(|text| text.trim_matches('"'));
+    match (expected, quoted) {
+        ("a string", None) if found.ends_with('`') => "; put it in quotes",
+        ("i32" | "i64" | "u32" | "u64", Some(text)) if text.parse::<i64>().is_ok() => "; remove the quotes",
+        ("a boolean", Some("true" | "false")) => "; remove the quotes",
+        _ => "",
     }
 }

@@ -1,5 +1,6 @@
 //! The cluster that `plan` and `explain` read.
 
+mod aws_labels;
 mod live;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -115,5 +116,6 @@ fn problems(cluster: &Cluster, pool_sources: &BTreeMap<Name, Source>) -> Vec<Str
     let is_told = |name| cluster.pools.get(name).is_some_and(|pool| pool.problem.is_some());
     let of_others =
         cluster.problems.iter().filter(|(object, _)| object.kind != Kind::NodePool || !is_told(&object.id.name));
-    of_pools.chain(of_others.map(|(object, problem)| format!("{object}: {problem}"))).collect()
+    let of_others = of_others.map(|(object, problem)| format!("{object}: {problem}"));
+    of_pools.chain(of_others).chain(aws_labels::unanswered(cluster, pool_sources)).collect()
 }

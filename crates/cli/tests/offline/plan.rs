@@ -16,6 +16,10 @@ const TYPES: &str = r#"[{"name": "only", "architecture": "amd64", "operatingSyst
         {"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["north"]},
         {"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]}]}]}]"#;
 
+const EC2_CLASS: &str = "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: default},
+                      spec: {role: nodes, amiSelectorTerms: [{alias: al2023@latest}],
+                        subnetSelectorTerms: [{id: subnet-1}], securityGroupSelectorTerms: [{id: sg-1}]}}";
+
 fn with_one_type(documents: &[&str]) -> Workspace {
     let workspace = Workspace::new(documents);
     workspace.write("types.json", TYPES);
@@ -108,9 +112,6 @@ fn settings_come_from_flags_or_the_environment() {
 fn bad_input_is_named_with_its_field_and_cause() {
     let (good, web) = (pool("default", ""), deployment("web", 1, "1", ""));
     let ec2 = good.replace("karpenter.kwok.sh", "karpenter.k8s.aws").replace("KWOK", "EC2");
-    let ec2_class = "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: default},
-                      spec: {role: nodes, amiSelectorTerms: [{alias: al2023@latest}],
-                        subnetSelectorTerms: [{id: subnet-1}], securityGroupSelectorTerms: [{id: sg-1}]}}";
     let cases: [(&[&str], &[&str]); 8] = [
         (&[CLASS, "a: [b"], &["in.yaml:"]),
         (
@@ -126,7 +127,7 @@ fn bad_input_is_named_with_its_field_and_cause() {
         ),
         (&[CLASS, &web], &["the input has no NodePool"]),
         (
-            &[ec2_class, &ec2],
+            &[EC2_CLASS, &ec2],
             &["EC2NodeClass \"default\" are not known; give them and their prices with --instance-types"],
         ),
         (&[&good.replace("KWOK", "AKS")], &["NodePool default", "its class is karpenter.kwok.sh/AKSNodeClass"]),
@@ -139,7 +140,7 @@ fn bad_input_is_named_with_its_field_and_cause() {
         &Workspace::new(&[CLASS, &good]).error("plan --instance-types in.yaml"),
         &["in.yaml: ", "not valid JSON"],
     );
-    assert_eq!(with_one_type(&[ec2_class, &ec2, &web]).json("plan --instance-types types.json")["costPerHour"], 0.5);
+    assert_eq!(with_one_type(&[EC2_CLASS, &ec2, &web]).json("plan --instance-types types.json")["costPerHour"], 0.5);
 }
 
 #[test]
@@ -166,4 +167,103 @@ fn a_closed_pipe_ends_it_quietly() {
         let output = workspace.command(arguments).stdout(writer).stderr(Stdio::piped()).output().unwrap();
         assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
     }
+}
+
+#[test]
+fn overhead_that_makes_a_pod_just_too_big_for_a_node_launches_another() {
+    let plan_with = |overhead: &str| {
+        let runtime = format!(
+            "{{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {{name: kata}}, handler: kata,
+              overhead: {{podFixed: {{cpu: {overhead}}}}}}}"
+        );
+        let web = deployment("web", 1, "1750m", "runtimeClassName: kata,");
+        Workspace::new(&[CLASS, &pool("default", ""), &node("old", 2), &runtime, &web]).json("plan")
+    };
+    let (fits, too_big) = (plan_with("250m"), plan_with("251m"));
+    assert_eq!(fits["existingNodes"], json!([{"name": "old", "pods": ["default/web-0"]}]));
+    assert_eq!((&fits["newNodes"], &too_big["existingNodes"]), (&json!([]), &json!([])));
+    assert_eq!(too_big["newNodes"].as_array().unwrap().len(), 1);
+    assert_eq!(too_big["newNodes"][0]["pods"], json!(["default/web-0"]));
+}
+
+#[test]
+fn a_wrong_variable_is_named() {
+    let workspace = Workspace::new(&[CLASS, &pool("default", "")]);
+    let variables =
+        "MAX_NODE_CPUS PREFERENCE_POLICY PREFERENCE_MAX_EXTRA_COST MIN_VALUES_POLICY SAVING_PER_EVICTION FEATURE_GATES";
+    for variable in variables.split(' ') {
+        let output = workspace.command("plan").env(variable, "wrong").output().unwrap();
+        assert_eq!(output.status.code(), Some(2));
+        assert_says(&String::from_utf8(output.stderr).unwrap(), &[variable]);
+    }
+}
+
+#[test]
+fn a_quoted_number_is_told_to_lose_its_quotes() {
+    let error = |replicas| Workspace::new(&[&deployment("web", 7, "1", "").replace('7', replicas)]).error("plan");
+    assert_says(&error("'7'"), &["spec.replicas", "expected i32; remove the quotes"]);
+    assert!(!error("many").contains("quotes"));
+}
+
+/// The warnings of a plan with the one type.
+fn warnings(documents: &[&str]) -> Vec<String> {
+    let mut plan = with_one_type(documents).json("plan --instance-types types.json");
+    serde_json::from_value(plan["warnings"].take()).unwrap()
+}
+
+#[test]
+fn unknown_fields_of_workloads_are_one_warning_unless_a_cluster_took_them() {
+    let of = |workload: &str| warnings(&[workload, CLASS, &pool("default", "")]);
+    let web = deployment("web", 1, "1", "");
+    let misspelt = web.replace("requests", "request");
+    assert_eq!(
+        of(&misspelt),
+        ["in.yaml:4: Deployment web: spec.template.spec.containers[0].resources.request: \
+          unknown field, which kubectl refuses and the plan ignores"]
+    );
+    let twice = of(&deployment("web", 1, "1", "nodeselector: {a: b},").replace("replicas", "replica"));
+    assert_eq!(twice.len(), 1);
+    assert_says(&twice[0], &["spec.replica: unknown field", "also unknown: spec.template.spec.nodeselector"]);
+    assert_says(&of(&web.replace("Deployment", "DaemonSet"))[0], &["DaemonSet web: spec.replicas: unknown field"]);
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {nodename: a, containers: [{name: a}]}}";
+    assert_eq!(of(pod).len(), 1);
+    for sound in [web, misspelt.replace("name: web", "name: web, uid: x"), pod.replace("nodename: a", "nodename: ~")] {
+        assert_eq!(of(&sound), [""; 0]);
+    }
+}
+
+#[test]
+fn a_node_name_that_is_not_in_the_input_is_a_warning() {
+    let (pool, web) = (pool("default", ""), deployment("web", 2, "1", "nodeName: old,"));
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {nodeName: old, containers: [{name: a}]}}";
+    assert_eq!(
+        warnings(&[&web, pod, CLASS, &pool]),
+        [
+            "Pod default/p: spec.nodeName: node \"old\" is not in the input, so the plan leaves out this pod",
+            "in.yaml:2: Deployment default/web: its nodeName \"old\" is not a node of the input, \
+             so the plan leaves out its pods",
+        ]
+    );
+    assert_eq!(warnings(&[&web, pod, CLASS, &pool, &node("old", 4)]), [""; 0]);
+}
+
+#[test]
+fn aws_labels_that_the_types_lack_are_warnings() {
+    let family = "requirements: [{key: karpenter.k8s.aws/instance-family, operator: In, values: [r]},";
+    let ec2 = pool("default", "").replace("karpenter.kwok.sh", "karpenter.k8s.aws").replace("KWOK", "EC2");
+    let ec2 = ec2.replace("requirements: [", family);
+    let selector = "nodeSelector: {karpenter.k8s.aws/instance-size: large, karpenter.k8s.aws/ec2nodeclass: default},";
+    let found = warnings(&[&ec2, EC2_CLASS, &deployment("web", 2, "1", selector)]);
+    assert_eq!(found.len(), 2, "{found:#?}");
+    assert_says(
+        &found[0],
+        &["in.yaml:2: NodePool default: the plan does not enforce karpenter.k8s.aws/instance-family"],
+    );
+    assert_says(&found[1], &["Pod default/web-0", "karpenter.k8s.aws/instance-size", "lack this label"]);
+
+    let workspace = Workspace::new(&[&ec2, EC2_CLASS]);
+    let labelled =
+        r#""Requirements": [{"key": "karpenter.k8s.aws/instance-family", "operator": "In", "values": ["r"]},"#;
+    workspace.write("types.json", &TYPES.replace(r#""Requirements": ["#, labelled));
+    assert_eq!(workspace.json("plan --instance-types types.json")["warnings"], json!([]));
 }

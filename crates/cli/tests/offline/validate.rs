@@ -133,3 +133,16 @@ fn a_budget_that_blocks_for_ever_is_a_warning() {
     );
     assert_warns(&budget("{nodes: '1', schedule: '0 25 * * *', duration: 1h}"), &["budgets[0].schedule: "]);
 }
+
+#[test]
+fn a_pool_that_would_launch_nothing_is_a_warning() {
+    assert_warns("  limits: {cpu: -5}", &["11: NodePool web: spec.limits.cpu: -5 is negative"]);
+    assert_warns("  limits: {cpu: 0}", &[]);
+    assert_warns("  replicas: 2", &["11: NodePool web: spec.replicas: Dovetail does not support static pools"]);
+}
+
+#[test]
+fn a_quoted_number_is_told_to_lose_its_quotes() {
+    let (code, lines) = validate(&format!("{POOL}  weight: '10'\n"));
+    assert!(code == 1 && lines[0].ends_with("not the string \"10\"; remove the quotes"), "{lines:?}");
+}

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use dovetail_api::manifest::{Document, Error, Source};
 use dovetail_api::{Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool, ec2};
-use dovetail_model::{Kind, Name, ObjectId, ObjectRef, Timestamp};
+use dovetail_model::{Cluster, Kind, Name, ObjectId, ObjectRef, Phase, Timestamp};
 use k8s_openapi::Metadata;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
@@ -105,6 +105,7 @@ impl Files {
             index.forget_changes();
         }
         policies.give_claims_the_default_class(&mut index.cluster.storage);
+        warnings.extend(bound_to_missing_nodes(&index.cluster));
         replicas::add(workloads, &policies, &mut index, &mut warnings)?;
         index.settle();
         Ok(Loaded { index, pool_sources, warnings })
@@ -124,6 +125,18 @@ impl Files {
 
     fn warn(&mut self, document: &Document<'_>, field: &str, cause: &str) {
         self.warnings.push(document.error(field, cause).to_string());
+    }
+
+    /// An object with a UID has been accepted by an API server, perhaps one of a newer release.
+    fn check_spelling<T: DeserializeOwned + Metadata<Ty = ObjectMeta>>(&mut self, object: &T, document: &Document<'_>) {
+        if object.metadata().uid.is_some() {
+            return;
+        }
+        if let Some((first, others)) = document.unknown_fields::<T>().split_first() {
+            let others =
+                if others.is_empty() { String::new() } else { format!("; also unknown: {}", others.join(", ")) };
+            self.warn(document, first, &format!("unknown field, which kubectl refuses and the plan ignores{others}"));
+        }
     }
 }
 
@@ -149,6 +162,7 @@ impl Files {
             self.index.discard(&ObjectRef { kind: Kind::Pod, id });
             return self.add_workload(pod, document);
         }
+        self.check_spelling(&pod, document);
         self.workloads.remove(&(WorkloadKind::Pod, id));
         if !is_bound {
             mark_unschedulable(&mut pod);
@@ -156,13 +170,15 @@ impl Files {
         self.add_object(pod, document)
     }
 
-    fn add_workload(&mut self, object: impl workload::Source, document: &Document<'_>) -> Added {
+    fn add_workload(&mut self, object: impl workload::Source + DeserializeOwned, document: &Document<'_>) -> Added {
+        self.check_spelling(&object, document);
         let (id, workload) = Workload::read(object, document.source.clone())?;
         self.workloads.insert(id, workload);
         Ok(())
     }
 
     fn add_daemon_set(&mut self, daemon_set: DaemonSet, document: &Document<'_>) -> Added {
+        self.check_spelling(&daemon_set, document);
         self.daemon_sets.insert(namespaced_id(&daemon_set.metadata), daemon_set.clone());
         self.add_object(daemon_set, document)
     }
@@ -232,6 +248,20 @@ fn mark_unschedulable(pod: &mut Pod) {
         reason: Some("Unschedulable".to_owned()),
         ..PodCondition::default()
     }]);
+}
+
+/// One warning for all, since a dump that lacks its nodes may hold many thousands.
+fn bound_to_missing_nodes(cluster: &Cluster) -> Option<String> {
+    let mut strays = (cluster.pods().values().filter(|pod| pod.phase != Phase::Finished))
+        .filter_map(|pod| Some((&pod.id, pod.node.as_ref().filter(|node| !cluster.nodes().contains_key(*node))?)));
+    let (pod, node) = strays.next()?;
+    let others = match strays.count() {
+        0 => String::new(),
+        count => format!(", and {count} more whose nodes are missing"),
+    };
+    Some(format!(
+        "Pod {pod}: spec.nodeName: node {node:?} is not in the input, so the plan leaves out this pod{others}"
+    ))
 }
 
 fn has_pod_template(document: &Document<'_>) -> bool {

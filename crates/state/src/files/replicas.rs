@@ -44,6 +44,11 @@ pub(super) fn add(
             let cause = format!("RuntimeClass {name:?} is not in the input, so its overhead and rules are left out");
             warnings.push(error(&id, &workload, cause).to_string());
         }
+        let node = workload.pods.template.spec.as_ref().and_then(|spec| spec.node_name.as_deref());
+        if let Some(name) = node.filter(|name| !name.is_empty() && !index.cluster.nodes().contains_key(*name)) {
+            let cause = format!("its nodeName {name:?} is not a node of the input, so the plan leaves out its pods");
+            warnings.push(error(&id, &workload, cause).to_string());
+        }
         let sibling = present.get(&id).and_then(|present| present.newest.as_deref());
         Replicas::new(id, workload.pods, sibling, policies, index).add_to(&mut index.cluster);
     }

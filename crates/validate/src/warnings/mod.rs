@@ -48,6 +48,8 @@ fn pool(pool: &NodePool) -> Vec<Fault> {
     faults.extend(
         name.map(|cause| ("metadata.name".into(), format!("nodes are labelled with their pool's name, but {cause}"))),
     );
+    let is_static = "Dovetail does not support static pools, so this one would launch nothing";
+    faults.extend(pool.spec.replicas.map(|_| ("spec.replicas".into(), is_static.into())));
     faults.extend(repeated_taints(&template.spec));
     faults.extend(pool.spec.limits.iter().flat_map(limits));
     faults.extend(
@@ -86,6 +88,7 @@ fn limits(limits: &ResourceList) -> Vec<Fault> {
                 format!("no node has this resource, so it limits nothing; did you mean `{meant}`?")
             }
             (_, Err(cause)) => cause.to_string(),
+            (_, Ok(..=-1)) => format!("{} is negative, so the pool would launch nothing", amount.0),
             (_, Ok(1..SMALLEST_NODE_BYTES)) if name == keys::MEMORY => {
                 format!("{} is less memory than any node has; is a unit such as Gi missing?", amount.0)
             }
