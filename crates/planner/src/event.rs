@@ -6,7 +6,6 @@ use crate::{Answer, Outcome, Write};
 
 /// Something that happened. The cluster already shows it; `previous` is what the cluster showed before.
 #[derive(Debug, Clone)]
-#[expect(clippy::large_enum_variant, reason = "events are passed on one at a time, and never stored")]
 pub enum Event {
     Pod {
         id: ObjectId,

@@ -78,7 +78,8 @@ fn consolidating(budgets: Value) -> Value {
 async fn oversized_fleet(stage: &Stage) -> Result<BTreeSet<String>> {
     let spread = |app: Value, key: &str| {
         let rule = json!([{
-            "maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": app["spec"]["selector"],
+            "maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule",
+            "labelSelector": app["spec"]["selector"],
         }]);
         with(app, "spec/template/spec/topologySpreadConstraints", rule)
     };

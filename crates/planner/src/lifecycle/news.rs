@@ -52,7 +52,11 @@ pub(crate) fn claim_changed(
 fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
     let decided = memory.machines.get(&MachineId::Claim(claim.meta.name.clone())).and_then(|memo| memo.removal);
     let recorded = claim.status.conditions.get(DISRUPTION_REASON);
-    let chosen = recorded.map(|each| if each.reason == "Empty" { Removal::Empty } else { Removal::Underutilized });
+    let chosen = recorded.and_then(|each| match each.reason.as_str() {
+        "Empty" => Some(Removal::Empty),
+        "Underutilized" => Some(Removal::Underutilized),
+        _ => None,
+    });
     let Some(why) = decided.or(chosen) else { return };
     cx.tell(Kind::NodeClaim, &claim.meta, What::Removed { why, labels: claim.meta.labels.clone() });
     let never_came_up = match why {

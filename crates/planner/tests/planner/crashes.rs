@@ -54,6 +54,36 @@ fn no_pod_gets_two_nodes() {
 }
 
 #[test]
+fn moves_are_finished_or_undone_and_leave_nothing_behind() {
+    let mut undone = 0;
+    for seed in 0..SEEDS {
+        let nodes = [1, 3, 10][seed as usize % 3];
+        let mut world = World::oversized(nodes);
+        world.rng = ChaCha8Rng::seed_from_u64(seed);
+        world.settings.steering = !seed.is_multiple_of(4);
+        world.edit_pool(|pool| pool.disruption.budgets = vec![budget(BudgetSize::Nodes(2))]);
+        world.limit_evictions("web", 2);
+        world.faults = Faults { crash: 0.05, lost_request: 0.1, lost_reply: 0.1, lag: 0.3 };
+        world.restart();
+        for _ in 0..90 {
+            run_checked(&mut world, 1, seed);
+            assert!(world.disrupting() <= 2, "seed {seed}: past the budget");
+            assert!(
+                world.cluster.unbound_pods().next().is_none(),
+                "seed {seed}: a pod was evicted with no place to go"
+            );
+        }
+        world.faults = Faults::default();
+        run_checked(&mut world, 600, seed);
+        world.assert_clean();
+        assert_eq!(world.fleet().len(), nodes.div_ceil(8), "seed {seed}");
+        assert!(nodes > 1 || world.fleet() == ["small"], "seed {seed}");
+        undone += world.undone().len();
+    }
+    assert!(undone > 0, "no crash cut a move short");
+}
+
+#[test]
 fn churn_leaks_nothing_and_comes_to_rest() {
     for seed in 0..SEEDS {
         let mut world = stormy_world(seed);

@@ -61,7 +61,7 @@ fn a_scheduled_budget_holds_for_its_window_and_a_bad_one_for_ever() {
     };
     let mut world = emptied(1, |disruption| disruption.budgets = vec![window("0 12 * * mon", 0)]);
     assert_eq!(world.run_until(600, is_marked) / 60, 9);
-    assert_eq!(world.count_notices(|what| matches!(what, What::DisruptionBlocked(_))), 1);
+    assert_eq!(world.count_notices(|what| matches!(what, What::DisruptionBlocked(why) if why.contains("spent"))), 1);
 
     let mut world = emptied(1, |disruption| disruption.budgets = vec![window("0 25 * * *", 5)]);
     world.run(1200);
@@ -100,13 +100,24 @@ fn a_pod_that_slips_in_undoes_the_removal_even_across_a_restart() {
     for restarts in [false, true] {
         let mut world = emptied(1, |_| {});
         world.run_until(10, is_tainted);
-        world.create_pod("Job", "late", Pod { node: Some(world.first_node().meta.name), ..pod(100) });
+        world.create_pod("Job", "late", Pod { node: Some(world.first_node().meta.name), ..pod(7000) });
         if restarts {
             world.restart();
         }
         world.run(60);
         assert!(!is_marked(&world) && world.removals().is_empty());
     }
+}
+
+#[test]
+fn a_protected_pod_that_binds_before_the_taint_keeps_the_node_although_no_watch_shows_it() {
+    let mut world = emptied(1, |_| {});
+    world.run_until(10, is_marked);
+    assert!(!is_tainted(&world));
+    world.bind_unwatched(&world.first_node(), Pod { do_not_disrupt: DoNotDisrupt::Always, ..pod(100) });
+    world.run_until(5, is_tainted);
+    world.run(60);
+    assert!(!is_marked(&world) && world.removals().is_empty());
 }
 
 #[test]

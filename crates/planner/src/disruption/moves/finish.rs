@@ -1,9 +1,11 @@
 //! How a source leaves its move, and how a move ends.
 
+use std::collections::BTreeSet;
+
 use dovetail_model::{Kind, SignedDuration, Timestamp};
 
 use super::refit::lasting_blocker;
-use super::{Memos, Mover, tell};
+use super::{Memos, Mover, Underway, tell};
 use crate::context::Context;
 use crate::disruption::blocker;
 use crate::disruption::worth::movable_pods;
@@ -91,9 +93,8 @@ impl Mover {
 
     /// A move ends when it has no source left and its last pods have landed.
     pub(super) fn conclude(&mut self, cx: &mut Context<'_>) {
-        let is_over = |each: &mut super::Underway| {
-            each.sources.is_empty() && !self.successors.are_awaited(cx, Some(&each.record.id))
-        };
+        let is_over =
+            |each: &mut Underway| each.sources.is_empty() && !self.successors.are_awaited(cx, Some(&each.record.id));
         let ended: Vec<_> = self.moves.extract_if(.., is_over).collect();
         if ended.is_empty() {
             return;
@@ -107,7 +108,7 @@ impl Mover {
                 tell(cx, &each.subject, What::MoveUndone { id: each.record.id, replaces, why });
             }
         }
-        let sources: std::collections::BTreeSet<_> =
+        let sources: BTreeSet<_> =
             self.sources().filter_map(|source| source.machine(cx.cluster)?.node_name()).collect();
         let home = |pod: &_| cx.cluster.pods().get(pod).and_then(|pod| pod.node.as_ref());
         self.slots.retain(|pod, _| home(pod).is_some_and(|node| sources.contains(node)));

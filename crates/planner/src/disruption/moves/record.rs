@@ -36,8 +36,8 @@ impl Record {
         let role = if role == Role::Source { "source" } else { "replacement" };
         let phase = if self.is_draining { "draining" } else { "launching" };
         let (before, toll) = (self.before.per_hour(), self.toll.per_hour());
-        format!("id={id},role={role},phase={phase},sources={sources},replacements={replacements},before={before},toll={toll}")
-            .into()
+        let counts = format!("sources={sources},replacements={replacements}");
+        format!("id={id},role={role},phase={phase},{counts},before={before},toll={toll}").into()
     }
 
     pub(super) fn on(claim: &Claim) -> Option<(Self, Role)> {

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{ConsolidationPolicy, DisruptionReason, MachineId, Name, SignedDuration, Timestamp};
+use dovetail_model::{ConsolidationPolicy, DisruptionReason, Machine, MachineId, Name, SignedDuration, Timestamp};
 use dovetail_solver::Terms;
 
-use super::{Mover, tell};
+use super::{Mover, machine_named, tell};
 use crate::conditions::INITIALIZED;
 use crate::context::Context;
+use crate::disruption::worth::movable_pods;
 use crate::disruption::{Kept, Proposal, Situation};
 use crate::job::Question;
 use crate::provisioning::Provisioner;
@@ -75,7 +76,7 @@ impl Mover {
 
     /// Nothing while the sources of earlier moves still queue for the budget.
     fn most_removed(&self, cx: &Context<'_>, pool: &Name) -> usize {
-        let is_of_pool = |machine: dovetail_model::Machine<'_>| machine.pool() == Some(pool);
+        let is_of_pool = |machine: Machine<'_>| machine.pool() == Some(pool);
         let queued =
             self.sources().filter(|each| !each.is_admitted && each.machine(cx.cluster).is_some_and(is_of_pool)).count();
         let allowances =
@@ -158,6 +159,6 @@ impl Searcher {
 }
 
 fn has_movable_pods(cx: &Context<'_>, claim: &Name) -> bool {
-    let machine = super::machine_named(cx.cluster, claim);
-    machine.is_some_and(|machine| crate::disruption::worth::movable_pods(cx.cluster, &machine).next().is_some())
+    let machine = machine_named(cx.cluster, claim);
+    machine.is_some_and(|machine| movable_pods(cx.cluster, &machine).next().is_some())
 }

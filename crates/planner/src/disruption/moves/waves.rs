@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use dovetail_model::{MachineId, Name, ObjectId, Placement, Plan, Pod, SignedDuration, Target, Timestamp};
+use dovetail_model::{Machine, MachineId, Name, ObjectId, Placement, Plan, Pod, SignedDuration, Target, Timestamp};
 use dovetail_solver::Drain;
 
 use super::refit::{Permits, Refit, Refitted, lasting_blocker};
@@ -133,9 +133,8 @@ impl Mover {
             options.closed.extend(each.sources.iter().map(Source::id));
             options.closed.extend(each.replacements.iter().cloned().map(MachineId::Claim));
         }
-        let is_unfit = |machine: &dovetail_model::Machine<'_>| {
-            !machine.is_open() || machine.node.is_none_or(|node| node.ready_since().is_none())
-        };
+        let is_unfit =
+            |machine: &Machine<'_>| !machine.is_open() || machine.node.is_none_or(|node| node.ready_since().is_none());
         options.closed.extend(cluster.machines().filter(is_unfit).map(|machine| machine.id()));
         let pods = sealed.iter().filter_map(|id| cluster.machine(id)).flat_map(|each| movable_pods(cluster, &each));
         let must_wait = |pod: &Pod| cx.outbox.holds(&pod.id, cx.now) || self.successors.has_stuck_sibling(cluster, pod);

@@ -77,6 +77,7 @@ impl World {
                     return Err(Outcome::EvictionRefused("it would violate the pod's disruption budget".into()));
                 }
                 self.put_pod(Pod { deleting: pod.deleting.or(Some(self.now + pod.grace_period)), ..pod });
+                self.run_pod_budgets();
                 return Ok(None);
             }
             Write::DeletePod { pod, uid, grace_period } => {
@@ -121,8 +122,9 @@ impl World {
             let layers = [&*offering.labels, &each.labels, &claim.meta.labels];
             claim.requirements().all(|requirement| requirement.matches(&Prospective(&layers)))
         });
-        let in_stock =
-            allowed.iter().filter(|(_, offering)| !self.sold_out_zones.contains(&offering.labels[keys::ZONE]));
+        let in_stock = allowed.iter().filter(|(each, offering)| {
+            !self.sold_out_zones.contains(&offering.labels[keys::ZONE]) && !self.sold_out_types.contains(&each.name)
+        });
         let Some((chosen, offering)) = in_stock.min_by_key(|(_, offering)| offering.price) else {
             let tried = allowed.iter().map(|(each, offering)| OfferingKey::new(&each.name, &offering.labels));
             return Err(LaunchError::OutOfCapacity(tried.collect()));

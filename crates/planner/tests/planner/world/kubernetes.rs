@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dovetail_model::*;
 
-use super::{GPU, World, condition, has_taint};
+use super::{GPU, World, condition, has_taint, is_shunned};
 
 /// From a Node's creation until it is Ready.
 const READY_AFTER: SignedDuration = SignedDuration::from_secs(2);
@@ -21,6 +21,20 @@ impl World {
         self.run_replica_sets();
         self.run_daemon_sets();
         self.schedule();
+        self.run_pod_budgets();
+    }
+
+    pub(super) fn run_pod_budgets(&mut self) {
+        for (name, tolerance) in self.tolerances.clone() {
+            let id = ObjectId::new("default", name.clone());
+            let is_healthy = |pod: &&Arc<Pod>| owner(pod) == name && pod.ready && pod.deleting.is_none();
+            let healthy = self.cluster.pods().values().filter(is_healthy).count();
+            let allowed = (healthy + tolerance).saturating_sub(self.replica_sets[&name].1) as i32;
+            let budget = self.cluster.pod_budgets.get_mut(&id).unwrap();
+            if std::mem::replace(&mut budget.disruptions_allowed, allowed) != allowed {
+                self.unseen.insert(ObjectRef { kind: Kind::PodDisruptionBudget, id });
+            }
+        }
     }
 
     fn boot_nodes(&mut self) {
@@ -125,13 +139,13 @@ impl World {
         self.put_pod(Pod { id, uid, owner, created: self.now, ..template });
     }
 
-    /// Oldest pod first, each to the emptiest node that takes it.
+    /// Oldest pod first, each to the emptiest node that takes it. One with a soft taint is a last resort.
     fn schedule(&mut self) {
         let mut queue: Vec<_> = self.cluster.unbound_pods().filter(|pod| pod.deleting.is_none()).cloned().collect();
         queue.sort_by_key(|pod| pod.uid.clone());
         for pod in queue {
             let offers = self.cluster.nodes().values().filter_map(|node| Some((self.room_for(&pod, node)?, node)));
-            match offers.max_by_key(|(room, _)| *room).map(|(_, node)| node.meta.name.clone()) {
+            match offers.max_by_key(|(room, node)| (!is_shunned(node), *room)).map(|(_, node)| node.meta.name.clone()) {
                 Some(node) => {
                     let started = Some(self.now);
                     let pod = Pod::clone(&pod);

@@ -1,6 +1,7 @@
 //! An API server, a cloud and the controllers around them, in virtual time.
 
 mod api;
+mod fleets;
 mod kubernetes;
 mod objects;
 
@@ -40,12 +41,15 @@ pub(crate) struct World {
     pub(crate) faults: Faults,
     pub(crate) intercept: Intercept,
     pub(crate) sold_out_zones: BTreeSet<Name>,
+    pub(crate) sold_out_types: BTreeSet<Name>,
     /// Seconds from a launch to its Node, given how many launches came before.
     pub(crate) boot_time: fn(usize) -> i64,
     /// Workloads that the scheduler never binds, for a reason that the model does not know.
     pub(crate) unbindable: BTreeSet<Name>,
     pub(crate) rng: ChaCha8Rng,
     replica_sets: BTreeMap<Name, (Pod, usize)>,
+    /// By workload, the `maxUnavailable` of its PodDisruptionBudget.
+    tolerances: BTreeMap<Name, usize>,
     booting: BTreeMap<Name, Timestamp>,
     planner: Planner,
     /// What the planner has been shown, and where that is out of date.
@@ -71,10 +75,12 @@ impl World {
             faults: Faults::default(),
             intercept: Box::new(|_| None),
             sold_out_zones: BTreeSet::new(),
+            sold_out_types: BTreeSet::new(),
             boot_time: |_| 2,
             unbindable: BTreeSet::new(),
             rng: ChaCha8Rng::seed_from_u64(0),
             replica_sets: BTreeMap::new(),
+            tolerances: BTreeMap::new(),
             booting: BTreeMap::new(),
             planner: Planner::new(Settings::default(), 0),
             view: Cluster::default(),
@@ -161,7 +167,9 @@ impl World {
         }
         if let Write::ReadPods { node, .. } = write {
             let pods = self.cluster.pods_on(node).map(|pod| ObjectRef { kind: Kind::Pod, id: pod.id.clone() });
-            for pod in pods.filter(|pod| self.unseen.contains(pod)).collect::<Vec<_>>() {
+            for pod in
+                pods.filter(|pod| self.cluster.pods().get(&pod.id) != self.view.pods().get(&pod.id)).collect::<Vec<_>>()
+            {
                 self.show(&pod);
             }
         }

@@ -79,3 +79,7 @@ pub(crate) fn budget(size: BudgetSize) -> Budget {
 pub(crate) fn has_taint(node: &Node, key: &str) -> bool {
     node.taints.iter().any(|taint| taint.key == key)
 }
+
+pub(crate) fn is_shunned(node: &Node) -> bool {
+    node.taints.iter().any(|taint| taint.key == keys::STEERING_TAINT && taint.effect == Effect::PreferNoSchedule)
+}
