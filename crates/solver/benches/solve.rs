@@ -1,8 +1,7 @@
 //! Times the solver on generated workloads: `cargo bench -p dovetail-solver`. Each figure is the best of three runs.
 
-#[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/solver/fixture.rs"]
-mod fixture;
+pub mod fixture;
 
 use std::hint::black_box;
 use std::time::Instant;

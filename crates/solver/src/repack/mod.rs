@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_model::{Cluster, Daemon, MachineId, Name, Plan, Pod, Price, Reason};
+pub use moves::SPOT_TO_SPOT_TYPES;
 use rustc_hash::FxHashMap;
 pub use wave::{Drain, Wave, next_wave};
 

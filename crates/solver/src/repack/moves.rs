@@ -13,7 +13,7 @@ use crate::output::{new_node, placements};
 
 /// One spot node gives way to another only for this many cheaper types, or it would chase the cheapest, which is
 /// also the likeliest to be interrupted.
-const SPOT_TO_SPOT_TYPES: usize = 15;
+pub const SPOT_TO_SPOT_TYPES: usize = 15;
 
 /// Sources and new nodes, as bins, that are tied together by the groups that move.
 #[derive(Default)]

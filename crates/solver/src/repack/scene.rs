@@ -128,20 +128,28 @@ impl<'p> Scene<'p> {
         held.into_values().collect()
     }
 
-    /// Of `bins`, from the last, enough to take back every pod that is still waiting.
+    /// Of `bins`, from the last, enough to take back every pod that is still waiting. Those where the pod's rules
+    /// would have it come first: keeping a source in one zone does nothing for a pod that its spread needs in another.
     pub(super) fn homes_of_waiting(&self, bins: &[usize]) -> Vec<usize> {
-        let mut waiting: FxHashMap<_, _> =
-            self.board.waiting_groups().into_iter().map(|group| (group, self.board.waiting(group))).collect();
-        let mut takes_back = |bin: &usize| {
-            self.homes.get(*bin).into_iter().flatten().fold(false, |takes, (group, _)| match waiting.get_mut(group) {
-                Some(pods @ 1..) => {
-                    *pods -= 1;
-                    true
+        let waiting = self.board.waiting_groups().into_iter().map(|group| (group, self.board.waiting(group)));
+        let mut waiting: FxHashMap<_, _> = waiting.collect();
+        let mut homes = Vec::new();
+        for only_where_allowed in [true, false] {
+            for &bin in bins.iter().rev() {
+                let groups = || self.homes[bin].iter().map(|(group, _)| *group);
+                let is_wanted = |group: usize| {
+                    waiting.get(&group).is_some_and(|pods| *pods > 0)
+                        && !(only_where_allowed && self.board.broken_rule(group, bin, View::Scheduler).is_some())
+                };
+                if groups().any(is_wanted) && !homes.contains(&bin) {
+                    for group in groups() {
+                        waiting.entry(group).and_modify(|pods| *pods = pods.saturating_sub(1));
+                    }
+                    homes.push(bin);
                 }
-                _ => takes,
-            })
-        };
-        bins.iter().rev().copied().filter(|bin| takes_back(bin)).collect()
+            }
+        }
+        homes
     }
 
     pub(super) fn all_placed(&self) -> bool {

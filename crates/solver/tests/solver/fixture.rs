@@ -6,25 +6,25 @@ use std::sync::Arc;
 use dovetail_model::*;
 use dovetail_solver::{Candidate, Options, solve};
 
-pub(crate) const ZONES: [&str; 3] = ["a", "b", "c"];
-pub(crate) const FAMILY: &str = "test/family";
-pub(crate) const CPUS: &str = "test/cpus";
+pub const ZONES: [&str; 3] = ["a", "b", "c"];
+pub const FAMILY: &str = "test/family";
+pub const CPUS: &str = "test/cpus";
 
-pub(crate) fn labels(pairs: &[(&str, &str)]) -> Labels {
+pub fn labels(pairs: &[(&str, &str)]) -> Labels {
     pairs.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect()
 }
 
-pub(crate) fn one_of(key: &str, values: &[&str]) -> Requirement {
+pub fn one_of(key: &str, values: &[&str]) -> Requirement {
     Requirement::new(key, Operator::In, values.iter().copied())
 }
 
-pub(crate) fn offering(zone: &str, capacity_type: &str, dollars: f64) -> Offering {
+pub fn offering(zone: &str, capacity_type: &str, dollars: f64) -> Offering {
     let labels = Arc::new(labels(&[(keys::ZONE, zone), (keys::CAPACITY_TYPE, capacity_type)]));
     Offering { labels, price: Price::from_dollars(dollars), available: true, ..Offering::default() }
 }
 
 /// Sold on demand in every zone, and for 40% of that as spot. The system takes 100 millicores.
-pub(crate) fn instance_type(family: &str, cpus: i64, gibibytes: i64, dollars: f64) -> InstanceType {
+pub fn instance_type(family: &str, cpus: i64, gibibytes: i64, dollars: f64) -> InstanceType {
     let name = format!("{family}-{cpus}");
     let in_zone = |zone: &&str| [offering(zone, keys::ON_DEMAND, dollars), offering(zone, keys::SPOT, dollars * 0.4)];
     InstanceType {
@@ -38,7 +38,7 @@ pub(crate) fn instance_type(family: &str, cpus: i64, gibibytes: i64, dollars: f6
 }
 
 /// Families `c0` to `c5`, `m0` to `m5` and `r0` to `r5`, with 2, 4 and 8 GiB per CPU, each 2% dearer than the last.
-pub(crate) fn instance_types() -> Vec<InstanceType> {
+pub fn instance_types() -> Vec<InstanceType> {
     let mut types = Vec::new();
     for (category, per_cpu, dollars) in [("c", 2, 0.04), ("m", 4, 0.05), ("r", 8, 0.07)] {
         for generation in 0..6 {
@@ -51,20 +51,20 @@ pub(crate) fn instance_types() -> Vec<InstanceType> {
     types
 }
 
-pub(crate) fn needs(millicores: i64, mebibytes: i64) -> Needs {
+pub fn needs(millicores: i64, mebibytes: i64) -> Needs {
     Needs { requests: Resources::new(millicores, mebibytes << 20, 1), ..Needs::default() }
 }
 
-pub(crate) fn selector(app: &str) -> Selector {
+pub fn selector(app: &str) -> Selector {
     Selector::AllOf(vec![Requirement::equals("app", app)])
 }
 
-pub(crate) fn term(key: &str, app: &str) -> AffinityTerm {
+pub fn term(key: &str, app: &str) -> AffinityTerm {
     let namespaces = vec!["default".into()];
     AffinityTerm { key: key.into(), selector: selector(app), namespaces, namespace_selector: Selector::Nothing }
 }
 
-pub(crate) fn spread(key: &str, app: &str) -> Spread {
+pub fn spread(key: &str, app: &str) -> Spread {
     Spread {
         key: key.into(),
         selector: selector(app),
@@ -75,26 +75,26 @@ pub(crate) fn spread(key: &str, app: &str) -> Spread {
     }
 }
 
-pub(crate) fn require(pool: &mut Pool, requirement: Requirement, min_values: Option<u32>) {
+pub fn require(pool: &mut Pool, requirement: Requirement, min_values: Option<u32>) {
     pool.template.requirements.push(PoolRequirement { requirement, min_values });
 }
 
 #[derive(Default)]
-pub(crate) struct World {
-    pub(crate) cluster: Cluster,
-    pub(crate) options: Options,
+pub struct World {
+    pub cluster: Cluster,
+    pub options: Options,
 }
 
 impl World {
     /// With one on-demand pool, `default`.
-    pub(crate) fn new() -> Self {
+    pub fn new() -> Self {
         let mut world = Self::default();
         world.pool("default");
         world
     }
 
     /// The pool of this name, added on demand and with every type if it is not there yet.
-    pub(crate) fn pool(&mut self, name: &str) -> &mut Pool {
+    pub fn pool(&mut self, name: &str) -> &mut Pool {
         self.cluster.classes.entry(ClassRef::default()).or_default();
         self.cluster.catalogs.entry(name.into()).or_insert_with(|| Arc::new(Catalog::new(instance_types(), &[])));
         self.cluster.pools.entry(name.into()).or_insert_with(|| {
@@ -104,22 +104,22 @@ impl World {
         })
     }
 
-    pub(crate) fn offer(&mut self, pool: &str, types: Vec<InstanceType>) {
+    pub fn offer(&mut self, pool: &str, types: Vec<InstanceType>) {
         self.cluster.catalogs.insert(pool.into(), Arc::new(Catalog::new(types, &[])));
     }
 
-    pub(crate) fn pending(&mut self, app: &str, replicas: usize, needs: Needs) {
+    pub fn pending(&mut self, app: &str, replicas: usize, needs: Needs) {
         self.pods(app, replicas, needs, |_| {});
     }
 
-    pub(crate) fn running(&mut self, app: &str, node: &str, replicas: usize, needs: Needs) {
+    pub fn running(&mut self, app: &str, node: &str, replicas: usize, needs: Needs) {
         self.pods(app, replicas, needs, |pod| {
             (pod.id.name, pod.node, pod.phase) =
                 (format!("{}-{node}", pod.id.name).into(), Some(node.into()), Phase::Running);
         });
     }
 
-    pub(crate) fn pods(&mut self, app: &str, replicas: usize, needs: Needs, edit: impl Fn(&mut Pod)) {
+    pub fn pods(&mut self, app: &str, replicas: usize, needs: Needs, edit: impl Fn(&mut Pod)) {
         let (labels, needs) = (Arc::new(labels(&[("app", app)])), Arc::new(needs));
         for index in 0..replicas {
             let id = ObjectId::new("default", format!("{app}-{index}"));
@@ -130,14 +130,14 @@ impl World {
         }
     }
 
-    pub(crate) fn daemon(&mut self, name: &str, needs: Needs) {
+    pub fn daemon(&mut self, name: &str, needs: Needs) {
         let id = ObjectId::new("default", name);
         let daemon = Daemon { id: id.clone(), labels: Arc::new(labels(&[("app", name)])), needs: Arc::new(needs) };
         self.cluster.daemon_sets.insert(id, daemon);
     }
 
     /// A node that no pool manages.
-    pub(crate) fn node(&mut self, name: &str, zone: &str, cpus: i64, edit: impl FnOnce(&mut Node)) {
+    pub fn node(&mut self, name: &str, zone: &str, cpus: i64, edit: impl FnOnce(&mut Node)) {
         let meta = Meta {
             name: name.into(),
             labels: labels(&[(keys::HOSTNAME, name), (keys::ZONE, zone)]),
@@ -149,7 +149,7 @@ impl World {
     }
 
     /// A launched claim of the pool `default`, with no Node yet.
-    pub(crate) fn in_flight(&mut self, name: &str, zone: &str, cpus: i64, edit: impl FnOnce(&mut Claim)) {
+    pub fn in_flight(&mut self, name: &str, zone: &str, cpus: i64, edit: impl FnOnce(&mut Claim)) {
         let labels = labels(&[(keys::NODE_POOL, "default"), (keys::ZONE, zone)]);
         let size = Resources::new(cpus * 1000, cpus << 32, 110);
         let status = ClaimStatus {
@@ -165,7 +165,7 @@ impl World {
     }
 
     /// An initialized machine of a pool. `labels` are those of its offering, and any of the pool's own.
-    pub(crate) fn machine(&mut self, name: &str, pool: &str, instance_type: &str, labels: &Labels) {
+    pub fn machine(&mut self, name: &str, pool: &str, instance_type: &str, labels: &Labels) {
         let kind = self.cluster.catalogs[pool].instance_type(instance_type).unwrap().clone();
         let own = self::labels(&[(keys::HOSTNAME, name), (keys::NODE_POOL, pool), (keys::INITIALIZED, "true")]);
         let labels = kind.labels.into_iter().chain(labels.clone()).chain(own).collect();
@@ -178,7 +178,7 @@ impl World {
     }
 
     /// Launches a plan's nodes with their daemons, and says on which node each of its pods belongs.
-    pub(crate) fn launch(&mut self, plan: &Plan) -> Vec<(ObjectId, Name)> {
+    pub fn launch(&mut self, plan: &Plan) -> Vec<(ObjectId, Name)> {
         let first = self.cluster.claims().len() + self.cluster.pods().len();
         let name = |index: usize| Name::from(format!("node-{first}-{index}"));
         for (index, node) in plan.new_nodes.iter().enumerate() {
@@ -209,12 +209,12 @@ impl World {
         plan.placements.iter().map(|each| (each.pod.id.clone(), node(&each.target))).collect()
     }
 
-    pub(crate) fn bind(&mut self, pod: &ObjectId, node: &str) {
+    pub fn bind(&mut self, pod: &ObjectId, node: &str) {
         self.cluster.insert_pod(Pod { node: Some(node.into()), ..Pod::clone(&self.cluster.pods()[pod]) });
     }
 
     /// Every machine of a pool, with each movable pod weighing 1.
-    pub(crate) fn candidates(&self) -> Vec<Candidate> {
+    pub fn candidates(&self) -> Vec<Candidate> {
         let candidate = |machine: Machine| {
             let price = self.cluster.catalogs[machine.pool()?].offering_of(&machine.node?.meta.labels)?.price;
             let pods = self.cluster.pods_on(machine.node_name()?).filter(|pod| pod.is_movable()).count();
@@ -223,7 +223,7 @@ impl World {
         self.cluster.machines().filter_map(candidate).collect()
     }
 
-    pub(crate) fn waiting(&self) -> Vec<Arc<Pod>> {
+    pub fn waiting(&self) -> Vec<Arc<Pod>> {
         let planned: Vec<_> = self.cluster.claims().values().flat_map(|claim| &claim.planned_pods).collect();
         self.cluster
             .unbound_pods()
@@ -233,7 +233,7 @@ impl World {
     }
 
     /// Solves for the pending pods, and audits the plan.
-    pub(crate) fn plan(&self) -> Plan {
+    pub fn plan(&self) -> Plan {
         let pods = self.waiting();
         let plan = solve(&self.cluster, &pods, &self.options);
         let faults: Vec<_> = dovetail_check::audit(&self.cluster, &plan).iter().map(ToString::to_string).collect();
@@ -244,26 +244,26 @@ impl World {
     }
 
     /// A plan in which every pod has a place.
-    pub(crate) fn full_plan(&self) -> Plan {
+    pub fn full_plan(&self) -> Plan {
         let plan = self.plan();
         assert_eq!(plan.unplaced.iter().map(|each| each.reason.to_string()).collect::<Vec<_>>(), [""; 0]);
         plan
     }
 }
 
-pub(crate) fn unplaced(plan: &Plan) -> usize {
+pub fn unplaced(plan: &Plan) -> usize {
     plan.unplaced.iter().map(|each| each.pods.len()).sum()
 }
 
 /// The type that each new node is planned on, sorted.
-pub(crate) fn bought(plan: &Plan) -> Vec<&str> {
+pub fn bought(plan: &Plan) -> Vec<&str> {
     let mut types: Vec<_> = plan.new_nodes.iter().map(|node| node.instance_types[0].as_str()).collect();
     types.sort_unstable();
     types
 }
 
 /// How many of an app's pods are on new nodes with each value of a label.
-pub(crate) fn by_label<'a>(plan: &'a Plan, app: &str, key: &str) -> BTreeMap<&'a str, usize> {
+pub fn by_label<'a>(plan: &'a Plan, app: &str, key: &str) -> BTreeMap<&'a str, usize> {
     let mut counts = BTreeMap::new();
     for (node, pods) in plan.new_nodes.iter().zip(plan.pods_by_new_node()) {
         let value = node.market.label(key).or(node.labels.label(key)).unwrap_or_default();
@@ -275,7 +275,7 @@ pub(crate) fn by_label<'a>(plan: &'a Plan, app: &str, key: &str) -> BTreeMap<&'a
 }
 
 /// The rule that removed the first pool's last offering, for the first pods that have no place.
-pub(crate) fn refusal(plan: &Plan) -> Refusal {
+pub fn refusal(plan: &Plan) -> Refusal {
     match &plan.unplaced[0].reason {
         Reason::Pools(verdicts) => verdicts[0].decisive().expect("no offering is left").clone(),
         other => panic!("not a refusal by a pool: {other}"),

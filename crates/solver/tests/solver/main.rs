@@ -1,6 +1,6 @@
 //! The solver from outside. Every plan made here must also pass the independent audit.
 
-mod fixture;
+pub mod fixture;
 mod pools;
 mod preferences;
 mod price;

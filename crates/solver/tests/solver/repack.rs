@@ -287,6 +287,20 @@ fn a_source_is_given_up_when_its_room_has_been_taken() {
 }
 
 #[test]
+fn the_source_that_is_given_up_is_in_the_zone_that_lacks_room() {
+    let mut world = World::new();
+    for zone in ZONES {
+        world.on_demand(zone, "default", "c0-8", zone);
+        world.running("web", zone, 2, Needs { spread: vec![spread(keys::ZONE, "web")], ..needs(900, 128) });
+        world.on_demand(&format!("new-{zone}"), "default", "c0-2", zone);
+    }
+    world.running("stranger", "new-a", 1, needs(900, 128));
+    let drain = Drain { sources: ZONES.map(|zone| MachineId::Claim(zone.into())).into(), ..Drain::default() };
+    let wave = next_wave(&world.cluster, &drain, &world.options);
+    assert_eq!(wave.stranded.iter().map(|(source, _)| source.to_string()).collect::<Vec<_>>(), ["a"]);
+}
+
+#[test]
 fn services_after_their_peak_are_drained_in_full_and_come_to_rest() {
     for seed in 0..3 {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
