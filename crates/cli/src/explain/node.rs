@@ -4,6 +4,7 @@ use std::fmt;
 
 use dovetail_model::{Cluster, LabelSource, Machine, Name, ObjectId, Price, keys};
 use dovetail_planner::{Fate, Stay, price_of};
+use dovetail_solver::SPOT_TO_SPOT_TYPES;
 use serde::Serialize;
 
 use crate::output::counted;
@@ -131,7 +132,7 @@ impl Why {
             Stay::TooFewSpotTypes { saving, types } => (
                 "too few spot types",
                 format!(
-                    "other spot capacity would save {}, but replacing one spot node takes 15 cheaper types, not {types}",
+                    "other spot capacity would save {}, but replacing one spot node takes {SPOT_TO_SPOT_TYPES} cheaper types, not {types}",
                     daily(*saving)
                 ),
                 "allow more instance types in its NodePool",

@@ -1,17 +1,20 @@
 //! A claim's list of planned pods, from its creation until its node opens.
 
-use dovetail_model::{Claim, Machine, MachineId, Name, SignedDuration};
+use dovetail_model::{Claim, Machine, MachineId, Name, Resources, SignedDuration, Timestamp};
 
 use super::{Miss, Provisioner};
 use crate::agenda::Task;
 use crate::conditions::INITIALIZED;
 use crate::context::Context;
 use crate::draft::{ClaimDraft, is_unreadable};
+use crate::steering::free_room;
 use crate::time::{after, seconds};
 use crate::{Outcome, What};
 
 /// How long after its initialization a node keeps room for pods that have not come.
 const ARRIVAL_TIMEOUT: SignedDuration = seconds(30);
+/// How long kube-scheduler takes to fill a node that has opened.
+const SCATTERING: SignedDuration = seconds(3);
 /// An API server that is starting refuses everything for a moment.
 const REFUSALS_IGNORED: u32 = 3;
 
@@ -59,6 +62,7 @@ impl Provisioner {
             && let Some(initialized) = seen.status.conditions.true_since(INITIALIZED)
             && (overrun
                 || cx.cluster.planned_pods(seen).next().is_none()
+                || is_crowded_out(cx, machine, seen, initialized)
                 || cx.reached(after(initialized, ARRIVAL_TIMEOUT)))
         {
             claim.wanted.planned_pods.clear();
@@ -110,4 +114,15 @@ impl Provisioner {
         self.batch.add_pod(cx.now);
         cx.agenda.wake(Task::Provision);
     }
+}
+
+/// Whether other pods have taken the room of those on the list, as they do where there is no gate. While more nodes
+/// are about to open, those may yet take the pods in.
+fn is_crowded_out(cx: &mut Context<'_>, machine: &Machine<'_>, claim: &Claim, initialized: Timestamp) -> bool {
+    cx.poll(seconds(1));
+    let mut wanted = Resources::default();
+    cx.cluster.planned_pods(claim).for_each(|pod| wanted += &pod.needs.requests);
+    cx.now >= after(initialized, SCATTERING)
+        && cx.index.starts_alone(&claim.meta.name)
+        && wanted.exceeds(&free_room(cx.cluster, machine)).is_some()
 }

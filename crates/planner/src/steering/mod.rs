@@ -2,6 +2,7 @@
 
 mod daemons;
 mod exceptions;
+mod strays;
 
 use dovetail_model::{Claim, Cluster, Effect, Kind, Machine, Node, Pod, Resources, SignedDuration, Taint, keys};
 
@@ -105,7 +106,7 @@ fn review_gate(
         return;
     }
     memo.steering.overrun |= !waiting.is_empty();
-    if daemons::are_at_risk(cx, machine) {
+    if daemons::are_at_risk(cx, machine) || (waiting.is_empty() && strays::could_come(cx, machine)) {
         cx.poll(HOLD_POLL);
     } else {
         open(cx, machine, node);
@@ -122,7 +123,7 @@ fn open(cx: &mut Context<'_>, machine: &Machine<'_>, node: &mut NodeDraft<'_>) {
     }
 }
 
-fn free_room(cluster: &Cluster, machine: &Machine<'_>) -> Resources {
+pub(crate) fn free_room(cluster: &Cluster, machine: &Machine<'_>) -> Resources {
     let mut room = machine.allocatable().into_owned();
     if let Some(requests) = machine.node_name().and_then(|node| cluster.requests_on(node)) {
         room -= requests;

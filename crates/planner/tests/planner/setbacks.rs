@@ -141,6 +141,21 @@ fn a_saving_that_does_not_last_is_tried_ever_less_often() {
 }
 
 #[test]
+fn a_load_that_rose_and_then_fell_further_is_no_lost_saving() {
+    let mut world = World::oversized(1);
+    world.run_until(60, |world| world.fleet() == ["small"]);
+    world.deploy("ballast", 1, pod(7000));
+    world.run(15);
+    let small = world.cluster.claims().values().find(|claim| claim.meta.labels[keys::INSTANCE_TYPE] == "small");
+    world.delete_claim(small.unwrap().clone());
+    world.run(15);
+    assert_eq!(world.fleet(), ["large"]);
+    world.scale("web", 1);
+    world.scale("ballast", 0);
+    world.run_until(60, |world| world.fleet() == ["small"]);
+}
+
+#[test]
 fn a_restart_finishes_a_whole_move_and_undoes_a_part_of_one() {
     for is_whole in [true, false] {
         let mut world = World::oversized(3);

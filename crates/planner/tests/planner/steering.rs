@@ -54,7 +54,9 @@ fn with_steering_off_nothing_is_steered_and_all_pods_still_run() {
     world.boot_time = |nth| 3 + 2 * nth as i64;
     world.restart();
     tight_fit(&mut world);
-    world.run_until(120, World::is_at_rest);
+    // Two rounds of boots, and no wait for pods whose room is gone.
+    world.run_until(40, World::all_run);
+    assert!(world.count_notices(|what| matches!(what, What::Planned { .. })) > 1, "some pods were crowded out");
     assert_eq!((tickets(&world), gates(&world)), (0, 0));
 }
 
@@ -220,4 +222,19 @@ fn tickets_never_crowd_out_other_writes() {
         let mut later = step.iter().skip_while(|each| !is_ticket(each));
         assert!(!later.any(|(_, write)| matches!(write, Write::Launch { .. } | Write::PatchNode { .. })));
     }
+}
+
+#[test]
+fn spare_room_stays_gated_while_it_could_draw_a_spread_pod_out_of_its_zone() {
+    let mut world = World::new();
+    world.boot_time = |nth| 3 + 10 * nth as i64;
+    // A skew this wide lets the scheduler put both replicas on the first node.
+    let (key, selector) = (keys::ZONE.into(), Selector::AllOf(vec![Requirement::equals("app", "web")]));
+    let spread = Spread { key, selector, max_skew: 2, min_domains: 1, honors_affinity: true, honors_taints: false };
+    let template = pod_with(500, |needs| needs.spread.push(spread));
+    world.deploy("web", 2, Pod { labels: labels(&[("app", "web")]).into(), ..template });
+    world.run_until(40, World::is_at_rest);
+    let pods_by_node: Vec<_> = world.cluster.nodes().keys().map(|node| world.cluster.pods_on(node).count()).collect();
+    assert_eq!(pods_by_node, [1, 1]);
+    assert_eq!(world.count_notices(|what| matches!(what, What::GateExpired { .. })), 0);
 }

@@ -50,10 +50,13 @@ impl Baseline {
         self.0.keys().cloned().collect()
     }
 
-    /// Whether the pools cost as much as they did, with no more asked of them.
+    /// Whether the pools cost as much as they did, with about the same asked of them. Where much less is asked,
+    /// the load has risen and fallen since, and that is when consolidation is needed most.
     fn is_back(&self, bills: &BTreeMap<&Name, Bill>) -> bool {
         let (then, now) = (total(self.0.values()), total(self.0.keys().filter_map(|pool| bills.get(pool))));
-        then.price > Price::ZERO && now.price >= then.price && now.requests.exceeds(&then.requests).is_none()
+        let is_alike = now.requests.exceeds(&then.requests).is_none()
+            && then.requests.iter().all(|(resource, amount)| now.requests.get(resource) >= amount - amount / 10);
+        then.price > Price::ZERO && now.price >= then.price && is_alike
     }
 }
 
