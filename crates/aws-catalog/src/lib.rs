@@ -1,0 +1,1 @@
+//! Internal to Dovetail, with no stable API: EC2 instance types and their prices.

@@ -1,0 +1,1 @@
+//! Internal to Dovetail, with no stable API: the EC2 provider.
