@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::NodeSelectorRequirement;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
 use serde::{Deserialize, Serialize};
 
+pub use crate::ec2_family::{Alias, Family};
 use crate::resource::cluster_resource;
 
 type Strings = BTreeMap<String, String>;

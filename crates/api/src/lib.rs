@@ -9,6 +9,7 @@ pub mod ec2;
 pub mod field;
 pub mod manifest;
 
+mod ec2_family;
 mod kwok;
 mod node_claim;
 mod node_overlay;
