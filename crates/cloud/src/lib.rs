@@ -1,54 +1,24 @@
 //! What a cloud provider must do. Internal to Dovetail, with no stable API.
+//!
+//! A provider reports facts and performs calls. What follows from them is the planner's to decide, and only the
+//! controller talks to Kubernetes.
 
-use std::sync::Arc;
+mod class;
+mod inbox;
+mod provider;
 
-use dovetail_model::{Catalog, Claim, Instance, LaunchError, Name};
-
-/// A source of machines.
-///
-/// The controller may die between any two calls, and may drop a call that takes too long. So each call must be safe
-/// to repeat, and what it leaves behind must be found again from the claim alone.
-pub trait Provider: Send + Sync + 'static {
-    /// A node class, with all that it refers to looked up.
-    type Class: Send + Sync + 'static;
-
-    /// As metrics label it.
-    const NAME: &'static str;
-    const CLASS_KIND: ClassKind;
-
-    /// Reads one version of a node class, given as JSON. An error makes the class not ready, and says why.
-    fn resolve(&self, class: &str) -> impl Future<Output = Result<Self::Class, Error>> + Send;
-
-    /// What can be bought with the class. An unchanged catalog should be the same `Arc`.
-    fn catalog(&self, class: &Self::Class) -> Arc<Catalog>;
-
-    /// Called at start for each claim that was launched and has no Node yet, before any other call about a machine.
-    /// A cloud whose machines boot without the controller has nothing to do.
-    fn resume(&self, _claim: &Claim, _class: Option<&Self::Class>) {}
-
-    /// Buys the cheapest offering in stock that the claim allows. One claim UID always gives the same instance.
-    fn launch(&self, claim: &Claim, class: &Self::Class) -> impl Future<Output = Result<Instance, LaunchError>> + Send;
-
-    fn terminate(&self, target: &Target) -> impl Future<Output = Result<Termination, Error>> + Send;
-
-    /// Every instance of this cluster that has not ended. A partial list is an error.
-    fn list(&self) -> impl Future<Output = Result<Vec<Instance>, Error>> + Send;
-}
-
-/// The custom resource that holds a provider's node classes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct ClassKind {
-    pub group: &'static str,
-    pub version: &'static str,
-    pub kind: &'static str,
-    pub plural: &'static str,
-}
+pub use class::{ClassInUse, ClassKind, ClusterFacts, InUse, Lookup, Reading};
+use dovetail_model::Name;
+pub use dovetail_model::{Attempt, Finding, Interruption, InterruptionKind, Launch, LaunchError};
+pub use inbox::{Delivery, Inbox};
+pub use prometheus_client;
+pub use provider::Provider;
 
 /// The instance to end.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Target {
     ProviderId(Name),
-    /// Whatever was launched for a claim that has no record of a launch.
+    /// Whatever any attempt launched for a claim that has no record of a launch.
     Claim {
         name: Name,
         uid: Name,
@@ -59,8 +29,10 @@ pub enum Target {
 pub enum Termination {
     /// The instance has been told to end, and still exists.
     Begun,
-    /// The instance is gone, or never was.
+    /// The instance has certainly ended.
     Complete,
+    /// The cloud shows no such instance. Until [`Provider::VISIBILITY_LAG`] after a launch, it is asked again.
+    NotFound,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

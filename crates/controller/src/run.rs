@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use dovetail_cloud::Provider;
+use dovetail_cloud::{ClusterFacts, Lookup, Provider};
 use dovetail_model::{Kind, Name};
 use dovetail_state::ClassKind;
 use governor::Quota;
@@ -93,7 +93,9 @@ async fn resolve_classes<P: Provider>(
 
 pub(crate) async fn resolve<P: Provider>(provider: &P, json: &str) -> (Name, Result<Arc<P::Class>, String>) {
     let name = Header::of(json).id().name;
-    let class = provider.resolve(json).await.map(Arc::new).map_err(|error| error.to_string());
+    let lookup = Lookup { json, previous: None, cluster: &ClusterFacts::default(), read_only: true };
+    let reading = provider.resolve(lookup).await.map_err(|error| error.to_string());
+    let class = reading.and_then(|reading| reading.class.map(Arc::new).ok_or_else(|| "it is not ready".into()));
     if let Err(error) = &class {
         tracing::warn!(kind = P::CLASS_KIND.kind, object = %name, error, "the class cannot be used");
     }

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use dovetail_api::KwokNodeClass;
-use dovetail_cloud::{ClassKind, Error, Provider, Target, Termination};
-use dovetail_model::{Catalog, Claim, Instance, LaunchError, Name, Timestamp};
+use dovetail_cloud::{ClassKind, Error, Lookup, Provider, Reading, Target, Termination};
+use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name, Timestamp};
 use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{DeleteParams, ListParams, PostParams};
@@ -110,8 +110,8 @@ impl Provider for Kwok {
         plural: KwokNodeClass::URL_PATH_SEGMENT,
     };
 
-    async fn resolve(&self, class: &str) -> Result<Class, Error> {
-        Class::read(class, &self.catalog)
+    async fn resolve(&self, lookup: Lookup<'_, Class>) -> Result<Reading<Class>, Error> {
+        Class::read(lookup.json, &self.catalog).map(Reading::of)
     }
 
     fn catalog(&self, _: &Class) -> Arc<Catalog> {
@@ -137,14 +137,15 @@ impl Provider for Kwok {
         self.boot(instance, claim, class.unwrap_or(&Class::default()));
     }
 
-    async fn launch(&self, claim: &Claim, class: &Class) -> Result<Instance, LaunchError> {
+    /// The machine's name follows from the claim's UID, so every attempt finds what an earlier one launched.
+    async fn launch(&self, claim: &Claim, _: Attempt, class: &Class) -> Result<Launch, LaunchError> {
         let earlier = self.find(&node::provider_id(&claim.meta.name, &claim.meta.uid)).await;
         if let Some(instance) = earlier.map_err(|error| LaunchError::Other(error.to_string()))? {
-            return Ok(instance);
+            return Ok(instance.into());
         }
         let instance = launch::choose(&self.catalog, claim, class, Timestamp::now())?;
         self.boot(instance.clone(), claim, class);
-        Ok(instance)
+        Ok(instance.into())
     }
 
     async fn terminate(&self, target: &Target) -> Result<Termination, Error> {

@@ -50,11 +50,22 @@ impl OfferingKey {
             capacity_type: label(keys::CAPACITY_TYPE),
         }
     }
+
+    /// An empty field stands for every value, so that one key can mean a whole zone, or all spot.
+    pub fn covers(&self, other: &Self) -> bool {
+        let covers = |own: &Name, other: &Name| own.is_empty() || own == other;
+        covers(&self.instance_type, &other.instance_type)
+            && covers(&self.zone, &other.zone)
+            && covers(&self.capacity_type, &other.capacity_type)
+    }
 }
 
 impl fmt::Display for OfferingKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} in {}", self.capacity_type, self.instance_type, self.zone)
+        let Self { instance_type, zone, capacity_type } = self;
+        let space = if capacity_type.is_empty() { "" } else { " " };
+        let instance_type = if instance_type.is_empty() { "instances" } else { instance_type };
+        write!(f, "{capacity_type}{space}{instance_type} in {}", if zone.is_empty() { "any zone" } else { zone })
     }
 }
 

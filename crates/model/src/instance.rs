@@ -6,7 +6,7 @@ use crate::{Labels, Name, OfferingKey, Resources, Timestamp};
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Instance {
     pub provider_id: Name,
-    /// The name of the claim that it was launched for.
+    /// The name of the claim that it was launched for. Empty if it bears none, as Karpenter's do until they join.
     pub claim: Name,
     /// Those of its type and its offering.
     pub labels: Labels,
@@ -16,15 +16,45 @@ pub struct Instance {
     pub launched: Timestamp,
 }
 
-/// Why a launch gave no instance.
+/// One try at launching a claim's instance.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Attempt {
+    /// From 1. With the claim's UID, it makes the cloud's idempotency token.
+    pub number: u32,
+    /// It may have been sent before, with other parameters, so its instance may exist.
+    pub may_be_repeat: bool,
+}
+
+/// A launch that gave an instance.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Launch {
+    pub instance: Instance,
+    /// To set on the claim.
+    pub annotations: Labels,
+    /// What was out of capacity on the way. An empty field of a key [covers](OfferingKey::covers) every value.
+    pub shortages: Vec<OfferingKey>,
+}
+
+impl From<Instance> for Launch {
+    fn from(instance: Instance) -> Self {
+        Self { instance, ..Self::default() }
+    }
+}
+
+/// Why a launch gave no instance. An empty field of a key [covers](OfferingKey::covers) every value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum LaunchError {
-    /// Nothing that the claim allows could be bought. These are the offerings that were tried.
+    /// Nothing that the claim allows could be bought, and the attempt certainly launched nothing. These are the
+    /// offerings that were tried. The claim is deleted.
     #[error("out of capacity for every offering that the claim allows")]
     OutOfCapacity(Vec<OfferingKey>),
+    /// The claim is deleted.
     #[error("the node class is not ready: {0}")]
     ClassNotReady(String),
-    /// The instance may or may not exist. Launching the same claim again is safe.
+    /// The attempt certainly launched nothing, now or earlier. A new one follows.
+    #[error("{cause}")]
+    Refused { cause: String, shortages: Vec<OfferingKey> },
+    /// The instance may or may not exist. The same attempt is sent again.
     #[error("{0}")]
     Other(String),
 }

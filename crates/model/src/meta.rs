@@ -95,6 +95,27 @@ pub struct Condition {
     pub observed_generation: Option<i64>,
 }
 
+/// A condition as a provider reports it, with no time or generation.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Finding {
+    pub kind: Name,
+    /// `None` is `Unknown`.
+    pub status: Option<bool>,
+    /// One word in upper camel case.
+    pub reason: Name,
+    pub message: String,
+}
+
+impl Finding {
+    pub fn holds(kind: &str) -> Self {
+        Self { kind: kind.into(), status: Some(true), reason: kind.into(), message: String::new() }
+    }
+
+    pub fn fails(kind: &str, reason: &str, message: impl Into<String>) -> Self {
+        Self { kind: kind.into(), status: Some(false), reason: reason.into(), message: message.into() }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Conditions(pub Vec<Condition>);
 

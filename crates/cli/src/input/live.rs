@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use dovetail_cloud::{ClassKind, Error, Provider, Target, Termination};
+use dovetail_cloud::{ClassKind, Error, Lookup, Provider, Reading, Target, Termination};
 use dovetail_controller::Error::{List, MissingCrds};
 use dovetail_controller::load;
 use dovetail_kwok::{Kwok, catalog};
-use dovetail_model::{Catalog, Claim, Instance, LaunchError};
+use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError};
 use dovetail_state::Index;
 
 use crate::cluster_access::ClusterAccess;
@@ -47,15 +47,15 @@ impl Provider for Ec2PriceList {
         plural: "ec2nodeclasses",
     };
 
-    async fn resolve(&self, _: &str) -> Result<Arc<Catalog>, Error> {
-        self.0.clone().ok_or_else(|| Error::Unavailable("no instance types were given".into()))
+    async fn resolve(&self, _: Lookup<'_, Arc<Catalog>>) -> Result<Reading<Arc<Catalog>>, Error> {
+        self.0.clone().map(Reading::of).ok_or_else(|| Error::Unavailable("no instance types were given".into()))
     }
 
     fn catalog(&self, class: &Arc<Catalog>) -> Arc<Catalog> {
         class.clone()
     }
 
-    async fn launch(&self, _: &Claim, _: &Arc<Catalog>) -> Result<Instance, LaunchError> {
+    async fn launch(&self, _: &Claim, _: Attempt, _: &Arc<Catalog>) -> Result<Launch, LaunchError> {
         Err(LaunchError::Other(READ_ONLY.into()))
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dovetail_cloud::{Provider, Target, Termination};
-use dovetail_model::{Claim, LaunchError};
+use dovetail_model::{Attempt, Claim, LaunchError};
 use dovetail_planner::{Outcome, Write};
 
 use crate::report::CloudMetrics;
@@ -48,13 +48,14 @@ impl<C> Call<C> {
     async fn ask<P: Provider<Class = C>>(&self, provider: &P) -> Outcome {
         let result = match self {
             Self::Launch(claim, Ok(class)) => {
-                let launched = provider.launch(claim, class).await;
+                let launched = provider.launch(claim, Attempt { number: 1, may_be_repeat: true }, class).await;
+                let launched = launched.map(|launch| launch.instance);
                 return launched.map_or_else(Outcome::LaunchFailed, |instance| Outcome::Launched(Box::new(instance)));
             }
             Self::Launch(_, Err(problem)) => return Outcome::LaunchFailed(LaunchError::ClassNotReady(problem.clone())),
             Self::Terminate(Some(target)) => provider.terminate(target).await.map(|progress| match progress {
                 Termination::Begun => Outcome::Terminating,
-                Termination::Complete => Outcome::Terminated,
+                Termination::Complete | Termination::NotFound => Outcome::Terminated,
             }),
             Self::Terminate(None) => return Outcome::Failed("neither a provider ID nor a claim's UID is known".into()),
             Self::List => provider.list().await.map(Outcome::Instances),
