@@ -25,10 +25,10 @@ pub(super) fn run(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<
     }
     if let Some(instance) = &memo.instance {
         record(claim, instance);
-        return None;
-    }
-    if !has_finalizer(&seen.meta) {
-        return None;
+        if is_in_use(cx, instance) {
+            cx.poll(PATIENCE);
+            return None;
+        }
     }
     // Both limits need an attempt by this process: after a crash, the instance may well exist.
     let stalled = cx.reached(after(*memo.first_launch.get_or_insert(cx.now), PATIENCE));
@@ -38,11 +38,20 @@ pub(super) fn run(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<
     if stalled && cx.cluster.planned_pods(seen).next().is_some() {
         return Some(Removal::LaunchStalled);
     }
+    if memo.instance.is_some() || !has_finalizer(&seen.meta) {
+        return None;
+    }
     if let Some(error) = &memo.launch_error {
         claim.conditions().set(LAUNCHED, None, "LaunchFailed", error);
     }
     cx.send(Write::Launch { claim: Box::new(seen.clone()) });
     None
+}
+
+/// Until the claim records its instance, it has no Node to drain, so giving it up would end these pods abruptly.
+fn is_in_use(cx: &Context<'_>, instance: &Instance) -> bool {
+    let node = cx.cluster.node_with_provider_id(&instance.provider_id);
+    node.is_some_and(|node| cx.cluster.pods_on(&node.meta.name).any(|pod| pod.is_movable()))
 }
 
 fn record(claim: &mut ClaimDraft<'_>, instance: &Instance) {
@@ -68,7 +77,12 @@ pub(crate) fn launch_finished(cx: &mut Context<'_>, memory: &mut Memory, claim: 
     }
     let Some(memo) = memo_of(cx, memory, &claim.meta.name, &claim.meta.uid) else { return };
     match outcome {
-        Outcome::Launched(instance) => memo.instance = Some(instance),
+        Outcome::Launched(instance) => {
+            memo.instance = Some(instance);
+            // Recording it gets as long as launching it did.
+            memo.first_launch = Some(cx.now);
+            memo.launch_error = None;
+        }
         Outcome::LaunchFailed(LaunchError::OutOfCapacity(offerings)) => {
             memo.removal.get_or_insert(Removal::OutOfCapacity);
             cx.tell(Kind::NodeClaim, &claim.meta, What::OutOfCapacity { offerings });

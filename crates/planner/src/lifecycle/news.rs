@@ -50,7 +50,9 @@ pub(crate) fn claim_changed(
 }
 
 fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
-    let decided = memory.machines.get(&MachineId::Claim(claim.meta.name.clone())).and_then(|memo| memo.removal);
+    let memo = memory.machines.get(&MachineId::Claim(claim.meta.name.clone()));
+    let decided = memo.and_then(|memo| memo.removal);
+    let was_paid_for = claim.is_launched() || memo.is_some_and(|memo| memo.instance.is_some());
     let recorded = claim.status.conditions.get(DISRUPTION_REASON);
     let chosen = recorded.and_then(|each| match each.reason.as_str() {
         "Empty" => Some(Removal::Empty),
@@ -73,7 +75,7 @@ fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
         }
     }
     // Or it may not, and then the pods must slow down, or they would pay for every offering in turn.
-    if claim.is_launched() && !why.is_voluntary() {
+    if was_paid_for && !why.is_voluntary() {
         memory.provisioner.count_misses(cx, claim, Miss::NoNode);
     }
 }
