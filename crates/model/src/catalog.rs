@@ -26,6 +26,8 @@ pub struct Offering {
     pub labels: Arc<Labels>,
     pub price: Price,
     pub available: bool,
+    /// It is unavailable only because its price is not known, so a NodeOverlay that sets one puts it on sale.
+    pub awaits_price: bool,
     /// For a reservation: how many machines it holds for this cluster, those that already run included.
     pub reserved: Option<u32>,
     /// A NodeOverlay set or adjusted its price.

@@ -95,6 +95,7 @@ impl Overlay {
                 let offering = &mut instance_type.offerings[index];
                 offering.price = self.price.map_or(offering.price, |repricing| repricing.of(offering.price));
                 offering.price_overlaid = true;
+                offering.available |= offering.awaits_price && matches!(self.price, Some(Repricing::Set(_)));
             }
             Part::Resource(resource) => {
                 let amount = self.capacity.iter().find(|(name, _)| name == resource).map_or(0, |(_, amount)| *amount);
