@@ -1,0 +1,8 @@
+//! Catalogs built from the built-in snapshot.
+
+mod fitness;
+mod labels;
+mod offerings;
+mod scene;
+mod sizing;
+mod snapshot;
