@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+pub(crate) const USER_DATA: &str = "spec.userData";
+
 /// A place in the text of `spec.userData`. Both count from 1, and a column is a character.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
@@ -33,6 +35,16 @@ pub struct Findings {
     pub errors: Vec<Finding>,
     /// These belong in the class's status, and stop nothing.
     pub notes: Vec<Finding>,
+}
+
+impl Findings {
+    pub(crate) fn error(&mut self, field: &'static str, place: Option<Place>, message: impl Into<String>) {
+        self.errors.push(Finding { field, place, message: message.into() });
+    }
+
+    pub(crate) fn note(&mut self, field: &'static str, place: Option<Place>, message: impl Into<String>) {
+        self.notes.push(Finding { field, place, message: message.into() });
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,16 +1,34 @@
 //! Internal to Dovetail, with no stable API: what an EC2 instance needs to join a cluster.
 
+mod al2;
+mod al2023;
+mod bottlerocket;
 mod finding;
+mod mime;
+mod node;
+mod node_config;
+mod source;
+mod windows;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
-use dovetail_api::ec2::Spec;
+use dovetail_api::ec2::{Family, Spec};
 use dovetail_model::{Labels, Taint};
 
 pub use finding::{Error, Finding, Findings, Place};
 
+use finding::USER_DATA;
+use node::Node;
+use source::Source;
+
 /// EC2's limit on user data, before base64.
 pub const MAX_BYTES: usize = 16 * 1024;
+
+/// More than this is refused unread. Some room is left, since Bottlerocket's comments are not sent.
+const MAX_WRITTEN_BYTES: usize = 8 * MAX_BYTES;
+
+/// About what an EKS cluster's certificate and endpoint and a node's labels add.
+const USUAL_INPUT_BYTES: usize = 2500;
 
 /// What user data holds beyond the class's own settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,13 +56,71 @@ pub struct Inputs {
 /// The user data of an instance, as plain text. Equal arguments give equal text.
 ///
 /// Empty for a Custom class that has none.
-pub fn render(_spec: &Spec, _inputs: &Inputs) -> Result<String, Error> {
-    Err(Error::Input("user data is not implemented yet".to_owned()))
+pub fn render(spec: &Spec, inputs: &Inputs) -> Result<String, Error> {
+    let mut findings = Findings::default();
+    let text = merge(spec, inputs, &mut findings)?;
+    match findings.errors.into_iter().min_by_key(|error| error.place) {
+        Some(error) => Err(Error::Class(error)),
+        None if text.len() > MAX_BYTES => Err(Error::TooLarge { bytes: text.len() }),
+        None => Ok(text),
+    }
 }
 
-/// What can be said of a class's user data without a cluster.
+/// What can be said of a class's user data without a cluster, in the order of its lines.
 ///
 /// The size that it checks is a lower bound, so validation should also [`render`] with the real cluster's details.
-pub fn check(_spec: &Spec) -> Findings {
-    Findings::default()
+pub fn check(spec: &Spec) -> Findings {
+    let least = Inputs {
+        ca_bundle: Some("AAAA".to_owned()),
+        service_cidr: Some(String::new()),
+        cluster_dns: Some(Ipv4Addr::UNSPECIFIED.into()),
+        ..Inputs::default()
+    };
+    let mut findings = Findings::default();
+    match merge(spec, &least, &mut findings) {
+        Ok(text) => check_size(spec, text.len(), &mut findings),
+        Err(error) => findings.error(USER_DATA, None, error.to_string()),
+    }
+    findings.errors.sort_by_key(|error| error.place);
+    findings.notes.sort_by_key(|note| note.place);
+    findings
+}
+
+/// The text is worth nothing if `findings` gains an error.
+fn merge(spec: &Spec, inputs: &Inputs, findings: &mut Findings) -> Result<String, Error> {
+    let written = spec.user_data.as_deref().unwrap_or_default();
+    let family = spec.family();
+    if family == Family::Custom || written.len() > MAX_WRITTEN_BYTES {
+        return Ok(written.to_owned());
+    }
+    let source = Source::new(written);
+    let node = Node::new(spec, inputs, findings)?;
+    match family {
+        Family::Al2 => al2::render(&source, &node, findings),
+        Family::Al2023 => al2023::render(&source, &node, inputs.service_cidr.as_deref(), findings),
+        Family::Bottlerocket => {
+            let version = bottlerocket::Version::of(spec, inputs.image_name.as_deref());
+            bottlerocket::render(&source, &node, version, findings)
+        }
+        _ => windows::render(&source, &node, findings),
+    }
+}
+
+fn check_size(spec: &Spec, bytes: usize, findings: &mut Findings) {
+    let family = spec.family();
+    if bytes > MAX_BYTES {
+        let source = Source::new(spec.user_data.as_deref().unwrap_or_default());
+        let excess = bytes - MAX_BYTES;
+        // TOML is written anew, so no one place in it is where the room ends.
+        let place = source.place(source.text.len().saturating_sub(excess)).filter(|_| family != Family::Bottlerocket);
+        let cause = format!("the user data comes to {bytes} bytes or more, {excess} over EC2's limit of {MAX_BYTES}");
+        findings.error(USER_DATA, place, cause);
+    } else if family != Family::Custom && bytes + USUAL_INPUT_BYTES > MAX_BYTES {
+        let cause = format!(
+            "only {} of EC2's {MAX_BYTES} bytes are left for the cluster's certificate and a node's labels, \
+             which usually take about {USUAL_INPUT_BYTES}",
+            MAX_BYTES - bytes
+        );
+        findings.note(USER_DATA, None, cause);
+    }
 }

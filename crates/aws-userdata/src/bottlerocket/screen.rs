@@ -1,0 +1,151 @@
+//! Holds the user's TOML against the settings that Bottlerocket defines. It fails the boot on any other.
+
+use std::sync::LazyLock;
+
+use dovetail_api::field::closest;
+use toml::de::{DeTable, DeValue};
+use toml::{Spanned, Table, Value};
+
+use crate::finding::USER_DATA;
+use crate::source::Source;
+use crate::{Findings, Place};
+
+static KNOWN: LazyLock<Table> =
+    LazyLock::new(|| include_str!("settings.toml").parse().expect("the built-in list of settings is valid TOML"));
+
+/// Karpenter drops unknown keys under these, so a class that boots today may hold some.
+const WITHHOLDING: [&str; 2] = ["settings.kubernetes.", "settings.bootstrap-commands."];
+
+/// What is to be sent of the user's settings.
+pub(super) struct Screened<'a> {
+    pub document: Table,
+    written: DeTable<'a>,
+    source: &'a Source,
+}
+
+impl Screened<'_> {
+    /// The table at `path` under `settings`, made if need be. `None` if another value is there, which was an error.
+    pub(super) fn table(&mut self, path: &[&str]) -> Option<&mut Table> {
+        ["settings"]
+            .iter()
+            .chain(path)
+            .try_fold(&mut self.document, |table, &key| table.entry(key).or_insert(Table::new().into()).as_table_mut())
+    }
+
+    /// Sets `settings.GROUP.KEY`, and says so if the user had set it too.
+    pub(super) fn replace(&mut self, group: &str, key: &str, value: Value, winner: &str, findings: &mut Findings) {
+        if self.table(&[group]).and_then(|table| table.insert(key.to_owned(), value)).is_some() {
+            let written = self.written.get("settings").and_then(|all| all.get_ref().get(group)?.get_ref().get(key));
+            let place = written.and_then(|value| self.source.place(value.span().start));
+            findings.note(USER_DATA, place, format!("`settings.{group}.{key}` is replaced by {winner}"));
+        }
+    }
+}
+
+pub(super) fn read<'a>(source: &'a Source, findings: &mut Findings) -> Screened<'a> {
+    let parsed = DeTable::parse(&source.text).and_then(|written| Ok((written.into_inner(), source.text.parse()?)));
+    let (written, mut document) = parsed.unwrap_or_else(|error| {
+        let place = error.span().and_then(|span| source.place(span.start));
+        findings.error(USER_DATA, place, format!("not valid TOML: {}", error.message()));
+        (DeTable::new(), Table::new())
+    });
+    Screen { source, findings }.table("", &mut document, &written, &KNOWN);
+    Screened { document, written, source }
+}
+
+struct Screen<'a> {
+    source: &'a Source,
+    findings: &'a mut Findings,
+}
+
+impl Screen<'_> {
+    /// `prefix` is the table's path and a dot, or empty at the top.
+    fn table(&mut self, prefix: &str, table: &mut Table, written: &DeTable<'_>, known: &Table) {
+        for (key, written) in written {
+            let place = self.source.place(key.span().start);
+            let key: &str = key.get_ref();
+            let is_bare = key.chars().all(|found| found.is_ascii_alphanumeric() || "-_".contains(found));
+            let path = if is_bare { format!("{prefix}{key}") } else { format!("{prefix}{key:?}") };
+            let Some(value) = table.get_mut(key) else { continue };
+
+            if let Some(shape) = known.get(key).or_else(|| known.get("*")) {
+                self.value(&path, place, value, written, shape);
+                continue;
+            }
+            let meant = closest(key, known.keys().map(String::as_str));
+            let advice = meant.map_or_else(String::new, |meant| format!("; did you mean `{meant}`?"));
+            let fate = if prefix.is_empty() {
+                table.remove(key);
+                "is outside `settings`, so it is not sent"
+            } else if WITHHOLDING.iter().any(|withholding| prefix.starts_with(withholding)) {
+                table.remove(key);
+                "is not a Bottlerocket setting that Dovetail knows, so it is not sent"
+            } else {
+                self.refuse_dates(&path, place, value);
+                "is not a Bottlerocket setting that Dovetail knows; it is sent, and fails the boot unless the image knows it"
+            };
+            self.findings.note(USER_DATA, place, format!("`{path}` {fate}{advice}"));
+        }
+    }
+
+    fn value(
+        &mut self,
+        path: &str,
+        place: Option<Place>,
+        value: &mut Value,
+        written: &Spanned<DeValue<'_>>,
+        shape: &Value,
+    ) {
+        match (shape, value, written.get_ref()) {
+            (Value::Table(known), Value::Table(table), DeValue::Table(written)) => {
+                self.table(&format!("{path}."), table, written, known);
+            }
+            (Value::Array(shapes), Value::Array(items), DeValue::Array(written)) => {
+                let shapes = shapes.iter().cycle();
+                for (index, ((item, written), shape)) in items.iter_mut().zip(written.iter()).zip(shapes).enumerate() {
+                    self.value(
+                        &format!("{path}[{index}]"),
+                        self.source.place(written.span().start),
+                        item,
+                        written,
+                        shape,
+                    );
+                }
+            }
+            // Mirrors were once a map from registries to endpoints, and that form still works.
+            (_, value @ Value::Table(_), _) if path == "settings.container-registry.mirrors" => {
+                self.refuse_dates(path, place, value);
+            }
+            (Value::String(kind), value, _) if kind == "any" || kind == value.type_str() => {
+                self.refuse_dates(path, place, value);
+            }
+            (shape, value, _) => {
+                let expected = shape.as_str().unwrap_or(shape.type_str());
+                let advice = match (expected, &*value) {
+                    ("string", Value::Table(_)) => "; put a key that has dots in quotes",
+                    ("string", Value::Integer(_) | Value::Float(_) | Value::Boolean(_)) => "; put it in quotes",
+                    ("integer" | "boolean", Value::String(_)) => "; remove the quotes",
+                    _ => "",
+                };
+                let cause = format!("`{path}` must be of type {expected}, not {}{advice}", value.type_str());
+                self.findings.error(USER_DATA, place, cause);
+            }
+        }
+    }
+
+    /// No setting is one, and a time without seconds is the one value that would not be written as TOML 1.0.
+    fn refuse_dates(&mut self, path: &str, place: Option<Place>, value: &Value) {
+        if holds_date(value) {
+            self.findings.error(USER_DATA, place, format!("`{path}` holds a date or a time; put it in quotes"));
+        }
+    }
+}
+
+fn holds_date(value: &Value) -> bool {
+    match value {
+        Value::Datetime(_) => true,
+        Value::Array(items) => items.iter().any(holds_date),
+        Value::Table(table) => table.values().any(holds_date),
+        _ => false,
+    }
+}

@@ -1,0 +1,136 @@
+//! Checks a NodeConfig of the user's as nodeadm will read it. One that it cannot read ends the boot.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_saphyr::{DuplicateKeyPolicy, Location, Spanned};
+
+use crate::finding::USER_DATA;
+use crate::source::Source;
+use crate::{Findings, Place};
+
+pub(crate) const API_VERSION: &str = "node.eks.aws/v1alpha1";
+pub(crate) const KIND: &str = "NodeConfig";
+
+/// The kubelet settings that our NodeConfig always has, each with what decides it.
+const REPLACED: [(&str, &str); 3] = [
+    ("maxPods", "the class's `kubelet.maxPods`, or else the instance type's limit"),
+    ("clusterDNS", "the class's `kubelet.clusterDNS`, or else the address of kube-dns"),
+    ("registerWithTaints", "the pool's taints"),
+];
+
+type Map = BTreeMap<String, Spanned<IgnoredAny>>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct NodeConfig {
+    api_version: Option<Spanned<String>>,
+    kind: Option<Spanned<String>>,
+    spec: Option<Spec>,
+}
+
+/// A field that starts with `_` is here for its shape to be checked.
+#[derive(Default, Deserialize)]
+struct Spec {
+    #[serde(rename = "cluster")]
+    _cluster: Option<Map>,
+    #[serde(rename = "instance")]
+    _instance: Option<Map>,
+    #[serde(rename = "featureGates")]
+    _feature_gates: Option<BTreeMap<String, bool>>,
+    containerd: Option<Containerd>,
+    kubelet: Option<Kubelet>,
+}
+
+#[derive(Deserialize)]
+struct Containerd {
+    config: Option<Spanned<String>>,
+}
+
+#[derive(Deserialize)]
+struct Kubelet {
+    config: Option<Map>,
+    #[serde(rename = "flags")]
+    _flags: Option<Vec<String>>,
+}
+
+/// Whether user data that is no archive is meant as a NodeConfig, though it may be a broken one.
+pub(crate) fn is_meant(text: &str) -> bool {
+    // Many a script is valid YAML too.
+    if ["#!", "#cloud-"].iter().any(|start| text.trim_start().starts_with(start)) {
+        return false;
+    }
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+    let Some(first) = first else { return false };
+    ["---", "apiVersion", "kind:", "spec:"].iter().any(|start| first.starts_with(start))
+        || documents::<Map>(text).is_ok_and(|maps| !maps.is_empty())
+}
+
+/// `body` is a part of the source's text.
+pub(crate) fn check(source: &Source, body: &str, findings: &mut Findings) {
+    const GZIP: [u8; 2] = [0x1f, 0x8b];
+
+    let start = source.place_of(body);
+    match BASE64_STANDARD.decode(body.split_whitespace().collect::<String>()) {
+        Ok(bytes) if bytes.starts_with(&GZIP) => {}
+        Ok(bytes) => check_yaml(&String::from_utf8_lossy(&bytes), |_| start, findings),
+        Err(_) => check_yaml(body, |location| shifted(start?, location), findings),
+    }
+}
+
+fn shifted(start: Place, location: Option<Location>) -> Option<Place> {
+    let Some(location) = location.filter(|location| location.line() > 0) else { return Some(start) };
+    let line = start.line + usize::try_from(location.line()).ok()? - 1;
+    Some(Place { line, column: location.column().try_into().ok()? })
+}
+
+fn documents<T: DeserializeOwned>(yaml: &str) -> Result<Vec<T>, Box<serde_saphyr::Error>> {
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        strict_indentation: false,
+        with_snippet: false,
+    };
+    serde_saphyr::from_multiple_with_options(yaml, options).map_err(Box::new)
+}
+
+fn check_yaml(yaml: &str, place: impl Fn(Option<Location>) -> Option<Place>, findings: &mut Findings) {
+    let mut configs = match documents::<Spanned<NodeConfig>>(yaml) {
+        Ok(configs) => configs.into_iter(),
+        Err(error) => {
+            // The library counts lines from the start of the part.
+            let cause = error.to_string();
+            let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+            return findings.error(USER_DATA, place(error.location()), format!("not a valid NodeConfig: {cause}"));
+        }
+    };
+    let Some(config) = configs.next().map(|config| config.value) else {
+        return findings.error(USER_DATA, place(None), "the NodeConfig is empty; an empty line must come before it");
+    };
+    if let Some(second) = configs.next() {
+        let cause = "nodeadm reads only the first YAML document; give each NodeConfig a MIME part of its own";
+        findings.note(USER_DATA, place(Some(second.referenced)), cause);
+    }
+
+    for (key, found, expected) in [("apiVersion", config.api_version, API_VERSION), ("kind", config.kind, KIND)] {
+        if found.as_ref().is_none_or(|found| found.value != expected) {
+            let cause = format!("not a valid NodeConfig: expected `{key}: {expected}`");
+            findings.error(USER_DATA, place(found.map(|found| found.referenced)), cause);
+        }
+    }
+    let spec = config.spec.unwrap_or_default();
+    if let Some(toml) = spec.containerd.and_then(|containerd| containerd.config)
+        && let Err(error) = toml.value.parse::<toml::Table>()
+    {
+        let cause = format!("the NodeConfig's `containerd.config` is not valid TOML: {}", error.message());
+        findings.error(USER_DATA, place(Some(toml.referenced)), cause);
+    }
+    let kubelet = spec.kubelet.and_then(|kubelet| kubelet.config).unwrap_or_default();
+    for (key, winner) in REPLACED {
+        if let Some(value) = kubelet.get(key) {
+            let cause = format!("the NodeConfig's `{key}` is replaced by {winner}");
+            findings.note(USER_DATA, place(Some(value.referenced)), cause);
+        }
+    }
+}
