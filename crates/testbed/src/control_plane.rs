@@ -9,6 +9,8 @@ use crate::install::Binaries;
 use crate::port::Port;
 use crate::process::{Process, Recipe};
 
+pub(crate) const SERVICE_CIDR: &str = "10.96.0.0/16";
+
 /// Those that workloads, volumes and deletion need. The node life cycle controller is left out: it wants heartbeats.
 const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,ephemeral-volume,\
     garbagecollector,job,namespace,persistentvolume-binder,podgc,pv-protection,pvc-protection,replicaset,\
@@ -104,7 +106,7 @@ fn api_server_flags(home: &Path, port: &Port, etcd_port: &Port) -> Vec<String> {
         "--advertise-address=127.0.0.1".into(),
         // The `kubernetes` Service may not point at loopback.
         "--endpoint-reconciler-type=none".into(),
-        "--service-cluster-ip-range=10.96.0.0/16".into(),
+        format!("--service-cluster-ip-range={SERVICE_CIDR}"),
         "--authorization-mode=RBAC".into(),
         file("tls-cert-file", CERTIFICATE),
         file("tls-private-key-file", PRIVATE_KEY),

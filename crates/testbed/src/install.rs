@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::home;
 
-const KUBERNETES_VERSION: &str = "1.34";
+pub(crate) const KUBERNETES_VERSION: &str = "1.34";
 const NAMES: [&str; 5] = ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl"];
 
 /// Where etcd and the Kubernetes programs are.

@@ -1,4 +1,4 @@
-//! A real Kubernetes control plane on loopback, with simulated kubelets.
+//! A real Kubernetes control plane on loopback, with simulated kubelets and a [mock of AWS](aws).
 //!
 //! ```no_run
 //! use dovetail_testbed::{Options, PATIENCE, Testbed};
@@ -16,6 +16,7 @@
 //!
 //! Every process ends with the value that owns it, or with this process, however that ends.
 
+pub mod aws;
 mod control_plane;
 mod credentials;
 mod home;

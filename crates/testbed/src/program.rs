@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 
 use anyhow::Result;
 
+use crate::aws::AwsMock;
 use crate::port::Port;
 use crate::process::{self, Process, Recipe};
 
@@ -32,6 +33,11 @@ impl ProgramBuilder {
     pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
         self.0.env.push((name.into(), value.into()));
         self
+    }
+
+    /// Sends the program's calls to AWS to this mock.
+    pub fn aws(self, mock: &AwsMock) -> Self {
+        mock.env().fold(self, |builder, (name, value)| builder.env(name, value))
     }
 
     /// Starts the program and waits until it answers `/readyz`.

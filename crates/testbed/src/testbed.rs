@@ -14,6 +14,7 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
+use crate::aws::{AwsMock, AwsOptions};
 use crate::control_plane::{Components, ControlPlane};
 use crate::home::Home;
 use crate::install::Binaries;
@@ -111,6 +112,13 @@ impl Testbed {
 
     pub fn kubelets(&self) -> &Kubelets {
         &self.kubelets
+    }
+
+    /// Starts a mock of AWS whose EKS cluster is this one: an instance that runs joins it, if its user data is right.
+    pub async fn start_aws(&self, options: AwsOptions) -> Result<AwsMock> {
+        let config = credentials::client_config(&self.kubeconfig).await?;
+        let (url, home) = (self.control_plane.lock().await.url.clone(), self.directory().to_owned());
+        tokio::task::spawn_blocking(move || AwsMock::start_for_cluster(options, config, &url, &home)).await?
     }
 
     /// Prepares a controller to run against this cluster, with free ports in `METRICS_PORT` and `HEALTH_PROBE_PORT`,

@@ -6,13 +6,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
+use dovetail_testbed::aws::AwsMock;
 use dovetail_testbed::{Binaries, Options, Testbed};
 use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Command {
-    /// Install the control plane, unless it is on PATH
+    /// Install the control plane, unless it is on PATH, and the mock of AWS
     Install,
     /// Run an empty cluster until Ctrl-C
     Up,
@@ -36,7 +37,7 @@ async fn main() -> Result<()> {
 
 async fn run(command: Command) -> Result<()> {
     match command {
-        Command::Install => Binaries::find_or_install().map(drop),
+        Command::Install => Binaries::find_or_install().and_then(|_| AwsMock::install()),
         Command::Up => stay(&Testbed::start(Options::default()).await?).await,
         Command::Demo { keep } => {
             let (testbed, _dovetail) = demo::run(&built_beside_us("dovetail")?).await?;

@@ -1,0 +1,35 @@
+"""The EKS cluster, and its zonal shifts."""
+
+from ..account import Account
+from ..calls import AwsError, Json
+
+
+def describe(account: Account, params: Json) -> Json:
+    settings = account.settings
+    is_ipv6 = ":" in settings.service_cidr
+    network = {
+        "ipFamily": "ipv6" if is_ipv6 else "ipv4",
+        "serviceIpv6Cidr" if is_ipv6 else "serviceIpv4Cidr": settings.service_cidr,
+    }
+    cluster = account.moto.call("eks", "DescribeCluster", **params)["cluster"] | {
+        "certificateAuthority": {"data": settings.certificate_authority},
+        "endpoint": settings.endpoint,
+        "kubernetesNetworkConfig": network,
+    }
+    return {"cluster": cluster}
+
+
+def get_managed_resource(account: Account, params: Json) -> Json:
+    settings = account.settings
+    if params["resourceIdentifier"] != settings.cluster_arn:
+        raise AwsError("ResourceNotFoundException", "The resource is not managed by zonal shift", 404)
+    shifted = {shift["awayFrom"] for shift in account.zonal_shifts}
+    return {
+        "appliedWeights": {
+            each["zone_id"]: float(each["zone_id"] not in shifted) for each in account.seeded["subnets"]
+        },
+        "arn": settings.cluster_arn,
+        "autoshifts": [],
+        "name": settings.cluster_name,
+        "zonalShifts": account.zonal_shifts,
+    }
