@@ -1,3 +1,30 @@
 //! Internal to Dovetail, with no stable API: the EC2 provider.
+//!
+//! [`Ec2`] makes its calls through [`api::Aws`], and knows neither the SDK nor Kubernetes. Choices, such as of images,
+//! offerings and a template's content, are pure functions in files of their own.
 
 pub mod api;
+
+mod addresses;
+mod class;
+mod cluster;
+mod digest;
+mod fault;
+mod garbage;
+mod guarded;
+mod instances;
+mod interruption;
+mod launch;
+mod prices;
+mod profiles;
+mod provider;
+mod region;
+mod settings;
+mod tags;
+mod templates;
+mod zones;
+
+pub use class::Class;
+pub use prices::{current_prices, on_demand_prices};
+pub use provider::Ec2;
+pub use settings::Settings;

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use dovetail_aws_catalog::TypeFacts;
+use prometheus_client::registry::Registry;
 
 pub use error::{Action, Error};
 pub use fleet::{
@@ -36,6 +37,9 @@ impl<T, F: Future<Output = Result<T, Error>> + Send> Reply<T> for F {}
 /// says otherwise.
 pub trait Aws: Send + Sync + 'static {
     fn region(&self) -> &str;
+
+    /// Adds the metrics of requests. The registry has no prefix.
+    fn register_metrics(&self, _registry: &mut Registry) {}
 
     fn describe_instance_types(&self) -> impl Reply<Vec<TypeFacts>>;
 

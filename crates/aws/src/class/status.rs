@@ -1,0 +1,52 @@
+//! A class's status and conditions, from the parts of a lookup.
+
+use dovetail_api::ec2::{SecurityGroup, Status, Subnet};
+use dovetail_cloud::{Error, Finding};
+use serde_json::{Map, Value};
+
+use crate::api;
+use crate::fault::Fault;
+
+pub(super) const AMIS: &str = "AMIsReady";
+pub(super) const SUBNETS: &str = "SubnetsReady";
+pub(super) const SECURITY_GROUPS: &str = "SecurityGroupsReady";
+pub(super) const PROFILE: &str = "InstanceProfileReady";
+pub(super) const PLACEMENT_GROUP: &str = "PlacementGroupReady";
+pub(super) const RESERVATIONS: &str = "CapacityReservationsReady";
+pub(super) const VALIDATION: &str = "ValidationSucceeded";
+
+/// Sets a field of the status from its part. If AWS would not say, the field stays as it was.
+pub(super) fn update<T, F>(field: &mut Option<F>, part: &Result<T, Fault>, entry: impl FnOnce(&T) -> Option<F>) {
+    match part {
+        Ok(found) => *field = entry(found),
+        Err(Fault::Absent { .. }) => *field = None,
+        Err(Fault::Refused { .. } | Fault::Passing(_)) => {}
+    }
+}
+
+/// A fault that may pass voids the whole lookup, so that the last one stays in force.
+pub(super) fn finding<T>(kind: &str, part: &Result<T, Fault>) -> Result<Finding, Error> {
+    match part {
+        Ok(_) => Ok(Finding::holds(kind)),
+        Err(Fault::Passing(message)) => Err(Error::Unavailable(message.clone())),
+        Err(Fault::Refused { reason, message } | Fault::Absent { reason, message }) => {
+            Ok(Finding::fails(kind, reason, message))
+        }
+    }
+}
+
+pub(super) fn subnet(subnet: &api::Subnet) -> Subnet {
+    let zone_id = Some(subnet.zone_id.clone()).filter(|id| !id.is_empty());
+    Subnet { id: subnet.id.clone(), zone: subnet.zone.clone(), zone_id }
+}
+
+pub(super) fn security_group(group: &api::SecurityGroup) -> SecurityGroup {
+    SecurityGroup { id: group.id.clone(), name: Some(group.name.clone()).filter(|name| !name.is_empty()) }
+}
+
+pub(super) fn fields(status: Status) -> Option<Map<String, Value>> {
+    match serde_json::to_value(Status { conditions: None, ..status }) {
+        Ok(Value::Object(fields)) => Some(fields),
+        _ => None,
+    }
+}

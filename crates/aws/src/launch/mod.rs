@@ -1,0 +1,210 @@
+//! Buying a claim's instance: one fleet request for each attempt, under a token that no other attempt has.
+
+mod choices;
+mod errors;
+mod hardware;
+mod order;
+
+pub(crate) use choices::Choice;
+use dovetail_model::{Attempt, Claim, Instance, Labels, Launch, LaunchError, OfferingKey};
+use errors::{Diagnosis, diagnose, is_missing_template, wide_shortage};
+use jiff::Timestamp;
+pub(crate) use order::{Order, TEMPLATE_PREFIX};
+
+use crate::api::{Aws, Fleet, FleetError, FleetRequest, InstanceState, Subnet};
+use crate::fault::explain;
+use crate::instances::provider_id;
+use crate::{Class, Ec2};
+
+/// On a claim. It keeps the profile from being collected.
+pub(crate) const PROFILE_ANNOTATION: &str = "karpenter.k8s.aws/instance-profile-name";
+/// On a claim whose instance costs more than the type that came first: that type.
+const FALLBACK_ANNOTATION: &str = "dovetail.dev/fallback-from";
+
+impl<A: Aws> Ec2<A> {
+    pub(crate) async fn buy(&self, claim: &Claim, attempt: Attempt, class: &Class) -> Result<Launch, LaunchError> {
+        let catalog = self.catalog_of(class);
+        let order = Order { class, claim, catalog: &catalog, settings: &self.settings };
+        if attempt.may_be_repeat
+            && let Some(launch) = self.adopt(&order).await?
+        {
+            return Ok(launch);
+        }
+        let outcome = self.order_fleet(&order, attempt).await;
+        if matches!(outcome, Err(LaunchError::OutOfCapacity(_) | LaunchError::Refused { .. })) {
+            self.addresses.lock().release(&claim.meta.uid);
+        }
+        outcome
+    }
+
+    async fn order_fleet(&self, order: &Order<'_>, attempt: Attempt) -> Result<Launch, LaunchError> {
+        // Until EC2 has answered for the token, an earlier call may have launched something.
+        let unsent = |error: LaunchError| match attempt.may_be_repeat {
+            true => LaunchError::Other(error.to_string()),
+            false => error,
+        };
+        let claim = order.claim;
+        let choices = choices::on_sale(order.catalog, claim);
+        let best = choices.first().ok_or(LaunchError::OutOfCapacity(Vec::new())).map_err(unsent)?;
+        let subnet = self.take_addresses(order, best.zone(), attempt).map_err(unsent)?;
+        let listed = &choices[..choices::listed(&choices, claim, attempt.number)];
+        let (templates, request) = order.requests(listed, subnet).map_err(|fault| unsent(refused(fault.message())))?;
+        let made = futures::future::join_all(templates.iter().map(|template| self.ensure_template(template))).await;
+        made.into_iter().collect::<Result<(), _>>().map_err(|error| unsent(refused(&explain(&error))))?;
+
+        let request = FleetRequest { client_token: Some(format!("{}-{}", claim.meta.uid, attempt.number)), ..request };
+        let fleet = match self.aws.create_fleet(&request).await {
+            Ok(fleet) => fleet,
+            Err(error) if error.code == "IdempotentParameterMismatch" => {
+                let unseen = || LaunchError::Other("an earlier request was accepted, and shows no instance yet".into());
+                return self.adopt(order).await?.ok_or_else(unseen);
+            }
+            Err(error) if error.may_have_acted || attempt.may_be_repeat => {
+                if is_missing_template(&error.code) {
+                    self.doubt_templates(&request).await;
+                }
+                return Err(LaunchError::Other(explain(&error)));
+            }
+            Err(error) if error.is_denied() => return Err(refused(&explain(&error))),
+            Err(error) => {
+                let error = FleetError { code: error.code, message: error.message, ..FleetError::default() };
+                Fleet { instances: Vec::new(), errors: vec![error] }
+            }
+        };
+
+        let diagnosis = diagnose(&fleet.errors, listed);
+        let Some(instance) = fleet.instances.first() else {
+            if diagnosis.template_is_missing {
+                self.doubt_templates(&request).await;
+            }
+            return Err(self.failure(order.class, diagnosis, subnet, listed, listed.len() < choices.len()));
+        };
+        let unlisted = || LaunchError::Other(format!("EC2 launched {} as a type that was not listed", instance.id));
+        let choice =
+            listed.iter().find(|each| each.instance_type.name == instance.instance_type).ok_or_else(unlisted)?;
+        let image = order.image(choice).map(|image| image.id.as_str());
+        let mut launch = launch_of(order, choice, &instance.id, image, self.now());
+        launch.shortages = diagnosis.shortages.into_iter().filter(|key| !key.covers(&choice.key())).collect();
+        note_fallback(&mut launch, best, choice);
+        Ok(launch)
+    }
+
+    /// The instance that an earlier call launched, if EC2 shows it yet.
+    async fn adopt(&self, order: &Order<'_>) -> Result<Option<Launch>, LaunchError> {
+        let found = self.our_instances(Some(&order.claim.meta.name)).await;
+        let found = found.map_err(|error| LaunchError::Other(explain(&error)))?;
+        let alive = found.iter().filter(|instance| instance.state != InstanceState::ShuttingDown);
+        let Some(instance) = alive.min_by_key(|instance| (instance.launched, &instance.id)) else { return Ok(None) };
+        let Some(choice) = choices::of_instance(order.catalog, order.claim, instance) else {
+            let (id, instance_type, zone) = (&instance.id, &instance.instance_type, &instance.zone);
+            return Err(LaunchError::Other(format!("the class no longer allows {id}, a {instance_type} in {zone}")));
+        };
+        let mut launch = launch_of(order, &choice, &instance.id, Some(&instance.image_id), instance.launched);
+        if let Some(best) = choices::on_sale(order.catalog, order.claim).first() {
+            note_fallback(&mut launch, best, &choice);
+        }
+        Ok(Some(launch))
+    }
+
+    /// Chooses the subnet, and holds addresses in it for the node and its pods.
+    fn take_addresses<'a>(&self, order: &Order<'a>, zone: &str, attempt: Attempt) -> Result<&'a Subnet, LaunchError> {
+        let Order { class, claim, .. } = *order;
+        let subnets = &class.subnets.list;
+        let pods = match class.pods_share_subnet(self.settings.reserved_enis) {
+            true => u32::try_from(claim.spec.requests.pods).unwrap_or_default(),
+            false => 0,
+        };
+        let needed = pods.saturating_add(1);
+        let mut addresses = self.addresses.lock();
+        // EC2 replays a token only for the same subnet.
+        let earlier = addresses.release(&claim.meta.uid).filter(|_| attempt.may_be_repeat);
+        let earlier = subnets.iter().find(|subnet| Some(&subnet.id) == earlier.as_ref() && subnet.zone == zone);
+        let subnet = earlier.or(addresses.roomiest(subnets, zone)).ok_or(LaunchError::OutOfCapacity(Vec::new()))?;
+        let room = addresses.room(subnet);
+        // With no better zone to send them to, the pods that do get an address are better than none.
+        if room < needed && !attempt.may_be_repeat && subnets.iter().any(|other| addresses.room(other) >= needed) {
+            tracing::warn!(claim = %claim.meta.name, zone, room, needed, "too few free addresses for a node's pods");
+            return Err(LaunchError::OutOfCapacity(vec![wide_shortage(zone, "")]));
+        }
+        addresses.hold(subnet, &claim.meta.uid, needed, self.now());
+        Ok(subnet)
+    }
+
+    /// Learns from a fleet that has no instance, and says whether another attempt is worth making.
+    fn failure(
+        &self,
+        class: &Class,
+        diagnosis: Diagnosis,
+        subnet: &Subnet,
+        listed: &[Choice<'_>],
+        has_more_types: bool,
+    ) -> LaunchError {
+        let mut shortages: Vec<OfferingKey> = diagnosis.shortages.into_iter().collect();
+        if diagnosis.subnet_is_full {
+            let mut addresses = self.addresses.lock();
+            addresses.exhaust(subnet);
+            if addresses.room_in(&class.subnets.list, &subnet.zone) > 0 {
+                return LaunchError::Refused { cause: format!("{} has no free addresses", subnet.id), shortages };
+            }
+            // The class's catalog now has the zone off. Other classes may have other subnets there.
+            return LaunchError::OutOfCapacity(listed.iter().map(Choice::key).collect());
+        }
+        if let Some(group) = class.placement_group.as_ref().filter(|_| diagnosis.group_is_full) {
+            self.zones.lock().fill_group(&group.id, &subnet.zone, self.now());
+            return LaunchError::OutOfCapacity(shortages);
+        }
+        if diagnosis.spot_is_barred {
+            tracing::warn!("EC2 sells no spot until the account has the service-linked role AWSServiceRoleForEC2Spot");
+            return LaunchError::OutOfCapacity(shortages);
+        }
+        let cause = match diagnosis.other {
+            Some(cause) => cause,
+            None if shortages.is_empty() => "ec2:CreateFleet gave neither an instance nor an error".into(),
+            None if has_more_types => "the planned types are out of stock, so the dearer fallbacks are next".into(),
+            None => {
+                // EC2 need not name every type that it passed over.
+                shortages = listed.iter().map(Choice::key).collect();
+                return LaunchError::OutOfCapacity(shortages);
+            }
+        };
+        LaunchError::Refused { cause, shortages }
+    }
+
+    async fn doubt_templates(&self, request: &FleetRequest) {
+        for template in &request.templates {
+            self.doubt_template(&template.name).await;
+        }
+    }
+}
+
+fn refused(cause: &str) -> LaunchError {
+    LaunchError::Refused { cause: cause.into(), shortages: Vec::new() }
+}
+
+fn launch_of(order: &Order<'_>, choice: &Choice<'_>, id: &str, image: Option<&str>, launched: Timestamp) -> Launch {
+    let instance = Instance {
+        provider_id: provider_id(choice.zone(), id),
+        claim: order.claim.meta.name.clone(),
+        labels: choice.labels(),
+        capacity: choice.instance_type.capacity.clone(),
+        allocatable: choice.instance_type.allocatable.clone(),
+        image: image.map(Into::into),
+        launched,
+    };
+    let annotations = Labels::from([(PROFILE_ANNOTATION.into(), order.class.profile.name.as_str().into())]);
+    Launch { instance, annotations, shortages: Vec::new() }
+}
+
+fn note_fallback(launch: &mut Launch, best: &Choice<'_>, bought: &Choice<'_>) {
+    if bought.instance_type.name != best.instance_type.name && bought.offering.price > best.offering.price {
+        launch.annotations.insert(FALLBACK_ANNOTATION.into(), best.instance_type.name.clone());
+        tracing::info!(
+            claim = %launch.instance.claim,
+            planned = %best.instance_type.name,
+            planned_price = %best.offering.price,
+            bought = %bought.instance_type.name,
+            price = %bought.offering.price,
+            "launched a dearer type than planned",
+        );
+    }
+}

@@ -1,0 +1,126 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use dovetail_cloud::{ClassKind, Error, InUse, Inbox, Lookup, Provider, Reading, Target, Termination};
+use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError};
+use jiff::Timestamp;
+use prometheus_client::registry::Registry;
+
+use crate::addresses::Addresses;
+use crate::api::Aws;
+use crate::class::{self, Blocks};
+use crate::cluster::KnownCluster;
+use crate::garbage::NeededProfiles;
+use crate::guarded::Guarded;
+use crate::instances::Listing;
+use crate::interruption::Metrics;
+use crate::profiles::Profiles;
+use crate::region::Region;
+use crate::templates::Templates;
+use crate::zones::Zones;
+use crate::{Class, Settings};
+
+/// The provider of EC2 instances. All that it keeps is a cache, which a restart may lose.
+pub struct Ec2<A> {
+    pub(crate) aws: A,
+    pub(crate) settings: Settings,
+    clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
+    pub(crate) region: Region,
+    pub(crate) eks: KnownCluster,
+    pub(crate) addresses: Guarded<Addresses>,
+    pub(crate) zones: Guarded<Zones>,
+    pub(crate) blocks: Guarded<Blocks>,
+    pub(crate) listing: Guarded<Listing>,
+    pub(crate) templates: Templates,
+    pub(crate) profiles: Profiles,
+    pub(crate) metrics: Metrics,
+}
+
+impl<A: Aws> Ec2<A> {
+    /// Calls nothing.
+    pub fn new(aws: A, settings: Settings) -> Self {
+        Self::with_clock(aws, settings, Timestamp::now)
+    }
+
+    pub fn with_clock(aws: A, settings: Settings, clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
+        Self {
+            aws,
+            settings,
+            clock: Box::new(clock),
+            region: Region::default(),
+            eks: KnownCluster::default(),
+            addresses: Guarded::default(),
+            zones: Guarded::default(),
+            blocks: Guarded::default(),
+            listing: Guarded::default(),
+            templates: Templates::default(),
+            profiles: Profiles::default(),
+            metrics: Metrics::default(),
+        }
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        (self.clock)()
+    }
+}
+
+impl<A: Aws> Provider for Ec2<A> {
+    type Class = Class;
+
+    const NAME: &'static str = "aws";
+    const CLASS_KIND: ClassKind =
+        ClassKind { group: "karpenter.k8s.aws", version: "v1", kind: "EC2NodeClass", plural: "ec2nodeclasses" };
+    const CLASS_FINALIZER: Option<&'static str> = Some("karpenter.k8s.aws/termination");
+    const TAGGED_ANNOTATIONS: &'static [&'static str] =
+        &["karpenter.k8s.aws/tagged", "compatibility.karpenter.k8s.aws/cluster-name-tagged"];
+    /// EC2 gives no bound. An instance that shows later still is collected as garbage.
+    const VISIBILITY_LAG: Duration = Duration::from_secs(60);
+
+    fn register_metrics(&self, registry: &mut Registry) {
+        self.aws.register_metrics(registry);
+        self.aws.register_metrics(registry);
+        self.metrics.register(registry);
+    }
+
+    async fn resolve(&self, lookup: Lookup<'_, Class>) -> Result<Reading<Class>, Error> {
+        self.look_up(lookup).await
+    }
+
+    fn catalog(&self, class: &Class) -> Arc<Catalog> {
+        self.catalog_of(class)
+    }
+
+    async fn release_class(&self, class: &str) -> Result<(), Error> {
+        let class = class::parse(class)?;
+        self.delete_templates_of(class.metadata.name.as_deref().unwrap_or_default()).await?;
+        Ok(self.delete_profiles_of(&class).await?)
+    }
+
+    async fn launch(&self, claim: &Claim, attempt: Attempt, class: &Class) -> Result<Launch, LaunchError> {
+        self.buy(claim, attempt, class).await
+    }
+
+    async fn tag(&self, claim: &Claim) -> Result<(), Error> {
+        self.name_instance(claim).await
+    }
+
+    async fn terminate(&self, target: &Target) -> Result<Termination, Error> {
+        self.end(target).await
+    }
+
+    async fn list(&self) -> Result<Vec<Instance>, Error> {
+        self.list_instances().await
+    }
+
+    async fn watch(&self, inbox: Inbox) {
+        self.keep_watch(&inbox).await;
+    }
+
+    async fn keep_house(&self, in_use: &InUse<Class>) -> Result<(), Error> {
+        let templates = self.delete_idle_templates().await;
+        if let Some(needed) = NeededProfiles::of(in_use) {
+            self.delete_unused_profiles(&needed).await?;
+        }
+        Ok(templates?)
+    }
+}
