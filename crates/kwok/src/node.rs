@@ -12,6 +12,7 @@ const SCHEME: &str = "kwok://";
 /// The KWOK controller plays the kubelet of nodes that have this, as an annotation or a label.
 const FAKE: (&str, &str) = ("kwok.x-k8s.io/node", "fake");
 const CLAIM_ANNOTATION: &str = "dovetail.dev/nodeclaim";
+const CLASS_LABEL: &str = "karpenter.kwok.sh/kwoknodeclass";
 const LONGEST_LABEL_VALUE: usize = 63;
 
 /// It follows from the claim alone, so a second launch can only name the first one's Node.
@@ -70,8 +71,9 @@ pub(crate) fn of_instance(instance: &Instance, claim: &Claim) -> Node {
 pub(crate) fn to_instance(node: Node) -> Option<Instance> {
     let provider_id = node.spec?.provider_id.filter(|id| name(id) == node.metadata.name.as_deref())?;
     let mut labels: Labels = node.metadata.labels?.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-    // Karpenter's nodes name their claim only as their host.
-    let host = labels.remove(keys::HOSTNAME).filter(|_| labels.contains_key(keys::NODE_POOL));
+    // Karpenter's nodes name their claim only as their host. A pool's label proves nothing: people add it by hand.
+    let is_launched = labels.contains_key(keys::NODE_POOL) && labels.contains_key(CLASS_LABEL);
+    let host = labels.remove(keys::HOSTNAME).filter(|_| is_launched);
     let claim = node.metadata.annotations.unwrap_or_default().remove(CLAIM_ANNOTATION).map(Name::from).or(host)?;
     labels.retain(|key, _| keys::stable(key) == key);
     let status = node.status.unwrap_or_default();
@@ -96,11 +98,12 @@ fn resources(quantities: Option<BTreeMap<String, Quantity>>) -> Resources {
 
 #[cfg(test)]
 mod tests {
-    use dovetail_model::Timestamp;
+    use dovetail_cloud::Provider;
+    use dovetail_model::{ClassRef, Timestamp};
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
     use super::*;
-    use crate::{Class, catalog, launch};
+    use crate::{Class, Kwok, catalog, launch};
 
     fn launched(name: &str) -> (Instance, Node) {
         let mut claim = Claim::default();
@@ -131,6 +134,19 @@ mod tests {
     fn a_node_made_by_hand_is_no_instance() {
         let (_, mut node) = launched("by-hand");
         node.metadata.annotations = None;
+        assert_eq!(to_instance(node.clone()), None);
+        node.metadata.labels.as_mut().unwrap().insert(keys::NODE_POOL.into(), "default".into());
         assert_eq!(to_instance(node), None);
+    }
+
+    #[test]
+    fn a_node_that_karpenter_launched_names_its_claim_as_its_host() {
+        let (_, mut node) = launched("default-abcde");
+        node.metadata.annotations = None;
+        let kind = Kwok::CLASS_KIND;
+        let class = ClassRef { group: kind.group.into(), kind: kind.kind.into(), name: "default".into() };
+        let labels = [keys::NODE_POOL.into(), class.label_key().into()].map(|key: String| (key, "default".into()));
+        node.metadata.labels.as_mut().unwrap().extend(labels);
+        assert_eq!(to_instance(node).unwrap().claim, "default-abcde");
     }
 }
