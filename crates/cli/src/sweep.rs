@@ -6,10 +6,11 @@ use anyhow::Result;
 
 use crate::cluster_access::{ClusterAccess, block_on};
 
-/// Remove Dovetail's steering taints from every node
+/// Remove Dovetail's steering taints and cordons from every node
 ///
 /// Run it after you stop the controller for good: a node that still has the taint dovetail.dev/reserved takes only
-/// the pods that were planned for it. Nothing else is changed.
+/// the pods that were planned for it. A node with the annotation dovetail.dev/held-for-daemons was cordoned by
+/// Dovetail: it is uncordoned, and loses the annotation. Other taints and cordons stay.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
