@@ -117,3 +117,15 @@ fn a_class_that_needs_checking_is_not_ready_until_its_spec_has_been() {
         assert_eq!(index.cluster().classes[&ClassKind::EC2.named("b")].problem.is_none(), is_ready);
     }
 }
+
+#[test]
+fn a_kwok_class_that_was_refused_is_ready_again_once_it_is_edited() {
+    let mut index = index();
+    for (generation, problem) in [(1, Some("a bad delay")), (2, None)] {
+        index.apply(yaml::<KwokNodeClass>(&format!(
+            "{{metadata: {{name: a, generation: {generation}}}, status: {{conditions: [{{type: Ready, status: 'False',
+                message: a bad delay, observedGeneration: 1, lastTransitionTime: '2026-01-01T00:00:00Z'}}]}}}}"
+        )));
+        assert_eq!(index.cluster().classes[&ClassKind::KWOK.named("a")].problem.as_deref(), problem);
+    }
+}
