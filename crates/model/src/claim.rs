@@ -9,7 +9,7 @@ pub struct Claim {
     pub status: ClaimStatus,
     /// The annotation [`keys::PLANNED_PODS`], parsed. It is left out of `meta.annotations`.
     pub planned_pods: Vec<ObjectId>,
-    /// The field that could not be read, and why. Such a claim is left as it is, and so is its machine.
+    /// The field that could not be read, and why. Such a claim is left as it is until someone deletes it.
     pub problem: Option<String>,
 }
 
@@ -38,11 +38,12 @@ pub struct ClaimStatus {
 }
 
 impl Claim {
-    /// The reason of its `Registered` condition once its Node is so late that no further pod should wait for it.
+    /// The reason of `Registered` or `Initialized` once its Node is so late that no further pod should wait for it.
     pub const NODE_OVERDUE: &str = "NodeOverdue";
 
     pub fn is_overdue(&self) -> bool {
-        self.status.conditions.get("Registered").is_some_and(|condition| condition.reason == Self::NODE_OVERDUE)
+        let mut stages = ["Registered", "Initialized"].into_iter().filter_map(|kind| self.status.conditions.get(kind));
+        stages.any(|condition| condition.reason == Self::NODE_OVERDUE)
     }
 
     pub fn pool(&self) -> Option<&Name> {

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::pod_index::PodIndex;
+use crate::provider_ids::ProviderIds;
 use crate::{AffinityTerm, Catalog, Claim, Class, ClassRef, Daemon, Labels, Machine, MachineId, Name, Needs, Node};
 use crate::{ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Prospective, Resources, Selector, SharedMap};
 use crate::{Storage, keys};
@@ -28,8 +29,8 @@ pub struct Cluster {
     pods: PodIndex,
     nodes: SharedMap<Name, Node>,
     claims: SharedMap<Name, Claim>,
-    node_by_provider_id: SharedMap<Name, Name>,
-    claim_by_provider_id: SharedMap<Name, Name>,
+    node_ids: ProviderIds,
+    claim_ids: ProviderIds,
 }
 
 /// Edits. Each returns what was there before.
@@ -44,38 +45,32 @@ impl Cluster {
 
     pub fn insert_node(&mut self, node: Node) -> Option<Node> {
         let previous = self.remove_node(&node.meta.name);
-        self.node_by_provider_id.extend(node.provider_id.clone().map(|id| (id, node.meta.name.clone())));
+        self.node_ids.insert(node.provider_id.as_ref(), &node.meta);
         self.nodes.insert(node.meta.name.clone(), node);
         previous
     }
 
     pub fn remove_node(&mut self, name: &str) -> Option<Node> {
         let node = self.nodes.remove(name)?;
-        unlink(&mut self.node_by_provider_id, &node.provider_id, name);
+        self.node_ids.remove(node.provider_id.as_ref(), name);
         Some(node)
     }
 
     pub fn insert_claim(&mut self, claim: Claim) -> Option<Claim> {
         let previous = self.remove_claim(&claim.meta.name);
-        self.claim_by_provider_id.extend(claim.status.provider_id.clone().map(|id| (id, claim.meta.name.clone())));
+        self.claim_ids.insert(claim.status.provider_id.as_ref(), &claim.meta);
         self.claims.insert(claim.meta.name.clone(), claim);
         previous
     }
 
     pub fn remove_claim(&mut self, name: &str) -> Option<Claim> {
         let claim = self.claims.remove(name)?;
-        unlink(&mut self.claim_by_provider_id, &claim.status.provider_id, name);
+        self.claim_ids.remove(claim.status.provider_id.as_ref(), name);
         Some(claim)
     }
 }
 
-fn unlink(names: &mut SharedMap<Name, Name>, provider_id: &Option<Name>, name: &str) {
-    if let Some(id) = provider_id.as_ref().filter(|id| names.get(*id).is_some_and(|linked| linked == name)) {
-        names.remove(id);
-    }
-}
-
-/// Machines.
+/// Machines. Of several Nodes or claims with one provider ID, only the first is linked, and the others stand alone.
 impl Cluster {
     pub fn nodes(&self) -> &SharedMap<Name, Node> {
         &self.nodes
@@ -99,22 +94,31 @@ impl Cluster {
     }
 
     pub fn machine_of_claim<'a>(&'a self, claim: &'a Claim) -> Machine<'a> {
-        Machine {
-            claim: Some(claim),
-            node: claim.status.provider_id.as_ref().and_then(|id| self.node_with_provider_id(id)),
-        }
+        let id = claim.status.provider_id.as_ref().filter(|id| self.claim_ids.leads(id, &claim.meta));
+        Machine { claim: Some(claim), node: id.and_then(|id| self.node_with_provider_id(id)) }
     }
 
     pub fn machine_of_node<'a>(&'a self, node: &'a Node) -> Machine<'a> {
-        Machine { claim: node.provider_id.as_ref().and_then(|id| self.claim_with_provider_id(id)), node: Some(node) }
+        let id = node.provider_id.as_ref().filter(|id| self.node_ids.leads(id, &node.meta));
+        Machine { claim: id.and_then(|id| self.claim_with_provider_id(id)), node: Some(node) }
     }
 
     pub fn node_with_provider_id(&self, id: &str) -> Option<&Node> {
-        self.nodes.get(self.node_by_provider_id.get(id)?)
+        self.nodes_with_provider_id(id).next()
     }
 
     pub fn claim_with_provider_id(&self, id: &str) -> Option<&Claim> {
-        self.claims.get(self.claim_by_provider_id.get(id)?)
+        self.claims_with_provider_id(id).next()
+    }
+
+    /// Those that stay before those that are being deleted, and then the oldest first.
+    pub fn nodes_with_provider_id(&self, id: &str) -> impl Iterator<Item = &Node> + use<'_> {
+        self.node_ids.holders(id).filter_map(|name| self.nodes.get(name))
+    }
+
+    /// In the order of [`Self::nodes_with_provider_id`].
+    pub fn claims_with_provider_id(&self, id: &str) -> impl Iterator<Item = &Claim> + use<'_> {
+        self.claim_ids.holders(id).filter_map(|name| self.claims.get(name))
     }
 }
 
@@ -179,8 +183,12 @@ impl Cluster {
     }
 
     /// The pods that an earlier plan put on this claim and that have yet to arrive. Their room is taken.
+    ///
+    /// An unreadable machine is never brought up, so no pod waits for it.
     pub fn planned_pods<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Arc<Pod>> {
-        let planned = claim.planned_pods.iter().filter_map(|id| self.pods.all.get(id));
+        let is_void = claim.planned_pods.is_empty() || self.machine_of_claim(claim).is_unreadable();
+        let listed = if is_void { &[][..] } else { &claim.planned_pods };
+        let planned = listed.iter().filter_map(|id| self.pods.all.get(id));
         planned.filter(|pod| pod.nominated_node.is_none() && self.awaits_node(pod))
     }
 

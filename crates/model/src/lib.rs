@@ -18,7 +18,9 @@ mod pod;
 mod pod_index;
 mod pool;
 mod price;
+mod provider_ids;
 mod quantity;
+mod reading;
 mod reason;
 mod requirement;
 mod resources;
@@ -26,7 +28,7 @@ mod storage;
 mod taint;
 mod topology;
 
-pub use catalog::{Catalog, InstanceType, Market, Offer, Offering, OfferingKey};
+pub use catalog::{Catalog, InstanceType, Market, Offer, Offering, OfferingKey, is_on_sale_to};
 pub use claim::{Claim, ClaimSpec, ClaimStatus};
 pub use cluster::Cluster;
 pub use duration::{DurationError, format_duration, parse_duration};
@@ -43,6 +45,7 @@ pub use pool::{Budget, BudgetSize, Class, ClassRef, ConsolidationPolicy, Disrupt
 pub use pool::{Limits, Pool, PoolProblem, PoolStatus, Template};
 pub use price::Price;
 pub use quantity::{QuantityError, format_quantity, parse_quantity};
+pub use reading::{ClassReading, Lookup};
 pub use reason::{Cut, PoolVerdict, Reason, Refusal};
 pub use requirement::{NodeFilter, NodeTerm, Operator, PoolRequirement, Requirement, satisfying_values};
 pub use resources::Resources;

@@ -51,6 +51,11 @@ impl<'a> Machine<'a> {
             || self.node.is_some_and(|node| node.meta.deleting.is_some())
     }
 
+    /// Either object could not be read in full.
+    pub fn is_unreadable(&self) -> bool {
+        self.claim.is_some_and(|claim| claim.problem.is_some()) || self.node.is_some_and(|node| node.problem.is_some())
+    }
+
     /// It has a claim, and no initialized Node yet.
     pub fn is_starting(&self) -> bool {
         self.claim.is_some() && self.node.is_none_or(|node| node.meta.labels.label(keys::INITIALIZED) != Some("true"))
@@ -66,11 +71,9 @@ impl<'a> Machine<'a> {
         let claim_is_sound = |claim: &Claim| {
             // A claim whose Node has come and gone is waiting to be collected.
             let lost_node = self.node.is_none() && claim.status.conditions.is_true("Registered");
-            claim.is_launched() && claim.problem.is_none() && !lost_node && !claim.is_overdue()
+            claim.is_launched() && !lost_node && !claim.is_overdue()
         };
-        !self.is_leaving()
-            && self.claim.is_none_or(claim_is_sound)
-            && self.node.is_none_or(|node| node.problem.is_none())
+        !self.is_leaving() && !self.is_unreadable() && self.claim.is_none_or(claim_is_sound)
     }
 
     /// The taints that will last: not those of its start, nor steering's.

@@ -23,6 +23,7 @@ pub(crate) fn start(cx: &mut Context<'_>, memory: &mut Memory) {
     for machine in cluster.machines() {
         cx.agenda.wake(Task::Machine(machine.id()));
     }
+    lifecycle::doubt_launches(cx, memory);
     memory.provisioner.start(cluster, cx.now);
     memory.mover.recover(cx);
     cx.agenda.wake(Task::Provision);
@@ -70,12 +71,25 @@ pub(crate) fn claims_of<'a>(cluster: &'a Cluster, previous: Option<&Node>, curre
     provider_ids.filter_map(|id| cluster.claim_with_provider_id(id)).collect()
 }
 
+/// A change in one claim of an instance can hand the Node to another.
+pub(crate) fn claims_sharing_instance<'a>(
+    cluster: &'a Cluster,
+    previous: Option<&Claim>,
+    current: Option<&Claim>,
+) -> Vec<&'a Claim> {
+    let provider_ids = previous.into_iter().chain(current).filter_map(|claim| claim.status.provider_id.as_ref());
+    provider_ids.flat_map(|id| cluster.claims_with_provider_id(id)).collect()
+}
+
 pub(crate) fn claim(cx: &mut Context<'_>, memory: &mut Memory, name: Name, previous: Option<&Claim>) {
     let current = cx.cluster.claims().get(&name);
     lifecycle::claim_changed(cx, memory, previous, current);
     memory.provisioner.claim_changed(cx, previous, current);
     memory.mover.changed(cx);
     cx.agenda.wake(Task::claim(&name));
+    for claim in claims_sharing_instance(cx.cluster, previous, current) {
+        cx.agenda.wake(Task::claim(&claim.meta.name));
+    }
     if let Some(pool) = current.or(previous).and_then(Claim::pool) {
         memory.pools.claims_changed(pool, cx.agenda);
         let spends = |claim: &Claim| {
@@ -89,6 +103,10 @@ pub(crate) fn claim(cx: &mut Context<'_>, memory: &mut Memory, name: Name, previ
     if let Some(node) = previous.filter(|_| current.is_none()).and_then(|claim| cx.cluster.machine_of_claim(claim).node)
     {
         cx.agenda.wake(Task::Machine(MachineId::Node(node.meta.name.clone())));
+    }
+    if current.is_none() {
+        let waiting = cx.cluster.classes.iter().filter(|(_, class)| class.meta.deleting.is_some());
+        waiting.for_each(|(class, _)| cx.agenda.wake(Task::Class(class.clone())));
     }
     touched(cx, memory, ObjectRef::cluster_scoped(Kind::NodeClaim, name));
 }

@@ -32,7 +32,8 @@ impl<'a> ClaimDraft<'a> {
             cx.send(Write::Delete { kind: Kind::NodeClaim, object: claim });
         } else if !meta.is_empty() || planned_pods.is_some() {
             cx.send(Write::PatchClaim { claim, meta, planned_pods });
-        } else if seen.status != wanted.status {
+        } else if seen.status != wanted.status && seen.problem.is_none() {
+            // The write replaces the whole status, and would drop what could not be read.
             cx.send(Write::SetClaimStatus { claim, status: Box::new(wanted.status) });
         }
     }
@@ -112,6 +113,5 @@ pub(crate) fn set_finalizer(meta: &mut Meta, present: bool) {
 
 /// Such a machine is left as it is.
 pub(crate) fn is_unreadable(machine: &Machine<'_>) -> bool {
-    machine.claim.is_some_and(|claim| claim.problem.is_some())
-        || machine.node.is_some_and(|node| node.problem.is_some())
+    machine.is_unreadable()
 }

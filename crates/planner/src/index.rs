@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{Claim, Cluster, Name, Node, ObjectId, Pod};
 
+use crate::changes::claims_sharing_instance;
+
 #[derive(Debug, Default)]
 pub(crate) struct Index {
     claims_by_pool: Multimap<Name, Name>,
     claims_by_planned_pod: Multimap<ObjectId, Name>,
     /// The pods for which kube-scheduler keeps room on a node.
     nominees_by_node: Multimap<Name, ObjectId>,
-    /// Claims whose machine is neither open nor leaving.
+    /// Claims whose machine is not open, and can be expected to open.
     starting: BTreeSet<Name>,
     /// The label by which a Node shows that it is of our provider.
     class_labels: BTreeSet<Name>,
@@ -41,11 +43,14 @@ impl Index {
             self.class_labels.insert(claim.spec.class.label_key());
             self.machine_changed(cluster, claim);
         }
+        for claim in claims_sharing_instance(cluster, previous, current) {
+            self.machine_changed(cluster, claim);
+        }
     }
 
     pub(crate) fn machine_changed(&mut self, cluster: &Cluster, claim: &Claim) {
         let machine = cluster.machine_of_claim(claim);
-        if machine.is_open() || machine.is_leaving() {
+        if machine.is_open() || machine.is_leaving() || machine.is_unreadable() || claim.is_overdue() {
             self.starting.remove(&claim.meta.name);
         } else {
             self.starting.insert(claim.meta.name.clone());

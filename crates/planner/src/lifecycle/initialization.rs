@@ -2,6 +2,7 @@
 
 use dovetail_model::{Claim, Machine, Node, SignedDuration, format_quantity, keys};
 
+use super::{Memo, PATCH_PATIENCE, release_pods};
 use crate::Removal;
 use crate::conditions::{CONSISTENT, INITIALIZED, REGISTERED};
 use crate::context::Context;
@@ -14,6 +15,7 @@ const TIMEOUT: SignedDuration = minutes(30);
 
 pub(super) fn run(
     cx: &mut Context<'_>,
+    memo: &mut Memo,
     machine: &Machine<'_>,
     claim: &mut ClaimDraft<'_>,
     node: &mut NodeDraft<'_>,
@@ -28,17 +30,32 @@ pub(super) fn run(
         return None;
     }
     let was_initialized = claim.seen.status.conditions.is_true(INITIALIZED);
-    let Some((reason, message)) = obstacle(claim.seen, node.seen).filter(|_| !was_initialized) else {
-        node.wanted.meta.labels.insert(keys::INITIALIZED.into(), "true".into());
-        return None;
+    let (reason, message) = match obstacle(claim.seen, node.seen).filter(|_| !was_initialized) {
+        Some(obstacle) => {
+            memo.initializing_since = None;
+            obstacle
+        }
+        None => {
+            node.wanted.meta.labels.insert(keys::INITIALIZED.into(), "true".into());
+            if was_initialized || !cx.reached(after(*memo.initializing_since.get_or_insert(cx.now), PATCH_PATIENCE)) {
+                return None;
+            }
+            ("NodeNotPatched", "the node is usable, but cannot be patched".to_owned())
+        }
     };
     claim.conditions().set(INITIALIZED, None, reason, &message);
+    if !cx.reached(after(registered, TIMEOUT)) {
+        return None;
+    }
     // It is given up only if it keeps pods waiting and nothing would be lost with it.
-    let is_useless = cx.reached(after(registered, TIMEOUT))
-        && cx.cluster.planned_pods(claim.seen).next().is_some()
-        && !cx.cluster.pods_on(&node.seen.meta.name).any(|pod| pod.is_movable())
-        && blocker(cx.cluster, machine, cx.now).is_none();
-    is_useless.then_some(Removal::InitializationTimeout)
+    if cx.cluster.pods_on(&node.seen.meta.name).any(|pod| pod.is_movable())
+        || blocker(cx.cluster, machine, cx.now).is_some()
+    {
+        claim.conditions().set(INITIALIZED, None, Claim::NODE_OVERDUE, &message);
+        release_pods(claim);
+        return None;
+    }
+    cx.cluster.planned_pods(claim.seen).next().map(|_| Removal::InitializationTimeout)
 }
 
 fn obstacle(claim: &Claim, node: &Node) -> Option<(&'static str, String)> {

@@ -1,12 +1,15 @@
 //! One machine, from its claim to its end.
 
 mod activity;
+mod attempt;
 mod drain;
+mod duplicates;
 mod initialization;
 mod launch;
 mod news;
 mod registration;
 mod termination;
+mod upkeep;
 
 use dovetail_model::{Instance, Kind, Machine, MachineId, Meta, Name, SignedDuration, Timestamp, keys};
 
@@ -15,24 +18,35 @@ use crate::context::Context;
 use crate::disruption::{blocker, is_spare};
 use crate::draft::{ClaimDraft, NodeDraft, has_taint, is_unreadable, set_disruption};
 use crate::memory::Memory;
-use crate::time::after;
+use crate::time::{after, minutes};
 use crate::{Removal, What, Write, steering};
 pub(crate) use activity::is_pod_event;
+pub(crate) use attempt::doubt_launches;
 pub(crate) use launch::launch_finished;
 pub(crate) use news::{claim_changed, node_changed};
+pub(crate) use termination::annotated_deadline;
+pub(crate) use upkeep::reservation_label;
 
 /// Between a taint and the look at its node's pods: time for a binding that was under way to land.
 const LAST_BINDING: SignedDuration = SignedDuration::from_millis(500);
+
+/// How long this process tries to patch a Node before a limit applies. It may have been away until now.
+const PATCH_PATIENCE: SignedDuration = minutes(1);
 
 /// What is worth remembering about a machine. Losing it costs a repeated call or a longer wait, no more.
 #[derive(Debug, Default)]
 pub(crate) struct Memo {
     first_launch: Option<Timestamp>,
     launch_error: Option<String>,
+    pub(crate) attempts: attempt::Attempts,
     /// A launch's result, until the claim has recorded it.
     instance: Option<Box<Instance>>,
     node_missing_since: Option<Timestamp>,
-    /// Since when its Node has been seen with the taint of disruption.
+    /// Since when the patch that registers its Node has been tried.
+    registering_since: Option<Timestamp>,
+    /// The same, for the patch that labels it as initialized.
+    initializing_since: Option<Timestamp>,
+    /// Since when its Node has been seen with a taint that keeps pods off for good.
     tainted_since: Option<Timestamp>,
     /// When the last reading of its pods was asked for.
     pub(crate) pods_read: Option<Timestamp>,
@@ -41,14 +55,24 @@ pub(crate) struct Memo {
     /// Its claim is to be deleted.
     pub(crate) removal: Option<Removal>,
     pub(crate) pod_event: Option<Timestamp>,
-    /// A listing lacked its instance, and its Node is not Ready.
+    /// The cloud says that its instance is gone. That counts only while its Node is not Ready.
     pub(crate) skips_drain: bool,
     /// The provider has said so when asked to terminate it.
     pub(crate) instance_gone: bool,
+    /// Its instance is broken, so its drain is to end at this time.
+    pub(crate) forced_end: Option<Timestamp>,
+    /// A listing showed that its instance now runs on demand.
+    pub(crate) lost_reservation: bool,
+    pub(crate) is_tagged: bool,
     pub(crate) steering: steering::Trouble,
 }
 
 impl Memo {
+    /// The provider ID of an instance that the claim has yet to record.
+    pub(crate) fn unrecorded_instance(&self) -> Option<&Name> {
+        self.instance.as_ref().map(|instance| &instance.provider_id)
+    }
+
     /// Whether the node is tainted, and the cluster shows every pod that bound before that.
     pub(crate) fn is_sealed(&self, cx: &mut Context<'_>, node: &Name) -> bool {
         let since = self.tainted_since.map(|since| after(since, LAST_BINDING));
@@ -81,7 +105,10 @@ pub(crate) fn reconcile(cx: &mut Context<'_>, memory: &mut Memory, id: &MachineI
             memory.empties.withdraw(name, cx.agenda);
         }
     }
-    let Some(machine) = machine.filter(|machine| !is_unreadable(machine)) else { return };
+    // A patch of an unreadable Node could drop the taints that were not understood.
+    let Some(machine) = machine.filter(|machine| machine.node.is_none_or(|node| node.problem.is_none())) else {
+        return;
+    };
     let mut claim = machine.claim.map(|claim| ClaimDraft::new(claim, cx.now));
     let mut node = machine.node.map(NodeDraft::new);
     match (&mut claim, &mut node) {
@@ -92,6 +119,7 @@ pub(crate) fn reconcile(cx: &mut Context<'_>, memory: &mut Memory, id: &MachineI
         (claim, node) if machine.is_leaving() => {
             termination::run(cx, memory.machines.entry(id.clone()).or_default(), claim.as_mut(), node.as_mut());
         }
+        (Some(claim), node) if claim.seen.problem.is_some() => node.iter_mut().for_each(steering::lift_all),
         (Some(claim), node) => live(cx, memory, &machine, claim, node.as_mut()),
         (None, _) => {}
     }
@@ -118,6 +146,7 @@ fn live(
     if is_spare && machine.is_starting() && blocker(cx.cluster, machine, cx.now).is_none() {
         memo.removal.get_or_insert(Removal::Spare);
     }
+    duplicates::report(cx, memo, machine);
     if memo.removal.is_none() {
         memo.removal = launch::run(cx, memo, claim);
     }
@@ -125,12 +154,13 @@ fn live(
         memo.removal = registration::run(cx, memo, claim, node.as_deref_mut());
     }
     if let Some(node) = node.as_deref_mut().filter(|_| memo.removal.is_none()) {
-        memo.removal = initialization::run(cx, machine, claim, node);
+        memo.removal = initialization::run(cx, memo, machine, claim, node);
     }
     if memo.removal.is_some() {
         return claim.delete = true;
     }
-    steering::run(cx, memo, machine, claim.seen, node.as_deref_mut());
+    upkeep::run(cx, memo, claim, node.as_deref_mut());
+    steering::run(cx, memo, provisioner.arrivals, machine, claim.seen, node.as_deref_mut());
     provisioner.keep_list(cx, machine, claim, memo.steering.overrun);
     marks.put_record(&id, claim, is_spare);
     if let Some(node) = node {
@@ -144,6 +174,14 @@ fn live(
     // A new claim gets its first status with its launch, which spares a write.
     if !claim.wanted.status.conditions.0.is_empty() {
         claim.conditions().sum_up(&[LAUNCHED, REGISTERED, INITIALIZED]);
+    }
+}
+
+/// Lets the pods of a machine that stays, but has not come up, be planned again. The claim must show that it is
+/// overdue first, or they would be planned on it once more.
+fn release_pods(claim: &mut ClaimDraft<'_>) {
+    if claim.seen.is_overdue() {
+        claim.wanted.planned_pods.clear();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use dovetail_model::{Claim, Kind, LabelSource, Name, Node, ObjectRef, SignedDuration, keys};
 
-use super::Memo;
+use super::{Memo, PATCH_PATIENCE, release_pods};
 use crate::conditions::REGISTERED;
 use crate::context::Context;
 use crate::draft::{ClaimDraft, NodeDraft, has_taint, set_finalizer};
@@ -26,6 +26,7 @@ pub(super) fn run(
     let is_labelled = node.seen.meta.labels.label(keys::REGISTERED) == Some("true");
     let is_tainted = has_taint(node.seen, keys::UNREGISTERED_TAINT);
     if is_labelled || (!is_tainted && claim.seen.status.conditions.is_true(REGISTERED)) {
+        memo.registering_since = None;
         node.untaint(keys::UNREGISTERED_TAINT);
         claim.wanted.status.node_name = Some(node.seen.meta.name.clone());
         claim.conditions().affirm(REGISTERED);
@@ -35,14 +36,36 @@ pub(super) fn run(
         memo.tell_once(cx, Kind::NodeClaim, &claim.seen.meta, What::UnregisteredTaintMissing);
     }
     register(claim.seen, node);
+    await_patch(cx, memo, claim, node.seen)
+}
+
+/// The Node is there, but a policy may refuse the patch that registers it.
+fn await_patch(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>, node: &Node) -> Option<Removal> {
+    if !cx.reached(after(*memo.registering_since.get_or_insert(cx.now), PATCH_PATIENCE)) {
+        return None;
+    }
+    let removal = apply_limits(cx, claim, "NodeNotPatched", "the node has joined, but cannot be patched")?;
+    // One that came without its taint may be at work.
+    if !cx.cluster.pods_on(&node.meta.name).any(|pod| pod.is_movable()) {
+        return Some(removal);
+    }
+    release_pods(claim);
     None
+}
+
+fn apply_limits(cx: &mut Context<'_>, claim: &mut ClaimDraft<'_>, reason: &str, message: &str) -> Option<Removal> {
+    let created = claim.seen.meta.created;
+    let reason = if cx.reached(after(created, OVERDUE)) { Claim::NODE_OVERDUE } else { reason };
+    claim.conditions().set(REGISTERED, None, reason, message);
+    cx.reached(after(created, TIMEOUT)).then_some(Removal::RegistrationTimeout)
 }
 
 fn register(claim: &Claim, node: &mut NodeDraft<'_>) {
     let Node { meta, .. } = &mut node.wanted;
     meta.labels.extend(claim.meta.labels.clone());
     meta.labels.insert(keys::REGISTERED.into(), "true".into());
-    meta.annotations.extend(claim.meta.annotations.clone().into_iter().filter(|(key, _)| key != keys::MOVE));
+    let is_shared = |(key, _): &(Name, Name)| key != keys::MOVE && key != keys::LAUNCH_ATTEMPT;
+    meta.annotations.extend(claim.meta.annotations.clone().into_iter().filter(is_shared));
     set_finalizer(meta, true);
     if meta.labels.label(keys::DO_NOT_SYNC_TAINTS) != Some("true") {
         claim.spec.taints.iter().chain(&claim.spec.startup_taints).for_each(|taint| node.taint(taint.clone()));
@@ -52,11 +75,10 @@ fn register(claim: &Claim, node: &mut NodeDraft<'_>) {
 }
 
 fn await_node(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>) -> Option<Removal> {
-    let Claim { meta, status, .. } = claim.seen;
+    memo.registering_since = None;
+    let status = &claim.seen.status;
     if !status.conditions.is_true(REGISTERED) && memo.node_missing_since.is_none() {
-        let reason = if cx.reached(after(meta.created, OVERDUE)) { Claim::NODE_OVERDUE } else { "NodeNotFound" };
-        claim.conditions().set(REGISTERED, None, reason, "the node has not joined yet");
-        return cx.reached(after(meta.created, TIMEOUT)).then_some(Removal::RegistrationTimeout);
+        return apply_limits(cx, claim, "NodeNotFound", "the node has not joined yet");
     }
     let is_unreadable =
         |name: &Name| cx.cluster.problems.contains_key(&ObjectRef::cluster_scoped(Kind::Node, name.clone()));

@@ -1,9 +1,10 @@
 //! From the deletion of a claim or its Node to the end of both, and of their instance.
 
-use dovetail_model::{Kind, Node, SignedDuration, Timestamp, keys};
+use dovetail_model::{Claim, Kind, Node, SignedDuration, Timestamp, keys};
 
 use super::Memo;
 use super::drain::{attachments, drain};
+use super::duplicates::{is_duplicate, is_twin_draining};
 use crate::conditions::{DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
 use crate::context::Context;
 use crate::draft::{ClaimDraft, NodeDraft, has_finalizer, has_taint, set_finalizer};
@@ -12,7 +13,7 @@ use crate::{Removal, What, Write};
 
 /// Time for a pod that bound just before the taint to show.
 const SHORTEST_DRAIN: SignedDuration = seconds(5);
-const VOLUME_POLL: SignedDuration = seconds(2);
+const POLL: SignedDuration = seconds(2);
 
 pub(super) fn run(
     cx: &mut Context<'_>,
@@ -41,8 +42,12 @@ pub(super) fn run(
         }
     }
     let has_instance = claim.is_some() || node.as_ref().is_some_and(|node| node.seen.provider_id.is_some());
-    if has_instance && !memo.instance_gone {
-        return terminate(cx, memo, claim, node.map(|node| node.seen));
+    let seen_node = node.as_ref().map(|node| node.seen);
+    if has_instance && !memo.instance_gone && !is_duplicate(cx, claim.as_ref().map(|claim| claim.seen), seen_node) {
+        if seen_node.is_some_and(|node| is_twin_draining(cx, node)) && !has_passed(cx, deadline) {
+            return cx.poll(POLL);
+        }
+        return terminate(cx, memo, claim, seen_node);
     }
     // The Node goes first: while the claim lasts, a restart finds its way back here.
     match (node, claim) {
@@ -56,17 +61,22 @@ pub(super) fn run(
 /// When the node ends, whatever its pods say. The annotation comes first, so that others can bring it forward.
 fn deadline(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>) -> Option<Timestamp> {
     let seen = claim.seen;
-    let annotated = seen.meta.annotations.get(keys::TERMINATION_TIMESTAMP).and_then(|text| text.parse().ok());
-    let deadline = match annotated {
-        Some(deadline) => deadline,
-        None => {
-            let deadline = whole_seconds(after(seen.meta.deleting?, seen.spec.termination_grace_period?));
-            claim.wanted.meta.annotations.insert(keys::TERMINATION_TIMESTAMP.into(), deadline.to_string().into());
-            deadline
-        }
-    };
+    let annotated = annotated_deadline(seen);
+    let granted = || Some(whole_seconds(after(seen.meta.deleting?, seen.spec.termination_grace_period?)));
+    let deadline = annotated.or_else(granted).into_iter().chain(memo.forced_end).min()?;
+    if annotated != Some(deadline) {
+        claim.wanted.meta.annotations.insert(keys::TERMINATION_TIMESTAMP.into(), deadline.to_string().into());
+    }
     memo.tell_once(cx, Kind::NodeClaim, &seen.meta, What::TerminationDeadline(deadline));
     Some(deadline)
+}
+
+fn has_passed(cx: &mut Context<'_>, deadline: Option<Timestamp>) -> bool {
+    deadline.is_some_and(|deadline| cx.reached(deadline))
+}
+
+pub(crate) fn annotated_deadline(claim: &Claim) -> Option<Timestamp> {
+    claim.meta.annotations.get(keys::TERMINATION_TIMESTAMP)?.parse().ok()
 }
 
 /// Whether the node's pods and volumes have gone.
@@ -82,11 +92,15 @@ fn is_cleared(
             claim.conditions().set(kind, status, reason, "");
         }
     };
-    if !has_taint(node, keys::DISRUPTED_TAINT) {
+    // A Node that could not be registered may refuse our taint too, but its own keeps pods off as well.
+    if !has_taint(node, keys::DISRUPTED_TAINT) && !has_taint(node, keys::UNREGISTERED_TAINT) {
+        memo.tainted_since = None;
         return false;
     }
     let since = *memo.tainted_since.get_or_insert(cx.now);
-    if !drain(cx, memo, node, deadline) || !cx.reached(after(since, SHORTEST_DRAIN)) {
+    // The watch of pods may lag by any amount, and would then show a node as emptier than it is.
+    let knows_pods = memo.is_sealed(cx, &node.meta.name) || has_passed(cx, deadline);
+    if !drain(cx, memo, node, deadline) || !cx.reached(after(since, SHORTEST_DRAIN)) || !knows_pods {
         report(DRAINED, None, "Draining");
         return false;
     }
@@ -94,12 +108,12 @@ fn is_cleared(
     let attached = attachments(cx.cluster, node, cx.now);
     if attached.is_empty() {
         report(VOLUMES_DETACHED, Some(true), VOLUMES_DETACHED);
-    } else if deadline.is_some_and(|deadline| cx.reached(deadline)) {
+    } else if has_passed(cx, deadline) {
         report(VOLUMES_DETACHED, Some(false), "TerminationGracePeriodElapsed");
     } else {
         report(VOLUMES_DETACHED, None, "AwaitingVolumeDetachment");
         memo.tell_once(cx, Kind::Node, &node.meta, What::AwaitingVolumes(attached));
-        cx.poll(VOLUME_POLL);
+        cx.poll(POLL);
         return false;
     }
     true
@@ -109,8 +123,7 @@ fn is_cleared(
 fn terminate(cx: &mut Context<'_>, memo: &Memo, claim: Option<&mut ClaimDraft<'_>>, node: Option<&Node>) {
     if let Some(claim) = claim {
         let seen = claim.seen;
-        let unrecorded = || memo.instance.as_ref().map(|instance| instance.provider_id.clone());
-        let provider_id = seen.status.provider_id.clone().or_else(unrecorded);
+        let provider_id = seen.status.provider_id.as_ref().or(memo.unrecorded_instance()).cloned();
         if provider_id.is_some() {
             claim.conditions().affirm(INSTANCE_TERMINATING);
         }

@@ -1,5 +1,6 @@
 //! From pending pods to claims.
 
+mod arrivals;
 mod batch;
 mod claim;
 mod intents;
@@ -21,8 +22,9 @@ use rand_chacha::ChaCha8Rng;
 use crate::context::Context;
 use crate::disruption::Mover;
 use crate::time::{after, seconds};
+pub(crate) use arrivals::Arrivals;
 pub(crate) use misses::Miss;
-pub(crate) use stock::offerings_of;
+pub(crate) use stock::{offerings_of, offerings_within};
 
 /// The longest that a solve waits for the claims of the last one to launch, so that it can use their spare room.
 const LAUNCH_WAIT: SignedDuration = seconds(4);
@@ -31,6 +33,7 @@ const LAUNCH_WAIT: SignedDuration = seconds(4);
 pub(crate) struct Provisioner {
     pub(crate) stock: stock::Stock,
     pub(crate) nominations: nominations::Nominations,
+    pub(crate) arrivals: Arrivals,
     batch: batch::Batch,
     intents: intents::Intents,
     misses: misses::Misses,
@@ -47,6 +50,7 @@ impl Provisioner {
         Self {
             stock: Default::default(),
             nominations: Default::default(),
+            arrivals: Default::default(),
             batch: Default::default(),
             intents: Default::default(),
             misses: Default::default(),

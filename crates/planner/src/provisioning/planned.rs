@@ -11,8 +11,6 @@ use crate::steering::free_room;
 use crate::time::{after, seconds};
 use crate::{Outcome, What};
 
-/// How long after its initialization a node keeps room for pods that have not come.
-const ARRIVAL_TIMEOUT: SignedDuration = seconds(30);
 /// How long kube-scheduler takes to fill a node that has opened.
 const SCATTERING: SignedDuration = seconds(3);
 /// An API server that is starting refuses everything for a moment.
@@ -32,7 +30,7 @@ impl Provisioner {
         }
         if let Some(pods) = self.intents.additions.get_mut(name) {
             pods.retain(|pod| claim.is_none_or(|claim| !claim.planned_pods.contains(pod)));
-            let too_late = live.is_none() || machine.is_some_and(Machine::is_open);
+            let too_late = live.is_none_or(Claim::is_overdue) || machine.is_some_and(Machine::is_open);
             if too_late && !pods.is_empty() {
                 self.batch.add_pod(cx.now);
             }
@@ -63,17 +61,17 @@ impl Provisioner {
             && (overrun
                 || cx.cluster.planned_pods(seen).next().is_none()
                 || is_crowded_out(cx, machine, seen, initialized)
-                || cx.reached(after(initialized, ARRIVAL_TIMEOUT)))
+                || cx.reached(self.arrivals.deadline(initialized)))
         {
             claim.wanted.planned_pods.clear();
         }
     }
 
-    /// The claim's node has opened, and its list is gone. Whoever did not come is planned again.
+    /// The claim's node has opened or is overdue, and its list is gone. Whoever did not come is planned again.
     pub(super) fn list_cleared(&mut self, cx: &mut Context<'_>, previous: &Claim) {
         let machine = MachineId::Claim(previous.meta.name.clone());
         self.nominations.linger(machine.clone(), cx.now);
-        self.count_misses(cx, previous, Miss::NotBound);
+        self.count_misses(cx, previous, if previous.is_overdue() { Miss::NoNode } else { Miss::NotBound });
         for pod in cx.cluster.planned_pods(previous) {
             // This keeps the node until the next solve has decided.
             self.nominations.add(&pod.id, &machine, cx.agenda, cx.now);

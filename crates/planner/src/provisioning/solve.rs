@@ -15,8 +15,6 @@ use crate::plan::{audited, pods_to_place, provision, withdraw};
 use crate::time::{after, minutes, seconds};
 use crate::{Notice, What};
 
-/// How long kube-scheduler gets to bind a pod that has room. Its own back-off is at most 10 s.
-const BIND_TIMEOUT: SignedDuration = seconds(30);
 /// How often to see whether a pod's room on an open node is still there.
 const RECHECK: SignedDuration = seconds(5);
 /// For pods that still run, or have no place: a net under the events that could help them.
@@ -100,7 +98,7 @@ impl Provisioner {
         }
         match self.nominations.add(&pod.id, &id, cx.agenda, cx.now) {
             None => cx.tell_pod(pod, What::Nominated { machine: id }),
-            Some(since) if pod.node.is_none() && cx.now >= after(since, BIND_TIMEOUT) => {
+            Some(since) if pod.node.is_none() && cx.now >= self.arrivals.deadline(since) => {
                 let retry_in = self.misses.refused(pod, Miss::NotBound, cx.now);
                 self.batch.retry_within(retry_in, cx.now);
                 cx.tell_pod(pod, What::DidNotBind { machine: id, retry_in });

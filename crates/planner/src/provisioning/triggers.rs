@@ -38,6 +38,10 @@ impl Provisioner {
                 self.batch.add_pod(cx.now);
                 cx.agenda.wake(Task::Provision);
             }
+            let has_bound = pod.node.is_some() && previous.is_some_and(|previous| previous.node.is_none());
+            if has_bound && (!pod.tickets.is_empty() || is_planned(cx, pod)) {
+                self.arrivals.record(cx.now);
+            }
             let was_stuck = previous.is_some_and(|previous| previous.node.is_none() && previous.unschedulable);
             if was_stuck && pod.node.is_some() && self.misses.bound(pod, cx.now) {
                 self.retry(cx, AFTER_OTHER_CHANGES);
@@ -53,8 +57,8 @@ impl Provisioner {
     }
 
     pub(crate) fn node_changed(&mut self, cx: &mut Context<'_>, previous: Option<&Node>, current: Option<&Node>) {
-        let is_deleting = |node: Option<&Node>| node.is_some_and(|node| node.meta.deleting.is_some());
-        if is_deleting(current) && !is_deleting(previous) {
+        let became = |is_so: fn(&Node) -> bool| current.is_some_and(is_so) && !previous.is_some_and(is_so);
+        if became(|node| node.meta.deleting.is_some()) || became(|node| node.problem.is_some()) {
             self.batch.add_pod(cx.now);
             cx.agenda.wake(Task::Provision);
         }
@@ -82,6 +86,7 @@ impl Provisioner {
             // Its planned pods have waited for one batch already.
             None if cx.cluster.planned_pods(previous).next().is_some() => self.batch.hurry(),
             None => self.batch.add_pod(cx.now),
+            Some(claim) if claim.problem.is_some() && previous.problem.is_none() => self.batch.add_pod(cx.now),
             Some(claim) if claim.planned_pods.is_empty() && !previous.planned_pods.is_empty() => {
                 self.list_cleared(cx, previous);
             }
@@ -168,6 +173,6 @@ fn asks_the_same(a: &Pod, b: &Pod) -> bool {
 }
 
 fn is_planned(cx: &Context<'_>, pod: &Pod) -> bool {
-    let mut claims = cx.index.claims_planning(&pod.id).filter_map(|name| cx.cluster.claims().get(name));
-    claims.any(|claim| !cx.cluster.machine_of_claim(claim).is_leaving())
+    let claims = cx.index.claims_planning(&pod.id).filter_map(|name| cx.cluster.claims().get(name));
+    claims.map(|claim| cx.cluster.machine_of_claim(claim)).any(|each| !each.is_leaving() && !each.is_unreadable())
 }

@@ -8,12 +8,12 @@ use dovetail_model::{
     Daemon, Effect, Machine, Pod, Resources, SignedDuration, Taint, Timestamp, first_untolerated, keys,
 };
 
-use super::{HOLD_POLL, free_room};
+use super::{HOLD_POLL, first_usable, free_room};
 use crate::context::Context;
 use crate::draft::NodeDraft;
 use crate::time::{after, minutes, seconds, whole_seconds};
 
-/// How long a Ready node is cordoned at most, should a daemon's pod never come.
+/// How long a usable node is cordoned at most, should a daemon's pod never come.
 const LONGEST_HOLD: SignedDuration = seconds(15);
 /// A node that is not Ready by this age is not about to be.
 const LONGEST_BOOT: SignedDuration = minutes(15);
@@ -76,7 +76,7 @@ pub(super) fn review_hold(cx: &mut Context<'_>, machine: &Machine<'_>, node: &mu
         return watch_for_rivals(cx, machine, node);
     };
     let since = annotation.parse().unwrap_or(Timestamp::MIN);
-    let deadline = node.seen.ready_since().map(|ready| after(ready.max(since), LONGEST_HOLD));
+    let deadline = first_usable(machine).map(|usable| after(usable.max(since), LONGEST_HOLD));
     if !node.seen.cordoned || !are_late(cx, machine) || deadline.is_some_and(|time| cx.reached(time)) {
         release(node);
     }
@@ -84,7 +84,7 @@ pub(super) fn review_hold(cx: &mut Context<'_>, machine: &Machine<'_>, node: &mu
 
 /// Pods can still arrive between an ungated node's registration and its becoming Ready.
 fn watch_for_rivals(cx: &mut Context<'_>, machine: &Machine<'_>, node: &mut NodeDraft<'_>) {
-    let is_booting = node.seen.ready_since().is_none() && cx.now < after(node.seen.meta.created, LONGEST_BOOT);
+    let is_booting = first_usable(machine).is_none() && cx.now < after(node.seen.meta.created, LONGEST_BOOT);
     if !is_booting || !are_late(cx, machine) {
         return;
     }

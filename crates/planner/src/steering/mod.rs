@@ -4,17 +4,19 @@ mod daemons;
 mod exceptions;
 mod strays;
 
-use dovetail_model::{Claim, Cluster, Effect, Kind, Machine, Node, Pod, Resources, SignedDuration, Taint, keys};
+use dovetail_model::{Claim, Cluster, Effect, Kind, Machine, Node, Pod, Resources, SignedDuration, Taint};
+use dovetail_model::{Timestamp, keys};
 
 use crate::conditions::{INITIALIZED, REGISTERED};
 use crate::context::Context;
 use crate::draft::NodeDraft;
 use crate::lifecycle::Memo;
+use crate::provisioning::Arrivals;
 use crate::time::{after, seconds};
 use crate::{What, Write};
 
-/// How long a Ready node stays gated at most.
-const DEADLINE: SignedDuration = seconds(30);
+/// How long a usable node stays gated at most when none of its own pods is missing.
+const LONGEST_HOLD: SignedDuration = seconds(30);
 /// A held gate depends on pods that have nothing else to do with its node.
 const HOLD_POLL: SignedDuration = SignedDuration::from_millis(500);
 
@@ -46,6 +48,7 @@ pub(crate) fn lift_all(node: &mut NodeDraft<'_>) {
 pub(crate) fn run(
     cx: &mut Context<'_>,
     memo: &mut Memo,
+    arrivals: Arrivals,
     machine: &Machine<'_>,
     claim: &Claim,
     node: Option<&mut NodeDraft<'_>>,
@@ -79,23 +82,23 @@ pub(crate) fn run(
     } else if is_joining || !is_steered {
         open(cx, machine, node);
     } else {
-        review_gate(cx, memo, machine, claim, node, &waiting);
+        review_gate(cx, memo, arrivals, machine, claim, node, &waiting);
     }
 }
 
 fn review_gate(
     cx: &mut Context<'_>,
     memo: &mut Memo,
+    arrivals: Arrivals,
     machine: &Machine<'_>,
     claim: &Claim,
     node: &mut NodeDraft<'_>,
     waiting: &[&Pod],
 ) {
-    // A kubelet's clock may be off, and the controller may have been away when the node came.
-    let Some(ready) = node.seen.ready_since() else { return };
-    let initialized = claim.status.conditions.true_since(INITIALIZED).unwrap_or(ready);
-    let registered = claim.status.conditions.true_since(REGISTERED).unwrap_or(cx.now);
-    if cx.reached(after(ready.min(initialized).max(registered), DEADLINE)) {
+    let Some(usable) = first_usable(machine) else { return };
+    // The controller may have been away when the node came.
+    let start = usable.max(claim.status.conditions.true_since(REGISTERED).unwrap_or(cx.now));
+    if cx.reached(if waiting.is_empty() { after(start, LONGEST_HOLD) } else { arrivals.deadline(start) }) {
         if !waiting.is_empty() && !std::mem::replace(&mut memo.steering.expired, true) {
             cx.tell(Kind::NodeClaim, &claim.meta, What::GateExpired { waiting: waiting.len() });
         }
@@ -111,6 +114,12 @@ fn review_gate(
     } else {
         open(cx, machine, node);
     }
+}
+
+/// Initialization counts too: a node can stop being Ready, and its kubelet's clock may be off.
+fn first_usable(machine: &Machine<'_>) -> Option<Timestamp> {
+    let initialized = machine.claim.and_then(|claim| claim.status.conditions.true_since(INITIALIZED));
+    machine.node?.ready_since().into_iter().chain(initialized).min()
 }
 
 /// Leaves the node without a gate. Daemons that a gate kept out always go first: a rival can come at any moment.

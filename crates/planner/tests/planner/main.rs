@@ -1,7 +1,11 @@
 //! The planner, driven against a small cluster and cloud in memory.
 
+mod attempts;
+mod classes;
 mod consolidation;
 mod crashes;
+mod interruptions;
+mod latecomers;
 mod lifecycle;
 mod proposals;
 mod provisioning;
@@ -9,5 +13,6 @@ mod removal;
 mod setbacks;
 mod status;
 mod steering;
+mod stuck;
 mod termination;
 mod world;
