@@ -33,7 +33,7 @@ pub enum Blocker {
     },
 }
 
-/// The first thing that protects the machine or one of its pods.
+/// What protects the machine or one of its pods. Of several, it is the one most likely to last.
 pub fn blocker(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Blocker> {
     first_blocker(cluster, machine, now, |pod| budgets_of(cluster, pod).collect())
 }
@@ -91,7 +91,8 @@ fn first_blocker<'a>(
     if meta.is_some_and(|meta| meta.annotations.label(keys::DO_NOT_DISRUPT) == Some("true")) {
         return Some(Blocker::NodeProtected);
     }
-    cluster.pods_on(machine.node_name()?).find_map(|pod| pod_blocker(cluster, pod, &budgets_of(pod), now))
+    let pods = cluster.pods_on(machine.node_name()?);
+    pods.filter_map(|pod| pod_blocker(cluster, pod, &budgets_of(pod), now)).min_by_key(Blocker::rank)
 }
 
 fn pod_blocker(cluster: &Cluster, pod: &Pod, budgets: &[&PodBudget], now: Timestamp) -> Option<Blocker> {
@@ -117,9 +118,7 @@ fn pod_blocker(cluster: &Cluster, pod: &Pod, budgets: &[&PodBudget], now: Timest
         return Some(Blocker::UnreadableBudget(budget.clone()));
     }
     overlap(pod, budgets).or_else(|| {
-        let allows =
-            |budget: &PodBudget| budget.disruptions_allowed > 0 || (budget.always_allows_unhealthy && !pod.ready);
-        let spent = budgets.iter().find(|budget| !allows(budget))?;
+        let spent = budgets.iter().find(|budget| is_charged(budget, pod) && budget.disruptions_allowed <= 0)?;
         Some(Blocker::BudgetSpent { pod: pod.id.clone(), budget: spent.id.name.clone() })
     })
 }
@@ -148,7 +147,12 @@ fn covers(budget: &PodBudget, pod: &Pod) -> bool {
     pod.phase != Phase::Pending && budget.selector.matches(&*pod.labels)
 }
 
-fn budgets_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a PodBudget> {
+/// Whether evicting a pod that the budget covers takes one of its disruptions.
+pub(super) fn is_charged(budget: &PodBudget, pod: &Pod) -> bool {
+    pod.ready || !budget.always_allows_unhealthy
+}
+
+pub(super) fn budgets_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a PodBudget> {
     let from_namespace = cluster.pod_budgets.range(ObjectId::new(pod.id.namespace.clone(), "")..);
     from_namespace
         .take_while(|(id, _)| id.namespace == pod.id.namespace)
@@ -157,6 +161,16 @@ fn budgets_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'
 }
 
 impl Blocker {
+    /// A spent budget comes last: it passes by itself, and must not hide what does not.
+    fn rank(&self) -> u8 {
+        match self {
+            Self::NodeProtected | Self::PodProtected { .. } => 0,
+            Self::UnreadablePod(_) | Self::UsesDra(_) => 1,
+            Self::UnreadableBudget(_) | Self::SeveralBudgets { .. } => 2,
+            Self::BudgetSpent { .. } => 3,
+        }
+    }
+
     pub(super) fn cause(&self) -> &'static str {
         match self {
             Self::NodeProtected => "do-not-disrupt on the node",

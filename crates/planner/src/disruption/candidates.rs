@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_check::audit;
 use dovetail_model::{Cluster, ConsolidationPolicy, DisruptionReason, Machine, MachineId, Name, ObjectId};
-use dovetail_model::{Placement, Plan, Pod, Pool, Price, Target, Timestamp};
+use dovetail_model::{Pod, Pool, Price, Timestamp};
 use dovetail_solver::{Candidate, Move, Options, Terms, repack};
 
 use super::blockers::{Blocker, BudgetIndex};
 use super::budgets::{Allowance, allowance, next_window_edge};
+use super::flaws::flaws;
 use super::kept::Kept;
 use super::worth::{Balance, budget_reason, movable_pods, pod_cost, price_of};
 use crate::conditions::INITIALIZED;
@@ -247,8 +247,11 @@ impl Outcome {
         let mut outcome = Self { moves, refused: Vec::new() };
         let objections = outcome.moves.iter().map(|each| balance.objector(each).cloned().map(Kept::Unbalanced));
         outcome.refuse(objections.collect());
+        let faults = |moves: &[Move]| {
+            flaws(cluster, moves).into_iter().map(|flaw| flaw.map(|flaw| Kept::FailedAudit(flaw.problem))).collect()
+        };
         // The moves that are left may have depended on one that is dropped.
-        while !outcome.moves.is_empty() && outcome.refuse(faults(cluster, &outcome.moves)) {}
+        while !outcome.moves.is_empty() && outcome.refuse(faults(&outcome.moves)) {}
         outcome
     }
 
@@ -272,49 +275,4 @@ impl Outcome {
     fn saving(&self) -> Price {
         self.moves.iter().map(Move::saving).sum()
     }
-}
-
-/// For each move, its first fault when all are carried out together.
-fn faults(cluster: &Cluster, moves: &[Move]) -> Vec<Option<Kept>> {
-    let (mut afterwards, mut whole) = (cluster.clone(), Plan::default());
-    let (mut found, mut move_of_new_node) = (vec![None; moves.len()], Vec::new());
-    for (index, each) in moves.iter().enumerate() {
-        let placed: BTreeSet<_> = each.plan.placements.iter().map(|each| &each.pod.id).collect();
-        for source in each.sources.iter().filter_map(|id| cluster.machine(id)) {
-            if let Some(pod) = movable_pods(cluster, &source).find(|pod| !placed.contains(&pod.id)) {
-                found[index] = Some(format!("pod {} has no place", pod.id));
-            }
-            // The claim stays as it is: replacements are launched first, so it still counts against limits.
-            if let Some(mut node) = source.node.cloned() {
-                node.meta.deleting = Some(Timestamp::UNIX_EPOCH);
-                afterwards.insert_node(node);
-            }
-        }
-        let offset = whole.new_nodes.len();
-        whole.placements.extend(each.plan.placements.iter().map(|placement| match placement.target {
-            Target::New(node) => Placement { pod: placement.pod.clone(), target: Target::New(offset + node) },
-            Target::Existing(_) => placement.clone(),
-        }));
-        whole.new_nodes.extend(each.plan.new_nodes.iter().cloned());
-        move_of_new_node.resize(whole.new_nodes.len(), index);
-    }
-    let faults = audit(&afterwards, &whole);
-    let placements = moves
-        .iter()
-        .enumerate()
-        .flat_map(|(index, each)| each.plan.placements.iter().map(move |placement| (&placement.pod.id, index)));
-    let move_of_pod: BTreeMap<_, _> = if faults.is_empty() { BTreeMap::new() } else { placements.collect() };
-    for fault in faults {
-        let by_pod = fault.pod.as_ref().and_then(|pod| move_of_pod.get(pod));
-        // A fault that names no move casts doubt on them all.
-        let culprits = match (by_pod, &fault.target) {
-            (Some(&index), _) => index..index + 1,
-            (None, &Target::New(node)) => move_of_new_node.get(node).map_or(0..moves.len(), |&index| index..index + 1),
-            (None, Target::Existing(_)) => 0..moves.len(),
-        };
-        for slot in found[culprits].iter_mut().filter(|slot| slot.is_none()) {
-            *slot = Some(fault.problem.to_string());
-        }
-    }
-    found.into_iter().map(|fault| fault.map(Kept::FailedAudit)).collect()
 }

@@ -4,6 +4,7 @@ mod blockers;
 mod budgets;
 mod candidates;
 mod empty;
+mod flaws;
 mod kept;
 mod moves;
 mod schedule;

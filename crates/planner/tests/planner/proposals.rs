@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use dovetail_model::{Budget, BudgetSize, Catalog, Claim, Class, Cluster, Conditions, ConsolidationPolicy};
 use dovetail_model::{DoNotDisrupt, InstanceType, MachineId, Meta, Node, ObjectId, Offering, Phase, Pod, Pool, Price};
-use dovetail_model::{Resources, SignedDuration, Timestamp, keys};
-use dovetail_planner::{Kept, Options, Proposal, Situation, propose};
+use dovetail_model::{Kind, ObjectRef, PodBudget, Resources, Selector, SignedDuration, Timestamp, keys};
+use dovetail_planner::{Blocker, Kept, Options, Proposal, Situation, propose};
 
 use crate::world::{condition, labels, pod};
 
@@ -158,4 +158,19 @@ fn says_when_the_clock_changes_the_answer() {
     assert_eq!(next(&cluster, 70), (1, Some(at(120))));
     assert_eq!(next(&cluster, 120), (0, Some(at(150))));
     assert_eq!(next(&cluster, 150), (1, Some(at(120 + 24 * 60))));
+}
+
+#[test]
+fn a_spent_budget_does_not_hide_one_that_cannot_be_read() {
+    let mut cluster = cluster(&[("a", 4, &[1000])]);
+    let other = Pod { id: ObjectId::new("shop", "cart"), node: Some("a".into()), phase: Phase::Running, ..pod(1) };
+    cluster.insert_pod(other);
+    let (spent, unreadable) = (ObjectId::new("default", "spent"), ObjectId::new("shop", "garbled"));
+    for id in [spent, unreadable.clone()] {
+        let budget = PodBudget { id: id.clone(), selector: Selector::AllOf(Vec::new()), ..PodBudget::default() };
+        cluster.pod_budgets.insert(id, budget);
+    }
+    cluster.problems.insert(ObjectRef { kind: Kind::PodDisruptionBudget, id: unreadable.clone() }, "spec".into());
+    let kept = at_one(&cluster, &Situation::default()).kept;
+    assert_eq!(kept, [(id("a"), Kept::Blocked(Blocker::UnreadableBudget(unreadable)))]);
 }

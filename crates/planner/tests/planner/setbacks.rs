@@ -116,8 +116,8 @@ fn one_replica_that_cannot_bind_holds_back_the_others() {
     let mut world = World::oversized(8);
     world.edit_pool(|pool| pool.disruption.budgets = vec![budget(BudgetSize::Nodes(1))]);
     world.unbindable.insert("web".into());
-    world.run(240);
-    assert_eq!(world.evictions(), 2);
+    assert!(world.run_until(600, |world| world.moves() == 2) >= 300);
+    assert_eq!((world.evictions(), world.disrupting()), (2, 0));
     assert_eq!(world.count_notices(|what| matches!(what, What::BackingOff { why, .. } if why.contains("no node"))), 1);
 }
 
@@ -172,4 +172,54 @@ fn a_restart_finishes_a_whole_move_and_undoes_a_part_of_one() {
         assert_eq!((world.fleet(), world.evictions()), (vec!["medium"], 6));
         assert_eq!((world.launches.len(), world.undone().len()), if is_whole { (1, 0) } else { (2, 1) });
     }
+}
+
+#[test]
+fn a_refused_eviction_gives_no_right_to_go_on_under_a_closed_budget() {
+    let mut world = World::oversized(1);
+    world.intercept = Box::new(|write| matches!(write, Write::Evict { .. }).then(|| Outcome::Forbidden("no".into())));
+    world.run_until(30, |world| world.evictions() > 0);
+    world.edit_pool(|pool| pool.disruption.budgets = vec![budget(BudgetSize::Nodes(0))]);
+    world.intercept = Box::new(|_| None);
+    world.run(60);
+    assert_eq!((world.count_notices(|what| *what == What::Evicted), world.disrupting()), (0, 0));
+}
+
+#[test]
+fn a_replica_that_is_never_replaced_holds_back_the_others() {
+    let mut world = World::oversized(8);
+    world.edit_pool(|pool| pool.disruption.budgets = vec![budget(BudgetSize::Nodes(1))]);
+    for _ in 0..360 * 4 {
+        world.tick();
+        // As when a webhook refuses the ReplicaSet's pods.
+        world.scale("web", 16 - world.evictions());
+    }
+    assert_eq!(world.evictions(), 2);
+    let is_told = |what: &What| matches!(what, What::BackingOff { why, .. } if why.contains("no pod has replaced"));
+    assert_eq!(world.count_notices(is_told), 1);
+}
+
+#[test]
+fn a_source_that_stays_blocked_is_given_up_while_other_moves_go_on() {
+    let mut world = World::new();
+    world.edit_pool(|pool| pool.disruption.consolidate_after = None);
+    let db = world.add_tainted_pool("db", 400);
+    world.strand("db", 1, db);
+    world.strand("web", 8, pod(500));
+    for pool in world.cluster.pools.values_mut() {
+        pool.disruption.consolidate_after = Some(SignedDuration::ZERO);
+        pool.disruption.budgets = vec![budget(BudgetSize::Nodes(1))];
+    }
+    world.restart();
+    let mut tries = 0;
+    world.intercept = Box::new(move |write| {
+        tries += usize::from(matches!(write, Write::Evict { .. }));
+        (matches!(write, Write::Evict { .. }) && tries % 10 != 0).then(|| Outcome::EvictionRefused("not yet".into()))
+    });
+    world.run_until(30, |world| world.moves() == 2);
+    world.add_pod_budget("strict", "db", 0);
+    world.run(340);
+    assert!(matches!(world.undone()[..], [why] if why.contains("PodDisruptionBudget strict")), "{:?}", world.undone());
+    assert_eq!(world.cluster.machines().filter(|it| it.pool().is_some_and(|pool| pool == "db")).count(), 1);
+    assert_eq!(world.disrupting(), 1, "the other move has ended");
 }

@@ -15,7 +15,7 @@ use crate::{What, Write};
 
 /// How long an admitted source may go without an eviction,
 const STALL: SignedDuration = minutes(3);
-/// and how long the others wait for their turn while nothing at all moves.
+/// and how long the others wait for their turn while what they wait for does not move.
 const QUEUE_STALL: SignedDuration = minutes(5);
 
 impl Mover {
@@ -45,18 +45,24 @@ impl Mover {
 
     pub(super) fn release_stalled(&mut self, cx: &mut Context<'_>) {
         let (cluster, mut stalled) = (cx.cluster, Vec::new());
-        for source in self.moves.iter().filter(|each| each.record.is_draining).flat_map(|each| &each.sources) {
+        let draining = self.moves.iter().filter(|each| each.record.is_draining);
+        for (each, source) in draining.flat_map(|each| each.sources.iter().map(move |source| (each, source))) {
             let Some(machine) = source.machine(cluster) else { continue };
+            let blocked = || blocker(cluster, &machine, cx.now).map(|it| it.to_string());
             let why = if source.is_admitted {
                 // A pod that has been evicted may take its grace period.
                 let ends = movable_pods(cluster, &machine).filter_map(|pod| pod.deleting);
-                (cx.now >= after(ends.fold(source.stirred, Timestamp::max), STALL)).then_some("its drain has stalled")
+                let has_stalled = cx.now >= after(ends.fold(source.stirred, Timestamp::max), STALL);
+                has_stalled.then(|| blocked().unwrap_or_else(|| "its drain has stalled".into()))
+            } else if cx.now >= after(each.progress, QUEUE_STALL) {
+                // Other moves of its pool free the budget that it queues for, but they lift no blocker.
+                let of_pool = machine.pool().and_then(|pool| self.progress.get(pool));
+                let has_stalled = of_pool.is_none_or(|last| cx.now >= after(*last, QUEUE_STALL));
+                blocked().or_else(|| has_stalled.then(|| "its turn at the disruption budget did not come".into()))
             } else {
-                (cx.now >= after(self.progress, QUEUE_STALL))
-                    .then_some("its turn at the disruption budget did not come")
+                None
             };
-            let explain = |why: &str| blocker(cluster, &machine, cx.now).map_or(why.to_owned(), |it| it.to_string());
-            stalled.extend(why.map(|why| (source.claim.clone(), explain(why))));
+            stalled.extend(why.map(|why| (source.claim.clone(), why)));
         }
         for (claim, why) in stalled {
             self.release(cx, &claim, why);

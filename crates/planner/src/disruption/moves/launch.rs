@@ -24,7 +24,7 @@ impl Mover {
                 Err(why) => each.undo(cx, &mut self.restraint, why),
                 Ok(true) if !each.record.is_draining => {
                     each.record.is_draining = true;
-                    (self.progress, self.waves.is_outdated) = (cx.now, true);
+                    (each.progress, self.waves.is_outdated) = (cx.now, true);
                     blocked.extend(each.sources.iter().filter_map(|source| {
                         Some((source.claim.clone(), lasting_blocker(cx.cluster, &source.machine(cx.cluster)?, cx.now)?))
                     }));

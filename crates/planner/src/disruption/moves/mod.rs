@@ -8,6 +8,7 @@ mod admit;
 mod finish;
 mod launch;
 mod marks;
+mod recheck;
 mod record;
 mod refit;
 mod restraint;
@@ -47,8 +48,10 @@ pub(crate) struct Mover {
     slots: BTreeMap<ObjectId, MachineId>,
     /// The machines that `slots` name.
     targets: BTreeSet<MachineId>,
-    /// When a source was last admitted, or a pod evicted.
-    progress: Timestamp,
+    /// By pool, when a source was last admitted or a pod evicted.
+    progress: BTreeMap<Name, Timestamp>,
+    /// How many proposals in a row the cluster had outgrown by the time that they came.
+    stale_proposals: u32,
     searcher: search::Searcher,
     waves: waves::Waves,
     successors: successors::Successors,
@@ -64,6 +67,8 @@ struct Underway {
     /// The claim that its events are about.
     subject: Name,
     began: Timestamp,
+    /// When it last admitted a source or evicted a pod, or else when it could begin to.
+    progress: Timestamp,
     /// A pod has been evicted or a source deleted, so going back has a cost too.
     is_committed: bool,
     has_removed: bool,

@@ -84,6 +84,7 @@ impl Mover {
                 replacements: Vec::new(),
                 subject: name.clone(),
                 began: cx.now,
+                progress: cx.now,
                 is_committed: false,
                 has_removed: false,
                 setback: None,
@@ -114,7 +115,6 @@ impl Mover {
             }
             self.moves.push(each);
         }
-        self.progress = cx.now;
         self.publish_marks(cx);
         self.changed(cx);
     }

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, Machine, MachineId, ObjectId, Phase, Pod, PodBudget, Timestamp};
+use dovetail_model::{Cluster, Machine, MachineId, ObjectId, Pod, Timestamp};
 use dovetail_solver::{Drain, Options, Wave, next_wave};
 
+use crate::disruption::blockers::{budgets_of, is_charged};
 use crate::disruption::worth::movable_pods;
-use crate::disruption::{Blocker, blocker, overlapping_budgets, protection};
+use crate::disruption::{Blocker, Kept, blocker};
 
 #[derive(Debug)]
 pub(crate) struct Refit {
@@ -23,7 +24,7 @@ pub(crate) struct Refit {
 pub(crate) struct Refitted {
     pub(super) wave: Wave,
     pub(super) sources: Vec<MachineId>,
-    pub(super) blocked: Vec<(MachineId, Blocker)>,
+    pub(super) blocked: Vec<(MachineId, Kept)>,
     /// The sources that have pods ready to go.
     pub(super) eager: BTreeSet<MachineId>,
 }
@@ -54,15 +55,11 @@ impl Refit {
 }
 
 /// What protects a source, but for PodDisruptionBudgets that are spent: the move's own evictions spend them.
-pub(super) fn lasting_blocker(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Blocker> {
-    let first = blocker(cluster, machine, now)?;
-    if !matches!(first, Blocker::BudgetSpent { .. }) {
-        return Some(first);
-    }
-    cluster.pods_on(machine.node_name()?).filter(|pod| pod.deleting.is_none()).find_map(|pod| match pod {
-        _ if pod.problem.is_some() => Some(Blocker::UnreadablePod(pod.id.clone())),
-        _ if pod.needs.uses_dra => Some(Blocker::UsesDra(pod.id.clone())),
-        _ => protection(pod, now).or_else(|| overlapping_budgets(cluster, pod).filter(|_| pod.is_movable())),
+pub(super) fn lasting_blocker(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Kept> {
+    let lasting = blocker(cluster, machine, now).filter(|it| !matches!(it, Blocker::BudgetSpent { .. }));
+    lasting.map(Kept::Blocked).or_else(|| {
+        let pod = movable_pods(cluster, machine).find(|pod| pod.tolerates_disruption())?;
+        Some(Kept::ToleratesDisruption(pod.id.clone()))
     })
 }
 
@@ -71,20 +68,12 @@ pub(super) fn lasting_blocker(cluster: &Cluster, machine: &Machine<'_>, now: Tim
 pub(super) struct Permits(BTreeMap<ObjectId, i32>);
 
 impl Permits {
-    /// Whether the pod can be evicted on top of the earlier ones, and be rid of its node by that.
+    /// Whether the pod can be evicted on top of the earlier ones.
     pub(super) fn take(&mut self, cluster: &Cluster, pod: &Pod) -> bool {
-        let namespace = &pod.id.namespace;
-        let budgets = cluster.pod_budgets.range(ObjectId::new(namespace.clone(), "")..).map(|(_, budget)| budget);
-        let binds = |budget: &&PodBudget| {
-            pod.phase != Phase::Pending
-                && (pod.ready || !budget.always_allows_unhealthy)
-                && budget.selector.matches(&*pod.labels)
-        };
-        !pod.tolerates_disruption()
-            && budgets.take_while(|budget| budget.id.namespace == *namespace).filter(binds).all(|budget| {
-                let taken = self.0.entry(budget.id.clone()).or_default();
-                *taken += 1;
-                *taken <= budget.disruptions_allowed
-            })
+        budgets_of(cluster, pod).filter(|budget| is_charged(budget, pod)).all(|budget| {
+            let taken = self.0.entry(budget.id.clone()).or_default();
+            *taken += 1;
+            *taken <= budget.disruptions_allowed
+        })
     }
 }

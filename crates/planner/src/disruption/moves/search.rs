@@ -95,7 +95,9 @@ impl Mover {
         self.searcher.is_running = false;
         self.searcher.next_change = self.searcher.next_change.into_iter().chain(next_change).min();
         self.searcher.explain(cx, &kept, !moves.is_empty() || !self.moves.is_empty());
-        if !moves.is_empty() {
+        if moves.is_empty() {
+            self.stale_proposals = 0;
+        } else {
             // Whatever is not started now is worth another search.
             self.searcher.is_outdated = true;
             self.start(cx, provisioner, moves);

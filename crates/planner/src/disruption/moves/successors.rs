@@ -8,6 +8,7 @@ use dovetail_model::{Cluster, Name, ObjectId, Pod, SignedDuration, Timestamp};
 use super::Mover;
 use crate::Outcome;
 use crate::context::Context;
+use crate::disruption::worth::movable_pods;
 use crate::time::{after, minutes, seconds};
 
 /// How long a wave waits for a successor to bind.
@@ -16,6 +17,8 @@ const PATIENCE: SignedDuration = seconds(10);
 const STATEFUL_PATIENCE: SignedDuration = seconds(30);
 /// A successor that is unschedulable at this age did not just meet a scheduler that was behind.
 const STRANDED: SignedDuration = seconds(3);
+/// A ReplicaSet that has made no pod for this long is not just waiting for a quota that the evicted pod used.
+const UNREPLACED: SignedDuration = minutes(1);
 const WATCHED: SignedDuration = minutes(5);
 const RECENT: SignedDuration = minutes(30);
 
@@ -35,6 +38,8 @@ struct Eviction {
     pools: Vec<Name>,
     at: Timestamp,
     is_answered: bool,
+    /// Its owner has made a pod since, whichever eviction that was for.
+    owner_is_active: bool,
     successor: Option<(ObjectId, Timestamp)>,
 }
 
@@ -45,6 +50,25 @@ impl Eviction {
 
     fn is_stuck(&self, cluster: &Cluster) -> bool {
         self.successor.as_ref().and_then(|(id, _)| cluster.pods().get(id)).is_some_and(|pod| pod.is_provisionable())
+    }
+
+    /// A ReplicaSet replaces a pod at once, unless something such as a quota or a webhook refuses it.
+    fn is_unreplaced(&self, cluster: &Cluster) -> bool {
+        let Pod { id, uid, owner, .. } = &*self.pod;
+        !self.owner_is_active
+            && owner.as_ref().is_some_and(|owner| owner.kind == "ReplicaSet")
+            && cluster.pods().get(id).is_none_or(|pod| pod.uid != *uid || pod.deleting.is_some())
+    }
+
+    fn has_failed(&self, cluster: &Cluster) -> bool {
+        self.is_stuck(cluster) || self.is_unreplaced(cluster)
+    }
+
+    fn failure(&self) -> String {
+        match self.successor {
+            Some(_) => format!("the pod that replaces {} found no node", self.pod.id),
+            None => format!("no pod has replaced {}", self.pod.id),
+        }
     }
 
     fn is_over(&self, cx: &Context<'_>) -> bool {
@@ -64,22 +88,31 @@ impl Successors {
     pub(super) fn expect(&mut self, pod: &Arc<Pod>, of_move: &Name, pools: Vec<Name>, at: Timestamp) {
         self.evictions.retain(|each| each.pod.uid != pod.uid);
         let (pod, of_move) = (pod.clone(), of_move.clone());
-        self.evictions.push(Eviction { pod, of_move, pools, at, is_answered: false, successor: None });
+        self.evictions.push(Eviction {
+            pod,
+            of_move,
+            pools,
+            at,
+            is_answered: false,
+            owner_is_active: false,
+            successor: None,
+        });
     }
 
-    /// Returns whether the eviction was a move's.
-    pub(super) fn eviction_finished(&mut self, pod: &ObjectId, uid: &Name, outcome: &Outcome) -> bool {
-        let index = self.evictions.iter().position(|each| (&each.pod.id, &each.pod.uid) == (pod, uid));
-        let Some(index) = index else { return false };
-        match outcome {
-            Outcome::Done | Outcome::Failed(_) => self.evictions[index].is_answered = true,
-            _ => drop(self.evictions.remove(index)),
+    /// Returns the pod, if the eviction was a move's and may have worked.
+    pub(super) fn eviction_finished(&mut self, pod: &ObjectId, uid: &Name, outcome: &Outcome) -> Option<Arc<Pod>> {
+        let index = self.evictions.iter().position(|each| (&each.pod.id, &each.pod.uid) == (pod, uid))?;
+        if !matches!(outcome, Outcome::Done | Outcome::Failed(_)) {
+            self.evictions.remove(index);
+            return None;
         }
-        true
+        self.evictions[index].is_answered = true;
+        Some(self.evictions[index].pod.clone())
     }
 
     /// The latest eviction is served first: an earlier one may never get a successor.
     pub(super) fn pod_came(&mut self, pod: &Pod, now: Timestamp) {
+        self.evictions.iter_mut().for_each(|each| each.owner_is_active |= each.is_sibling(pod));
         if let Some(each) = self.evictions.iter_mut().rfind(|each| each.successor.is_none() && each.is_sibling(pod)) {
             each.successor = Some((pod.id.clone(), now));
             self.moved.insert(pod.id.clone(), after(now, RECENT));
@@ -95,9 +128,13 @@ impl Successors {
         })
     }
 
-    /// Whatever keeps one replica from binding may keep them all.
-    pub(super) fn has_stuck_sibling(&self, cluster: &Cluster, pod: &Pod) -> bool {
-        self.evictions.iter().any(|each| each.is_sibling(pod) && each.is_stuck(cluster))
+    /// Whatever keeps one replica from being made, or from binding, may keep them all.
+    pub(super) fn holds_back(&self, cluster: &Cluster, pod: &Pod) -> bool {
+        self.evictions.iter().any(|each| each.is_sibling(pod) && each.has_failed(cluster))
+    }
+
+    pub(super) fn has_moved(&self, pod: &ObjectId) -> bool {
+        self.moved.contains_key(pod)
     }
 
     pub(super) fn recently_moved(&self) -> BTreeSet<ObjectId> {
@@ -113,12 +150,20 @@ impl Successors {
 
 impl Mover {
     pub(super) fn watch_successors(&mut self, cx: &mut Context<'_>) {
-        self.successors.evictions.retain(|each| !each.is_over(cx));
-        for each in &mut self.successors.evictions {
-            let Some(&(_, came)) = each.successor.as_ref() else { continue };
-            if each.is_stuck(cx.cluster) && cx.reached(after(came, STRANDED)) {
-                let why = format!("the pod that replaces {} found no node", each.pod.id);
-                self.restraint.pools_failed(cx, std::mem::take(&mut each.pools), &why);
+        let cluster = cx.cluster;
+        let ended: Vec<_> = self.successors.evictions.extract_if(.., |each| each.is_over(cx)).collect();
+        // Its siblings are no longer held back, and would be lost in turn.
+        for each in ended.iter().filter(|each| each.is_answered && each.has_failed(cluster)) {
+            let has_sibling = |machine| movable_pods(cluster, &machine).any(|pod| each.is_sibling(pod));
+            let sources = self.sources().filter(|source| source.machine(cluster).is_some_and(has_sibling));
+            for claim in sources.map(|source| source.claim.clone()).collect::<Vec<_>>() {
+                self.release(cx, &claim, each.failure());
+            }
+        }
+        for each in self.successors.evictions.iter_mut().filter(|each| each.has_failed(cluster)) {
+            let due = each.successor.as_ref().map_or(after(each.at, UNREPLACED), |(_, came)| after(*came, STRANDED));
+            if cx.reached(due) {
+                self.restraint.pools_failed(cx, std::mem::take(&mut each.pools), &each.failure());
             }
         }
     }

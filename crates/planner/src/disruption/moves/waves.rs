@@ -133,11 +133,9 @@ impl Mover {
             options.closed.extend(each.sources.iter().map(Source::id));
             options.closed.extend(each.replacements.iter().cloned().map(MachineId::Claim));
         }
-        let is_unfit =
-            |machine: &Machine<'_>| !machine.is_open() || machine.node.is_none_or(|node| node.ready_since().is_none());
-        options.closed.extend(cluster.machines().filter(is_unfit).map(|machine| machine.id()));
+        options.closed.extend(cluster.machines().filter(|machine| !is_fit(machine)).map(|machine| machine.id()));
         let pods = sealed.iter().filter_map(|id| cluster.machine(id)).flat_map(|each| movable_pods(cluster, &each));
-        let must_wait = |pod: &Pod| cx.outbox.holds(&pod.id, cx.now) || self.successors.has_stuck_sibling(cluster, pod);
+        let must_wait = |pod: &Pod| cx.outbox.holds(&pod.id, cx.now) || self.successors.holds_back(cluster, pod);
         let withheld = pods.filter(|pod| must_wait(pod)).map(|pod| pod.id.clone()).collect();
         let drain = Drain { sources, slots: self.slots.clone(), target: self.waves.target.clone(), ..Drain::default() };
         (self.waves.stage, self.waves.is_outdated, self.waves.sealed) = (Stage::Refitting, false, sealed.len());
@@ -147,7 +145,10 @@ impl Mover {
     /// Evicts those of the batch that may still go, and still fit the target. Returns whether there were any.
     fn evict(&mut self, cx: &mut Context<'_>, batch: &[Arc<Pod>], sealed: &[MachineId]) -> bool {
         let cluster = cx.cluster;
-        let is_usable = |id: &&MachineId| cluster.machine(id).is_some_and(|machine| machine.is_open());
+        // While the refit ran, its target may have failed, or become a source of a newer move.
+        let is_usable = |id: &&MachineId| {
+            cluster.machine(id).is_some_and(|machine| is_fit(&machine)) && self.sources().all(|it| it.id() != **id)
+        };
         let Some(target) = self.waves.target.as_ref().filter(is_usable) else { return false };
         let home = |pod: &Pod| Some(cluster.machine_of_node(cluster.nodes().get(pod.node.as_ref()?)?));
         let (mut permits, mut free_to_go) = (Permits::default(), BTreeMap::new());
@@ -163,9 +164,8 @@ impl Mover {
         let Plan { placements, .. } = audited(cluster, Plan { placements, ..Plan::default() });
         for Placement { pod, .. } in &placements {
             let Some(claim) = home(pod).and_then(|home| home.claim) else { continue };
-            for each in &mut self.moves {
-                let Some(source) = each.sources.iter_mut().find(|it| it.claim == claim.meta.name) else { continue };
-                (source.has_evicted, each.is_committed) = (true, true);
+            for each in self.moves.iter_mut().filter(|each| each.sources.iter().any(|it| it.claim == claim.meta.name)) {
+                each.is_committed = true;
                 self.successors.expect(pod, &each.record.id, each.baseline.pools(), cx.now);
                 cx.send(Write::Evict { pod: pod.id.clone(), uid: pod.uid.clone() });
             }
@@ -174,10 +174,23 @@ impl Mover {
     }
 
     pub(crate) fn eviction_finished(&mut self, cx: &Context<'_>, pod: &ObjectId, uid: &Name, outcome: &Outcome) {
-        if self.successors.eviction_finished(pod, uid, outcome) && *outcome == Outcome::Done {
-            self.progress = cx.now;
+        let Some(pod) = self.successors.eviction_finished(pod, uid, outcome) else { return };
+        let node = pod.node.as_ref().and_then(|node| cx.cluster.nodes().get(node));
+        let Some(home) = node.map(|node| cx.cluster.machine_of_node(node)) else { return };
+        let (id, is_done) = (home.id(), *outcome == Outcome::Done);
+        for each in &mut self.moves {
+            let Some(source) = each.sources.iter_mut().find(|source| source.id() == id) else { continue };
+            source.has_evicted |= source.is_admitted;
+            each.progress = if is_done { cx.now } else { each.progress };
+        }
+        if is_done {
+            self.progress.extend(home.pool().map(|pool| (pool.clone(), cx.now)));
             let eager = std::mem::take(&mut self.waves.eager);
             self.sources_mut().filter(|source| eager.contains(&source.id())).for_each(|source| source.stirred = cx.now);
         }
     }
+}
+
+fn is_fit(machine: &Machine<'_>) -> bool {
+    machine.is_open() && machine.node.is_some_and(|node| node.ready_since().is_some())
 }

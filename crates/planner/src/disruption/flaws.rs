@@ -1,0 +1,63 @@
+//! The audit of moves that are carried out together.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use dovetail_check::audit;
+use dovetail_model::{Cluster, ObjectId, Placement, Plan, Target, Timestamp};
+use dovetail_solver::Move;
+
+use super::worth::movable_pods;
+
+/// What is wrong with one move.
+#[derive(Debug, Clone)]
+pub(super) struct Flaw {
+    /// The first that was found.
+    pub(super) problem: String,
+    /// Its pods that have no place, or an unsound one.
+    pub(super) pods: BTreeSet<ObjectId>,
+}
+
+/// One answer for each move.
+pub(super) fn flaws(cluster: &Cluster, moves: &[Move]) -> Vec<Option<Flaw>> {
+    let mut found = vec![None; moves.len()];
+    let (mut afterwards, mut whole, mut move_of_new_node) = (cluster.clone(), Plan::default(), Vec::new());
+    for (index, each) in moves.iter().enumerate() {
+        let placed: BTreeSet<_> = each.plan.placements.iter().map(|each| &each.pod.id).collect();
+        for source in each.sources.iter().filter_map(|id| cluster.machine(id)) {
+            for pod in movable_pods(cluster, &source).filter(|pod| !placed.contains(&pod.id)) {
+                note(&mut found[index], Some(&pod.id), || format!("pod {} has no place", pod.id));
+            }
+            // The claim stays as it is: replacements are launched first, so it still counts against limits.
+            if let Some(mut node) = source.node.cloned() {
+                node.meta.deleting = Some(Timestamp::UNIX_EPOCH);
+                afterwards.insert_node(node);
+            }
+        }
+        let offset = whole.new_nodes.len();
+        whole.placements.extend(each.plan.placements.iter().map(|placement| match placement.target {
+            Target::New(node) => Placement { pod: placement.pod.clone(), target: Target::New(offset + node) },
+            Target::Existing(_) => placement.clone(),
+        }));
+        whole.new_nodes.extend(each.plan.new_nodes.iter().cloned());
+        move_of_new_node.resize(whole.new_nodes.len(), index);
+    }
+    let faults = audit(&afterwards, &whole);
+    let placements = moves
+        .iter()
+        .enumerate()
+        .flat_map(|(index, each)| each.plan.placements.iter().map(move |placement| (&placement.pod.id, index)));
+    let move_of_pod: BTreeMap<_, _> = if faults.is_empty() { BTreeMap::new() } else { placements.collect() };
+    for fault in faults {
+        let by_pod = fault.pod.as_ref().and_then(|pod| move_of_pod.get(pod));
+        let culprit = by_pod.or_else(|| move_of_new_node.get(fault.new_node()?));
+        // A fault that names no move casts doubt on them all.
+        for flaw in &mut found[culprit.map_or(0..moves.len(), |&index| index..index + 1)] {
+            note(flaw, fault.pod.as_ref(), || fault.problem.to_string());
+        }
+    }
+    found
+}
+
+fn note(flaw: &mut Option<Flaw>, pod: Option<&ObjectId>, problem: impl FnOnce() -> String) {
+    flaw.get_or_insert_with(|| Flaw { problem: problem(), pods: BTreeSet::new() }).pods.extend(pod.cloned());
+}
