@@ -1,1 +1,13 @@
 //! Internal to Dovetail, with no stable API: calls to AWS, through its SDK.
+
+mod actions;
+mod by_id;
+mod client;
+mod metrics;
+mod region;
+mod replies;
+mod requests;
+mod transport;
+
+pub use client::Client;
+pub use region::RegionError;

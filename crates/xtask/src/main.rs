@@ -1,4 +1,4 @@
-//! `cargo xtask`: tests and a demo, with all the set-up that they need.
+//! `cargo xtask`: tests, a demo and upkeep, with all the set-up that they need.
 
 use std::env;
 use std::ffi::OsString;
@@ -13,13 +13,15 @@ Usage: cargo xtask <COMMAND>
 Commands:
   test [ARGS]    Run every test, the live ones included. ARGS go to `cargo test`
   demo [--keep]  Show Dovetail buying nodes for an example. --keep leaves the cluster running
-  up             Run an empty cluster until Ctrl-C";
+  up             Run an empty cluster until Ctrl-C
+  ec2-snapshot   Regenerate the built-in EC2 types and prices from AWS's APIs, for AWS_REGION";
 
 fn main() -> ExitCode {
     let args: Vec<_> = env::args_os().skip(1).collect();
     let result = match args.first().and_then(|command| command.to_str()) {
         Some("test") => test(&args[1..]),
-        Some("demo" | "up") => prepare().and_then(|mut testbed| Err(testbed.args(&args).exec())),
+        Some("demo" | "up") => prepare("testbed").and_then(|mut testbed| Err(testbed.args(&args).exec())),
+        Some("ec2-snapshot") => prepare("ec2-snapshot").and_then(|mut program| Err(program.args(&args[1..]).exec())),
         Some("help" | "--help" | "-h") => {
             println!("{USAGE}");
             Ok(())
@@ -36,17 +38,17 @@ fn main() -> ExitCode {
 }
 
 fn test(args: &[OsString]) -> io::Result<()> {
-    run(prepare()?.arg("install"))?;
+    run(prepare("testbed")?.arg("install"))?;
     run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args))
 }
 
-/// Builds the workspace's programs, and returns the command that runs the testbed.
-fn prepare() -> io::Result<Command> {
+/// Builds the workspace's programs, and returns the command that runs one of them.
+fn prepare(program: &str) -> io::Result<Command> {
     // Asked first, because the build may replace this very file.
-    let testbed = env::current_exe()?.with_file_name("testbed");
+    let program = env::current_exe()?.with_file_name(program);
     // `--examples` brings in the features of dev-dependencies, so `cargo test` can reuse all of this build.
     run(cargo().args(["build", "--workspace", "--bins", "--examples"]))?;
-    Ok(Command::new(testbed))
+    Ok(Command::new(program))
 }
 
 fn cargo() -> Command {

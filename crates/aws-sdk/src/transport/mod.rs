@@ -1,0 +1,132 @@
+//! The way that every request takes: a rate limit, a timeout, and retries.
+//!
+//! Every action that we call is safe to repeat. CreateFleet and CreateLaunchTemplate carry a client token. The other
+//! writes name what they change, so a repeat does nothing, or fails with "exists" or "not found" and `may_have_acted`.
+
+mod failure;
+mod listing;
+mod rates;
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
+use aws_smithy_runtime_api::client::result::SdkError;
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use dovetail_aws::api::Action;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::metrics::Metrics;
+pub(crate) use failure::{Cause, Failure, incomplete};
+pub(crate) use listing::MAX_FILTER_VALUES;
+use rates::Rates;
+
+/// For one HTTP attempt, with the lookup of credentials.
+const TIMEOUT: Duration = Duration::from_secs(20);
+const ATTEMPTS_AFTER_FAULTS: u32 = 4;
+/// Throttling passes once the account's bucket refills, so it is worth more patience than a fault.
+const ATTEMPTS_AFTER_THROTTLING: u32 = 8;
+/// No later retry is scheduled, so that the last one can end within the minute that the controller gives a call.
+const RETRY_PERIOD: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+
+/// What the SDK's `send` returns.
+pub(crate) trait Attempt:
+    Future<Output = Result<Self::Reply, SdkError<Self::Error, HttpResponse>>> + Send
+{
+    type Reply: Send;
+    type Error: ProvideErrorMetadata + std::error::Error + Send + 'static;
+}
+
+impl<F, T, E> Attempt for F
+where
+    F: Future<Output = Result<T, SdkError<E, HttpResponse>>> + Send,
+    T: Send,
+    E: ProvideErrorMetadata + std::error::Error + Send + 'static,
+{
+    type Reply = T;
+    type Error = E;
+}
+
+/// An action, and what sets this call of it apart from the usual.
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    pub(crate) action: Action,
+    /// How long the server is asked to hold the request.
+    pub(crate) long_poll: Duration,
+    /// How many instances it terminates. EC2 limits their rate too.
+    pub(crate) terminations: u32,
+}
+
+impl From<Action> for Call {
+    fn from(action: Action) -> Self {
+        Self { action, long_poll: Duration::ZERO, terminations: 0 }
+    }
+}
+
+pub(crate) struct Transport {
+    rates: Rates,
+    pub(crate) metrics: Metrics,
+}
+
+impl Transport {
+    pub(crate) fn new() -> Self {
+        Self { rates: Rates::new(), metrics: Metrics::new() }
+    }
+
+    /// `attempt` must send the same request each time.
+    pub(crate) async fn send<A: Attempt>(
+        &self,
+        call: impl Into<Call>,
+        attempt: impl Fn() -> A,
+    ) -> Result<A::Reply, Failure> {
+        let (call, asked) = (call.into(), Instant::now());
+        self.rates.admit(call).await;
+        let began = Instant::now();
+        let (mut attempts, mut may_have_acted) = (0, false);
+        let result = loop {
+            attempts += 1;
+            // The SDK's futures are too large to hold inline.
+            let mut failure = match self.try_once(call, Box::pin(attempt())).await {
+                Ok(reply) => break Ok(reply),
+                Err(failure) => failure,
+            };
+            may_have_acted |= failure.error.may_have_acted;
+            failure.error.may_have_acted = may_have_acted;
+            let Some(pause) = pause_after(failure.cause, attempts, began.elapsed()) else { break Err(failure) };
+            tracing::debug!(error = %failure.error, attempts, "retrying an AWS request");
+            sleep(pause).await;
+            self.rates.admit(call).await;
+        };
+        self.metrics.record_request(call.action, status_of(&result), asked.elapsed(), attempts - 1);
+        result
+    }
+
+    async fn try_once<A: Attempt>(&self, call: Call, attempt: Pin<Box<A>>) -> Result<A::Reply, Failure> {
+        let (began, limit) = (Instant::now(), TIMEOUT + call.long_poll);
+        let result = match timeout(limit, attempt).await {
+            Ok(result) => result.map_err(|error| Failure::of(call.action, &error)),
+            Err(_) => Err(Failure::timeout(call.action, limit)),
+        };
+        self.metrics.record_attempt(call.action, status_of(&result), began.elapsed());
+        result
+    }
+}
+
+/// `None` gives up.
+fn pause_after(cause: Cause, attempts: u32, elapsed: Duration) -> Option<Duration> {
+    let allowed = match cause {
+        Cause::Throttled => ATTEMPTS_AFTER_THROTTLING,
+        Cause::Fault => ATTEMPTS_AFTER_FAULTS,
+        Cause::Refused | Cause::Unsendable => 1,
+    };
+    let longest = (FIRST_PAUSE * 2_u32.pow(attempts - 1)).min(LONGEST_PAUSE);
+    // Calls that failed together should not come back together.
+    let pause = longest.mul_f64(0.5 + fastrand::f64() / 2.0);
+    (attempts < allowed && elapsed + pause < RETRY_PERIOD).then_some(pause)
+}
+
+fn status_of<T>(result: &Result<T, Failure>) -> u16 {
+    result.as_ref().map_or_else(|failure| failure.status, |_| 200)
+}

@@ -1,0 +1,94 @@
+//! Keeps requests within AWS's token buckets, which all of an account's clients in a region share.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Instant;
+
+use dovetail_aws::api::Action;
+use governor::clock::Clock;
+use governor::middleware::NoOpMiddleware;
+use governor::state::{InMemoryState, NotKeyed};
+use governor::{Quota, RateLimiter};
+use tokio::sync::Mutex;
+
+use super::Call;
+
+/// How much of each bucket we use. At this share, 200 launches at once take 40 of the 60 seconds that each may last.
+const SHARE_PERCENT: u32 = 80;
+
+const TERMINATED_INSTANCES: Limit = Limit { burst: 1000, per_second: 20 };
+
+#[derive(Clone, Copy)]
+struct Limit {
+    burst: u32,
+    per_second: u32,
+}
+
+/// EC2's figures are those of "Request throttling for the Amazon EC2 API", where each action has its own bucket.
+fn limit_of(action: Action) -> Limit {
+    let (burst, per_second) = match (action.service(), action) {
+        (_, Action::RunInstances) => (5, 2),
+        (_, Action::CreateTags) => (100, 10),
+        (_, Action::TerminateInstances) => (100, 5),
+        // The lower rate of requests with neither filters nor paging does not apply: we send none.
+        ("ec2", _) if action.name().starts_with("Describe") => (100, 20),
+        ("ec2", _) => (50, 5),
+        ("ssm", _) => (40, 40),
+        // SQS has no limit that we could reach. This one only stops a runaway loop.
+        ("sqs", _) => (1000, 500),
+        // The Price List API's limit, and a modest one for the services that publish none.
+        _ => (10, 5),
+    };
+    Limit { burst, per_second }
+}
+
+pub(super) struct Rates {
+    requests: BTreeMap<Action, Bucket>,
+    terminated_instances: Bucket,
+}
+
+impl Rates {
+    pub(super) fn new() -> Self {
+        Self {
+            requests: Action::ALL.iter().map(|&action| (action, Bucket::new(limit_of(action)))).collect(),
+            terminated_instances: Bucket::new(TERMINATED_INSTANCES),
+        }
+    }
+
+    /// Waits until one attempt of the call may be sent.
+    pub(super) async fn admit(&self, call: Call) {
+        self.terminated_instances.take(call.terminations).await;
+        self.requests[&call.action].take(1).await;
+    }
+}
+
+/// The lock serves waiters in order. The limiter alone lets them race, and one could lose until its call is dropped.
+struct Bucket(Mutex<RateLimiter<NotKeyed, InMemoryState, RuntimeClock, NoOpMiddleware<Instant>>>);
+
+impl Bucket {
+    fn new(limit: Limit) -> Self {
+        let share = |whole: u32| NonZeroU32::new(whole * SHARE_PERCENT / 100).unwrap_or(NonZeroU32::MIN);
+        let quota = Quota::per_minute(share(limit.per_second * 60)).allow_burst(share(limit.burst));
+        Self(Mutex::new(RateLimiter::direct_with_clock(quota, RuntimeClock)))
+    }
+
+    /// No batch is larger than a burst.
+    async fn take(&self, tokens: u32) {
+        let Some(tokens) = NonZeroU32::new(tokens) else { return };
+        let limiter = self.0.lock().await;
+        while let Ok(Err(too_soon)) = limiter.check_n(tokens) {
+            tokio::time::sleep(too_soon.wait_time_from(RuntimeClock.now())).await;
+        }
+    }
+}
+
+/// The clock of our timeouts and pauses.
+struct RuntimeClock;
+
+impl Clock for RuntimeClock {
+    type Instant = Instant;
+
+    fn now(&self) -> Instant {
+        tokio::time::Instant::now().into_std()
+    }
+}
