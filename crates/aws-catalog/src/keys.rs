@@ -16,7 +16,7 @@ pub const LOCAL_NVME: &str = "karpenter.k8s.aws/instance-local-nvme";
 pub const HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
 pub const ENCRYPTION_IN_TRANSIT: &str = "karpenter.k8s.aws/instance-encryption-in-transit-supported";
 pub const CAPABILITY_FLEX: &str = "karpenter.k8s.aws/instance-capability-flex";
-pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
+pub const TENANCY: &str = dovetail_model::keys::TENANCY;
 pub const GPU_NAME: &str = "karpenter.k8s.aws/instance-gpu-name";
 pub const GPU_MANUFACTURER: &str = "karpenter.k8s.aws/instance-gpu-manufacturer";
 pub const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
@@ -30,7 +30,7 @@ pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservat
 pub const PLACEMENT_GROUP_ID: &str = "karpenter.k8s.aws/placement-group-id";
 pub const PLACEMENT_GROUP_PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
 
-pub const DEFAULT_TENANCY: &str = "default";
+pub const DEFAULT_TENANCY: &str = dovetail_model::keys::SHARED_TENANCY;
 pub const DEDICATED_TENANCY: &str = "dedicated";
 
 /// The labels that the machine decides, whether or not it has them.

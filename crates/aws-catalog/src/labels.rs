@@ -23,7 +23,7 @@ pub fn type_labels(facts: &TypeFacts, family: Family) -> Labels {
         (keys::CAPABILITY_FLEX, Some(text(is_flex))),
         (keys::CPU, Some(text(facts.vcpus))),
         (keys::CPU_MANUFACTURER, facts.cpu_manufacturer.as_ref().map(kebab_case)),
-        (keys::CPU_CLOCK_SPEED, facts.clock_mhz.map(text)),
+        (keys::CPU_CLOCK_SPEED, Some(text(facts.clock_mhz.unwrap_or_default()))),
         (keys::MEMORY, Some(text(facts.memory_mib))),
         (keys::EBS_BANDWIDTH, facts.ebs_mbps.map(text)),
         (keys::NETWORK_BANDWIDTH, facts.network_mbps.map(text)),

@@ -10,7 +10,7 @@ use crate::{Inputs, Reservation, Strategy, TypeFacts, Zone, keys};
 
 /// A reservation is paid for already. A trace of the on-demand price still ranks one against another.
 const RESERVED_SHARE: f64 = 1e-7;
-/// An estimate. Above all it keeps dedicated hardware from being chosen where shared will do.
+/// An estimate, since only the prices of shared hardware are read.
 const DEDICATED_MARKUP: f64 = 1.1;
 
 /// The label sets that all types share.

@@ -78,7 +78,6 @@ impl<A: Aws> Provider for Ec2<A> {
 
     fn register_metrics(&self, registry: &mut Registry) {
         self.aws.register_metrics(registry);
-        self.aws.register_metrics(registry);
         self.metrics.register(registry);
     }
 

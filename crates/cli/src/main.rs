@@ -2,6 +2,7 @@
 
 mod cluster_access;
 mod crds;
+mod ec2_sizing;
 mod explain;
 mod input;
 mod output;

@@ -28,6 +28,24 @@ impl Format {
     }
 }
 
+/// A report, followed by what it took for granted.
+#[derive(Debug, Serialize)]
+pub(crate) struct Qualified<'a, R> {
+    #[serde(flatten)]
+    pub(crate) report: R,
+    pub(crate) assumptions: &'a [String],
+}
+
+impl<R: fmt::Display> fmt::Display for Qualified<'_, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.report)?;
+        if !self.assumptions.is_empty() {
+            writeln!(f)?;
+        }
+        self.assumptions.iter().try_for_each(|assumption| writeln!(f, "{assumption}"))
+    }
+}
+
 pub(crate) fn warn(warnings: &[String]) {
     for warning in warnings {
         // With nobody reading the warnings, the report is still worth printing.

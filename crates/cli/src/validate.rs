@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use dovetail_api::NodePool;
 use dovetail_api::manifest::{self, Document, Error};
+use dovetail_aws_catalog::Snapshot;
+use dovetail_state::ClassKind;
 use dovetail_validate::Validator;
 
 /// Check pools, classes and overlays as an API server would, with no cluster
@@ -45,11 +48,13 @@ struct Tally {
     refused: usize,
     warnings: usize,
     unchecked: usize,
+    has_ec2_pool: bool,
 }
 
 impl Tally {
     /// Counts the object, and returns the lines to print about it.
     fn judge(&mut self, validator: &mut Validator, found: Result<Document<'_>, Error>) -> Vec<String> {
+        self.has_ec2_pool |= found.as_ref().is_ok_and(is_ec2_pool);
         let (errors, warnings) = match found.map(|document| validator.check(&document)) {
             Ok(Some(verdict)) => (verdict.errors, verdict.warnings),
             Err(error) => (vec![error], Vec::new()),
@@ -69,9 +74,21 @@ impl Tally {
     }
 
     fn summary(&self) -> String {
-        let Self { accepted, refused, warnings, unchecked } = self;
+        let Self { accepted, refused, warnings, unchecked, has_ec2_pool } = self;
         let plural = if *warnings == 1 { "" } else { "s" };
         let others = if *unchecked == 0 { String::new() } else { format!("; {unchecked} of other kinds not checked") };
-        format!("{accepted} accepted, {refused} refused, {warnings} warning{plural}{others}")
+        let basis = has_ec2_pool.then(|| {
+            let date = Snapshot::built_in().date;
+            format!("EC2 types are from the built-in snapshot of {date}. Zones and prices are not checked.\n")
+        });
+        format!(
+            "{}{accepted} accepted, {refused} refused, {warnings} warning{plural}{others}",
+            basis.unwrap_or_default()
+        )
     }
+}
+
+fn is_ec2_pool(document: &Document<'_>) -> bool {
+    let is_on_ec2 = |pool: NodePool| pool.spec.template.spec.node_class_ref.kind == ClassKind::EC2.kind;
+    document.is::<NodePool>() && document.parse().is_ok_and(is_on_ec2)
 }

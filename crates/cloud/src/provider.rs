@@ -12,9 +12,6 @@ use crate::{ClassKind, Error, InUse, Inbox, Lookup, Reading, Target, Termination
 /// The controller may die between any two calls, and drops a call that takes too long: a lookup or a round of
 /// house-keeping after five minutes, any other after one. So each call must be safe to repeat, and what it leaves
 /// behind must be found again from the claim or class alone.
-///
-/// A command that only reads a cluster calls [`resolve`](Self::resolve), with [`Lookup::read_only`], and
-/// [`catalog`](Self::catalog). So neither those nor a constructor may start anything that writes to the cloud.
 pub trait Provider: Send + Sync + 'static {
     /// A node class, with all that it refers to looked up.
     type Class: Send + Sync + 'static;

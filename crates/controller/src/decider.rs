@@ -3,19 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use dovetail_cloud::Provider;
-use dovetail_model::{Kind, Name, Timestamp};
+use dovetail_cloud::{Delivery, InUse, Provider};
+use dovetail_model::{Kind, Timestamp};
 use dovetail_planner::{Answer, Event, Outcome, Planner, Settings, Write};
 use dovetail_state::Change;
 use tokio::sync::mpsc::Receiver;
+use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout_at};
 
 use crate::api::Resource;
 use crate::api::watch::{Page, Update};
-use crate::mirror::Mirror;
+use crate::classes::{Classes, News};
+use crate::mirror::{Header, Mirror};
 use crate::report::Reporter;
 use crate::writes::{Finished, Writer};
 
@@ -23,14 +24,18 @@ use crate::writes::{Finished, Writer};
 const GATHERING: Duration = Duration::from_millis(15);
 /// A watch that comes back has yet to deliver what it missed, or to learn that it must list again.
 const CATCHING_UP: Duration = Duration::from_secs(1);
+/// How long the start waits for lookups. Without one, pods would go to a pool of lower weight.
+const FIRST_LOOKUPS: Duration = Duration::from_secs(30);
 const GAUGE_PERIOD: Duration = Duration::from_secs(1);
 /// The planner's clock is the wall's, which may jump.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 pub(crate) enum Input<C> {
     Watch(Resource, Update),
-    /// The provider's reading of a class. It comes just before the class itself.
-    Resolved(Name, Result<Arc<C>, String>),
+    Class(News<C>),
+    Interrupted(Delivery),
+    /// Asks what is in use. There is no answer unless the whole cluster is known.
+    Census(oneshot::Sender<InUse<C>>),
     Finished(Box<Finished>),
     /// A job's answer and, for a search, how long it took.
     Answered(Box<Answer>, Option<Duration>),
@@ -44,14 +49,16 @@ impl<C> From<(Resource, Update)> for Input<C> {
 }
 
 pub(crate) struct Decider<P: Provider> {
-    provider: Arc<P>,
     mirror: Mirror,
     planner: Planner,
     writer: Writer<P::Class>,
     reporter: Reporter,
-    classes: BTreeMap<Name, Result<Arc<P::Class>, String>>,
+    classes: Classes<P>,
+    /// By receipt, the interruptions that the planner has yet to acknowledge.
+    unacknowledged: BTreeMap<u64, oneshot::Sender<()>>,
+    receipts_issued: u64,
     /// Whether the planner has begun, which it does once the whole cluster has been read.
-    started: Arc<AtomicBool>,
+    started: watch::Sender<bool>,
     disconnected: BTreeSet<Kind>,
     unsynced_since: Option<Instant>,
     /// The earliest moment for a step.
@@ -62,22 +69,23 @@ pub(crate) struct Decider<P: Provider> {
 
 impl<P: Provider> Decider<P> {
     pub(crate) fn new(
-        provider: Arc<P>,
+        classes: Classes<P>,
         mirror: Mirror,
         settings: Settings,
         watched: &[Resource],
         writer: Writer<P::Class>,
         reporter: Reporter,
-        started: Arc<AtomicBool>,
+        started: watch::Sender<bool>,
     ) -> Self {
         let now = Instant::now();
         Self {
-            provider,
             mirror,
             planner: Planner::new(settings, RandomState::new().hash_one(Timestamp::now())),
             writer,
             reporter,
-            classes: BTreeMap::new(),
+            classes,
+            unacknowledged: BTreeMap::new(),
+            receipts_issued: 0,
             started,
             disconnected: watched.iter().map(|resource| resource.kind).collect(),
             unsynced_since: Some(now),
@@ -113,30 +121,37 @@ impl<P: Provider> Decider<P> {
 
     /// With one watch down, the others would paint a false picture, such as a node with no pods.
     fn next_step(&self) -> Option<Instant> {
-        self.step_at.filter(|_| self.disconnected.is_empty()).map(|due| due.max(self.caught_up_at))
+        let awaits_lookups = !self.has_started() && !self.classes.have_been_read();
+        let earliest = self.caught_up_at + if awaits_lookups { FIRST_LOOKUPS } else { Duration::ZERO };
+        self.step_at.filter(|_| self.disconnected.is_empty()).map(|due| due.max(earliest))
     }
 
     fn has_started(&self) -> bool {
-        self.started.load(Ordering::Relaxed)
+        *self.started.borrow()
     }
 
     fn take(&mut self, input: Input<P::Class>) {
         match input {
             Input::Watch(resource, update) => self.update(resource.kind, update),
-            Input::Resolved(name, class) => {
-                if let Ok(class) = &class {
-                    let reference = self.mirror.class_kind.named(name.clone());
-                    let changes = self.mirror.index.set_catalog(reference, self.provider.catalog(class));
-                    self.pass_on(changes);
-                }
-                self.classes.insert(name, class);
+            Input::Class(news) => self.take_class(news),
+            Input::Interrupted(Delivery { interruption, acknowledge }) => {
+                self.receipts_issued += 1;
+                self.unacknowledged.retain(|_, sender| !sender.is_closed());
+                self.unacknowledged.insert(self.receipts_issued, acknowledge);
+                self.observe(Event::Interrupted { interruption, receipt: self.receipts_issued });
             }
+            Input::Census(reply) if self.disconnected.is_empty() && self.caught_up_at <= Instant::now() => {
+                let claims = self.mirror.cluster().claims().values().cloned().collect();
+                reply.send(InUse { classes: self.classes.in_use(), claims }).ok();
+            }
+            Input::Census(_) => {}
             Input::Finished(finished) => {
                 let Finished { write, mut outcome, reply } = *finished;
                 match (&write, reply) {
                     (Write::ReadPods { .. }, Some(reply)) => outcome = self.take_pods(&reply.json),
                     (_, Some(reply)) => {
                         let changes = self.mirror.apply_reply(&write, &reply);
+                        self.follow_class(reply.kind, Some(&reply.json));
                         self.pass_on(changes);
                     }
                     (_, None) => {}
@@ -152,6 +167,34 @@ impl<P: Provider> Decider<P> {
         }
     }
 
+    fn take_class(&mut self, news: News<P::Class>) {
+        if !self.classes.take(&news) {
+            return;
+        }
+        let reference = self.mirror.class_kind.named(news.name);
+        if let Some(catalog) = news.catalog {
+            let changes = self.mirror.index.set_catalog(reference.clone(), catalog);
+            self.pass_on(changes);
+        }
+        if let Some(reading) = news.reading {
+            let changes = self.mirror.index.set_reading(&reference, reading);
+            self.pass_on(changes);
+        }
+    }
+
+    /// Keeps the lookups in step with the index, which has just been shown `json` and may have found it outdated.
+    fn follow_class(&mut self, kind: Kind, json: Option<&str>) {
+        if kind != Kind::NodeClass {
+            return;
+        }
+        let (held, class_kind) = (&self.mirror.cluster().classes, self.mirror.class_kind);
+        self.classes.retain(|name| held.contains_key(&class_kind.named(name.clone())));
+        let Some((json, header)) = json.map(|json| (json, Header::of(json))) else { return };
+        if let Some(class) = held.get(&class_kind.named(header.id().name)).filter(|class| header.is_of(&class.meta)) {
+            self.classes.see(&class.meta, json);
+        }
+    }
+
     fn take_pods(&mut self, list: &str) -> Outcome {
         match serde_json::from_str::<Page>(list) {
             Ok(page) => page.items.into_iter().for_each(|pod| self.update(Kind::Pod, Update::Applied(pod))),
@@ -161,7 +204,7 @@ impl<P: Provider> Decider<P> {
     }
 
     fn update(&mut self, kind: Kind, update: Update) {
-        let changes = match update {
+        let changes = match &update {
             Update::Applied(object) => self.mirror.apply(kind, object.get()),
             Update::Deleted(object) => self.mirror.remove(kind, object.get()),
             Update::Listing => return self.mirror.begin_list(kind),
@@ -176,18 +219,16 @@ impl<P: Provider> Decider<P> {
             Update::Disconnected => return self.disconnect(kind),
         };
         self.pass_on(changes);
-        if kind == Kind::NodeClass {
-            let (known, class_kind) = (&self.mirror.cluster().classes, self.mirror.class_kind);
-            self.classes.retain(|name, _| known.contains_key(&class_kind.named(name.clone())));
-        }
+        self.follow_class(kind, if let Update::Applied(object) = &update { Some(object.get()) } else { None });
     }
 
     fn connect(&mut self, kind: Kind) {
         if self.disconnected.remove(&kind) && self.disconnected.is_empty() {
             self.unsynced_since = None;
             self.measure_at = Some(Instant::now());
+            self.caught_up_at = Instant::now();
             if self.has_started() {
-                self.caught_up_at = Instant::now() + CATCHING_UP;
+                self.caught_up_at += CATCHING_UP;
                 tracing::info!("every watch is connected again");
             }
         }
@@ -232,11 +273,10 @@ impl<P: Provider> Decider<P> {
         let cluster = self.mirror.cluster();
         for claim in cluster.claims().values() {
             if claim.is_launched() && cluster.machine_of_claim(claim).node.is_none() {
-                let class = self.classes.get(&claim.spec.class.name).and_then(|class| class.as_deref().ok());
-                self.provider.resume(claim, class);
+                self.classes.resume(claim);
             }
         }
-        self.started.store(true, Ordering::Relaxed);
+        self.started.send_replace(true);
         let (pools, nodes, pods) = (cluster.pools.len(), cluster.nodes().len(), cluster.pods().len());
         tracing::info!(pools, nodes, pods, "the cluster has been read");
     }
@@ -248,9 +288,9 @@ impl<P: Provider> Decider<P> {
         let (began, now) = (Instant::now(), Timestamp::now());
         let step = self.planner.step(self.mirror.cluster(), now);
         let took = began.elapsed();
-        for write in step.writes {
-            let missing = |name: &str| Err(format!("{} {name:?} does not exist", P::CLASS_KIND.kind));
-            self.writer.submit(write, |name| self.classes.get(name).cloned().unwrap_or_else(|| missing(name)));
+        step.writes.into_iter().for_each(|write| self.writer.submit(write, &self.classes));
+        for sender in step.acknowledged.iter().filter_map(|receipt| self.unacknowledged.remove(receipt)) {
+            sender.send(()).ok();
         }
         step.jobs.into_iter().for_each(|job| self.writer.run(job));
         self.reporter.metrics.time_step(took, &step.notices);

@@ -18,6 +18,13 @@ pub enum Error {
     MissingCrds(Vec<String>),
     #[error("cannot list {resource}: {cause}")]
     List { resource: String, cause: String },
+    #[error(
+        "the API server has gone back from resourceVersion {reached} to {current} for {resource}, as it does when \
+         etcd is restored from a backup. Exiting, so that a restart reads the cluster afresh"
+    )]
+    Rewound { resource: String, reached: u64, current: u64 },
+    #[error("cannot read {what}: {cause}")]
+    Read { what: &'static str, cause: String },
     #[error("{setting}: cannot listen on port {port}: {cause}")]
     Listen { setting: &'static str, port: u16, cause: std::io::Error },
     #[error("cannot remove the steering taints: {0}")]

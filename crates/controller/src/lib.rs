@@ -4,7 +4,9 @@
 //! out side by side, and their replies come back to that thread.
 
 mod api;
+mod classes;
 mod decider;
+mod duties;
 mod error;
 mod mirror;
 mod one_shot;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use dovetail_api::{Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
-use dovetail_model::{Cluster, Kind, Name, ObjectId, ObjectRef};
+use dovetail_model::{Cluster, Kind, Meta, Name, ObjectId, ObjectRef};
 use dovetail_planner::Write;
-use dovetail_state::{Change, ClassKind, Index, Object, Scope};
+use dovetail_state::{Change, ClassKind, Epoch, Index, Object, Scope};
 use k8s_openapi::api::{apps, core, node, policy, storage};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -15,8 +15,14 @@ use crate::writes::kubernetes::Reply;
 pub(crate) struct Mirror {
     pub(crate) index: Index,
     pub(crate) class_kind: ClassKind,
-    /// For each kind that is being listed: what was known before, and has not come again. Only names and UIDs.
-    unlisted: BTreeMap<Kind, BTreeMap<ObjectId, Name>>,
+    listings: BTreeMap<Kind, Listing>,
+}
+
+/// A list that is under way.
+struct Listing {
+    epoch: Epoch,
+    /// What was known before, and has not come again. Only names and UIDs.
+    unlisted: BTreeMap<ObjectId, Name>,
 }
 
 /// As much as can be read of any object, and of a `Status`.
@@ -32,6 +38,7 @@ struct Metadata {
     namespace: Name,
     name: Name,
     uid: Name,
+    resource_version: Name,
     deletion_timestamp: Option<Name>,
     finalizers: Vec<Name>,
 }
@@ -39,6 +46,11 @@ struct Metadata {
 impl Header {
     pub(crate) fn of(json: &str) -> Self {
         serde_json::from_str(json).unwrap_or_default()
+    }
+
+    /// Whether it is of this very version of the object.
+    pub(crate) fn is_of(&self, meta: &Meta) -> bool {
+        (&self.metadata.uid, &self.metadata.resource_version) == (&meta.uid, &meta.version)
     }
 
     pub(crate) fn id(&self) -> ObjectId {
@@ -50,7 +62,7 @@ impl Mirror {
     pub(crate) fn new(class_kind: ClassKind, overlays: bool, minor_version: Option<u32>) -> Self {
         let mut index = Index::new(Scope { class_kinds: vec![class_kind], overlays });
         index.set_kubernetes_minor(minor_version);
-        Self { index, class_kind, unlisted: BTreeMap::new() }
+        Self { index, class_kind, listings: BTreeMap::new() }
     }
 
     pub(crate) fn cluster(&self) -> &Cluster {
@@ -59,18 +71,21 @@ impl Mirror {
 
     /// Replies share one queue with this call, so whatever is held now is older than the list.
     pub(crate) fn begin_list(&mut self, kind: Kind) {
-        self.unlisted.insert(kind, self.index.keys(kind));
+        self.listings.insert(kind, Listing { epoch: self.index.begin_epoch(), unlisted: self.index.keys(kind) });
     }
 
     /// What went while no one was watching, with its UID. Each is still to be removed.
     pub(crate) fn end_list(&mut self, kind: Kind) -> impl Iterator<Item = (ObjectRef, Name)> + use<> {
-        self.unlisted.remove(&kind).into_iter().flatten().map(move |(id, uid)| (ObjectRef { kind, id }, uid))
+        let unlisted = self.listings.remove(&kind).into_iter().flat_map(|listing| listing.unlisted);
+        unlisted.map(move |(id, uid)| (ObjectRef { kind, id }, uid))
     }
 
     /// Takes in an object from a list or a watch.
     pub(crate) fn apply(&mut self, kind: Kind, json: &str) -> Vec<Change> {
-        if let Some(unlisted) = self.unlisted.get_mut(&kind).filter(|unlisted| !unlisted.is_empty()) {
-            unlisted.remove(&Header::of(json).id());
+        if let Some(listing) = self.listings.get_mut(&kind) {
+            let header = Header::of(json);
+            listing.unlisted.remove(&header.id());
+            self.index.forget_before(listing.epoch, &ObjectRef { kind, id: header.id() }, &header.metadata.uid);
         }
         self.store(kind, json)
     }
@@ -165,6 +180,21 @@ mod tests {
         reply(&mut mirror, &Write::ListInstances, node("newer", 9));
         let gone: Vec<_> = mirror.end_list(Kind::Node).collect();
         assert_eq!(gone, [(ObjectRef::cluster_scoped(Kind::Node, "vanished"), "uid-vanished".into())]);
+    }
+
+    #[test]
+    fn a_relist_after_a_restore_outranks_what_came_before_it_but_not_what_came_since() {
+        let mut mirror = holding(&["edited", "deleted", "edited-since", "deleted-since"]);
+        mirror.apply(Kind::Node, &node("edited", 7).to_string());
+        mirror.remove(Kind::Node, &node("deleted", 8).to_string());
+        mirror.begin_list(Kind::Node);
+        reply(&mut mirror, &Write::ListInstances, node("edited-since", 1001));
+        reply(&mut mirror, &deletion("deleted-since"), json!({"kind": "Status"}));
+        for name in ["edited", "deleted", "edited-since", "deleted-since"] {
+            mirror.apply(Kind::Node, &node(name, 1).to_string());
+        }
+        let held = mirror.cluster().nodes().iter().map(|(name, node)| (name.as_str(), node.meta.version.as_str()));
+        assert_eq!(held.collect::<Vec<_>>(), [("deleted", "1"), ("edited", "1"), ("edited-since", "1001")]);
     }
 
     #[test]

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_cloud::Provider;
 use dovetail_model::{Kind, Name};
 use dovetail_planner::{Outcome, Write};
 use dovetail_state::{ClassKind, Index};
@@ -13,7 +12,6 @@ use crate::api::watch::{Pages, check_access};
 use crate::api::{Connection, Resource};
 use crate::error::{Error, explain};
 use crate::mirror::Mirror;
-use crate::run::{class_kind, resolve};
 use crate::writes::kubernetes::Call;
 
 /// A Node that changes between the read and the write needs another round.
@@ -21,10 +19,16 @@ const SWEEP_ROUNDS: usize = 10;
 const CONCURRENT_SWEEPS: usize = 8;
 
 /// Lists all that decisions depend on, and writes nothing. `overlays` is the feature gate `NodeOverlay`.
-pub async fn load<P: Provider>(connection: &Connection, provider: &P, overlays: bool) -> Result<Index, Error> {
-    let resources = Resource::all(P::CLASS_KIND, overlays);
+///
+/// The index has no catalogs. The classes come back as JSON, for the caller to make them from.
+pub async fn load(
+    connection: &Connection,
+    kind: dovetail_cloud::ClassKind,
+    overlays: bool,
+) -> Result<(Index, Vec<Box<RawValue>>), Error> {
+    let resources = Resource::all(kind, overlays);
     check_access(&connection.client, &resources).await?;
-    let mut mirror = Mirror::new(class_kind::<P>(), overlays, connection.minor_version);
+    let mut mirror = Mirror::new(ClassKind { group: kind.group, kind: kind.kind }, overlays, connection.minor_version);
     let mut classes = Vec::new();
     for resource in resources {
         list(connection, resource, |object| {
@@ -33,12 +37,7 @@ pub async fn load<P: Provider>(connection: &Connection, provider: &P, overlays: 
         })
         .await?;
     }
-    for class in classes {
-        if let (name, Ok(class)) = resolve(provider, class.get()).await {
-            mirror.index.set_catalog(mirror.class_kind.named(name), provider.catalog(&class));
-        }
-    }
-    Ok(mirror.index)
+    Ok((mirror.index, classes))
 }
 
 /// Takes every steering taint off the cluster's nodes, and names those that had one. It needs no CRD.

@@ -4,26 +4,28 @@ use std::convert::Infallible;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use dovetail_cloud::{ClusterFacts, Lookup, Provider};
-use dovetail_model::{Kind, Name};
+use dovetail_cloud::Provider;
+use dovetail_model::SignedDuration;
+use dovetail_planner::CloudTraits;
 use dovetail_state::ClassKind;
 use governor::Quota;
 use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::api::watch::{self, Update};
-use crate::api::{Connection, Resource};
-use crate::decider::{Decider, Input};
-use crate::mirror::{Header, Mirror};
+use crate::api::{Connection, Resource, watch};
+use crate::classes::Classes;
+use crate::decider::Decider;
+use crate::mirror::Mirror;
 use crate::report::{CloudMetrics, Events, Metrics, Reporter};
 use crate::writes::Writer;
-use crate::{Error, server};
+use crate::{Error, duties, server};
 
 /// When this many inputs wait, the watches wait too, so a burst costs no memory.
 const BACKLOG: usize = 1024;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
+    /// Its `cloud` is replaced by what the provider says.
     pub planner: dovetail_planner::Settings,
     /// The feature gate `NodeOverlay`.
     pub overlays: bool,
@@ -38,28 +40,31 @@ pub async fn run<P: Provider>(connection: Connection, provider: P, settings: Set
     let (client, provider) = (&connection.client, Arc::new(provider));
     let mut registry = Registry::default();
     let (metrics, cloud_metrics) = (Metrics::new(&mut registry), CloudMetrics::new(&mut registry));
-    let started = Arc::default();
-    server::serve_probes(settings.health_probe_port, Arc::clone(&started)).await?;
+    provider.register_metrics(&mut registry);
+    let (started, mut has_started) = tokio::sync::watch::channel(false);
+    server::serve_probes(settings.health_probe_port, has_started.clone()).await?;
     server::serve_metrics(settings.metrics_port, registry).await?;
 
     let watched = Resource::all(P::CLASS_KIND, settings.overlays);
     watch::check_access(client, &watched).await?;
     let (inputs, received) = mpsc::channel(BACKLOG);
+    let classes = Classes::new(provider.clone(), connection.follow_facts().await?, inputs.clone());
     for &resource in &watched {
-        if resource.kind == Kind::NodeClass {
-            let (classes, unresolved) = mpsc::channel(1);
-            tokio::spawn(watch::follow(client.clone(), resource, classes));
-            tokio::spawn(resolve_classes(provider.clone(), unresolved, inputs.clone()));
-        } else {
-            tokio::spawn(watch::follow(client.clone(), resource, inputs.clone()));
-        }
+        tokio::spawn(watch::follow(client.clone(), resource, inputs.clone()));
     }
+    let duties = duties::perform(provider.clone(), inputs.clone());
+    let duties = tokio::spawn(async move {
+        if has_started.wait_for(|started| *started).await.is_ok() {
+            duties.await;
+        }
+    });
 
     let quota = Quota::per_second(settings.writes_per_second).allow_burst(settings.write_burst);
     let writer = Writer::start(client.clone(), quota, provider.clone(), cloud_metrics, inputs);
     let reporter = Reporter::new(metrics, Events::start(client.clone()), P::CLASS_KIND);
     let mirror = Mirror::new(class_kind::<P>(), settings.overlays, connection.minor_version);
-    let decider = Decider::new(provider, mirror, settings.planner, &watched, writer, reporter, started);
+    let planner = dovetail_planner::Settings { cloud: cloud_traits::<P>(), ..settings.planner };
+    let decider = Decider::new(classes, mirror, planner, &watched, writer, reporter, started);
 
     let stopped = |cause: std::io::Error| Error::Stopped(cause.to_string());
     let timers = tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(stopped)?;
@@ -69,35 +74,21 @@ pub async fn run<P: Provider>(connection: Connection, provider: P, settings: Set
         timers.block_on(decider.run(received));
     };
     std::thread::Builder::new().name("decider".into()).spawn(decide).map_err(stopped)?;
-    ended.await.map_err(|_| Error::Stopped("its decision thread has ended".into()))
+    tokio::select! {
+        _ = ended => Err(Error::Stopped("its decision thread has ended".into())),
+        // Running on would leave interruptions unheard.
+        Err(cause) = duties => Err(Error::Stopped(cause.to_string())),
+    }
 }
 
-pub(crate) fn class_kind<P: Provider>() -> ClassKind {
+fn class_kind<P: Provider>() -> ClassKind {
     ClassKind { group: P::CLASS_KIND.group, kind: P::CLASS_KIND.kind }
 }
 
-/// Passes the watch of classes on in its order, each version after the provider's reading of it.
-async fn resolve_classes<P: Provider>(
-    provider: Arc<P>,
-    mut updates: mpsc::Receiver<(Resource, Update)>,
-    inputs: mpsc::Sender<Input<P::Class>>,
-) {
-    while let Some((resource, update)) = updates.recv().await {
-        if let Update::Applied(json) = &update {
-            let (name, class) = resolve(&*provider, json.get()).await;
-            inputs.send(Input::Resolved(name, class)).await.ok();
-        }
-        inputs.send(Input::Watch(resource, update)).await.ok();
+fn cloud_traits<P: Provider>() -> CloudTraits {
+    CloudTraits {
+        class_finalizer: P::CLASS_FINALIZER,
+        tagged_annotations: P::TAGGED_ANNOTATIONS,
+        visibility_lag: P::VISIBILITY_LAG.try_into().unwrap_or(SignedDuration::MAX),
     }
-}
-
-pub(crate) async fn resolve<P: Provider>(provider: &P, json: &str) -> (Name, Result<Arc<P::Class>, String>) {
-    let name = Header::of(json).id().name;
-    let lookup = Lookup { json, previous: None, cluster: &ClusterFacts::default(), read_only: true };
-    let reading = provider.resolve(lookup).await.map_err(|error| error.to_string());
-    let class = reading.and_then(|reading| reading.class.map(Arc::new).ok_or_else(|| "it is not ready".into()));
-    if let Err(error) = &class {
-        tracing::warn!(kind = P::CLASS_KIND.kind, object = %name, error, "the class cannot be used");
-    }
-    (name, class)
 }

@@ -2,7 +2,6 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
 use axum::routing::get;
@@ -11,14 +10,15 @@ use http::header::CONTENT_TYPE;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use crate::Error;
 
 /// `ready` turns true once the whole cluster has been read. It stays so, since losing the API server is no reason
 /// to take the metrics out of their Service.
-pub(crate) async fn serve_probes(port: u16, ready: Arc<AtomicBool>) -> Result<(), Error> {
+pub(crate) async fn serve_probes(port: u16, ready: watch::Receiver<bool>) -> Result<(), Error> {
     let readiness = move || {
-        std::future::ready(match ready.load(Ordering::Relaxed) {
+        std::future::ready(match *ready.borrow() {
             true => (StatusCode::OK, "ok"),
             false => (StatusCode::SERVICE_UNAVAILABLE, "still reading the cluster"),
         })

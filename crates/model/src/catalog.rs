@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Labels, Name, Price, Resources, keys};
+use crate::{Labels, Name, Price, Requirement, Resources, keys};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct InstanceType {
@@ -32,6 +32,13 @@ pub struct Offering {
     pub reserved: Option<u32>,
     /// A NodeOverlay set or adjusted its price.
     pub price_overlaid: bool,
+}
+
+/// Whether offerings with these labels are on sale to a buyer with these requirements. Dedicated hardware carries fees
+/// that no price shows, so it is on sale only once a requirement rules out shared hardware.
+pub fn is_on_sale_to<'a>(offering: &Labels, requirements: impl IntoIterator<Item = &'a Requirement>) -> bool {
+    offering.get(keys::TENANCY).is_none_or(|tenancy| tenancy == keys::SHARED_TENANCY)
+        || requirements.into_iter().any(|each| each.key == keys::TENANCY && !each.allows(Some(keys::SHARED_TENANCY)))
 }
 
 /// What a cloud runs out of.

@@ -15,6 +15,9 @@ pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// Any value but [`SHARED_TENANCY`] means hardware of one's own, which is bought only on request.
+pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
+pub const SHARED_TENANCY: &str = "default";
 
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
@@ -36,6 +39,8 @@ pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-time
 pub const TERMINATION_FINALIZER: &str = "karpenter.sh/termination";
 /// On a NodeClaim: the pods that wait for it, as comma-separated `namespace/name`.
 pub const PLANNED_PODS: &str = "dovetail.dev/planned-pods";
+/// On a NodeClaim: the number of the latest attempt to launch it, written before that is sent.
+pub const LAUNCH_ATTEMPT: &str = "dovetail.dev/launch-attempt";
 /// On a NodeClaim: the move that it is a source or a replacement of.
 pub const MOVE: &str = "dovetail.dev/move";
 /// On a Node: the time at which steering cordoned it, to let its daemons in first.

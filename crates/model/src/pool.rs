@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Conditions, Labels, Meta, Name, PoolRequirement, Resources, SignedDuration, Taint, keys};
+use crate::{Conditions, Labels, Lookup, Meta, Name, PoolRequirement, Resources, SignedDuration, Taint, keys};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Pool {
@@ -113,6 +113,9 @@ impl ClassRef {
 pub struct Class {
     pub meta: Meta,
     pub conditions: Conditions,
+    /// The rest of its status, in the form of [`ClassReading::fields`](crate::ClassReading::fields).
+    pub fields: String,
+    pub lookup: Lookup,
     /// Why it cannot launch machines now.
     pub problem: Option<String>,
 }

@@ -50,6 +50,7 @@ pub enum Refusal {
     Pool(PoolProblem),
     PoolRequirement(Requirement),
     OutOfStock,
+    Unpriced,
     ReservationFull,
     ReservationsOff,
     /// The daemons alone ask for more of the resource than there is.
@@ -136,6 +137,7 @@ impl Refusal {
             Self::Pool(_) => "correct the pool or its class".to_owned(),
             Self::PoolRequirement(requirement) => format!("widen the pool's requirement on {}", requirement.key),
             Self::OutOfStock | Self::ReservationFull => "wait, or allow more types, zones or capacity types".to_owned(),
+            Self::Unpriced => "set a price with a NodeOverlay, or allow other types".to_owned(),
             Self::ReservationsOff => "turn the feature gate ReservedCapacity on".to_owned(),
             Self::Daemons { resource, largest } => {
                 format!("lower the {resource} that {largest} asks for, or allow larger types")
@@ -174,6 +176,7 @@ impl fmt::Display for Refusal {
             Self::Pool(problem) => problem.fmt(f),
             Self::PoolRequirement(requirement) => write!(f, "the pool requires {requirement}"),
             Self::OutOfStock => f.write_str("out of capacity"),
+            Self::Unpriced => f.write_str("no known price"),
             Self::ReservationFull => f.write_str("the reservation is used up"),
             Self::ReservationsOff => f.write_str("reserved capacity is turned off"),
             Self::Daemons { resource, largest } => {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use dovetail_model::{Claim, Name, Node, ObjectId, ObjectRef, Pod};
+use dovetail_model::{Claim, Interruption, Name, Node, ObjectId, ObjectRef, Pod};
 
 use crate::{Answer, Outcome, Write};
 
@@ -23,6 +23,11 @@ pub enum Event {
     Other(ObjectRef),
     /// A pool's catalog changed.
     Catalogs,
+    /// The cloud has announced something. A later [`Step`](crate::Step) acknowledges the receipt.
+    Interrupted {
+        interruption: Interruption,
+        receipt: u64,
+    },
     /// A job has been run.
     Answered(Answer),
     Finished {

@@ -1,8 +1,9 @@
-//! Instances and claims that have lost each other.
+//! What a listing of instances shows: instances and claims that have lost each other, or their reservation.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{Claim, Cluster, Instance, Kind, MachineId, Name, ObjectRef, SignedDuration, Timestamp};
+use dovetail_model::{Claim, Cluster, Instance, Kind, LabelSource, Labels, MachineId, Name, ObjectRef};
+use dovetail_model::{SignedDuration, Timestamp, keys};
 
 use crate::agenda::Task;
 use crate::conditions::LAUNCHED;
@@ -13,6 +14,7 @@ use crate::time::{after, minutes};
 use crate::{Notice, Removal, What, Write};
 
 const PERIOD: SignedDuration = minutes(2);
+const PERIOD_WITH_RESERVATIONS: SignedDuration = minutes(1);
 /// A cloud's listing may lag behind its launches, and clocks differ.
 const YOUNG: SignedDuration = minutes(1);
 
@@ -40,10 +42,16 @@ pub(crate) fn run(cx: &mut Context<'_>, memory: &mut Memory) {
 /// Only a listing that worked gets here.
 pub(crate) fn listed(cx: &mut Context<'_>, memory: &mut Memory, instances: Vec<Instance>) {
     let Some(asked) = memory.collector.asked.take() else { return };
-    memory.collector.next_listing = after(cx.now, PERIOD);
     let alive: BTreeSet<_> = instances.iter().map(|instance| &instance.provider_id).collect();
     let cluster = cx.cluster;
-    for claim in cluster.claims().values().filter(|claim| is_bereft(cluster, claim, &alive, asked)) {
+    let has_reservations = cluster.claims().values().any(|claim| is_bought(&claim.meta.labels, keys::RESERVED));
+    memory.collector.next_listing = after(cx.now, if has_reservations { PERIOD_WITH_RESERVATIONS } else { PERIOD });
+    let settled = after(asked, -YOUNG.max(cx.settings.cloud.visibility_lag));
+    for claim in instances.iter().filter_map(|instance| claim_of_lost_reservation(cluster, instance, settled)) {
+        memory.machines.entry(MachineId::Claim(claim.meta.name.clone())).or_default().lost_reservation = true;
+        cx.agenda.wake(Task::claim(&claim.meta.name));
+    }
+    for claim in cluster.claims().values().filter(|claim| is_bereft(cluster, claim, &alive, settled)) {
         let memo = memory.machines.entry(MachineId::Claim(claim.meta.name.clone())).or_default();
         memo.removal.get_or_insert(Removal::InstanceGone);
         memo.skips_drain = true;
@@ -54,18 +62,32 @@ pub(crate) fn listed(cx: &mut Context<'_>, memory: &mut Memory, instances: Vec<I
     memory.collector.orphans = orphans.map(|instance| (instance.provider_id.clone(), instance)).collect();
 }
 
+fn is_bought(labels: &Labels, how: &str) -> bool {
+    labels.label(keys::CAPACITY_TYPE) == Some(how)
+}
+
+/// A listing tells the whole truth only of what was launched by the time `settled`.
+fn claim_of_lost_reservation<'a>(cluster: &'a Cluster, instance: &Instance, settled: Timestamp) -> Option<&'a Claim> {
+    let claim = cluster.claim_with_provider_id(&instance.provider_id)?;
+    let is_lost = is_bought(&claim.meta.labels, keys::RESERVED) && is_bought(&instance.labels, keys::ON_DEMAND);
+    (is_lost && instance.launched <= settled).then_some(claim)
+}
+
 /// A Ready Node outweighs a listing: its kubelet runs on something.
-fn is_bereft(cluster: &Cluster, claim: &Claim, alive: &BTreeSet<&Name>, asked: Timestamp) -> bool {
+fn is_bereft(cluster: &Cluster, claim: &Claim, alive: &BTreeSet<&Name>, settled: Timestamp) -> bool {
     let launched = claim.status.conditions.true_since(LAUNCHED);
     claim.problem.is_none()
         && claim.status.provider_id.as_ref().is_some_and(|id| !alive.contains(id))
-        && launched.is_some_and(|launched| after(launched, YOUNG) <= asked)
+        && launched.is_some_and(|launched| launched <= settled)
         && cluster.machine_of_claim(claim).node.is_none_or(|node| node.ready_since().is_none())
 }
 
 fn is_orphan(cx: &Context<'_>, memory: &Memory, instance: &Instance) -> bool {
     let Instance { provider_id, claim: name, .. } = instance;
+    // An instance that names no claim may be that of one whose provider ID cannot be read.
+    let may_own = |claim: &Claim| claim.problem.is_some() && !claim.is_launched();
     cx.cluster.claim_with_provider_id(provider_id).is_none()
+        && !(name.is_empty() && cx.cluster.claims().values().any(may_own))
         && cx.cluster.claims().get(name).is_none_or(|claim| claim.is_launched() && claim.problem.is_none())
         && !cx.cluster.problems.contains_key(&ObjectRef::cluster_scoped(Kind::NodeClaim, name.clone()))
         && !memory.provisioner.is_creating(name)

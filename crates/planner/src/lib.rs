@@ -6,6 +6,7 @@
 
 mod agenda;
 mod changes;
+mod class;
 mod conditions;
 mod context;
 mod disruption;
@@ -13,6 +14,7 @@ mod draft;
 mod event;
 mod garbage;
 mod index;
+mod interruption;
 mod job;
 mod lifecycle;
 mod memory;
@@ -40,6 +42,6 @@ pub use notice::{Notice, Removal, Severity, What};
 pub use outlook::{Fate, Outlook};
 pub use plan::{pods_to_place, provision};
 pub use planner::{Planner, Step};
-pub use settings::Settings;
+pub use settings::{CloudTraits, Settings};
 pub use steering::sweep;
 pub use write::{MetaPatch, Outcome, Revision, Write};

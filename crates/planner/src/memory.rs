@@ -2,8 +2,10 @@ use std::collections::BTreeMap;
 
 use dovetail_model::{MachineId, ObjectRef};
 
+use crate::class::Classes;
 use crate::disruption::{Empties, Mover};
 use crate::garbage::Collector;
+use crate::interruption::Receipts;
 use crate::lifecycle::Memo;
 use crate::provisioning::Provisioner;
 use crate::status::{Pools, Verdicts};
@@ -17,6 +19,8 @@ pub(crate) struct Memory {
     pub(crate) empties: Empties,
     pub(crate) mover: Mover,
     pub(crate) pools: Pools,
+    pub(crate) classes: Classes,
+    pub(crate) receipts: Receipts,
     pub(crate) verdicts: Verdicts,
     pub(crate) collector: Collector,
     /// The cluster's problems that have been reported.
@@ -31,6 +35,8 @@ impl Memory {
             empties: Empties::default(),
             mover: Mover::default(),
             pools: Pools::default(),
+            classes: Classes::default(),
+            receipts: Receipts::default(),
             verdicts: Verdicts::default(),
             collector: Collector::default(),
             problems: BTreeMap::new(),

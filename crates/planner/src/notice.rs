@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use dovetail_model::{Cluster, Kind, Meta, Pod, SignedDuration, Timestamp, format_duration, keys};
 use dovetail_model::{Condition, Labels, MachineId, Name, ObjectId, ObjectRef, OfferingKey, Price, Reason};
+use dovetail_model::{Interruption, InterruptionKind};
+
+use crate::interruption::words;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Notice {
@@ -65,6 +68,7 @@ pub enum What {
     GateExpired {
         waiting: usize,
     },
+    Interrupted(Interruption),
     /// A claim was deleted.
     Removed {
         why: Removal,
@@ -112,6 +116,8 @@ pub enum What {
     OrphanTerminated {
         provider_id: Name,
     },
+    /// A deleted class stays for as long as these claims do.
+    AwaitingClaims(Vec<Name>),
     /// A pool's or a class's condition changed.
     Transition(Condition),
     /// The object cannot be read in full.
@@ -139,6 +145,7 @@ pub enum Removal {
     InitializationTimeout,
     NodeDeleted,
     InstanceGone,
+    Interrupted(InterruptionKind),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -195,6 +202,9 @@ impl What {
             Self::UnregisteredTaintMissing => "UnregisteredTaintMissing",
             Self::Initialized { .. } => "Initialized",
             Self::Inconsistent(_) => "FailedConsistencyCheck",
+            Self::Interrupted(interruption) => words(interruption.kind).event_reason,
+            Self::AwaitingClaims(_) => "WaitingOnNodeClaimTermination",
+            Self::Removed { why: Removal::Interrupted(_), .. } => "TerminatingOnInterruption",
             Self::Removed { .. } => "DisruptionTerminating",
             Self::DisruptionBlocked(_) => "DisruptionBlocked",
             Self::Unconsolidatable(_) => "Unconsolidatable",
@@ -228,6 +238,11 @@ impl What {
             | Self::Searched { .. }
             | Self::MoveStarted { .. }
             | Self::DisruptionBlocked(_)
+            | Self::Interrupted(Interruption {
+                kind: InterruptionKind::RebalanceRecommended | InterruptionKind::ZonalShiftCleared,
+                ..
+            })
+            | Self::AwaitingClaims(_)
             | Self::Evicted
             | Self::AwaitingVolumes(_)
             | Self::Finalized { .. } => Severity::Normal,
@@ -256,6 +271,7 @@ impl Removal {
             Self::InitializationTimeout => "initialization_timeout",
             Self::NodeDeleted => "node_deleted",
             Self::InstanceGone => "instance_gone",
+            Self::Interrupted(kind) => words(kind).metric_label,
         }
     }
 }
@@ -274,6 +290,7 @@ impl fmt::Display for Removal {
             Self::InitializationTimeout => "its node did not become usable in time",
             Self::NodeDeleted => "its Node was deleted",
             Self::InstanceGone => "its instance no longer exists",
+            Self::Interrupted(kind) => words(*kind).text,
         })
     }
 }
@@ -313,6 +330,16 @@ impl fmt::Display for What {
             Self::Initialized { node, took } => write!(f, "node {node} is ready after {}", format_duration(*took)),
             Self::Inconsistent(text) | Self::Unreadable(text) => f.write_str(text),
             Self::GateExpired { waiting } => write!(f, "opened at the deadline, with {waiting} planned pods missing"),
+            Self::Interrupted(Interruption { subject, kind }) => write!(f, "{subject}: {}", words(*kind).text),
+            Self::AwaitingClaims(claims) => match claims.as_slice() {
+                [only] => write!(f, "waiting for the NodeClaim {only} to go"),
+                _ => write!(
+                    f,
+                    "waiting for {} NodeClaims to go, such as {}",
+                    claims.len(),
+                    claims[..claims.len().min(2)].join(" and ")
+                ),
+            },
             Self::Removed { why, .. } => write!(f, "removing it, because {why}"),
             Self::DisruptionBlocked(blocker) => write!(f, "the node stays: {blocker}"),
             Self::Unconsolidatable(why) => write!(f, "the node is not consolidated: {why}"),

@@ -115,9 +115,8 @@ impl Outbox {
             Outcome::Done if write.pod().is_some() || matches!(write, Write::Delete { .. }) => (AWAITED, true),
             Outcome::Terminating => (AWAITED, false),
             Outcome::EvictionRefused(_) => (REFUSED, false),
-            Outcome::Forbidden(_) | Outcome::Failed(_) | Outcome::LaunchFailed(LaunchError::Other(_)) => {
-                (FAILED, false)
-            }
+            Outcome::Forbidden(_) | Outcome::Failed(_) => (FAILED, false),
+            Outcome::LaunchFailed(LaunchError::Other(_) | LaunchError::Refused { .. }) => (FAILED, false),
             _ => return,
         };
         let kind = mem::discriminant(write);
@@ -157,12 +156,14 @@ impl Write {
             Self::PatchClaim { claim, .. } | Self::SetClaimStatus { claim, .. } => object(Kind::NodeClaim, &claim.name),
             Self::PatchNode { node, .. } => object(Kind::Node, &node.name),
             Self::PatchPool { pool, .. } | Self::SetPoolStatus { pool, .. } => object(Kind::NodePool, &pool.name),
-            Self::SetClassConditions { class, .. } => object(Kind::NodeClass, &class.name),
+            Self::PatchClass { class, .. } | Self::SetClassStatus { class, .. } | Self::ReleaseClass { class } => {
+                object(Kind::NodeClass, &class.name)
+            }
             Self::Delete { kind, object: revision } => object(*kind, &revision.name),
             Self::Evict { pod, .. } | Self::DeletePod { pod, .. } | Self::AddTicket { pod, .. } => {
                 Subject::Object(ObjectRef { kind: Kind::Pod, id: pod.clone() })
             }
-            Self::Launch { claim } => Subject::InstanceOf(claim.meta.name.clone()),
+            Self::Launch { claim, .. } | Self::TagInstance { claim } => Subject::InstanceOf(claim.meta.name.clone()),
             Self::Terminate { claim_uid: None, provider_id: Some(id), .. } => Subject::Instance(id.clone()),
             Self::Terminate { claim, .. } => Subject::InstanceOf(claim.clone()),
             Self::ReadPods { node, .. } => Subject::PodsOn(node.clone()),
@@ -185,8 +186,11 @@ impl Write {
             Self::CreateClaim { .. } => 2,
             Self::AddTicket { .. } => 3,
             Self::Evict { .. } | Self::DeletePod { .. } | Self::Terminate { .. } | Self::ReadPods { .. } => 4,
-            Self::PatchPool { .. } | Self::SetPoolStatus { .. } | Self::SetClassConditions { .. } => 5,
-            Self::ListInstances => 5,
+            Self::PatchPool { .. }
+            | Self::SetPoolStatus { .. }
+            | Self::PatchClass { .. }
+            | Self::SetClassStatus { .. } => 5,
+            Self::ListInstances | Self::TagInstance { .. } | Self::ReleaseClass { .. } => 5,
         }
     }
 }

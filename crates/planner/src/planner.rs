@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::index::Index;
 use crate::memory::Memory;
 use crate::outbox::Outbox;
-use crate::{Event, Job, Notice, Settings, Write, changes, garbage, lifecycle, replies, status};
+use crate::{Event, Job, Notice, Settings, Write, changes, garbage, interruption, lifecycle, replies};
 
 /// What to do now.
 #[derive(Debug, Default)]
@@ -16,6 +16,8 @@ pub struct Step {
     pub writes: Vec<Write>,
     pub notices: Vec<Notice>,
     pub jobs: Vec<Job>,
+    /// The receipts of the interruptions whose consequences are now on the cluster's objects.
+    pub acknowledged: Vec<u64>,
     /// When to step again if no event comes first.
     pub wake_at: Option<Timestamp>,
 }
@@ -67,6 +69,7 @@ impl Planner {
                 memory.provisioner.catalogs_changed(cx);
                 memory.mover.changed(cx);
             }
+            Event::Interrupted { interruption, receipt } => interruption::arrived(cx, memory, &interruption, receipt),
             Event::Answered(answer) => memory.mover.answered(cx, answer),
             Event::Finished { write, outcome } => replies::finished(cx, memory, write, outcome),
         }
@@ -91,7 +94,7 @@ impl Planner {
                 Task::RemoveEmpty(pool) => memory.empties.spend_budget(cx, &pool, &memory.mover),
                 Task::Consolidate => memory.mover.run(cx, &memory.machines, &mut memory.provisioner, &memory.empties),
                 Task::Pool(pool) => memory.pools.reconcile(cx, &pool),
-                Task::Class(class) => status::reconcile_class(cx, &class),
+                Task::Class(class) => memory.classes.reconcile(cx, &class),
                 Task::CollectGarbage => garbage::run(cx, memory),
             }
         }
@@ -99,6 +102,7 @@ impl Planner {
             writes: self.outbox.take(),
             notices: std::mem::take(&mut self.notices),
             jobs: std::mem::take(&mut self.jobs),
+            acknowledged: self.memory.receipts.settle(cluster, now),
             wake_at: self.agenda.next_timer(),
         }
     }

@@ -23,18 +23,27 @@ pub(crate) fn finished(cx: &mut Context<'_>, memory: &mut Memory, write: Write, 
         (Write::CreateClaim { claim, .. }, outcome) => {
             memory.provisioner.create_finished(cx, &claim.meta.name, &outcome)
         }
-        (Write::Launch { claim }, outcome) => launch_finished(cx, memory, &claim, outcome),
-        (Write::Terminate { claim, claim_uid: Some(uid), .. }, Outcome::Terminated) => {
-            if let Some(memo) = memo_of(cx, memory, &claim, &uid) {
-                memo.instance_gone = true;
+        (Write::Launch { claim, attempt }, outcome) => launch_finished(cx, memory, &claim, attempt, outcome),
+        (Write::TagInstance { claim }, Outcome::Done) => {
+            if let Some(memo) = memo_of(cx, memory, &claim.meta.name, &claim.meta.uid) {
+                memo.is_tagged = true;
+            }
+        }
+        (Write::Terminate { claim, claim_uid: Some(uid), .. }, outcome) => {
+            if let Some((memo, claim)) = memo_of(cx, memory, &claim, &uid).zip(cx.cluster.claims().get(&claim)) {
+                memo.instance_gone |= memo.attempts.shows_end(cx, claim, &outcome);
             }
         }
         (
             Write::Terminate { claim_uid: None, provider_id: Some(id), .. },
-            end @ (Outcome::Terminating | Outcome::Terminated),
+            end @ (Outcome::Terminating | Outcome::Terminated | Outcome::NotFound),
         ) => {
-            garbage::terminate_finished(cx, memory, &id, end == Outcome::Terminated);
+            garbage::terminate_finished(cx, memory, &id, end != Outcome::Terminating);
         }
+        (Write::SetClassStatus { class, fields: Some(fields), .. }, Outcome::Done) => {
+            memory.classes.fields_written(cx, &class, fields);
+        }
+        (Write::ReleaseClass { class }, Outcome::Done) => memory.classes.released(&class),
         (Write::ReadPods { node, asked }, Outcome::Done) => {
             let machine = cx.cluster.nodes().get(&node).map(|node| cx.cluster.machine_of_node(node).id());
             if let Some(memo) = machine.and_then(|id| memory.machines.get_mut(&id)) {
@@ -75,7 +84,8 @@ fn report_failure(cx: &mut Context<'_>, write: &Write, outcome: &Outcome) {
     let error = match outcome {
         Outcome::Forbidden(_) if matches!(write, Write::AddTicket { .. }) => return,
         Outcome::Forbidden(error) | Outcome::Failed(error) => error.clone(),
-        Outcome::LaunchFailed(error @ (LaunchError::Other(_) | LaunchError::ClassNotReady(_))) => error.to_string(),
+        Outcome::LaunchFailed(LaunchError::OutOfCapacity(_)) => return,
+        Outcome::LaunchFailed(error) => error.to_string(),
         _ => return,
     };
     let what = What::WriteFailed { action: write.action(), error };

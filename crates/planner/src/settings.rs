@@ -12,6 +12,18 @@ pub struct Settings {
     pub solver: Options,
     /// What a move must save. The planner sets `most_removed` itself.
     pub terms: Terms,
+    pub cloud: CloudTraits,
+}
+
+/// What decisions must know of the provider. The default is a cloud that needs none of it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct CloudTraits {
+    /// Holds a class until its claims have gone, and the provider has cleaned up.
+    pub class_finalizer: Option<&'static str>,
+    /// Record on a claim that its instance has been tagged. With none, no instance is.
+    pub tagged_annotations: &'static [&'static str],
+    /// How long after a launch the cloud may still deny that the instance exists.
+    pub visibility_lag: SignedDuration,
 }
 
 impl Default for Settings {
@@ -22,6 +34,7 @@ impl Default for Settings {
             steering: true,
             solver: Options::default(),
             terms: Terms::default(),
+            cloud: CloudTraits::default(),
         }
     }
 }

@@ -1,12 +1,12 @@
-//! The status of pools and classes.
+//! The status of pools, and news of conditions that have turned.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use dovetail_model::{Claim, Class, ClassRef, Conditions, Kind, Name, Pool, PoolProblem, PoolStatus, Resources};
+use dovetail_model::{Claim, Class, Conditions, Kind, Name, Pool, PoolProblem, PoolStatus, Resources};
 use dovetail_model::{ObjectRef, SignedDuration, Timestamp, keys};
 
 use crate::agenda::{Agenda, Task};
-use crate::conditions::{AWAITING, CLASS_READY, Editor, READY, REGISTRATION_HEALTHY, VALIDATED};
+use crate::conditions::{AWAITING, CLASS_READY, Editor, REGISTRATION_HEALTHY, VALIDATED};
 use crate::context::Context;
 use crate::disruption::bad_schedule;
 use crate::time::{after, seconds};
@@ -123,19 +123,6 @@ fn totals<'a>(claims: impl Iterator<Item = &'a Claim>) -> (Resources, i64) {
     }
     resources.set(keys::NODES, nodes);
     (resources, nodes)
-}
-
-pub(crate) fn reconcile_class(cx: &mut Context<'_>, class_ref: &ClassRef) {
-    let Some(class) = cx.cluster.classes.get(class_ref) else { return };
-    let mut conditions = class.conditions.clone();
-    let mut editor = Editor::new(&mut conditions, &class.meta, cx.now);
-    match &class.problem {
-        Some(problem) => editor.set(READY, Some(false), "NodeClassNotReady", problem),
-        None => editor.affirm(READY),
-    }
-    if conditions != class.conditions {
-        cx.send(Write::SetClassConditions { class: (&class.meta).into(), conditions });
-    }
 }
 
 /// By object: the verdicts that its owner last heard.

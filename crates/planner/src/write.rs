@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use dovetail_model::{Attempt, Launch, PoolStatus, SignedDuration, Taint, Timestamp};
 use dovetail_model::{Claim, ClaimStatus, Conditions, Instance, Kind, Labels, LaunchError, Meta, Name, ObjectId};
-use dovetail_model::{PoolStatus, SignedDuration, Taint, Timestamp};
 
 /// One call to the API server or the cloud. Each must come back exactly once, in an [`Event`](crate::Event).
 #[derive(Debug, Clone, PartialEq)]
@@ -32,6 +32,10 @@ pub enum Write {
         pool: Revision,
         meta: MetaPatch,
     },
+    PatchClass {
+        class: Revision,
+        meta: MetaPatch,
+    },
     /// Replaces the status: what is absent here is removed.
     SetClaimStatus {
         claim: Revision,
@@ -41,10 +45,11 @@ pub enum Write {
         pool: Revision,
         status: PoolStatus,
     },
-    /// Replaces the conditions, and leaves the rest of the status to the provider.
-    SetClassConditions {
+    /// Replaces the conditions and, if `fields` are given as a JSON object, the rest of the status.
+    SetClassStatus {
         class: Revision,
         conditions: Conditions,
+        fields: Option<String>,
     },
     /// Deletes a NodeClaim or a Node, provided that both its UID and its version still match.
     Delete {
@@ -71,8 +76,13 @@ pub enum Write {
         node: Name,
         asked: Timestamp,
     },
-    /// Gives the same instance however often it is sent for one claim UID.
+    /// Gives at most one instance, however often it is sent for one claim UID and attempt.
     Launch {
+        claim: Box<Claim>,
+        attempt: Attempt,
+    },
+    /// Names a registered claim's instance after its Node.
+    TagInstance {
         claim: Box<Claim>,
     },
     /// Ends the instance with this provider ID or, with none, whatever was launched for the claim.
@@ -82,6 +92,10 @@ pub enum Write {
         provider_id: Option<Name>,
     },
     ListInstances,
+    /// Deletes what the provider made for a class.
+    ReleaseClass {
+        class: Revision,
+    },
 }
 
 impl Write {
@@ -92,7 +106,8 @@ impl Write {
             Self::PatchClaim { .. } => "patch the NodeClaim",
             Self::PatchNode { .. } => "patch the Node",
             Self::PatchPool { .. } => "patch the NodePool",
-            Self::SetClaimStatus { .. } | Self::SetPoolStatus { .. } | Self::SetClassConditions { .. } => {
+            Self::PatchClass { .. } => "patch the node class",
+            Self::SetClaimStatus { .. } | Self::SetPoolStatus { .. } | Self::SetClassStatus { .. } => {
                 "write the status"
             }
             Self::Delete { .. } => "delete the object",
@@ -101,6 +116,8 @@ impl Write {
             Self::AddTicket { .. } => "add a ticket to the pod",
             Self::ReadPods { .. } => "list the pods of the node",
             Self::Launch { .. } => "launch the instance",
+            Self::TagInstance { .. } => "tag the instance",
+            Self::ReleaseClass { .. } => "clean up after the node class",
             Self::Terminate { .. } => "terminate the instance",
             Self::ListInstances => "list instances",
         }
@@ -157,17 +174,18 @@ pub enum Outcome {
     Done,
     /// A precondition failed.
     Conflict,
+    /// There is no such object or, for all that the cloud shows so far, no such instance.
     NotFound,
     AlreadyExists,
     /// A PodDisruptionBudget refused an eviction, with this message.
     EvictionRefused(String),
     /// The API server refused the write, as forbidden or as invalid. It certainly did not happen.
     Forbidden(String),
-    Launched(Box<Instance>),
+    Launched(Box<Launch>),
     LaunchFailed(LaunchError),
     /// The instance has been told to end, and still exists.
     Terminating,
-    /// The instance is gone, or never was.
+    /// The instance has certainly ended, or never was.
     Terminated,
     /// Every instance of this cluster that has not ended.
     Instances(Vec<Instance>),

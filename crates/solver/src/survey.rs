@@ -85,7 +85,7 @@ impl<'p> Funnel<'p> {
     /// Starts with the cuts of the pool's own requirements, which its lanes have been through already.
     fn new(problem: &'p Problem<'p>, seller: &'p Seller<'p>) -> Self {
         let (catalog, lanes) = (seller.catalog, &problem.supply.lanes);
-        let mut markets: Vec<_> = catalog.markets().iter().map(|market| (market, offered(catalog, market))).collect();
+        let mut markets: Vec<_> = seller.markets.iter().map(|&market| (market, offered(catalog, market))).collect();
         let count = |markets: &[(&Market, FixedBitSet)]| markets.iter().map(|(_, types)| types.count_ones(..)).sum();
         let mut verdict =
             PoolVerdict { pool: seller.pool.meta.name.clone(), offerings: count(&markets), cuts: Vec::new() };
@@ -147,6 +147,10 @@ impl<'p> Funnel<'p> {
             |_, slot| slot.reserved.is_some() && !problem.options.use_reservations,
             Refusal::ReservationsOff,
         );
+        let awaits_price = |lane: &Lane, slot: &Slot| {
+            slot.instance_type.offerings.iter().any(|each| each.awaits_price && each.labels == lane.market.labels)
+        };
+        self.cut_slots(awaits_price, Refusal::Unpriced);
         self.cut_slots(|_, slot| !slot.in_stock, Refusal::OutOfStock);
         let ledger = board.ledger();
         loop {

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_model::{Catalog, Claim, ClassRef, Cluster, Daemon, Kind, Name, Node, ObjectId, ObjectRef};
-use dovetail_model::{Pod, Pool, SharedMap};
+use dovetail_model::{Class, ClassReading, Lookup, Pod, Pool, SharedMap};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::api::node::v1::RuntimeClass;
 use serde_json::Value;
@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::catalogs::{Catalogs, Overlay};
 use crate::convert::{self, Shared};
 use crate::problem::{Faults, Problem};
-use crate::revisions::Revisions;
+use crate::revisions::{Epoch, Revisions};
 use crate::{ClassKind, Object, admission, object, salvage};
 
 /// What an index is for.
@@ -118,9 +118,33 @@ impl Index {
         self.revisions.uids(kind)
     }
 
+    /// Call it before a list is requested.
+    pub fn begin_epoch(&mut self) -> Epoch {
+        self.revisions.begin_epoch()
+    }
+
+    /// Lets an object of that list outrank what was known before it, a removal included. After etcd is restored from
+    /// a backup, the truth has the lower version.
+    pub fn forget_before(&mut self, epoch: Epoch, object: &ObjectRef, uid: &str) {
+        self.revisions.forget_before(epoch, object, uid);
+    }
+
     /// Sets the instance types of a class, as its provider knows them.
     pub fn set_catalog(&mut self, class: ClassRef, catalog: Arc<Catalog>) -> Vec<Change> {
         self.catalogs.set(class, catalog);
+        self.settle()
+    }
+
+    /// Sets what the provider found for a class, if that is of a kind that needs a lookup.
+    pub fn set_reading(&mut self, class: &ClassRef, reading: Arc<ClassReading>) -> Vec<Change> {
+        let lookup = Lookup::Done(reading);
+        if let Some(held) = self.cluster.classes.get_mut(class)
+            && held.lookup != Lookup::NotNeeded
+            && held.lookup != lookup
+        {
+            held.lookup = lookup;
+            self.report(&ObjectRef::cluster_scoped(Kind::NodeClass, class.name.clone()));
+        }
         self.settle()
     }
 
@@ -175,7 +199,7 @@ impl Index {
                 put(&mut cluster.classes, ClassKind::KWOK.named(name), convert::kwok_class(&class, found))
             }
             Object::Ec2NodeClass(class) => {
-                put(&mut cluster.classes, ClassKind::EC2.named(name), convert::ec2_class(&class, found))
+                self.put_class(ClassKind::EC2.named(name), convert::ec2_class(&class, found))
             }
             Object::NodeOverlay(overlay) => {
                 self.catalogs.set_overlay(name, found.absorb(Overlay::read(&overlay.spec).map(Some)));
@@ -301,6 +325,14 @@ impl Index {
             self.catalogs.learn(self.cluster.machine_of_claim(&claim));
             self.changes.push(Change::Claim { name, previous: self.cluster.insert_claim(claim).map(Box::new) });
         }
+    }
+
+    /// A reading outlasts changes to its class, but not the class.
+    fn put_class(&mut self, reference: ClassRef, mut class: Class) -> bool {
+        if let Some(held) = self.cluster.classes.get(&reference).filter(|held| held.meta.uid == class.meta.uid) {
+            class.lookup = held.lookup.clone();
+        }
+        put(&mut self.cluster.classes, reference, class)
     }
 
     fn put_pool(&mut self, pool: Pool) -> bool {

@@ -17,3 +17,4 @@ mod salvage;
 pub use files::{Files, Loaded};
 pub use index::{Change, Index, Scope};
 pub use object::{ClassKind, Object};
+pub use revisions::Epoch;

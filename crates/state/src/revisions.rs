@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use dovetail_model::{Kind, Name, ObjectId, ObjectRef};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 /// Only what was on its way when an object went can be late, so older removals are safe to forget.
 const REMEMBERED_REMOVALS: usize = 100_000;
@@ -12,14 +12,20 @@ const REMEMBERED_REMOVALS: usize = 100_000;
 #[derive(Debug, Default)]
 pub(crate) struct Revisions {
     held: BTreeMap<ObjectRef, Revision>,
-    removed: FxHashSet<Name>,
+    removed: FxHashMap<Name, Epoch>,
     removal_order: VecDeque<Name>,
+    epoch: Epoch,
 }
+
+/// Tells what was learnt before a list was requested from what was learnt since.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Epoch(u64);
 
 #[derive(Debug)]
 struct Revision {
     uid: Name,
     version: Option<u64>,
+    epoch: Epoch,
 }
 
 impl Revisions {
@@ -27,7 +33,7 @@ impl Revisions {
     pub(crate) fn admit(&mut self, object: &ObjectRef, metadata: &ObjectMeta) -> bool {
         let uid = Name::from(metadata.uid.as_deref().unwrap_or_default());
         let version = metadata.resource_version.as_ref().and_then(|version| version.parse().ok());
-        if self.removed.contains(&uid) {
+        if self.removed.contains_key(&uid) {
             return false;
         }
         if let Some(held) = self.held.get(object)
@@ -40,7 +46,7 @@ impl Revisions {
                 self.bury(held.uid.clone());
             }
         }
-        self.held.insert(object.clone(), Revision { uid, version });
+        self.held.insert(object.clone(), Revision { uid, version, epoch: self.epoch });
         true
     }
 
@@ -55,6 +61,20 @@ impl Revisions {
         is_held && self.held.remove(object).is_some()
     }
 
+    pub(crate) fn begin_epoch(&mut self) -> Epoch {
+        self.epoch.0 += 1;
+        self.epoch
+    }
+
+    pub(crate) fn forget_before(&mut self, epoch: Epoch, object: &ObjectRef, uid: &str) {
+        if let Some(held) = self.held.get_mut(object).filter(|held| held.epoch < epoch) {
+            held.version = None;
+        }
+        if self.removed.get(uid).is_some_and(|removed| *removed < epoch) {
+            self.removed.remove(uid);
+        }
+    }
+
     pub(crate) fn uids(&self, kind: Kind) -> BTreeMap<ObjectId, Name> {
         let from = self.held.range(ObjectRef { kind, id: ObjectId::default() }..);
         let of_kind = from.take_while(|(object, _)| object.kind == kind);
@@ -62,7 +82,7 @@ impl Revisions {
     }
 
     fn bury(&mut self, uid: Name) {
-        if !uid.is_empty() && self.removed.insert(uid.clone()) {
+        if !uid.is_empty() && self.removed.insert(uid.clone(), self.epoch).is_none() {
             self.removal_order.push_back(uid);
         }
         if self.removal_order.len() > REMEMBERED_REMOVALS

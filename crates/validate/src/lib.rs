@@ -5,6 +5,7 @@
 mod metadata;
 mod rules;
 mod schema;
+mod user_data;
 mod warnings;
 
 use dovetail_api::manifest::{Document, Error};
@@ -51,10 +52,13 @@ impl Validator {
 
         let repeated = document.repeated_fields().into_iter();
         warnings.extend(repeated.map(|field| (field, "written more than once; only the last counts".into())));
-        if errors.is_empty() {
-            warnings.extend(warnings::check(document, &object));
+        let mut verdict = Verdict { errors: locate(document, errors), warnings: locate(document, warnings) };
+        if verdict.errors.is_empty() {
+            verdict.warnings.extend(locate(document, warnings::check(document, &object)));
+            verdict.warnings.extend(user_data::check(document, &object));
+            verdict.warnings.sort_by_key(|warning| warning.source.line);
         }
-        Some(Verdict { errors: locate(document, errors), warnings: locate(document, warnings) })
+        Some(verdict)
     }
 }
 

@@ -95,6 +95,19 @@ impl<'a> Document<'a> {
         located.collect()
     }
 
+    /// An error for each field, line of that field's text (from 1, or 0 for none) and cause. It is at that very line
+    /// of the file if the text is a `|` block, and otherwise at the field.
+    pub fn errors_in_text<'f>(&self, faults: impl IntoIterator<Item = (&'f str, usize, String)>) -> Vec<Error> {
+        let tree = self.tree();
+        let located = faults.into_iter().map(|(field, line, cause)| {
+            let node = tree.as_ref().ok().map(|tree| tree.nearest(field));
+            let line = node.map_or(self.source.line, |node| node.line + if node.is_literal { line } else { 0 });
+            let source = Source { file: self.source.file.clone(), line };
+            Error { source, object: self.to_string(), field: field.to_owned(), cause }
+        });
+        located.collect()
+    }
+
     fn tree(&self) -> Result<Cow<'a, Node>, Error> {
         match self.tree {
             Some(tree) => Ok(Cow::Borrowed(tree)),

@@ -11,6 +11,8 @@ pub(super) struct Node {
     pub line: usize,
     /// Whether this value replaced an earlier one under the same key.
     pub repeated: bool,
+    /// Whether this is a `|` block, whose lines are the file's lines after `line`.
+    pub is_literal: bool,
     pub value: Value,
 }
 
@@ -32,7 +34,7 @@ pub(super) enum Value {
 
 impl Node {
     pub(super) fn new(line: usize, value: Value) -> Self {
-        Self { line, repeated: false, value }
+        Self { line, repeated: false, is_literal: false, value }
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&Node> {

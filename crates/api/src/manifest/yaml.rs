@@ -178,6 +178,7 @@ impl<'a> Reader<'a> {
                 event => self.key(event, line, depth)?,
             };
             let (event, value_line) = self.next()?;
+            let is_literal = matches!(event.scalar(), Some((_, ScalarStyle::Literal { .. })));
             let value = match (&event, objects.as_deref_mut()) {
                 (Event::SequenceStart { anchor_id: 0, .. }, Some(objects)) if key == "items" => {
                     self.hand_over_items(&entries, objects)?;
@@ -188,7 +189,7 @@ impl<'a> Reader<'a> {
             if is_merge {
                 merge(&mut entries, value).map_err(|cause| Stop::at(line, cause))?;
             } else {
-                entries.push(Entry { key, node: Node::new(line, value), is_merged: false });
+                entries.push(Entry { key, node: Node { is_literal, ..Node::new(line, value) }, is_merged: false });
             }
         }
     }

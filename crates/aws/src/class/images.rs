@@ -128,6 +128,6 @@ fn inherited(subject: &Subject<'_>, kubernetes: &str) -> Option<Vec<ec2::Image>>
 
 /// Daily, at the time of day when the class was made, so that restarts neither hasten nor delay it.
 fn next_alias_time(created: Timestamp, now: Timestamp) -> Timestamp {
-    let into_period = now.duration_since(created).as_secs().rem_euclid(ALIAS_PERIOD.as_secs());
-    now + (ALIAS_PERIOD - SignedDuration::from_secs(into_period))
+    let into_period = now.duration_since(created).as_nanos().rem_euclid(ALIAS_PERIOD.as_nanos());
+    now + (ALIAS_PERIOD - SignedDuration::from_nanos_i128(into_period))
 }

@@ -82,7 +82,7 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             })?;
             let options = common.solver.options();
             let plan = pod::plan_with(cluster, pod, &options);
-            Ok(common.output.print(&pod::Report::new(cluster, pod, &plan, &options))?)
+            Ok(common.output.print(&input.qualify(pod::Report::new(cluster, pod, &plan, &options)))?)
         }
         Subject::Node { name, common } => {
             let input = common.load()?;
@@ -95,14 +95,18 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             let machine = ids.iter().find_map(|id| cluster.machine(id)).ok_or_else(missing)?;
             let outlook = Outlook::new(cluster, common.solver.terms(), common.solver.options(), Timestamp::now());
             let fate = outlook.fate(&machine.id()).ok_or_else(missing)?;
-            Ok(common.output.print(&node::Report::new(cluster, &machine, &fate))?)
+            Ok(common.output.print(&input.qualify(node::Report::new(cluster, &machine, &fate)))?)
         }
         Subject::Nodepool { name, common } => {
             let input = common.load()?;
             let pools = &input.cluster().pools;
             let similar = || closest(&name, pools.keys().map(|name| name.as_str()));
             let pool = pools.get(name.as_str()).ok_or_else(|| not_found("NodePool", &name, similar()))?;
-            Ok(common.output.print(&pool::Report::new(input.cluster(), pool, &common.solver.options()))?)
+            Ok(common.output.print(&input.qualify(pool::Report::new(
+                input.cluster(),
+                pool,
+                &common.solver.options(),
+            )))?)
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use dovetail_model::{Budget, BudgetSize, Cluster, InstanceType, Labels, Pool, PoolRequirement, Prospective};
-use dovetail_model::{Resources, SignedDuration, format_duration, format_quantity, keys};
+use dovetail_model::{Requirement, Resources, SignedDuration, format_duration, format_quantity, is_on_sale_to, keys};
 use dovetail_planner::Options;
 use dovetail_solver::pool_types;
 use serde::Serialize;
@@ -23,6 +23,8 @@ pub(super) struct Report<'a> {
     usage: Vec<Usage>,
     /// Cheapest first.
     instance_types: Vec<Type<'a>>,
+    /// Those that match too, but have no known price.
+    unpriced_instance_types: Vec<&'a str>,
     instance_types_of_class: usize,
 }
 
@@ -55,8 +57,11 @@ struct Type<'a> {
 
 impl<'a> Report<'a> {
     pub(super) fn new(cluster: &'a Cluster, pool: &'a Pool, options: &Options) -> Self {
-        let mut types: Vec<_> =
-            pool_types(cluster, pool, options).into_iter().map(|each| Type::new(each, pool)).collect();
+        let labels = pool.template.labels.iter().map(|(key, value)| Requirement::equals(key.clone(), value.clone()));
+        let rules: Vec<_> =
+            pool.template.requirements.iter().map(|each| each.requirement.clone()).chain(labels).collect();
+        let matching = pool_types(cluster, pool, options).into_iter().map(|each| Type::new(each, &rules));
+        let (mut types, unpriced): (Vec<_>, Vec<_>) = matching.partition(|each| each.offerings > 0);
         types.sort_by(|a, b| a.price_per_hour.total_cmp(&b.price_per_hour));
         Self {
             node_pool: &pool.meta.name,
@@ -64,18 +69,20 @@ impl<'a> Report<'a> {
             settings: settings(pool),
             usage: usage(cluster, pool),
             instance_types: types,
+            unpriced_instance_types: unpriced.iter().map(|each| each.name).collect(),
             instance_types_of_class: cluster.catalogs.get(&pool.meta.name).map_or(0, |catalog| catalog.types().len()),
         }
     }
 }
 
 impl<'a> Type<'a> {
-    fn new(instance_type: &'a InstanceType, pool: &Pool) -> Self {
+    fn new(instance_type: &'a InstanceType, rules: &[Requirement]) -> Self {
         let allowed = instance_type.offerings.iter().filter(|offering| {
-            let (layers, decides) = ([&*offering.labels], |key| offering.labels.get(keys::stable(key)));
-            let mut requirements = pool.template.requirements.iter().map(|each| &each.requirement);
-            requirements.all(|each| decides(&each.key).is_none() || each.matches(&Prospective(&layers)))
-                && pool.template.labels.iter().all(|(key, value)| decides(key).is_none_or(|offered| offered == value))
+            let layers = [&*offering.labels, &instance_type.labels];
+            let is_decided = |rule: &&Requirement| layers.iter().any(|each| each.contains_key(keys::stable(&rule.key)));
+            !offering.awaits_price
+                && is_on_sale_to(&offering.labels, rules)
+                && rules.iter().filter(is_decided).all(|rule| rule.matches(&Prospective(&layers)))
         });
         let prices: Vec<_> = allowed.map(|offering| offering.price).collect();
         Self {
@@ -189,6 +196,10 @@ impl fmt::Display for Report<'_> {
         }
         if types.len() > TYPES_SHOWN {
             writeln!(f, "… and {} more, which -o json lists.", types.len() - TYPES_SHOWN)?;
+        }
+        if let [first, ..] = self.unpriced_instance_types[..] {
+            let more = counted(self.unpriced_instance_types.len(), "more type");
+            writeln!(f, "\nIt would match {more}, such as {first}, if a NodeOverlay set a price: none is known.")?;
         }
         Ok(())
     }

@@ -48,7 +48,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let solve_time = started.elapsed();
 
     output::warn(&input.warnings);
-    Ok(args.output.print(&Report::new(&input, &outlook, &proposal, solve_time))?)
+    Ok(args.output.print(&input.qualify(Report::new(&input, &outlook, &proposal, solve_time)))?)
 }
 
 fn check_pools(input: &Input) -> Result<()> {

@@ -1,11 +1,12 @@
 //! `dovetail run`
 
+mod aws;
 mod logs;
 mod settings;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use dovetail_kwok::{Kwok, catalog};
 use dovetail_model::Catalog;
 pub(crate) use settings::Args;
@@ -14,6 +15,42 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster_access::block_on;
 
+/// The provider's own settings, checked before anything is started.
+enum Source {
+    #[cfg(feature = "aws")]
+    Aws(dovetail_aws::Settings),
+    Kwok(Catalog),
+}
+
+impl Source {
+    fn of(args: &Args) -> Result<Self> {
+        let types = args.instance_types_file_path.as_deref().filter(|path| !path.is_empty());
+        match (args.provider, types) {
+            (Provider::Aws, None) => Self::aws(args),
+            (Provider::Aws, Some(_)) => {
+                bail!("INSTANCE_TYPES_FILE_PATH: it is for --provider kwok. EC2 lists its own types")
+            }
+            (Provider::Kwok, None) => Ok(Self::Kwok(catalog::built_in())),
+            (Provider::Kwok, Some(path)) => {
+                read_catalog(path.as_ref()).map(Self::Kwok).with_context(|| format!("INSTANCE_TYPES_FILE_PATH: {path}"))
+            }
+        }
+    }
+
+    fn aws(args: &Args) -> Result<Self> {
+        let settings = args.aws.settings(args.controller_settings().planner.solver.use_reservations);
+        #[cfg(feature = "aws")]
+        return settings.map(Self::Aws);
+        #[cfg(not(feature = "aws"))]
+        {
+            drop(settings);
+            bail!(
+                "this binary was built without the feature `aws`. Build it with its default features, or use --provider kwok"
+            )
+        }
+    }
+}
+
 pub(crate) fn run(args: Args) -> Result<()> {
     ensure!(
         args.disable_leader_election,
@@ -21,10 +58,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
          Run one replica, with no Karpenter beside it, and say so with DISABLE_LEADER_ELECTION=true or \
          --disable-leader-election"
     );
-    let catalog = match args.instance_types_file_path.as_deref().filter(|path| !path.is_empty()) {
-        Some(path) => read_catalog(path.as_ref()).with_context(|| format!("INSTANCE_TYPES_FILE_PATH: {path}"))?,
-        None => catalog::built_in(),
-    };
+    let source = Source::of(&args)?;
     logs::start(args.log_level, &args.log_output_paths).context("LOG_OUTPUT_PATHS")?;
     for (setting, why) in args.inert.in_use() {
         tracing::info!(setting, "the setting has no effect: {why}");
@@ -32,7 +66,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     block_on(async {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tokio::select! {
-            result = control(&args, catalog) => return result,
+            result = control(&args, source) => return result,
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
@@ -41,17 +75,25 @@ pub(crate) fn run(args: Args) -> Result<()> {
     })
 }
 
-async fn control(args: &Args, catalog: Catalog) -> Result<()> {
+async fn control(args: &Args, source: Source) -> Result<()> {
     let settings = args.controller_settings();
     let gates =
         format!("ReservedCapacity={},NodeOverlay={}", settings.planner.solver.use_reservations, settings.overlays);
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), "instance-types" = catalog.types().len(), "starting");
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     tracing::info!(gates, "feature gates other than these have no effect");
     let connection = args.cluster.connect().await?;
-    let provider = match args.provider {
-        Provider::Kwok => Kwok::new(connection.client.clone(), catalog),
+    let stopped = match source {
+        #[cfg(feature = "aws")]
+        Source::Aws(aws) => {
+            let provider = dovetail_aws::Ec2::new(dovetail_aws_sdk::Client::from_env().await?, aws);
+            dovetail_controller::run(connection, provider, settings).await
+        }
+        Source::Kwok(catalog) => {
+            let provider = Kwok::new(connection.client.clone(), catalog);
+            dovetail_controller::run(connection, provider, settings).await
+        }
     };
-    match dovetail_controller::run(connection, provider, settings).await? {}
+    match stopped? {}
 }
 
 fn read_catalog(path: &Path) -> Result<Catalog> {

@@ -7,16 +7,17 @@ use std::num::NonZeroU32;
 use dovetail_model::{SignedDuration, parse_duration};
 use tracing::Level;
 
+use super::aws::AwsSettings;
 use crate::cluster_access::ClusterAccess;
 use crate::solver_settings::SolverSettings;
 
-/// Run the controller: launch nodes for pending pods, and remove those that are empty
+/// Run the controller: launch nodes for pending pods, and remove those that are not worth their price
 ///
 /// A setting is a flag or a variable, and the flag wins.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Where machines come from
-    #[arg(long)]
+    #[arg(long, default_value = "aws")]
     pub(super) provider: Provider,
 
     /// The kwok provider's instance types, as JSON in Karpenter's format [default: 144 built-in types]
@@ -65,6 +66,9 @@ pub(crate) struct Args {
     pub(super) log_output_paths: String,
 
     #[command(flatten)]
+    pub(super) aws: AwsSettings,
+
+    #[command(flatten)]
     pub(super) cluster: ClusterAccess,
 
     #[command(flatten)]
@@ -76,6 +80,8 @@ pub(crate) struct Args {
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub(super) enum Provider {
+    /// EC2 instances that join an EKS cluster
+    Aws,
     /// Simulated machines, for a cluster in which KWOK or the like plays their kubelets
     Kwok,
 }
@@ -95,6 +101,7 @@ impl Args {
                 steering: self.steering == Switch::On,
                 solver: self.solver.options(),
                 terms: self.solver.terms(),
+                ..Default::default()
             },
             overlays: self.solver.feature_gates.node_overlay,
             metrics_port: self.metrics_port,
@@ -172,7 +179,7 @@ fn count(text: &str) -> Result<NonZeroU32, &'static str> {
     count.and_then(NonZeroU32::new).ok_or("write a whole number from 1 to 1000000")
 }
 
-fn boolean(text: &str) -> Result<bool, &'static str> {
+pub(super) fn boolean(text: &str) -> Result<bool, &'static str> {
     match text.to_lowercase().as_str() {
         "true" | "t" | "1" => Ok(true),
         "false" | "f" | "0" => Ok(false),

@@ -67,7 +67,7 @@ async fn nodes_are_consolidated_with_steering_off() -> Result<()> {
     let _controller = stage.controller().args(["--steering", "off"]).start().await?;
     let sources = oversized_fleet(&stage).await?;
     // A pod that lands off plan can take the room of another, whose node then rightly stays.
-    assert!(!until_consolidated(&stage, &sources, NODES - BUDGET).await?.soft_taint);
+    assert!(!until_consolidated(&stage, &sources, 0).await?.soft_taint);
     Ok(())
 }
 

@@ -135,8 +135,12 @@ async fn plans_the_current_context_with_no_right_but_to_read() -> Result<()> {
     testbed.apply(&OVERSIZED.replace("karpenter.kwok.sh, kind: KWOK", "karpenter.k8s.aws, kind: EC2")).await?;
     set_status("nodeclaim/large", LAUNCHED).await?;
     set_status("ec2nodeclass/default", READY).await?;
-    let refusal = run(&["plan"]).unwrap_err().to_string();
-    assert!(refusal.contains("their prices with --instance-types"), "{refusal}");
+    let of_snapshot = run(&["explain", "nodepool", "default"])?;
+    assert!(of_snapshot["instanceTypesOfClass"].as_u64() > Some(1000), "{of_snapshot}");
+    assert!(
+        of_snapshot["assumptions"].to_string().contains("zone test-zone-a (which the input names)"),
+        "{of_snapshot}"
+    );
     let types = testbed.directory().join("types.json");
     std::fs::write(&types, EC2_TYPES)?;
     assert_eq!(run(&["plan", &format!("--instance-types={}", types.display())])?["today"]["costPerHour"], 0.5);

@@ -1,8 +1,10 @@
 //! The product against a real control plane.
 
+mod aws;
 mod consolidation;
 mod controller;
 mod crds;
+mod current_prices;
 mod differential;
 mod explain;
 mod stage;

@@ -126,10 +126,7 @@ fn bad_input_is_named_with_its_field_and_cause() {
             &["in.yaml:2: NodePool default: spec.template.spec.nodeClassRef: KWOKNodeClass \"default\" does not exist"],
         ),
         (&[CLASS, &web], &["the input has no NodePool"]),
-        (
-            &[EC2_CLASS, &ec2],
-            &["EC2NodeClass \"default\" are not known; give them and their prices with --instance-types"],
-        ),
+        (&[CLASS, &ec2], &["EC2NodeClass \"default\" does not exist"]),
         (&[&good.replace("KWOK", "AKS")], &["NodePool default", "its class is karpenter.kwok.sh/AKSNodeClass"]),
         (&[&deployment("web", 500_001, "1", "")], &["spec.replicas", "limit of 500000"]),
     ];

@@ -238,13 +238,13 @@ fn counts_the_waves_that_a_shrinking_budget_means() {
 }
 
 #[test]
-fn nodes_of_a_provider_without_prices_need_a_price_list() {
+fn nodes_of_a_class_with_no_spec_need_a_price_list() {
     let mut fleet = oversized();
     let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
     fleet.add("karpenter.k8s.aws/v1", "EC2NodeClass", "default", json!({}));
     fleet.get("NodePool", "default")["spec"]["template"]["spec"]["nodeClassRef"] = class.clone();
     fleet.get("NodeClaim", "a-claim")["spec"]["nodeClassRef"] = class;
-    assert_says(&fleet.workspace().error("plan"), &["give them and their prices with --instance-types"]);
+    assert_says(&fleet.workspace().error("plan"), &["EC2NodeClass default: it has no spec"]);
     assert_eq!(fleet.workspace().json("explain node a")["cause"], "unknown price");
     assert_eq!(fleet.json("plan")["savingPerHour"], 0.88);
 }

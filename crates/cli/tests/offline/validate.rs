@@ -146,3 +146,37 @@ fn a_quoted_number_is_told_to_lose_its_quotes() {
     let (code, lines) = validate(&format!("{POOL}  weight: '10'\n"));
     assert!(code == 1 && lines[0].ends_with("not the string \"10\"; remove the quotes"), "{lines:?}");
 }
+
+#[test]
+fn faults_in_user_data_are_warnings_at_their_lines_in_the_file() {
+    const CLASS: &str = "\
+apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+metadata: {name: default}
+spec:
+  role: node
+  amiSelectorTerms: [{alias: bottlerocket@latest}]
+  subnetSelectorTerms: [{id: subnet-1}]
+  securityGroupSelectorTerms: [{id: sg-1}]
+";
+    let toml = "\n[settings.kubernetes]\nkube-api-qps = '${QPS}'\nnovelty = 1\n";
+    let block = format!("{CLASS}  userData: |\n    {}", toml.replace('\n', "\n    "));
+    let quoted = format!("{CLASS}  userData: {toml:?}\n");
+    for (input, [first, second]) in [(block.replace('\n', "\r\n"), [12, 13]), (block, [12, 13]), (quoted, [9, 9])] {
+        let (code, lines) = validate(&input);
+        let expected = [
+            format!(
+                ":{first}: EC2NodeClass default: spec.userData: the class will not become ready: \
+                 `settings.kubernetes.kube-api-qps` must be of type integer, not string; remove the quotes \
+                 (line 3, column 1 of the user data)"
+            ),
+            format!(
+                ":{second}: EC2NodeClass default: spec.userData: `settings.kubernetes.novelty` is not a Bottlerocket \
+                 setting that Dovetail knows, so it is not sent (line 4, column 1 of the user data)"
+            ),
+            "1 accepted, 0 refused, 2 warnings".to_owned(),
+        ];
+        assert_eq!((code, lines.len()), (0, 3), "{lines:#?}");
+        assert!(lines.iter().zip(&expected).all(|(line, expected)| line.ends_with(expected)), "{lines:#?}");
+    }
+}

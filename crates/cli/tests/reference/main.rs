@@ -1,6 +1,8 @@
 //! Checks against the files of other projects, in the directory that `DOVETAIL_REFERENCE_DIR` names.
 
-mod apps_live;
 mod apps;
+mod apps_live;
 mod crds;
+mod ec2;
+mod user_data;
 mod verdicts;

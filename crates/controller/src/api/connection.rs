@@ -17,6 +17,7 @@ const TIMEOUT: Duration = Duration::from_secs(35);
 pub struct Connection {
     pub client: Client,
     pub(crate) minor_version: Option<u32>,
+    pub(super) ca_bundle: Option<String>,
 }
 
 impl Connection {
@@ -32,7 +33,8 @@ impl Connection {
         let client = Client::try_from(config).map_err(unreachable)?;
         let version = within_timeout(client.apiserver_version()).await.map_err(unreachable)?;
         // EKS reports such as `34+`.
-        Ok(Self { client, minor_version: version.minor.trim_end_matches('+').parse().ok() })
+        let minor_version = version.minor.trim_end_matches('+').parse().ok();
+        Ok(Self { client, minor_version, ca_bundle: super::facts::ca_bundle(kubeconfig, context) })
     }
 }
 

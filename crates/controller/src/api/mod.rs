@@ -1,6 +1,7 @@
 //! Reading from the API server.
 
 mod connection;
+mod facts;
 mod resource;
 pub(crate) mod watch;
 

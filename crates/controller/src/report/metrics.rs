@@ -283,13 +283,18 @@ impl CloudMetrics {
     }
 
     pub(crate) fn record(&self, provider: &str, method: &str, took: Duration, outcome: &Outcome) {
-        let controller = if method == "List" { "nodeclaim.garbagecollection" } else { "nodeclaim.lifecycle" };
+        let controller = match method {
+            "List" => "nodeclaim.garbagecollection",
+            "Tag" => "nodeclaim.tagging",
+            "ReleaseClass" => "nodeclass",
+            _ => "nodeclaim.lifecycle",
+        };
         let mut labels = label_set(&[("controller", controller), ("method", method), ("provider", provider)]);
         self.durations.get_or_create(&labels).observe(took.as_secs_f64());
         let error = match outcome {
             Outcome::LaunchFailed(LaunchError::OutOfCapacity(_)) => "InsufficientCapacityError",
             Outcome::LaunchFailed(LaunchError::ClassNotReady(_)) => "NodeClassNotReadyError",
-            Outcome::LaunchFailed(LaunchError::Other(_)) | Outcome::Failed(_) => "",
+            Outcome::LaunchFailed(_) | Outcome::Failed(_) => "",
             _ => return,
         };
         labels.push(("error", error.into()));

@@ -7,6 +7,7 @@ use dovetail_cloud::{Provider, Target, Termination};
 use dovetail_model::{Attempt, Claim, LaunchError};
 use dovetail_planner::{Outcome, Write};
 
+use crate::classes::Classes;
 use crate::report::CloudMetrics;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -14,15 +15,22 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// One write, with all that the provider needs for it.
 pub(super) enum Call<C> {
     /// The class, or why there is none.
-    Launch(Box<Claim>, Result<Arc<C>, String>),
+    Launch(Box<Claim>, Attempt, Result<Arc<C>, LaunchError>),
+    Tag(Box<Claim>),
     Terminate(Option<Target>),
     List,
+    /// The class as JSON, unless it has gone.
+    ReleaseClass(Option<Arc<str>>),
 }
 
 impl<C> Call<C> {
-    pub(super) fn of(write: &Write, class_named: impl Fn(&str) -> Result<Arc<C>, String>) -> Option<Self> {
+    pub(super) fn of<P: Provider<Class = C>>(write: &Write, classes: &Classes<P>) -> Option<Self> {
         match write {
-            Write::Launch { claim } => Some(Self::Launch(claim.clone(), class_named(&claim.spec.class.name))),
+            Write::Launch { claim, attempt } => {
+                Some(Self::Launch(claim.clone(), *attempt, classes.for_launch(&claim.spec.class.name)))
+            }
+            Write::TagInstance { claim } => Some(Self::Tag(claim.clone())),
+            Write::ReleaseClass { class } => Some(Self::ReleaseClass(classes.json(&class.name))),
             Write::Terminate { claim, claim_uid, provider_id } => {
                 let by_claim = claim_uid.clone().map(|uid| Target::Claim { name: claim.clone(), uid });
                 Some(Self::Terminate(provider_id.clone().map(Target::ProviderId).or(by_claim)))
@@ -40,6 +48,8 @@ impl<C> Call<C> {
             Self::Launch(..) => "Create",
             Self::Terminate(_) => "Delete",
             Self::List => "List",
+            Self::Tag(_) => "Tag",
+            Self::ReleaseClass(_) => "ReleaseClass",
         };
         metrics.record(P::NAME, method, began.elapsed(), &outcome);
         outcome
@@ -47,15 +57,18 @@ impl<C> Call<C> {
 
     async fn ask<P: Provider<Class = C>>(&self, provider: &P) -> Outcome {
         let result = match self {
-            Self::Launch(claim, Ok(class)) => {
-                let launched = provider.launch(claim, Attempt { number: 1, may_be_repeat: true }, class).await;
-                let launched = launched.map(|launch| launch.instance);
-                return launched.map_or_else(Outcome::LaunchFailed, |instance| Outcome::Launched(Box::new(instance)));
+            Self::Launch(claim, attempt, Ok(class)) => {
+                let launched = provider.launch(claim, *attempt, class).await;
+                return launched.map_or_else(Outcome::LaunchFailed, |launch| Outcome::Launched(Box::new(launch)));
             }
-            Self::Launch(_, Err(problem)) => return Outcome::LaunchFailed(LaunchError::ClassNotReady(problem.clone())),
+            Self::Launch(_, _, Err(error)) => return Outcome::LaunchFailed(error.clone()),
+            Self::Tag(claim) => provider.tag(claim).await.map(|()| Outcome::Done),
+            Self::ReleaseClass(Some(class)) => provider.release_class(class).await.map(|()| Outcome::Done),
+            Self::ReleaseClass(None) => return Outcome::NotFound,
             Self::Terminate(Some(target)) => provider.terminate(target).await.map(|progress| match progress {
                 Termination::Begun => Outcome::Terminating,
-                Termination::Complete | Termination::NotFound => Outcome::Terminated,
+                Termination::Complete => Outcome::Terminated,
+                Termination::NotFound => Outcome::NotFound,
             }),
             Self::Terminate(None) => return Outcome::Failed("neither a provider ID nor a claim's UID is known".into()),
             Self::List => provider.list().await.map(Outcome::Instances),

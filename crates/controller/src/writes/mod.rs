@@ -17,18 +17,20 @@ use tokio::sync::Semaphore;
 use tokio::sync::mpsc::{self, Sender, UnboundedReceiver, UnboundedSender};
 
 use crate::api::Resource;
+use crate::classes::Classes;
 use crate::decider::Input;
 use crate::report::CloudMetrics;
 
 /// Each call to the API server takes a connection of its own.
 const CONCURRENT_CALLS: usize = 32;
 
-/// Two queues, so that neither a slow cloud nor a slow API server holds up the other's calls.
+/// Three queues, so that a slow API server, a crowd of launches and the cloud's other calls hold up only their own.
 pub(crate) struct Writer<C> {
     classes: Resource,
     runtime: Handle,
     inputs: Sender<Input<C>>,
     to_kubernetes: UnboundedSender<(Write, kubernetes::Call)>,
+    to_launch: UnboundedSender<(Write, cloud::Call<C>)>,
     to_cloud: UnboundedSender<(Write, cloud::Call<C>)>,
 }
 
@@ -49,13 +51,20 @@ impl<C: Send + Sync + 'static> Writer<C> {
                 Finished { write, outcome, reply }
             }
         }));
-        let (to_cloud, queue) = mpsc::unbounded_channel();
-        tokio::spawn(serve(queue, None, inputs.clone(), move |write, call| {
+        let [to_launch, to_cloud] = std::array::from_fn(|_| {
+            let (sender, queue) = mpsc::unbounded_channel();
             let (provider, metrics) = (provider.clone(), metrics.clone());
-            async move { Finished { write, outcome: cloud::Call::perform(&call, &*provider, &metrics).await, reply: None } }
-        }));
+            tokio::spawn(serve(queue, None, inputs.clone(), move |write, call| {
+                let (provider, metrics) = (provider.clone(), metrics.clone());
+                async move {
+                    let outcome = cloud::Call::perform(&call, &*provider, &metrics).await;
+                    Finished { write, outcome, reply: None }
+                }
+            }));
+            sender
+        });
         let classes = Resource::of(Kind::NodeClass, P::CLASS_KIND);
-        Self { classes, runtime: Handle::current(), inputs, to_kubernetes, to_cloud }
+        Self { classes, runtime: Handle::current(), inputs, to_kubernetes, to_launch, to_cloud }
     }
 
     /// Runs a job on a thread of its own, so that it delays no step.
@@ -71,9 +80,10 @@ impl<C: Send + Sync + 'static> Writer<C> {
     }
 
     /// The queues close only when the process ends, so a write that they refuse needs no answer.
-    pub(crate) fn submit(&self, write: Write, class_named: impl Fn(&str) -> Result<Arc<C>, String>) {
-        if let Some(call) = cloud::Call::of(&write, class_named) {
-            self.to_cloud.send((write, call)).ok();
+    pub(crate) fn submit<P: Provider<Class = C>>(&self, write: Write, classes: &Classes<P>) {
+        if let Some(call) = cloud::Call::of(&write, classes) {
+            let queue = if matches!(write, Write::Launch { .. }) { &self.to_launch } else { &self.to_cloud };
+            queue.send((write, call)).ok();
         } else if let Some(call) = kubernetes::Call::of(&write, Some(self.classes)) {
             self.to_kubernetes.send((write, call)).ok();
         }

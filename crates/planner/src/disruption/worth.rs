@@ -13,7 +13,8 @@ const BALANCED_SCORE: f64 = 0.5;
 pub fn price_of(cluster: &Cluster, machine: &Machine<'_>) -> Option<Price> {
     let catalog = cluster.catalogs.get(machine.pool()?)?;
     let metas = machine.node.map(|node| &node.meta).into_iter().chain(machine.claim.map(|claim| &claim.meta));
-    metas.filter_map(|meta| catalog.offering_of(&meta.labels)).map(|offering| offering.price).next()
+    let offering = metas.filter_map(|meta| catalog.offering_of(&meta.labels)).next()?;
+    (!offering.awaits_price).then_some(offering.price)
 }
 
 /// The reason whose budgets cover consolidating the machine. Pods that cost nothing leave it empty.

@@ -1,13 +1,13 @@
-//! From a claim to an instance. The provider makes launches idempotent, so one in doubt is simply sent again.
+//! From a claim to an instance. The provider makes each attempt idempotent, so one in doubt is simply sent again.
 
-use dovetail_model::{Claim, Instance, Kind, LaunchError, SignedDuration};
+use dovetail_model::{Attempt, Claim, Instance, Kind, LaunchError, SignedDuration};
 
 use super::{Memo, memo_of};
 use crate::conditions::LAUNCHED;
 use crate::context::Context;
 use crate::draft::{ClaimDraft, has_finalizer, set_finalizer};
 use crate::memory::Memory;
-use crate::provisioning::offerings_of;
+use crate::provisioning::{offerings_of, offerings_within};
 use crate::time::{after, minutes};
 use crate::{Outcome, Removal, What, Write};
 
@@ -25,6 +25,7 @@ pub(super) fn run(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<
     }
     if let Some(instance) = &memo.instance {
         record(claim, instance);
+        claim.wanted.meta.annotations.extend(memo.attempts.annotations.clone());
         if is_in_use(cx, instance) {
             cx.poll(PATIENCE);
             return None;
@@ -38,13 +39,14 @@ pub(super) fn run(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<
     if stalled && cx.cluster.planned_pods(seen).next().is_some() {
         return Some(Removal::LaunchStalled);
     }
-    if memo.instance.is_some() || !has_finalizer(&seen.meta) {
+    if memo.instance.is_some() {
         return None;
     }
+    let attempt = memo.attempts.next(claim).filter(|_| has_finalizer(&seen.meta))?;
     if let Some(error) = &memo.launch_error {
         claim.conditions().set(LAUNCHED, None, "LaunchFailed", error);
     }
-    cx.send(Write::Launch { claim: Box::new(seen.clone()) });
+    cx.send(Write::Launch { claim: Box::new(seen.clone()), attempt });
     None
 }
 
@@ -66,19 +68,36 @@ fn record(claim: &mut ClaimDraft<'_>, instance: &Instance) {
     claim.conditions().affirm(LAUNCHED);
 }
 
-pub(crate) fn launch_finished(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim, outcome: Outcome) {
-    if let Outcome::LaunchFailed(LaunchError::OutOfCapacity(tried)) = &outcome {
+pub(crate) fn launch_finished(
+    cx: &mut Context<'_>,
+    memory: &mut Memory,
+    claim: &Claim,
+    attempt: Attempt,
+    outcome: Outcome,
+) {
+    let shortages = match &outcome {
+        Outcome::Launched(launch) => &launch.shortages[..],
+        Outcome::LaunchFailed(LaunchError::OutOfCapacity(shortages) | LaunchError::Refused { shortages, .. }) => {
+            shortages
+        }
+        _ => &[],
+    };
+    let tried = offerings_within(cx.cluster, claim, shortages);
+    if let Outcome::LaunchFailed(LaunchError::OutOfCapacity(_)) = &outcome {
         // Unless something that the claim allows backs off, the next plan would be the same one.
         let allowed = offerings_of(cx.cluster, claim);
-        if !tried.iter().any(|offering| allowed.contains(offering)) {
+        if !allowed.iter().any(|offering| tried.contains(offering)) {
             memory.provisioner.stock.failed(allowed, cx.now);
         }
-        memory.provisioner.stock.failed(tried.iter().cloned(), cx.now);
+    }
+    if !tried.is_empty() {
+        memory.provisioner.stock.failed(tried, cx.now);
     }
     let Some(memo) = memo_of(cx, memory, &claim.meta.name, &claim.meta.uid) else { return };
+    memo.attempts.finished(attempt, &outcome, cx.now);
     match outcome {
-        Outcome::Launched(instance) => {
-            memo.instance = Some(instance);
+        Outcome::Launched(launch) => {
+            memo.instance = Some(Box::new(launch.instance));
             // Recording it gets as long as launching it did.
             memo.first_launch = Some(cx.now);
             memo.launch_error = None;
@@ -90,7 +109,9 @@ pub(crate) fn launch_finished(cx: &mut Context<'_>, memory: &mut Memory, claim: 
         Outcome::LaunchFailed(LaunchError::ClassNotReady(_)) => {
             memo.removal.get_or_insert(Removal::ClassNotReady);
         }
-        Outcome::LaunchFailed(LaunchError::Other(error)) | Outcome::Failed(error) | Outcome::Forbidden(error) => {
+        Outcome::LaunchFailed(LaunchError::Other(error) | LaunchError::Refused { cause: error, .. })
+        | Outcome::Failed(error)
+        | Outcome::Forbidden(error) => {
             memo.launch_error = Some(error);
         }
         _ => {}

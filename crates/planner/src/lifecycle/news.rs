@@ -63,7 +63,7 @@ fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
     cx.tell(Kind::NodeClaim, &claim.meta, What::Removed { why, labels: claim.meta.labels.clone() });
     let never_came_up = match why {
         _ if why.is_voluntary() => false,
-        Removal::OutOfCapacity | Removal::NodeDeleted => false,
+        Removal::OutOfCapacity | Removal::Interrupted(_) | Removal::NodeDeleted => false,
         Removal::InstanceGone => !claim.status.conditions.is_true(INITIALIZED),
         _ => true,
     };

@@ -31,6 +31,7 @@ pub(super) fn claim_for(name: Name, node: &NewNode, pool: &Pool, catalog: &Catal
     let mut annotate = |key: &str, value: &str| annotations.insert(key.into(), value.into());
     annotate(keys::POOL_HASH, &pool.template_hash);
     annotate(keys::POOL_HASH_VERSION, pool_hash::version(pool));
+    annotate(keys::LAUNCH_ATTEMPT, "1");
     annotate(keys::MIN_VALUES_RELAXED, if node.min_values_relaxed { "true" } else { "false" });
     if types.iter().flat_map(|each| &each.offerings).any(|each| each.price_overlaid && each.labels == node.market) {
         annotate(keys::PRICE_OVERLAY_APPLIED, "true");

@@ -1,6 +1,6 @@
 //! Offerings that failed, and are left alone for longer each time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{Claim, Cluster, Labels, OfferingKey, Prospective, Timestamp, keys};
 
@@ -27,6 +27,14 @@ impl Stock {
                 shortage.failures = shortage.failures.saturating_add(1);
                 shortage.until = after(now, BACKOFF.delay(shortage.failures));
             }
+        }
+    }
+
+    /// Leaves the offerings alone until then at least, without counting a failure.
+    pub(crate) fn rest(&mut self, offerings: impl IntoIterator<Item = OfferingKey>, until: Timestamp) {
+        for offering in offerings {
+            let shortage = self.0.entry(offering).or_default();
+            shortage.until = shortage.until.max(until);
         }
     }
 
@@ -57,6 +65,20 @@ pub(crate) fn offerings_of(cluster: &Cluster, claim: &Claim) -> Vec<OfferingKey>
         })
         .map(|(each, offering)| OfferingKey::new(&each.name, &offering.labels))
         .collect()
+}
+
+/// The offerings of the claim's pool that these shortages cover. One may stand for a whole zone, or all spot.
+pub(crate) fn offerings_within(cluster: &Cluster, claim: &Claim, shortages: &[OfferingKey]) -> BTreeSet<OfferingKey> {
+    let catalog = claim.pool().and_then(|pool| cluster.catalogs.get(pool));
+    let mut covered = BTreeSet::new();
+    for shortage in shortages {
+        let types = catalog.into_iter().flat_map(|catalog| catalog.types());
+        for each in types.filter(|each| shortage.instance_type.is_empty() || each.name == shortage.instance_type) {
+            let offerings = each.offerings.iter().map(|offering| OfferingKey::new(&each.name, &offering.labels));
+            covered.extend(offerings.filter(|offering| shortage.covers(offering)));
+        }
+    }
+    covered
 }
 
 fn offering_of(labels: &Labels) -> Option<OfferingKey> {

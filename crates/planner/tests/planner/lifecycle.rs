@@ -114,7 +114,8 @@ fn a_claim_made_by_another_is_launched_or_times_out() {
     };
     let mut world = World::new();
     world.intercept = Box::new(|write| {
-        matches!(write, Write::Launch { claim } if claim.meta.name == "unlucky").then(|| Outcome::Failed("no".into()))
+        matches!(write, Write::Launch { claim, .. } if claim.meta.name == "unlucky")
+            .then(|| Outcome::Failed("no".into()))
     });
     world.create_claim(foreign("lucky"));
     world.create_claim(foreign("unlucky"));

@@ -19,7 +19,7 @@ fn a_claim_records_the_whole_intent() {
         min_values,
     };
     world.edit_pool(|pool| {
-        pool.template.annotations = labels(&[("note", "kept")]);
+        pool.template.annotations = labels(&[(keys::LAUNCH_ATTEMPT, "1"), ("note", "kept")]);
         pool.template.requirements = vec![
             requirement(keys::ARCH, Operator::In, &["amd64", "arm64"], None),
             requirement(keys::INSTANCE_TYPE, Operator::Exists, &[], Some(2)),
@@ -169,7 +169,8 @@ fn a_sold_out_offering_rests_for_longer_each_time() {
     world.sold_out_zones.extend(["a".into(), "b".into()]);
     world.deploy("web", 1, pod(8000));
     world.run(8 * 60);
-    let in_zone_a = |write: &Write| matches!(write, Write::Launch { claim } if claim.known_labels()[keys::ZONE] == "a");
+    let in_zone_a =
+        |write: &Write| matches!(write, Write::Launch { claim, .. } if claim.known_labels()[keys::ZONE] == "a");
     let times: Vec<_> = world.writes.iter().filter(|(_, write)| in_zone_a(write)).map(|(time, _)| *time).collect();
     assert_eq!(times.windows(2).map(|pair| pair[1].duration_since(pair[0]).as_mins()).collect::<Vec<_>>(), [1, 2, 4]);
 
@@ -182,7 +183,7 @@ fn a_stuck_launch_stalls_nothing_and_its_pods_get_another_chance() {
     let mut world = World::new();
     let mut stuck = None;
     world.intercept = Box::new(move |write| match write {
-        Write::Launch { claim } if *stuck.get_or_insert(claim.meta.uid.clone()) == claim.meta.uid => {
+        Write::Launch { claim, .. } if *stuck.get_or_insert(claim.meta.uid.clone()) == claim.meta.uid => {
             Some(Outcome::LaunchFailed(LaunchError::Other("internal error".into())))
         }
         _ => None,

@@ -8,7 +8,8 @@ mod variant;
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use dovetail_model::{Catalog, Cluster, Daemon, Labels, Name, Pool, Requirement, satisfying_values};
+use dovetail_model::{Catalog, Cluster, Daemon, Labels, Market, Name, Pool, Requirement};
+use dovetail_model::{is_on_sale_to, satisfying_values};
 
 pub(crate) use access::{Access, Accesses, Filter};
 pub(crate) use lane::{Lane, Slot, offered};
@@ -31,6 +32,8 @@ pub(crate) struct Supply<'a> {
 pub(crate) struct Seller<'a> {
     pub(crate) pool: &'a Pool,
     pub(crate) catalog: &'a Catalog,
+    /// The catalog's, but for dedicated ones that neither the pool nor a pod asks for.
+    pub(crate) markets: Vec<&'a Market>,
     pub(crate) lanes: Range<usize>,
     /// Its requirements, and its labels where the provider decides them too.
     pub(crate) requirements: Vec<Requirement>,
@@ -73,12 +76,15 @@ impl<'a> Supply<'a> {
             let Ok(catalog) = cluster.catalog_for(pool) else { continue };
             let decided = pool.template.labels.iter().filter(|(key, _)| catalog.decides(key));
             let requirements = pool.template.requirements.iter().map(|each| each.requirement.clone());
-            let requirements =
-                requirements.chain(decided.map(|(key, value)| Requirement::equals(key.clone(), value.clone())));
+            let requirements: Vec<_> = requirements
+                .chain(decided.map(|(key, value)| Requirement::equals(key.clone(), value.clone())))
+                .collect();
+            let asked = || requirements.iter().chain(asks.iter().flatten().copied());
+            let markets = catalog.markets().iter().filter(|market| is_on_sale_to(&market.labels, asked())).collect();
             let start = supply.lanes.len();
-            let mut seller = Seller { pool, catalog, lanes: start..start, requirements: requirements.collect() };
+            let mut seller = Seller { pool, catalog, markets, lanes: start..start, requirements };
             for labels in variant::variants(&seller, &asks, locales.keys()) {
-                for market in catalog.markets() {
+                for &market in &seller.markets {
                     let whole = Lane::new(supply.pools.len(), &seller, &labels, market, &supply.matcher, context);
                     supply.lanes.extend(whole.into_iter().flat_map(|lane| lane.split(locales)));
                 }

@@ -95,7 +95,9 @@ impl Overlay {
                 let offering = &mut instance_type.offerings[index];
                 offering.price = self.price.map_or(offering.price, |repricing| repricing.of(offering.price));
                 offering.price_overlaid = true;
-                offering.available |= offering.awaits_price && matches!(self.price, Some(Repricing::Set(_)));
+                if offering.awaits_price && matches!(self.price, Some(Repricing::Set(_))) {
+                    (offering.available, offering.awaits_price) = (true, false);
+                }
             }
             Part::Resource(resource) => {
                 let amount = self.capacity.iter().find(|(name, _)| name == resource).map_or(0, |(_, amount)| *amount);

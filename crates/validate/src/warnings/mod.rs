@@ -1,6 +1,7 @@
 //! What an API server accepts, but cannot be what the author meant.
 
 mod budgets;
+mod ec2_types;
 mod requirements;
 mod spelling;
 
@@ -40,6 +41,9 @@ fn pool(pool: &NodePool) -> Vec<Fault> {
     let template = &pool.spec.template;
     let labels = template.metadata.as_ref().and_then(|metadata| metadata.labels.as_ref());
     let mut faults = requirements::check("spec.template.spec.requirements", &template.spec.requirements, labels);
+    if faults.is_empty() {
+        faults.extend(ec2_types::unmet_requirement(&template.spec));
+    }
     for (key, value) in labels.into_iter().flatten() {
         let cause = key_fault(key).or_else(|| spelling::of_key(key)).or_else(|| spelling::of_value(key, value));
         faults.extend(cause.map(|cause| (format!("spec.template.metadata.labels.{key}"), cause)));
@@ -115,5 +119,6 @@ fn ec2_class(spec: &ec2::Spec) -> Vec<Fault> {
         is_mixed.then(|| (format!("spec.{list}[{index}]"), cause.to_owned()))
     };
     let subnets = subnets.enumerate().filter_map(|term| mixed("subnetSelectorTerms", term));
-    subnets.chain(groups.enumerate().filter_map(|term| mixed("securityGroupSelectorTerms", term))).collect()
+    let groups = groups.enumerate().filter_map(|term| mixed("securityGroupSelectorTerms", term));
+    subnets.chain(groups).chain(ec2_types::unreadable_size(spec)).collect()
 }

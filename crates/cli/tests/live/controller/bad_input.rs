@@ -75,12 +75,22 @@ fn a_wrong_setting_names_itself() -> Result<()> {
         ("LOG_OUTPUT_PATHS", "stdout,/nonexistent/log"),
         ("MEMORY_LIMIT", "1Gi"),
         ("STEERING", "left"),
+        ("CLUSTER_NAME", "arn:aws:eks:us-west-2:111122223333:cluster/shop"),
+        ("CLUSTER_ENDPOINT", "example.eks.amazonaws.com"),
+        ("CLUSTER_CA_BUNDLE", "/etc/ca.crt"),
+        ("INTERRUPTION_QUEUE", "https://sqs.example.com/111122223333/shop"),
+        ("VM_MEMORY_OVERHEAD_PERCENT", "7.5"),
+        ("RESERVED_ENIS", "-1"),
+        ("ISOLATED_VPC", "yes please"),
+        ("AMI_REFRESH_INTERVAL", "30s"),
+        ("SUBNET_REFRESH_INTERVAL", "5"),
         ("INSTANCE_TYPES_FILE_PATH", "/nonexistent/types.json"),
     ] {
         let message = refusal(&kwok, &[(variable, value)])?;
         assert!(message.contains(variable), "{variable}={value}: {message}");
     }
-    assert!(refusal(&[], &[])?.contains("--provider"));
+    let lacking = if cfg!(feature = "aws") { "CLUSTER_NAME" } else { "without the feature `aws`" };
+    assert!(refusal(&[], &[("CLUSTER_NAME", ""), ("CLUSTER_ENDPOINT", "")])?.contains(lacking));
     assert!(refusal(&kwok, &[])?.contains("/nonexistent/kubeconfig"));
     // The flag wins over the variable, so this run gets as far as looking for its cluster.
     let flags = ["--provider=kwok", "--disable-leader-election", "--kubeconfig=/nonexistent/other"];

@@ -51,6 +51,7 @@ impl Stage {
     pub(crate) async fn list(&self, resource: &str, selector: &str) -> Result<Vec<Value>> {
         let group = match resource {
             "nodeclaims" | "nodepools" => "apis/karpenter.sh/v1",
+            "ec2nodeclasses" => "apis/karpenter.k8s.aws/v1",
             "kwoknodeclasses" => "apis/karpenter.kwok.sh/v1alpha1",
             "daemonsets" | "deployments" | "statefulsets" => "apis/apps/v1",
             _ => "api/v1",

@@ -71,6 +71,10 @@ impl Pages {
         Self { resource, next: Some(ListParams::default().limit(PAGE_SIZE)) }
     }
 
+    fn first_only(resource: Resource) -> Self {
+        Self { resource, next: Some(ListParams::default().limit(1)) }
+    }
+
     pub(crate) async fn next(&mut self, client: &Client) -> kube::Result<Option<Page>> {
         let Some(params) = self.next.take() else { return Ok(None) };
         let request = Request::new(self.resource.path()).list(&params).map_err(kube::Error::BuildRequest)?;
@@ -85,7 +89,7 @@ impl Pages {
 pub(crate) async fn check_access(client: &Client, resources: &[Resource]) -> Result<(), Error> {
     let mut missing = Vec::new();
     for &resource in resources {
-        match (Pages { resource, next: Some(ListParams::default().limit(1)) }).next(client).await {
+        match Pages::first_only(resource).next(client).await {
             Err(kube::Error::Api(status)) if status.code == 404 => missing.push(resource.to_string()),
             Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => {
                 return Err(Error::List { resource: resource.to_string(), cause: status.message });
@@ -97,12 +101,33 @@ pub(crate) async fn check_access(client: &Client, resources: &[Resource]) -> Res
 }
 
 /// Sends every object of one kind, and then every change, for as long as anyone listens.
+///
+/// If the cluster's storage goes back in time, this ends the process. All that is held in memory would outrank the
+/// restored objects, and a new process loses nothing.
 pub(crate) async fn follow<T: From<(Resource, Update)>>(client: Client, resource: Resource, updates: Sender<T>) {
-    let mut watcher = Watcher { client, resource, updates, version: None };
+    if let Err(error) = keep_up(client, resource, updates).await {
+        tracing::error!("{error}");
+        std::process::exit(1);
+    }
+}
+
+async fn keep_up<T: From<(Resource, Update)>>(
+    client: Client,
+    resource: Resource,
+    updates: Sender<T>,
+) -> Result<(), Error> {
+    let mut watcher = Watcher { client, resource, updates, version: None, reached: None };
     let mut pause = SHORTEST_PAUSE;
     while !watcher.updates.is_closed() {
         let began = Instant::now();
-        let result = watcher.catch_up_and_watch().await;
+        let result = match watcher.rewind().await {
+            Ok(Some((reached, current))) => {
+                watcher.send(Update::Disconnected).await;
+                return Err(Error::Rewound { resource: resource.to_string(), reached, current });
+            }
+            Ok(None) => watcher.catch_up_and_watch().await,
+            Err(error) => Err(error),
+        };
         if result.is_ok() && began.elapsed() > LONGEST_PAUSE {
             pause = SHORTEST_PAUSE;
             continue;
@@ -121,9 +146,10 @@ pub(crate) async fn follow<T: From<(Resource, Update)>>(client: Client, resource
         tokio::time::sleep(pause).await;
         pause = (pause * 2).min(LONGEST_PAUSE);
     }
+    Ok(())
 }
 
-/// The server has forgotten the version or, restored from a backup, has not reached it.
+/// The server has forgotten the version, or its cache has not reached it.
 fn is_lost_position(status: &Status) -> bool {
     let mut causes = status.details.iter().flat_map(|details| &details.causes);
     status.code == 410 || causes.any(|cause| cause.reason == "ResourceVersionTooLarge")
@@ -135,9 +161,27 @@ struct Watcher<T> {
     updates: Sender<T>,
     /// All that happened up to this version has been sent.
     version: Option<String>,
+    /// The latest version, which outlasts a lost position.
+    reached: Option<u64>,
 }
 
 impl<T: From<(Resource, Update)>> Watcher<T> {
+    /// The version that was reached and the current one, if that is lower.
+    ///
+    /// A watch from a future version is accepted and stays silent, and a lagging cache can call a sound version too
+    /// large. A list that names no version is answered as of now, so it alone can tell.
+    async fn rewind(&self) -> kube::Result<Option<(u64, u64)>> {
+        let Some(reached) = self.reached else { return Ok(None) };
+        let page = Pages::first_only(self.resource).next(&self.client).await?;
+        let current = page.and_then(|page| page.metadata.version.parse().ok());
+        Ok(current.filter(|current| *current < reached).map(|current| (reached, current)))
+    }
+
+    fn advance_to(&mut self, version: String) {
+        self.reached = version.parse().ok();
+        self.version = Some(version);
+    }
+
     async fn catch_up_and_watch(&mut self) -> kube::Result<()> {
         let version = match self.version.clone() {
             Some(version) => version,
@@ -145,7 +189,7 @@ impl<T: From<(Resource, Update)>> Watcher<T> {
         };
         let params = WatchParams::default().timeout(WATCH_SECONDS);
         let request = Request::new(self.resource.path()).watch(&params, &version).map_err(kube::Error::BuildRequest)?;
-        self.version = Some(version);
+        self.advance_to(version);
 
         let client = self.client.clone();
         let mut events = pin!(within_timeout(client.request_events::<Box<RawValue>>(request)).await?);
@@ -159,13 +203,13 @@ impl<T: From<(Resource, Update)>> Watcher<T> {
                 }
                 WatchEvent::Deleted(object) => (version_of(&object)?, Update::Deleted(object)),
                 WatchEvent::Bookmark(bookmark) => {
-                    self.version = Some(bookmark.metadata.resource_version);
+                    self.advance_to(bookmark.metadata.resource_version);
                     continue;
                 }
                 WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
             };
             self.send(update).await;
-            self.version = Some(version);
+            self.advance_to(version);
         }
         Ok(())
     }

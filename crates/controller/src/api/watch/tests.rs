@@ -21,25 +21,59 @@ fn event(kind: &str, object: Value) -> String {
     format!("{{\"type\":\"{kind}\",\"object\":{object}}}\n")
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_watch_resumes_where_it_can_and_lists_again_where_it_cannot() {
-    let bookmark = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"resourceVersion": "9"}});
-    let script = Arc::new(Mutex::new(VecDeque::from([
-        ("limit=500", 200, page(&["1"], "5", "more")),
-        ("continue=more", 200, page(&["2"], "5", "")),
-        ("resourceVersion=5", 200, event("MODIFIED", object("6")) + &event("DELETED", object("7"))),
-        ("resourceVersion=7", 503, "starting".to_owned()),
-        ("resourceVersion=7", 200, event("BOOKMARK", bookmark)),
-        ("resourceVersion=9", 200, event("ERROR", json!({"code": 410, "reason": "Expired"}))),
-        ("limit=500", 200, page(&["20"], "21", "")),
-    ])));
+/// A part of the request's address, and the reply's code and body.
+type Exchange = (&'static str, u16, String);
+
+fn current(version: &str) -> Exchange {
+    ("limit=1", 200, page(&[], version, ""))
+}
+
+fn scripted(script: Vec<Exchange>) -> Client {
+    let script = Arc::new(Mutex::new(VecDeque::from(script)));
     let server = Router::new().fallback(move |uri: Uri| {
         let (expected, code, body) = script.lock().unwrap().pop_front().unwrap_or(("", 503, String::new()));
         assert!(uri.to_string().contains(expected), "{uri} lacks {expected}");
         std::future::ready((StatusCode::from_u16(code).unwrap(), body))
     });
+    Client::new(server, "default")
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restored_etcd_ends_the_watch_and_a_lagging_cache_does_not() {
+    let too_large = json!({"code": 504, "details": {"causes": [{"reason": "ResourceVersionTooLarge"}]}});
+    let client = scripted(vec![
+        ("limit=500", 200, page(&[], "900", "")),
+        ("resourceVersion=900", 200, event("ERROR", too_large)),
+        current("901"),
+        ("limit=500", 200, page(&[], "901", "")),
+        ("resourceVersion=901", 200, event("MODIFIED", object("1000"))),
+        ("limit=1", 503, "starting".to_owned()),
+        current("950"),
+    ]);
+    let (sender, _updates) = tokio::sync::mpsc::channel::<(Resource, Update)>(100);
+    let ended = tokio::time::timeout(Duration::from_secs(60), keep_up(client, Resource::POD, sender)).await;
+    let message = ended.unwrap().unwrap_err().to_string();
+    assert!(message.contains("from resourceVersion 1000 to 950") && message.contains("restored"), "{message}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_resumes_where_it_can_and_lists_again_where_it_cannot() {
+    let bookmark = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"resourceVersion": "9"}});
+    let client = scripted(vec![
+        ("limit=500", 200, page(&["1"], "5", "more")),
+        ("continue=more", 200, page(&["2"], "5", "")),
+        ("resourceVersion=5", 200, event("MODIFIED", object("6")) + &event("DELETED", object("7"))),
+        current("7"),
+        ("resourceVersion=7", 503, "starting".to_owned()),
+        current("8"),
+        ("resourceVersion=7", 200, event("BOOKMARK", bookmark)),
+        current("19"),
+        ("resourceVersion=9", 200, event("ERROR", json!({"code": 410, "reason": "Expired"}))),
+        current("20"),
+        ("limit=500", 200, page(&["20"], "21", "")),
+    ]);
     let (sender, mut updates) = tokio::sync::mpsc::channel::<(Resource, Update)>(1);
-    tokio::spawn(follow(Client::new(server, "default"), Resource::POD, sender));
+    tokio::spawn(keep_up(client, Resource::POD, sender));
 
     let expected = "Listing +1 +2 Listed Connected +6 -7 Disconnected Disconnected Connected Disconnected \
                     Connected Disconnected Listing +20 Listed";

@@ -10,7 +10,7 @@ use dovetail_planner::{Outcome, Revision, Write};
 use http::Method;
 use kube::Client;
 use kube::core::Status;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::bodies;
 use crate::api::{self, Resource};
@@ -81,7 +81,15 @@ impl Call {
             Write::SetPoolStatus { pool, status } => {
                 Self::replace_status(Resource::POOL, pool, bodies::pool_status(status))
             }
-            Write::SetClassConditions { class, conditions } => {
+            Write::PatchClass { class, meta } => {
+                Self::patch(classes?, class, "", MERGE, bodies::metadata_patch(class, meta))
+            }
+            Write::SetClassStatus { class, conditions, fields: Some(fields) } => {
+                let mut status: Map<_, _> = serde_json::from_str(fields).unwrap_or_default();
+                status.insert("conditions".into(), bodies::conditions(conditions));
+                Self::replace_status(classes?, class, status.into())
+            }
+            Write::SetClassStatus { class, conditions, fields: None } => {
                 let status = json!({"conditions": bodies::conditions(conditions)});
                 let body = json!({"metadata": {"resourceVersion": class.version}, "status": status});
                 Self::patch(classes?, class, "/status", MERGE, body)
@@ -119,6 +127,7 @@ impl Call {
                 Self { method: Method::GET, path, format: JSON, body: Value::Null, answers_with: Some(Kind::Pod) }
             }
             Write::Launch { .. } | Write::Terminate { .. } | Write::ListInstances => return None,
+            Write::TagInstance { .. } | Write::ReleaseClass { .. } => return None,
         })
     }
 

@@ -55,9 +55,17 @@ impl World {
                 self.put_pool(Pool { status, ..pool });
                 (Kind::NodePool, at.name)
             }
-            Write::SetClassConditions { class: at, conditions } => {
-                self.cluster.classes.values_mut().next().ok_or(Outcome::NotFound)?.conditions = conditions;
-                self.touch(Kind::NodeClass, &at.name);
+            Write::PatchClass { class: at, meta } => {
+                let mut class = current(self.cluster.classes.values().next(), |class| &class.meta, &at)?;
+                patch(&mut class.meta, meta);
+                self.put_class(class);
+                (Kind::NodeClass, at.name)
+            }
+            Write::SetClassStatus { class: at, conditions, fields } => {
+                let class = current(self.cluster.classes.values().next(), |class| &class.meta, &at)?;
+                // Stands for the defaults and pruning by which a server stores other than what it was sent.
+                let fields = fields.map_or(class.fields.clone(), |fields| fields.replace("pruned", ""));
+                self.put_class(Class { conditions, fields, ..class });
                 (Kind::NodeClass, at.name)
             }
             Write::Delete { kind: Kind::Node, object: at } => {
@@ -91,8 +99,9 @@ impl World {
                 self.put_pod(pod);
                 return Ok(Some(ObjectRef { kind: Kind::Pod, id }));
             }
-            Write::Launch { claim } => {
-                return Err(self.launch(&claim).map_or_else(Outcome::LaunchFailed, |it| Outcome::Launched(it.into())));
+            Write::Launch { claim, .. } => {
+                let launched = self.launch(&claim).map(|instance| Box::new(Launch { instance, ..self.extras.clone() }));
+                return Err(launched.map_or_else(Outcome::LaunchFailed, Outcome::Launched));
             }
             Write::Terminate { claim_uid, provider_id, .. } => {
                 let before = self.instances.len();
@@ -100,9 +109,9 @@ impl World {
                     Some(id) => instance.provider_id != *id,
                     None => Some(uid) != claim_uid.as_ref(),
                 });
-                return Err(if self.instances.len() < before { Outcome::Terminating } else { Outcome::Terminated });
+                return Err(if self.instances.len() < before { Outcome::Terminating } else { Outcome::NotFound });
             }
-            Write::ReadPods { .. } => return Ok(None),
+            Write::ReadPods { .. } | Write::TagInstance { .. } | Write::ReleaseClass { .. } => return Ok(None),
             Write::ListInstances => return Err(Outcome::Instances(self.instances.values().cloned().collect())),
         };
         Ok(Some(ObjectRef::cluster_scoped(kind, name)))
@@ -174,6 +183,17 @@ impl World {
             self.cluster.remove_node(&node.meta.name)
         } else {
             self.cluster.insert_node(node)
+        };
+    }
+
+    pub(crate) fn put_class(&mut self, mut class: Class) {
+        class.meta.version = self.next_name("v");
+        self.touch(Kind::NodeClass, &class.meta.name);
+        let reference = self.cluster.classes.keys().next().unwrap().clone();
+        if is_released(&class.meta) {
+            self.cluster.classes.remove(&reference)
+        } else {
+            self.cluster.classes.insert(reference, class)
         };
     }
 

@@ -40,6 +40,11 @@ pub(crate) struct World {
     pub(crate) settings: Settings,
     pub(crate) faults: Faults,
     pub(crate) intercept: Intercept,
+    /// What each launch returns beside its instance.
+    pub(crate) extras: Launch,
+    /// By receipt, the interruptions that have yet to be acknowledged. Each restart delivers them again.
+    pub(crate) queue: BTreeMap<u64, Interruption>,
+    delivered: BTreeSet<u64>,
     pub(crate) sold_out_zones: BTreeSet<Name>,
     pub(crate) sold_out_types: BTreeSet<Name>,
     /// Seconds from a launch to its Node, given how many launches came before.
@@ -74,6 +79,9 @@ impl World {
             settings: Settings::default(),
             faults: Faults::default(),
             intercept: Box::new(|_| None),
+            extras: Launch::default(),
+            queue: BTreeMap::new(),
+            delivered: BTreeSet::new(),
             sold_out_zones: BTreeSet::new(),
             sold_out_types: BTreeSet::new(),
             boot_time: |_| 2,
@@ -102,6 +110,7 @@ impl World {
         self.view = self.cluster.clone();
         self.unseen.clear();
         self.jobs.clear();
+        self.delivered.clear();
         self.wake_at = Some(self.now);
     }
 
@@ -144,6 +153,12 @@ impl World {
         self.wake_at = step.wake_at;
         self.notices.extend(step.notices);
         self.jobs.extend(step.jobs);
+        self.queue.retain(|receipt, _| !step.acknowledged.contains(receipt));
+        for (receipt, interruption) in self.queue.clone() {
+            if self.delivered.insert(receipt) {
+                self.tell(Event::Interrupted { interruption, receipt });
+            }
+        }
         for write in step.writes {
             if self.rng.random_bool(self.faults.crash) {
                 return self.restart();
@@ -219,6 +234,12 @@ impl World {
 impl World {
     pub(crate) fn touch(&mut self, kind: Kind, name: &str) {
         self.unseen.insert(ObjectRef::cluster_scoped(kind, name));
+    }
+
+    pub(crate) fn interrupt(&mut self, subject: &str, kind: InterruptionKind) {
+        self.serial += 1;
+        self.queue.insert(self.serial, Interruption { subject: subject.into(), kind });
+        self.wake_at = Some(self.now);
     }
 
     pub(crate) fn deploy(&mut self, name: &str, replicas: usize, template: Pod) {

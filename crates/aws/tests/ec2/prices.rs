@@ -1,0 +1,57 @@
+use dovetail_aws::api::Action;
+use dovetail_model::Price;
+
+use crate::*;
+
+#[tokio::test]
+async fn the_latest_readable_price_counts() {
+    let world = World::new();
+    let records =
+        [("0.04", 5), ("0.09", -5), ("soon", 9)].map(|(price, since)| spot_price("m5.large", B, price, since));
+    world.account().spot.extend(records);
+    world.account().products.extend(["{".into(), product("m5.large", "0.0000")]);
+    let prices = dovetail_aws::current_prices(&world.fake).await.unwrap();
+    assert_eq!(prices.on_demand["m5.large"], Price::from_dollars(0.10));
+    let spot = &prices.spot.unwrap()["m5.large"];
+    assert_eq!([spot[A], spot[B]], [0.032, 0.04].map(Price::from_dollars));
+}
+
+#[tokio::test]
+async fn the_snapshot_stands_in_until_prices_can_be_read() {
+    let mut world = World::new();
+    world.account().failing.insert(Action::GetProducts, DENIED);
+    world.settle().await;
+    assert_eq!(world.offering("m5.large", A, keys::ON_DEMAND).price, Snapshot::built_in().on_demand["m5.large"]);
+    assert!(world.message("ValidationSucceeded").contains("may not call pricing:GetProducts"));
+
+    world.account().failing.clear();
+    world.pass_minutes(5);
+    interruptions::watch(&world, |_| true).await;
+    assert_eq!(world.offering("m5.large", A, keys::ON_DEMAND).price, Price::from_dollars(0.10));
+    world.settle().await;
+    assert_eq!(world.message("ValidationSucceeded"), "");
+}
+
+#[tokio::test]
+async fn a_failed_refresh_keeps_what_was_known() {
+    let world = World::ready().await;
+    let catalog = world.ec2.catalog(world.class.as_ref().unwrap());
+    world.account().failing.extend([(Action::DescribeInstanceTypes, THROTTLED), (Action::GetProducts, THROTTLED)]);
+    world.account().spot.clear();
+    world.pass_minutes(12 * 60);
+    interruptions::watch(&world, |_| true).await;
+    assert_eq!(world.account().count(Action::DescribeSpotPriceHistory), 2);
+    assert_eq!(world.ec2.catalog(world.class.as_ref().unwrap()), catalog);
+}
+
+#[tokio::test]
+async fn an_isolated_vpc_calls_neither_pricing_nor_iam() {
+    let mut world = World::with(Settings { isolated_vpc: true, ..Settings::default() });
+    world.edit("role", Value::Null);
+    world.edit("instanceProfile", json!("mine"));
+    world.settle().await;
+    garbage::keep_house(&world, Vec::new()).await.unwrap();
+    world.ec2.release_class(&world.object.to_string()).await.unwrap();
+    assert!(world.account().calls.iter().all(|call| !["pricing", "iam"].contains(&call.service())));
+    assert_eq!(world.offering("m5.large", A, keys::SPOT).price, Price::from_dollars(0.032));
+}

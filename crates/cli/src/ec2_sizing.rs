@@ -1,0 +1,25 @@
+//! The settings that size EC2's types. The controller and the offline commands share them, and so decide alike.
+
+use dovetail_aws_catalog::Settings;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Ec2Sizing {
+    /// The share of an EC2 type's memory that its hypervisor and kernel take
+    #[arg(long, env = "VM_MEMORY_OVERHEAD_PERCENT", value_parser = share, allow_negative_numbers = true)]
+    #[arg(default_value_t = Settings::default().vm_memory_overhead)]
+    vm_memory_overhead_percent: f64,
+
+    /// How many of an EC2 type's network interfaces hold no pod addresses
+    #[arg(long, env = "RESERVED_ENIS", default_value_t = 0, allow_negative_numbers = true)]
+    reserved_enis: u32,
+}
+
+impl Ec2Sizing {
+    pub(crate) fn settings(&self) -> Settings {
+        Settings { vm_memory_overhead: self.vm_memory_overhead_percent, reserved_enis: self.reserved_enis }
+    }
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..1.0).contains(share)).ok_or("write a share below 1, such as 0.075 for 7.5%")
+}

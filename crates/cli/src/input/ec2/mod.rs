@@ -1,0 +1,145 @@
+//! The catalogs of EC2NodeClasses, with no controller to ask, and what was assumed to make them.
+
+mod goods;
+mod zones;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use dovetail_api::Ec2NodeClass;
+use dovetail_api::ec2::{Image, Spec, Status};
+use dovetail_aws_catalog::{Inputs, Reservation, Settings, Zone, build, keys};
+use dovetail_model::{Catalog, ClassRef, Cluster, LabelSource, Name};
+use dovetail_state::Index;
+use goods::Goods;
+use zones::Zones;
+
+use crate::cluster_access::block_on;
+
+#[derive(Debug, clap::Args)]
+#[group(id = "ec2")]
+pub(super) struct Args {
+    /// Ask AWS for EC2's types and prices, with the usual AWS credentials and region [default: a built-in snapshot]
+    #[arg(long, conflicts_with = "instance_types")]
+    current_prices: bool,
+
+    #[command(flatten)]
+    sizing: crate::ec2_sizing::Ec2Sizing,
+}
+
+/// The EC2NodeClasses of the input, and what they can buy.
+pub(super) struct Classes {
+    by_name: BTreeMap<Name, Ec2NodeClass>,
+    settings: Settings,
+    current: Option<Goods>,
+}
+
+impl Classes {
+    /// A later class replaces an earlier one of the same name. AWS is called only with `--current-prices`.
+    pub(super) fn new(args: &Args, classes: Vec<Ec2NodeClass>) -> Result<Self> {
+        let settings = args.sizing.settings();
+        let current = (args.current_prices && !classes.is_empty()).then(|| block_on(Goods::current()));
+        let current = current.transpose().context("--current-prices")?;
+        let named = |class: Ec2NodeClass| (Name::from(class.metadata.name.as_deref().unwrap_or_default()), class);
+        Ok(Self { by_name: classes.into_iter().map(named).collect(), settings, current })
+    }
+
+    /// Gives each of `wanted` its catalog, or adds a warning that says why not. Returns the assumptions.
+    pub(super) fn set_catalogs(
+        self,
+        wanted: &[ClassRef],
+        index: &mut Index,
+        warnings: &mut Vec<String>,
+    ) -> Vec<String> {
+        let classes: Vec<_> = wanted.iter().filter_map(|id| Some((id, self.by_name.get(&id.name)?))).collect();
+        if classes.is_empty() {
+            return Vec::new();
+        }
+        let goods = self.current.unwrap_or_else(Goods::built_in);
+        let guessed = Zones::guess(index.cluster(), &goods.region);
+        let mut assumed = BTreeMap::<String, Vec<&str>>::new();
+        let mut regions = BTreeSet::new();
+        for (id, class) in classes {
+            let zones = class.status.as_ref().and_then(|status| Zones::of_subnets(status, &guessed.region));
+            let zones = zones.unwrap_or_else(|| guessed.clone());
+            match catalog(class, &zones, &goods, self.settings, index.cluster()) {
+                Ok(catalog) => drop(index.set_catalog(id.clone(), Arc::new(catalog))),
+                Err(error) => warnings.push(format!("EC2NodeClass {}: {error}", id.name)),
+            }
+            for assumption in
+                [zones.to_string()].into_iter().chain(class.spec.iter().flat_map(|spec| gaps(spec, class)))
+            {
+                assumed.entry(assumption).or_default().push(&id.name);
+            }
+            regions.insert(zones.region);
+        }
+        let of_classes =
+            assumed.iter().map(|(what, names)| format!("Assumed for EC2NodeClass {}: {what}.", names.join(", ")));
+        goods.describe(&regions).into_iter().chain(of_classes).collect()
+    }
+}
+
+fn catalog(
+    class: &Ec2NodeClass,
+    zones: &Zones,
+    goods: &Goods,
+    settings: Settings,
+    cluster: &Cluster,
+) -> Result<Catalog> {
+    let spec = class.spec.as_ref().context("it has no spec")?;
+    let (region, asked) = (&zones.region, &goods.region);
+    ensure!(
+        !goods.is_current() || region == asked,
+        "its zones are in {region}, but AWS was asked about {asked}; set AWS_REGION"
+    );
+    let stocked = |zone: &Zone| Zone {
+        offered: goods.offered.as_ref().map(|by_zone| by_zone.get(&zone.name).cloned().unwrap_or_default()),
+        ..zone.clone()
+    };
+    Ok(build(&Inputs {
+        types: &goods.types,
+        spec,
+        settings,
+        region,
+        zones: &zones.all.iter().map(stocked).collect::<Vec<_>>(),
+        images: images(class),
+        prices: &goods.prices,
+        reservations: &class.status.as_ref().map(|status| filled_reservations(status, cluster)).unwrap_or_default(),
+        placement_group: None,
+    })?)
+}
+
+/// `None` if no controller has resolved them.
+fn images(class: &Ec2NodeClass) -> Option<&[Image]> {
+    class.status.as_ref()?.amis.as_deref().filter(|images| !images.is_empty())
+}
+
+/// What the class asks for that only AWS could tell.
+fn gaps(spec: &Spec, class: &Ec2NodeClass) -> impl Iterator<Item = String> {
+    let has_reservations = spec.capacity_reservation_selector_terms.as_ref().is_some_and(|terms| !terms.is_empty());
+    let gaps = [
+        (images(class).is_none() && spec.alias().is_none(), "an AMI for every type and architecture"),
+        (has_reservations, "no free place in any capacity reservation"),
+        (spec.placement_group_selector.is_some(), "no placement group"),
+    ];
+    gaps.into_iter().filter(|(applies, _)| *applies).map(|(_, gap)| gap.to_owned())
+}
+
+/// A status does not say how large a reservation is, so each holds just the machines that run in it.
+fn filled_reservations(status: &Status, cluster: &Cluster) -> Vec<Reservation> {
+    let filled = status.capacity_reservations.iter().flatten().map(|reservation| {
+        let claims = cluster.claims().values();
+        let inside = claims.filter(|claim| claim.meta.labels.label(keys::RESERVATION_ID) == Some(&reservation.id));
+        Reservation {
+            id: reservation.id.as_str().into(),
+            instance_type: reservation.instance_type.as_str().into(),
+            zone: reservation.availability_zone.as_str().into(),
+            kind: reservation.reservation_type.as_deref().unwrap_or("default").into(),
+            interruptible: reservation.interruptible.unwrap_or_default(),
+            places: u32::try_from(inside.count()).unwrap_or(u32::MAX),
+            expiring: reservation.state.as_deref() == Some("expiring"),
+        }
+    });
+    filled.collect()
+}

@@ -1,0 +1,143 @@
+//! `dovetail run` on AWS: the real SDK against the mock, under Karpenter's stock IAM policy. Each Node is built from
+//! the user data that was sent. Scenarios share control planes, and each has a class, a pool and an app of its name.
+
+mod capacity;
+mod classes;
+mod families;
+mod faults;
+mod garbage;
+mod interruptions;
+mod manifests;
+
+use std::collections::BTreeSet;
+use std::ops::Deref;
+
+use anyhow::{Context, Result, ensure};
+use dovetail_testbed::aws::{AwsMock, AwsOptions, Instance};
+use dovetail_testbed::{Options, Program};
+use serde_json::Value;
+
+use crate::stage::{DOVETAIL, Stage, condition, text};
+
+const POOL_TAG: &str = "karpenter.sh/nodepool";
+const CLAIM_TAG: &str = "karpenter.sh/nodeclaim";
+const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+
+#[tokio::test]
+async fn classes_resolve_and_each_family_joins() -> Result<()> {
+    let (cloud, _controller) = Cloud::start().await?;
+    families::each_joins_as_its_claim_says(&cloud).await?;
+    classes::status_lists_what_was_found(&cloud).await?;
+    classes::a_faulty_class_says_why_and_launches_nothing(&cloud).await?;
+    classes::deletion_waits_for_claims_and_cleans_up(&cloud).await?;
+    cloud.audit(&[]).await
+}
+
+#[tokio::test]
+async fn pods_move_when_capacity_goes() -> Result<()> {
+    let (cloud, controller) = Cloud::start().await?;
+    interruptions::a_spot_warning_replaces_the_node(&cloud, &controller).await?;
+    capacity::a_reservation_is_filled_first(&cloud).await?;
+    capacity::an_empty_zone_is_passed_over(&cloud).await?;
+    capacity::without_spot_pods_run_on_demand(&cloud).await?;
+    cloud.audit(&[]).await
+}
+
+#[tokio::test]
+async fn no_failure_doubles_or_leaks_an_instance() -> Result<()> {
+    let (cloud, mut controller) = Cloud::start().await?;
+    let denied = classes::a_missing_permission_is_named(&cloud).await?;
+    faults::failed_calls_are_repeated_safely(&cloud).await?;
+    faults::a_crash_after_the_launch_finds_the_instance(&cloud, &mut controller).await?;
+    garbage::only_this_clusters_orphans_go(&cloud, &mut controller).await?;
+    cloud.audit(&denied).await
+}
+
+struct Cloud {
+    aws: AwsMock,
+    stage: Stage,
+}
+
+impl Deref for Cloud {
+    type Target = Stage;
+
+    fn deref(&self) -> &Stage {
+        &self.stage
+    }
+}
+
+impl Cloud {
+    async fn start() -> Result<(Self, Program)> {
+        let stage = Stage::start(Options::default()).await?;
+        // With small pages, a listing that stops at the first would miss types and prices.
+        let aws =
+            stage.start_aws(AwsOptions { stock_policy: true, page_size: Some(15), ..AwsOptions::default() }).await?;
+        stage.create(&[manifests::kube_dns()]).await?;
+        let cluster = aws.cluster();
+        let program = stage.program(DOVETAIL).args(["run"]).aws(&aws);
+        let program = program.env("CLUSTER_NAME", &cluster.name).env("INTERRUPTION_QUEUE", &cluster.queue_name);
+        let controller = program.start().await?;
+        Ok((Self { aws, stage }, controller))
+    }
+
+    /// Every instance that was ever launched for the pool.
+    fn launched_for(&self, pool: &str) -> Result<Vec<Instance>> {
+        let is_in_pool = |instance: &Instance| instance.tags.get(POOL_TAG).is_some_and(|name| name == pool);
+        Ok(self.aws.instances()?.into_iter().filter(is_in_pool).collect())
+    }
+
+    fn instance_of(&self, node: &Value) -> Result<Instance> {
+        let id = text(&node["spec"]["providerID"]);
+        self.aws.instances()?.into_iter().find(|each| each.provider_id() == id).context("the node has no instance")
+    }
+
+    async fn claims_of(&self, pool: &str) -> Result<Vec<Value>> {
+        self.list("nodeclaims", &format!("{POOL_TAG}={pool}")).await
+    }
+
+    /// Waits for the app's pods to run, and returns their nodes. It gives up at once if an instance cannot boot.
+    async fn until_app_runs(&self, app: &str, replicas: usize) -> Result<Vec<Value>> {
+        let selector = format!("app={app}");
+        self.until(&format!("{replicas} pods of {app} to run"), async || {
+            let counts = [self.pods(&selector).await?.len(), self.running_pods(&selector).await?.len()];
+            Ok(counts == [replicas; 2] || !self.aws.boot_failures().is_empty())
+        })
+        .await?;
+        ensure!(self.aws.boot_failures().is_empty(), "instances did not join: {:#?}", self.aws.boot_failures());
+        self.hosts(&selector).await
+    }
+
+    /// Waits for a condition of a class to have this status, and returns the class.
+    async fn until_class(&self, name: &str, kind: &str, status: &str) -> Result<Value> {
+        self.until(&format!("{kind} of class {name} to be {status}"), async || {
+            let class = self.get("ec2nodeclasses", name).await?;
+            ensure!(condition(&class, kind)["status"] == status, "its status is {:#}", class["status"]);
+            Ok(true)
+        })
+        .await?;
+        self.get("ec2nodeclasses", name).await
+    }
+
+    /// What must hold after any scenario. `denied` are the permissions that the test took away for a while.
+    async fn audit(&self, denied: &[&str]) -> Result<()> {
+        self.until_settled().await?;
+        let claims = self.list("nodeclaims", "").await?;
+        let claimed: BTreeSet<_> = claims.iter().map(|claim| text(&claim["status"]["providerID"]).to_owned()).collect();
+        let live = self.aws.instances()?.into_iter().filter(Instance::is_live);
+        assert_eq!(live.map(|instance| instance.provider_id()).collect::<BTreeSet<_>>(), claimed);
+        assert_eq!(self.aws.boot_failures(), [""; 0]);
+
+        let requests = self.aws.requests()?;
+        assert!(requests.iter().any(|request| request.action == "ec2:CreateTags"), "no instance was named");
+        for request in requests {
+            let error = request.error.as_deref().unwrap_or_default();
+            let was_denied = denied.iter().any(|action| error.contains(&format!("perform: {action} ")));
+            assert!(was_denied || !error.contains("not authorized"), "beyond the stock policy: {request:#?}");
+            assert!(request.fault.is_some() || !request.failed_with("RequestLimitExceeded"), "too fast: {request:#?}");
+            assert!(!request.failed_with("MockFailure"), "{request:#?}");
+            let tagged = request.params["Resources"].as_array().into_iter().flatten();
+            assert!(tagged.map(text).all(|id| id.starts_with("i-")), "only instances may be tagged: {request:#?}");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! Public users' classes give user data.
+
+use anyhow::{Context, Result};
+use dovetail_api::ec2::Family;
+use dovetail_api::{Ec2NodeClass, manifest};
+use dovetail_aws_userdata::{Inputs, check, render};
+
+use crate::crds::karpenter_directory;
+
+#[test]
+fn every_accepted_real_class_renders() -> Result<()> {
+    let inputs = Inputs {
+        cluster_name: "reference-cluster".into(),
+        endpoint: "https://api.example.com".into(),
+        // As long as EKS's.
+        ca_bundle: Some("AAAA".repeat(370)),
+        service_cidr: Some("10.100.0.0/16".into()),
+        cluster_dns: Some("10.100.0.10".parse()?),
+        max_pods: 58,
+        ..Inputs::default()
+    };
+    let directory = karpenter_directory().join("manifests");
+    let index = std::fs::read_to_string(directory.join("index.csv"))?;
+    let files = index.lines().filter_map(|row| Some(row.split_once(",accept,")?.0));
+    let mut with_user_data = 0;
+    for file in files.filter(|file| file.starts_with("real/")) {
+        manifest::read(&[directory.join(file)], |document| -> Result<()> {
+            if !document.is::<Ec2NodeClass>() {
+                return Ok(());
+            }
+            let spec = document.parse::<Ec2NodeClass>()?.spec.context(file)?;
+            let findings = check(&spec);
+            assert_eq!((findings.errors, findings.notes), (vec![], vec![]), "{file}");
+            let text = render(&spec, &inputs).context(file)?;
+            match spec.family() {
+                Family::Custom => assert_eq!(text, spec.user_data.clone().unwrap_or_default(), "{file}"),
+                _ => assert!(text.contains(&inputs.cluster_name), "{file}"),
+            }
+            with_user_data += usize::from(spec.user_data.is_some());
+            Ok(())
+        })?;
+    }
+    assert!(with_user_data > 0);
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! A node class: its status from the provider's reading, and the finalizer that guards what the provider made.
+
+use std::collections::BTreeMap;
+
+use dovetail_model::{Class, ClassReading, ClassRef, Conditions, Finding, Kind, Lookup, Name};
+
+use crate::conditions::{Editor, READY};
+use crate::context::Context;
+use crate::{MetaPatch, Revision, What, Write};
+
+/// By UID.
+#[derive(Debug, Default)]
+pub(crate) struct Classes(BTreeMap<Name, Memo>);
+
+#[derive(Debug, Default)]
+struct Memo {
+    /// The fields that were last written, and what the API server made of them, with its defaults and pruning.
+    written: Option<(String, String)>,
+    /// The provider has cleaned up.
+    is_released: bool,
+    has_told_of_wait: bool,
+}
+
+impl Classes {
+    pub(crate) fn reconcile(&mut self, cx: &mut Context<'_>, reference: &ClassRef) {
+        let classes = &cx.cluster.classes;
+        self.0.retain(|uid, _| classes.values().any(|class| class.meta.uid == *uid));
+        let Some(class) = classes.get(reference) else { return };
+        let memo = self.0.entry(class.meta.uid.clone()).or_default();
+        let write = match (&class.lookup, class.meta.deleting) {
+            (Lookup::NotNeeded, _) => own_verdict(cx, class),
+            (_, Some(_)) => memo.finalize(cx, reference, class),
+            (Lookup::Done(reading), None) if reading.generation == class.meta.generation => {
+                metadata(cx, class, Some(reading)).or_else(|| memo.status(cx, class, reading))
+            }
+            _ => metadata(cx, class, None),
+        };
+        if let Some(write) = write {
+            cx.send(write);
+        }
+    }
+
+    pub(crate) fn fields_written(&mut self, cx: &Context<'_>, class: &Revision, fields: String) {
+        if let Some(memo) = self.0.get_mut(&class.uid)
+            && let Some(stored) = cx.cluster.classes.values().find(|each| each.meta.uid == class.uid)
+        {
+            memo.written = Some((fields, stored.fields.clone()));
+        }
+    }
+
+    pub(crate) fn released(&mut self, class: &Revision) {
+        if let Some(memo) = self.0.get_mut(&class.uid) {
+            memo.is_released = true;
+        }
+    }
+}
+
+fn own_verdict(cx: &Context<'_>, class: &Class) -> Option<Write> {
+    let mut conditions = class.conditions.clone();
+    let mut editor = Editor::new(&mut conditions, &class.meta, cx.now);
+    match &class.problem {
+        Some(problem) => editor.set(READY, Some(false), "NodeClassNotReady", problem),
+        None => editor.affirm(READY),
+    }
+    let has_changed = conditions != class.conditions;
+    has_changed.then(|| Write::SetClassStatus { class: (&class.meta).into(), conditions, fields: None })
+}
+
+fn metadata(cx: &Context<'_>, class: &Class, reading: Option<&ClassReading>) -> Option<Write> {
+    let mut wanted = class.meta.clone();
+    let finalizer = cx.settings.cloud.class_finalizer.map(Name::from);
+    wanted.finalizers.extend(finalizer.filter(|finalizer| !class.meta.finalizers.contains(finalizer)));
+    wanted.annotations.extend(reading.into_iter().flat_map(|reading| reading.annotations.clone()));
+    let meta = MetaPatch::between(&class.meta, &wanted);
+    (!meta.is_empty()).then(|| Write::PatchClass { class: (&class.meta).into(), meta })
+}
+
+impl Memo {
+    fn status(&self, cx: &Context<'_>, class: &Class, reading: &ClassReading) -> Option<Write> {
+        let conditions = conditions(cx, class, reading);
+        let is_stored = |fields: &String| {
+            *fields == class.fields
+                || self.written.as_ref().is_some_and(|(sent, kept)| sent == fields && *kept == class.fields)
+        };
+        let fields = reading.fields.as_ref().filter(|fields| !is_stored(fields)).cloned();
+        let has_changed = fields.is_some() || conditions != class.conditions;
+        has_changed.then(|| Write::SetClassStatus { class: (&class.meta).into(), conditions, fields })
+    }
+
+    fn finalize(&mut self, cx: &mut Context<'_>, reference: &ClassRef, class: &Class) -> Option<Write> {
+        let ours =
+            cx.settings.cloud.class_finalizer.filter(|ours| class.meta.finalizers.iter().any(|each| each == ours))?;
+        // An unreadable claim may not say which class it is of.
+        let users = cx.cluster.claims().values().filter(|claim| {
+            claim.spec.class == *reference || (claim.problem.is_some() && claim.spec.class.name.is_empty())
+        });
+        let claims: Vec<_> = users.map(|claim| claim.meta.name.clone()).collect();
+        if !claims.is_empty() {
+            if !std::mem::replace(&mut self.has_told_of_wait, true) {
+                cx.tell(Kind::NodeClass, &class.meta, What::AwaitingClaims(claims));
+            }
+            return None;
+        }
+        if !self.is_released {
+            return Some(Write::ReleaseClass { class: (&class.meta).into() });
+        }
+        let finalizers = Some(class.meta.finalizers.iter().filter(|each| *each != ours).cloned().collect());
+        Some(Write::PatchClass { class: (&class.meta).into(), meta: MetaPatch { finalizers, ..MetaPatch::default() } })
+    }
+}
+
+fn conditions(cx: &Context<'_>, class: &Class, reading: &ClassReading) -> Conditions {
+    let mut conditions = class.conditions.clone();
+    let readiness = reading.readiness();
+    if reading.findings.is_empty() {
+        // A lookup that could not be made does not overturn the verdict of one that could, before a restart.
+        let earlier = conditions.get(READY).filter(|ready| ready.observed_generation == Some(class.meta.generation));
+        if readiness.status.is_none() && earlier.is_some_and(|ready| ready.status.is_some()) {
+            return conditions;
+        }
+    } else {
+        conditions.0.retain(|old| old.kind == READY || reading.findings.iter().any(|each| each.kind == old.kind));
+    }
+    let mut editor = Editor::new(&mut conditions, &class.meta, cx.now);
+    for Finding { kind, status, reason, message } in reading.findings.iter().chain([&readiness]) {
+        editor.set(kind, *status, reason, message);
+    }
+    conditions
+}

@@ -1,0 +1,71 @@
+//! Which attempt to launch a claim comes next, and whether an earlier one may have left an instance.
+//!
+//! An attempt is on the claim before it is sent, and gives way to the next only when it has certainly launched
+//! nothing. So at most one attempt is ever in doubt, and a restart finds it.
+
+use dovetail_model::{Attempt, Claim, Labels, LaunchError, MachineId, Timestamp, keys};
+
+use crate::Outcome;
+use crate::conditions::LAUNCHED;
+use crate::context::Context;
+use crate::draft::ClaimDraft;
+use crate::memory::Memory;
+use crate::time::after;
+
+#[derive(Debug, Default)]
+pub(crate) struct Attempts {
+    /// The highest that may have reached the cloud.
+    sent: u32,
+    /// The highest that certainly launched nothing.
+    refused: u32,
+    /// The latest time at which an instance may have come into being.
+    in_doubt_since: Option<Timestamp>,
+    /// A termination has found the instance, so the cloud no longer lags.
+    has_been_seen: bool,
+    /// Those of a launch, until the claim has recorded them.
+    pub(super) annotations: Labels,
+}
+
+impl Attempts {
+    /// `None` until the claim records it.
+    pub(super) fn next(&self, claim: &mut ClaimDraft<'_>) -> Option<Attempt> {
+        let recorded = recorded(claim.seen);
+        let number = recorded.max(self.sent).max(self.refused.saturating_add(1));
+        claim.wanted.meta.annotations.insert(keys::LAUNCH_ATTEMPT.into(), number.to_string().into());
+        (number == recorded).then_some(Attempt { number, may_be_repeat: number == self.sent })
+    }
+
+    pub(super) fn finished(&mut self, attempt: Attempt, outcome: &Outcome, now: Timestamp) {
+        match outcome {
+            Outcome::LaunchFailed(LaunchError::ClassNotReady(_)) => return,
+            Outcome::LaunchFailed(LaunchError::Refused { .. } | LaunchError::OutOfCapacity(_)) => {
+                (self.refused, self.in_doubt_since) = (attempt.number, None);
+            }
+            _ => self.in_doubt_since = Some(now),
+        }
+        if let Outcome::Launched(launch) = outcome {
+            self.annotations = launch.annotations.clone();
+        }
+        self.sent = attempt.number;
+    }
+
+    /// Whether the answer to a termination shows that the claim has no instance, now or later.
+    pub(crate) fn shows_end(&mut self, cx: &Context<'_>, claim: &Claim, outcome: &Outcome) -> bool {
+        self.has_been_seen |= *outcome == Outcome::Terminating;
+        let launched = self.in_doubt_since.or(claim.status.conditions.true_since(LAUNCHED));
+        let would_show = launched.is_none_or(|launched| after(launched, cx.settings.cloud.visibility_lag) <= cx.now);
+        *outcome == Outcome::Terminated || (*outcome == Outcome::NotFound && (self.has_been_seen || would_show))
+    }
+}
+
+/// An earlier process may have sent the attempt of any unlaunched claim, up to this moment.
+pub(crate) fn doubt_launches(cx: &Context<'_>, memory: &mut Memory) {
+    for claim in cx.cluster.claims().values().filter(|claim| !claim.is_launched()) {
+        let memo = memory.machines.entry(MachineId::Claim(claim.meta.name.clone())).or_default();
+        memo.attempts = Attempts { sent: recorded(claim), in_doubt_since: Some(cx.now), ..Attempts::default() };
+    }
+}
+
+fn recorded(claim: &Claim) -> u32 {
+    claim.meta.annotations.get(keys::LAUNCH_ATTEMPT).and_then(|text| text.parse().ok()).unwrap_or(0)
+}

@@ -1,0 +1,124 @@
+//! Classes that a provider looks up: their status and their finalizer.
+
+use std::sync::Arc;
+
+use dovetail_model::*;
+use dovetail_planner::{Outcome, What, Write};
+
+use crate::world::*;
+
+const FINALIZER: &str = "karpenter.k8s.aws/termination";
+
+fn class(world: &World) -> Class {
+    world.cluster.classes.values().next().unwrap().clone()
+}
+
+fn edit(world: &mut World, edit: impl FnOnce(&mut Class)) {
+    let mut class = class(world);
+    edit(&mut class);
+    world.put_class(class);
+    world.run(2);
+}
+
+fn guarded() -> World {
+    let mut world = World::new();
+    world.settings.cloud.class_finalizer = Some(FINALIZER);
+    world.restart();
+    edit(&mut world, |class| class.lookup = Lookup::Awaited);
+    world
+}
+
+fn read(world: &mut World, reading: ClassReading) {
+    edit(world, |class| class.lookup = Lookup::Done(Arc::new(reading)));
+}
+
+fn sound(fields: &str) -> ClassReading {
+    let findings = vec![Finding::holds("SubnetsReady"), Finding::holds("AMIsReady")];
+    ClassReading { generation: 1, findings, fields: Some(fields.into()), ..ClassReading::default() }
+}
+
+fn ready(world: &World) -> Condition {
+    class(world).conditions.get("Ready").unwrap().clone()
+}
+
+fn status_writes(world: &World) -> usize {
+    world.count_writes(|write| matches!(write, Write::SetClassStatus { .. }))
+}
+
+#[test]
+fn a_reading_is_written_only_when_it_says_something_new() {
+    let mut world = guarded();
+    assert_eq!((class(&world).meta.finalizers, status_writes(&world)), (vec![FINALIZER.into()], 0));
+    read(&mut world, ClassReading { annotations: labels(&[("hash", "7")]), ..sound("one") });
+    let first = ready(&world);
+    assert_eq!((first.status, first.observed_generation), (Some(true), Some(1)));
+    assert_eq!((class(&world).fields, class(&world).meta.annotations), ("one".into(), labels(&[("hash", "7")])));
+
+    world.restart();
+    read(&mut world, sound("one"));
+    assert_eq!(status_writes(&world), 1);
+    read(&mut world, sound("two"));
+    assert_eq!((status_writes(&world), class(&world).fields, ready(&world)), (2, "two".into(), first));
+}
+
+#[test]
+fn what_the_server_prunes_is_not_written_again() {
+    let mut world = guarded();
+    read(&mut world, sound("one pruned"));
+    world.run(30);
+    assert_eq!((status_writes(&world), class(&world).fields), (1, "one ".into()));
+    edit(&mut world, |class| class.fields = "tampered with".into());
+    assert_eq!(class(&world).fields, "one ");
+}
+
+#[test]
+fn ready_repeats_the_cause_and_speaks_only_of_the_spec_that_was_read() {
+    let mut world = guarded();
+    read(&mut world, sound("one"));
+    edit(&mut world, |class| class.meta.generation = 2);
+    assert_eq!(ready(&world).observed_generation, Some(1));
+
+    let findings = vec![Finding::fails("SubnetsReady", "SubnetsNotFound", "no subnet has the tag a=b")];
+    read(&mut world, ClassReading { generation: 2, findings, ..sound("none") });
+    let Condition { status, observed_generation, message, .. } = ready(&world);
+    assert_eq!((status, observed_generation), (Some(false), Some(2)));
+    assert_eq!(message, "SubnetsReady: no subnet has the tag a=b");
+    assert_eq!(class(&world).conditions.get("AMIsReady"), None);
+}
+
+#[test]
+fn a_lookup_that_could_not_be_made_overturns_no_verdict() {
+    let failure = Some(Finding { status: None, ..Finding::fails("Ready", "LookupFailed", "throttled") });
+    let failed = ClassReading { generation: 1, failure, ..ClassReading::default() };
+    let mut world = guarded();
+    read(&mut world, failed.clone());
+    assert_eq!((ready(&world).status, ready(&world).message), (None, "throttled".into()));
+    read(&mut world, sound("one"));
+    world.restart();
+    read(&mut world, failed);
+    assert_eq!((ready(&world).status, class(&world).fields), (Some(true), "one".into()));
+}
+
+#[test]
+fn a_deleted_class_waits_for_its_claims_and_then_for_the_provider() {
+    let mut world = guarded();
+    world.deploy("web", 1, pod(500));
+    world.run_until(20, World::is_at_rest);
+    let (now, claim) = (world.now, world.first_claim().meta.name);
+    let releases = |world: &World| world.count_writes(|write| matches!(write, Write::ReleaseClass { .. }));
+    edit(&mut world, |class| class.meta.deleting = Some(now));
+    world.run(30);
+    assert_eq!(world.count_notices(|what| *what == What::AwaitingClaims(vec![claim.clone()])), 1);
+    assert_eq!(releases(&world), 0);
+
+    let refusal = || Outcome::Failed("access denied".into());
+    world.intercept = Box::new(move |write| matches!(write, Write::ReleaseClass { .. }).then(refusal));
+    world.scale("web", 0);
+    world.run_until(60, |world| releases(world) > 1);
+    assert!(world.is_bare());
+    assert_eq!(class(&world).meta.finalizers, [FINALIZER]);
+
+    world.intercept = Box::new(|_| None);
+    world.restart();
+    world.run_until(5, |world| world.cluster.classes.is_empty());
+}

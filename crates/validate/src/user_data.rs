@@ -1,0 +1,27 @@
+//! What the controller will say of an EC2NodeClass's user data. An API server accepts any, so these are warnings.
+
+use dovetail_api::Ec2NodeClass;
+use dovetail_api::manifest::{Document, Error};
+use dovetail_aws_userdata::{Finding, Place};
+use serde_json::Value;
+
+/// `object` is the document's content, and its schema has accepted it.
+pub(crate) fn check(document: &Document<'_>, object: &Value) -> Vec<Error> {
+    if !document.is::<Ec2NodeClass>() {
+        return Vec::new();
+    }
+    // A spec that is absent or unreadable has a warning of its own.
+    let Ok(spec) = serde_json::from_value(object["spec"].clone()) else { return Vec::new() };
+    let findings = dovetail_aws_userdata::check(&spec);
+    let errors = findings.errors.into_iter().map(|error| fault(error, "the class will not become ready: "));
+    document.errors_in_text(errors.chain(findings.notes.into_iter().map(|note| fault(note, ""))))
+}
+
+fn fault(Finding { field, place, message }: Finding, effect: &str) -> (&'static str, usize, String) {
+    match place {
+        Some(Place { line, column }) => {
+            (field, line, format!("{effect}{message} (line {line}, column {column} of the user data)"))
+        }
+        None => (field, 0, format!("{effect}{message}")),
+    }
+}
