@@ -17,15 +17,13 @@ pub(crate) fn render(source: &Source, node: &Node<'_>, findings: &mut Findings) 
 fn script(node: &Node<'_>) -> Result<String, Error> {
     // It puts both, unquoted, into a `sed` command that is delimited by commas.
     node.ensure_passes("AL2's bootstrap.sh", |found| found.is_whitespace() || ",&\\".contains(found))?;
-    // It writes these into a systemd unit, which splits them at spaces and has quoting rules of its own.
-    let flags: Vec<_> = node.flags().iter().map(|(name, value)| format!("--{name}={value}")).collect();
     let options = [
         ("apiserver-endpoint", Some(node.endpoint.to_owned())),
         ("b64-cluster-ca", node.ca_bundle.clone()),
         ("ip-family", node.dns.filter(|address| address.is_ipv6()).map(|_| "ipv6".to_owned())),
         ("dns-cluster-ip", node.dns.map(|address| address.to_string())),
         ("use-max-pods", Some("false".to_owned())),
-        ("kubelet-extra-args", Some(flags.join(" "))),
+        ("kubelet-extra-args", Some(node.command_line())),
         ("local-disks", node.is_raid0.then(|| "raid0".to_owned())),
     ];
 

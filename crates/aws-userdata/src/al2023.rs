@@ -16,10 +16,11 @@ pub(crate) fn render(
     let mut parts = Vec::new();
     if let Some(archive) = mime::read(source, findings) {
         for part in archive {
+            part.check_content_type(source, findings);
             if part.media_type == mime::NODE_CONFIG && !part.is_quoted_printable {
                 node_config::check(source, part.body, findings);
             }
-            parts.push(part.verbatim());
+            parts.push(part.unnamed());
         }
     } else if node_config::is_meant(&source.text) {
         node_config::check(source, &source.text, findings);

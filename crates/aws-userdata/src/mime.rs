@@ -28,6 +28,34 @@ impl<'a> Part<'a> {
     pub(crate) fn verbatim(&self) -> MimePart<'a> {
         MimePart::raw(self.whole)
     }
+
+    /// cloud-init runs scripts in the order of their file names, and keeps one of each name.
+    pub(crate) fn unnamed(&self) -> MimePart<'a> {
+        match self.header("Content-Disposition") {
+            Some(span) => MimePart::raw([&self.whole[..span.start], &self.whole[span.end..]].concat()),
+            None => self.verbatim(),
+        }
+    }
+
+    /// nodeadm ends the boot at a Content-Type that cloud-init would put up with.
+    pub(crate) fn check_content_type(&self, source: &Source, findings: &mut Findings) {
+        let Some(header) = self.header("Content-Type").map(|span| &self.whole[span]) else { return };
+        let value = header.split_once(':').map_or("", |(_, value)| value);
+        let pieces: Vec<_> = value.trim().trim_end_matches(';').split(';').map(str::trim).collect();
+        if pieces.join("; ").parse::<::mime::Mime>().is_err() {
+            let cause = format!("not valid MIME: expected a Content-Type such as `{SHELL_SCRIPT}; charset=\"utf-8\"`");
+            findings.error(USER_DATA, source.place_of(header), cause);
+        }
+    }
+
+    /// Where it is in the part, with the lines that continue it.
+    fn header(&self, name: &str) -> Option<Range<usize>> {
+        let mut lines = lines(&self.whole[..self.whole.len() - self.body.len()]);
+        let (first, _) =
+            lines.find(|(_, line)| line.split_once(':').is_some_and(|(found, _)| found.eq_ignore_ascii_case(name)))?;
+        let last = lines.take_while(|(_, line)| line.starts_with([' ', '\t'])).last();
+        Some(first.start..last.map_or(first.end, |(span, _)| span.end))
+    }
 }
 
 /// A part that is not encoded, since nodeadm pays no heed to a transfer encoding.

@@ -52,8 +52,8 @@ impl<'a> Node<'a> {
         join(self.labels.iter().map(|(key, value)| format!("{key}={value}")))
     }
 
-    /// The kubelet's flags, each a name and a value.
-    pub(crate) fn flags(&self) -> Vec<(&'static str, String)> {
+    /// The kubelet's flags. Windows and Ubuntu's snap read a `<` as a redirection, unless it is in double quotes.
+    pub(crate) fn command_line(&self) -> String {
         let kubelet = &self.kubelet;
         let number = |value: Option<i32>| value.map(|value| value.to_string());
         let pairs = |map: &Option<Strings>, sign: char| {
@@ -74,7 +74,10 @@ impl<'a> Node<'a> {
             ("image-gc-low-threshold", number(kubelet.image_gc_low_threshold_percent)),
             ("cpu-cfs-quota", kubelet.cpu_cfs_quota.map(|value| value.to_string())),
         ];
-        flags.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+        let flag = |name: &str, value: String| {
+            if value.contains('<') { format!("--{name}=\"{value}\"") } else { format!("--{name}={value}") }
+        };
+        flags.into_iter().filter_map(|(name, value)| Some(flag(name, value?))).collect::<Vec<_>>().join(" ")
     }
 
     /// Fails if the cluster's name or endpoint has a character that `script` would take for syntax. Our quotes end

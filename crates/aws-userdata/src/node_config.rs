@@ -21,6 +21,13 @@ const REPLACED: [(&str, &str); 3] = [
     ("registerWithTaints", "the pool's taints"),
 ];
 
+/// A flag wins over every configuration file. These are the flags of those settings, each with what is then lost.
+const OVERRIDING: [(&str, &str); 3] = [
+    ("--max-pods", "the pod limit that plans count on"),
+    ("--cluster-dns", "the DNS address"),
+    ("--register-with-taints", "the pool's taints and `karpenter.sh/unregistered`"),
+];
+
 type Map = BTreeMap<String, Spanned<IgnoredAny>>;
 
 #[derive(Deserialize)]
@@ -49,11 +56,10 @@ struct Containerd {
     config: Option<Spanned<String>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Kubelet {
     config: Option<Map>,
-    #[serde(rename = "flags")]
-    _flags: Option<Vec<String>>,
+    flags: Option<Vec<Spanned<String>>>,
 }
 
 /// Whether user data that is no archive is meant as a NodeConfig, though it may be a broken one.
@@ -126,11 +132,17 @@ fn check_yaml(yaml: &str, place: impl Fn(Option<Location>) -> Option<Place>, fin
         let cause = format!("the NodeConfig's `containerd.config` is not valid TOML: {}", error.message());
         findings.error(USER_DATA, place(Some(toml.referenced)), cause);
     }
-    let kubelet = spec.kubelet.and_then(|kubelet| kubelet.config).unwrap_or_default();
+    let kubelet = spec.kubelet.unwrap_or_default();
     for (key, winner) in REPLACED {
-        if let Some(value) = kubelet.get(key) {
+        if let Some(value) = kubelet.config.as_ref().and_then(|config| config.get(key)) {
             let cause = format!("the NodeConfig's `{key}` is replaced by {winner}");
             findings.note(USER_DATA, place(Some(value.referenced)), cause);
+        }
+    }
+    for flag in kubelet.flags.iter().flatten() {
+        for (name, lost) in OVERRIDING.iter().filter(|(name, _)| flag.value.split([' ', '=']).any(|word| word == *name))
+        {
+            findings.note(USER_DATA, place(Some(flag.referenced)), format!("the flag `{name}` replaces {lost}"));
         }
     }
 }

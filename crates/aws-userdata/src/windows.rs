@@ -11,15 +11,11 @@ const CLOSE: &str = "</powershell>";
 pub(crate) fn render(source: &Source, node: &Node<'_>, findings: &mut Findings) -> Result<String, Error> {
     // It puts both into YAML, and `<` could close the block that we are in.
     node.ensure_passes("Start-EKSBootstrap.ps1", |found| "\"\\<".contains(found))?;
-    // These become a service's command line, where `<` is safe only in double quotes.
-    let flags = node.flags().into_iter().map(|(name, value)| {
-        if value.contains('<') { format!("--{name}=\"{value}\"") } else { format!("--{name}={value}") }
-    });
     let parameters = [
         ("EKSClusterName", Some(node.cluster_name.to_owned())),
         ("APIServerEndpoint", Some(node.endpoint.to_owned())),
         ("Base64ClusterCA", node.ca_bundle.clone()),
-        ("KubeletExtraArgs", Some(flags.collect::<Vec<_>>().join(" "))),
+        ("KubeletExtraArgs", Some(node.command_line())),
         ("DNSClusterIP", node.dns.map(|address| address.to_string())),
     ];
     let parameters: String =

@@ -20,7 +20,7 @@ fn bootstrap_gets_the_cluster_and_every_kubelet_setting() {
     let flags = format!(
         "--node-labels={LABELS} --register-with-taints={TAINTS} --max-pods=20 --pods-per-core=4 \
          --system-reserved=cpu=100m,memory=1Gi --kube-reserved=cpu=1 \
-         --eviction-hard=memory.available<5%,nodefs.available<10% --eviction-soft=memory.available<500Mi \
+         --eviction-hard=\"memory.available<5%,nodefs.available<10%\" --eviction-soft=\"memory.available<500Mi\" \
          --eviction-soft-grace-period=memory.available=1m30s --eviction-max-pod-grace-period=60 \
          --image-gc-high-threshold=85 --image-gc-low-threshold=0 --cpu-cfs-quota=false"
     );
@@ -35,6 +35,15 @@ fn bootstrap_gets_the_cluster_and_every_kubelet_setting() {
     let arguments = arguments(&with_raid0(with_kubelet("AL2", KUBELET)), &inputs());
     assert_eq!(arguments[0], "prod");
     assert_eq!(arguments[1..], expected.concat());
+}
+
+#[test]
+fn the_kubelets_flags_are_a_bash_array_as_ubuntu_needs() {
+    let flags = arguments(&with_kubelet("AL2", KUBELET), &inputs()).pop().unwrap();
+    let script = r#"declare -a words="($1)" && printf '%s\n' "${words[@]}""#;
+    let output = Command::new("bash").args(["-c", script, "bash", &flags]).output().unwrap();
+    let words = String::from_utf8(output.stdout).unwrap();
+    assert!(words.lines().any(|word| word == "--eviction-soft=memory.available<500Mi"), "{words}");
 }
 
 #[test]

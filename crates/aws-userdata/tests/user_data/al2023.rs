@@ -93,3 +93,34 @@ fn what_will_not_take_effect_is_noted() {
     );
     assert_notes(&archived(&config), &[(11, "`maxPods` is replaced"), (14, "only the first YAML document")]);
 }
+
+#[test]
+fn a_flag_that_wins_over_our_settings_is_noted() {
+    let with = |flag: &str| class("AL2023", &format!("{HEAD}spec:\n  kubelet:\n    flags: ['{flag}']\n"));
+    assert_notes(&with("--max-pods=110"), &[(5, "replaces the pod limit")]);
+    assert_notes(&with("--cluster-dns 10.0.0.1"), &[(5, "replaces the DNS address")]);
+    assert_notes(&with("--v=2 --register-with-taints=a=b:NoSchedule"), &[(5, "replaces the pool's taints")]);
+    assert_notes(&with("--node-labels=max-pods=3"), &[]);
+}
+
+fn scripts_with(headers: &str) -> Spec {
+    let part = format!("--B\n{headers}\n\n#!/bin/bash\necho hi\n");
+    class("AL2023", &format!("Content-Type: multipart/mixed; boundary=B\n\n{part}{part}--B--"))
+}
+
+#[test]
+fn a_content_type_is_held_to_nodeadms_rules() {
+    for parameters in ["; charset=\"us-ascii", "; charset=“us-ascii”", "; charset", " charset=us-ascii"] {
+        let spec = scripts_with(&format!("Content-Type: text/x-shellscript{parameters}"));
+        assert_findings(&check(&spec).errors, &[(4, "expected a Content-Type"), (9, "expected a Content-Type")]);
+    }
+    for parameters in [";", " ; charset=us-ascii ", ";\n charset=\"us-ascii\"; a=b"] {
+        assert_notes(&scripts_with(&format!("Content-Type: text/x-shellscript{parameters}")), &[]);
+    }
+}
+
+#[test]
+fn scripts_lose_the_file_names_by_which_one_would_overwrite_another() {
+    let named = "Content-Disposition: attachment;\n filename=\"userdata.txt\"\nContent-Type: text/x-shellscript";
+    assert_eq!(rendered(&scripts_with(named)), rendered(&scripts_with("Content-Type: text/x-shellscript")));
+}
