@@ -21,7 +21,7 @@ async fn many_nodes_become_few_within_every_budget() -> Result<()> {
     let stage = Stage::start(Options::default()).await?;
     let controller = stage.controller().start().await?;
     let sources = oversized_fleet(&stage).await?;
-    let seen = until_consolidated(&stage, &sources, 0).await?;
+    let seen = until_consolidated(&stage, &sources).await?;
 
     assert!(stage.until_settled().await? < NODES);
     let web = stage.hosts("app=web").await?;
@@ -58,7 +58,7 @@ async fn a_move_outlives_kill_9() -> Result<()> {
     controller.restart().await?;
     stage.until_event("Evicted", "").await?;
     controller.restart().await?;
-    until_consolidated(&stage, &sources, 0).await.map(drop)
+    until_consolidated(&stage, &sources).await.map(drop)
 }
 
 #[tokio::test]
@@ -66,8 +66,7 @@ async fn nodes_are_consolidated_with_steering_off() -> Result<()> {
     let stage = Stage::start(Options::default()).await?;
     let _controller = stage.controller().args(["--steering", "off"]).start().await?;
     let sources = oversized_fleet(&stage).await?;
-    // A pod that lands off plan can take the room of another, whose node then rightly stays.
-    assert!(!until_consolidated(&stage, &sources, 0).await?.soft_taint);
+    assert!(!until_consolidated(&stage, &sources).await?.soft_taint);
     Ok(())
 }
 
@@ -111,8 +110,8 @@ struct Seen {
     pods: BTreeSet<String>,
 }
 
-/// Waits for a clean fleet with at most `most_left` of the sources, and holds the controller to its budgets on the way.
-async fn until_consolidated(stage: &Stage, sources: &BTreeSet<String>, most_left: usize) -> Result<Seen> {
+/// Waits for a clean fleet with none of the sources, and holds the controller to its budgets on the way.
+async fn until_consolidated(stage: &Stage, sources: &BTreeSet<String>) -> Result<Seen> {
     let mut seen = Seen::default();
     let is_done = async || {
         let (claims, nodes) = (stage.list("nodeclaims", "").await?, stage.list("nodes", "").await?);
@@ -131,8 +130,8 @@ async fn until_consolidated(stage: &Stage, sources: &BTreeSet<String>, most_left
             && claims.iter().all(|claim| claim["metadata"]["annotations"][MOVE].is_null())
             && pods.iter().filter(serves).count() == 2 * REPLICAS;
         let is_spare = |node: &Value| pods.iter().all(|pod| pod["spec"]["nodeName"] != name_of(node));
-        let left = nodes.iter().filter(|node| sources.contains(name_of(node))).count();
-        Ok(left <= most_left && is_clean && claims.len() == nodes.len() && !nodes.iter().any(is_spare))
+        let has_source = nodes.iter().any(|node| sources.contains(name_of(node)));
+        Ok(!has_source && is_clean && claims.len() == nodes.len() && !nodes.iter().any(is_spare))
     };
     stage.wait_for("the large nodes to go", Duration::from_secs(150), is_done).await?;
     Ok(seen)

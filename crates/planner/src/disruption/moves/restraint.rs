@@ -9,10 +9,11 @@ use super::Underway;
 use crate::context::Context;
 use crate::disruption::price_of;
 use crate::disruption::worth::movable_pods;
-use crate::time::{Backoff, after, minutes};
+use crate::time::{Backoff, after, minutes, seconds};
 use crate::{Notice, What};
 
 const MACHINES: Backoff = Backoff { first: minutes(2), longest: minutes(120) };
+const CROWDED_OUT: Backoff = Backoff { first: seconds(10), ..MACHINES };
 const POOLS: Backoff = Backoff { first: minutes(5), longest: minutes(240) };
 /// How long after a move its saving is expected to last.
 const WATCHED: SignedDuration = minutes(10);
@@ -86,6 +87,11 @@ fn bills<'a>(cluster: &'a Cluster, left_out: &BTreeSet<&Name>) -> BTreeMap<&'a N
 impl Restraint {
     pub(super) fn machine_failed(&mut self, machine: MachineId, now: Timestamp) {
         self.machines.add(machine, MACHINES, now);
+    }
+
+    /// With no steering, pods take one another's room as a matter of course. A new plan is likely to work.
+    pub(super) fn crowded_out(&mut self, machine: MachineId, now: Timestamp) {
+        self.machines.add(machine, CROWDED_OUT, now);
     }
 
     pub(super) fn pools_failed(&mut self, cx: &mut Context<'_>, pools: Vec<Name>, why: &str) {

@@ -72,6 +72,9 @@ impl Mover {
             Stage::Refitted(refitted) => *refitted,
             other => return self.waves.stage = other,
         };
+        if !cx.settings.steering {
+            wave.stranded.iter().for_each(|(id, _)| self.restraint.crowded_out(id.clone(), cx.now));
+        }
         let homeless = wave.stranded.into_iter().map(|(id, pod)| (id, format!("pod {} has nowhere to go", pod.id)));
         for (id, why) in blocked.into_iter().map(|(id, blocker)| (id, blocker.to_string())).chain(homeless) {
             let (MachineId::Claim(name) | MachineId::Node(name)) = id;
