@@ -44,6 +44,8 @@ pub struct Reservation {
     /// `default` or `capacity-block`, as in the class's status.
     pub kind: Name,
     pub interruptible: bool,
+    /// Its tenancy is `dedicated`.
+    pub dedicated: bool,
     /// Its free places, and those that this cluster's machines already fill.
     pub places: u32,
     /// It takes no new machines.

@@ -28,7 +28,7 @@ pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
 pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";
 pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
 pub const PLACEMENT_GROUP_ID: &str = "karpenter.k8s.aws/placement-group-id";
-pub const PLACEMENT_GROUP_PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
+pub const PLACEMENT_GROUP_PARTITION: &str = dovetail_model::keys::PARTITION;
 
 pub const DEFAULT_TENANCY: &str = dovetail_model::keys::SHARED_TENANCY;
 pub const DEDICATED_TENANCY: &str = "dedicated";

@@ -96,12 +96,13 @@ fn terms_in<'a>(zone: &Zone, reservations: &'a [Reservation]) -> Vec<(Terms<'a>,
         (Terms::Spot { markup: 1.0 }, labels(&[spot])),
     ];
     for reservation in reservations.iter().filter(|reservation| reservation.zone == zone.name) {
-        let labels = labels(&[
+        let mut labels: Labels = labels(&[
             (core::CAPACITY_TYPE, core::RESERVED),
             (keys::RESERVATION_ID, &reservation.id),
             (keys::RESERVATION_TYPE, &reservation.kind),
             (keys::RESERVATION_INTERRUPTIBLE, &text(reservation.interruptible)),
         ]);
+        labels.extend(reservation.dedicated.then(|| (dedicated.0.into(), dedicated.1.into())));
         terms.push((Terms::Reserved(reservation), labels));
     }
     terms

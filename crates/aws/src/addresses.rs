@@ -10,6 +10,10 @@ use crate::api::Subnet;
 
 /// By then a node's pods have their addresses, and EC2's count shows it.
 const SETTLING: SignedDuration = SignedDuration::from_mins(3);
+/// After a claim is turned away, its zone is off for this long, so that the pods that can go elsewhere do.
+const DETOUR: SignedDuration = SignedDuration::from_mins(1);
+/// What comes this soon after a detour has waited for the zone, and has no other.
+const READMISSION: SignedDuration = SignedDuration::from_secs(30);
 
 /// By subnet ID, since classes share subnets.
 #[derive(Debug, Default)]
@@ -20,6 +24,7 @@ struct Account {
     free: u32,
     /// Oldest first.
     holds: Vec<Hold>,
+    detour_ends: Option<Timestamp>,
 }
 
 #[derive(Debug)]
@@ -41,7 +46,7 @@ impl Addresses {
     }
 
     pub(crate) fn room(&self, subnet: &Subnet) -> u32 {
-        let Some(Account { free, holds }) = self.0.get(&subnet.id) else { return 0 };
+        let Some(Account { free, holds, .. }) = self.0.get(&subnet.id) else { return 0 };
         let held = holds.iter().map(|hold| hold.count).fold(0, u32::saturating_add);
         holds.first().map_or(*free, |oldest| oldest.free_then.saturating_sub(held).min(*free))
     }
@@ -65,6 +70,18 @@ impl Addresses {
             account.holds.remove(account.holds.iter().position(|hold| hold.claim_uid == *claim_uid)?);
             Some(id.clone())
         })
+    }
+
+    /// Whether a claim for which the subnet is too small should go elsewhere.
+    pub(crate) fn turn_away(&mut self, subnet: &Subnet, now: Timestamp) -> bool {
+        let ends = &mut self.0.entry(subnet.id.clone()).or_default().detour_ends;
+        ends.take_if(|ends| *ends + READMISSION <= now);
+        now < *ends.get_or_insert(now + DETOUR)
+    }
+
+    pub(crate) fn has_detour(&self, subnets: &[Subnet], zone: &str, now: Timestamp) -> bool {
+        let ends = self.roomiest(subnets, zone).and_then(|subnet| self.0.get(&subnet.id)?.detour_ends);
+        ends.is_some_and(|ends| now < ends)
     }
 
     /// EC2 found it full. That stands until it is next observed.

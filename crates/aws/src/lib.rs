@@ -22,6 +22,7 @@ mod region;
 mod settings;
 mod tags;
 mod templates;
+mod type_gauges;
 mod zones;
 
 pub use class::Class;

@@ -1,8 +1,9 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use dovetail_cloud::{ClassKind, Error, InUse, Inbox, Lookup, Provider, Reading, Target, Termination};
-use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError};
+use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name};
 use jiff::Timestamp;
 use prometheus_client::registry::Registry;
 
@@ -17,8 +18,9 @@ use crate::interruption::Metrics;
 use crate::profiles::Profiles;
 use crate::region::Region;
 use crate::templates::Templates;
+use crate::type_gauges::TypeGauges;
 use crate::zones::Zones;
-use crate::{Class, Settings};
+use crate::{Class, Settings, tags};
 
 /// The provider of EC2 instances. All that it keeps is a cache, which a restart may lose.
 pub struct Ec2<A> {
@@ -31,9 +33,12 @@ pub struct Ec2<A> {
     pub(crate) zones: Guarded<Zones>,
     pub(crate) blocks: Guarded<Blocks>,
     pub(crate) listing: Guarded<Listing>,
+    /// By UID, the claims whose cheap spot types were out of stock, and when.
+    pub(crate) widened: Guarded<BTreeMap<Name, Timestamp>>,
     pub(crate) templates: Templates,
     pub(crate) profiles: Profiles,
     pub(crate) metrics: Metrics,
+    pub(crate) type_gauges: TypeGauges,
 }
 
 impl<A: Aws> Ec2<A> {
@@ -53,9 +58,11 @@ impl<A: Aws> Ec2<A> {
             zones: Guarded::default(),
             blocks: Guarded::default(),
             listing: Guarded::default(),
+            widened: Guarded::default(),
             templates: Templates::default(),
             profiles: Profiles::default(),
             metrics: Metrics::default(),
+            type_gauges: TypeGauges::default(),
         }
     }
 
@@ -79,6 +86,7 @@ impl<A: Aws> Provider for Ec2<A> {
     fn register_metrics(&self, registry: &mut Registry) {
         self.aws.register_metrics(registry);
         self.metrics.register(registry);
+        self.type_gauges.register(registry);
     }
 
     async fn resolve(&self, lookup: Lookup<'_, Class>) -> Result<Reading<Class>, Error> {
@@ -86,12 +94,16 @@ impl<A: Aws> Provider for Ec2<A> {
     }
 
     fn catalog(&self, class: &Class) -> Arc<Catalog> {
-        self.catalog_of(class)
+        let catalog = self.catalog_of(class);
+        self.type_gauges.show(&class.tags[tags::CLASS], catalog.clone());
+        catalog
     }
 
     async fn release_class(&self, class: &str) -> Result<(), Error> {
         let class = class::parse(class)?;
-        self.delete_templates_of(class.metadata.name.as_deref().unwrap_or_default()).await?;
+        let name = class.metadata.name.as_deref().unwrap_or_default();
+        self.type_gauges.forget(name);
+        self.delete_templates_of(name).await?;
         Ok(self.delete_profiles_of(&class).await?)
     }
 

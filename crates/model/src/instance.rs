@@ -48,6 +48,10 @@ pub enum LaunchError {
     /// offerings that were tried. The claim is deleted.
     #[error("out of capacity for every offering that the claim allows")]
     OutOfCapacity(Vec<OfferingKey>),
+    /// The attempt certainly launched nothing, for a want that only this class has, and that its catalog will show.
+    /// The claim is deleted, and no offering backs off.
+    #[error("{0}")]
+    NoRoom(String),
     /// The claim is deleted.
     #[error("the node class is not ready: {0}")]
     ClassNotReady(String),
@@ -57,4 +61,11 @@ pub enum LaunchError {
     /// The instance may or may not exist. The same attempt is sent again.
     #[error("{0}")]
     Other(String),
+}
+
+impl LaunchError {
+    /// Whether the attempt is certain to have no instance, now or later.
+    pub fn launched_nothing(&self) -> bool {
+        matches!(self, Self::OutOfCapacity(_) | Self::NoRoom(_) | Self::Refused { .. })
+    }
 }

@@ -54,6 +54,7 @@ pub enum What {
     OutOfCapacity {
         offerings: Vec<OfferingKey>,
     },
+    NoRoom(String),
     Registered {
         node: Name,
         labels: Labels,
@@ -197,7 +198,7 @@ impl What {
             Self::FailedScheduling(_) | Self::DidNotBind { .. } => "FailedScheduling",
             Self::TicketRefused(_) | Self::GateExpired { .. } => "FailedSteering",
             Self::Launched { .. } => "Launched",
-            Self::OutOfCapacity { .. } => "InsufficientCapacityError",
+            Self::OutOfCapacity { .. } | Self::NoRoom(_) => "InsufficientCapacityError",
             Self::Registered { .. } => "Registered",
             Self::UnregisteredTaintMissing => "UnregisteredTaintMissing",
             Self::Initialized { .. } => "Initialized",
@@ -282,7 +283,7 @@ impl fmt::Display for Removal {
             Self::Empty => "its node is empty",
             Self::Underutilized => "its pods have been moved",
             Self::Spare => "the move that it was bought for has been undone",
-            Self::OutOfCapacity => "none of its instance types is in stock",
+            Self::OutOfCapacity => "there is no capacity for it",
             Self::ClassNotReady => "its node class is not ready",
             Self::LaunchTimeout => "it did not launch in time",
             Self::LaunchStalled => "its launch keeps failing, and its pods are planned again",
@@ -323,6 +324,7 @@ impl fmt::Display for What {
                 [only] => write!(f, "out of capacity for {only}"),
                 [first, rest @ ..] => write!(f, "out of capacity for {first} and {} other offerings", rest.len()),
             },
+            Self::NoRoom(cause) => f.write_str(cause),
             Self::Registered { node, .. } => write!(f, "node {node} joined"),
             Self::UnregisteredTaintMissing => {
                 f.write_str("the node joined without the taint karpenter.sh/unregistered, so pods may have come early")

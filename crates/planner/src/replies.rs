@@ -84,7 +84,7 @@ fn report_failure(cx: &mut Context<'_>, write: &Write, outcome: &Outcome) {
     let error = match outcome {
         Outcome::Forbidden(_) if matches!(write, Write::AddTicket { .. }) => return,
         Outcome::Forbidden(error) | Outcome::Failed(error) => error.clone(),
-        Outcome::LaunchFailed(LaunchError::OutOfCapacity(_)) => return,
+        Outcome::LaunchFailed(LaunchError::OutOfCapacity(_) | LaunchError::NoRoom(_)) => return,
         Outcome::LaunchFailed(error) => error.to_string(),
         _ => return,
     };

@@ -102,6 +102,11 @@ fn reservations_cost_next_to_nothing_and_hold_so_many() {
     assert_eq!(offering(&scene, B, core::RESERVED, &labels), None);
     assert!(scene.instance_type("c5.large").offerings.iter().all(|each| each.reserved.is_none()));
 
+    scene.reservations = vec![Reservation { dedicated: true, ..reservation.clone() }];
+    let m5 = scene.instance_type("m5.large");
+    let dedicated = m5.offerings.iter().find(|each| each.reserved.is_some()).unwrap();
+    assert_eq!(dedicated.labels.label(keys::TENANCY), Some(keys::DEDICATED_TENANCY));
+
     for closed in [Reservation { expiring: true, ..reservation.clone() }, Reservation { places: 0, ..reservation }] {
         scene.reservations = vec![closed];
         assert!(!offering(&scene, A, core::RESERVED, &labels).unwrap().available);

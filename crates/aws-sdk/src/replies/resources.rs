@@ -60,6 +60,7 @@ pub(crate) fn reservation(reservation: sdk::CapacityReservation) -> Reservation 
         instance_match_criteria: text(reservation.instance_match_criteria),
         capacity_block: reservation.reservation_type == Some(sdk::CapacityReservationType::CapacityBlock),
         interruptible: reservation.interruptible == Some(true),
+        dedicated: reservation.tenancy == Some(sdk::CapacityReservationTenancy::Dedicated),
         available_instances: count(reservation.available_instance_count),
         end: time(reservation.end_date),
         tags: tags(reservation.tags),

@@ -77,6 +77,8 @@ pub struct Reservation {
     /// `ReservationType` is `capacity-block`.
     pub capacity_block: bool,
     pub interruptible: bool,
+    /// `Tenancy` is `dedicated`.
+    pub dedicated: bool,
     pub available_instances: u32,
     pub end: Option<Timestamp>,
     pub tags: Tags,

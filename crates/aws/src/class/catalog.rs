@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_api::ec2::{Image, Spec};
-use dovetail_aws_catalog::{Inputs, PlacementGroup, Reservation, Zone, build};
+use dovetail_aws_catalog::{Inputs, PlacementGroup, Reservation, Strategy, Zone, build};
 use dovetail_model::{Catalog, Name};
 
 use crate::api::Aws;
@@ -52,24 +52,37 @@ impl<A: Aws> Ec2<A> {
         catalog
     }
 
-    fn zones_of(&self, class: &Class) -> Vec<Zone> {
+    pub(crate) fn zones_of(&self, class: &Class) -> Vec<Zone> {
         let (now, subnets) = (self.now(), &class.subnets.list);
         // The node's own address, and one for a pod.
-        let fewest_addresses = 1 + u32::from(class.pods_share_subnet(self.settings.reserved_enis));
+        let pods_share_subnet = class.pods_share_subnet(self.settings.reserved_enis);
+        let fewest_addresses = 1 + u32::from(pods_share_subnet);
+        let (group, home) = (class.placement_group.as_ref(), self.home_of_group(class));
         let shifted = self.zones.lock().shifted(now);
         let zone = |(name, id): (&String, &String)| {
-            let is_full = self.addresses.lock().room_in(subnets, name) < fewest_addresses;
-            let group = class.placement_group.as_ref();
+            let addresses = self.addresses.lock();
+            let is_full = addresses.room_in(subnets, name) < fewest_addresses
+                || (pods_share_subnet && addresses.has_detour(subnets, name, now));
+            drop(addresses);
+            let is_away = home.as_ref().is_some_and(|home| home != name);
             let is_group_full = group.is_some_and(|group| self.zones.lock().is_group_full(&group.id, name, now));
             Zone {
                 name: name.into(),
                 id: Some(Name::from(id)).filter(|id| !id.is_empty()),
                 offered: None,
-                turned_off: is_full || is_group_full || shifted.contains(name),
+                turned_off: is_full || is_group_full || is_away || shifted.contains(name),
             }
         };
         let ids: BTreeMap<_, _> = subnets.iter().map(|subnet| (&subnet.zone, &subnet.zone_id)).collect();
         ids.into_iter().map(zone).collect()
+    }
+
+    /// A cluster placement group is confined to the zone of the instances that it has.
+    fn home_of_group(&self, class: &Class) -> Option<String> {
+        let group = class.placement_group.as_ref().filter(|group| group.strategy == Strategy::Cluster)?;
+        let listing = self.listing.lock();
+        let member = listing.values().find(|instance| instance.placement_group_id.as_deref() == Some(&group.id))?;
+        Some(member.zone.clone())
     }
 
     fn build(&self, basis: &Basis) -> Catalog {

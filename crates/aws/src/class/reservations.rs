@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use dovetail_api::ec2::{self, Spec};
+use dovetail_model::keys;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -10,6 +11,7 @@ use super::selectors::{self, given};
 use crate::Ec2;
 use crate::api::{Aws, Reservation};
 use crate::fault::{Fault, optional};
+use crate::instances::capacity_type;
 
 /// EC2 begins to end a block's instances 30 minutes before its end. This leaves ten for the drain.
 const BLOCK_NOTICE: SignedDuration = SignedDuration::from_mins(40);
@@ -45,6 +47,7 @@ impl Reserved {
             zone: zone.into(),
             kind: self.kind().into(),
             interruptible: *interruptible,
+            dedicated: self.reservation.dedicated,
             places: available_instances.saturating_add(self.ours),
             expiring: self.is_expiring(now) || end.is_some_and(|end| end <= now),
         }
@@ -96,7 +99,9 @@ impl<A: Aws> Ec2<A> {
         }
         let blocks = found.iter().filter(|each| each.capacity_block);
         self.blocks.lock().0.extend(blocks.filter_map(|block| Some((block.id.clone(), block.end?))));
-        let instances = self.our_instances(None).await?;
+        let mut instances = self.our_instances(None).await?;
+        // One that EC2 matched of its own accord is on demand to the planner, which will not charge it a place.
+        instances.retain(|instance| capacity_type(instance) == keys::RESERVED);
         let reserved = |reservation: Reservation| {
             let ours = instances.iter().filter(|each| each.reservation_id.as_ref() == Some(&reservation.id)).count();
             Reserved { reservation, ours: ours.try_into().unwrap_or(u32::MAX) }

@@ -1,6 +1,7 @@
 //! Selector terms, as filters for EC2 and as words for the user. Terms are ORed, and a term's fields ANDed.
 
 use dovetail_api::ec2::{ImageTerm, ReservationTerm, SecurityGroupTerm, SubnetTerm};
+use wildmatch::WildMatch;
 
 use crate::api::{Filter, Tags};
 use crate::fault::Fault;
@@ -18,7 +19,7 @@ pub(super) struct Query {
 
 impl Query {
     pub(super) fn admits(&self, tags: &Tags) -> bool {
-        self.keys.iter().all(|key| tags.contains_key(key))
+        self.keys.iter().all(|pattern| tags.keys().any(|key| WildMatch::new(pattern).matches(key)))
     }
 
     fn tagged(tags: Option<&Tags>) -> Self {

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::status::VALIDATION;
 use crate::api::{Action, Aws, Error, FleetRequest, RunRequest, Subnet, TemplateRequest};
 use crate::fault::{Fault, explain};
-use crate::launch::{Choice, Order};
+use crate::launch::{Choice, Order, is_missing_template};
 use crate::{Class, Ec2};
 
 const DRY_RUN_PERIOD: SignedDuration = SignedDuration::from_mins(30);
@@ -81,10 +81,10 @@ impl<A: Aws> Ec2<A> {
                 tags: fleet.tags.clone(),
             };
             let outcome = self.dry_run(template, FleetRequest { dry_run: true, ..fleet }, &run).await;
-            if outcome.as_ref().is_err_and(Error::is_not_found) {
+            if outcome.as_ref().is_err_and(|error| is_missing_template(&error.code)) {
                 self.doubt_template(&template.name).await;
             }
-            match outcome.map_or_else(|error| weigh(error, &run.instance_type).map(Some), |()| Ok(None)) {
+            match outcome.map_or_else(|error| weigh(error, &class.spec, &run.instance_type).map(Some), |()| Ok(None)) {
                 Ok(note) => class.dry_run = Some(DryRun { template: template.name.clone(), at: now, note }),
                 Err(Fault::Passing(error)) if held => tracing::debug!(error, "a dry run settled nothing"),
                 Err(fault) => return Err(fault),
@@ -103,10 +103,11 @@ impl<A: Aws> Ec2<A> {
 }
 
 /// `Ok` is a note: the error may concern only the type or subnet that was tried, which no pool need ever use.
-fn weigh(error: Error, instance_type: &str) -> Result<String, Fault> {
+fn weigh(error: Error, spec: &Spec, instance_type: &str) -> Result<String, Fault> {
     let is_of_template = error.action == Action::CreateLaunchTemplate;
     let note = format!("a dry run with {instance_type} failed, and launches may too: {}", explain(&error));
-    if error.is_denied() && (is_of_template || !error.message.contains("service control policy")) {
+    let is_guardrail = ["service control policy", "explicit deny"].iter().any(|words| error.message.contains(words));
+    if error.is_denied() && (is_of_template || !is_guardrail) {
         let reason = match error.action {
             Action::CreateLaunchTemplate => "CreateLaunchTemplateAuthCheckFailed",
             Action::CreateFleet => "CreateFleetAuthCheckFailed",
@@ -114,7 +115,12 @@ fn weigh(error: Error, instance_type: &str) -> Result<String, Fault> {
         };
         return Err(Fault::Refused { reason, message: explain(&error) });
     }
-    if error.is_not_found() || error.message.contains("Invalid IAM Instance Profile") {
+    let lacks_profile = error.message.contains("Invalid IAM Instance Profile");
+    if lacks_profile && spec.instance_profile.is_some() {
+        return Err(Fault::Refused { reason: "InstanceProfileNotFound", message: explain(&error) });
+    }
+    // We have just made it, and EC2 has yet to see it.
+    if lacks_profile || is_missing_template(&error.code) {
         return Err(Fault::Passing(explain(&error)));
     }
     let is_unsupported = error.code.starts_with("Unsupported") || error.code.starts_with("Insufficient");

@@ -71,11 +71,11 @@ pub(super) fn on_sale<'a>(catalog: &'a Catalog, claim: &Claim) -> Vec<Choice<'a>
 /// How many of `choices` an attempt lists.
 ///
 /// On demand, EC2 keeps to our order, so a fallback is bought only if all before it are out. Spot has no such
-/// strategy, so the dearer types wait for a second attempt, unless the pool asks for variety.
-pub(super) fn listed(choices: &[Choice<'_>], claim: &Claim, attempt: u32) -> usize {
+/// strategy, so the dearer types wait until the others have been found out of stock, unless the pool asks for variety.
+pub(super) fn listed(choices: &[Choice<'_>], claim: &Claim, cheap_are_out: bool) -> usize {
     let wants_variety = claim.spec.requirements.iter().any(|each| each.min_values > Some(1));
     match choices.first() {
-        Some(best) if best.capacity_type() == keys::SPOT && attempt <= 1 && !wants_variety => {
+        Some(best) if best.capacity_type() == keys::SPOT && !cheap_are_out && !wants_variety => {
             let ceiling = best.offering.price.per_hour() * SPOT_LEEWAY;
             choices.iter().take_while(|each| each.offering.price.per_hour() <= ceiling).count()
         }

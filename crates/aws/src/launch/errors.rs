@@ -40,7 +40,9 @@ pub(super) fn diagnose(errors: &[FleetError], listed: &[Choice<'_>]) -> Diagnosi
             "InsufficientFreeAddressesInSubnet" => diagnosis.subnet_is_full = true,
             "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => {
                 diagnosis.spot_is_barred = true;
-                diagnosis.shortages.insert(wide_shortage("", keys::SPOT));
+                let all_spot =
+                    OfferingKey { instance_type: "".into(), zone: "".into(), capacity_type: keys::SPOT.into() };
+                diagnosis.shortages.insert(all_spot);
             }
             _ => {
                 diagnosis.template_is_missing |= is_missing_template(code);
@@ -52,11 +54,6 @@ pub(super) fn diagnose(errors: &[FleetError], listed: &[Choice<'_>]) -> Diagnosi
     diagnosis
 }
 
-pub(super) fn is_missing_template(code: &str) -> bool {
+pub(crate) fn is_missing_template(code: &str) -> bool {
     code.starts_with("InvalidLaunchTemplate") && code.contains("NotFound")
-}
-
-/// Of every type. An empty zone or capacity type stands for all.
-pub(super) fn wide_shortage(zone: &str, capacity_type: &str) -> OfferingKey {
-    OfferingKey { instance_type: "".into(), zone: zone.into(), capacity_type: capacity_type.into() }
 }

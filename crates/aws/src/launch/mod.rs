@@ -6,9 +6,11 @@ mod hardware;
 mod order;
 
 pub(crate) use choices::Choice;
-use dovetail_model::{Attempt, Claim, Instance, Labels, Launch, LaunchError, OfferingKey};
-use errors::{Diagnosis, diagnose, is_missing_template, wide_shortage};
-use jiff::Timestamp;
+use dovetail_aws_catalog::Zone;
+use dovetail_model::{Attempt, Claim, Instance, Labels, Launch, LaunchError, OfferingKey, keys};
+pub(crate) use errors::is_missing_template;
+use errors::{Diagnosis, diagnose};
+use jiff::{SignedDuration, Timestamp};
 pub(crate) use order::{Order, TEMPLATE_PREFIX};
 
 use crate::api::{Aws, Fleet, FleetError, FleetRequest, InstanceState, Subnet};
@@ -20,6 +22,8 @@ use crate::{Class, Ec2};
 pub(crate) const PROFILE_ANNOTATION: &str = "karpenter.k8s.aws/instance-profile-name";
 /// On a claim whose instance costs more than the type that came first: that type.
 const FALLBACK_ANNOTATION: &str = "dovetail.dev/fallback-from";
+/// No claim goes on trying for this long.
+const LONGEST_LAUNCH: SignedDuration = SignedDuration::from_mins(30);
 
 impl<A: Aws> Ec2<A> {
     pub(crate) async fn buy(&self, claim: &Claim, attempt: Attempt, class: &Class) -> Result<Launch, LaunchError> {
@@ -31,7 +35,7 @@ impl<A: Aws> Ec2<A> {
             return Ok(launch);
         }
         let outcome = self.order_fleet(&order, attempt).await;
-        if matches!(outcome, Err(LaunchError::OutOfCapacity(_) | LaunchError::Refused { .. })) {
+        if outcome.as_ref().is_err_and(LaunchError::launched_nothing) {
             self.addresses.lock().release(&claim.meta.uid);
         }
         outcome
@@ -45,9 +49,9 @@ impl<A: Aws> Ec2<A> {
         };
         let claim = order.claim;
         let choices = choices::on_sale(order.catalog, claim);
-        let best = choices.first().ok_or(LaunchError::OutOfCapacity(Vec::new())).map_err(unsent)?;
+        let best = choices.first().ok_or_else(|| unsent(self.nothing_on_sale(order)))?;
         let subnet = self.take_addresses(order, best.zone(), attempt).map_err(unsent)?;
-        let listed = &choices[..choices::listed(&choices, claim, attempt.number)];
+        let listed = &choices[..choices::listed(&choices, claim, self.widened.lock().contains_key(&claim.meta.uid))];
         let (templates, request) = order.requests(listed, subnet).map_err(|fault| unsent(refused(fault.message())))?;
         let made = futures::future::join_all(templates.iter().map(|template| self.ensure_template(template))).await;
         made.into_iter().collect::<Result<(), _>>().map_err(|error| unsent(refused(&explain(&error))))?;
@@ -77,7 +81,7 @@ impl<A: Aws> Ec2<A> {
             if diagnosis.template_is_missing {
                 self.doubt_templates(&request).await;
             }
-            return Err(self.failure(order.class, diagnosis, subnet, listed, listed.len() < choices.len()));
+            return Err(self.failure(order, diagnosis, subnet, listed, listed.len() < choices.len()));
         };
         let unlisted = || LaunchError::Other(format!("EC2 launched {} as a type that was not listed", instance.id));
         let choice =
@@ -106,6 +110,16 @@ impl<A: Aws> Ec2<A> {
         Ok(Some(launch))
     }
 
+    /// The claim may have been planned just before its zone was turned off for the class.
+    fn nothing_on_sale(&self, order: &Order<'_>) -> LaunchError {
+        let on_zone = || order.claim.requirements().filter(|each| each.key == keys::ZONE);
+        let is_allowed = |zone: &Zone| on_zone().all(|each| each.allows(Some(&zone.name)));
+        match self.zones_of(order.class).into_iter().filter(is_allowed).collect::<Vec<_>>().as_slice() {
+            [only] if only.turned_off => LaunchError::NoRoom(format!("the class cannot use {} for now", only.name)),
+            _ => LaunchError::OutOfCapacity(Vec::new()),
+        }
+    }
+
     /// Chooses the subnet, and holds addresses in it for the node and its pods.
     fn take_addresses<'a>(&self, order: &Order<'a>, zone: &str, attempt: Attempt) -> Result<&'a Subnet, LaunchError> {
         let Order { class, claim, .. } = *order;
@@ -122,9 +136,12 @@ impl<A: Aws> Ec2<A> {
         let subnet = earlier.or(addresses.roomiest(subnets, zone)).ok_or(LaunchError::OutOfCapacity(Vec::new()))?;
         let room = addresses.room(subnet);
         // With no better zone to send them to, the pods that do get an address are better than none.
-        if room < needed && !attempt.may_be_repeat && subnets.iter().any(|other| addresses.room(other) >= needed) {
-            tracing::warn!(claim = %claim.meta.name, zone, room, needed, "too few free addresses for a node's pods");
-            return Err(LaunchError::OutOfCapacity(vec![wide_shortage(zone, "")]));
+        let has_better = subnets.iter().any(|other| addresses.room(other) >= needed);
+        if room < needed && !attempt.may_be_repeat && has_better && addresses.turn_away(subnet, self.now()) {
+            let id = &subnet.id;
+            return Err(LaunchError::NoRoom(format!(
+                "it needs {needed} addresses, and {id} in {zone} has {room} free"
+            )));
         }
         addresses.hold(subnet, &claim.meta.uid, needed, self.now());
         Ok(subnet)
@@ -133,7 +150,7 @@ impl<A: Aws> Ec2<A> {
     /// Learns from a fleet that has no instance, and says whether another attempt is worth making.
     fn failure(
         &self,
-        class: &Class,
+        &Order { class, claim, .. }: &Order<'_>,
         diagnosis: Diagnosis,
         subnet: &Subnet,
         listed: &[Choice<'_>],
@@ -143,15 +160,15 @@ impl<A: Aws> Ec2<A> {
         if diagnosis.subnet_is_full {
             let mut addresses = self.addresses.lock();
             addresses.exhaust(subnet);
-            if addresses.room_in(&class.subnets.list, &subnet.zone) > 0 {
-                return LaunchError::Refused { cause: format!("{} has no free addresses", subnet.id), shortages };
-            }
-            // The class's catalog now has the zone off. Other classes may have other subnets there.
-            return LaunchError::OutOfCapacity(listed.iter().map(Choice::key).collect());
+            let cause = format!("{} has no free addresses", subnet.id);
+            return match addresses.room_in(&class.subnets.list, &subnet.zone) {
+                0 => LaunchError::NoRoom(cause),
+                _ => LaunchError::Refused { cause, shortages },
+            };
         }
         if let Some(group) = class.placement_group.as_ref().filter(|_| diagnosis.group_is_full) {
             self.zones.lock().fill_group(&group.id, &subnet.zone, self.now());
-            return LaunchError::OutOfCapacity(shortages);
+            return LaunchError::NoRoom(format!("placement group {} is full in {}", group.id, subnet.zone));
         }
         if diagnosis.spot_is_barred {
             tracing::warn!("EC2 sells no spot until the account has the service-linked role AWSServiceRoleForEC2Spot");
@@ -160,7 +177,12 @@ impl<A: Aws> Ec2<A> {
         let cause = match diagnosis.other {
             Some(cause) => cause,
             None if shortages.is_empty() => "ec2:CreateFleet gave neither an instance nor an error".into(),
-            None if has_more_types => "the planned types are out of stock, so the dearer fallbacks are next".into(),
+            None if has_more_types => {
+                let (mut widened, now) = (self.widened.lock(), self.now());
+                widened.retain(|_, since| now < *since + LONGEST_LAUNCH);
+                widened.insert(claim.meta.uid.clone(), now);
+                "the planned types are out of stock, so the dearer fallbacks are next".into()
+            }
             None => {
                 // EC2 need not name every type that it passed over.
                 shortages = listed.iter().map(Choice::key).collect();

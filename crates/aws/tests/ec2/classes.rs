@@ -35,6 +35,10 @@ async fn terms_are_ored_and_their_fields_anded() {
     world.settle().await;
     assert_eq!(world.ids("subnets"), ["subnet-c", "subnet-e"]);
     assert_eq!(world.ids("securityGroups"), ["sg-1"]);
+
+    world.edit("subnetSelectorTerms", json!([{"tags": {"*": "*", "disc?v*": "*"}}]));
+    world.settle().await;
+    assert_eq!(world.ids("subnets"), ["subnet-a", "subnet-b"]);
 }
 
 #[tokio::test]
@@ -116,14 +120,24 @@ async fn validation_waits_for_a_new_profile_to_reach_ec2() {
 }
 
 #[tokio::test]
-async fn a_policy_against_the_sampled_type_is_only_noted() {
+async fn a_profile_that_the_user_names_must_exist() {
     let mut world = World::new();
-    world
-        .account()
-        .failing
-        .insert(Action::RunInstances, ("UnauthorizedOperation", "a deny in a service control policy"));
-    world.settle().await;
-    assert!(world.message("ValidationSucceeded").starts_with("a dry run with m5.large failed"));
+    world.edit("role", Value::Null);
+    world.edit("instanceProfile", json!("misspelt"));
+    let refusal = ("InvalidParameterValue", "Invalid IAM Instance Profile name");
+    world.account().failing.insert(Action::RunInstances, refusal);
+    let failed = world.look_up().await.unwrap();
+    assert_eq!((&*failed[0].reason, failed[0].status), ("InstanceProfileNotFound", Some(false)));
+}
+
+#[tokio::test]
+async fn a_policy_against_the_sampled_type_is_only_noted() {
+    for cause in ["no service control policy allows it", "with an explicit deny in a permissions boundary"] {
+        let mut world = World::new();
+        world.account().failing.insert(Action::RunInstances, ("UnauthorizedOperation", cause));
+        world.settle().await;
+        assert!(world.message("ValidationSucceeded").starts_with("a dry run with m5.large failed"));
+    }
 }
 
 #[tokio::test]
@@ -190,6 +204,12 @@ async fn a_reservation_holds_its_free_places_and_ours() {
     world.settle().await;
     assert_eq!(world.offering("m5.large", A, keys::RESERVED).reserved, Some(2));
 
+    world.launch(&small_claim("matched"), FIRST).await.unwrap();
+    world.account().instances[1].reservation_id = Some("cr-1".into());
+    world.account().reservations[0].available_instances = 0;
+    world.settle().await;
+    assert_eq!(world.offering("m5.large", A, keys::RESERVED).reserved, Some(1));
+
     assert_eq!(world.ec2.list().await.unwrap()[0].labels[keys::CAPACITY_TYPE], keys::RESERVED);
     world.account().instances[0].reservation_id = None;
     assert_eq!(world.ec2.list().await.unwrap()[0].labels[keys::CAPACITY_TYPE], keys::ON_DEMAND);
@@ -205,7 +225,8 @@ async fn a_placement_group_pins_its_partition_and_can_fill_a_zone() {
         partition_count: 3,
         ..PlacementGroup::default()
     };
-    world.account().placement_groups = vec![group("pg-1", "partition"), group("pg-2", "spread")];
+    world.account().placement_groups =
+        vec![group("pg-1", "partition"), group("pg-2", "spread"), group("pg-3", "cluster")];
     world.edit("placementGroupSelector", json!({"id": "pg-1"}));
     world.settle().await;
     let (mut pinned, key) = (small_claim("a"), dovetail_aws_catalog::keys::PLACEMENT_GROUP_PARTITION);
@@ -219,8 +240,15 @@ async fn a_placement_group_pins_its_partition_and_can_fill_a_zone() {
         .account()
         .out_of_stock
         .insert("subnet-a", (NO_CAPACITY.0, "the limit of instances in this spread placement group"));
-    assert!(matches!(world.launch(&small_claim("b"), FIRST).await, Err(LaunchError::OutOfCapacity(_))));
+    assert!(matches!(world.launch(&small_claim("b"), FIRST).await, Err(LaunchError::NoRoom(_))));
     assert_eq!([A, B].map(|zone| world.offering("r5.large", zone, keys::SPOT).available), [false, true]);
     world.pass_minutes(3);
     assert!(world.offering("r5.large", A, keys::SPOT).available);
+
+    world.edit("placementGroupSelector", json!({"id": "pg-3"}));
+    world.settle().await;
+    assert!(world.offering("r5.large", B, keys::SPOT).available);
+    world.account().instances[0].placement_group_id = Some("pg-3".into());
+    world.ec2.list().await.unwrap();
+    assert_eq!([A, B].map(|zone| world.offering("r5.large", zone, keys::SPOT).available), [true, false]);
 }

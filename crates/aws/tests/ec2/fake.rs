@@ -73,7 +73,7 @@ fn passes(filters: &[Filter], attributes: &[(&str, &str)], tags: &Tags) -> bool 
         |pattern: &String, text: &str| pattern.strip_suffix('*').map_or(pattern == text, |p| text.starts_with(p));
     filters.iter().all(|Filter { name, values }| match name.strip_prefix("tag:") {
         Some(key) => tags.get(key).is_some_and(|value| values.iter().any(|pattern| is_like(pattern, value))),
-        None if name == "tag-key" => values.iter().any(|key| tags.contains_key(key)),
+        None if name == "tag-key" => values.iter().any(|pattern| tags.keys().any(|key| is_like(pattern, key))),
         None => {
             let (_, value) = attributes.iter().find(|(known, _)| known == name).expect(name);
             values.iter().any(|pattern| is_like(pattern, value))

@@ -68,6 +68,17 @@ async fn dearer_spot_waits_for_a_second_attempt() {
 }
 
 #[tokio::test]
+async fn only_a_shortage_brings_in_dearer_spot() {
+    let world = World::ready().await;
+    let claim = claim("a", &["c5.large", "m5.large", "r5.large"], B, keys::SPOT);
+    world.account().failing.insert(Action::CreateFleet, THROTTLED);
+    assert!(matches!(world.launch(&claim, FIRST).await, Err(LaunchError::Refused { .. })));
+    world.account().failing.clear();
+    world.launch(&claim, SECOND).await.unwrap();
+    assert_eq!(listed(&world), ["c5.large", "m5.large"]);
+}
+
+#[tokio::test]
 async fn under_an_overlay_the_claims_order_stands() {
     let world = World::ready().await;
     let mut claim = claim("a", &["m5.xlarge", "c5.large"], A, keys::ON_DEMAND);
@@ -178,12 +189,29 @@ async fn launches_in_flight_use_up_a_zones_addresses() {
     world.settle().await;
     assert!(world.offering("m5.large", A, keys::SPOT).available);
     let error = world.launch(&small_claim("d"), FIRST).await.unwrap_err();
-    assert!(matches!(error, LaunchError::OutOfCapacity(tried) if words(&tried) == ["instances in us-west-2a"]));
+    assert_eq!(error, LaunchError::NoRoom("it needs 11 addresses, and subnet-a in us-west-2a has 5 free".into()));
 
     // These pods may be on an overlay network.
     world.edit("kubelet", json!({"maxPods": 110}));
     world.settle().await;
     world.launch(&small_claim("e"), FIRST).await.unwrap();
+}
+
+#[tokio::test]
+async fn pods_that_wait_out_a_tight_zone_get_their_node() {
+    let mut world = World::new();
+    world.account().subnets[0].free_addresses = 5;
+    world.settle().await;
+    for name in ["a", "planned-with-it"] {
+        assert!(matches!(world.launch(&small_claim(name), FIRST).await, Err(LaunchError::NoRoom(_))));
+    }
+    assert_eq!([A, B].map(|zone| world.offering("m5.large", zone, keys::SPOT).available), [false, true]);
+    world.pass_minutes(1);
+    world.launch(&small_claim("b"), FIRST).await.unwrap();
+
+    world.pass_minutes(3);
+    world.settle().await;
+    assert!(matches!(world.launch(&small_claim("c"), FIRST).await, Err(LaunchError::NoRoom(_))));
 }
 
 #[tokio::test]
@@ -197,6 +225,6 @@ async fn a_full_subnet_gives_way_to_the_next_and_then_ends_the_zone() {
     assert!(matches!(refusal, Err(LaunchError::Refused { shortages, .. }) if shortages.is_empty()));
     world.launch(&small_claim("a"), SECOND).await.unwrap();
     world.account().out_of_stock.insert("subnet-c", full);
-    assert!(matches!(world.launch(&small_claim("b"), FIRST).await, Err(LaunchError::OutOfCapacity(_))));
+    assert!(matches!(world.launch(&small_claim("b"), FIRST).await, Err(LaunchError::NoRoom(_))));
     assert!(!world.offering("r5.large", A, keys::SPOT).available);
 }

@@ -110,21 +110,15 @@ fn the_images_of_a_status_limit_the_types() {
 #[test]
 fn dedicated_hardware_is_bought_only_on_request() {
     let tenancy = "karpenter.k8s.aws/instance-tenancy";
-    let cost = |requirement: &str, selector: &str, overlay: &str| {
-        let documents = [class("", ""), pool(&[M5_LARGE, ON_DEMAND, requirement]), deployment("web", 1, "1", selector)];
-        let workspace = Workspace::new(&[&documents[0], &documents[1], &documents[2], overlay]);
-        let cost = workspace.json("plan --feature-gates NodeOverlay=true")["costPerHour"].as_f64().unwrap();
-        (100.0 * cost / price_of_m5_large()).round()
+    let cost = |requirement: &str, selector: &str| {
+        let pool = pool(&[M5_LARGE, ON_DEMAND, requirement]);
+        let plan = Workspace::new(&[&class("", ""), &pool, &deployment("web", 1, "1", selector)]).json("plan");
+        (100.0 * plan["costPerHour"].as_f64().unwrap() / price_of_m5_large()).round()
     };
-    let (dedicated, either) = (one_of(tenancy, "dedicated"), one_of(tenancy, "dedicated, default"));
-    assert_eq!(cost(&dedicated, "", ""), 110.0);
-    assert_eq!(cost("", &format!("nodeSelector: {{{tenancy}: dedicated}},"), ""), 110.0);
-    assert_eq!(cost("", &format!("nodeSelector: {{{tenancy}: default}},"), ""), 100.0);
-    let discount = format!(
-        "{{apiVersion: karpenter.sh/v1alpha1, kind: NodeOverlay, metadata: {{name: o}},
-          spec: {{priceAdjustment: -50%, requirements: [{dedicated}]}}}}"
-    );
-    assert_eq!(cost(&either, "", &discount), 100.0);
+    assert_eq!(cost(&one_of(tenancy, "dedicated"), ""), 110.0);
+    assert_eq!(cost("", &format!("nodeSelector: {{{tenancy}: dedicated}},")), 110.0);
+    assert_eq!(cost("", &format!("nodeSelector: {{{tenancy}: default}},")), 100.0);
+    assert_eq!(cost(&one_of(tenancy, "dedicated, default"), ""), 100.0);
 }
 
 #[test]
@@ -214,9 +208,16 @@ fn validate_names_the_requirement_that_no_type_meets() {
 
 #[test]
 fn a_size_that_cannot_be_read_is_named() {
-    let class = class("kubelet: {evictionHard: {memory.available: lots}},", "");
+    let class = class("kubelet: {evictionHard: {memory.available: -5Mi}},", "");
     let workspace = Workspace::new(&[&class, &pool(&[])]);
-    let cause = "spec.kubelet.evictionHard.memory.available: \"lots\" is not a quantity";
+    let cause = "spec.kubelet.evictionHard.memory.available: \"-5Mi\" is negative";
     assert_says(&workspace.error("plan"), &[cause]);
     assert_says(&workspace.text("validate"), &[cause]);
+}
+
+#[test]
+fn a_class_whose_user_data_would_fail_launches_nothing() {
+    let class = class("userData: \"kind: NodeConfig\\nspec: [open\",", "");
+    let workspace = Workspace::new(&[&class, &pool(&[]), &deployment("web", 1, "1", "")]);
+    assert_says(&workspace.error("plan"), &["EC2NodeClass default: it will not become ready", "line 2"]);
 }

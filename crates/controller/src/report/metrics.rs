@@ -292,7 +292,9 @@ impl CloudMetrics {
         let mut labels = label_set(&[("controller", controller), ("method", method), ("provider", provider)]);
         self.durations.get_or_create(&labels).observe(took.as_secs_f64());
         let error = match outcome {
-            Outcome::LaunchFailed(LaunchError::OutOfCapacity(_)) => "InsufficientCapacityError",
+            Outcome::LaunchFailed(LaunchError::OutOfCapacity(_) | LaunchError::NoRoom(_)) => {
+                "InsufficientCapacityError"
+            }
             Outcome::LaunchFailed(LaunchError::ClassNotReady(_)) => "NodeClassNotReadyError",
             Outcome::LaunchFailed(_) | Outcome::Failed(_) => "",
             _ => return,

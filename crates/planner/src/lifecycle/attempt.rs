@@ -38,7 +38,7 @@ impl Attempts {
     pub(super) fn finished(&mut self, attempt: Attempt, outcome: &Outcome, now: Timestamp) {
         match outcome {
             Outcome::LaunchFailed(LaunchError::ClassNotReady(_)) => return,
-            Outcome::LaunchFailed(LaunchError::Refused { .. } | LaunchError::OutOfCapacity(_)) => {
+            Outcome::LaunchFailed(error) if error.launched_nothing() => {
                 (self.refused, self.in_doubt_since) = (attempt.number, None);
             }
             _ => self.in_doubt_since = Some(now),

@@ -46,6 +46,7 @@ pub(super) fn run(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<
     if let Some(error) = &memo.launch_error {
         claim.conditions().set(LAUNCHED, None, "LaunchFailed", error);
     }
+    memo.is_queued = memo.launch_error.is_none();
     cx.send(Write::Launch { claim: Box::new(seen.clone()), attempt });
     None
 }
@@ -93,7 +94,12 @@ pub(crate) fn launch_finished(
     if !tried.is_empty() {
         memory.provisioner.stock.failed(tried, cx.now);
     }
+    if matches!(outcome, Outcome::Launched(_)) {
+        // A cloud launches only so many a second. A claim in a queue that moves has not stalled.
+        memory.machines.values_mut().filter(|memo| memo.is_queued).for_each(|memo| memo.first_launch = Some(cx.now));
+    }
     let Some(memo) = memo_of(cx, memory, &claim.meta.name, &claim.meta.uid) else { return };
+    memo.is_queued = false;
     memo.attempts.finished(attempt, &outcome, cx.now);
     match outcome {
         Outcome::Launched(launch) => {
@@ -105,6 +111,10 @@ pub(crate) fn launch_finished(
         Outcome::LaunchFailed(LaunchError::OutOfCapacity(offerings)) => {
             memo.removal.get_or_insert(Removal::OutOfCapacity);
             cx.tell(Kind::NodeClaim, &claim.meta, What::OutOfCapacity { offerings });
+        }
+        Outcome::LaunchFailed(LaunchError::NoRoom(cause)) => {
+            memo.removal.get_or_insert(Removal::OutOfCapacity);
+            cx.tell(Kind::NodeClaim, &claim.meta, What::NoRoom(cause));
         }
         Outcome::LaunchFailed(LaunchError::ClassNotReady(_)) => {
             memo.removal.get_or_insert(Removal::ClassNotReady);

@@ -37,6 +37,8 @@ const PATCH_PATIENCE: SignedDuration = minutes(1);
 #[derive(Debug, Default)]
 pub(crate) struct Memo {
     first_launch: Option<Timestamp>,
+    /// Its first launch has been handed out, and has had no answer.
+    is_queued: bool,
     launch_error: Option<String>,
     pub(crate) attempts: attempt::Attempts,
     /// A launch's result, until the claim has recorded it.

@@ -114,6 +114,29 @@ fn a_launch_annotates_its_claim_and_its_shortages_back_off() {
 }
 
 #[test]
+fn claims_wait_in_a_long_queue_for_as_long_as_it_moves() {
+    let mut world = World::new();
+    world.launch_period = Some(20);
+    world.deploy("web", 8, pod(8000));
+    world.run_until(200, World::is_at_rest);
+    assert_eq!(world.launches.len(), world.cluster.claims().len());
+    assert!(world.launches.len() > 4, "the queue was short");
+    assert_eq!(world.count_writes(|write| matches!(write, Write::CreateClaim { .. })), world.launches.len());
+}
+
+#[test]
+fn a_class_with_no_room_backs_no_offering_off() {
+    let mut world = answering(vec![Outcome::LaunchFailed(LaunchError::NoRoom("no addresses".into()))]);
+    world.run_until(20, World::is_at_rest);
+    let tried = world.writes.iter().filter_map(|(_, write)| match write {
+        Write::Launch { claim, .. } => Some(&claim.spec.requirements),
+        _ => None,
+    });
+    let [first, second] = tried.collect::<Vec<_>>()[..] else { panic!("not two launches") };
+    assert_eq!(first, second);
+}
+
+#[test]
 fn an_instance_is_tagged_once_its_node_has_joined_and_the_claim_says_so_only_then() {
     let mut world = World::new();
     world.settings.cloud.tagged_annotations = &["tagged"];

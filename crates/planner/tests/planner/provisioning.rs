@@ -37,7 +37,10 @@ fn a_claim_records_the_whole_intent() {
     let class = "karpenter.kwok.sh/kwoknodeclass";
     assert_eq!(claim.meta.labels, labels(&[(keys::NODE_POOL, "default"), (class, "default"), ("team", "blue")]));
     let stamps = [(keys::POOL_HASH, "1"), (keys::POOL_HASH_VERSION, "v3"), (keys::MIN_VALUES_RELAXED, "false")];
-    assert_eq!(claim.meta.annotations, labels(&[&stamps[..], &[("note", "kept")]].concat()));
+    assert_eq!(
+        claim.meta.annotations,
+        labels(&[&stamps[..], &[(keys::LAUNCH_ATTEMPT, "1"), ("note", "kept")]].concat())
+    );
     assert_eq!((claim.spec.requests.cpu, claim.planned_pods.len()), (1000, 2));
     let on =
         |key: &str| claim.spec.requirements.iter().filter(|it| it.requirement.key == key).cloned().collect::<Vec<_>>();

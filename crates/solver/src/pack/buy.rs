@@ -36,7 +36,7 @@ pub(super) struct Fleet<'p> {
 #[derive(Clone)]
 pub(super) struct Means<'p> {
     pub(super) ledger: Ledger<'p>,
-    /// How many machines each lane's zone has.
+    /// How many machines each lane's zone, or partition of a zone, has.
     pub(super) nodes_by_lane: Vec<u32>,
 }
 
@@ -49,10 +49,13 @@ impl<'p> Means<'p> {
 }
 
 pub(crate) fn nodes_by_lane(problem: &Problem<'_>) -> Vec<u32> {
-    let mut by_zone: FxHashMap<_, u32> = FxHashMap::default();
-    problem.machines.iter().for_each(|(machine, _)| *by_zone.entry(machine.label(keys::ZONE)).or_default() += 1);
-    let zones = problem.supply.lanes.iter().map(|lane| lane.market.labels.label(keys::ZONE));
-    zones.map(|zone| by_zone.get(&zone).copied().unwrap_or(0)).collect()
+    const PLACE: [&str; 2] = [keys::ZONE, keys::PARTITION];
+    let mut by_place: FxHashMap<_, u32> = FxHashMap::default();
+    for (machine, _) in &problem.machines {
+        *by_place.entry(PLACE.map(|key| machine.label(key))).or_default() += 1;
+    }
+    let places = problem.supply.lanes.iter().map(|lane| PLACE.map(|key| lane.market.labels.label(key)));
+    places.map(|place| by_place.get(&place).copied().unwrap_or(0)).collect()
 }
 
 impl Fleet<'_> {

@@ -127,6 +127,22 @@ fn nodes_that_could_go_anywhere_are_spread_over_the_zones() {
 }
 
 #[test]
+fn a_node_goes_to_the_partition_with_fewest() {
+    let in_partition = |number| {
+        let labels = labels(&[(keys::ZONE, "a"), (keys::CAPACITY_TYPE, keys::ON_DEMAND), (keys::PARTITION, number)]);
+        Offering { labels: labels.into(), ..offering("a", keys::ON_DEMAND, 0.1) }
+    };
+    let mut world = World::new();
+    let offerings = ["1", "2", "3"].map(in_partition).into();
+    world.offer("default", vec![InstanceType { offerings, ..instance_type("m", 4, 16, 0.1) }]);
+    for number in ["1", "3"] {
+        world.node(number, "a", 0, |node| node.meta.labels.extend(labels(&[(keys::PARTITION, number)])));
+    }
+    world.pending("web", 1, needs(1000, 1024));
+    assert_eq!(world.full_plan().new_nodes[0].market[keys::PARTITION], "2");
+}
+
+#[test]
 fn each_type_is_charged_for_its_own_daemons() {
     let on = |cpus: &[&str]| NodeTerm { labels: vec![one_of(CPUS, cpus)], names: Vec::new() };
     let mut world = World::new();

@@ -110,7 +110,7 @@ async fn images(Account { mock, aws, image }: &Account) {
 async fn capacity(Account { mock, aws, .. }: &Account) {
     let block = json!({
         "InstanceType": "c5.large", "AvailabilityZone": "us-east-1c", "TotalInstanceCount": 3, "EndDate": DATE,
-        "ReservationType": "capacity-block", "InstanceMatchCriteria": "targeted",
+        "ReservationType": "capacity-block", "InstanceMatchCriteria": "targeted", "Tenancy": "dedicated",
     });
     let ids = [(); 3].map(|()| mock.add_reservation(block.clone()).unwrap());
     let expected = Reservation {
@@ -121,6 +121,7 @@ async fn capacity(Account { mock, aws, .. }: &Account) {
         state: "active".into(),
         instance_match_criteria: "targeted".into(),
         capacity_block: true,
+        dedicated: true,
         available_instances: 3,
         end: date(),
         ..Reservation::default()

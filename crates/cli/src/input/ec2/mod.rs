@@ -6,7 +6,7 @@ mod zones;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use dovetail_api::Ec2NodeClass;
 use dovetail_api::ec2::{Image, Spec, Status};
 use dovetail_aws_catalog::{Inputs, Reservation, Settings, Zone, build, keys};
@@ -88,6 +88,9 @@ fn catalog(
     cluster: &Cluster,
 ) -> Result<Catalog> {
     let spec = class.spec.as_ref().context("it has no spec")?;
+    if let Some(error) = dovetail_aws_userdata::check(spec).errors.first() {
+        bail!("it will not become ready: {error}");
+    }
     let (region, asked) = (&zones.region, &goods.region);
     ensure!(
         !goods.is_current() || region == asked,
@@ -130,14 +133,16 @@ fn gaps(spec: &Spec, class: &Ec2NodeClass) -> impl Iterator<Item = String> {
 fn filled_reservations(status: &Status, cluster: &Cluster) -> Vec<Reservation> {
     let filled = status.capacity_reservations.iter().flatten().map(|reservation| {
         let claims = cluster.claims().values();
-        let inside = claims.filter(|claim| claim.meta.labels.label(keys::RESERVATION_ID) == Some(&reservation.id));
+        let labels = claims.map(|claim| &claim.meta.labels);
+        let inside: Vec<_> = labels.filter(|each| each.label(keys::RESERVATION_ID) == Some(&reservation.id)).collect();
         Reservation {
             id: reservation.id.as_str().into(),
             instance_type: reservation.instance_type.as_str().into(),
             zone: reservation.availability_zone.as_str().into(),
             kind: reservation.reservation_type.as_deref().unwrap_or("default").into(),
             interruptible: reservation.interruptible.unwrap_or_default(),
-            places: u32::try_from(inside.count()).unwrap_or(u32::MAX),
+            dedicated: inside.iter().any(|each| each.label(keys::TENANCY) == Some(keys::DEDICATED_TENANCY)),
+            places: u32::try_from(inside.len()).unwrap_or(u32::MAX),
             expiring: reservation.state.as_deref() == Some("expiring"),
         }
     });

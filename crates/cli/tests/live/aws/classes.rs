@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use dovetail_testbed::Program;
 use serde_json::{Value, json};
 
 use super::Cloud;
 use super::manifests::{class, pool};
 use crate::stage::manifests::{loners, with};
-use crate::stage::{condition, items, name_of, text};
+use crate::stage::{condition, items, metric, name_of, tally, text};
 
 /// The class `plain` has launched a node already.
 pub(super) async fn status_lists_what_was_found(cloud: &Cloud) -> Result<()> {
@@ -35,6 +36,20 @@ pub(super) async fn status_lists_what_was_found(cloud: &Cloud) -> Result<()> {
     assert_eq!(profile["InstanceProfile"]["Roles"][0]["RoleName"], cluster.node_role);
     assert_eq!(cloud.launched_for("plain")?[0].template_data["IamInstanceProfile"]["Name"], *name);
     assert_eq!(class["metadata"]["finalizers"], json!(["karpenter.k8s.aws/termination"]));
+    Ok(())
+}
+
+pub(super) async fn metrics_describe_the_types(controller: &Program) -> Result<()> {
+    let scrape = controller.metrics().await?;
+    let families = tally(scrape.lines().filter(|line| line.starts_with("# TYPE")));
+    assert!(families.values().all(|times| *times == 1), "{families:#?}");
+    let of_m5 = async |name: &str, labels: &str| {
+        let name = format!("karpenter_cloudprovider_instance_type_{name}");
+        metric(controller, &name, &format!(r#"instance_type="m5.large"{labels}"#)).await
+    };
+    assert_eq!((of_m5("cpu_cores", "").await?, of_m5("memory_bytes", "").await?), (2.0, f64::from(8 << 20) * 1024.0));
+    assert_eq!(of_m5("offering_available", r#",capacity_type="spot""#).await?, 3.0);
+    assert_eq!(of_m5("offering_price_estimate", r#",capacity_type="on-demand",zone="us-east-1a""#).await?, 0.096);
     Ok(())
 }
 

@@ -5,7 +5,7 @@ mod fleets;
 mod kubernetes;
 mod objects;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use dovetail_model::*;
 use dovetail_planner::{Event, Job, Notice, Outcome, Planner, Removal, Settings, What, Write};
@@ -40,6 +40,9 @@ pub(crate) struct World {
     pub(crate) settings: Settings,
     pub(crate) faults: Faults,
     pub(crate) intercept: Intercept,
+    /// Launches wait their turn, and one is made so many seconds after the last.
+    pub(crate) launch_period: Option<i64>,
+    queued_launches: VecDeque<Write>,
     /// What each launch returns beside its instance.
     pub(crate) extras: Launch,
     /// By receipt, the interruptions that have yet to be acknowledged. Each restart delivers them again.
@@ -79,6 +82,8 @@ impl World {
             settings: Settings::default(),
             faults: Faults::default(),
             intercept: Box::new(|_| None),
+            launch_period: None,
+            queued_launches: VecDeque::new(),
             extras: Launch::default(),
             queue: BTreeMap::new(),
             delivered: BTreeSet::new(),
@@ -110,6 +115,7 @@ impl World {
         self.view = self.cluster.clone();
         self.unseen.clear();
         self.jobs.clear();
+        self.queued_launches.clear();
         self.delivered.clear();
         self.wake_at = Some(self.now);
     }
@@ -145,6 +151,12 @@ impl World {
         for job in std::mem::take(&mut self.jobs) {
             self.tell(Event::Answered(job.run()));
         }
+        let rest = SignedDuration::from_secs(self.launch_period.unwrap_or_default());
+        if self.launches.last().is_none_or(|(last, _)| *last + rest <= self.now)
+            && let Some(write) = self.queued_launches.pop_front()
+        {
+            self.finish(write);
+        }
         if self.wake_at.is_none_or(|time| time > self.now) {
             return;
         }
@@ -163,10 +175,17 @@ impl World {
             if self.rng.random_bool(self.faults.crash) {
                 return self.restart();
             }
-            let outcome = self.carry(&write);
-            self.writes.push((self.now, write.clone()));
-            self.tell(Event::Finished { write, outcome });
+            match write {
+                Write::Launch { .. } if self.launch_period.is_some() => self.queued_launches.push_back(write),
+                _ => self.finish(write),
+            }
         }
+    }
+
+    fn finish(&mut self, write: Write) {
+        let outcome = self.carry(&write);
+        self.writes.push((self.now, write.clone()));
+        self.tell(Event::Finished { write, outcome });
     }
 
     fn carry(&mut self, write: &Write) -> Outcome {
