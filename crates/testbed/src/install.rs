@@ -1,7 +1,7 @@
-//! Finds the control plane's programs, or installs them.
+//! Finds the programs that tests need, or installs them.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -24,14 +24,14 @@ impl Binaries {
         if NAMES.into_iter().all(is_on_path) {
             return Ok(Self { directory: None });
         }
-        let prefix = home::root()?.join(format!("kubernetes-{KUBERNETES_VERSION}"));
-        let lock = File::create(prefix.with_added_extension("lock"))?;
-        lock.lock().context("cannot lock the control plane's directory")?;
-        let finished = prefix.join("installed");
-        if !finished.exists() {
-            install(&prefix)?;
-            fs::write(finished, "")?;
-        }
+        ensure!(
+            is_on_path("micromamba"),
+            "the testbed needs a control plane. Install micromamba (https://mamba.readthedocs.io) and it will fetch \
+             one, or put these on PATH, from Kubernetes {KUBERNETES_VERSION}: {}",
+            NAMES.join(", ")
+        );
+        let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}"));
+        let prefix = conda_forge(&format!("kubernetes-{KUBERNETES_VERSION}"), &[&server, &client, "etcd"])?;
         Ok(Self { directory: Some(prefix.join("bin")) })
     }
 
@@ -45,24 +45,26 @@ fn is_on_path(name: &str) -> bool {
     std::env::var_os("PATH").is_some_and(|path| std::env::split_paths(&path).any(|entry| entry.join(name).is_file()))
 }
 
-fn install(prefix: &Path) -> Result<()> {
-    ensure!(
-        is_on_path("micromamba"),
-        "the testbed needs a control plane. Install micromamba (https://mamba.readthedocs.io) and it will fetch one, \
-         or put these on PATH, from Kubernetes {KUBERNETES_VERSION}: {}",
-        NAMES.join(", ")
-    );
-    if prefix.exists() {
-        fs::remove_dir_all(prefix).context("cannot remove an unfinished installation")?;
+/// Installs conda-forge's packages under `target/`, once for each `name`, and returns their prefix.
+pub fn conda_forge(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let prefix = home::root()?.join(name);
+    let lock = File::create(prefix.with_added_extension("lock"))?;
+    lock.lock().with_context(|| format!("cannot lock {}", prefix.display()))?;
+    let (finished, wanted) = (prefix.join("installed"), packages.join(" "));
+    if fs::read_to_string(&finished).is_ok_and(|installed| installed == wanted) {
+        return Ok(prefix);
     }
-    eprintln!("Installing etcd and Kubernetes {KUBERNETES_VERSION} in {}", prefix.display());
+    if prefix.exists() {
+        fs::remove_dir_all(&prefix).context("cannot remove an unfinished installation")?;
+    }
+    eprintln!("Installing {wanted} in {}", prefix.display());
     let output = Command::new("micromamba")
         .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
-        .arg(prefix)
-        .args(["kubernetes-server", "kubernetes-client"].map(|package| format!("{package}={KUBERNETES_VERSION}")))
-        .arg("etcd")
+        .arg(&prefix)
+        .args(packages)
         .output()
-        .context("cannot run micromamba")?;
+        .with_context(|| format!("cannot run micromamba (https://mamba.readthedocs.io), to install {wanted}"))?;
     ensure!(output.status.success(), "micromamba failed:\n{}", String::from_utf8_lossy(&output.stderr));
-    Ok(())
+    fs::write(finished, wanted)?;
+    Ok(prefix)
 }

@@ -30,7 +30,7 @@ mod testbed;
 use std::time::Duration;
 
 pub use control_plane::Components;
-pub use install::Binaries;
+pub use install::{Binaries, conda_forge};
 pub use kubelets::{Delays, DevicePlugin, Kubelets};
 pub use program::{Program, ProgramBuilder};
 pub use testbed::{Options, Testbed};
