@@ -1,0 +1,107 @@
+{{- $fullname := include "dovetail.fullname" . }}
+{{- $isKwok := eq .Values.settings.provider "kwok" }}
+{{- $classGroup := $isKwok | ternary "karpenter.kwok.sh" "karpenter.k8s.aws" }}
+{{- $classes := $isKwok | ternary "kwoknodeclasses" "ec2nodeclasses" }}
+{{- $role := dict "root" . "name" $fullname "clusterScoped" true }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "dovetail.metadata" $role }}
+rules:
+  # What decisions depend on.
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes, storageclasses, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims, nodeoverlays, nodepools]
+    verbs: [list, watch]
+  - apiGroups: [{{ $classGroup }}]
+    resources: [{{ $classes }}]
+    verbs: [list, watch]
+  # Launching and removing nodes.
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims]
+    verbs: [create, delete, patch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims/status, nodepools, nodepools/status]
+    verbs: [patch]
+  - apiGroups: [{{ $classGroup }}]
+    resources: [{{ $classes }}, {{ $classes }}/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [delete, patch]
+  # To set blockOwnerDeletion, where the admission plugin OwnerReferencesPermissionEnforcement is on.
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims/finalizers, nodepools/finalizers]
+    verbs: [update]
+  # Draining. A pod is deleted only when its node's terminationGracePeriod runs out.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  {{- if .Values.settings.steering }}
+  # Tickets. The admission policy refuses any other patch.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, patch]
+  {{- end }}
+  {{- if $isKwok }}
+  # A simulated machine is only a Node.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [create, get]
+  {{- end }}
+  {{- with .Values.additionalClusterRoleRules }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+---
+{{ include "dovetail.binding" $role }}
+---
+{{- $lease := include "dovetail.lease" . | fromYaml }}
+{{- $role = dict "root" . "name" (print $fullname "-lease") "namespace" $lease.namespace }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "dovetail.metadata" $role }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote $lease.name }}]
+    verbs: [get, update]
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+{{ include "dovetail.binding" $role }}
+{{- if not $isKwok }}
+---
+{{- $role = dict "root" . "name" (print $fullname "-dns") "namespace" "kube-system" }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "dovetail.metadata" $role }}
+rules:
+  # Its address goes into the nodes' user data.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [kube-dns]
+    verbs: [get]
+---
+{{ include "dovetail.binding" $role }}
+{{- end }}

@@ -1,0 +1,162 @@
+# Karpenter's values keep their names and meanings. Those that only Dovetail has are marked "Dovetail's own".
+
+# Each becomes the variable of the same name in upper snake case. A text may hold a Helm template.
+settings:
+  # The EKS cluster that nodes join. Required, unless the provider is kwok.
+  clusterName: ""
+  # Found through EKS and the service account if empty.
+  clusterEndpoint: ""
+  clusterCABundle: ""
+  # The name of the SQS queue of interruption events. Without one, spot nodes get no warning.
+  interruptionQueue: ""
+  batchIdleDuration: 1s
+  batchMaxDuration: 10s
+  # Respect, Ignore or Bounded.
+  preferencePolicy: Respect
+  # Strict or BestEffort.
+  minValuesPolicy: Strict
+  vmMemoryOverheadPercent: 0.075
+  reservedENIs: "0"
+  isolatedVPC: false
+  eksControlPlane: false
+  disableDryRun: false
+  enableZonalShift: false
+  amiRefreshInterval: 1m
+  subnetRefreshInterval: 1m
+  featureGates:
+    reservedCapacity: true
+    nodeOverlay: false
+    spotToSpotConsolidation: false
+    # These three have no effect.
+    nodeRepair: false
+    staticCapacity: false
+    capacityBuffer: false
+  # Nor have these two.
+  ignoreDRARequests: true
+  disableClusterStateObservability: false
+
+  # The rest are Dovetail's own.
+  # aws, or kwok for simulated machines.
+  provider: aws
+  # Keep each new node for the pods that it was bought for. When false, the controller may not patch pods.
+  steering: true
+  maxNodeCPUs: auto
+  preferenceMaxExtraCost: 20%
+  savingPerEviction: 100%
+
+# Dovetail's own.
+crds:
+  # Install and upgrade the CRDs, apart from any that something else installed. Uninstalling never deletes one.
+  install: true
+
+controller:
+  containerName: controller
+  image:
+    # A placeholder: no image is published. Build the Dockerfile, and push it to a registry of yours.
+    repository: registry.invalid/dovetail
+    # The chart's appVersion if empty.
+    tag: ""
+    digest: ""
+  # An entry replaces the chart's variable of the same name.
+  env: []
+  envFrom: []
+  resources: {}
+  # Added to a context that meets the restricted Pod Security Standard.
+  securityContext:
+    appArmorProfile: {}
+    seLinuxOptions: {}
+    seccompProfile: {}
+  # Mounted in the controller and in each sidecar.
+  extraVolumeMounts: []
+  sidecarContainer: []
+  sidecarVolumeMounts: []
+  metrics:
+    port: 8080
+  healthProbe:
+    port: 8081
+
+# debug, info, warn or error.
+logLevel: info
+logOutputPaths: [stdout]
+# No effect: every line goes to logOutputPaths.
+logErrorOutputPaths: [stderr]
+
+# One leads, and the other stands by.
+replicas: 2
+revisionHistoryLimit: 10
+# With two eligible nodes, an old pod must leave before a new one fits.
+strategy:
+  rollingUpdate:
+    maxUnavailable: 1
+podDisruptionBudget:
+  # The release's full name if empty.
+  name: ""
+  maxUnavailable: 1
+priorityClassName: system-cluster-critical
+schedulerName: default-scheduler
+terminationGracePeriodSeconds: null
+
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - key: CriticalAddonsOnly
+    operator: Exists
+# A pod term or a spread constraint with no labelSelector selects the controller's pods.
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - key: karpenter.sh/nodepool
+              operator: DoesNotExist
+  podAntiAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      - topologyKey: kubernetes.io/hostname
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: topology.kubernetes.io/zone
+    whenUnsatisfiable: DoNotSchedule
+    # If old pods counted too, an upgrade could leave both new ones in one zone.
+    matchLabelKeys: [pod-template-hash]
+
+# Set Default if CoreDNS runs on nodes that Dovetail launches.
+dnsPolicy: ClusterFirst
+dnsConfig: {}
+hostNetwork: false
+
+podLabels: {}
+podAnnotations: {}
+podSecurityContext:
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+initContainers: []
+extraVolumes: []
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+serviceAccount:
+  create: true
+  # If empty: the release's full name, or `default` when create is false.
+  name: ""
+  # For IRSA, eks.amazonaws.com/role-arn.
+  annotations: {}
+additionalClusterRoleRules: []
+
+service:
+  annotations: {}
+# Needs the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  additionalLabels: {}
+  relabelings: []
+  metricRelabelings: []
+  # More fields for the endpoint, such as interval.
+  endpointConfig: {}
+  sampleLimit: null
+
+nameOverride: ""
+fullnameOverride: ""
+# For every object but the CRDs.
+additionalLabels: {}
+additionalAnnotations: {}
