@@ -1,0 +1,95 @@
+//! The life of the `kubernetes_manifest` example, on a real API server with the controller at work.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use dovetail_aws::api::Action;
+use dovetail_testbed::Options;
+use dovetail_testbed::aws::{AwsMock, AwsOptions, Instance};
+use serde_json::{Value, json};
+
+use crate::cloudformation::Stack;
+use crate::iam::Inventory;
+use crate::stage::{DOVETAIL, Stage, condition, manifests, text};
+use crate::tofu::Tofu;
+use crate::{deploy, policy, rules};
+
+/// The example selects no reservation and no placement group.
+const NEVER_CALLED: [Action; 2] = [Action::DescribeCapacityReservations, Action::DescribePlacementGroups];
+
+#[tokio::test(flavor = "multi_thread")]
+async fn plans_stay_empty_while_the_controller_works_within_its_policy() -> Result<()> {
+    let tofu = Tofu::new()?;
+    let stage = Stage::start(Options::default()).await?;
+    let aws = stage.start_aws(AwsOptions::default()).await?;
+    let cluster = aws.cluster();
+    let stack = Stack::new(json!({"ClusterName": cluster.name}))?;
+    let queue = text(&stack.outputs()?["QueueName"]).to_owned();
+    rules::create(&aws, &stack)?;
+    let program = stage.program(DOVETAIL).args(["run"]).aws(&aws).env("CLUSTER_NAME", &cluster.name);
+    let controller = program.env("INTERRUPTION_QUEUE", &queue).env("ENABLE_ZONAL_SHIFT", "true").start().await?;
+
+    std::fs::copy(deploy("terraform/examples/node-pool/main.tf"), tofu.root().join("main.tf"))?;
+    let mut variables =
+        json!({"kubeconfig": stage.kubeconfig(), "cluster_name": cluster.name, "node_role_name": cluster.node_role});
+    tofu.write("terraform.tfvars.json", &variables)?;
+    tofu.run(&["init"])?;
+    tofu.run(&["apply", "-auto-approve"])?;
+    stage.create(&[manifests::app("web", "default", 1, "1", "1Gi")]).await?;
+    stage.until_running("app=web", 1).await?;
+    until_reconciled(&stage).await?;
+    tofu.run(&["plan", "-detailed-exitcode"])?;
+
+    // An edit must not conflict with the fields that the controller has written since.
+    variables["capacity_types"] = json!(["on-demand", "spot"]);
+    tofu.write("terraform.tfvars.json", &variables)?;
+    tofu.run(&["apply", "-auto-approve"])?;
+    let pool = stage.get("nodepools", "default").await?;
+    assert_eq!(pool["spec"]["template"]["spec"]["requirements"][0]["values"], variables["capacity_types"]);
+    until_reconciled(&stage).await?;
+    tofu.run(&["plan", "-detailed-exitcode"])?;
+
+    rules::deliver_each_interruption_and_no_noise(&stage, &aws, &controller).await?;
+    stage.until("the instance to be named", async || Ok(!aws.requests_for("ec2:CreateTags")?.is_empty())).await?;
+    let inventory = Inventory::of(&aws)?;
+
+    tofu.run(&["destroy", "-auto-approve"])?;
+    assert_eq!(stage.list("ec2nodeclasses", "").await?, [Value::Null; 0]);
+    assert!(!aws.instances()?.iter().any(Instance::is_live), "an instance outlived its pool");
+    check_permissions(&aws, &inventory, &queue)
+}
+
+/// The controller has written all that it writes to a pool and a class, none of which Terraform may want to undo.
+async fn until_reconciled(stage: &Stage) -> Result<()> {
+    for (resource, written) in [("nodepools", "annotations"), ("ec2nodeclasses", "finalizers")] {
+        let is_reconciled = async || {
+            let object = stage.get(resource, "default").await?;
+            let (ready, metadata) = (condition(&object, "Ready"), &object["metadata"]);
+            let is_current = ready["status"] == "True" && ready["observedGeneration"] == metadata["generation"];
+            ensure!(is_current && !metadata[written].is_null(), "it is {object:#}");
+            Ok(true)
+        };
+        stage.until(&format!("{resource} to be reconciled"), is_reconciled).await?;
+    }
+    Ok(())
+}
+
+/// This cluster's policy allows every call that was made. Another cluster's allows none that changes anything.
+fn check_permissions(aws: &AwsMock, inventory: &Inventory, queue: &str) -> Result<()> {
+    let cluster = aws.cluster();
+    let ours = policy::for_cluster(&cluster.name, &cluster.node_role, queue)?;
+    let theirs = policy::for_cluster("another", "another", "another")?;
+    let mut uncalled: BTreeSet<_> = Action::ALL.iter().map(Action::to_string).collect();
+    for request in aws.requests()? {
+        let needs = inventory.needs(&request)?;
+        for need in &needs {
+            assert!(need.is_allowed_by(&ours), "the policy refuses {need:#?}");
+        }
+        let only_reads = [":Describe", ":Get", ":List"].iter().any(|verb| request.action.contains(verb));
+        assert!(only_reads || !needs.iter().all(|need| need.is_allowed_by(&theirs)), "any cluster may do {needs:#?}");
+        uncalled.remove(&request.action);
+    }
+    uncalled.retain(|action| NEVER_CALLED.iter().all(|excused| excused.to_string() != *action));
+    assert!(uncalled.is_empty(), "the policy was not tried with {uncalled:?}");
+    Ok(())
+}
