@@ -1,0 +1,3 @@
+export { DovetailAddOn } from "./add-on";
+export { Dovetail } from "./dovetail";
+export type * from "./props";
