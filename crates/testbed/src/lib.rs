@@ -19,6 +19,7 @@
 pub mod aws;
 mod control_plane;
 mod credentials;
+pub mod helm;
 mod home;
 mod install;
 mod kubelets;

@@ -8,7 +8,7 @@ use dovetail_testbed::{Options, Program};
 use serde_json::{Value, json};
 
 use crate::stage::manifests::{app, class, pool, with};
-use crate::stage::{GATE, Stage, ZONE, condition, has_taint, items, label, metric, name_of, tally};
+use crate::stage::{GATE, Release, Stage, ZONE, condition, has_taint, items, label, metric, name_of, tally};
 
 const NODES: usize = 8;
 const REPLICAS: usize = 8;
@@ -64,7 +64,7 @@ async fn a_move_outlives_kill_9() -> Result<()> {
 #[tokio::test]
 async fn nodes_are_consolidated_with_steering_off() -> Result<()> {
     let stage = Stage::start(Options::default()).await?;
-    let _controller = stage.controller().args(["--steering", "off"]).start().await?;
+    let _controller = stage.controller_of(Release::KwokUnsteered).start().await?;
     let sources = oversized_fleet(&stage).await?;
     assert!(!until_consolidated(&stage, &sources).await?.soft_taint);
     Ok(())

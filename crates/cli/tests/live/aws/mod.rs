@@ -17,7 +17,7 @@ use dovetail_testbed::aws::{AwsMock, AwsOptions, Instance};
 use dovetail_testbed::{Options, Program};
 use serde_json::Value;
 
-use crate::stage::{DOVETAIL, Stage, condition, text};
+use crate::stage::{Release, Stage, condition, text};
 
 const POOL_TAG: &str = "karpenter.sh/nodepool";
 const CLAIM_TAG: &str = "karpenter.sh/nodeclaim";
@@ -75,7 +75,7 @@ impl Cloud {
             stage.start_aws(AwsOptions { stock_policy: true, page_size: Some(15), ..AwsOptions::default() }).await?;
         stage.create(&[manifests::kube_dns()]).await?;
         let cluster = aws.cluster();
-        let program = stage.program(DOVETAIL).args(["run"]).aws(&aws);
+        let program = stage.controller_of(Release::Aws).aws(&aws);
         let program = program.env("CLUSTER_NAME", &cluster.name).env("INTERRUPTION_QUEUE", &cluster.queue_name);
         let controller = program.start().await?;
         Ok((Self { aws, stage }, controller))

@@ -100,7 +100,7 @@ fn a_wrong_setting_names_itself() -> Result<()> {
 
 #[tokio::test]
 async fn a_cluster_that_is_not_set_up_gets_a_clear_message() -> Result<()> {
-    let stage = Stage(Testbed::start(Components::ApiServer).await?);
+    let stage = Stage::on(Testbed::start(Components::ApiServer).await?).await?;
     let failure = async |builder: dovetail_testbed::ProgramBuilder| {
         let mut program = builder.spawn()?;
         stage.until("the controller to exit", async || Ok(program.ensure_running().is_err())).await?;

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::daemon_set;
 use crate::stage::manifests::{app, class, crowd, loners, pool, with};
 use crate::stage::scale_up::staggered_boots;
-use crate::stage::{DOVETAIL, GATE, Stage, ZONE, has_taint, metric, name_of, tickets};
+use crate::stage::{DOVETAIL, GATE, Release, Stage, ZONE, has_taint, metric, name_of, tickets};
 
 const GPU: &str = "nvidia.com/gpu";
 
@@ -83,7 +83,7 @@ async fn the_sweep_and_the_switch_each_remove_the_gates() -> Result<()> {
     assert_eq!(sweep()?, "No node has a steering taint.\n");
 
     gate_three_nodes("switched").await?;
-    let _controller = stage.controller().env("STEERING", "off").start().await?;
+    let _controller = stage.controller_of(Release::KwokUnsteered).start().await?;
     stage.until("the gates to go", async || Ok(gated().await? == 0)).await?;
     stage
         .create(&[class("free", 1), pool("free"), loners("free", "free", 3), app("filler", "free", 20, "900m", "1Gi")])

@@ -1,12 +1,15 @@
 //! A testbed with the controller on it, and the checks that hold under Karpenter's CRDs as under ours.
 
+mod accounts;
 pub(crate) mod manifests;
 pub(crate) mod scale_up;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::process::Command;
 
+pub(crate) use accounts::Release;
 use anyhow::{Context, Result};
 use dovetail_testbed::{Options, PATIENCE, Program, ProgramBuilder, Testbed};
 use serde_json::{Value, json};
@@ -17,13 +20,16 @@ pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
 pub(crate) const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 
 /// Objects are read as JSON, so that the tests share no types with the product.
-pub(crate) struct Stage(pub(crate) Testbed);
+pub(crate) struct Stage {
+    testbed: Testbed,
+    kubeconfigs: BTreeMap<Release, PathBuf>,
+}
 
 impl Deref for Stage {
     type Target = Testbed;
 
     fn deref(&self) -> &Testbed {
-        &self.0
+        &self.testbed
     }
 }
 
@@ -36,11 +42,23 @@ impl Stage {
     pub(crate) async fn start_with_crds(options: impl Into<Options>, crds: &str) -> Result<Self> {
         let testbed = Testbed::start(options).await?;
         testbed.install_crds(crds).await?;
-        Ok(Self(testbed))
+        Self::on(testbed).await
+    }
+
+    /// It installs no CRD.
+    pub(crate) async fn on(testbed: Testbed) -> Result<Self> {
+        Ok(Self { kubeconfigs: accounts::create(&testbed).await?, testbed })
     }
 
     pub(crate) fn controller(&self) -> ProgramBuilder {
-        self.program(DOVETAIL).args(["run", "--provider", "kwok"])
+        self.controller_of(Release::Kwok)
+    }
+
+    /// A controller with the rights that the chart gives it, and no more.
+    pub(crate) fn controller_of(&self, release: Release) -> ProgramBuilder {
+        let program = self.program(DOVETAIL).args(["run", "--provider", release.provider()]);
+        let program = program.env("KUBECONFIG", &self.kubeconfigs[&release]);
+        if release.steers() { program } else { program.env("STEERING", "off") }
     }
 
     pub(crate) async fn create(&self, objects: &[Value]) -> Result<()> {
