@@ -1,3 +1,7 @@
+{{- define "dovetail.hasPlaceholderImage" -}}
+{{ if hasPrefix "registry.invalid/" .Values.controller.image.repository }}true{{ end }}
+{{- end }}
+
 {{/* The fields that the controller's pod and the sweep's have in common. */}}
 {{- define "dovetail.pod" -}}
 {{- $fields := pick .Values "dnsConfig" "dnsPolicy" "hostNetwork" "imagePullSecrets" "nodeSelector" "priorityClassName" "schedulerName" "tolerations" }}

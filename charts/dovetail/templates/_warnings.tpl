@@ -39,10 +39,9 @@ WARNING: {{ print $prefix $key | quote }} is not a value of this chart, and is i
 WARNING: settings.featureGates.{{ $gate }} has no effect.
   {{- end }}
 {{- end }}
-{{- $repository := .Values.controller.image.repository }}
-{{- if hasPrefix "registry.invalid/" $repository }}
+{{- if include "dovetail.hasPlaceholderImage" . }}
 WARNING: controller.image.repository is a placeholder, so no pod can start. Build and push the Dockerfile's image, and name it there.
-{{- else if hasSuffix "karpenter/controller" $repository }}
+{{- else if hasSuffix "karpenter/controller" .Values.controller.image.repository }}
 WARNING: controller.image.repository names Karpenter's image, which this chart cannot run.
 {{- end }}
 {{- if eq (include "dovetail.serviceAccountName" .) "default" }}

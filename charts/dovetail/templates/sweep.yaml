@@ -1,4 +1,6 @@
 {{- /* This runs once the controller has lost its rights, so no taint can come back. */}}
+{{- /* With the placeholder image no controller ran, and the Job would only fail the uninstall. */}}
+{{- if not (include "dovetail.hasPlaceholderImage" .) }}
 {{- $name := print (include "dovetail.fullname" . | trunc 57 | trimSuffix "-") "-sweep" }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $object := dict "root" . "name" $name "annotations" $hook }}
@@ -47,3 +49,4 @@ spec:
         - name: sweep
           {{- include "dovetail.container" . | nindent 10 }}
           args: [sweep]
+{{- end }}

@@ -5,4 +5,5 @@ mod apps_live;
 mod crds;
 mod ec2;
 mod user_data;
+mod values;
 mod verdicts;

@@ -1,0 +1,132 @@
+//! Install, upgrade and uninstall.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use dovetail_testbed::helm::{CHART, NAMESPACE, Version};
+use serde_json::json;
+
+use crate::cluster::{Cluster, assert_nothing_was_forbidden};
+use crate::crds;
+use crate::stage::manifests::{class, loners, pool};
+use crate::stage::{GATE, has_taint, name_of, tickets};
+
+const SWEEP: &str = "job-name=dovetail-sweep";
+
+#[tokio::test]
+async fn with_helm_3() -> Result<()> {
+    check(Version::Three).await
+}
+
+#[tokio::test]
+async fn with_helm_4() -> Result<()> {
+    check(Version::Four).await
+}
+
+async fn check(version: Version) -> Result<()> {
+    let cluster = Cluster::start(version).await?;
+    cluster.add_node("a-1", "a").await?;
+    cluster.add_node("b-1", "b").await?;
+    an_older_chart_installs(&cluster).await?;
+    an_upgrade_finishes_on_two_nodes(&cluster).await?;
+    the_controller_gates_three_nodes(&cluster).await?;
+    uninstalling_takes_the_gates_and_no_node(&cluster).await
+}
+
+async fn an_older_chart_installs(cluster: &Cluster) -> Result<()> {
+    let chart = cluster.directory().join("older-chart");
+    ensure!(Command::new("cp").args(["-R", CHART]).arg(&chart).status()?.success(), "cannot copy the chart");
+    std::fs::write(chart.join("files/crds.yaml"), crds::older()?)?;
+    let install = ["install", "dovetail", &chart.to_string_lossy(), "--wait", "--set=settings.provider=kwok"];
+    let notes = cluster.helm.run(&install).await?;
+    assert!(notes.contains("controller.image.repository is a placeholder"), "{notes}");
+    assert!(crds::are_older(cluster).await?);
+    cluster.until_replicas(2).await.map(drop)
+}
+
+async fn an_upgrade_finishes_on_two_nodes(cluster: &Cluster) -> Result<()> {
+    let values = json!({
+        "settings": {"provider": "kwok", "batchIdleDuration": "3s"},
+        "controller": {"image": {"repository": "example.com/dovetail", "tag": "next"}},
+    });
+    let notes = cluster.upgrade(&["--wait"], values).await?;
+    assert!(!notes.contains("WARNING"), "{notes}");
+    assert!(!crds::are_older(cluster).await?);
+    cluster.kubectl(&["rollout", "status", "deployment/dovetail", "--namespace", NAMESPACE, "--timeout=3m"]).await?;
+    assert_eq!(cluster.until_replicas(2).await?["spec"]["containers"][0]["image"], "example.com/dovetail:next");
+    Ok(())
+}
+
+async fn gated(cluster: &Cluster) -> Result<usize> {
+    Ok(cluster.list("nodes", "").await?.iter().filter(|node| has_taint(node, GATE)).count())
+}
+
+async fn the_controller_gates_three_nodes(cluster: &Cluster) -> Result<()> {
+    // A node that is not Ready keeps its gate.
+    cluster.kubelets().stall_nodes(|_| true);
+    cluster.create(&[class("main", 1), pool("main"), loners("web", "main", 3)]).await?;
+    let controller = cluster.play(&cluster.until_replicas(2).await?).await?.start().await?;
+    cluster.until("3 nodes to be gated", async || Ok(gated(cluster).await? == 3)).await?;
+    let all_have_tickets =
+        async || Ok(cluster.list("pods", "app=web").await?.iter().all(|pod| !tickets(pod).is_empty()));
+    cluster.until("each pod to have a ticket", all_have_tickets).await?;
+    assert_nothing_was_forbidden(&controller)
+}
+
+async fn uninstalling_takes_the_gates_and_no_node(cluster: &Cluster) -> Result<()> {
+    tokio::try_join!(cluster.helm.run(&["uninstall", "dovetail"]), play_the_sweep(cluster))?;
+    assert_eq!(gated(cluster).await?, 0);
+    for (resource, count) in [("nodes", 5), ("nodeclaims", 3), ("nodepools", 1), ("kwoknodeclasses", 1)] {
+        let objects = cluster.list(resource, "").await?;
+        let staying = objects.iter().filter(|object| object["metadata"]["deletionTimestamp"].is_null());
+        assert_eq!(staying.count(), count, "{resource}");
+    }
+    let kinds = "all,serviceaccounts,poddisruptionbudgets,roles,rolebindings,clusterroles,clusterrolebindings,\
+        validatingadmissionpolicies,validatingadmissionpolicybindings";
+    let list = ["get", kinds, "--all-namespaces", "--selector=app.kubernetes.io/instance=dovetail", "--output=name"];
+    cluster
+        .until("the rest of the release to go", async || {
+            let left = cluster.kubectl(&list).await?;
+            ensure!(left.is_empty(), "{left}");
+            Ok(true)
+        })
+        .await
+}
+
+async fn play_the_sweep(cluster: &Cluster) -> Result<()> {
+    cluster.until_running(SWEEP, 1).await?;
+    assert!(
+        !cluster.may("dovetail", &["patch", "nodes", "--all-namespaces"]).await?,
+        "the controller could put a gate back"
+    );
+    assert_eq!(gated(cluster).await?, 3);
+    let pod = cluster.list("pods", SWEEP).await?.pop().context("the sweep's pod has gone")?;
+    let mut sweep = cluster.play(&pod).await?.spawn()?;
+    cluster.until("the sweep to exit", async || Ok(sweep.ensure_running().is_err())).await?;
+    let log = sweep.log()?;
+    assert!(log.lines().count() == 3 && log.lines().all(|line| line.ends_with(" untainted")), "{log}");
+    let succeeded = json!({"status": {"phase": "Succeeded"}}).to_string();
+    let patch =
+        ["patch", "pod", name_of(&pod), "--namespace", NAMESPACE, "--subresource=status", "--patch", &succeeded];
+    cluster.kubectl(&patch).await.map(drop)
+}
+
+pub(crate) async fn the_placeholder_image_needs_no_sweep(cluster: &Cluster) -> Result<()> {
+    cluster.helm.run(&["uninstall", "dovetail", "--timeout=1m"]).await.map(drop)
+}
+
+pub(crate) async fn a_failed_sweep_keeps_no_rights(cluster: &Cluster) -> Result<()> {
+    let notes = cluster.upgrade(&[], json!({"controller": {"image": {"repository": "example.com/missing"}}})).await?;
+    assert!(!notes.contains("WARNING"), "the release did not take back its CRDs: {notes}");
+    let run_out_of_time = async {
+        cluster.until_running(SWEEP, 1).await?;
+        let deadline = json!({"spec": {"activeDeadlineSeconds": 1}}).to_string();
+        cluster.kubectl(&["patch", "job", "dovetail-sweep", "--namespace", NAMESPACE, "--patch", &deadline]).await
+    };
+    let (uninstalled, patched) = tokio::join!(cluster.helm.run(&["uninstall", "dovetail"]), run_out_of_time);
+    patched?;
+    assert!(uninstalled.is_err_and(|error| error.to_string().contains("dovetail-sweep")));
+    assert!(!cluster.may("dovetail-sweep", &["patch", "nodes", "--all-namespaces"]).await?);
+    assert_eq!(cluster.helm.run(&["list", "--short"]).await?, "");
+    Ok(())
+}
