@@ -9,11 +9,11 @@ use dovetail_controller::Connection;
 #[command(next_help_heading = "Cluster")]
 pub(crate) struct ClusterAccess {
     /// The kubeconfig to use [default: $KUBECONFIG, then ~/.kube/config, then the pod's service account]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
 
     /// The kubeconfig's context to use [default: its current one]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
 }
 

@@ -6,9 +6,9 @@ use anyhow::Result;
 use dovetail_api::crd;
 
 /// Print the CustomResourceDefinitions as YAML
-///
-/// Install them with `dovetail crds | kubectl apply --server-side -f -`.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  dovetail crds | kubectl apply --server-side -f -")]
 pub(crate) struct Args {}
 
 pub(crate) fn run(_: Args) -> Result<()> {

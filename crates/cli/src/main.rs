@@ -1,9 +1,12 @@
 //! The `dovetail` command.
 
+mod aws_names;
 mod cluster_access;
+mod completions;
 mod crds;
 mod ec2_sizing;
 mod explain;
+mod init;
 mod input;
 mod output;
 mod plan;
@@ -16,12 +19,30 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// A Kubernetes node autoscaler that launches the cheapest machines for pending pods
 #[derive(Debug, Parser)]
 #[command(name = "dovetail", version)]
+#[command(after_help = "Examples:
+  dovetail init --cluster-name shop > pool.yaml    write a pool to start from
+  dovetail plan -f pool.yaml -f app.yaml           see what it would buy
+  dovetail plan                                    see what repacking the current cluster would save
+  dovetail explain pod shop/web-0                  ask why a pod waits
+
+Every command exits with 0 on success and 1 on any error.")]
+struct Cli {
+    // So that these may also come before the command, as in kubectl.
+    #[command(flatten)]
+    _cluster: cluster_access::ClusterAccess,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
 enum Command {
+    Init(init::Args),
     Plan(plan::Args),
     #[command(subcommand)]
     Explain(explain::Subject),
@@ -29,24 +50,36 @@ enum Command {
     Sweep(sweep::Args),
     Validate(validate::Args),
     Crds(crds::Args),
+    #[command(alias = "completion")]
+    Completions(completions::Args),
 }
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Init(args) => init::run(args)?,
             Self::Plan(args) => plan::run(args)?,
             Self::Explain(subject) => explain::run(subject)?,
             Self::Run(args) => run::run(*args)?,
             Self::Sweep(args) => sweep::run(args)?,
             Self::Validate(args) => return validate::run(args),
             Self::Crds(args) => crds::run(args)?,
+            Self::Completions(args) => completions::run(args, Cli::command())?,
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
 fn main() -> ExitCode {
-    Command::parse().run().unwrap_or_else(|error| {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(message) => {
+            let _ = message.print();
+            // As kubectl does, where clap would exit with 2.
+            return if message.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        }
+    };
+    cli.command.run().unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wants.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;

@@ -12,6 +12,8 @@ use crate::cluster_access::{ClusterAccess, block_on};
 /// the pods that were planned for it. A node with the annotation dovetail.dev/held-for-daemons was cordoned by
 /// Dovetail: it is uncordoned, and loses the annotation. Other taints and cordons stay.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  dovetail sweep --context prod")]
 pub(crate) struct Args {
     #[command(flatten)]
     cluster: ClusterAccess,

@@ -15,6 +15,9 @@ use dovetail_validate::Validator;
 ///
 /// Exits with 0 if all are accepted, even with warnings, and with 1 if any is refused or a file cannot be read.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  dovetail validate -f pool.yaml
+  kustomize build overlays/prod | dovetail validate -f -")]
 pub(crate) struct Args {
     /// Files or folders of YAML or JSON, or - for standard input
     #[arg(short, long = "filename", value_name = "FILE", required = true, num_args = 1..)]

@@ -18,6 +18,10 @@ use crate::solver_settings::SolverSettings;
 ///
 /// It reads the files that -f names or, without -f, the live cluster. It changes nothing.
 #[derive(Debug, clap::Subcommand)]
+#[command(after_help = "Examples:
+  dovetail explain pod shop/web-5d9c7b8f6-x2x7k
+  dovetail explain node ip-10-0-1-17.ec2.internal -o json
+  dovetail explain nodepool default -f pool.yaml")]
 pub(crate) enum Subject {
     /// Where a pod goes and why, or which rules keep it from every pool
     #[command(alias = "pods", alias = "po")]

@@ -23,6 +23,10 @@ use crate::solver_settings::SolverSettings;
 /// Exits with 0 once it has a plan, even one that leaves pods out, and with 1 if the input cannot be used.
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("files", |files| files.conflicts_with_all(["kubeconfig", "context"])))]
+#[command(after_help = "Examples:
+  dovetail plan --context prod
+  dovetail plan -f pool.yaml -f manifests/ -o json
+  helm template shop ./chart | dovetail plan -f pool.yaml -f -")]
 pub(crate) struct Args {
     #[command(flatten)]
     input: input::Args,

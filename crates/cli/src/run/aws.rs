@@ -9,13 +9,14 @@ use dovetail_aws::Settings;
 use dovetail_model::parse_duration;
 
 use super::settings::boolean;
+use crate::aws_names;
 use crate::ec2_sizing::Ec2Sizing;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "AWS")]
 pub(super) struct AwsSettings {
     /// The EKS cluster that nodes join. Required
-    #[arg(long, env = "CLUSTER_NAME", value_parser = cluster_name)]
+    #[arg(long, env = "CLUSTER_NAME", value_parser = aws_names::cluster)]
     cluster_name: Option<String>,
 
     /// The API server's URL, as nodes reach it [default: from EKS]
@@ -27,7 +28,7 @@ pub(super) struct AwsSettings {
     cluster_ca_bundle: Option<String>,
 
     /// The name of the SQS queue that receives EC2's interruption events [default: none]
-    #[arg(long, env = "INTERRUPTION_QUEUE", value_parser = queue_name)]
+    #[arg(long, env = "INTERRUPTION_QUEUE", value_parser = aws_names::queue)]
     interruption_queue: Option<String>,
 
     /// Call no AWS service that lacks a VPC endpoint, and use the built-in on-demand prices
@@ -85,21 +86,6 @@ impl AwsSettings {
             subnet_refresh_interval: self.subnet_refresh_interval,
         })
     }
-}
-
-/// The name goes into tags and filters, where `*` would match other clusters. Those that EKS does not run have dots.
-fn cluster_name(text: &str) -> Result<String, &'static str> {
-    name(text, 100).ok_or("write the cluster's name, not its ARN: up to 100 letters, digits, `-`, `_` and `.`")
-}
-
-fn queue_name(text: &str) -> Result<String, &'static str> {
-    name(text, 80).ok_or("write the queue's name, not its URL or ARN")
-}
-
-fn name(text: &str, longest: usize) -> Option<String> {
-    let name = text.trim();
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    (is_plain && name.len() <= longest).then(|| name.to_owned())
 }
 
 fn endpoint(text: &str) -> Result<String, &'static str> {

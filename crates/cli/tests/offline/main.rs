@@ -1,8 +1,10 @@
 //! The commands that need no cluster, run as users run them.
 
+mod command_line;
 mod ec2;
 mod explain;
 mod fleet;
+mod init;
 mod plan;
 mod repack;
 mod support;

@@ -8,6 +8,13 @@ use tempfile::TempDir;
 pub(crate) const CLASS: &str =
     "{apiVersion: karpenter.kwok.sh/v1alpha1, kind: KWOKNodeClass, metadata: {name: default}}";
 
+/// The binary, with no variables set.
+pub(crate) fn dovetail(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_dovetail"));
+    command.env_clear().args(arguments);
+    command
+}
+
 /// A pool of on-demand amd64 Linux types. `spec` is further fields, each with a comma after it.
 pub(crate) fn pool(name: &str, spec: &str) -> String {
     format!(
@@ -50,8 +57,8 @@ impl Workspace {
 
     /// `arguments` are separated by spaces, and `-f in.yaml` follows them.
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_dovetail"));
-        command.env_clear().current_dir(self.0.path()).args(arguments.split(' ')).args(["-f", "in.yaml"]);
+        let mut command = dovetail(&[]);
+        command.current_dir(self.0.path()).args(arguments.split(' ')).args(["-f", "in.yaml"]);
         command
     }
 
