@@ -30,7 +30,18 @@ const GAUGE_PERIOD: Duration = Duration::from_secs(1);
 /// The planner's clock is the wall's, which may jump.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Reading,
+    /// The whole cluster has been read, and the Lease is awaited.
+    Warm,
+    /// The planner runs.
+    Started,
+}
+
 pub(crate) enum Input<C> {
+    /// This replica has won the Lease, and every watch is about to connect anew.
+    Elected,
     Watch(Resource, Update),
     Class(News<C>),
     Interrupted(Delivery),
@@ -57,8 +68,9 @@ pub(crate) struct Decider<P: Provider> {
     /// By receipt, the interruptions that the planner has yet to acknowledge.
     unacknowledged: BTreeMap<u64, oneshot::Sender<()>>,
     receipts_issued: u64,
-    /// Whether the planner has begun, which it does once the whole cluster has been read.
-    started: watch::Sender<bool>,
+    phase: watch::Sender<Phase>,
+    is_standby: bool,
+    watched: BTreeSet<Kind>,
     disconnected: BTreeSet<Kind>,
     unsynced_since: Option<Instant>,
     /// The earliest moment for a step.
@@ -75,9 +87,10 @@ impl<P: Provider> Decider<P> {
         watched: &[Resource],
         writer: Writer<P::Class>,
         reporter: Reporter,
-        started: watch::Sender<bool>,
+        phase: watch::Sender<Phase>,
     ) -> Self {
         let now = Instant::now();
+        let watched: BTreeSet<_> = watched.iter().map(|resource| resource.kind).collect();
         Self {
             mirror,
             planner: Planner::new(settings, RandomState::new().hash_one(Timestamp::now())),
@@ -86,13 +99,20 @@ impl<P: Provider> Decider<P> {
             classes,
             unacknowledged: BTreeMap::new(),
             receipts_issued: 0,
-            started,
-            disconnected: watched.iter().map(|resource| resource.kind).collect(),
+            phase,
+            is_standby: false,
+            disconnected: watched.clone(),
+            watched,
             unsynced_since: Some(now),
             caught_up_at: now,
             step_at: Some(now),
             measure_at: Some(now),
         }
+    }
+
+    /// Decides nothing before [`Input::Elected`].
+    pub(crate) fn stand_by(&mut self) {
+        self.is_standby = true;
     }
 
     /// Returns when every sender is gone.
@@ -123,15 +143,17 @@ impl<P: Provider> Decider<P> {
     fn next_step(&self) -> Option<Instant> {
         let awaits_lookups = !self.has_started() && !self.classes.have_been_read();
         let earliest = self.caught_up_at + if awaits_lookups { FIRST_LOOKUPS } else { Duration::ZERO };
-        self.step_at.filter(|_| self.disconnected.is_empty()).map(|due| due.max(earliest))
+        self.step_at.filter(|_| !self.is_standby && self.disconnected.is_empty()).map(|due| due.max(earliest))
     }
 
     fn has_started(&self) -> bool {
-        *self.started.borrow()
+        *self.phase.borrow() == Phase::Started
     }
 
     fn take(&mut self, input: Input<P::Class>) {
         match input {
+            // The last leader's final writes must be seen before anything is decided.
+            Input::Elected => (self.is_standby, self.disconnected) = (false, self.watched.clone()),
             Input::Watch(resource, update) => self.update(resource.kind, update),
             Input::Class(news) => self.take_class(news),
             Input::Interrupted(Delivery { interruption, acknowledge }) => {
@@ -227,9 +249,12 @@ impl<P: Provider> Decider<P> {
             self.unsynced_since = None;
             self.measure_at = Some(Instant::now());
             self.caught_up_at = Instant::now();
-            if self.has_started() {
+            let phase = *self.phase.borrow();
+            if phase != Phase::Reading {
                 self.caught_up_at += CATCHING_UP;
                 tracing::info!("every watch is connected again");
+            } else if self.is_standby {
+                self.phase.send_replace(Phase::Warm);
             }
         }
     }
@@ -247,8 +272,10 @@ impl<P: Provider> Decider<P> {
         for change in changes {
             let event = match change {
                 Change::Pod { id, previous } => {
-                    let pod = self.mirror.cluster().pods().get(&id);
-                    self.reporter.metrics.see_pod(&id, pod.map(Arc::as_ref), Timestamp::now());
+                    if !self.is_standby {
+                        let pod = self.mirror.cluster().pods().get(&id);
+                        self.reporter.metrics.see_pod(&id, pod.map(Arc::as_ref), Timestamp::now());
+                    }
                     Event::Pod { id, previous }
                 }
                 Change::Node { name, previous } => Event::Node { name, previous },
@@ -276,7 +303,7 @@ impl<P: Provider> Decider<P> {
                 self.classes.resume(claim);
             }
         }
-        self.started.send_replace(true);
+        self.phase.send_replace(Phase::Started);
         let (pools, nodes, pods) = (cluster.pools.len(), cluster.nodes().len(), cluster.pods().len());
         tracing::info!(pools, nodes, pods, "the cluster has been read");
     }
@@ -303,7 +330,10 @@ impl<P: Provider> Decider<P> {
 
     fn measure(&mut self) {
         self.reporter.metrics.set_unsynced_time(self.unsynced_since.map(|since| since.elapsed()));
-        self.reporter.metrics.measure(self.mirror.cluster());
+        // Dashboards add up the series of all replicas.
+        if !self.is_standby {
+            self.reporter.metrics.measure(self.mirror.cluster());
+        }
         // A scheduled budget begins and ends with no event.
         let mut budgets = self.mirror.cluster().pools.values().flat_map(|pool| &pool.disruption.budgets);
         let to_next_minute = Duration::from_secs(60 - Timestamp::now().as_second().rem_euclid(60).unsigned_abs());

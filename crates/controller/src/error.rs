@@ -27,6 +27,13 @@ pub enum Error {
     Read { what: &'static str, cause: String },
     #[error("{setting}: cannot listen on port {port}: {cause}")]
     Listen { setting: &'static str, port: u16, cause: std::io::Error },
+    #[error(
+        "cannot use the Lease {lease}: {cause}. Check LEADER_ELECTION_NAMESPACE and LEADER_ELECTION_NAME, or set \
+         DISABLE_LEADER_ELECTION=true if this is the only controller"
+    )]
+    LeaseRefused { lease: String, cause: String },
+    #[error("lost the Lease {lease}: {cause}. Exiting, so that a restart stands by")]
+    LeaseLost { lease: String, cause: String },
     #[error("cannot remove the steering taints: {0}")]
     Sweep(String),
     #[error("the controller stopped: {0}")]

@@ -8,6 +8,7 @@ mod classes;
 mod decider;
 mod duties;
 mod error;
+mod leadership;
 mod mirror;
 mod one_shot;
 mod report;
@@ -17,5 +18,6 @@ mod writes;
 
 pub use api::Connection;
 pub use error::Error;
+pub use leadership::LeaseName;
 pub use one_shot::{load, sweep};
 pub use run::{Settings, run};

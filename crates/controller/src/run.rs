@@ -1,8 +1,11 @@
 //! Starts the controller's parts and joins them up.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::num::NonZeroU32;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use dovetail_cloud::Provider;
 use dovetail_model::SignedDuration;
@@ -10,18 +13,24 @@ use dovetail_planner::CloudTraits;
 use dovetail_state::ClassKind;
 use governor::Quota;
 use prometheus_client::registry::Registry;
+use tokio::sync::watch::Receiver;
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
 use crate::api::{Connection, Resource, watch};
 use crate::classes::Classes;
-use crate::decider::Decider;
+use crate::decider::{Decider, Input, Phase};
+use crate::leadership::{Campaign, LeaseName, Tenure};
 use crate::mirror::Mirror;
 use crate::report::{CloudMetrics, Events, Metrics, Reporter};
-use crate::writes::Writer;
+use crate::writes::{Slots, Writer};
 use crate::{Error, duties, server};
 
 /// When this many inputs wait, the watches wait too, so a burst costs no memory.
 const BACKLOG: usize = 1024;
+/// How long a leader that is told to stop waits for its writes. If they take longer, its Lease is left to run out.
+const LAST_WRITES: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -29,56 +38,112 @@ pub struct Settings {
     pub planner: dovetail_planner::Settings,
     /// The feature gate `NodeOverlay`.
     pub overlays: bool,
+    /// `None` acts with no election.
+    pub lease: Option<LeaseName>,
     pub metrics_port: u16,
     pub health_probe_port: u16,
     pub writes_per_second: NonZeroU32,
     pub write_burst: NonZeroU32,
 }
 
-/// Runs until the process ends. There is nothing to wind down: all intent is on the cluster's objects.
-pub async fn run<P: Provider>(connection: Connection, provider: P, settings: Settings) -> Result<Infallible, Error> {
-    let (client, provider) = (&connection.client, Arc::new(provider));
+/// Runs until `stop` completes. All intent is on the cluster's objects, so only the Lease needs winding down.
+pub async fn run<P: Provider>(
+    connection: Connection,
+    provider: P,
+    settings: Settings,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Error> {
     let mut registry = Registry::default();
+    let mut campaign = settings.lease.clone().map(|lease| Campaign::new(&connection.client, lease, &mut registry));
+    let mut stop = pin!(stop);
+    let tenure = campaign.as_ref().map_or_else(Tenure::unlimited, Campaign::tenure);
+    let Parts { inputs, mut phase, kubernetes_slots, decider, duties } = tokio::select! {
+        parts = start(connection, Arc::new(provider), settings, registry, tenure) => parts?,
+        () = &mut stop => return Ok(()),
+    };
+    let lead = async {
+        let Some(campaign) = &mut campaign else { return pending().await };
+        // A replica that cannot read the cluster must not keep the Lease from one that can.
+        phase.wait_for(|phase| *phase != Phase::Reading).await.ok();
+        let end = campaign.win().await?;
+        inputs.send(Input::Elected).await.ok();
+        Err(campaign.hold(end).await)
+    };
+    tokio::select! {
+        lost = lead => return lost,
+        _ = decider => return Err(Error::Stopped("its decision thread has ended".into())),
+        // Running on would leave interruptions unheard.
+        Err(cause) = duties => return Err(Error::Stopped(cause.to_string())),
+        () = stop => {}
+    }
+    // A write that landed after the handover could buy a node twice. Launches can be repeated safely.
+    if let Some(campaign) = campaign
+        && timeout(LAST_WRITES, kubernetes_slots.take_all()).await.is_ok()
+    {
+        campaign.release().await;
+    }
+    Ok(())
+}
+
+struct Parts<C> {
+    inputs: mpsc::Sender<Input<C>>,
+    phase: Receiver<Phase>,
+    kubernetes_slots: Slots,
+    /// Closes when the thread ends.
+    decider: oneshot::Receiver<Infallible>,
+    duties: JoinHandle<()>,
+}
+
+async fn start<P: Provider>(
+    connection: Connection,
+    provider: Arc<P>,
+    settings: Settings,
+    mut registry: Registry,
+    tenure: Tenure,
+) -> Result<Parts<P::Class>, Error> {
+    let (client, has_election) = (&connection.client, !tenure.has_begun());
     let (metrics, cloud_metrics) = (Metrics::new(&mut registry), CloudMetrics::new(&mut registry));
     provider.register_metrics(&mut registry);
-    let (started, mut has_started) = tokio::sync::watch::channel(false);
-    server::serve_probes(settings.health_probe_port, has_started.clone()).await?;
+    let (announce, phase) = tokio::sync::watch::channel(Phase::Reading);
+    server::serve_probes(settings.health_probe_port, phase.clone()).await?;
     server::serve_metrics(settings.metrics_port, registry).await?;
 
     let watched = Resource::all(P::CLASS_KIND, settings.overlays);
     watch::check_access(client, &watched).await?;
     let (inputs, received) = mpsc::channel(BACKLOG);
-    let classes = Classes::new(provider.clone(), connection.follow_facts().await?, inputs.clone());
+    let classes = Classes::new(provider.clone(), connection.follow_facts().await?, inputs.clone(), tenure.clone());
     for &resource in &watched {
-        tokio::spawn(watch::follow(client.clone(), resource, inputs.clone()));
+        let tenure = tenure.clone();
+        let elected = async move { if has_election { tenure.begun().await } else { pending().await } };
+        tokio::spawn(watch::follow(client.clone(), resource, inputs.clone(), elected));
     }
-    let duties = duties::perform(provider.clone(), inputs.clone());
-    let duties = tokio::spawn(async move {
-        if has_started.wait_for(|started| *started).await.is_ok() {
+    let (duties, mut progress) = (duties::perform(provider.clone(), inputs.clone()), phase.clone());
+    let duties = tokio::spawn(tenure.clone().guard(async move {
+        if progress.wait_for(|phase| *phase == Phase::Started).await.is_ok() {
             duties.await;
         }
-    });
+    }));
 
     let quota = Quota::per_second(settings.writes_per_second).allow_burst(settings.write_burst);
-    let writer = Writer::start(client.clone(), quota, provider.clone(), cloud_metrics, inputs);
-    let reporter = Reporter::new(metrics, Events::start(client.clone()), P::CLASS_KIND);
+    let writer = Writer::start(client.clone(), quota, provider, cloud_metrics, inputs.clone(), &tenure);
+    let kubernetes_slots = writer.kubernetes_slots();
+    let reporter = Reporter::new(metrics, Events::start(client.clone(), tenure), P::CLASS_KIND);
     let mirror = Mirror::new(class_kind::<P>(), settings.overlays, connection.minor_version);
     let planner = dovetail_planner::Settings { cloud: cloud_traits::<P>(), ..settings.planner };
-    let decider = Decider::new(classes, mirror, planner, &watched, writer, reporter, started);
+    let mut decider = Decider::new(classes, mirror, planner, &watched, writer, reporter, announce);
+    if has_election {
+        decider.stand_by();
+    }
 
     let stopped = |cause: std::io::Error| Error::Stopped(cause.to_string());
     let timers = tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(stopped)?;
-    let (alive, ended) = oneshot::channel::<Infallible>();
+    let (alive, ended) = oneshot::channel();
     let decide = move || {
         let _alive = alive;
         timers.block_on(decider.run(received));
     };
     std::thread::Builder::new().name("decider".into()).spawn(decide).map_err(stopped)?;
-    tokio::select! {
-        _ = ended => Err(Error::Stopped("its decision thread has ended".into())),
-        // Running on would leave interruptions unheard.
-        Err(cause) = duties => Err(Error::Stopped(cause.to_string())),
-    }
+    Ok(Parts { inputs, phase, kubernetes_slots, decider: ended, duties })
 }
 
 fn class_kind<P: Provider>() -> ClassKind {

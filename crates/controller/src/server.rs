@@ -13,14 +13,15 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use crate::Error;
+use crate::decider::Phase;
 
-/// `ready` turns true once the whole cluster has been read. It stays so, since losing the API server is no reason
-/// to take the metrics out of their Service.
-pub(crate) async fn serve_probes(port: u16, ready: watch::Receiver<bool>) -> Result<(), Error> {
+/// A replica is ready once it has read the whole cluster. It stays so, since losing the API server is no reason to
+/// take the metrics out of their Service.
+pub(crate) async fn serve_probes(port: u16, phase: watch::Receiver<Phase>) -> Result<(), Error> {
     let readiness = move || {
-        std::future::ready(match *ready.borrow() {
-            true => (StatusCode::OK, "ok"),
-            false => (StatusCode::SERVICE_UNAVAILABLE, "still reading the cluster"),
+        std::future::ready(match *phase.borrow() {
+            Phase::Warm | Phase::Started => (StatusCode::OK, "ok"),
+            Phase::Reading => (StatusCode::SERVICE_UNAVAILABLE, "still reading the cluster"),
         })
     };
     serve("HEALTH_PROBE_PORT", port, Router::new().route("/healthz", get("ok")).route("/readyz", get(readiness))).await

@@ -47,7 +47,7 @@ pub(crate) async fn client_config(kubeconfig: &Path) -> Result<kube::Config> {
     Ok(config)
 }
 
-fn write_secret(path: &Path, text: &str) -> Result<()> {
+pub(crate) fn write_secret(path: &Path, text: &str) -> Result<()> {
     let mut file = fs::File::options().create(true).write(true).truncate(true).mode(0o600).open(path)?;
     Ok(file.write_all(text.as_bytes())?)
 }

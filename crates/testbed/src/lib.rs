@@ -23,6 +23,7 @@ pub mod helm;
 mod home;
 mod install;
 mod kubelets;
+mod link;
 mod port;
 mod process;
 mod program;
@@ -33,6 +34,7 @@ use std::time::Duration;
 pub use control_plane::Components;
 pub use install::{Binaries, conda_forge};
 pub use kubelets::{Delays, DevicePlugin, Kubelets};
+pub use link::Link;
 pub use program::{Program, ProgramBuilder};
 pub use testbed::{Options, Testbed};
 

@@ -84,14 +84,23 @@ impl Process {
 
     /// Sends SIGTERM, and waits for the process to exit.
     pub(crate) async fn terminate(&mut self) -> Result<ExitStatus> {
+        self.signal("TERM")?;
+        self.wait_for_exit().await
+    }
+
+    /// `name` is as `kill -s` takes it.
+    pub(crate) fn signal(&mut self, name: &str) -> Result<()> {
         self.ensure_running()?;
-        self.leash.as_mut().context("the process was killed")?.write_all(b"TERM\n")?;
+        Ok(writeln!(self.leash.as_mut().context("the process was killed")?, "{name}")?)
+    }
+
+    pub(crate) async fn wait_for_exit(&mut self) -> Result<ExitStatus> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             if let Some(status) = self.child.try_wait()? {
                 return Ok(status);
             }
-            ensure!(Instant::now() < deadline, "{}", self.complaint("did not exit after SIGTERM"));
+            ensure!(Instant::now() < deadline, "{}", self.complaint("did not exit"));
             tokio::time::sleep(POLL).await;
         }
     }

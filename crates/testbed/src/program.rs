@@ -82,6 +82,15 @@ impl Program {
         self.process.terminate().await
     }
 
+    /// Sends a signal such as `STOP` or `CONT`.
+    pub fn signal(&mut self, name: &str) -> Result<()> {
+        self.process.signal(name)
+    }
+
+    pub async fn wait_for_exit(&mut self) -> Result<ExitStatus> {
+        self.process.wait_for_exit().await
+    }
+
     /// Kills the program if it still runs, starts it again with the same ports and log, and waits until it is ready.
     pub async fn restart(&mut self) -> Result<()> {
         self.process.respawn()?;

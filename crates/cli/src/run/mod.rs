@@ -5,8 +5,9 @@ mod logs;
 mod settings;
 
 use std::path::Path;
+use std::pin::pin;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use dovetail_kwok::{Kwok, catalog};
 use dovetail_model::Catalog;
 pub(crate) use settings::Args;
@@ -52,48 +53,47 @@ impl Source {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    ensure!(
-        args.disable_leader_election,
-        "DISABLE_LEADER_ELECTION: Dovetail cannot elect a leader yet, and two controllers would both launch nodes. \
-         Run one replica, with no Karpenter beside it, and say so with DISABLE_LEADER_ELECTION=true or \
-         --disable-leader-election"
-    );
     let source = Source::of(&args)?;
     logs::start(args.log_level, &args.log_output_paths).context("LOG_OUTPUT_PATHS")?;
     for (setting, why) in args.inert.in_use() {
         tracing::info!(setting, "the setting has no effect: {why}");
     }
-    block_on(async {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    block_on(async { control(&args, source, told_to_stop()?).await })
+}
+
+fn told_to_stop() -> Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
         tokio::select! {
-            result = control(&args, source) => return result,
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
         tracing::info!("stopping");
-        Ok(())
     })
 }
 
-async fn control(args: &Args, source: Source) -> Result<()> {
+async fn control(args: &Args, source: Source, stop: impl Future<Output = ()>) -> Result<()> {
     let settings = args.controller_settings();
     let gates =
         format!("ReservedCapacity={},NodeOverlay={}", settings.planner.solver.use_reservations, settings.overlays);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     tracing::info!(gates, "feature gates other than these have no effect");
-    let connection = args.cluster.connect().await?;
-    let stopped = match source {
+    let mut stop = pin!(stop);
+    let connection = tokio::select! {
+        connection = args.cluster.connect() => connection?,
+        () = &mut stop => return Ok(()),
+    };
+    Ok(match source {
         #[cfg(feature = "aws")]
         Source::Aws(aws) => {
             let provider = dovetail_aws::Ec2::new(dovetail_aws_sdk::Client::from_env().await?, aws);
-            dovetail_controller::run(connection, provider, settings).await
+            dovetail_controller::run(connection, provider, settings, stop).await
         }
         Source::Kwok(catalog) => {
             let provider = Kwok::new(connection.client.clone(), catalog);
-            dovetail_controller::run(connection, provider, settings).await
+            dovetail_controller::run(connection, provider, settings, stop).await
         }
-    };
-    match stopped? {}
+    }?)
 }
 
 fn read_catalog(path: &Path) -> Result<Catalog> {

@@ -15,6 +15,9 @@ use crate::solver_settings::SolverSettings;
 ///
 /// A setting is a flag or a variable, and the flag wins.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  AWS_REGION=us-west-2 dovetail run --cluster-name shop --leader-election-namespace kube-system
+  dovetail run --provider kwok --context test")]
 pub(crate) struct Args {
     /// Where machines come from
     #[arg(long, default_value = "aws")]
@@ -36,10 +39,18 @@ pub(crate) struct Args {
     #[arg(long, env = "BATCH_MAX_DURATION", default_value = "10s", value_parser = duration)]
     batch_max_duration: SignedDuration,
 
-    /// Confirm that this is the only controller. Required, since there is no leader election yet
+    /// Act without holding the Lease. Safe only if no other Dovetail or Karpenter runs
     #[arg(long, env = "DISABLE_LEADER_ELECTION", default_value = "false", value_parser = boolean)]
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
-    pub(super) disable_leader_election: bool,
+    disable_leader_election: bool,
+
+    /// The Lease that the replicas compete for
+    #[arg(long, env = "LEADER_ELECTION_NAME", default_value = "karpenter-leader-election", value_parser = name)]
+    leader_election_name: String,
+
+    /// The namespace of that Lease [default: the pod's own, or that of the kubeconfig's context]
+    #[arg(long, env = "LEADER_ELECTION_NAMESPACE", value_parser = optional_name)]
+    leader_election_namespace: Option<String>,
 
     /// The port of /metrics
     #[arg(long, env = "METRICS_PORT", default_value = "8080")]
@@ -104,6 +115,10 @@ impl Args {
                 ..Default::default()
             },
             overlays: self.solver.feature_gates.node_overlay,
+            lease: (!self.disable_leader_election).then(|| dovetail_controller::LeaseName {
+                namespace: self.leader_election_namespace.clone().filter(|name| !name.is_empty()),
+                name: self.leader_election_name.clone(),
+            }),
             metrics_port: self.metrics_port,
             health_probe_port: self.health_probe_port,
             writes_per_second: self.kube_client_qps,
@@ -117,10 +132,6 @@ impl Args {
 pub(super) struct Inert {
     #[arg(long, env = "KARPENTER_SERVICE", hide = true)]
     karpenter_service: Option<String>,
-    #[arg(long, env = "LEADER_ELECTION_NAME", hide = true)]
-    leader_election_name: Option<String>,
-    #[arg(long, env = "LEADER_ELECTION_NAMESPACE", hide = true)]
-    leader_election_namespace: Option<String>,
     #[arg(long, env = "LOG_ERROR_OUTPUT_PATHS", hide = true)]
     log_error_output_paths: Option<String>,
     #[arg(long, env = "MEMORY_LIMIT", hide = true, allow_negative_numbers = true)]
@@ -144,12 +155,13 @@ pub(super) struct Inert {
 impl Inert {
     /// Those that were given, each with why it has no effect.
     pub(super) fn in_use(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        const NO_ELECTION: &str = "there is no leader election";
         [
             (self.karpenter_service.is_some(), "KARPENTER_SERVICE", "there is no webhook"),
-            (self.leader_election_name.is_some(), "LEADER_ELECTION_NAME", NO_ELECTION),
-            (self.leader_election_namespace.is_some(), "LEADER_ELECTION_NAMESPACE", NO_ELECTION),
-            (self.disable_controller_warmup.is_some(), "DISABLE_CONTROLLER_WARMUP", NO_ELECTION),
+            (
+                self.disable_controller_warmup.is_some(),
+                "DISABLE_CONTROLLER_WARMUP",
+                "a standby always keeps its cache warm",
+            ),
             (self.log_error_output_paths.is_some(), "LOG_ERROR_OUTPUT_PATHS", "every line goes to LOG_OUTPUT_PATHS"),
             (self.memory_limit.is_some(), "MEMORY_LIMIT", "there is no garbage collector to tune"),
             (self.cpu_requests.is_some(), "CPU_REQUESTS", "decisions take one thread"),
@@ -172,6 +184,16 @@ fn duration(text: &str) -> Result<SignedDuration, String> {
         return Err("write a duration from 0s to 24h".into());
     }
     Ok(duration)
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+    let is_name = is_plain && text.starts_with(char::is_alphanumeric);
+    is_name.then(|| text.to_owned()).ok_or("write a Kubernetes name: lower-case letters, digits, `-` and `.`")
+}
+
+fn optional_name(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() { Ok(String::new()) } else { name(text) }
 }
 
 fn count(text: &str) -> Result<NonZeroU32, &'static str> {

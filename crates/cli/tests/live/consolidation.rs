@@ -79,7 +79,7 @@ fn consolidating(budgets: Value) -> Value {
 }
 
 /// Returns the names of its nodes.
-async fn oversized_fleet(stage: &Stage) -> Result<BTreeSet<String>> {
+pub(crate) async fn oversized_fleet(stage: &Stage) -> Result<BTreeSet<String>> {
     let spread = |app: Value, key: &str| {
         let rule = json!([{
             "maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule",
@@ -105,13 +105,13 @@ async fn oversized_fleet(stage: &Stage) -> Result<BTreeSet<String>> {
 }
 
 #[derive(Default)]
-struct Seen {
+pub(crate) struct Seen {
     soft_taint: bool,
     pods: BTreeSet<String>,
 }
 
 /// Waits for a clean fleet with none of the sources, and holds the controller to its budgets on the way.
-async fn until_consolidated(stage: &Stage, sources: &BTreeSet<String>) -> Result<Seen> {
+pub(crate) async fn until_consolidated(stage: &Stage, sources: &BTreeSet<String>) -> Result<Seen> {
     let mut seen = Seen::default();
     let is_done = async || {
         let (claims, nodes) = (stage.list("nodeclaims", "").await?, stage.list("nodes", "").await?);

@@ -7,4 +7,5 @@ mod crds;
 mod current_prices;
 mod differential;
 mod explain;
+mod failover;
 mod stage;

@@ -68,6 +68,10 @@ pub(crate) async fn send(
 }
 
 pub(super) async fn within_timeout<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
-    let timed_out = |_| kube::Error::Service(format!("no reply within {} s", TIMEOUT.as_secs()).into());
-    tokio::time::timeout(TIMEOUT, request).await.map_err(timed_out)?
+    within(TIMEOUT, request).await
+}
+
+pub(crate) async fn within<T>(limit: Duration, request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    let timed_out = |_| kube::Error::Service(format!("no reply within {} s", limit.as_secs()).into());
+    tokio::time::timeout(limit, request).await.map_err(timed_out)?
 }

@@ -6,5 +6,5 @@ mod resource;
 pub(crate) mod watch;
 
 pub use connection::Connection;
-pub(crate) use connection::send;
+pub(crate) use connection::{send, within};
 pub(crate) use resource::Resource;

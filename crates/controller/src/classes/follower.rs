@@ -13,10 +13,12 @@ use tokio::time::{sleep, timeout};
 
 use super::News;
 use crate::decider::Input;
+use crate::leadership::Tenure;
 
 const TIMEOUT: Duration = Duration::from_mins(5);
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_mins(1);
+const WARMING_PERIOD: Duration = Duration::from_mins(10);
 const CATALOG_PERIOD: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
@@ -55,7 +57,26 @@ impl<P: Provider> Follower<P> {
         Self { provider, version, facts, inputs, class: None, catalog: None, judged_generation: None }
     }
 
-    pub(super) async fn run(mut self) {
+    pub(super) async fn run(self, tenure: Tenure) {
+        tokio::select! {
+            biased;
+            () = tenure.begun() => {}
+            () = self.keep_warm() => {}
+        }
+        tenure.guard(self.follow()).await;
+    }
+
+    /// Has the provider read its types and prices, so that a standby's first real lookup is quick.
+    async fn keep_warm(&self) {
+        loop {
+            let (json, cluster) = (self.version.borrow().json.clone(), self.facts.borrow().clone());
+            let lookup = Lookup { json: &json, previous: None, cluster: &cluster, read_only: true };
+            timeout(TIMEOUT, self.provider.resolve(lookup)).await.ok();
+            sleep(WARMING_PERIOD).await;
+        }
+    }
+
+    async fn follow(mut self) {
         let (mut changes, mut retry) = (self.version.clone(), FIRST_RETRY);
         loop {
             let Version { meta, json } = changes.borrow_and_update().clone();

@@ -16,6 +16,7 @@ use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
 use crate::decider::Input;
+use crate::leadership::Tenure;
 
 /// From a class's task.
 pub(crate) struct News<C> {
@@ -31,6 +32,7 @@ pub(crate) struct Classes<P: Provider> {
     provider: Arc<P>,
     facts: watch::Receiver<Arc<ClusterFacts>>,
     inputs: Sender<Input<P::Class>>,
+    tenure: Tenure,
     runtime: Handle,
     known: BTreeMap<Name, Known<P::Class>>,
 }
@@ -58,8 +60,9 @@ impl<P: Provider> Classes<P> {
         provider: Arc<P>,
         facts: watch::Receiver<Arc<ClusterFacts>>,
         inputs: Sender<Input<P::Class>>,
+        tenure: Tenure,
     ) -> Self {
-        Self { provider, facts, inputs, runtime: Handle::current(), known: BTreeMap::new() }
+        Self { provider, facts, inputs, tenure, runtime: Handle::current(), known: BTreeMap::new() }
     }
 
     /// Takes in the newest version of a class.
@@ -80,7 +83,7 @@ impl<P: Provider> Classes<P> {
         } else if is_guarded && known.task.is_none() {
             let (provider, facts, inputs) = (self.provider.clone(), self.facts.clone(), self.inputs.clone());
             let follower = Follower::new(provider, known.version.subscribe(), facts, inputs);
-            known.task = Some(Task(self.runtime.spawn(follower.run()).abort_handle()));
+            known.task = Some(Task(self.runtime.spawn(follower.run(self.tenure.clone())).abort_handle()));
         }
     }
 

@@ -27,7 +27,7 @@ impl Provider for Scripted {
     const CLASS_FINALIZER: Option<&'static str> = Some(FINALIZER);
 
     async fn resolve(&self, lookup: Lookup<'_, ()>) -> Result<Reading<()>, Error> {
-        self.lookups.lock().unwrap().push(lookup.json.into());
+        self.lookups.lock().unwrap().push(if lookup.read_only { "read-only" } else { lookup.json }.into());
         let findings = match lookup.json {
             "slow" => std::future::pending().await,
             "throttled" => return Err(Error::Unavailable("slow down".into())),
@@ -61,8 +61,12 @@ struct Rig {
 
 impl Rig {
     fn new() -> Self {
+        Self::with(Tenure::unlimited())
+    }
+
+    fn with(tenure: Tenure) -> Self {
         let (sender, inputs) = mpsc::channel(8);
-        Self { classes: Classes::new(Arc::default(), watch::channel(Arc::default()).1, sender), inputs }
+        Self { classes: Classes::new(Arc::default(), watch::channel(Arc::default()).1, sender, tenure), inputs }
     }
 
     async fn run(&mut self, seconds: u64) -> Vec<News<()>> {
@@ -93,6 +97,14 @@ async fn a_class_is_looked_up_after_an_edit_and_when_due_but_not_after_a_status_
     assert_eq!(rig.lookups(), ["created", "edited"]);
     rig.run(60).await;
     assert_eq!(rig.lookups(), ["created", "edited", "with new status"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_standby_only_reads() {
+    let mut rig = Rig::with(Tenure::awaited());
+    rig.classes.see(&meta("a", 1), "fine");
+    assert!(rig.run(90).await.is_empty());
+    assert_eq!(rig.lookups(), ["read-only"]);
 }
 
 #[tokio::test(start_paused = true)]

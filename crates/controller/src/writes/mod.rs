@@ -19,16 +19,18 @@ use tokio::sync::mpsc::{self, Sender, UnboundedReceiver, UnboundedSender};
 use crate::api::Resource;
 use crate::classes::Classes;
 use crate::decider::Input;
+use crate::leadership::Tenure;
 use crate::report::CloudMetrics;
 
 /// Each call to the API server takes a connection of its own.
-const CONCURRENT_CALLS: usize = 32;
+const CONCURRENT_CALLS: u32 = 32;
 
 /// Three queues, so that a slow API server, a crowd of launches and the cloud's other calls hold up only their own.
 pub(crate) struct Writer<C> {
     classes: Resource,
     runtime: Handle,
     inputs: Sender<Input<C>>,
+    kubernetes_slots: Slots,
     to_kubernetes: UnboundedSender<(Write, kubernetes::Call)>,
     to_launch: UnboundedSender<(Write, cloud::Call<C>)>,
     to_cloud: UnboundedSender<(Write, cloud::Call<C>)>,
@@ -42,29 +44,35 @@ impl<C: Send + Sync + 'static> Writer<C> {
         provider: Arc<P>,
         metrics: CloudMetrics,
         inputs: Sender<Input<C>>,
+        tenure: &Tenure,
     ) -> Self {
         let (to_kubernetes, queue) = mpsc::unbounded_channel();
-        tokio::spawn(serve(queue, Some(RateLimiter::direct(quota)), inputs.clone(), move |write, call| {
+        let (kubernetes_slots, limiter, ours) = (Slots::new(), Some(RateLimiter::direct(quota)), tenure.clone());
+        tokio::spawn(serve(queue, kubernetes_slots.clone(), limiter, inputs.clone(), move |write, call| {
             let client = client.clone();
-            async move {
+            ours.clone().guard(async move {
                 let (outcome, reply) = kubernetes::Call::perform(&call, &client, &write).await;
                 Finished { write, outcome, reply }
-            }
+            })
         }));
         let [to_launch, to_cloud] = std::array::from_fn(|_| {
             let (sender, queue) = mpsc::unbounded_channel();
-            let (provider, metrics) = (provider.clone(), metrics.clone());
-            tokio::spawn(serve(queue, None, inputs.clone(), move |write, call| {
+            let (provider, metrics, tenure) = (provider.clone(), metrics.clone(), tenure.clone());
+            tokio::spawn(serve(queue, Slots::new(), None, inputs.clone(), move |write, call| {
                 let (provider, metrics) = (provider.clone(), metrics.clone());
-                async move {
+                tenure.clone().guard(async move {
                     let outcome = cloud::Call::perform(&call, &*provider, &metrics).await;
                     Finished { write, outcome, reply: None }
-                }
+                })
             }));
             sender
         });
         let classes = Resource::of(Kind::NodeClass, P::CLASS_KIND);
-        Self { classes, runtime: Handle::current(), inputs, to_kubernetes, to_launch, to_cloud }
+        Self { classes, runtime: Handle::current(), inputs, kubernetes_slots, to_kubernetes, to_launch, to_cloud }
+    }
+
+    pub(crate) fn kubernetes_slots(&self) -> Slots {
+        self.kubernetes_slots.clone()
     }
 
     /// Runs a job on a thread of its own, so that it delays no step.
@@ -90,6 +98,23 @@ impl<C: Send + Sync + 'static> Writer<C> {
     }
 }
 
+/// Each call under way holds one.
+#[derive(Clone)]
+pub(crate) struct Slots(Arc<Semaphore>);
+
+impl Slots {
+    fn new() -> Self {
+        Self(Arc::new(Semaphore::new(CONCURRENT_CALLS as usize)))
+    }
+
+    /// Waits for the calls under way, and lets no other begin.
+    pub(crate) async fn take_all(&self) {
+        if let Ok(all) = self.0.acquire_many(CONCURRENT_CALLS).await {
+            all.forget();
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Finished {
     pub(crate) write: Write,
@@ -99,13 +124,13 @@ pub(crate) struct Finished {
 
 async fn serve<C: Send + Sync + 'static, Call, F: Future<Output = Finished> + Send + 'static>(
     mut queue: UnboundedReceiver<(Write, Call)>,
+    slots: Slots,
     limiter: Option<DefaultDirectRateLimiter>,
     inputs: Sender<Input<C>>,
     perform: impl Fn(Write, Call) -> F,
 ) {
-    let slots = Arc::new(Semaphore::new(CONCURRENT_CALLS));
     while let Some((write, call)) = queue.recv().await {
-        let slot = slots.clone().acquire_owned().await;
+        let slot = slots.0.clone().acquire_owned().await;
         if let Some(limiter) = &limiter {
             limiter.until_ready().await;
         }

@@ -4,6 +4,7 @@ mod attempts;
 mod classes;
 mod consolidation;
 mod crashes;
+mod election;
 mod interruptions;
 mod latecomers;
 mod lifecycle;

@@ -55,7 +55,7 @@ async fn bad_objects_are_reported_while_the_rest_is_served() -> Result<()> {
 /// What a run that must fail says. Unless the test names one, there is no cluster for it to find.
 fn refusal(args: &[&str], variables: &[(&str, &str)]) -> Result<String> {
     let mut command = Command::new(DOVETAIL);
-    command.env_clear().env("KUBECONFIG", "/nonexistent/kubeconfig").env("DISABLE_LEADER_ELECTION", "true");
+    command.env_clear().env("KUBECONFIG", "/nonexistent/kubeconfig");
     let output = command.envs(variables.iter().copied()).arg("run").args(args).output()?;
     assert!(!output.status.success());
     Ok(String::from_utf8(output.stderr)?)
@@ -65,8 +65,9 @@ fn refusal(args: &[&str], variables: &[(&str, &str)]) -> Result<String> {
 fn a_wrong_setting_names_itself() -> Result<()> {
     let kwok = ["--provider", "kwok"];
     for (variable, value) in [
-        ("DISABLE_LEADER_ELECTION", "false"),
         ("DISABLE_LEADER_ELECTION", "maybe"),
+        ("LEADER_ELECTION_NAME", "kube-system/leader"),
+        ("LEADER_ELECTION_NAMESPACE", "Kube System"),
         ("METRICS_PORT", "80000"),
         ("KUBE_CLIENT_QPS", "0"),
         ("BATCH_IDLE_DURATION", "5"),
@@ -94,7 +95,7 @@ fn a_wrong_setting_names_itself() -> Result<()> {
     assert!(refusal(&kwok, &[])?.contains("/nonexistent/kubeconfig"));
     // The flag wins over the variable, so this run gets as far as looking for its cluster.
     let flags = ["--provider=kwok", "--disable-leader-election", "--kubeconfig=/nonexistent/other"];
-    assert!(refusal(&flags, &[("DISABLE_LEADER_ELECTION", "false")])?.contains("/nonexistent/other"));
+    assert!(refusal(&flags, &[("DISABLE_LEADER_ELECTION", "maybe")])?.contains("/nonexistent/other"));
     Ok(())
 }
 

@@ -102,10 +102,17 @@ pub(crate) async fn check_access(client: &Client, resources: &[Resource]) -> Res
 
 /// Sends every object of one kind, and then every change, for as long as anyone listens.
 ///
+/// When `afresh` completes, the watch is resumed on a new connection, in case the old one has died in silence.
+///
 /// If the cluster's storage goes back in time, this ends the process. All that is held in memory would outrank the
 /// restored objects, and a new process loses nothing.
-pub(crate) async fn follow<T: From<(Resource, Update)>>(client: Client, resource: Resource, updates: Sender<T>) {
-    if let Err(error) = keep_up(client, resource, updates).await {
+pub(crate) async fn follow<T: From<(Resource, Update)>>(
+    client: Client,
+    resource: Resource,
+    updates: Sender<T>,
+    afresh: impl Future<Output = ()>,
+) {
+    if let Err(error) = keep_up(client, resource, updates, afresh).await {
         tracing::error!("{error}");
         std::process::exit(1);
     }
@@ -115,7 +122,9 @@ async fn keep_up<T: From<(Resource, Update)>>(
     client: Client,
     resource: Resource,
     updates: Sender<T>,
+    afresh: impl Future<Output = ()>,
 ) -> Result<(), Error> {
+    let mut afresh = pin!(futures::FutureExt::fuse(afresh));
     let mut watcher = Watcher { client, resource, updates, version: None, reached: None };
     let mut pause = SHORTEST_PAUSE;
     while !watcher.updates.is_closed() {
@@ -125,7 +134,11 @@ async fn keep_up<T: From<(Resource, Update)>>(
                 watcher.send(Update::Disconnected).await;
                 return Err(Error::Rewound { resource: resource.to_string(), reached, current });
             }
-            Ok(None) => watcher.catch_up_and_watch().await,
+            Ok(None) => tokio::select! {
+                biased;
+                () = &mut afresh => continue,
+                result = watcher.catch_up_and_watch() => result,
+            },
             Err(error) => Err(error),
         };
         if result.is_ok() && began.elapsed() > LONGEST_PAUSE {

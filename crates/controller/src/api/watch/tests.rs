@@ -51,7 +51,9 @@ async fn a_restored_etcd_ends_the_watch_and_a_lagging_cache_does_not() {
         current("950"),
     ]);
     let (sender, _updates) = tokio::sync::mpsc::channel::<(Resource, Update)>(100);
-    let ended = tokio::time::timeout(Duration::from_secs(60), keep_up(client, Resource::POD, sender)).await;
+    let ended =
+        tokio::time::timeout(Duration::from_secs(60), keep_up(client, Resource::POD, sender, std::future::pending()))
+            .await;
     let message = ended.unwrap().unwrap_err().to_string();
     assert!(message.contains("from resourceVersion 1000 to 950") && message.contains("restored"), "{message}");
 }
@@ -73,7 +75,7 @@ async fn a_watch_resumes_where_it_can_and_lists_again_where_it_cannot() {
         ("limit=500", 200, page(&["20"], "21", "")),
     ]);
     let (sender, mut updates) = tokio::sync::mpsc::channel::<(Resource, Update)>(1);
-    tokio::spawn(keep_up(client, Resource::POD, sender));
+    tokio::spawn(keep_up(client, Resource::POD, sender, std::future::pending()));
 
     let expected = "Listing +1 +2 Listed Connected +6 -7 Disconnected Disconnected Connected Disconnected \
                     Connected Disconnected Listing +20 Listed";

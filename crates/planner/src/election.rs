@@ -1,0 +1,70 @@
+//! Which replica acts. The rules and timings are those of Karpenter's Lease, so the two can share it.
+//!
+//! Times here are a replica's own, from a steady clock. The times on the Lease are only compared with each other, so
+//! clocks that disagree do no harm.
+
+use dovetail_model::{Name, SignedDuration, Timestamp};
+
+use crate::time::{after, seconds};
+
+/// What a Lease says.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Lease {
+    /// Empty once it has been released.
+    pub holder: Name,
+    pub renewed: Option<Timestamp>,
+    pub duration: SignedDuration,
+}
+
+/// What to do about a Lease that has just been read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Turn {
+    Wait,
+    /// Name this replica as its holder, on the condition that it has not changed.
+    Write,
+    /// Another replica has taken it from this one, which must stop for good.
+    Abdicate,
+}
+
+#[derive(Debug)]
+pub struct Election {
+    identity: Name,
+    /// The last state of the Lease, and when it was first seen.
+    seen: Option<(Lease, Timestamp)>,
+    has_won: bool,
+}
+
+impl Election {
+    /// How long the others wait after a renewal.
+    pub const DURATION: SignedDuration = seconds(15);
+    /// How long the leader acts after sending a renewal. The rest of the duration is for its last writes to land.
+    const TERM: SignedDuration = seconds(10);
+
+    pub fn new(identity: Name) -> Self {
+        Self { identity, seen: None, has_won: false }
+    }
+
+    /// `None` is a Lease that does not exist. Deleting one does not end its holder's term.
+    pub fn read(&mut self, lease: Option<Lease>, now: Timestamp) -> Turn {
+        if let Some(lease) = lease.filter(|lease| self.seen.as_ref().is_none_or(|(last, _)| last != lease)) {
+            self.seen = Some((lease, now));
+        }
+        match &self.seen {
+            Some((lease, _)) if lease.holder.is_empty() || lease.holder == self.identity => Turn::Write,
+            Some(_) if self.has_won => Turn::Abdicate,
+            Some((lease, since)) if now < after(*since, lease.duration) => Turn::Wait,
+            _ => Turn::Write,
+        }
+    }
+
+    /// A write that was sent at this time has succeeded. Returns until when this replica may act.
+    pub fn written(&mut self, sent: Timestamp) -> Timestamp {
+        (self.has_won, self.seen) = (true, None);
+        after(sent, Self::TERM)
+    }
+
+    /// Until the next reading. A standby looks often, so that a released Lease is soon taken.
+    pub fn pause(&self) -> SignedDuration {
+        if self.has_won { seconds(2) } else { SignedDuration::from_millis(500) }
+    }
+}
