@@ -70,6 +70,7 @@ impl Cluster {
         let container = &pod["spec"]["containers"][0];
         let program = self.program(DOVETAIL).args(items(&container["args"]).iter().map(text));
         let mut program = program.env("KUBECONFIG", self.account_of(pod).await?);
+        program = program.env("DISABLE_LEADER_ELECTION", "false").env("LEADER_ELECTION_NAMESPACE", NAMESPACE);
         // The testbed picks free ports.
         for variable in items(&container["env"]).iter().filter(|each| !text(&each["name"]).ends_with("_PORT")) {
             program = program.env(text(&variable["name"]), variable["value"].as_str().context("a value is no text")?);

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::consolidation::{oversized_fleet, until_consolidated};
 use crate::stage::manifests::{class, loners, pool};
-use crate::stage::{Stage, metric, text};
+use crate::stage::{Release, Stage, metric, text};
 
 const LEASE: &str = "karpenter-leader-election";
 const NAMESPACE: &str = "kube-system";
@@ -95,7 +95,7 @@ struct Replica {
 impl Replica {
     /// It writes slowly, so that a mishap finds it with work in its queue.
     async fn start(stage: &Stage) -> Result<Self> {
-        let link = Link::to(stage.kubeconfig()).await?;
+        let link = Link::to(stage.kubeconfig_of(Release::Kwok)).await?;
         let settings = [
             ("DISABLE_LEADER_ELECTION", "false"),
             ("LEADER_ELECTION_NAMESPACE", NAMESPACE),

@@ -28,10 +28,10 @@ fn every_accepted_real_class_renders() -> Result<()> {
             if !document.is::<Ec2NodeClass>() {
                 return Ok(());
             }
-            let spec = document.parse::<Ec2NodeClass>()?.spec.context(file)?;
+            let spec = document.parse::<Ec2NodeClass>()?.spec.context(file.to_owned())?;
             let findings = check(&spec);
             assert_eq!((findings.errors, findings.notes), (vec![], vec![]), "{file}");
-            let text = render(&spec, &inputs).context(file)?;
+            let text = render(&spec, &inputs).context(file.to_owned())?;
             match spec.family() {
                 Family::Custom => assert_eq!(text, spec.user_data.clone().unwrap_or_default(), "{file}"),
                 _ => assert!(text.contains(&inputs.cluster_name), "{file}"),

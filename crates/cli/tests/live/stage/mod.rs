@@ -6,7 +6,7 @@ pub(crate) mod scale_up;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub(crate) use accounts::Release;
@@ -57,8 +57,12 @@ impl Stage {
     /// A controller with the rights that the chart gives it, and no more.
     pub(crate) fn controller_of(&self, release: Release) -> ProgramBuilder {
         let program = self.program(DOVETAIL).args(["run", "--provider", release.provider()]);
-        let program = program.env("KUBECONFIG", &self.kubeconfigs[&release]);
+        let program = program.env("KUBECONFIG", self.kubeconfig_of(release));
         if release.steers() { program } else { program.env("STEERING", "off") }
+    }
+
+    pub(crate) fn kubeconfig_of(&self, release: Release) -> &Path {
+        &self.kubeconfigs[&release]
     }
 
     pub(crate) async fn create(&self, objects: &[Value]) -> Result<()> {
