@@ -30,7 +30,7 @@ async fn plans_stay_empty_while_the_controller_works_within_its_policy() -> Resu
     let controller = program.env("INTERRUPTION_QUEUE", &queue).env("ENABLE_ZONAL_SHIFT", "true").start().await?;
 
     std::fs::copy(deploy("terraform/examples/node-pool/main.tf"), tofu.root().join("main.tf"))?;
-    let mut variables =
+    let variables =
         json!({"kubeconfig": stage.kubeconfig(), "cluster_name": cluster.name, "node_role_name": cluster.node_role});
     tofu.write("terraform.tfvars.json", &variables)?;
     tofu.run(&["init"])?;
@@ -41,11 +41,9 @@ async fn plans_stay_empty_while_the_controller_works_within_its_policy() -> Resu
     tofu.run(&["plan", "-detailed-exitcode"])?;
 
     // An edit must not conflict with the fields that the controller has written since.
-    variables["capacity_types"] = json!(["on-demand", "spot"]);
-    tofu.write("terraform.tfvars.json", &variables)?;
+    std::fs::write(tofu.root().join("override.tf"), include_str!("fuller_specs.tf"))?;
     tofu.run(&["apply", "-auto-approve"])?;
-    let pool = stage.get("nodepools", "default").await?;
-    assert_eq!(pool["spec"]["template"]["spec"]["requirements"][0]["values"], variables["capacity_types"]);
+    assert_eq!(stage.get("nodepools", "default").await?["spec"]["limits"], json!({"cpu": 100, "memory": "400Gi"}));
     until_reconciled(&stage).await?;
     tofu.run(&["plan", "-detailed-exitcode"])?;
 

@@ -29,5 +29,6 @@ fn cfn_lint_finds_nothing() -> Result<()> {
 
 #[test]
 fn terraform_files_are_formatted() -> Result<()> {
-    run(Tofu::new()?.command(&["fmt", "-check", "-recursive"]).arg(deploy("terraform"))).map(drop)
+    let directories = [deploy("terraform"), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/deploy")];
+    run(Tofu::new()?.command(&["fmt", "-check", "-recursive"]).args(directories)).map(drop)
 }

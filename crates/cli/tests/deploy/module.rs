@@ -100,7 +100,7 @@ fn the_template_makes_what_each_variant_asks_for() -> Result<()> {
 }
 
 #[test]
-fn a_wrong_value_is_named() -> Result<()> {
+fn wrong_values_are_named() -> Result<()> {
     let cases = [
         ("ClusterName", json!({"ClusterName": "shop\", \"x", "NameSuffix": "shop"})),
         ("NameSuffix", json!({"ClusterName": "shop", "NameSuffix": "s".repeat(46)})),

@@ -26,12 +26,6 @@ variable "node_role_name" {
   type        = string
 }
 
-variable "capacity_types" {
-  description = "Any of on-demand, spot and reserved."
-  type        = list(string)
-  default     = ["on-demand"]
-}
-
 provider "kubernetes" {
   config_path = var.kubeconfig
 }
@@ -64,7 +58,7 @@ resource "kubernetes_manifest" "pool" {
             kind  = "EC2NodeClass"
             name  = kubernetes_manifest.class.manifest.metadata.name
           }
-          requirements = [{ key = "karpenter.sh/capacity-type", operator = "In", values = var.capacity_types }]
+          requirements = [{ key = "karpenter.sh/capacity-type", operator = "In", values = ["on-demand"] }]
         }
       }
     }
