@@ -23,9 +23,9 @@ use crate::process::{self, REDIRECTING_VARIABLES};
 use crate::program::ProgramBuilder;
 use crate::{PATIENCE, POLL, credentials};
 
-/// One control plane for each core. More would starve each other, and each takes most of a gigabyte.
+/// A control plane mostly waits, but more of them would starve each other, and each takes most of a gigabyte.
 static SLOTS: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from).min(8)));
+    LazyLock::new(|| Semaphore::new((std::thread::available_parallelism().map_or(1, usize::from) * 3 / 2).min(8)));
 
 /// By default everything runs, and the kubelets act at once.
 #[derive(Debug, Clone, Default)]
@@ -54,7 +54,7 @@ pub struct Testbed {
 }
 
 impl Testbed {
-    /// Waits for its turn if this process already runs as many testbeds as it has cores, so hold one at a time.
+    /// Waits for its turn if this process already runs as many testbeds as its cores can bear, so hold one at a time.
     pub async fn start(options: impl Into<Options>) -> Result<Self> {
         let Options { components, delays } = options.into();
         let binaries = tokio::task::spawn_blocking(Binaries::find_or_install).await??;

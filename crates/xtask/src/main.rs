@@ -6,12 +6,13 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::thread::available_parallelism;
 
 const USAGE: &str = "\
 Usage: cargo xtask <COMMAND>
 
 Commands:
-  test [ARGS]    Run every test, the live ones included. ARGS go to `cargo test`
+  test [ARGS]    Run every Rust test, the live ones included. ARGS go to `cargo test`
   demo [--keep]  Show Dovetail buying nodes for an example. --keep leaves the cluster running
   up             Run an empty cluster until Ctrl-C
   ec2-snapshot   Regenerate the built-in EC2 types and prices from AWS's APIs, for AWS_REGION";
@@ -39,7 +40,10 @@ fn main() -> ExitCode {
 
 fn test(args: &[OsString]) -> io::Result<()> {
     run(prepare("testbed")?.arg("install"))?;
-    run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args))
+    // Live tests mostly wait, so more of them than there are cores can run.
+    let threads =
+        env::var_os("RUST_TEST_THREADS").unwrap_or((available_parallelism()?.get() * 3 / 2).to_string().into());
+    run(cargo().env("RUST_TEST_THREADS", threads).args(["test", "--workspace", "--no-fail-fast"]).args(args))
 }
 
 /// Builds the workspace's programs, and returns the command that runs one of them.

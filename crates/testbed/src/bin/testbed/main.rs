@@ -22,6 +22,9 @@ enum Command {
         /// Leave the cluster running until Ctrl-C
         #[arg(long)]
         keep: bool,
+        /// The binary to run [default: the one just built]
+        #[arg(long)]
+        binary: Option<PathBuf>,
     },
 }
 
@@ -39,8 +42,8 @@ async fn run(command: Command) -> Result<()> {
     match command {
         Command::Install => Binaries::find_or_install().and_then(|_| AwsMock::install()),
         Command::Up => stay(&Testbed::start(Options::default()).await?).await,
-        Command::Demo { keep } => {
-            let (testbed, _dovetail) = demo::run(&built_beside_us("dovetail")?).await?;
+        Command::Demo { keep, binary } => {
+            let (testbed, _dovetail) = demo::run(&binary.map_or_else(|| built_beside_us("dovetail"), Ok)?).await?;
             if keep { stay(&testbed).await } else { Ok(()) }
         }
     }
