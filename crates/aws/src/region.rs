@@ -37,14 +37,14 @@ pub(crate) struct Region {
     sources: tokio::sync::Mutex<Sources>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Sources {
     types: Source,
     on_demand: Source,
     spot: Source,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Source {
     due: Timestamp,
     was_read: bool,
@@ -97,8 +97,10 @@ impl<A: Aws> Ec2<A> {
 
     /// Reads what is due. Whatever fails stays as it was, and is an error only while no type is known.
     pub(crate) async fn refresh_region(&self) -> Result<(), Fault> {
-        let mut sources = self.region.sources.lock().await;
-        let Sources { types, on_demand, spot } = &mut *sources;
+        let mut held = self.region.sources.lock().await;
+        // A refresh that is dropped halfway must not count what it never stored as read.
+        let mut sources = held.clone();
+        let Sources { types, on_demand, spot } = &mut sources;
         let (aws, now, known) = (&self.aws, self.now(), self.region.goods());
         if known.types.is_empty() {
             types.due = now;
@@ -140,6 +142,7 @@ impl<A: Aws> Ec2<A> {
         if goods != *known {
             *self.region.goods.lock() = Arc::new(goods);
         }
+        *held = sources;
         fault.map_or(Ok(()), Err)
     }
 }

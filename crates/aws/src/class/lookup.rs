@@ -146,11 +146,17 @@ impl<A: Aws> Ec2<A> {
 
     /// Loads the region's types, and gives what a machine needs to join the cluster.
     async fn find_surroundings(&self, subject: &Subject<'_>) -> Result<Inputs, Fault> {
-        self.load_region().await?;
-        match subject.read_only {
-            true => Ok(Inputs { cluster_dns: subject.cluster.dns, ..Inputs::default() }),
-            false => self.join_details(subject.spec.family(), subject.cluster).await,
+        if subject.read_only {
+            // Nothing refreshes it in the background for a standby.
+            self.refresh_region().await?;
+            return Ok(Inputs { cluster_dns: subject.cluster.dns, ..Inputs::default() });
         }
+        self.load_region().await?;
+        if self.settings.enable_zonal_shift && subject.previous.is_none() {
+            // The first plan must know of a shift, which may be why there is a new leader. A failure is told later.
+            tokio::time::timeout(SOON, self.read_shifts()).await.ok();
+        }
+        self.join_details(subject.spec.family(), subject.cluster).await
     }
 
     async fn find_profile(&self, subject: &Subject<'_>) -> Result<Profile, Fault> {

@@ -120,6 +120,12 @@ impl<A: Aws> Ec2<A> {
         Ok(troubles)
     }
 
+    pub(crate) async fn read_shifts(&self) -> Result<(), crate::api::Error> {
+        let shifts = self.aws.get_managed_resource(&self.eks_cluster().await?.arn).await?;
+        self.zones.lock().shifts = shifts;
+        Ok(())
+    }
+
     async fn watch_shifts(&self, inbox: &Inbox) {
         if !self.settings.enable_zonal_shift {
             return;
@@ -127,10 +133,7 @@ impl<A: Aws> Ec2<A> {
         let mut complaints = Complaints::about("read zonal shifts");
         let mut announced = BTreeSet::new();
         loop {
-            let shifts = async { self.aws.get_managed_resource(&self.eks_cluster().await?.arn).await };
-            if let Some(shifts) = complaints.note(shifts.await) {
-                self.zones.lock().shifts = shifts;
-            }
+            complaints.note(self.read_shifts().await);
             let shifted = self.zones.lock().shifted(self.now());
             let change = |zone: &String| {
                 let is_active = shifted.contains(zone);

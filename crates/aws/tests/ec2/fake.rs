@@ -17,6 +17,8 @@ pub(crate) struct Account {
     pub calls: Vec<Action>,
     /// The code and message with which an action fails.
     pub failing: BTreeMap<Action, (&'static str, &'static str)>,
+    /// It never answers.
+    pub slow_action: Option<Action>,
     pub types: Vec<TypeFacts>,
     pub spot: Vec<SpotPrice>,
     pub products: Vec<String>,
@@ -52,6 +54,9 @@ impl Fake {
     async fn call<T>(&self, action: Action, act: impl FnOnce(&mut Account) -> Result<T, Refusal>) -> Result<T, Error> {
         // So that concurrent calls interleave.
         tokio::task::yield_now().await;
+        if self.account().slow_action == Some(action) {
+            std::future::pending::<()>().await;
+        }
         let mut account = self.account();
         account.calls.push(action);
         let outcome = account.failing.get(&action).copied().map_or_else(|| act(&mut account), Err);

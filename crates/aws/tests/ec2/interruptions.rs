@@ -119,6 +119,13 @@ async fn a_shifted_zone_is_left_alone_until_the_shift_expires() {
     world.account().hides_instances = true;
     assert_eq!(world.ec2.list().await, listed);
 
+    world.restart();
+    world.settle().await;
+    assert!(!world.offering("m5.large", A, keys::SPOT).available, "a new leader would plan in the zone");
+    world.account().hides_instances = false;
+    world.ec2.list().await.unwrap();
+    world.account().hides_instances = true;
+
     world.pass_minutes(30);
     assert!(world.offering("m5.large", A, keys::SPOT).available);
     assert_eq!(world.ec2.list().await, Ok(Vec::new()));

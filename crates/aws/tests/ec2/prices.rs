@@ -55,3 +55,35 @@ async fn an_isolated_vpc_calls_neither_pricing_nor_iam() {
     assert!(world.account().calls.iter().all(|call| !["pricing", "iam"].contains(&call.service())));
     assert_eq!(world.offering("m5.large", A, keys::SPOT).price, Price::from_dollars(0.032));
 }
+
+#[tokio::test]
+async fn a_lookup_that_is_dropped_at_any_point_loses_no_price() {
+    for turns in 1..6 {
+        let mut world = World::new();
+        let cut_short = async {
+            for _ in 1..turns {
+                tokio::task::yield_now().await;
+            }
+        };
+        world.account().slow_action = Some(Action::DescribeInstanceTypes);
+        tokio::select! {
+            biased;
+            _ = world.read(true) => panic!("the lookup was not cut short"),
+            () = cut_short => {}
+        }
+        world.account().slow_action = None;
+        world.settle().await;
+        assert_eq!(world.offering("m5.large", A, keys::SPOT).price, Price::from_dollars(0.032), "{turns} turns");
+    }
+}
+
+#[tokio::test]
+async fn a_standby_keeps_its_prices_current() {
+    let mut world = World::new();
+    world.read(true).await.unwrap();
+    world.account().spot.push(spot_price("m5.large", A, "0.05", 1));
+    world.pass_minutes(60);
+    world.read(true).await.unwrap();
+    world.settle().await;
+    assert_eq!(world.offering("m5.large", A, keys::SPOT).price, Price::from_dollars(0.05));
+}

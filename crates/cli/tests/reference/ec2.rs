@@ -121,7 +121,13 @@ fn every_accepted_pool_and_class_plans() -> Result<()> {
     Ok(())
 }
 
-const IDLE: [&str; 0] = [];
+/// Two pools have the classes of other providers, and two are static.
+const IDLE: [&str; 4] = [
+    "auto-mode-budgets.yaml default/production-nodepool",
+    "blueprints-static-nodepool.yaml default/gpu-static",
+    "cncf-oci-nodepool.yaml default/karpenter-np",
+    "kit-ai-ml-training-large.yaml default/ai-ml-training-large-us-east-1a",
+];
 
 fn complement(file: &Path) -> Result<Vec<Value>> {
     let (mut pools, mut classes) = (Vec::new(), BTreeSet::new());

@@ -22,7 +22,7 @@ fn every_accepted_real_class_renders() -> Result<()> {
     let directory = karpenter_directory().join("manifests");
     let index = std::fs::read_to_string(directory.join("index.csv"))?;
     let files = index.lines().filter_map(|row| Some(row.split_once(",accept,")?.0));
-    let mut with_user_data = 0;
+    let (mut with_user_data, mut noted) = (0, Vec::new());
     for file in files.filter(|file| file.starts_with("real/")) {
         manifest::read(&[directory.join(file)], |document| -> Result<()> {
             if !document.is::<Ec2NodeClass>() {
@@ -30,7 +30,8 @@ fn every_accepted_real_class_renders() -> Result<()> {
             }
             let spec = document.parse::<Ec2NodeClass>()?.spec.context(file.to_owned())?;
             let findings = check(&spec);
-            assert_eq!((findings.errors, findings.notes), (vec![], vec![]), "{file}");
+            assert_eq!(findings.errors, [], "{file}");
+            noted.extend(findings.notes.iter().map(|note| format!("{file}: {note}")));
             let text = render(&spec, &inputs).context(file.to_owned())?;
             match spec.family() {
                 Family::Custom => assert_eq!(text, spec.user_data.clone().unwrap_or_default(), "{file}"),
@@ -41,5 +42,7 @@ fn every_accepted_real_class_renders() -> Result<()> {
         })?;
     }
     assert!(with_user_data > 0);
+    // Karpenter replaces it too.
+    assert!(noted.iter().all(|note| note.contains("`maxPods` is replaced")), "{noted:#?}");
     Ok(())
 }

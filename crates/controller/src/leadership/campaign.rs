@@ -116,12 +116,18 @@ impl Campaign {
     pub(crate) async fn release(&self) {
         self.tenure.end();
         let release = async {
-            let mut lease = self.leases.get(&self.name).await?;
-            let spec = lease.spec.get_or_insert_default();
-            if spec.holder_identity.take_if(|holder| *holder == self.identity).is_some() {
-                self.leases.replace(&self.name, &PostParams::default(), &lease).await?;
+            loop {
+                let mut lease = self.leases.get(&self.name).await?;
+                let spec = lease.spec.get_or_insert_default();
+                if spec.holder_identity.take_if(|holder| *holder == self.identity).is_none() {
+                    return Ok(());
+                }
+                match self.leases.replace(&self.name, &PostParams::default(), &lease).await {
+                    // Our last renewal was still on its way.
+                    Err(kube::Error::Api(status)) if status.code == 409 => {}
+                    result => return result.map(drop),
+                }
             }
-            Ok(())
         };
         if self.may_hold
             && let Err(error) = promptly(release).await
