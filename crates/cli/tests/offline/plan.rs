@@ -105,7 +105,7 @@ fn settings_come_from_flags_or_the_environment() {
     let mut command = workspace.command("plan --instance-types types.json");
     let output = command.env("FEATURE_GATES", "Unheard=true,NodeOverlay=true").output().unwrap();
     assert_says(&String::from_utf8(output.stdout).unwrap(), &["$0.2500 an hour"]);
-    assert_eq!(workspace.command("plan --max-node-cpus many").output().unwrap().status.code(), Some(2));
+    assert_eq!(workspace.command("plan --max-node-cpus many").output().unwrap().status.code(), Some(1));
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn a_wrong_variable_is_named() {
         "MAX_NODE_CPUS PREFERENCE_POLICY PREFERENCE_MAX_EXTRA_COST MIN_VALUES_POLICY SAVING_PER_EVICTION FEATURE_GATES";
     for variable in variables.split(' ') {
         let output = workspace.command("plan").env(variable, "wrong").output().unwrap();
-        assert_eq!(output.status.code(), Some(2));
+        assert_eq!(output.status.code(), Some(1));
         assert_says(&String::from_utf8(output.stderr).unwrap(), &[variable]);
     }
 }
