@@ -31,6 +31,8 @@ pub struct Drain {
     pub evictable: BTreeSet<ObjectId>,
     /// The last wave's target, which is kept while it has pods to take.
     pub target: Option<MachineId>,
+    /// Nothing leads an evicted pod to its slot, so it may take the room of one that leaves later.
+    pub is_unsteered: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -72,7 +74,7 @@ pub fn next_wave(cluster: &Cluster, drain: &Drain, options: &Options) -> Wave {
         wave.stranded.extend(stranded);
         refit.sources.retain(|bin| stuck.iter().all(|(other, _)| other != bin));
     }
-    let batch = refit.planned_batch().or_else(|| refit.detour());
+    let batch = refit.next_batch();
     wave.slots = refit.slots(batch.as_ref());
     wave.batch = batch.map(|(bin, leavers)| {
         (problem.machines[bin].0.id(), leavers.iter().map(|leaver| applicants[leaver.member].pod.clone()).collect())
@@ -155,17 +157,34 @@ impl Refit<'_, '_> {
         leavers
     }
 
-    /// The last target if it can take more, or else the target of the largest pod that can go.
-    fn planned_batch(&mut self) -> Option<(usize, Vec<Leaver>)> {
+    fn next_batch(&mut self) -> Option<(usize, Vec<Leaver>)> {
         let leavers = self.evictable();
+        let batch = if self.drain.is_unsteered {
+            // Those with the least choice go while their room is still free.
+            let confined: Vec<_> = leavers.iter().copied().filter(|leaver| self.is_confined(leaver)).collect();
+            self.planned_batch(&confined, None).or_else(|| self.planned_batch(&leavers, None))
+        } else {
+            self.planned_batch(&leavers, self.drain.target.as_ref().and_then(|target| self.scene.bin_of(target)))
+        };
+        batch.or_else(|| self.detour(&leavers))
+    }
+
+    /// By other pods, or by a volume.
+    fn is_confined(&self, leaver: &Leaver) -> bool {
+        let problem = self.scene.board.problem;
+        !problem.topology.ties[leaver.group].rules.is_empty()
+            || !problem.groups[leaver.group].volumes.filters.is_empty()
+    }
+
+    /// The last target if it can take more, or else the target of the largest pod that can go.
+    fn planned_batch(&mut self, leavers: &[Leaver], last: Option<usize>) -> Option<(usize, Vec<Leaver>)> {
         let mut bins_of: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
         self.seats.iter().for_each(|seat| bins_of.entry(seat.group).or_default().push(seat.bin));
-        let last = self.drain.target.as_ref().and_then(|target| self.scene.bin_of(target));
         let wanted = leavers.iter().filter_map(|leaver| bins_of.get(&leaver.group)).flatten().copied();
         let targets: crate::Interner<_> = last.into_iter().chain(wanted).collect();
         targets
             .into_iter()
-            .find_map(|target| Some((target, self.batch_for(target, &leavers))).filter(|(_, batch)| !batch.is_empty()))
+            .find_map(|target| Some((target, self.batch_for(target, leavers))).filter(|(_, batch)| !batch.is_empty()))
     }
 
     fn batch_for(&mut self, target: usize, leavers: &[Leaver]) -> Vec<Leaver> {
@@ -195,10 +214,10 @@ impl Refit<'_, '_> {
 
     /// A spread can bar every planned slot until other pods have moved. Then one pod goes where it is allowed to,
     /// provided that the rest still fit.
-    fn detour(&mut self) -> Option<(usize, Vec<Leaver>)> {
+    fn detour(&mut self, leavers: &[Leaver]) -> Option<(usize, Vec<Leaver>)> {
         let before = self.scene.board.mark();
         let mut tries = 0;
-        for leaver in self.evictable() {
+        for &leaver in leavers {
             for target in 0..self.scene.homes.len() {
                 if tries == DETOURS || !self.send(&leaver, target) {
                     continue;

@@ -54,7 +54,7 @@ impl World {
             sources: sources.clone(),
             slots,
             evictable: self.cluster.pods().keys().cloned().collect(),
-            target: None,
+            ..Drain::default()
         };
         loop {
             let wave = next_wave(&self.cluster, &drain, &self.options);
@@ -298,6 +298,30 @@ fn the_source_that_is_given_up_is_in_the_zone_that_lacks_room() {
     let drain = Drain { sources: ZONES.map(|zone| MachineId::Claim(zone.into())).into(), ..Drain::default() };
     let wave = next_wave(&world.cluster, &drain, &world.options);
     assert_eq!(wave.stranded.iter().map(|(source, _)| source.to_string()).collect::<Vec<_>>(), ["a"]);
+}
+
+#[test]
+fn with_no_steering_the_pods_with_least_choice_leave_first() {
+    let mut world = World::new();
+    world.on_demand("source", "default", "c0-8", "a");
+    world.on_demand("near", "default", "c0-2", "a");
+    world.on_demand("far", "default", "c0-8", "b");
+    let web = Needs { spread: vec![spread(keys::ZONE, "web")], ..needs(900, 128) };
+    world.running("web", "source", 1, web.clone());
+    world.running("web", "far", 1, web);
+    world.running("db", "source", 1, needs(1500, 128));
+    let first_to_leave = |is_unsteered| {
+        let drain = Drain {
+            sources: vec![MachineId::Claim("source".into())],
+            evictable: world.cluster.pods().keys().cloned().collect(),
+            is_unsteered,
+            ..Drain::default()
+        };
+        let (target, pods) = next_wave(&world.cluster, &drain, &world.options).batch.unwrap();
+        format!("{} to {target}", pods.iter().map(|pod| &*pod.id.name).collect::<Vec<_>>().join(", "))
+    };
+    assert_eq!(first_to_leave(false), "db-0-source to far");
+    assert_eq!(first_to_leave(true), "web-0-source to near");
 }
 
 #[test]

@@ -140,7 +140,8 @@ impl Mover {
         let pods = sealed.iter().filter_map(|id| cluster.machine(id)).flat_map(|each| movable_pods(cluster, &each));
         let must_wait = |pod: &Pod| cx.outbox.holds(&pod.id, cx.now) || self.successors.holds_back(cluster, pod);
         let withheld = pods.filter(|pod| must_wait(pod)).map(|pod| pod.id.clone()).collect();
-        let drain = Drain { sources, slots: self.slots.clone(), target: self.waves.target.clone(), ..Drain::default() };
+        let (slots, target) = (self.slots.clone(), self.waves.target.clone());
+        let drain = Drain { sources, slots, target, is_unsteered: !cx.settings.steering, ..Drain::default() };
         (self.waves.stage, self.waves.is_outdated, self.waves.sealed) = (Stage::Refitting, false, sealed.len());
         cx.ask(Question::Wave(Refit { drain, sealed, withheld }), options);
     }
