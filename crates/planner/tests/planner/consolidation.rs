@@ -87,6 +87,24 @@ fn nodes_that_settle_soon_after_each_other_are_planned_together() {
 }
 
 #[test]
+fn so_are_nodes_that_were_kept_for_their_pods_until_just_now() {
+    let mut world = World::new();
+    world.edit_pool(|pool| pool.disruption.consolidate_after = None);
+    world.boot_time = |earlier| 2 + 6 * earlier.min(2) as i64;
+    world.deploy("ballast", 3, pod(7000));
+    world.run_until(60, World::all_run);
+    world.deploy("web", 6, pod(500));
+    world.run(1);
+    world.scale("ballast", 0);
+    world.edit_pool(|pool| {
+        pool.disruption.consolidate_after = Some(SignedDuration::ZERO);
+        pool.disruption.budgets = vec![budget(BudgetSize::Percent(100))];
+    });
+    world.run(120);
+    assert_eq!((world.fleet(), world.moves(), world.evictions()), (vec!["medium"], 1, 6));
+}
+
+#[test]
 fn with_steering_off_no_soft_taint_is_set_and_a_move_fits_the_budget() {
     let mut world = World::oversized(6);
     world.edit_pool(|pool| pool.disruption.budgets = vec![budget(BudgetSize::Nodes(2))]);

@@ -16,7 +16,7 @@ use crate::time::{after, seconds};
 use crate::{Notice, What};
 
 const PERIOD: SignedDuration = seconds(10);
-/// Nodes whose `consolidateAfter` ends this soon are waited for, so that one search plans for them all.
+/// Nodes that can be sources this soon are waited for, so that one search plans for them all.
 const RIPENING: SignedDuration = seconds(15);
 /// From when the first of them is ripe.
 const LONGEST_WAIT: SignedDuration = seconds(30);
@@ -46,7 +46,7 @@ impl Mover {
         if !provisioner.has_solved() {
             return cx.poll(seconds(1));
         }
-        if searcher.waits_for_ripening(cx) {
+        if searcher.waits_for_ripening(cx, provisioner) {
             return;
         }
         self.restraint.review(cx, &self.moves);
@@ -106,13 +106,14 @@ impl Mover {
 }
 
 impl Searcher {
-    fn waits_for_ripening(&mut self, cx: &mut Context<'_>) -> bool {
+    fn waits_for_ripening(&mut self, cx: &mut Context<'_>, provisioner: &Provisioner) -> bool {
         let cluster = cx.cluster;
         let ripe_times = cluster.claims().values().filter(|claim| claim.meta.deleting.is_none()).filter_map(|claim| {
             let disruption = &cluster.pools.get(claim.pool()?)?.disruption;
             let since = claim.status.last_pod_event.or(claim.status.conditions.true_since(INITIALIZED))?;
             let span = disruption.consolidate_after.filter(|_| disruption.policy != ConsolidationPolicy::WhenEmpty)?;
-            Some(after(since, span))
+            let free = provisioner.nominations.free_from(&MachineId::Claim(claim.meta.name.clone()))?;
+            Some(after(since, span).max(free))
         });
         let Some(next) = ripe_times.filter(|time| cx.now < *time && *time <= after(cx.now, RIPENING)).min() else {
             return false;
