@@ -2,7 +2,7 @@
 //!
 //! No setting has a `value_name`, so that an error names its variable as well as its flag.
 
-use dovetail_planner::{MinValuesPolicy, Options, PreferencePolicy, SizeCap, Terms};
+use dovetail_planner::{Gates, MinValuesPolicy, Options, PreferencePolicy, SizeCap, Terms};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Solver")]
@@ -59,6 +59,8 @@ enum MinValues {
 pub(crate) struct FeatureGates {
     pub(crate) reserved_capacity: bool,
     pub(crate) node_overlay: bool,
+    pub(crate) capacity_buffer: bool,
+    pub(crate) planner: Gates,
     spot_to_spot: bool,
 }
 
@@ -92,7 +94,13 @@ impl SolverSettings {
 impl FeatureGates {
     /// Unknown gates are ignored, so that the settings of any Karpenter release carry over.
     fn parse(text: &str) -> Result<Self, String> {
-        let mut gates = Self { reserved_capacity: true, node_overlay: false, spot_to_spot: false };
+        let mut gates = Self {
+            reserved_capacity: true,
+            node_overlay: false,
+            capacity_buffer: false,
+            planner: Gates::default(),
+            spot_to_spot: false,
+        };
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             let malformed = || format!("write each gate as NAME=true or NAME=false, not {entry:?}");
             let (name, value) = entry.split_once('=').ok_or_else(malformed)?;
@@ -105,6 +113,9 @@ impl FeatureGates {
                 "ReservedCapacity" => gates.reserved_capacity = is_on,
                 "NodeOverlay" => gates.node_overlay = is_on,
                 "SpotToSpotConsolidation" => gates.spot_to_spot = is_on,
+                "NodeRepair" => gates.planner.node_repair = is_on,
+                "StaticCapacity" => gates.planner.static_capacity = is_on,
+                "CapacityBuffer" => gates.capacity_buffer = is_on,
                 _ => {}
             }
         }

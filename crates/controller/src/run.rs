@@ -152,6 +152,7 @@ fn class_kind<P: Provider>() -> ClassKind {
 
 fn cloud_traits<P: Provider>() -> CloudTraits {
     CloudTraits {
+        symptoms: P::SYMPTOMS,
         class_finalizer: P::CLASS_FINALIZER,
         tagged_annotations: P::TAGGED_ANNOTATIONS,
         visibility_lag: P::VISIBILITY_LAG.try_into().unwrap_or(SignedDuration::MAX),

@@ -5,7 +5,7 @@ use crate::pod_index::PodIndex;
 use crate::provider_ids::ProviderIds;
 use crate::{AffinityTerm, Catalog, Claim, Class, ClassRef, Daemon, Labels, Machine, MachineId, Name, Needs, Node};
 use crate::{ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Prospective, Resources, Selector, SharedMap};
-use crate::{Storage, keys};
+use crate::{Policy, Storage, keys};
 
 /// The snapshot that decisions read. It is edited in place as objects change.
 ///
@@ -17,6 +17,7 @@ pub struct Cluster {
     pub classes: BTreeMap<ClassRef, Class>,
     /// By pool: its class's instance types, after overlays and after what real nodes have shown.
     pub catalogs: BTreeMap<Name, Arc<Catalog>>,
+    pub policies: BTreeMap<Name, Policy>,
     /// As their templates have them. Plans use [`Self::daemons`].
     pub daemon_sets: BTreeMap<ObjectId, Daemon>,
     pub namespaces: SharedMap<Name, Labels>,

@@ -1,5 +1,7 @@
 //! Machines as their cloud knows them.
 
+use std::collections::BTreeSet;
+
 use crate::{Labels, Name, OfferingKey, Resources, Timestamp};
 
 /// A machine that a provider launched for this cluster.
@@ -14,6 +16,13 @@ pub struct Instance {
     pub allocatable: Resources,
     pub image: Option<Name>,
     pub launched: Timestamp,
+}
+
+/// How an instance is attached.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Network {
+    pub subnet: Name,
+    pub security_groups: BTreeSet<Name>,
 }
 
 /// One try at launching a claim's instance.

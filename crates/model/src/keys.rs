@@ -45,6 +45,12 @@ pub const PLANNED_PODS: &str = "dovetail.dev/planned-pods";
 pub const LAUNCH_ATTEMPT: &str = "dovetail.dev/launch-attempt";
 /// On a NodeClaim: the move that it is a source or a replacement of.
 pub const MOVE: &str = "dovetail.dev/move";
+/// On a NodePool: how far the replacement of its drifted nodes has come.
+pub const ROLLOUT: &str = "dovetail.dev/rollout";
+/// On a NodePool, by its user: each new value starts a halted rollout again.
+pub const RESUME_ROLLOUT: &str = "dovetail.dev/resume-rollout";
+/// On a NodePool whose policy counts nodes per hour: those of the last hour.
+pub const RECENT_DISRUPTIONS: &str = "dovetail.dev/recent-disruptions";
 /// On a Node: the time at which steering cordoned it, to let its daemons in first.
 pub const HELD_FOR_DAEMONS: &str = "dovetail.dev/held-for-daemons";
 

@@ -176,6 +176,6 @@ pub struct PodBudget {
     /// One that cannot be read selects its whole namespace and allows nothing.
     pub selector: Selector,
     pub disruptions_allowed: i32,
-    /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
-    pub always_allows_unhealthy: bool,
+    /// A pod that is not Ready can be evicted now, whatever `disruptions_allowed` says.
+    pub allows_unhealthy: bool,
 }

@@ -127,7 +127,7 @@ pub enum PoolProblem {
     Invalid(String),
     #[error("it is being deleted")]
     Deleting,
-    #[error("spec.replicas: static pools are not supported")]
+    #[error("it is static, so spec.replicas alone decides what it launches")]
     Static,
     #[error("spec.template.spec.nodeClassRef: {} {:?} does not exist", .0.kind, .0.name)]
     ClassMissing(ClassRef),

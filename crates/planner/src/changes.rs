@@ -121,6 +121,7 @@ pub(crate) fn other(cx: &mut Context<'_>, memory: &mut Memory, object: ObjectRef
         Kind::NodePool => {
             memory.verdicts.announce(cx, &object);
             cx.agenda.wake(Task::Pool(name.clone()));
+            memory.bases.review(cx, name);
             if edited {
                 cx.agenda.wake(Task::RemoveEmpty(name.clone()));
                 cx.index.claims_of(cluster, name).for_each(|claim| cx.agenda.wake(Task::claim(&claim.meta.name)));
@@ -133,6 +134,7 @@ pub(crate) fn other(cx: &mut Context<'_>, memory: &mut Memory, object: ObjectRef
             }
             for pool in cluster.pools.values().filter(|pool| pool.template.class.name == *name) {
                 cx.agenda.wake(Task::Pool(pool.meta.name.clone()));
+                memory.bases.review(cx, &pool.meta.name);
             }
         }
         _ => {}

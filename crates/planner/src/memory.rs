@@ -4,6 +4,7 @@ use dovetail_model::{MachineId, ObjectRef};
 
 use crate::class::Classes;
 use crate::disruption::{Empties, Mover};
+use crate::drift::Bases;
 use crate::garbage::Collector;
 use crate::interruption::Receipts;
 use crate::lifecycle::Memo;
@@ -20,6 +21,7 @@ pub(crate) struct Memory {
     pub(crate) mover: Mover,
     pub(crate) pools: Pools,
     pub(crate) classes: Classes,
+    pub(crate) bases: Bases,
     pub(crate) receipts: Receipts,
     pub(crate) verdicts: Verdicts,
     pub(crate) collector: Collector,
@@ -36,6 +38,7 @@ impl Memory {
             mover: Mover::default(),
             pools: Pools::default(),
             classes: Classes::default(),
+            bases: Bases::default(),
             receipts: Receipts::default(),
             verdicts: Verdicts::default(),
             collector: Collector::default(),

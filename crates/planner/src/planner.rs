@@ -67,6 +67,7 @@ impl Planner {
             Event::Other(object) => changes::other(cx, memory, object),
             Event::Catalogs => {
                 memory.provisioner.catalogs_changed(cx);
+                cluster.pools.keys().for_each(|pool| memory.bases.review(cx, pool));
                 memory.mover.changed(cx);
             }
             Event::Interrupted { interruption, receipt } => interruption::arrived(cx, memory, &interruption, receipt),

@@ -1,4 +1,4 @@
-use dovetail_model::SignedDuration;
+use dovetail_model::{SignedDuration, Symptom};
 use dovetail_solver::{Options, Terms};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -12,7 +12,15 @@ pub struct Settings {
     pub solver: Options,
     /// What a move must save. The planner sets `most_removed` itself.
     pub terms: Terms,
+    pub gates: Gates,
     pub cloud: CloudTraits,
+}
+
+/// The feature gates that the solver does not read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Gates {
+    pub node_repair: bool,
+    pub static_capacity: bool,
 }
 
 /// What decisions must know of the provider. The default is a cloud that needs none of it.
@@ -24,6 +32,7 @@ pub struct CloudTraits {
     pub tagged_annotations: &'static [&'static str],
     /// How long after a launch the cloud may still deny that the instance exists.
     pub visibility_lag: SignedDuration,
+    pub symptoms: &'static [Symptom],
 }
 
 impl Default for Settings {
@@ -34,6 +43,7 @@ impl Default for Settings {
             steering: true,
             solver: Options::default(),
             terms: Terms::default(),
+            gates: Gates::default(),
             cloud: CloudTraits::default(),
         }
     }

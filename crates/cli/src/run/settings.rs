@@ -112,6 +112,7 @@ impl Args {
                 steering: self.steering == Switch::On,
                 solver: self.solver.options(),
                 terms: self.solver.terms(),
+                gates: self.solver.feature_gates.planner,
                 ..Default::default()
             },
             overlays: self.solver.feature_gates.node_overlay,

@@ -149,7 +149,7 @@ fn covers(budget: &PodBudget, pod: &Pod) -> bool {
 
 /// Whether evicting a pod that the budget covers takes one of its disruptions.
 pub(super) fn is_charged(budget: &PodBudget, pod: &Pod) -> bool {
-    pod.ready || !budget.always_allows_unhealthy
+    pod.ready || !budget.allows_unhealthy
 }
 
 pub(super) fn budgets_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a PodBudget> {

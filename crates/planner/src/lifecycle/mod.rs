@@ -11,7 +11,7 @@ mod registration;
 mod termination;
 mod upkeep;
 
-use dovetail_model::{Instance, Kind, Machine, MachineId, Meta, Name, SignedDuration, Timestamp, keys};
+use dovetail_model::{Instance, Kind, Machine, MachineId, Meta, Name, Network, SignedDuration, Timestamp, keys};
 
 use crate::conditions::{CONSOLIDATABLE, INITIALIZED, LAUNCHED, REGISTERED};
 use crate::context::Context;
@@ -19,7 +19,7 @@ use crate::disruption::{blocker, is_spare};
 use crate::draft::{ClaimDraft, NodeDraft, has_taint, is_unreadable, set_disruption};
 use crate::memory::Memory;
 use crate::time::{after, minutes};
-use crate::{Removal, What, Write, steering};
+use crate::{Removal, What, Write, drift, steering};
 pub(crate) use activity::is_pod_event;
 pub(crate) use attempt::doubt_launches;
 pub(crate) use launch::launch_finished;
@@ -65,6 +65,8 @@ pub(crate) struct Memo {
     pub(crate) forced_end: Option<Timestamp>,
     /// A listing showed that its instance now runs on demand.
     pub(crate) lost_reservation: bool,
+    /// From the last listing that showed its instance.
+    pub(crate) network: Option<Network>,
     pub(crate) is_tagged: bool,
     pub(crate) steering: steering::Trouble,
 }
@@ -162,6 +164,7 @@ fn live(
         return claim.delete = true;
     }
     upkeep::run(cx, memo, claim, node.as_deref_mut());
+    drift::mark(cx, machine, memo.network.as_ref(), claim);
     steering::run(cx, memo, provisioner.arrivals, machine, claim.seen, node.as_deref_mut());
     provisioner.keep_list(cx, machine, claim, memo.steering.overrun);
     marks.put_record(&id, claim, is_spare);

@@ -51,7 +51,7 @@ impl Nominations {
         }
     }
 
-    pub(super) fn linger(&mut self, machine: MachineId, now: Timestamp) {
+    pub(crate) fn linger(&mut self, machine: MachineId, now: Timestamp) {
         self.by_machine.entry(machine).or_default().lingers_until = after(now, LINGER);
     }
 

@@ -154,7 +154,9 @@ pub(crate) fn pod_budget(written: &PodDisruptionBudget, faults: &mut Faults) -> 
         id,
         selector,
         disruptions_allowed: status.map_or(0, |status| status.disruptions_allowed),
-        always_allows_unhealthy: text(&spec.unhealthy_pod_eviction_policy) == "AlwaysAllow",
+        allows_unhealthy: text(&spec.unhealthy_pod_eviction_policy) == "AlwaysAllow"
+            || status
+                .is_some_and(|status| status.current_healthy >= status.desired_healthy && status.desired_healthy > 0),
     }
 }
 

@@ -1,0 +1,121 @@
+//! Whether a machine is still what its pool and class would launch.
+
+mod class;
+mod pool;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use dovetail_model::{Class, Cluster, Labels, Machine, Name, Network, Pool, Timestamp};
+
+use crate::agenda::Task;
+use crate::conditions::DRIFTED;
+use crate::context::Context;
+use crate::draft::ClaimDraft;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Drift {
+    /// Karpenter's reason of the condition `Drifted`, such as `AMIDrift`.
+    pub reason: Name,
+    /// The field that differs, and how.
+    pub message: String,
+}
+
+impl Drift {
+    fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.into(), message: message.into() }
+    }
+}
+
+impl fmt::Display for Drift {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.message.is_empty() { self.reason.as_str() } else { &self.message })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Verdict {
+    Drifted(Drift),
+    Current,
+    /// Something that it depends on has not been looked up, so what the claim says stands.
+    Unknown,
+}
+
+/// What the condition `Drifted` says, or will say once the controller has seen this cluster.
+pub fn drift_of(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Drift> {
+    judge(cluster, machine, None, now)
+}
+
+/// What the claim says.
+pub(crate) fn recorded(machine: &Machine<'_>) -> Option<Drift> {
+    let condition = machine.claim?.status.conditions.get(DRIFTED).filter(|each| each.status == Some(true))?;
+    Some(Drift { reason: condition.reason.clone(), message: condition.message.clone() })
+}
+
+/// Keeps the condition `Drifted` up to date.
+pub(crate) fn mark(cx: &mut Context<'_>, machine: &Machine<'_>, network: Option<&Network>, claim: &mut ClaimDraft<'_>) {
+    cx.reached(pool::types_checked_from(claim.seen));
+    match judge(cx.cluster, machine, network, cx.now) {
+        Some(Drift { reason, message }) => claim.conditions().set(DRIFTED, Some(true), &reason, &message),
+        None => claim.conditions().clear(DRIFTED),
+    }
+}
+
+fn judge(cluster: &Cluster, machine: &Machine<'_>, network: Option<&Network>, now: Timestamp) -> Option<Drift> {
+    let claim = machine.claim.filter(|claim| claim.is_launched())?;
+    let Some(pool) = cluster.pools.get(claim.pool()?).filter(|pool| pool.problem.is_none()) else {
+        return recorded(machine);
+    };
+    if let Some(drift) = pool::template_drift(pool, claim).or_else(|| pool::requirement_drift(pool, machine)) {
+        return Some(drift);
+    }
+    let Some(class) = cluster.classes.get(&pool.template.class) else { return recorded(machine) };
+    let catalog = cluster.catalogs.get(&pool.meta.name).filter(|_| class::has_whole_catalog(class));
+    if let Some(drift) = catalog.and_then(|catalog| pool::missing_type(catalog, claim, now)) {
+        return Some(drift);
+    }
+    let is_settled = |drift: &Drift| pool::REASONS.contains(&drift.reason.as_str());
+    let type_in_doubt = |drift: &Drift| catalog.is_none() && drift.reason == pool::TYPE_NOT_FOUND;
+    match class::verdict(class, claim, network) {
+        Verdict::Drifted(drift) => Some(drift),
+        Verdict::Current => recorded(machine).filter(type_in_doubt),
+        Verdict::Unknown => recorded(machine).filter(|drift| type_in_doubt(drift) || !is_settled(drift)),
+    }
+}
+
+/// All that a pool's new machines are made from, as text.
+pub(crate) fn revision(cluster: &Cluster, pool: &Pool) -> String {
+    let class = cluster.classes.get(&pool.template.class).map(class::revision).unwrap_or_default();
+    let requirements = pool.template.requirements.iter().map(|each| each.requirement.to_string());
+    format!("{} {class} {}", pool.template_hash, requirements.collect::<Vec<_>>().join(";"))
+}
+
+/// By pool, what its claims were last judged against.
+#[derive(Debug, Default)]
+pub(crate) struct Bases(BTreeMap<Name, Basis>);
+
+#[derive(Debug, PartialEq)]
+struct Basis {
+    annotations: Labels,
+    class: Option<Class>,
+    /// How many types and offerings the catalog has. Prices change far more often, and drift nothing.
+    catalog: Option<(usize, usize)>,
+}
+
+impl Bases {
+    /// Has the pool's claims judged again, if the verdicts may differ.
+    pub(crate) fn review(&mut self, cx: &mut Context<'_>, name: &Name) {
+        let cluster = cx.cluster;
+        let Some(pool) = cluster.pools.get(name) else { return drop(self.0.remove(name)) };
+        let types = cluster.catalogs.get(name).map(|catalog| catalog.types());
+        let basis = Basis {
+            annotations: pool::hash_annotations(pool),
+            class: cluster.classes.get(&pool.template.class).cloned(),
+            catalog: types.map(|types| (types.len(), types.iter().map(|each| each.offerings.len()).sum())),
+        };
+        if self.0.get(name) != Some(&basis) {
+            self.0.insert(name.clone(), basis);
+            cx.index.claims_of(cluster, name).for_each(|claim| cx.agenda.wake(Task::claim(&claim.meta.name)));
+        }
+    }
+}
