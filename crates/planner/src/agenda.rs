@@ -11,6 +11,8 @@ pub(crate) enum Task {
     /// A claim that is planned, and not yet known to exist.
     Create(Name),
     Provision,
+    /// The size of a pool, if it is static.
+    Scale(Name),
     /// A pool's empty nodes.
     RemoveEmpty(Name),
     /// All moves, and the search for more.

@@ -92,6 +92,7 @@ pub(crate) fn claim(cx: &mut Context<'_>, memory: &mut Memory, name: Name, previ
     }
     if let Some(pool) = current.or(previous).and_then(Claim::pool) {
         memory.pools.claims_changed(pool, cx.agenda);
+        cx.agenda.wake(Task::Scale(pool.clone()));
         let spends = |claim: &Claim| {
             let is_true = |kind| claim.status.conditions.is_true(kind);
             is_true(DISRUPTION_REASON) && !is_true(INSTANCE_TERMINATING)
@@ -121,6 +122,7 @@ pub(crate) fn other(cx: &mut Context<'_>, memory: &mut Memory, object: ObjectRef
         Kind::NodePool => {
             memory.verdicts.announce(cx, &object);
             cx.agenda.wake(Task::Pool(name.clone()));
+            cx.agenda.wake(Task::Scale(name.clone()));
             memory.bases.review(cx, name);
             if edited {
                 cx.agenda.wake(Task::RemoveEmpty(name.clone()));

@@ -7,6 +7,7 @@ use dovetail_model::{Cluster, Kind, Meta, Pod, SignedDuration, Timestamp, format
 use dovetail_model::{Condition, Labels, MachineId, Name, ObjectId, ObjectRef, OfferingKey, Price, Reason};
 use dovetail_model::{Interruption, InterruptionKind};
 
+use crate::Removal;
 use crate::interruption::words;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -77,6 +78,9 @@ pub enum What {
     },
     DisruptionBlocked(String),
     Unconsolidatable(String),
+    RepairBlocked(String),
+    /// A static pool cannot reach its `replicas`.
+    ScalingBlocked(String),
     /// A search for moves has ended. It could choose among `eligible` nodes, and left the `empty` ones alone.
     Searched {
         eligible: usize,
@@ -127,26 +131,6 @@ pub enum What {
         action: &'static str,
         error: String,
     },
-}
-
-/// Why a claim was deleted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Removal {
-    Empty,
-    /// A move has drained it.
-    Underutilized,
-    /// The move that it was bought for was undone before it came up.
-    Spare,
-    OutOfCapacity,
-    ClassNotReady,
-    LaunchTimeout,
-    /// Its launch kept failing, and its pods have been given to other claims.
-    LaunchStalled,
-    RegistrationTimeout,
-    InitializationTimeout,
-    NodeDeleted,
-    InstanceGone,
-    Interrupted(InterruptionKind),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -209,6 +193,8 @@ impl What {
             Self::Removed { .. } => "DisruptionTerminating",
             Self::DisruptionBlocked(_) => "DisruptionBlocked",
             Self::Unconsolidatable(_) => "Unconsolidatable",
+            Self::RepairBlocked(_) => "NodeRepairBlocked",
+            Self::ScalingBlocked(_) => "FailedScaling",
             Self::MoveStarted { .. } => "ConsolidationStarted",
             Self::MoveUndone { .. } => "ConsolidationUndone",
             Self::BackingOff { .. } => "ConsolidationBackingOff",
@@ -231,10 +217,7 @@ impl What {
             | Self::Launched { .. }
             | Self::Registered { .. }
             | Self::Initialized { .. }
-            | Self::Removed {
-                why: Removal::Empty | Removal::Underutilized | Removal::Spare | Removal::NodeDeleted,
-                ..
-            }
+            | Self::Removed { why: Removal::NodeDeleted, .. }
             | Self::Unconsolidatable(_)
             | Self::Searched { .. }
             | Self::MoveStarted { .. }
@@ -247,52 +230,10 @@ impl What {
             | Self::Evicted
             | Self::AwaitingVolumes(_)
             | Self::Finalized { .. } => Severity::Normal,
+            Self::Removed { why, .. } if why.is_voluntary() => Severity::Normal,
             Self::Transition(condition) if condition.status != Some(false) => Severity::Normal,
             _ => Severity::Warning,
         }
-    }
-}
-
-impl Removal {
-    pub(crate) fn is_voluntary(self) -> bool {
-        matches!(self, Self::Empty | Self::Underutilized | Self::Spare)
-    }
-
-    /// For a metric's label.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Empty => "empty",
-            Self::Underutilized => "underutilized",
-            Self::Spare => "spare",
-            Self::OutOfCapacity => "insufficient_capacity",
-            Self::ClassNotReady => "nodeclass_not_ready",
-            Self::LaunchTimeout => "launch_timeout",
-            Self::LaunchStalled => "launch_stalled",
-            Self::RegistrationTimeout => "registration_timeout",
-            Self::InitializationTimeout => "initialization_timeout",
-            Self::NodeDeleted => "node_deleted",
-            Self::InstanceGone => "instance_gone",
-            Self::Interrupted(kind) => words(kind).metric_label,
-        }
-    }
-}
-
-impl fmt::Display for Removal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Empty => "its node is empty",
-            Self::Underutilized => "its pods have been moved",
-            Self::Spare => "the move that it was bought for has been undone",
-            Self::OutOfCapacity => "there is no capacity for it",
-            Self::ClassNotReady => "its node class is not ready",
-            Self::LaunchTimeout => "it did not launch in time",
-            Self::LaunchStalled => "its launch keeps failing, and its pods are planned again",
-            Self::RegistrationTimeout => "its node did not join in time",
-            Self::InitializationTimeout => "its node did not become usable in time",
-            Self::NodeDeleted => "its Node was deleted",
-            Self::InstanceGone => "its instance no longer exists",
-            Self::Interrupted(kind) => words(*kind).text,
-        })
     }
 }
 
@@ -345,6 +286,8 @@ impl fmt::Display for What {
             Self::Removed { why, .. } => write!(f, "removing it, because {why}"),
             Self::DisruptionBlocked(blocker) => write!(f, "the node stays: {blocker}"),
             Self::Unconsolidatable(why) => write!(f, "the node is not consolidated: {why}"),
+            Self::RepairBlocked(why) => write!(f, "the node is not repaired: {why}"),
+            Self::ScalingBlocked(why) => write!(f, "the pool is short of its replicas: {why}"),
             Self::Searched { eligible, .. } => write!(f, "searched for moves among {eligible} nodes"),
             Self::MoveStarted { id, sources, replacements, evictions, saving } => {
                 const NAMED: usize = 5;

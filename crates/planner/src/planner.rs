@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::index::Index;
 use crate::memory::Memory;
 use crate::outbox::Outbox;
-use crate::{Event, Job, Notice, Settings, Write, changes, garbage, interruption, lifecycle, replies};
+use crate::{Event, Job, Notice, Settings, Write, changes, garbage, interruption, lifecycle, replicas, replies};
 
 /// What to do now.
 #[derive(Debug, Default)]
@@ -92,6 +92,7 @@ impl Planner {
                 Task::Machine(id) => lifecycle::reconcile(cx, memory, &id),
                 Task::Create(claim) => memory.provisioner.create(cx, &claim),
                 Task::Provision => memory.provisioner.run(cx, &memory.mover),
+                Task::Scale(pool) => replicas::reconcile(cx, memory, &pool),
                 Task::RemoveEmpty(pool) => memory.empties.spend_budget(cx, &pool, &memory.mover),
                 Task::Consolidate => memory.mover.run(cx, &memory.machines, &mut memory.provisioner, &memory.empties),
                 Task::Pool(pool) => memory.pools.reconcile(cx, &pool),

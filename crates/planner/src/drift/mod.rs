@@ -34,6 +34,7 @@ impl fmt::Display for Drift {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[allow(dead_code)]
 enum Verdict {
     Drifted(Drift),
     Current,
@@ -84,7 +85,7 @@ fn judge(cluster: &Cluster, machine: &Machine<'_>, network: Option<&Network>, no
 }
 
 /// All that a pool's new machines are made from, as text.
-pub(crate) fn revision(cluster: &Cluster, pool: &Pool) -> String {
+pub fn revision(cluster: &Cluster, pool: &Pool) -> String {
     let class = cluster.classes.get(&pool.template.class).map(class::revision).unwrap_or_default();
     let requirements = pool.template.requirements.iter().map(|each| each.requirement.to_string());
     format!("{} {class} {}", pool.template_hash, requirements.collect::<Vec<_>>().join(";"))

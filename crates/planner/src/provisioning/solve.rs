@@ -133,12 +133,13 @@ impl Provisioner {
         Some(claim.meta.name.clone())
     }
 
-    /// Buys a node of a static pool.
-    pub(crate) fn buy_replica(&mut self, cx: &mut Context<'_>, node: &NewNode) -> Option<Claim> {
-        self.order(cx, node, 0, false).cloned()
-    }
-
-    fn order(&mut self, cx: &mut Context<'_>, node: &NewNode, pods: usize, replaces: bool) -> Option<&mut Claim> {
+    pub(super) fn order(
+        &mut self,
+        cx: &mut Context<'_>,
+        node: &NewNode,
+        pods: usize,
+        replaces: bool,
+    ) -> Option<&mut Claim> {
         let cluster = cx.cluster;
         let (pool, catalog) = cluster.pools.get(&node.pool).zip(cluster.catalogs.get(&node.pool))?;
         let name = loop {

@@ -157,6 +157,13 @@ impl Mover {
         self.sources().map(Source::id)
     }
 
+    /// The replacements that stand beside a source that has yet to go.
+    #[allow(dead_code)]
+    pub(crate) fn surge<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Name> {
+        let stays = |source: &Source| source.machine(cluster).is_some_and(|machine| !machine.is_leaving());
+        self.moves.iter().filter(move |each| each.sources.iter().any(stays)).flat_map(|each| &each.replacements)
+    }
+
     fn sources(&self) -> impl Iterator<Item = &Source> {
         self.moves.iter().flat_map(|each| &each.sources)
     }
