@@ -4,7 +4,7 @@ use dovetail_model::{Claim, LabelSource, Meta, Pool, keys};
 
 use crate::conditions::{DRIFTED, VALIDATED};
 use crate::context::Context;
-use crate::{MetaPatch, Write};
+use crate::{MetaPatch, Write, drift};
 
 const KARPENTERS: &str = "v3";
 /// For a pool whose hash we do not reproduce. Karpenter restamps whatever has a version that it does not know.
@@ -13,11 +13,8 @@ const PRIVATE: &str = "dovetail-v1";
 /// The version under which the pool's hash is to be written.
 pub(crate) fn version(pool: &Pool) -> &'static str {
     let annotations = &pool.meta.annotations;
-    // The annotation is written before the status, so with a current status no edit explains a difference.
-    let is_current = pool.status.conditions.get(VALIDATED).is_some_and(|condition| {
-        condition.status == Some(true) && condition.observed_generation == Some(pool.meta.generation)
-    });
-    let disagrees = is_current && annotations.get(keys::POOL_HASH).is_some_and(|hash| *hash != pool.template_hash);
+    let disagrees =
+        !is_edited(pool) && annotations.get(keys::POOL_HASH).is_some_and(|hash| *hash != pool.template_hash);
     match annotations.label(keys::POOL_HASH_VERSION) {
         Some(PRIVATE) => PRIVATE,
         Some(KARPENTERS) if disagrees => PRIVATE,
@@ -47,12 +44,20 @@ pub(crate) fn stamp(cx: &mut Context<'_>, pool: &Pool) -> bool {
     is_stamped
 }
 
+/// The annotation is written before the status, so with a current status no edit explains a difference.
+fn is_edited(pool: &Pool) -> bool {
+    !pool.status.conditions.get(VALIDATED).is_some_and(|condition| {
+        condition.status == Some(true) && condition.observed_generation == Some(pool.meta.generation)
+    })
+}
+
 /// Such a claim keeps its hash: a new one would hide the drift.
 fn has_drifted(claim: &Claim, pool: &Pool) -> bool {
     let both = |key| claim.meta.annotations.get(key).zip(pool.meta.annotations.get(key));
-    claim.status.conditions.get(DRIFTED).is_some()
-        || (both(keys::POOL_HASH_VERSION).is_some_and(|(a, b)| a == b)
-            && both(keys::POOL_HASH).is_some_and(|(a, b)| a != b))
+    let is_comparable = both(keys::POOL_HASH_VERSION).is_some_and(|(a, b)| a == b);
+    let by_hash = both(keys::POOL_HASH).filter(|_| is_comparable).map(|(a, b)| a != b);
+    by_hash.unwrap_or_else(|| claim.status.conditions.is_true(DRIFTED))
+        || (is_edited(pool) && !drift::changed_fields(pool, claim).is_empty())
 }
 
 fn patch(meta: &Meta, version: &str, hash: Option<&str>) -> MetaPatch {

@@ -12,6 +12,7 @@ use crate::agenda::Task;
 use crate::conditions::DRIFTED;
 use crate::context::Context;
 use crate::draft::ClaimDraft;
+pub(crate) use pool::changed_fields;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Drift {
@@ -34,7 +35,6 @@ impl fmt::Display for Drift {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[allow(dead_code)]
 enum Verdict {
     Drifted(Drift),
     Current,
@@ -67,7 +67,12 @@ fn judge(cluster: &Cluster, machine: &Machine<'_>, network: Option<&Network>, no
     let Some(pool) = cluster.pools.get(claim.pool()?).filter(|pool| pool.problem.is_none()) else {
         return recorded(machine);
     };
-    if let Some(drift) = pool::template_drift(pool, claim).or_else(|| pool::requirement_drift(pool, machine)) {
+    let of_template = match pool::template_verdict(pool, claim) {
+        Verdict::Drifted(drift) => Some(drift),
+        Verdict::Current => None,
+        Verdict::Unknown => recorded(machine).filter(|drift| drift.reason == pool::TEMPLATE),
+    };
+    if let Some(drift) = of_template.or_else(|| pool::requirement_drift(pool, machine)) {
         return Some(drift);
     }
     let Some(class) = cluster.classes.get(&pool.template.class) else { return recorded(machine) };

@@ -3,10 +3,10 @@
 use dovetail_model::{Catalog, Claim, LabelSource, Labels, Machine, Pool, Prospective, SignedDuration, Taint};
 use dovetail_model::{Timestamp, keys};
 
-use super::Drift;
+use super::{Drift, Verdict};
 use crate::time::{after, minutes};
 
-const TEMPLATE: &str = "NodePoolDrifted";
+pub(super) const TEMPLATE: &str = "NodePoolDrifted";
 const REQUIREMENTS: &str = "RequirementsDrifted";
 pub(super) const TYPE_NOT_FOUND: &str = "InstanceTypeNotFound";
 pub(super) const REASONS: [&str; 3] = [TEMPLATE, REQUIREMENTS, TYPE_NOT_FOUND];
@@ -20,17 +20,23 @@ pub(super) fn hash_annotations(pool: &Pool) -> Labels {
 }
 
 /// Hashes of different versions say nothing. A claim can be newer than its pool's annotation, but not than its spec.
-pub(super) fn template_drift(pool: &Pool, claim: &Claim) -> Option<Drift> {
+pub(super) fn template_verdict(pool: &Pool, claim: &Claim) -> Verdict {
     let both = |key| claim.meta.annotations.get(key).zip(pool.meta.annotations.get(key));
-    let ((own, stamped), (version, pools_version)) = both(keys::POOL_HASH).zip(both(keys::POOL_HASH_VERSION))?;
-    (version == pools_version && own != stamped && *own != pool.template_hash).then(|| {
-        Drift::new(TEMPLATE, format!("NodePool {} changed {}", pool.meta.name, changed_fields(pool, claim).join(", ")))
-    })
+    let is_comparable = both(keys::POOL_HASH_VERSION).is_some_and(|(own, pools)| own == pools);
+    match both(keys::POOL_HASH).filter(|_| is_comparable) {
+        None => Verdict::Unknown,
+        Some((own, stamped)) if own == stamped || *own == pool.template_hash => Verdict::Current,
+        Some(_) => {
+            let fields = changed_fields(pool, claim);
+            let fields = if fields.is_empty() { "spec.template".into() } else { fields.join(", ") };
+            Verdict::Drifted(Drift::new(TEMPLATE, format!("NodePool {} changed {fields}", pool.meta.name)))
+        }
+    }
 }
 
 /// A claim does not say which of its labels and annotations came from the template, so one that the template has
 /// lost shows only in the hash.
-fn changed_fields(pool: &Pool, claim: &Claim) -> Vec<&'static str> {
+pub(crate) fn changed_fields(pool: &Pool, claim: &Claim) -> Vec<&'static str> {
     let (template, spec) = (&pool.template, &claim.spec);
     let lacks = |has: &Labels, wanted: &Labels| wanted.iter().any(|(key, value)| has.get(key) != Some(value));
     let differ = |a: &[Taint], b: &[Taint]| a.len() != b.len() || a.iter().any(|taint| !b.contains(taint));
@@ -46,8 +52,7 @@ fn changed_fields(pool: &Pool, claim: &Claim) -> Vec<&'static str> {
             spec.termination_grace_period != template.termination_grace_period,
         ),
     ];
-    let changed: Vec<_> = fields.into_iter().filter(|(_, differs)| *differs).map(|(field, _)| field).collect();
-    if changed.is_empty() { vec!["spec.template"] } else { changed }
+    fields.into_iter().filter(|(_, differs)| *differs).map(|(field, _)| field).collect()
 }
 
 pub(super) fn requirement_drift(pool: &Pool, machine: &Machine<'_>) -> Option<Drift> {

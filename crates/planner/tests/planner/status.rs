@@ -9,6 +9,7 @@ fn stamp(meta: &Meta) -> (&str, &str) {
 
 fn with_claims(count: usize) -> World {
     let mut world = World::new();
+    world.edit_pool(|pool| pool.disruption.budgets = vec![budget(BudgetSize::Nodes(0))]);
     world.deploy("web", count, pod(8000));
     world.run(30);
     world
@@ -51,18 +52,44 @@ fn an_edit_restamps_the_pool_and_not_its_claims() {
 
 #[test]
 fn a_new_hash_version_restamps_all_but_drifted_claims() {
-    let mut world = with_claims(2);
-    let old = labels(&[(keys::POOL_HASH_VERSION, "v2"), (keys::POOL_HASH, "old")]);
-    for (index, mut claim) in world.cluster.claims().values().cloned().enumerate().collect::<Vec<_>>() {
-        claim.meta.annotations = old.clone();
-        claim.status.conditions.0.extend((index == 1).then(|| condition("Drifted", true, world.now)));
+    // A claim's version, hash and reason for `Drifted`; and the hash that it ends with.
+    let cases = [
+        ("v2", "old", None, "1"),
+        ("v2", "older", None, "older"),
+        ("v2", "old", Some("AMIDrift"), "1"),
+        ("v1", "oldest", None, "1"),
+        ("v1", "oldest", Some("NodePoolDrifted"), "oldest"),
+    ];
+    let stamped = |version, hash| labels(&[(keys::POOL_HASH_VERSION, version), (keys::POOL_HASH, hash)]);
+    for (version, hash, reason, expected) in cases {
+        let mut world = with_claims(1);
+        let (mut claim, now) = (world.first_claim(), world.now);
+        claim.meta.annotations = stamped(version, hash);
+        let marked = |reason: &str| Condition { reason: reason.into(), ..condition("Drifted", true, now) };
+        claim.status.conditions.0.extend(reason.map(marked));
         world.put_claim(claim);
+        world.edit_pool(|pool| pool.meta.annotations = stamped("v2", "old"));
+        world.restart();
+        world.run_until(3, |world| stamp(&world.pool().meta) == ("v3", "1"));
+        world.run(1);
+        let claim = world.first_claim();
+        assert_eq!(stamp(&claim.meta), ("v3", expected), "{version} {hash} {reason:?}");
+        assert_eq!(claim.status.conditions.is_true("Drifted"), expected != "1", "{version} {hash} {reason:?}");
     }
-    world.edit_pool(|pool| pool.meta.annotations = old);
+}
+
+#[test]
+fn an_edit_that_no_controller_saw_outlasts_a_new_hash_version() {
+    let mut world = with_claims(1);
+    let old = labels(&[(keys::POOL_HASH_VERSION, "v2"), (keys::POOL_HASH, "old")]);
+    let mut claim = world.first_claim();
+    claim.meta.annotations = old.clone();
+    world.put_claim(claim);
+    world.edit_pool(|pool| (pool.meta.annotations, pool.template.labels) = (old, labels(&[("team", "a")])));
     world.restart();
     world.run(3);
-    let stamps: Vec<_> = world.cluster.claims().values().map(|claim| stamp(&claim.meta)).collect();
-    assert_eq!((stamp(&world.pool().meta), stamps), (("v3", "1"), vec![("v3", "1"), ("v3", "old")]));
+    assert_eq!(stamp(&world.first_claim().meta), ("v3", "old"));
+    assert!(world.first_claim().status.conditions.is_true("Drifted"));
 }
 
 #[test]
