@@ -44,6 +44,7 @@ pub use drift::{Drift, drift_of, revision};
 pub use election::{Election, Lease, Turn};
 pub use event::Event;
 pub use job::{Answer, Job};
+pub use lifecycle::{Diagnosis, NoRepair, diagnose};
 pub use notice::{Notice, Severity, What};
 pub use outlook::{Fate, Outlook};
 pub use plan::{pods_to_place, provision};

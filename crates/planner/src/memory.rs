@@ -9,6 +9,7 @@ use crate::garbage::Collector;
 use crate::interruption::Receipts;
 use crate::lifecycle::Memo;
 use crate::provisioning::Provisioner;
+use crate::replicas::Replicas;
 use crate::status::{Pools, Verdicts};
 
 /// Back-offs, timers, and what has been said already. Nothing here is needed to be safe after a crash:
@@ -19,6 +20,7 @@ pub(crate) struct Memory {
     pub(crate) machines: BTreeMap<MachineId, Memo>,
     pub(crate) empties: Empties,
     pub(crate) mover: Mover,
+    pub(crate) replicas: Replicas,
     pub(crate) pools: Pools,
     pub(crate) classes: Classes,
     pub(crate) bases: Bases,
@@ -36,6 +38,7 @@ impl Memory {
             machines: BTreeMap::new(),
             empties: Empties::default(),
             mover: Mover::default(),
+            replicas: Replicas::default(),
             pools: Pools::default(),
             classes: Classes::default(),
             bases: Bases::default(),

@@ -10,7 +10,7 @@ use crate::conditions::{AWAITING, CLASS_READY, Editor, REGISTRATION_HEALTHY, VAL
 use crate::context::Context;
 use crate::disruption::bad_schedule;
 use crate::time::{after, seconds};
-use crate::{What, Write, pool_hash};
+use crate::{Gates, What, Write, pool_hash};
 
 /// A scale-up changes a pool's totals hundreds of times.
 const DEBOUNCE: SignedDuration = seconds(5);
@@ -57,7 +57,7 @@ impl Pools {
         let mut status =
             PoolStatus { class_generation: class.map(|class| class.meta.generation), ..pool.status.clone() };
         let mut conditions = Editor::new(&mut status.conditions, &pool.meta, cx.now);
-        set_readiness(&mut conditions, pool, class);
+        set_readiness(&mut conditions, pool, class, cx.settings.gates);
         memo.set_health(&mut conditions, pool, class);
 
         let (resources, nodes) = totals(cx.index.claims_of(cx.cluster, name));
@@ -74,9 +74,10 @@ impl Pools {
     }
 }
 
-fn set_readiness(conditions: &mut Editor<'_>, pool: &Pool, class: Option<&Class>) {
-    let is_static = || pool.replicas.map(|_| PoolProblem::Static.to_string());
-    match pool.problem.clone().or_else(is_static) {
+fn set_readiness(conditions: &mut Editor<'_>, pool: &Pool, class: Option<&Class>, gates: Gates) {
+    const GATE_OFF: &str = "spec.replicas: the feature gate StaticCapacity is off, so the pool is not scaled";
+    let is_idle = pool.replicas.is_some() && !gates.static_capacity;
+    match pool.problem.clone().or_else(|| is_idle.then(|| GATE_OFF.into())) {
         Some(problem) => conditions.set(VALIDATED, Some(false), "NodePoolValidationFailed", &problem),
         // A bad schedule stops disruption only, so the pool stays Ready.
         None => conditions.set(VALIDATED, Some(true), VALIDATED, &bad_schedule(pool).unwrap_or_default()),

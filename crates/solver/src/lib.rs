@@ -25,6 +25,7 @@ mod wishes;
 pub use options::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
 pub use relax::solve;
 pub use repack::{Candidate, Drain, Move, SPOT_TO_SPOT_TYPES, Stay, Terms, Wave, appraise, next_wave, repack};
+pub use supply::bare_nodes;
 pub use survey::{machine_verdicts, pool_types, survey};
 
 /// Numbers distinct values in the order in which they first appear.

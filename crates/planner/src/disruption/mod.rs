@@ -18,5 +18,6 @@ pub use candidates::{Proposal, Situation, propose};
 pub(crate) use empty::Empties;
 pub use kept::Kept;
 pub(crate) use moves::{Mover, Refit, Refitted, is_spare};
+pub(crate) use worth::pod_cost;
 pub use worth::{budget_reason, price_of};
 pub(crate) use {budgets::waves, candidates::Field, worth::Balance};

@@ -34,7 +34,7 @@ pub(super) fn movable_pods<'a>(
 }
 
 /// Karpenter's disruption cost, in which an ordinary pod is 1.
-pub(super) fn pod_cost(pod: &Pod) -> f64 {
+pub(crate) fn pod_cost(pod: &Pod) -> f64 {
     (1.0 + f64::from(pod.deletion_cost) / f64::from(1 << 27) + f64::from(pod.priority) / f64::from(1 << 25))
         .clamp(0.0, 10.0)
 }

@@ -4,10 +4,12 @@ mod activity;
 mod attempt;
 mod drain;
 mod duplicates;
+mod expiry;
 mod initialization;
 mod launch;
 mod news;
 mod registration;
+mod repair;
 mod termination;
 mod upkeep;
 
@@ -18,12 +20,15 @@ use crate::context::Context;
 use crate::disruption::{blocker, is_spare};
 use crate::draft::{ClaimDraft, NodeDraft, has_taint, is_unreadable, set_disruption};
 use crate::memory::Memory;
-use crate::time::{after, minutes};
+use crate::replicas::is_static;
+use crate::time::{after, minutes, whole_seconds};
 use crate::{Removal, What, Write, drift, steering};
 pub(crate) use activity::is_pod_event;
 pub(crate) use attempt::doubt_launches;
+pub(crate) use expiry::expiry;
 pub(crate) use launch::launch_finished;
 pub(crate) use news::{claim_changed, node_changed};
+pub use repair::{Diagnosis, NoRepair, diagnose};
 pub(crate) use termination::annotated_deadline;
 pub(crate) use upkeep::reservation_label;
 
@@ -61,7 +66,7 @@ pub(crate) struct Memo {
     pub(crate) skips_drain: bool,
     /// The provider has said so when asked to terminate it.
     pub(crate) instance_gone: bool,
-    /// Its instance is broken, so its drain is to end at this time.
+    /// Its instance or its node is broken, so its drain is to end at this time.
     pub(crate) forced_end: Option<Timestamp>,
     /// A listing showed that its instance now runs on demand.
     pub(crate) lost_reservation: bool,
@@ -121,7 +126,12 @@ pub(crate) fn reconcile(cx: &mut Context<'_>, memory: &mut Memory, id: &MachineI
             memory.mover.marks.put_soft_taint(id, node);
         }
         (claim, node) if machine.is_leaving() => {
-            termination::run(cx, memory.machines.entry(id.clone()).or_default(), claim.as_mut(), node.as_mut());
+            let memo = memory.machines.entry(id.clone()).or_default();
+            // The deadline follows the deletion. Left on a node that recovers, it would cut a later drain short.
+            if memo.forced_end.is_none() && repair::is_due(cx, memo, &machine) {
+                memo.forced_end = Some(whole_seconds(cx.now));
+            }
+            termination::run(cx, memo, claim.as_mut(), node.as_mut());
         }
         (Some(claim), node) if claim.seen.problem.is_some() => node.iter_mut().for_each(steering::lift_all),
         (Some(claim), node) => live(cx, memory, &machine, claim, node.as_mut()),
@@ -145,12 +155,22 @@ fn live(
     let Memory { machines, provisioner, empties, mover, .. } = memory;
     let (id, marks) = (machine.id(), &mover.marks);
     let memo = machines.entry(machine.id()).or_default();
-    let is_spare = is_spare(cx, marks, claim.seen) && !provisioner.is_adding_to(&claim.seen.meta.name);
+    // A static pool wants its nodes even when they are empty, and its count alone says which are too many.
+    let is_spare = is_spare(cx, marks, claim.seen)
+        && !is_static(cx.cluster, claim.seen)
+        && !provisioner.is_adding_to(&claim.seen.meta.name);
     // Once it is open, pods can bind at any moment, and it goes as other empty nodes do.
     if is_spare && machine.is_starting() && blocker(cx.cluster, machine, cx.now).is_none() {
         memo.removal.get_or_insert(Removal::Spare);
     }
     duplicates::report(cx, memo, machine);
+    // Judged afresh each time, so that a node that recovers before its deletion gets through is kept.
+    if memo.removal.is_none_or(|why| why == Removal::Unhealthy) {
+        memo.removal = repair::is_due(cx, memo, machine).then_some(Removal::Unhealthy);
+    }
+    if memo.removal.is_none() {
+        memo.removal = expiry::run(cx, claim);
+    }
     if memo.removal.is_none() {
         memo.removal = launch::run(cx, memo, claim);
     }

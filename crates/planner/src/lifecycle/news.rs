@@ -57,6 +57,7 @@ fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
     let chosen = recorded.and_then(|each| match each.reason.as_str() {
         "Empty" => Some(Removal::Empty),
         "Underutilized" => Some(Removal::Underutilized),
+        "Drifted" => memory.mover.removal_of(claim),
         _ => None,
     });
     let Some(why) = decided.or(chosen) else { return };
@@ -64,7 +65,7 @@ fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
     let never_came_up = match why {
         _ if why.is_voluntary() => false,
         Removal::OutOfCapacity | Removal::Interrupted(_) | Removal::NodeDeleted => false,
-        Removal::InstanceGone => !claim.status.conditions.is_true(INITIALIZED),
+        Removal::InstanceGone | Removal::Unhealthy => !claim.status.conditions.is_true(INITIALIZED),
         _ => true,
     };
     if never_came_up {
@@ -73,9 +74,10 @@ fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
         if !claim.status.conditions.is_true(REGISTERED) {
             memory.pools.record_registration(claim, false);
         }
+        memory.mover.claim_failed(cx, claim, why);
     }
     // Or it may not, and then the pods must slow down, or they would pay for every offering in turn.
-    if was_paid_for && !why.is_voluntary() {
+    if was_paid_for && (!why.is_voluntary() || why == Removal::Expired) {
         memory.provisioner.count_misses(cx, claim, Miss::NoNode);
     }
 }

@@ -7,6 +7,7 @@ mod intents;
 mod misses;
 mod nominations;
 mod planned;
+mod replica;
 mod solve;
 mod stock;
 mod triggers;

@@ -1,6 +1,7 @@
 //! What the pools can buy, and which of it suits each group.
 
 mod access;
+mod bare;
 mod lane;
 mod matcher;
 mod variant;
@@ -12,6 +13,7 @@ use dovetail_model::{Catalog, Cluster, Daemon, Labels, Market, Name, Pool, Requi
 use dovetail_model::{is_on_sale_to, satisfying_values};
 
 pub(crate) use access::{Access, Accesses, Filter};
+pub use bare::bare_nodes;
 pub(crate) use lane::{Lane, Slot, offered};
 pub(crate) use matcher::{Matcher, Setting};
 

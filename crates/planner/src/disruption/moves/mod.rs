@@ -158,10 +158,18 @@ impl Mover {
     }
 
     /// The replacements that stand beside a source that has yet to go.
-    #[allow(dead_code)]
     pub(crate) fn surge<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Name> {
         let stays = |source: &Source| source.machine(cluster).is_some_and(|machine| !machine.is_leaving());
         self.moves.iter().filter(move |each| each.sources.iter().any(stays)).flat_map(|each| &each.replacements)
+    }
+
+    /// Why a claim that was disrupted under the reason `Drifted` has been deleted.
+    pub(crate) fn removal_of(&self, _claim: &dovetail_model::Claim) -> Option<crate::Removal> {
+        Some(crate::Removal::Drifted)
+    }
+
+    /// A claim has been deleted because its node never came up.
+    pub(crate) fn claim_failed(&mut self, _cx: &mut Context<'_>, _claim: &dovetail_model::Claim, _why: crate::Removal) {
     }
 
     fn sources(&self) -> impl Iterator<Item = &Source> {
