@@ -29,7 +29,7 @@ pub fn bare_nodes(cluster: &Cluster, pool: &Pool, options: &Options) -> Result<V
     let is_strict = options.min_values == MinValuesPolicy::Strict;
     let few_markets = access.short_of_markets(seller, lanes);
     if let Some((key, wanted, found)) = few_markets.filter(|_| is_strict) {
-        return Err(Refusal::MinValues { key: key.clone(), wanted, found }.to_string());
+        return Err(too_few(key, wanted, found));
     }
 
     let ledger = Ledger::new(&problem);
@@ -39,7 +39,9 @@ pub fn bare_nodes(cluster: &Cluster, pool: &Pool, options: &Options) -> Result<V
         let Some((cheapest, _)) = order.holders(&ledger).next() else { continue };
         let purchase = order.widen(&ledger, order.varied(&ledger, cheapest), usize::MAX);
         match order.shortfall(&purchase) {
-            Some(shortfall) if is_strict => refusal = Some(shortfall.to_string()),
+            Some(Refusal::MinValues { key, wanted, found }) if is_strict => {
+                refusal = Some(too_few(&key, wanted, found))
+            }
             shortfall => nodes.push(node(&problem, &purchase, shortfall.is_some() || few_markets.is_some())),
         }
     }
@@ -47,6 +49,10 @@ pub fn bare_nodes(cluster: &Cluster, pool: &Pool, options: &Options) -> Result<V
         return Err(refusal.unwrap_or_else(|| "every offering that it allows is out of stock".into()));
     }
     Ok(nodes)
+}
+
+fn too_few(key: &str, wanted: u32, found: u32) -> String {
+    format!("minValues asks for {wanted} values of {key}, and {found} are on offer")
 }
 
 fn roomy_types(lane: &Lane<'_>) -> FixedBitSet {
