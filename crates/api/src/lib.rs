@@ -7,9 +7,12 @@
 pub mod crd;
 pub mod ec2;
 pub mod field;
+pub mod go_hash;
 pub mod manifest;
 
+mod ec2_blueprint;
 mod ec2_family;
+mod ec2_hash;
 mod kwok;
 mod node_claim;
 mod node_overlay;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use dovetail_cloud::{Error, Target, Termination};
-use dovetail_model::{Claim, Name, keys};
+use dovetail_model::{Claim, Name, Network, keys};
 
 use crate::api::{self, Aws, Filter, Instance, InstanceState, Tags};
 use crate::fault::optional;
@@ -34,6 +34,13 @@ pub(crate) fn capacity_type(instance: &Instance) -> &'static str {
         _ if asked_for_it && instance.reservation_id.is_some() => keys::RESERVED,
         _ => keys::ON_DEMAND,
     }
+}
+
+/// EC2 leaves these out while it attaches or detaches an instance's interface.
+fn network(instance: &Instance) -> Option<Network> {
+    let Instance { subnet_id, security_group_ids: groups, .. } = instance;
+    let network = || Network { subnet: subnet_id.into(), security_groups: groups.iter().map(Name::from).collect() };
+    (!subnet_id.is_empty() && !groups.is_empty()).then(network)
 }
 
 impl<A: Aws> Ec2<A> {
@@ -75,6 +82,7 @@ impl<A: Aws> Ec2<A> {
             .into(),
             image: Some(instance.image_id.as_str().into()),
             launched: instance.launched,
+            network: network(instance),
             ..Default::default()
         };
         Ok(listing.values().map(summary).collect())

@@ -120,7 +120,9 @@ impl<A: Aws> Ec2<A> {
             goods.prices.on_demand = snapshot.on_demand.clone();
         }
         if let Some(Goods { types, offered, .. }) = new_types {
-            (goods.types, goods.offered) = (types, offered);
+            goods.types = types;
+            // A zone that is left out keeps its types, or all its nodes would drift.
+            goods.offered.extend(offered);
         }
         match new_on_demand {
             // The snapshot's dollars would look cheap beside yuan.

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dovetail_model::{Claim, Finding, Labels};
+use dovetail_model::{Claim, Finding, Outline};
 use serde_json::{Map, Value};
 
 /// The custom resource that holds a provider's node classes.
@@ -48,8 +48,8 @@ pub struct Reading<C> {
     pub findings: Vec<Finding>,
     /// Replaces all of the status but its conditions. Lists need a stable order. `None` leaves it as it is.
     pub status: Option<Map<String, Value>>,
-    /// To set on the class.
-    pub annotations: Labels,
+    /// What drift is told by. With `None`, nothing drifts from the class.
+    pub outline: Option<Outline>,
     /// When to look again. `None` is only after a change.
     pub again_in: Option<Duration>,
 }
@@ -57,7 +57,7 @@ pub struct Reading<C> {
 impl<C> Reading<C> {
     /// Of a class that refers to nothing, and so has no status of its own.
     pub fn of(class: C) -> Self {
-        Self { class: Some(class), findings: Vec::new(), status: None, annotations: Labels::new(), again_in: None }
+        Self { class: Some(class), findings: Vec::new(), status: None, outline: None, again_in: None }
     }
 }
 

@@ -86,9 +86,9 @@ pub trait Provider: Send + Sync + 'static {
 
     /// Every instance of this cluster that has not ended. A partial list is an error.
     ///
-    /// One that no claim owns is terminated. Only `provider_id`, `claim`, `launched` and the label of the capacity
-    /// type are read. A `reserved` claim whose instance is listed as `on-demand` has lost its reservation, and is
-    /// relabelled.
+    /// One that no claim owns is terminated. Only `provider_id`, `claim`, `launched`, `network` and the label of the
+    /// capacity type are read. A `reserved` claim whose instance is listed as `on-demand` has lost its reservation,
+    /// and is relabelled.
     fn list(&self) -> impl Future<Output = Result<Vec<Instance>, Error>> + Send;
 
     /// Runs beside the controller from when the cluster has been read until the process ends. It is the place for

@@ -52,7 +52,15 @@ fn instance(claim: &Claim, instance_type: &InstanceType, labels: Labels, now: Ti
         }
     }
     let provider_id = node::provider_id(&claim.meta.name, &claim.meta.uid);
-    Instance { provider_id, claim: claim.meta.name.clone(), labels, capacity, allocatable, image: None, launched: now }
+    Instance {
+        provider_id,
+        claim: claim.meta.name.clone(),
+        labels,
+        capacity,
+        allocatable,
+        launched: now,
+        ..Instance::default()
+    }
 }
 
 #[cfg(test)]

@@ -85,6 +85,7 @@ pub(crate) fn to_instance(node: Node) -> Option<Instance> {
         allocatable: resources(status.allocatable),
         image: None,
         launched: node.metadata.creation_timestamp?.0,
+        network: None,
     })
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use dovetail_api::KwokNodeClass;
 use dovetail_cloud::{ClassKind, Error, Lookup, Provider, Reading, Target, Termination};
 use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name, Timestamp};
+use dovetail_model::{SignedDuration, Symptom};
 use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{DeleteParams, ListParams, PostParams};
@@ -109,6 +110,10 @@ impl Provider for Kwok {
         kind: KwokNodeClass::KIND,
         plural: KwokNodeClass::URL_PATH_SEGMENT,
     };
+    const SYMPTOMS: &'static [Symptom] = &[
+        Symptom { condition: "Ready", status: Some(false), tolerated_for: SignedDuration::from_mins(10) },
+        Symptom { condition: "Ready", status: None, tolerated_for: SignedDuration::from_mins(10) },
+    ];
 
     async fn resolve(&self, lookup: Lookup<'_, Class>) -> Result<Reading<Class>, Error> {
         Class::read(lookup.json, &self.catalog).map(Reading::of)
@@ -133,6 +138,7 @@ impl Provider for Kwok {
             allocatable: claim.status.allocatable.clone(),
             image: None,
             launched: claim.status.conditions.true_since("Launched").unwrap_or(claim.meta.created),
+            network: None,
         };
         self.boot(instance, claim, class.unwrap_or(&Class::default()));
     }

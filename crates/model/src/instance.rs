@@ -16,6 +16,8 @@ pub struct Instance {
     pub allocatable: Resources,
     pub image: Option<Name>,
     pub launched: Timestamp,
+    /// Only a listing gives it.
+    pub network: Option<Network>,
 }
 
 /// How an instance is attached.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::{Blueprint, ClassReading, SpecDigest};
 use crate::{Conditions, Labels, Lookup, Meta, Name, PoolRequirement, Resources, SignedDuration, Taint, keys};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -115,9 +116,22 @@ pub struct Class {
     pub conditions: Conditions,
     /// The rest of its status, in the form of [`ClassReading::fields`](crate::ClassReading::fields).
     pub fields: String,
+    /// The lists in its status.
+    pub blueprint: Blueprint,
+    pub digest: SpecDigest,
     pub lookup: Lookup,
     /// Why it cannot launch machines now.
     pub problem: Option<String>,
+}
+
+impl Class {
+    /// That of its current spec.
+    pub fn reading(&self) -> Option<&ClassReading> {
+        match &self.lookup {
+            Lookup::Done(reading) if reading.generation == self.meta.generation => Some(reading),
+            _ => None,
+        }
+    }
 }
 
 /// Why a pool launches nothing for pending pods.

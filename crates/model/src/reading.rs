@@ -1,8 +1,9 @@
 //! What a provider found when it looked a class up.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::{Finding, Labels};
+use crate::{Finding, Name, Requirement, Stamp};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Lookup {
@@ -23,7 +24,39 @@ pub struct ClassReading {
     pub failure: Option<Finding>,
     /// The status without its conditions, as a JSON object with sorted keys. `None` leaves it as it is.
     pub fields: Option<String>,
-    pub annotations: Labels,
+    pub outline: Option<Outline>,
+}
+
+/// What a machine that was launched now would be. One that differs has drifted.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Outline {
+    pub stamp: Stamp,
+    /// As the status will have it.
+    pub blueprint: Blueprint,
+    /// Its ID, which the status has no field for.
+    pub placement_group: Option<Name>,
+}
+
+/// What a class's selectors match, by ID.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Blueprint {
+    /// A type boots the first that fits it.
+    pub images: Vec<BootImage>,
+    /// Each with its zone.
+    pub subnets: BTreeMap<Name, Name>,
+    pub security_groups: BTreeSet<Name>,
+    pub reservations: BTreeSet<Name>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct BootImage {
+    pub id: Name,
+    pub requirements: Vec<Requirement>,
+}
+
+impl Finding {
+    /// The reason of a finding that holds, though the cloud's answer had a gap. What is missing is not taken as gone.
+    pub const INCOMPLETE: &str = "Incomplete";
 }
 
 impl ClassReading {

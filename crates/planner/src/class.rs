@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Class, ClassReading, ClassRef, Conditions, Finding, Kind, Lookup, Name};
+use dovetail_model::{Class, ClassReading, ClassRef, Conditions, Finding, Kind, Labels, Lookup, Name};
 
 use crate::conditions::{Editor, READY};
 use crate::context::Context;
-use crate::{MetaPatch, Revision, What, Write};
+use crate::{MetaPatch, Revision, What, Write, class_hash};
 
 /// By UID.
 #[derive(Debug, Default)]
@@ -31,9 +31,10 @@ impl Classes {
             (Lookup::NotNeeded, _) => own_verdict(cx, class),
             (_, Some(_)) => memo.finalize(cx, reference, class),
             (Lookup::Done(reading), None) if reading.generation == class.meta.generation => {
-                metadata(cx, class, Some(reading)).or_else(|| memo.status(cx, class, reading))
+                let stamp = class_hash::stamp(cx, reference, class);
+                metadata(cx, class, stamp).or_else(|| memo.status(cx, class, reading))
             }
-            _ => metadata(cx, class, None),
+            _ => metadata(cx, class, Labels::new()),
         };
         if let Some(write) = write {
             cx.send(write);
@@ -66,11 +67,11 @@ fn own_verdict(cx: &Context<'_>, class: &Class) -> Option<Write> {
     has_changed.then(|| Write::SetClassStatus { class: (&class.meta).into(), conditions, fields: None })
 }
 
-fn metadata(cx: &Context<'_>, class: &Class, reading: Option<&ClassReading>) -> Option<Write> {
+fn metadata(cx: &Context<'_>, class: &Class, stamp: Labels) -> Option<Write> {
     let mut wanted = class.meta.clone();
     let finalizer = cx.settings.cloud.class_finalizer.map(Name::from);
     wanted.finalizers.extend(finalizer.filter(|finalizer| !class.meta.finalizers.contains(finalizer)));
-    wanted.annotations.extend(reading.into_iter().flat_map(|reading| reading.annotations.clone()));
+    wanted.annotations.extend(stamp);
     let meta = MetaPatch::between(&class.meta, &wanted);
     (!meta.is_empty()).then(|| Write::PatchClass { class: (&class.meta).into(), meta })
 }

@@ -9,6 +9,7 @@ use crate::agenda::Task;
 use crate::conditions::LAUNCHED;
 use crate::context::Context;
 use crate::draft::has_finalizer;
+use crate::drift::Sighting;
 use crate::memory::Memory;
 use crate::time::{after, minutes};
 use crate::{Notice, Removal, What, Write};
@@ -50,6 +51,14 @@ pub(crate) fn listed(cx: &mut Context<'_>, memory: &mut Memory, instances: Vec<I
     for claim in instances.iter().filter_map(|instance| claim_of_lost_reservation(cluster, instance, settled)) {
         memory.machines.entry(MachineId::Claim(claim.meta.name.clone())).or_default().lost_reservation = true;
         cx.agenda.wake(Task::claim(&claim.meta.name));
+    }
+    for instance in &instances {
+        let Some(claim) = cluster.claim_with_provider_id(&instance.provider_id) else { continue };
+        let memo = memory.machines.entry(MachineId::Claim(claim.meta.name.clone())).or_default();
+        let sighting = Sighting::after(memo.network.as_ref(), cluster, claim, instance);
+        if memo.network.replace(sighting.clone()).unwrap_or_default() != sighting {
+            cx.agenda.wake(Task::claim(&claim.meta.name));
+        }
     }
     for claim in cluster.claims().values().filter(|claim| is_bereft(cluster, claim, &alive, settled)) {
         let memo = memory.machines.entry(MachineId::Claim(claim.meta.name.clone())).or_default();

@@ -7,6 +7,7 @@
 mod agenda;
 mod changes;
 mod class;
+mod class_hash;
 mod conditions;
 mod context;
 mod disruption;

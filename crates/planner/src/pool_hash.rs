@@ -1,25 +1,17 @@
 //! The hash annotations by which Karpenter tells drift. A wrong one would roll every node when it takes over again.
 
-use dovetail_model::{Claim, LabelSource, Meta, Pool, keys};
+use dovetail_model::{Claim, HashKeys, LabelSource, Meta, Pool, keys};
 
-use crate::conditions::{DRIFTED, VALIDATED};
+use crate::conditions::VALIDATED;
 use crate::context::Context;
 use crate::{MetaPatch, Write, drift};
 
-const KARPENTERS: &str = "v3";
-/// For a pool whose hash we do not reproduce. Karpenter restamps whatever has a version that it does not know.
-const PRIVATE: &str = "dovetail-v1";
+const KEYS: HashKeys = HashKeys::POOL;
 
 /// The version under which the pool's hash is to be written.
 pub(crate) fn version(pool: &Pool) -> &'static str {
-    let annotations = &pool.meta.annotations;
-    let disagrees =
-        !is_edited(pool) && annotations.get(keys::POOL_HASH).is_some_and(|hash| *hash != pool.template_hash);
-    match annotations.label(keys::POOL_HASH_VERSION) {
-        Some(PRIVATE) => PRIVATE,
-        Some(KARPENTERS) if disagrees => PRIVATE,
-        _ => KARPENTERS,
-    }
+    let differs = pool.meta.annotations.get(KEYS.hash).is_some_and(|hash| *hash != pool.template_hash);
+    KEYS.version_for(&pool.meta, differs && !is_edited(pool))
 }
 
 /// Returns whether the pool is stamped. When its version changes, its claims go first.
@@ -51,13 +43,9 @@ fn is_edited(pool: &Pool) -> bool {
     })
 }
 
-/// Such a claim keeps its hash: a new one would hide the drift.
+/// No hash tells of an edit that came with the new version, but the claim's own fields may.
 fn has_drifted(claim: &Claim, pool: &Pool) -> bool {
-    let both = |key| claim.meta.annotations.get(key).zip(pool.meta.annotations.get(key));
-    let is_comparable = both(keys::POOL_HASH_VERSION).is_some_and(|(a, b)| a == b);
-    let by_hash = both(keys::POOL_HASH).filter(|_| is_comparable).map(|(a, b)| a != b);
-    by_hash.unwrap_or_else(|| claim.status.conditions.is_true(DRIFTED))
-        || (is_edited(pool) && !drift::changed_fields(pool, claim).is_empty())
+    KEYS.has_drifted(claim, &pool.meta) || (is_edited(pool) && !drift::changed_fields(pool, claim).is_empty())
 }
 
 fn patch(meta: &Meta, version: &str, hash: Option<&str>) -> MetaPatch {

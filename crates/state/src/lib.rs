@@ -10,6 +10,7 @@ mod files;
 mod index;
 mod intern;
 mod object;
+mod preview;
 mod problem;
 mod revisions;
 mod salvage;

@@ -1,3 +1,4 @@
+mod class_hash;
 mod errors;
 mod forms;
 mod limits;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use dovetail_api::ec2::{self, Alias, ImageTerm};
+use dovetail_cloud::Finding;
 use jiff::{SignedDuration, Timestamp};
 
 use super::image_choice::{choose, is_deprecated};
@@ -20,11 +21,16 @@ const ALIAS_PERIOD: SignedDuration = SignedDuration::from_hours(24);
 pub(crate) struct Images {
     /// As in the status.
     pub list: Vec<ec2::Image>,
+    /// Why the list may be too short.
+    pub gap: Option<String>,
     kubernetes: String,
     read: Timestamp,
     /// When an alias is next followed.
     held_until: Timestamp,
 }
+
+/// A list, and its gap.
+type Found = (Vec<ec2::Image>, Option<String>);
 
 impl<A: Aws> Ec2<A> {
     pub(super) async fn find_images(&self, subject: &Subject<'_>) -> Result<Images, Fault> {
@@ -39,21 +45,23 @@ impl<A: Aws> Ec2<A> {
         }
         let held_until = next_alias_time(subject.created, now);
         let Some(alias) = spec.alias() else {
-            let list = self.search_images(&spec.ami_selector_terms).await?;
-            return Ok(Images { list, kubernetes, read: now, held_until });
+            let (list, gap) = self.search_images(&spec.ami_selector_terms).await?;
+            return Ok(Images { list, gap, kubernetes, read: now, held_until });
         };
         let held = match subject.previous {
-            Some(_) => previous.filter(|images| now < images.held_until).map(|images| images.list.clone()),
+            Some(_) => previous
+                .filter(|images| now < images.held_until && images.gap.is_none())
+                .map(|images| images.list.clone()),
             None => inherited(subject, &kubernetes),
         };
-        let list = match held {
-            Some(list) if self.are_unchanged(&list).await? => list,
+        let (list, gap) = match held {
+            Some(list) if self.are_unchanged(&list).await? => (list, None),
             _ => self.follow_alias(alias, &kubernetes).await?,
         };
-        Ok(Images { list, kubernetes, read: now, held_until })
+        Ok(Images { list, gap, kubernetes, read: now, held_until })
     }
 
-    async fn search_images(&self, terms: &[ImageTerm]) -> Result<Vec<ec2::Image>, Fault> {
+    async fn search_images(&self, terms: &[ImageTerm]) -> Result<Found, Fault> {
         let (mut ids, mut problems) = (Vec::new(), Vec::new());
         for term in terms {
             let Some(name) = given(&term.ssm_parameter) else { continue };
@@ -64,9 +72,10 @@ impl<A: Aws> Ec2<A> {
             }
         }
         let queries = selectors::images(terms, &ids);
-        let list = choose(&self.describe_images(&queries).await?, &BTreeMap::new(), self.now());
+        let found = self.describe_images(&queries).await?;
+        let list = choose(&found, &BTreeMap::new(), self.now());
         if !list.is_empty() {
-            return Ok(list);
+            return Ok((list, problems.into_iter().next().or_else(|| unseen(&ids, &found))));
         }
         if !queries.is_empty() || problems.is_empty() {
             problems.push(self.no_image(&queries).message().into());
@@ -75,7 +84,7 @@ impl<A: Aws> Ec2<A> {
     }
 
     /// Not every release has every variant. Any other failure fails it all, as a shorter list would read as drift.
-    async fn follow_alias(&self, alias: Alias<'_>, kubernetes: &str) -> Result<Vec<ec2::Image>, Fault> {
+    async fn follow_alias(&self, alias: Alias<'_>, kubernetes: &str) -> Result<Found, Fault> {
         let parameters = aliases::parameters(alias, kubernetes)?;
         let mut variants = BTreeMap::<_, Vec<_>>::new();
         for (name, served) in &parameters {
@@ -88,9 +97,11 @@ impl<A: Aws> Ec2<A> {
             let message = format!("{} has none of the SSM parameters {}", self.aws.region(), names.join(", "));
             return Err(Fault::Absent { reason: NOT_FOUND, message });
         }
-        let queries = selectors::images(&[], &variants.keys().cloned().collect::<Vec<_>>());
-        let list = choose(&self.describe_images(&queries).await?, &variants, self.now());
-        if list.is_empty() { Err(self.no_image(&queries)) } else { Ok(list) }
+        let ids: Vec<_> = variants.keys().cloned().collect();
+        let queries = selectors::images(&[], &ids);
+        let found = self.describe_images(&queries).await?;
+        let list = choose(&found, &variants, self.now());
+        if list.is_empty() { Err(self.no_image(&queries)) } else { Ok((list, unseen(&ids, &found))) }
     }
 
     /// Whether they all still exist, and none has been deprecated since.
@@ -117,12 +128,19 @@ impl<A: Aws> Ec2<A> {
     }
 }
 
+fn unseen(ids: &[String], found: &[Image]) -> Option<String> {
+    let id = ids.iter().find(|id| found.iter().all(|image| image.id != **id))?;
+    Some(format!("SSM names {id}, which EC2 does not show"))
+}
+
 /// What an earlier controller resolved for this spec and Kubernetes version, which AWS's image names include.
 /// Keeping it means that a restart or a takeover does not by itself make every node drift.
 fn inherited(subject: &Subject<'_>, kubernetes: &str) -> Option<Vec<ec2::Image>> {
     let version = format!("-{kubernetes}-");
     let is_for_version = |image: &ec2::Image| image.name.as_ref().is_some_and(|name| name.contains(&version));
-    let list = subject.status.amis.clone().filter(|_| subject.held(status::AMIS))?;
+    let mut conditions = subject.status.conditions.iter().flatten();
+    let has_gap = conditions.any(|each| each.type_ == status::AMIS && each.reason == Finding::INCOMPLETE);
+    let list = subject.status.amis.clone().filter(|_| subject.held(status::AMIS) && !has_gap)?;
     (!list.is_empty() && list.iter().all(is_for_version)).then_some(list)
 }
 

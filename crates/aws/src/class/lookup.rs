@@ -6,11 +6,11 @@ use dovetail_api::ec2::{Spec, Status};
 use dovetail_aws_catalog::{Sizing, SpecError};
 use dovetail_aws_userdata::Inputs;
 use dovetail_cloud::{ClusterFacts, Error, Finding, Lookup, Reading};
-use dovetail_model::Labels;
+use dovetail_model::Outline;
 use jiff::{SignedDuration, Timestamp};
 
 use super::selectors::given;
-use super::status::{self, finding, update};
+use super::status::{self, finding, update, with_gap};
 use super::{Class, Profile, validation};
 use crate::api::{Aws, Tags};
 use crate::fault::Fault;
@@ -93,8 +93,8 @@ impl<A: Aws> Ec2<A> {
             self.find_surroundings(subject),
         );
         let mut findings = vec![
-            finding(status::AMIS, &images)?,
-            finding(status::SUBNETS, &subnets)?,
+            with_gap(finding(status::AMIS, &images)?, images.as_ref().ok().and_then(|images| images.gap.clone())),
+            with_gap(finding(status::SUBNETS, &subnets)?, subnets.as_ref().ok().and_then(|all| self.bare_zone(all))),
             finding(status::SECURITY_GROUPS, &security_groups)?,
             finding(status::PROFILE, &profile)?,
             finding(status::PLACEMENT_GROUP, &placement_group)?,
@@ -121,9 +121,17 @@ impl<A: Aws> Ec2<A> {
             (!all.is_empty()).then(|| all.iter().map(|each| each.for_status(self.now())).collect())
         });
 
+        // EKS's bundle may be what a machine gets, but Karpenter hashes only these.
+        let ca_bundle = self.settings.cluster_ca_bundle.as_ref().or(subject.cluster.ca_bundle.as_ref());
+        let outline = Outline {
+            stamp: spec.stamp(ca_bundle.map_or("", String::as_str)),
+            blueprint: status.blueprint(),
+            placement_group: placement_group.iter().flatten().next().map(|group| group.id.clone()),
+        };
         let assemble = || {
             Some(Class {
                 spec: spec.clone(),
+                stamp: outline.stamp.clone(),
                 tags: subject.tags.clone(),
                 subnets: subnets.ok()?,
                 security_groups: security_groups.ok()?,
@@ -140,8 +148,7 @@ impl<A: Aws> Ec2<A> {
         if class.is_none() {
             findings.push(unvalidated(spec, surroundings, &findings));
         }
-        let (status, annotations) = (status::fields(status), Labels::new());
-        Ok(Reading { class, findings, status, annotations, again_in: Some(PERIOD) })
+        Ok(Reading { class, findings, status: status::fields(status), outline: Some(outline), again_in: Some(PERIOD) })
     }
 
     /// Loads the region's types, and gives what a machine needs to join the cluster.

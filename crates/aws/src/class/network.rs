@@ -43,6 +43,13 @@ impl<A: Aws> Ec2<A> {
         Ok(Subnets { list, read: now })
     }
 
+    /// EC2 may leave an impaired zone out of its offerings.
+    pub(super) fn bare_zone(&self, subnets: &Subnets) -> Option<String> {
+        let goods = self.region.goods();
+        let bare = subnets.list.iter().find(|subnet| !goods.offered.contains_key(subnet.zone.as_str()))?;
+        Some(format!("EC2 lists no instance types in {}", bare.zone))
+    }
+
     pub(super) async fn find_security_groups(&self, spec: &Spec) -> Result<Vec<SecurityGroup>, Fault> {
         let queries = selectors::security_groups(&spec.security_group_selector_terms);
         let mut by_id = BTreeMap::new();

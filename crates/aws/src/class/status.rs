@@ -35,6 +35,14 @@ pub(super) fn finding<T>(kind: &str, part: &Result<T, Fault>) -> Result<Finding,
     }
 }
 
+/// The class still launches, but what the gap hides does not drift.
+pub(super) fn with_gap(finding: Finding, gap: Option<String>) -> Finding {
+    match gap {
+        Some(message) => Finding { reason: Finding::INCOMPLETE.into(), message, ..finding },
+        None => finding,
+    }
+}
+
 pub(super) fn subnet(subnet: &api::Subnet) -> Subnet {
     let zone_id = Some(subnet.zone_id.clone()).filter(|id| !id.is_empty());
     Subnet { id: subnet.id.clone(), zone: subnet.zone.clone(), zone_id }

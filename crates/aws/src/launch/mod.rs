@@ -7,7 +7,7 @@ mod order;
 
 pub(crate) use choices::Choice;
 use dovetail_aws_catalog::Zone;
-use dovetail_model::{Attempt, Claim, Instance, Labels, Launch, LaunchError, OfferingKey, keys};
+use dovetail_model::{Attempt, Claim, HashKeys, Instance, Launch, LaunchError, OfferingKey, keys};
 pub(crate) use errors::is_missing_template;
 use errors::{Diagnosis, diagnose};
 use jiff::{SignedDuration, Timestamp};
@@ -212,8 +212,10 @@ fn launch_of(order: &Order<'_>, choice: &Choice<'_>, id: &str, image: Option<&st
         allocatable: choice.instance_type.allocatable.clone(),
         image: image.map(Into::into),
         launched,
+        network: None,
     };
-    let annotations = Labels::from([(PROFILE_ANNOTATION.into(), order.class.profile.name.as_str().into())]);
+    let mut annotations = order.class.stamp.annotations(HashKeys::CLASS.karpenters);
+    annotations.insert(PROFILE_ANNOTATION.into(), order.class.profile.name.as_str().into());
     Launch { instance, annotations, shortages: Vec::new() }
 }
 

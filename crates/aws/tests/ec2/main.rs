@@ -1,6 +1,7 @@
 //! The provider, against AWS in memory.
 
 mod classes;
+mod drift;
 mod fake;
 mod garbage;
 mod images;

@@ -124,7 +124,7 @@ impl<P: Provider> Follower<P> {
                 self.judged_generation = Some(generation);
                 failure(Some(false), "NodeClassNotReady", invalid.to_string())
             }
-            Ok(Reading { class, findings, status, annotations, .. }) => {
+            Ok(Reading { class, findings, status, outline, .. }) => {
                 self.judged_generation = Some(generation);
                 let unusable = || failure(Some(false), "NodeClassNotReady", "too little of it was found".into());
                 let failure = class.is_none().then(unusable).flatten();
@@ -133,7 +133,7 @@ impl<P: Provider> Follower<P> {
                     fields.sort_all_objects();
                     fields.to_string()
                 });
-                return Some(ClassReading { generation, findings, failure, fields, annotations });
+                return Some(ClassReading { generation, findings, failure, fields, outline });
             }
         };
         Some(ClassReading { generation, failure, ..ClassReading::default() })

@@ -2,17 +2,20 @@
 
 mod class;
 mod pool;
+mod sighting;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use dovetail_model::{Class, Cluster, Labels, Machine, Name, Network, Pool, Timestamp};
+use dovetail_model::{Class, Cluster, Labels, Machine, Name, Pool, Timestamp};
 
 use crate::agenda::Task;
+use crate::class_hash;
 use crate::conditions::DRIFTED;
 use crate::context::Context;
 use crate::draft::ClaimDraft;
 pub(crate) use pool::changed_fields;
+pub(crate) use sighting::Sighting;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Drift {
@@ -54,15 +57,21 @@ pub(crate) fn recorded(machine: &Machine<'_>) -> Option<Drift> {
 }
 
 /// Keeps the condition `Drifted` up to date.
-pub(crate) fn mark(cx: &mut Context<'_>, machine: &Machine<'_>, network: Option<&Network>, claim: &mut ClaimDraft<'_>) {
+pub(crate) fn mark(
+    cx: &mut Context<'_>,
+    machine: &Machine<'_>,
+    sighting: Option<&Sighting>,
+    claim: &mut ClaimDraft<'_>,
+) {
     cx.reached(pool::types_checked_from(claim.seen));
-    match judge(cx.cluster, machine, network, cx.now) {
+    class_hash::stamp_claim(cx, claim);
+    match judge(cx.cluster, machine, sighting, cx.now) {
         Some(Drift { reason, message }) => claim.conditions().set(DRIFTED, Some(true), &reason, &message),
         None => claim.conditions().clear(DRIFTED),
     }
 }
 
-fn judge(cluster: &Cluster, machine: &Machine<'_>, network: Option<&Network>, now: Timestamp) -> Option<Drift> {
+fn judge(cluster: &Cluster, machine: &Machine<'_>, sighting: Option<&Sighting>, now: Timestamp) -> Option<Drift> {
     let claim = machine.claim.filter(|claim| claim.is_launched())?;
     let Some(pool) = cluster.pools.get(claim.pool()?).filter(|pool| pool.problem.is_none()) else {
         return recorded(machine);
@@ -76,16 +85,13 @@ fn judge(cluster: &Cluster, machine: &Machine<'_>, network: Option<&Network>, no
         return Some(drift);
     }
     let Some(class) = cluster.classes.get(&pool.template.class) else { return recorded(machine) };
-    let catalog = cluster.catalogs.get(&pool.meta.name).filter(|_| class::has_whole_catalog(class));
-    if let Some(drift) = catalog.and_then(|catalog| pool::missing_type(catalog, claim, now)) {
-        return Some(drift);
-    }
-    let is_settled = |drift: &Drift| pool::REASONS.contains(&drift.reason.as_str());
-    let type_in_doubt = |drift: &Drift| catalog.is_none() && drift.reason == pool::TYPE_NOT_FOUND;
-    match class::verdict(class, claim, network) {
-        Verdict::Drifted(drift) => Some(drift),
-        Verdict::Current => recorded(machine).filter(type_in_doubt),
-        Verdict::Unknown => recorded(machine).filter(|drift| type_in_doubt(drift) || !is_settled(drift)),
+    let catalog = cluster.catalogs.get(&pool.meta.name).map(|catalog| &**catalog);
+    // The class goes first: a subnet or an image that it loses takes types out of the catalog, and is the cause.
+    match (class::verdict(&class::Subject { class, claim, catalog, sighting }), catalog) {
+        (Verdict::Drifted(drift), _) => Some(drift),
+        (Verdict::Unknown, _) => recorded(machine),
+        (Verdict::Current, Some(catalog)) if class::has_whole_catalog(class) => pool::missing_type(catalog, claim, now),
+        (Verdict::Current, _) => recorded(machine).filter(|drift| drift.reason == pool::TYPE_NOT_FOUND),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Drift from a pool's template, its requirements and the types on offer.
 
 use dovetail_model::{Catalog, Claim, LabelSource, Labels, Machine, Pool, Prospective, SignedDuration, Taint};
-use dovetail_model::{Timestamp, keys};
+use dovetail_model::{HashKeys, Timestamp, keys};
 
 use super::{Drift, Verdict};
 use crate::time::{after, minutes};
@@ -9,7 +9,6 @@ use crate::time::{after, minutes};
 pub(super) const TEMPLATE: &str = "NodePoolDrifted";
 const REQUIREMENTS: &str = "RequirementsDrifted";
 pub(super) const TYPE_NOT_FOUND: &str = "InstanceTypeNotFound";
-pub(super) const REASONS: [&str; 3] = [TEMPLATE, REQUIREMENTS, TYPE_NOT_FOUND];
 
 /// A catalog may lag behind what the cloud launches.
 const NEW_TYPE_GRACE: SignedDuration = minutes(60);
@@ -21,11 +20,10 @@ pub(super) fn hash_annotations(pool: &Pool) -> Labels {
 
 /// Hashes of different versions say nothing. A claim can be newer than its pool's annotation, but not than its spec.
 pub(super) fn template_verdict(pool: &Pool, claim: &Claim) -> Verdict {
-    let both = |key| claim.meta.annotations.get(key).zip(pool.meta.annotations.get(key));
-    let is_comparable = both(keys::POOL_HASH_VERSION).is_some_and(|(own, pools)| own == pools);
-    match both(keys::POOL_HASH).filter(|_| is_comparable) {
+    let is_newest = claim.meta.annotations.get(keys::POOL_HASH) == Some(&pool.template_hash);
+    match HashKeys::POOL.differ(&claim.meta, &pool.meta) {
         None => Verdict::Unknown,
-        Some((own, stamped)) if own == stamped || *own == pool.template_hash => Verdict::Current,
+        Some(differs) if !differs || is_newest => Verdict::Current,
         Some(_) => {
             let fields = changed_fields(pool, claim);
             let fields = if fields.is_empty() { "spec.template".into() } else { fields.join(", ") };

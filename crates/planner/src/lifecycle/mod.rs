@@ -13,7 +13,7 @@ mod repair;
 mod termination;
 mod upkeep;
 
-use dovetail_model::{Instance, Kind, Machine, MachineId, Meta, Name, Network, SignedDuration, Timestamp, keys};
+use dovetail_model::{Instance, Kind, Machine, MachineId, Meta, Name, SignedDuration, Timestamp, keys};
 
 use crate::conditions::{CONSOLIDATABLE, INITIALIZED, LAUNCHED, REGISTERED};
 use crate::context::Context;
@@ -71,7 +71,7 @@ pub(crate) struct Memo {
     /// A listing showed that its instance now runs on demand.
     pub(crate) lost_reservation: bool,
     /// From the last listing that showed its instance.
-    pub(crate) network: Option<Network>,
+    pub(crate) network: Option<drift::Sighting>,
     pub(crate) is_tagged: bool,
     pub(crate) steering: steering::Trouble,
 }

@@ -49,10 +49,10 @@ fn status_writes(world: &World) -> usize {
 fn a_reading_is_written_only_when_it_says_something_new() {
     let mut world = guarded();
     assert_eq!((class(&world).meta.finalizers, status_writes(&world)), (vec![FINALIZER.into()], 0));
-    read(&mut world, ClassReading { annotations: labels(&[("hash", "7")]), ..sound("one") });
+    read(&mut world, sound("one"));
     let first = ready(&world);
     assert_eq!((first.status, first.observed_generation), (Some(true), Some(1)));
-    assert_eq!((class(&world).fields, class(&world).meta.annotations), ("one".into(), labels(&[("hash", "7")])));
+    assert_eq!(class(&world).fields, "one");
 
     world.restart();
     read(&mut world, sound("one"));

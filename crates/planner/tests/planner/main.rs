@@ -1,9 +1,11 @@
 //! The planner, driven against a small cluster and cloud in memory.
 
 mod attempts;
+mod class_drift;
 mod classes;
 mod consolidation;
 mod crashes;
+mod drift_marks;
 mod election;
 mod expiry;
 mod interruptions;

@@ -1,6 +1,6 @@
-//! Node classes, as far as whether they can launch machines.
+//! Node classes, as far as whether they can launch machines and whether those have drifted.
 
-use dovetail_api::{Ec2NodeClass, KwokNodeClass};
+use dovetail_api::{Ec2NodeClass, KwokNodeClass, ec2};
 use dovetail_model::{Class, Condition, Lookup};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use serde_json::json;
@@ -30,7 +30,16 @@ pub(crate) fn ec2_class(written: &Ec2NodeClass, faults: &mut Faults) -> Class {
     let mut fields = written.status.as_ref().map_or(json!({}), |status| json!(status));
     fields.as_object_mut().map(|fields| fields.remove("conditions"));
     fields.sort_all_objects();
-    Class { fields: fields.to_string(), lookup: Lookup::Awaited, problem: class.problem.or(unready), ..class }
+    let blueprint = written.status.as_ref().map(ec2::Status::blueprint).unwrap_or_default();
+    let digest = written.spec.as_ref().map(ec2::Spec::digest).unwrap_or_default();
+    Class {
+        fields: fields.to_string(),
+        blueprint,
+        digest,
+        lookup: Lookup::Awaited,
+        problem: class.problem.or(unready),
+        ..class
+    }
 }
 
 fn class(metadata: &meta::ObjectMeta, written: &[meta::Condition], faults: &Faults) -> Class {

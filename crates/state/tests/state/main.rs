@@ -3,8 +3,10 @@
 mod catalogs;
 mod files;
 mod ordering;
+mod pod_budgets;
 mod pods;
 mod pools;
+mod preview;
 mod storage;
 
 use dovetail_model::{Kind, ObjectId, ObjectRef};

@@ -3,6 +3,7 @@
 
 mod capacity;
 mod classes;
+mod drift;
 mod families;
 mod faults;
 mod garbage;
@@ -52,6 +53,13 @@ async fn no_failure_doubles_or_leaks_an_instance() -> Result<()> {
     faults::a_crash_after_the_launch_finds_the_instance(&cloud, &mut controller).await?;
     garbage::only_this_clusters_orphans_go(&cloud, &mut controller).await?;
     cloud.audit(&denied).await
+}
+
+#[tokio::test]
+async fn claims_drift_from_their_class() -> Result<()> {
+    let (cloud, mut controller) = Cloud::start().await?;
+    drift::only_real_changes_mark_a_claim(&cloud, &mut controller).await?;
+    cloud.audit(&["ec2:DescribeSecurityGroups"]).await
 }
 
 struct Cloud {

@@ -146,6 +146,7 @@ impl World {
             allocatable: chosen.allocatable.clone(),
             image: Some("image".into()),
             launched: self.now,
+            network: None,
         };
         let boot_time = SignedDuration::from_secs((self.boot_time)(self.launches.len()));
         self.booting.insert(claim.meta.uid.clone(), self.now + boot_time);

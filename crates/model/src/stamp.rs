@@ -1,0 +1,102 @@
+//! The hash annotations by which a claim shows what it was made from.
+
+use crate::{Claim, LabelSource, Labels, Meta, Name, keys};
+
+/// The pair of annotations that a pool or class shares with its claims.
+#[derive(Debug, Clone, Copy)]
+pub struct HashKeys {
+    pub hash: &'static str,
+    pub version: &'static str,
+    /// The version whose hash Dovetail reproduces.
+    pub karpenters: &'static str,
+}
+
+impl HashKeys {
+    pub const POOL: Self = Self { hash: keys::POOL_HASH, version: keys::POOL_HASH_VERSION, karpenters: "v3" };
+    pub const CLASS: Self = Self {
+        hash: "karpenter.k8s.aws/ec2nodeclass-hash",
+        version: "karpenter.k8s.aws/ec2nodeclass-hash-version",
+        karpenters: "v5",
+    };
+    /// The version for a hash that we do not reproduce. Karpenter restamps whatever has one that it does not know.
+    pub const PRIVATE: &str = "dovetail-v1";
+
+    /// `None` if a hash is missing, or they are of different versions.
+    pub fn differ(self, claim: &Meta, owner: &Meta) -> Option<bool> {
+        let both = |key| claim.annotations.get(key).zip(owner.annotations.get(key));
+        both(self.version).filter(|(a, b)| a == b).and(both(self.hash)).map(|(a, b)| a != b)
+    }
+
+    /// Such a claim keeps its hash when it is restamped: a new one would hide the drift.
+    pub fn has_drifted(self, claim: &Claim, owner: &Meta) -> bool {
+        let is_marked = || claim.meta.annotations.contains_key(self.hash) && claim.status.conditions.is_true("Drifted");
+        self.differ(&claim.meta, owner).unwrap_or_else(is_marked)
+    }
+
+    /// The version under which to write the owner's hash. `is_unexplained`: it is not the one that the owner has,
+    /// though nothing has changed.
+    pub fn version_for(self, owner: &Meta, is_unexplained: bool) -> &'static str {
+        match owner.annotations.label(self.version) {
+            Some(Self::PRIVATE) => Self::PRIVATE,
+            Some(version) if version == self.karpenters && is_unexplained => Self::PRIVATE,
+            _ => self.karpenters,
+        }
+    }
+}
+
+/// A class's hash, with a short digest of each field in it, so that a drift can name the field.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Stamp {
+    pub hash: Name,
+    pub fields: Labels,
+}
+
+impl Stamp {
+    /// `HASH field=digest ...`. It repeats the hash, since Karpenter changes that and leaves this behind.
+    /// A release that digests a field differently needs another key.
+    pub const FIELDS: &str = "dovetail.dev/ec2nodeclass-fields";
+    /// The one field that is not in the spec.
+    pub const CA_BUNDLE: &str = "caBundle";
+
+    /// `None` unless Dovetail wrote the hash that the object has now.
+    pub fn of(meta: &Meta) -> Option<Self> {
+        let mut words = meta.annotations.get(Self::FIELDS)?.split(' ');
+        let hash = meta.annotations.get(HashKeys::CLASS.hash).filter(|hash| words.next() == Some(hash))?.clone();
+        let fields = words.filter_map(|word| word.split_once('=')).map(|(field, digest)| (field.into(), digest.into()));
+        Some(Self { hash, fields: fields.collect() })
+    }
+
+    pub fn annotations(&self, version: &str) -> Labels {
+        let fields: String = self.fields.iter().map(|(field, digest)| format!(" {field}={digest}")).collect();
+        Labels::from([
+            (HashKeys::CLASS.hash.into(), self.hash.clone()),
+            (HashKeys::CLASS.version.into(), version.into()),
+            (Self::FIELDS.into(), format!("{}{fields}", self.hash).into()),
+        ])
+    }
+
+    /// What to set on a launched claim of a class that has, or is about to get, this stamp.
+    pub fn for_claim(&self, version: &str, claim: &Claim, class: &Meta) -> Labels {
+        let (keys, annotations) = (HashKeys::CLASS, &claim.meta.annotations);
+        let keeps_hash = annotations.get(keys.hash).is_some_and(|hash| *hash != self.hash)
+            && (annotations.label(keys.version) == Some(version)
+                || keys.has_drifted(claim, class)
+                || (keys.differ(&claim.meta, class).is_none() && Self::of(&claim.meta).is_some()));
+        if keeps_hash { Labels::from([(keys.version.into(), version.into())]) } else { self.annotations(version) }
+    }
+}
+
+/// A class's spec, as far as telling one version from another needs it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct SpecDigest {
+    /// Karpenter's hash is this, XOR a hash of the cluster's CA bundle.
+    pub hash: u64,
+    /// By field, those that the hash covers.
+    pub hashed: Labels,
+    pub unhashed: Labels,
+}
+
+/// The keys that have different values, or are in only one of the two.
+pub fn differing_keys<'a>(a: &'a Labels, b: &'a Labels) -> impl Iterator<Item = &'a Name> {
+    a.keys().chain(b.keys().filter(|key| !a.contains_key(*key))).filter(|key| a.get(*key) != b.get(*key))
+}
