@@ -5,6 +5,7 @@ mod crashes;
 mod failures;
 mod provisioning;
 mod removal;
+mod replicas;
 mod steering;
 
 use anyhow::Result;
