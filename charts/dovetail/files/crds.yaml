@@ -1882,3 +1882,204 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: disruptionpolicies.dovetail.dev
+spec:
+  group: dovetail.dev
+  names:
+    categories:
+    - karpenter
+    kind: DisruptionPolicy
+    listKind: DisruptionPolicyList
+    plural: disruptionpolicies
+    singular: disruptionpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.paused
+      name: Paused
+      type: boolean
+    - jsonPath: .spec.sharedBudget
+      name: Budget
+      type: string
+    - jsonPath: .spec.nodesPerHour
+      name: PerHour
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.rollout.canaryNodes
+      name: Canary
+      priority: 1
+      type: integer
+    - jsonPath: .spec.rollout.bakeTime
+      name: BakeTime
+      priority: 1
+      type: string
+    - jsonPath: .spec.rollout.newNodesOnly
+      name: NewNodesOnly
+      priority: 1
+      type: boolean
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A DisruptionPolicy says when and how fast the nodes of some NodePools may be
+          replaced or removed.
+        properties:
+          apiVersion:
+            description: The group and version of this object's schema.
+            type: string
+          kind:
+            description: The kind of this object.
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Which pools are concerned, and what holds for them.
+            properties:
+              allowWindows:
+                description: >-
+                  A reason that some window names is allowed only while one of those windows is
+                  open.
+                items:
+                  properties:
+                    duration:
+                      description: How long it stays open.
+                      pattern: ^([0-9]+h|[0-9]+m|[0-9]+h[0-9]+m)(0s)?$
+                      type: string
+                    reasons:
+                      description: The kinds of disruption that it is for. Absent means all.
+                      items:
+                        enum:
+                        - Underutilized
+                        - Empty
+                        - Drifted
+                        type: string
+                      maxItems: 50
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                    schedule:
+                      description: When the window opens, as cron.
+                      pattern: ^@(annually|yearly|monthly|weekly|daily|midnight|hourly)|.+([\t\n\f\r ].+){4}$
+                      type: string
+                    timeZone:
+                      description: The IANA zone of the schedule, such as Europe/Paris. Absent means UTC.
+                      minLength: 1
+                      type: string
+                  required:
+                  - schedule
+                  - duration
+                  type: object
+                maxItems: 50
+                type: array
+                x-kubernetes-list-type: atomic
+              nodePoolSelector:
+                description: Selects NodePools by their own labels. Absent means every pool.
+                properties:
+                  matchExpressions:
+                    description: Tests that a pool's labels must all pass.
+                    items:
+                      properties:
+                        key:
+                          description: The label to test.
+                          minLength: 1
+                          type: string
+                        operator:
+                          description: How the label is tested.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need at least one value, and Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that a pool must have.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              nodesPerHour:
+                description: >-
+                  The most nodes to disrupt in an hour, over all the selected pools. Absent means
+                  no limit.
+                format: int32
+                maximum: 1000
+                minimum: 0
+                type: integer
+              paused:
+                description: Stops all voluntary disruption of the selected pools.
+                type: boolean
+              resizeForDaemonSets:
+                description: Replaces a node that has no room for a DaemonSet's pod.
+                type: boolean
+              rollout:
+                description: How drifted nodes are replaced.
+                properties:
+                  bakeTime:
+                    description: How long moved pods must be Ready before the next wave. Absent means 1m.
+                    pattern: ^([0-9]+[smh])+$
+                    type: string
+                  canaryNodes:
+                    description: How many nodes the first wave replaces. Absent means 1.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  deleteFirst:
+                    description: Lets a node go before its replacement, where a limit leaves no room for both.
+                    type: boolean
+                  newNodesOnly:
+                    description: Leaves drifted nodes in place, so that only new nodes get a change.
+                    type: boolean
+                  readyTimeout:
+                    description: >-
+                      How long moved pods may take to become Ready before the rollout halts. Absent
+                      means 10m.
+                    pattern: ^([0-9]+[smh])+$
+                    type: string
+                type: object
+              savingPerEviction:
+                description: >-
+                  What consolidation must save for each pod that it evicts, as a percentage of
+                  what an average pod costs. Absent means the controller's setting.
+                pattern: ^[0-9]{1,9}(\.[0-9]+)?%$
+                type: string
+              sharedBudget:
+                anyOf:
+                - type: integer
+                - type: string
+                description: "The most nodes to disrupt at once, over all the selected pools: a count, or a percentage of their nodes."
+                maximum: 2147483647
+                minimum: 0
+                pattern: ^([0-9]+|([0-9]{1,2}|100)%)$
+                x-kubernetes-int-or-string: true
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}

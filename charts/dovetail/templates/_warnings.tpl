@@ -34,11 +34,6 @@ WARNING: {{ print $prefix $key | quote }} is not a value of this chart, and is i
     {{- end }}
   {{- end }}
 {{- end }}
-{{- range $gate, $isOn := pick (.Values.settings.featureGates | default dict) "capacityBuffer" "nodeRepair" "staticCapacity" }}
-  {{- if eq (toString $isOn) "true" }}
-WARNING: settings.featureGates.{{ $gate }} has no effect.
-  {{- end }}
-{{- end }}
 {{- if include "dovetail.hasPlaceholderImage" . }}
 WARNING: controller.image.repository is a placeholder, so no pod can start. Build and push the Dockerfile's image, and name it there.
 {{- else if hasSuffix "karpenter/controller" .Values.controller.image.repository }}

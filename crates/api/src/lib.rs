@@ -10,6 +10,7 @@ pub mod field;
 pub mod go_hash;
 pub mod manifest;
 
+mod disruption_policy;
 mod ec2_blueprint;
 mod ec2_family;
 mod ec2_hash;
@@ -19,6 +20,7 @@ mod node_overlay;
 mod node_pool;
 mod resource;
 
+pub use disruption_policy::{AllowWindow, DisruptionPolicy, DisruptionPolicySpec, Rollout};
 pub use ec2::Ec2NodeClass;
 pub use kwok::{KwokNodeClass, KwokNodeClassSpec, KwokNodeClassStatus};
 pub use node_claim::{NodeClaim, NodeClaimResources, NodeClaimSpec, NodeClaimStatus, NodeClassRef, Requirement};

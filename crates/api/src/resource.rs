@@ -9,14 +9,25 @@ pub type ResourceList = BTreeMap<String, Quantity>;
 
 /// Makes a struct with `metadata`, `spec` and `status` a cluster-scoped Kubernetes resource.
 macro_rules! cluster_resource {
-    ($type:ty, $spec:ty, $group:literal, $version:literal, $kind:literal, $plural:literal) => {
+    ($type:ty, $spec:ty, $($name:literal),+) => {
+        $crate::resource::resource!($type, $spec, ClusterResourceScope, $($name),+; status);
+    };
+}
+pub(crate) use cluster_resource;
+
+/// The same in any scope. The field that holds the status, if there is one, follows a semicolon.
+macro_rules! resource {
+    (
+        $type:ty, $spec:ty, $scope:ident, $group:literal, $version:literal, $kind:literal, $plural:literal
+        $(; $status:ident)?
+    ) => {
         impl k8s_openapi::Resource for $type {
             const API_VERSION: &'static str = concat!($group, "/", $version);
             const GROUP: &'static str = $group;
             const KIND: &'static str = $kind;
             const VERSION: &'static str = $version;
             const URL_PATH_SEGMENT: &'static str = $plural;
-            type Scope = k8s_openapi::ClusterResourceScope;
+            type Scope = k8s_openapi::$scope;
         }
 
         impl k8s_openapi::ListableResource for $type {
@@ -46,12 +57,12 @@ macro_rules! cluster_resource {
                 if let Some(spec) = Option::<&$spec>::from(&self.spec) {
                     object.serialize_entry("spec", spec)?;
                 }
-                if let Some(status) = &self.status {
+                $(if let Some(status) = &self.$status {
                     object.serialize_entry("status", status)?;
-                }
+                })?
                 object.end()
             }
         }
     };
 }
-pub(crate) use cluster_resource;
+pub(crate) use resource;

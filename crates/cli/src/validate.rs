@@ -11,7 +11,7 @@ use dovetail_aws_catalog::Snapshot;
 use dovetail_state::ClassKind;
 use dovetail_validate::Validator;
 
-/// Check pools, classes and overlays as an API server would, with no cluster
+/// Check pools, classes and the other custom resources as an API server would, with no cluster
 ///
 /// Exits with 0 if all are accepted, even with warnings, and with 1 if any is refused or a file cannot be read.
 #[derive(Debug, clap::Args)]
@@ -36,6 +36,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
             }
         }
     });
+    for warning in validator.finish() {
+        tally.warnings += 1;
+        written = written.and_then(|()| writeln!(out, "warning: {warning}"));
+    }
     ensure!(tally != Tally::default(), "the input holds no objects");
     match written.and_then(|()| writeln!(out, "{}", tally.summary())) {
         // The exit code is the verdict, even if `head` has stopped reading.

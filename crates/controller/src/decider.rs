@@ -235,8 +235,9 @@ impl<P: Provider> Decider<P> {
                     let changes = self.mirror.index.remove(&object, Some(&uid));
                     self.pass_on(changes);
                 }
-                Vec::new()
+                self.mirror.set_forbidden(kind, None)
             }
+            Update::Forbidden(cause) => self.mirror.set_forbidden(kind, Some(cause)),
             Update::Connected => return self.connect(kind),
             Update::Disconnected => return self.disconnect(kind),
         };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_api::{Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
+use dovetail_api::{DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
 use dovetail_model::{Cluster, Kind, Meta, Name, ObjectId, ObjectRef};
 use dovetail_planner::Write;
 use dovetail_state::{Change, ClassKind, Epoch, Index, Object, Scope};
@@ -80,6 +80,11 @@ impl Mirror {
         unlisted.map(move |(id, uid)| (ObjectRef { kind, id }, uid))
     }
 
+    /// Says why an optional kind cannot be listed or, with `None`, that it can.
+    pub(crate) fn set_forbidden(&mut self, kind: Kind, cause: Option<&str>) -> Vec<Change> {
+        if kind == Kind::DisruptionPolicy { self.index.set_policies_unlisted(cause) } else { Vec::new() }
+    }
+
     /// Takes in an object from a list or a watch.
     pub(crate) fn apply(&mut self, kind: Kind, json: &str) -> Vec<Change> {
         if let Some(listing) = self.listings.get_mut(&kind) {
@@ -121,6 +126,7 @@ impl Mirror {
             Kind::NodeClass if self.class_kind == ClassKind::EC2 => parse::<Ec2NodeClass>(json),
             Kind::NodeClass => parse::<KwokNodeClass>(json),
             Kind::NodeOverlay => parse::<NodeOverlay>(json),
+            Kind::DisruptionPolicy => parse::<DisruptionPolicy>(json),
             Kind::DaemonSet => parse::<apps::v1::DaemonSet>(json),
             Kind::Namespace => parse::<core::v1::Namespace>(json),
             Kind::PodDisruptionBudget => parse::<policy::v1::PodDisruptionBudget>(json),

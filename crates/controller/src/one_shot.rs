@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 use serde_json::value::RawValue;
 
 use crate::api::watch::{Pages, check_access};
-use crate::api::{Connection, Resource};
+use crate::api::{Connection, Lack, Resource};
 use crate::error::{Error, explain};
 use crate::mirror::Mirror;
 use crate::writes::kubernetes::Call;
@@ -31,11 +31,14 @@ pub async fn load(
     let mut mirror = Mirror::new(ClassKind { group: kind.group, kind: kind.kind }, overlays, connection.minor_version);
     let mut classes = Vec::new();
     for resource in resources {
-        list(connection, resource, |object| {
+        let lack = list(connection, resource, |object| {
             mirror.apply(resource.kind, object.get());
             classes.extend((resource.kind == Kind::NodeClass).then_some(object));
         })
         .await?;
+        if let Some(Lack::Forbidden(cause)) = lack {
+            mirror.set_forbidden(resource.kind, Some(&cause));
+        }
     }
     Ok((mirror.index, classes))
 }
@@ -65,11 +68,23 @@ pub async fn sweep(connection: &Connection) -> Result<BTreeSet<Name>, Error> {
     Err(Error::Sweep("they keep coming back. Stop the controller, or run it with --steering off".into()))
 }
 
-async fn list(connection: &Connection, resource: Resource, mut visit: impl FnMut(Box<RawValue>)) -> Result<(), Error> {
-    let failed = |error| Error::List { resource: resource.to_string(), cause: explain(&error) };
+/// Returns why an optional kind could not be listed.
+async fn list(
+    connection: &Connection,
+    resource: Resource,
+    mut visit: impl FnMut(Box<RawValue>),
+) -> Result<Option<Lack>, Error> {
     let mut pages = Pages::of(resource);
-    while let Some(page) = pages.next(&connection.client).await.map_err(failed)? {
-        page.items.into_iter().for_each(&mut visit);
+    loop {
+        match pages.next(&connection.client).await {
+            Ok(Some(page)) => page.items.into_iter().for_each(&mut visit),
+            Ok(None) => return Ok(None),
+            Err(error) => {
+                let lack = Lack::behind(&connection.client, resource, &error).await;
+                return lack
+                    .map(Some)
+                    .ok_or_else(|| Error::List { resource: resource.to_string(), cause: explain(&error) });
+            }
+        }
     }
-    Ok(())
 }

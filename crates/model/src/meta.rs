@@ -39,6 +39,7 @@ pub enum Kind {
     /// The provider's own kind, such as KWOKNodeClass.
     NodeClass,
     NodeOverlay,
+    DisruptionPolicy,
     DaemonSet,
     Namespace,
     PodDisruptionBudget,

@@ -139,6 +139,9 @@ pub(crate) fn other(cx: &mut Context<'_>, memory: &mut Memory, object: ObjectRef
                 memory.bases.review(cx, &pool.meta.name);
             }
         }
+        Kind::DisruptionPolicy => {
+            cluster.pools.keys().for_each(|pool| cx.agenda.wake(Task::RemoveEmpty(pool.clone())));
+        }
         _ => {}
     }
     touched(cx, memory, object);

@@ -15,6 +15,7 @@ mod problem;
 mod revisions;
 mod salvage;
 
+pub use convert::read_policy;
 pub use files::{Files, Loaded};
 pub use index::{Change, Index, Scope};
 pub use object::{ClassKind, Object};

@@ -1,6 +1,6 @@
 //! The Kubernetes objects that an index takes in.
 
-use dovetail_api::{Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
+use dovetail_api::{DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
 use dovetail_model::{ClassRef, Kind, Name, ObjectId, ObjectRef};
 use k8s_openapi::Resource;
 use k8s_openapi::api::apps::v1::DaemonSet;
@@ -48,6 +48,7 @@ objects! {
     KwokNodeClass(KwokNodeClass) is NodeClass,
     Ec2NodeClass(Ec2NodeClass) is NodeClass,
     NodeOverlay(NodeOverlay) is NodeOverlay,
+    DisruptionPolicy(DisruptionPolicy) is DisruptionPolicy,
     DaemonSet(DaemonSet) is DaemonSet,
     Namespace(Namespace) is Namespace,
     PodDisruptionBudget(PodDisruptionBudget) is PodDisruptionBudget,

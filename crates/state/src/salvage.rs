@@ -1,5 +1,6 @@
 //! Stand-ins for objects that do not deserialize, made of the parts that keep machines and pods safe.
 
+use dovetail_api::{DisruptionPolicy, DisruptionPolicySpec};
 use dovetail_api::{Ec2NodeClass, KwokNodeClass, NodeClaim, NodeClaimStatus, NodeClassRef, NodePool};
 use dovetail_model::Kind;
 use k8s_openapi::api::core::v1::{Node, NodeSpec, Pod, PodSpec, PodStatus};
@@ -76,6 +77,11 @@ pub(crate) fn stand_in(kind: Kind, json: &Value, ours: ClassKind) -> Option<Obje
         }
         Kind::NodeClass => KwokNodeClass { metadata, spec: None, status: part(json, "/status") }.into(),
         Kind::PodDisruptionBudget => PodDisruptionBudget { metadata, ..PodDisruptionBudget::default() }.into(),
+        Kind::DisruptionPolicy => {
+            let node_pool_selector = part(json, "/spec/nodePoolSelector");
+            DisruptionPolicy { metadata, spec: DisruptionPolicySpec { node_pool_selector, ..Default::default() } }
+                .into()
+        }
         _ => return None,
     })
 }

@@ -24,10 +24,11 @@ pub struct Verdict {
     pub warnings: Vec<Error>,
 }
 
-/// Keeps compiled patterns and rules from one object to the next.
+/// Keeps compiled patterns and rules, and what policies select, from one object to the next.
 #[derive(Default)]
 pub struct Validator {
     schema: schema::Checker,
+    selections: warnings::Selections,
 }
 
 impl Validator {
@@ -44,6 +45,7 @@ impl Validator {
         let mut warnings = Vec::new();
         drop_nulls("", &mut object, &mut warnings);
 
+        self.selections.note(document, &object);
         errors.extend(metadata::check(&object["metadata"]));
         errors.extend(self.schema.check(&definition.schema, &object));
         if document.is::<NodePool>() && object["spec"]["replicas"].as_i64() > Some(i32::MAX.into()) {
@@ -59,6 +61,11 @@ impl Validator {
             verdict.warnings.sort_by_key(|warning| warning.source.line);
         }
         Some(verdict)
+    }
+
+    /// The warnings that only all the objects together can give.
+    pub fn finish(self) -> Vec<Error> {
+        self.selections.idle_policies()
     }
 }
 

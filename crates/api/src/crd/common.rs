@@ -32,6 +32,25 @@ pub(super) fn duration_or_never() -> Schema {
     matching("^(([0-9]+[smh])+|Never)$", "`Never` or a duration in h, m and s, such as 720h or 1m30s")
 }
 
+pub(super) fn budget_size() -> Schema {
+    matching("^([0-9]+|([0-9]{1,2}|100)%)$", "a whole number or a percentage up to 100%")
+}
+
+pub(super) fn disruption_reasons() -> Schema {
+    list(one_of(&["Underutilized", "Empty", "Drifted"])).max(50).set()
+}
+
+pub(super) fn schedule() -> Schema {
+    matching(
+        r"^@(annually|yearly|monthly|weekly|daily|midnight|hourly)|.+([\t\n\f\r ].+){4}$",
+        "a cron schedule of five fields, or a name such as @daily",
+    )
+}
+
+pub(super) fn window_duration() -> Schema {
+    matching("^([0-9]+h|[0-9]+m|[0-9]+h[0-9]+m)(0s)?$", "a duration in hours and minutes, such as 8h or 1h30m")
+}
+
 pub(super) fn not_empty(schema: Schema) -> Schema {
     schema.rule("self != ''", "must not be empty")
 }

@@ -1,7 +1,8 @@
-//! The custom resource definitions. They accept and refuse what Karpenter's do, quirks included,
+//! The custom resource definitions. Those that Karpenter has accept and refuse what its own do, quirks included,
 //! but hold no default under `spec`.
 
 mod common;
+mod disruption_policy;
 mod ec2;
 mod kubelet;
 mod kwok;
@@ -25,13 +26,14 @@ use schema::{object, string};
 
 /// Every definition.
 pub fn all() -> &'static [Definition] {
-    static ALL: LazyLock<[Definition; 5]> = LazyLock::new(|| {
+    static ALL: LazyLock<[Definition; 6]> = LazyLock::new(|| {
         [
             node_pool::definition(),
             node_claim::definition(),
             node_overlay::definition(),
             ec2::definition(),
             kwok::definition(),
+            disruption_policy::definition(),
         ]
     });
     &*ALL
@@ -76,6 +78,10 @@ impl Definition {
             columns: Vec::new(),
             subresources: json!({"status": {}}),
         }
+    }
+
+    fn without_status(self) -> Self {
+        Self { subresources: json!({}), ..self }
     }
 
     fn short_names(self, short_names: &'static [&'static str]) -> Self {

@@ -1,7 +1,8 @@
 use super::Definition;
+use super::common::{budget_size, disruption_reasons, schedule, window_duration};
 use super::common::{conditions, duration_or_never, node_class_ref, node_spec, resources};
 use super::labels::{Owner, template_labels};
-use super::schema::{Rule, Schema, int32, int64, list, map, matching, object, one_of, string};
+use super::schema::{Rule, Schema, int32, int64, list, map, object, one_of, string};
 use crate::NodePool;
 
 pub(super) fn definition() -> Definition {
@@ -81,19 +82,11 @@ fn disruption() -> Schema {
 }
 
 fn budget() -> Schema {
-    let nodes = matching("^([0-9]+|([0-9]{1,2}|100)%)$", "a whole number or a percentage up to 100%");
-    let reasons = list(one_of(&["Underutilized", "Empty", "Drifted"])).max(50).set();
-    let schedule = matching(
-        r"^@(annually|yearly|monthly|weekly|daily|midnight|hourly)|.+([\t\n\f\r ].+){4}$",
-        "a cron schedule of five fields, or a name such as @daily",
-    );
-    let duration =
-        matching("^([0-9]+h|[0-9]+m|[0-9]+h[0-9]+m)(0s)?$", "a duration in hours and minutes, such as 8h or 1h30m");
     object()
-        .optional("nodes", "A count, or a percentage of the pool's nodes. Absent means 10%.", nodes)
-        .optional("reasons", "The kinds of disruption that the budget caps. Absent means all.", reasons)
-        .optional("schedule", "When the budget starts to apply, as cron in UTC. Absent means always.", schedule)
-        .optional("duration", "How long the budget applies after each start.", duration)
+        .optional("nodes", "A count, or a percentage of the pool's nodes. Absent means 10%.", budget_size())
+        .optional("reasons", "The kinds of disruption that the budget caps. Absent means all.", disruption_reasons())
+        .optional("schedule", "When the budget starts to apply, as cron in UTC. Absent means always.", schedule())
+        .optional("duration", "How long the budget applies after each start.", window_duration())
 }
 
 fn status() -> Schema {

@@ -4,7 +4,7 @@
 use crate::field;
 
 /// Each kind that Dovetail reads, with its API version.
-const KINDS: [(&str, &str); 21] = [
+const KINDS: [(&str, &str); 22] = [
     ("Pod", "v1"),
     ("Node", "v1"),
     ("Namespace", "v1"),
@@ -26,6 +26,7 @@ const KINDS: [(&str, &str); 21] = [
     ("NodeOverlay", "karpenter.sh/v1alpha1"),
     ("EC2NodeClass", "karpenter.k8s.aws/v1"),
     ("KWOKNodeClass", "karpenter.kwok.sh/v1alpha1"),
+    ("DisruptionPolicy", "dovetail.dev/v1alpha1"),
 ];
 
 const RENAMED: [(&str, &str); 3] =
@@ -37,7 +38,8 @@ pub(super) fn objection(api_version: &str, kind: &str) -> Option<(&'static str, 
         return None;
     }
     let group = group_of(api_version);
-    let is_ours = group.starts_with("karpenter") && KINDS.iter().any(|(_, known)| group_of(known) == group);
+    let is_ours = (group.starts_with("karpenter") || group == "dovetail.dev")
+        && KINDS.iter().any(|(_, known)| group_of(known) == group);
     let meant = match RENAMED.iter().find(|(old, _)| *old == kind) {
         Some((_, new)) if is_ours => Some(*new),
         _ if is_ours || group == "apps" => field::closest(kind, KINDS.map(|(kind, _)| kind)),
@@ -47,13 +49,18 @@ pub(super) fn objection(api_version: &str, kind: &str) -> Option<(&'static str, 
         return is_ours.then(|| ("kind", format!("{api_version} has no kind {kind}")));
     };
     // Other projects have a NodePool or a Job of their own, in a group with a domain name.
-    let is_foreign =
-        group.contains('.') && !group.contains("karpenter") && field::closest(group, [group_of(served)]).is_none();
+    let is_foreign = !is_ours
+        && group.contains('.')
+        && !group.contains("karpenter")
+        && field::closest(group, [group_of(served)]).is_none();
     if is_foreign {
         None
     } else if api_version == *served {
         Some(("kind", format!("{api_version} has no kind {kind}; did you mean {meant}?")))
-    } else if served.ends_with("v1") && (api_version.contains("alpha") || api_version.contains("beta")) {
+    } else if served.ends_with("v1")
+        && group != "dovetail.dev"
+        && (api_version.contains("alpha") || api_version.contains("beta"))
+    {
         let cause =
             format!("{api_version} is from before v1 and is no longer served; convert this to a {served} {meant}");
         Some(("apiVersion", cause))

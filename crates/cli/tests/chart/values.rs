@@ -60,8 +60,8 @@ async fn an_unknown_key_or_an_idle_value_warns() -> Result<()> {
     });
     let output = Helm::offline(Version::Four).await?.with_chart(&["template", "dovetail"], &values).await?;
     assert_eq!(helm::unknown_keys(&output), ["a\\nb", "settings.aws", "settings.featureGates.drift"]);
-    for warning in ["nodeRepair has no effect", "enabled has no effect", "default service account", "Karpenter's image"]
-    {
+    assert!(!output.contains("nodeRepair"), "a gate that works is warned of");
+    for warning in ["enabled has no effect", "default service account", "Karpenter's image"] {
         assert!(output.contains(warning), "{warning}");
     }
     Ok(())

@@ -6,6 +6,7 @@ mod explain;
 mod fleet;
 mod init;
 mod plan;
+mod policies;
 mod repack;
 mod support;
 mod validate;

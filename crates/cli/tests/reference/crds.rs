@@ -22,9 +22,15 @@ fn karpenter_crds() -> Result<Vec<Value>> {
     Ok(crds)
 }
 
+fn is_dovetails(name: &str) -> bool {
+    name.contains("dovetail.dev")
+}
+
 #[tokio::test]
 async fn karpenters_crds_give_the_verdicts_that_ours_give() -> Result<()> {
-    let list = json!({"apiVersion": "v1", "kind": "List", "items": karpenter_crds()?});
+    let mut crds = karpenter_crds()?;
+    crds.extend(crd::all().iter().filter(|each| is_dovetails(each.api_version)).map(|each| json!(each)));
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": crds});
     server::assert_verdicts(&server::start(&list.to_string()).await?).await
 }
 
@@ -34,13 +40,16 @@ fn names_columns_fields_bounds_and_patterns_are_karpenters() -> Result<()> {
     let mut comparison = Comparison::default();
     let mut compared = 0;
     manifest::read_str("crds", &server::our_crds()?, |document| {
+        if is_dovetails(&document.name) {
+            return Ok(());
+        }
         let ours = document.to_value()?;
         let theirs = theirs.iter().find(|theirs| theirs["metadata"]["name"] == document.name).expect(&document.name);
         comparison.compare(&document.name, &ours["spec"], &theirs["spec"]);
         compared += 1;
         Ok::<_, Error>(())
     })?;
-    assert_eq!(compared, crd::all().len());
+    assert_eq!(compared, theirs.len() - 1);
     // In ours the first has a default in memory, and a rule requires the second.
     let expected = ["budgets.items.required", "disruption.required"];
     let differences = comparison.differences;

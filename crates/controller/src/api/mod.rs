@@ -2,9 +2,11 @@
 
 mod connection;
 mod facts;
+mod optional;
 mod resource;
 pub(crate) mod watch;
 
 pub use connection::Connection;
 pub(crate) use connection::{send, within};
+pub(crate) use optional::Lack;
 pub(crate) use resource::Resource;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use dovetail_api::{NodeClaim, NodeOverlay, NodePool};
+use dovetail_api::{DisruptionPolicy, NodeClaim, NodeOverlay, NodePool};
 use dovetail_cloud::ClassKind;
 use dovetail_model::Kind;
 use k8s_openapi::api::{apps, core, node, policy, storage};
@@ -23,7 +23,7 @@ impl Resource {
     pub(crate) const CLAIM: Self = Self::new::<NodeClaim>(Kind::NodeClaim);
     pub(crate) const POOL: Self = Self::new::<NodePool>(Kind::NodePool);
 
-    const fn new<K: k8s_openapi::Resource>(kind: Kind) -> Self {
+    pub(super) const fn new<K: k8s_openapi::Resource>(kind: Kind) -> Self {
         Self { kind, kind_name: K::KIND, group: K::GROUP, version: K::VERSION, plural: K::URL_PATH_SEGMENT }
     }
 
@@ -37,6 +37,7 @@ impl Resource {
                 Self { kind, kind_name: class.kind, group: class.group, version: class.version, plural: class.plural }
             }
             Kind::NodeOverlay => Self::new::<NodeOverlay>(kind),
+            Kind::DisruptionPolicy => Self::new::<DisruptionPolicy>(kind),
             Kind::DaemonSet => Self::new::<apps::v1::DaemonSet>(kind),
             Kind::Namespace => Self::new::<core::v1::Namespace>(kind),
             Kind::PodDisruptionBudget => Self::new::<policy::v1::PodDisruptionBudget>(kind),
@@ -55,6 +56,7 @@ impl Resource {
             Kind::NodeClass,
             Kind::NodePool,
             Kind::NodeClaim,
+            Kind::DisruptionPolicy,
             Kind::Node,
             Kind::DaemonSet,
             Kind::Namespace,
@@ -74,10 +76,19 @@ impl Resource {
         if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
     }
 
+    /// Whether the controller runs without its CRD, or the right to list it.
+    pub(crate) fn is_optional(&self) -> bool {
+        self.kind == Kind::DisruptionPolicy
+    }
+
     /// The path of the collection, over all namespaces.
     pub(crate) fn path(&self) -> String {
+        format!("{}/{}", self.group_path(), self.plural)
+    }
+
+    pub(crate) fn group_path(&self) -> String {
         let root = if self.group.is_empty() { "api" } else { "apis" };
-        format!("/{root}/{}/{}", self.api_version(), self.plural)
+        format!("/{root}/{}", self.api_version())
     }
 }
 

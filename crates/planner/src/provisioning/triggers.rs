@@ -153,7 +153,13 @@ impl Spec {
         let name = &object.id.name;
         match object.kind {
             Kind::NodePool => cluster.pools.get(name).map(|pool| {
-                let meta = Meta { uid: pool.meta.uid.clone(), deleting: pool.meta.deleting, ..Meta::default() };
+                // Its labels decide which policies select it.
+                let meta = Meta {
+                    uid: pool.meta.uid.clone(),
+                    labels: pool.meta.labels.clone(),
+                    deleting: pool.meta.deleting,
+                    ..Meta::default()
+                };
                 Self::Pool(Box::new(Pool { meta, status: PoolStatus::default(), ..pool.clone() }))
             }),
             Kind::NodeClass => cluster

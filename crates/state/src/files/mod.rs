@@ -7,7 +7,7 @@ mod workload;
 use std::collections::BTreeMap;
 
 use dovetail_api::manifest::{Document, Error, Source};
-use dovetail_api::{Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool, ec2};
+use dovetail_api::{DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool, ec2};
 use dovetail_model::{Cluster, Kind, Name, ObjectId, ObjectRef, Phase, Timestamp};
 use k8s_openapi::Metadata;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
@@ -86,7 +86,7 @@ impl Files {
             LimitRange => add_limit_range,
             NodeOverlay => add_overlay,
             Node | NodeClaim | KwokNodeClass | Namespace | PodDisruptionBudget => add_object,
-            PersistentVolume | CSINode | VolumeAttachment | RuntimeClass => add_object,
+            PersistentVolume | CSINode | VolumeAttachment | RuntimeClass | DisruptionPolicy => add_object,
         }
         if has_pod_template(document) {
             self.warn(document, "apiVersion", "this kind of workload is not read, so the plan leaves out its pods");

@@ -5,6 +5,7 @@ mod files;
 mod ordering;
 mod pod_budgets;
 mod pods;
+mod policies;
 mod pools;
 mod preview;
 mod storage;

@@ -13,8 +13,7 @@ const REASONS: [&str; 3] = ["Underutilized", "Empty", "Drifted"];
 
 pub(super) fn check(budgets: &[Budget]) -> Vec<Fault> {
     let path = |index: usize, field| format!("spec.disruption.budgets[{index}].{field}");
-    // A budget of one node allows none only if its schedule cannot be read.
-    if let Some(index) = budgets.iter().position(|budget| allows_none(&pool_with([budget], 1), Timestamp::UNIX_EPOCH)) {
+    if let Some(index) = budgets.iter().position(has_bad_schedule) {
         return vec![(
             path(index, "schedule"),
             "not a cron schedule, so it blocks all voluntary disruption for ever".into(),
@@ -40,6 +39,11 @@ pub(super) fn check(budgets: &[Budget]) -> Vec<Fault> {
         sample_times().all(|now| allows_none(&pool, now)).then(|| (path(last, "duration"), cause))
     });
     faults.collect()
+}
+
+/// A budget of one node allows none only if its schedule cannot be read.
+pub(super) fn has_bad_schedule(budget: &Budget) -> bool {
+    allows_none(&pool_with([budget], 1), Timestamp::UNIX_EPOCH)
 }
 
 fn forbids(budget: &Budget, reason: &str) -> bool {

@@ -2,14 +2,16 @@
 
 mod budgets;
 mod ec2_types;
+mod policies;
 mod requirements;
 mod spelling;
 
 use std::collections::BTreeSet;
 
 use dovetail_api::manifest::{self, Document};
-use dovetail_api::{Ec2NodeClass, NodeOverlay, NodePool, ResourceList, TemplateSpec, ec2, field};
+use dovetail_api::{DisruptionPolicy, Ec2NodeClass, NodeOverlay, NodePool, ResourceList, TemplateSpec, ec2, field};
 use dovetail_model::{keys, parse_quantity};
+pub(crate) use policies::Selections;
 use serde_json::Value;
 use serde_path_to_error::deserialize;
 
@@ -27,6 +29,8 @@ pub(crate) fn check(document: &Document<'_>, object: &Value) -> Vec<Fault> {
     } else if document.is::<NodeOverlay>() {
         deserialize::<_, NodeOverlay>(object)
             .map(|found| requirements::check("spec.requirements", &found.spec.requirements, None))
+    } else if document.is::<DisruptionPolicy>() {
+        deserialize::<_, DisruptionPolicy>(object).map(|found| policies::check(&found))
     } else if document.is::<Ec2NodeClass>() {
         deserialize::<_, Ec2NodeClass>(object).map(|found| found.spec.as_ref().map_or_else(no_spec, ec2_class))
     } else {

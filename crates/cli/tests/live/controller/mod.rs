@@ -3,6 +3,7 @@
 mod bad_input;
 mod crashes;
 mod failures;
+mod optional_kinds;
 mod provisioning;
 mod removal;
 mod replicas;

@@ -18,8 +18,8 @@ use serde_json::value::RawValue;
 use tokio::sync::mpsc::Sender;
 use tokio::time::Instant;
 
-use super::Resource;
 use super::connection::within_timeout;
+use super::{Lack, Resource};
 use crate::error::{Error, explain};
 
 const PAGE_SIZE: u32 = 500;
@@ -34,6 +34,8 @@ pub(crate) enum Update {
     Listing,
     /// The list is complete: what was known before it began, and was not in it, is gone.
     Listed,
+    /// The kind is optional, and there may be objects that cannot be listed. It holds until the next `Listed`.
+    Forbidden(String),
     Applied(Box<RawValue>),
     Deleted(Box<RawValue>),
     /// Changes arrive as they happen.
@@ -71,7 +73,7 @@ impl Pages {
         Self { resource, next: Some(ListParams::default().limit(PAGE_SIZE)) }
     }
 
-    fn first_only(resource: Resource) -> Self {
+    pub(super) fn first_only(resource: Resource) -> Self {
         Self { resource, next: Some(ListParams::default().limit(1)) }
     }
 
@@ -88,7 +90,7 @@ impl Pages {
 /// Fails if waiting would not help: a CRD is missing, or a list is forbidden.
 pub(crate) async fn check_access(client: &Client, resources: &[Resource]) -> Result<(), Error> {
     let mut missing = Vec::new();
-    for &resource in resources {
+    for &resource in resources.iter().filter(|resource| !resource.is_optional()) {
         match Pages::first_only(resource).next(client).await {
             Err(kube::Error::Api(status)) if status.code == 404 => missing.push(resource.to_string()),
             Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => {
@@ -125,7 +127,7 @@ async fn keep_up<T: From<(Resource, Update)>>(
     afresh: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let mut afresh = pin!(futures::FutureExt::fuse(afresh));
-    let mut watcher = Watcher { client, resource, updates, version: None, reached: None };
+    let mut watcher = Watcher { client, resource, updates, version: None, reached: None, lack: None };
     let mut pause = SHORTEST_PAUSE;
     while !watcher.updates.is_closed() {
         let began = Instant::now();
@@ -143,6 +145,13 @@ async fn keep_up<T: From<(Resource, Update)>>(
         };
         if result.is_ok() && began.elapsed() > LONGEST_PAUSE {
             pause = SHORTEST_PAUSE;
+            continue;
+        }
+        if let Err(error) = &result
+            && let Some(lack) = Lack::behind(&watcher.client, resource, error).await
+        {
+            watcher.do_without(lack).await;
+            tokio::time::timeout(LONGEST_PAUSE, &mut afresh).await.ok();
             continue;
         }
         watcher.send(Update::Disconnected).await;
@@ -176,6 +185,8 @@ struct Watcher<T> {
     version: Option<String>,
     /// The latest version, which outlasts a lost position.
     reached: Option<u64>,
+    /// Why the last try found nothing to watch.
+    lack: Option<Lack>,
 }
 
 impl<T: From<(Resource, Update)>> Watcher<T> {
@@ -190,7 +201,26 @@ impl<T: From<(Resource, Update)>> Watcher<T> {
         Ok(current.filter(|current| *current < reached).map(|current| (reached, current)))
     }
 
+    /// Lets decisions go on with no watch. The next try starts with a list.
+    async fn do_without(&mut self, lack: Lack) {
+        (self.version, self.reached) = (None, None);
+        let (resource, is_news) = (self.resource, self.lack.replace(lack.clone()).as_ref() != Some(&lack));
+        match lack {
+            Lack::NotServed => {
+                is_news.then(|| tracing::info!(%resource, "an optional CRD is not installed"));
+                self.send(Update::Listing).await;
+                self.send(Update::Listed).await;
+            }
+            Lack::Forbidden(cause) => {
+                is_news.then(|| tracing::warn!(%resource, cause, "a list is forbidden, and will be retried"));
+                self.send(Update::Forbidden(cause)).await;
+            }
+        }
+        self.send(Update::Connected).await;
+    }
+
     fn advance_to(&mut self, version: String) {
+        self.lack = None;
         self.reached = version.parse().ok();
         self.version = Some(version);
     }

@@ -88,3 +88,25 @@ async fn a_watch_resumes_where_it_can_and_lists_again_where_it_cannot() {
         assert_eq!(found, expected);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_optional_kind_is_absent_only_on_the_word_of_a_server_that_has_started() {
+    let refusal = |part, code| (part, code, json!({"kind": "Status", "code": code, "message": "no"}).to_string());
+    let (policies, pools) = (|code| refusal("disruptionpolicies", code), || ("nodepools", 200, page(&[], "1", "")));
+    let served = ("dovetail.dev/v1alpha1", 200, json!({"resources": [{"kind": "DisruptionPolicy"}]}).to_string());
+    let tries = [
+        (vec![policies(404), refusal("nodepools", 404)], "Listing Disconnected"),
+        (vec![policies(404), pools(), policies(404)], "Listing Listing Listed Connected"),
+        (vec![policies(403), pools(), policies(403), refusal("v1alpha1", 404)], "Listing Listing Listed Connected"),
+        (vec![policies(403), pools(), policies(403), refusal("v1alpha1", 503)], "Listing Disconnected"),
+        (vec![policies(403), pools(), policies(403), served], r#"Listing Forbidden("no") Connected"#),
+        (vec![("limit=500", 200, page(&[], "5", "")), ("watch", 200, String::new())], "Listing Listed Connected"),
+    ];
+    let client = scripted(tries.iter().flat_map(|(script, _)| script.clone()).collect());
+    let resource = Resource::new::<dovetail_api::DisruptionPolicy>(dovetail_model::Kind::DisruptionPolicy);
+    let (sender, mut updates) = tokio::sync::mpsc::channel::<(Resource, Update)>(1);
+    tokio::spawn(keep_up(client, resource, sender, std::future::pending()));
+    for expected in tries.iter().flat_map(|(_, expected)| expected.split(' ')) {
+        assert_eq!(format!("{:?}", updates.recv().await.unwrap().1), expected);
+    }
+}

@@ -1,7 +1,10 @@
+mod daemons;
+mod policies;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dovetail_model::{Catalog, Claim, ClassRef, Cluster, Daemon, Kind, Name, Node, ObjectId, ObjectRef};
+use dovetail_model::{Catalog, Claim, ClassRef, Cluster, Kind, Name, Node, ObjectId, ObjectRef};
 use dovetail_model::{Class, ClassReading, Lookup, Pod, Pool, SharedMap};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::api::node::v1::RuntimeClass;
@@ -11,7 +14,7 @@ use crate::catalogs::{Catalogs, Overlay};
 use crate::convert::{self, Shared};
 use crate::problem::{Faults, Problem};
 use crate::revisions::{Epoch, Revisions};
-use crate::{ClassKind, Object, admission, object, salvage};
+use crate::{ClassKind, Object, object, salvage};
 
 /// What an index is for.
 #[derive(Debug, Clone)]
@@ -205,6 +208,7 @@ impl Index {
                 self.catalogs.set_overlay(name, found.absorb(Overlay::read(&overlay.spec).map(Some)));
                 false
             }
+            Object::DisruptionPolicy(policy) => put(&mut cluster.policies, name, convert::policy(&policy, found)),
             Object::DaemonSet(set) => {
                 let template = set.spec.map(|spec| spec.template).unwrap_or_default();
                 self.daemon_templates.insert(id.clone(), template);
@@ -272,6 +276,7 @@ impl Index {
                 self.catalogs.set_overlay(name.clone(), None);
                 false
             }
+            Kind::DisruptionPolicy => cluster.policies.remove(name).is_some(),
             Kind::DaemonSet => {
                 self.daemon_templates.remove(id);
                 cluster.daemon_sets.remove(id).is_some()
@@ -340,25 +345,6 @@ impl Index {
             self.catalogs.invalidate();
         }
         put(&mut self.cluster.pools, pool.meta.name.clone(), pool)
-    }
-
-    fn refresh_daemon(&mut self, id: &ObjectId, faults: &mut Faults) -> bool {
-        let Some(template) = self.daemon_templates.get(id) else {
-            return false;
-        };
-        let pod = admission::daemon_pod(id, template, &self.runtime_classes);
-        let mut in_template = Faults::default();
-        let Pod { labels, needs, .. } = convert::pod(&pod, &mut self.shared, &mut in_template);
-        faults.0 = in_template.0.map(|problem| problem.within("spec.template"));
-        put(&mut self.cluster.daemon_sets, id.clone(), Daemon { id: id.clone(), labels, needs })
-    }
-
-    fn refresh_daemons(&mut self) {
-        for id in self.daemon_templates.keys().cloned().collect::<Vec<_>>() {
-            if self.refresh_daemon(&id, &mut Faults::default()) {
-                self.report(&ObjectRef { kind: Kind::DaemonSet, id });
-            }
-        }
     }
 
     fn set_problem(&mut self, object: &ObjectRef, problem: Option<String>) {
