@@ -1,6 +1,6 @@
 use std::cell::OnceCell;
 
-use dovetail_model::{Cluster, Daemon, DisruptionReason, Kind, Meta, Name, Pod, SignedDuration, Timestamp};
+use dovetail_model::{Cluster, Daemon, Kind, Meta, Name, Pod, Pool, SignedDuration, Timestamp};
 use dovetail_solver::Options;
 
 use crate::agenda::{Agenda, Task};
@@ -8,7 +8,7 @@ use crate::index::Index;
 use crate::job::Question;
 use crate::outbox::Outbox;
 use crate::time::after;
-use crate::{Allowance, Job, Notice, Settings, What, Write, allowance};
+use crate::{Job, MetaPatch, Notice, Settings, What, Write};
 
 /// What a task reads, and where it leaves what it decides.
 pub(crate) struct Context<'a> {
@@ -57,11 +57,14 @@ impl<'a> Context<'a> {
         self.notices.push(Notice::about_pod(pod, what));
     }
 
-    /// A pool that does not exist allows nothing.
-    pub(crate) fn allowance(&self, pool: &Name, reason: DisruptionReason) -> Allowance {
-        let machines = self.index.claims_of(self.cluster, pool).map(|claim| self.cluster.machine_of_claim(claim));
-        let of = |pool| allowance(pool, machines, reason, self.now);
-        self.cluster.pools.get(pool).map_or(Allowance { budget: 0, used: 0 }, of)
+    /// Returns whether the pool shows that already. `None` removes the annotation.
+    pub(crate) fn annotate_pool(&mut self, pool: &Pool, key: &str, value: Option<Name>) -> bool {
+        let is_shown = pool.meta.annotations.get(key) == value.as_ref();
+        if !is_shown {
+            let meta = MetaPatch { annotations: [(key.into(), value)].into(), ..MetaPatch::default() };
+            self.send(Write::PatchPool { pool: (&pool.meta).into(), meta });
+        }
+        is_shown
     }
 
     pub(crate) fn daemons(&self) -> &'a [Daemon] {

@@ -38,10 +38,11 @@ mod time;
 mod write;
 
 pub use disruption::{Allowance, Blocker, allowance, blocker};
+pub use disruption::{Brake, BrakeKind, Due, Halt, HaltReason, Outdated, Phase, Purpose, Renewal, Rollout, Rules};
 pub use disruption::{Kept, Proposal, Situation, budget_reason, price_of, propose};
 pub use dovetail_solver::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
 pub use dovetail_solver::{Move, Stay, Terms};
-pub use drift::{Drift, drift_of, revision};
+pub use drift::{Drift, drift_of};
 pub use election::{Election, Lease, Turn};
 pub use event::Event;
 pub use job::{Answer, Job};

@@ -7,8 +7,9 @@ use dovetail_model::{Cluster, Kind, Meta, Pod, SignedDuration, Timestamp, format
 use dovetail_model::{Condition, Labels, MachineId, Name, ObjectId, ObjectRef, OfferingKey, Price, Reason};
 use dovetail_model::{Interruption, InterruptionKind};
 
-use crate::Removal;
+use crate::disruption::rollout::HALTED;
 use crate::interruption::words;
+use crate::{Purpose, Removal};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Notice {
@@ -39,11 +40,11 @@ pub enum What {
         retry_in: SignedDuration,
     },
     TicketRefused(String),
-    /// A claim was created for these many pods: pending ones or, if it `replaces`, those of a move.
+    /// A claim was created for these many pods: pending ones or those of a move with this `purpose`.
     Created {
         pool: Name,
         pods: usize,
-        replaces: bool,
+        purpose: Option<Purpose>,
         instance_type: Name,
         price: Price,
         min_values_relaxed: bool,
@@ -78,6 +79,16 @@ pub enum What {
     },
     DisruptionBlocked(String),
     Unconsolidatable(String),
+    /// The node is drifted, near its expiry or too full for a daemon, and is not replaced.
+    NotReplaced {
+        due: String,
+        why: String,
+    },
+    /// A DaemonSet's pod does not fit on its node.
+    NoRoomForDaemon {
+        node: Name,
+        resource: Name,
+    },
     RepairBlocked(String),
     /// A static pool cannot reach its `replicas`.
     ScalingBlocked(String),
@@ -85,9 +96,11 @@ pub enum What {
     Searched {
         eligible: usize,
         empty: usize,
+        drifted: usize,
     },
     MoveStarted {
         id: Name,
+        purpose: Purpose,
         sources: Vec<Name>,
         replacements: usize,
         evictions: usize,
@@ -96,6 +109,7 @@ pub enum What {
     /// It ended with no node removed.
     MoveUndone {
         id: Name,
+        purpose: Purpose,
         replaces: bool,
         why: String,
     },
@@ -196,6 +210,10 @@ impl What {
             Self::Unconsolidatable(_) => "Unconsolidatable",
             Self::RepairBlocked(_) => "NodeRepairBlocked",
             Self::ScalingBlocked(_) => "FailedScaling",
+            Self::NotReplaced { .. } => "DisruptionBlocked",
+            Self::NoRoomForDaemon { .. } => "NoRoomForDaemonSet",
+            Self::MoveStarted { purpose, .. } if purpose.is_renewal() => "ReplacementStarted",
+            Self::MoveUndone { purpose, .. } if purpose.is_renewal() => "ReplacementUndone",
             Self::MoveStarted { .. } => "ConsolidationStarted",
             Self::MoveUndone { .. } => "ConsolidationUndone",
             Self::BackingOff { .. } => "ConsolidationBackingOff",
@@ -223,6 +241,7 @@ impl What {
             | Self::Searched { .. }
             | Self::MoveStarted { .. }
             | Self::DisruptionBlocked(_)
+            | Self::NotReplaced { .. }
             | Self::Interrupted(Interruption {
                 kind: InterruptionKind::RebalanceRecommended | InterruptionKind::ZonalShiftCleared,
                 ..
@@ -232,7 +251,7 @@ impl What {
             | Self::AwaitingVolumes(_)
             | Self::Finalized { .. } => Severity::Normal,
             Self::Removed { why, .. } if why.is_voluntary() => Severity::Normal,
-            Self::Transition(condition) if condition.status != Some(false) => Severity::Normal,
+            Self::Transition(Condition { kind, status, .. }) if *status != Some(kind == HALTED) => Severity::Normal,
             _ => Severity::Warning,
         }
     }
@@ -253,8 +272,8 @@ impl fmt::Display for What {
                 format_duration(*retry_in)
             ),
             Self::TicketRefused(error) => write!(f, "the pod could not be steered, so its node opens to all: {error}"),
-            Self::Created { pool, pods, replaces, instance_type, price, .. } => {
-                let which = if *replaces { "are to move" } else { "have no room" };
+            Self::Created { pool, pods, purpose, instance_type, price, .. } => {
+                let which = if purpose.is_some() { "are to move" } else { "have no room" };
                 write!(f, "created in pool {pool} for {pods} pods that {which}: {instance_type} at {price}")
             }
             Self::Launched { provider_id, labels } => match labels.get(keys::INSTANCE_TYPE) {
@@ -287,15 +306,24 @@ impl fmt::Display for What {
             Self::Removed { why, .. } => write!(f, "removing it, because {why}"),
             Self::DisruptionBlocked(blocker) => write!(f, "the node stays: {blocker}"),
             Self::Unconsolidatable(why) => write!(f, "the node is not consolidated: {why}"),
+            Self::NotReplaced { due, why } => write!(f, "the node stays, although {due}: {why}"),
+            Self::NoRoomForDaemon { node, resource } => {
+                write!(f, "node {node} has too little {resource} free for the pod; see `dovetail explain node {node}`")
+            }
             Self::RepairBlocked(why) => write!(f, "the node is not repaired: {why}"),
             Self::ScalingBlocked(why) => write!(f, "the pool is short of its replicas: {why}"),
             Self::Searched { eligible, .. } => write!(f, "searched for moves among {eligible} nodes"),
-            Self::MoveStarted { id, sources, replacements, evictions, saving } => {
+            Self::MoveStarted { id, purpose, sources, replacements, evictions, saving } => {
                 const NAMED: usize = 5;
                 let more = if sources.len() > NAMED { ", ..." } else { "" };
                 let (count, names) = (sources.len(), sources[..sources.len().min(NAMED)].join(", "));
                 write!(f, "{id} removes {count} nodes ({names}{more}) and launches {replacements}: ")?;
-                write!(f, "it should save {saving} for {evictions} evictions")
+                match purpose {
+                    Purpose::Drift => write!(f, "they have drifted, and {evictions} pods move"),
+                    Purpose::Expiry => write!(f, "they expire soon, and {evictions} pods move"),
+                    Purpose::Resizing => write!(f, "they have no room for a DaemonSet, and {evictions} pods move"),
+                    _ => write!(f, "it should save {saving} for {evictions} evictions"),
+                }
             }
             Self::MoveUndone { id, why, .. } => write!(f, "{id} is undone: {why}"),
             Self::BackingOff { why, delay } => write!(f, "consolidation rests for {}: {why}", format_duration(*delay)),

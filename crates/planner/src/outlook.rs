@@ -6,7 +6,9 @@ use dovetail_model::{Claim, ClaimStatus, Cluster, DisruptionReason, MachineId, M
 use dovetail_model::{Price, Resources, Target, Timestamp, keys};
 use dovetail_solver::{Move, Options, Stay, Terms, appraise};
 
-use crate::disruption::{Balance, Field, Kept, Proposal, Situation, budget_reason, propose, waves};
+use crate::Gates;
+use crate::disruption::{Balance, Due, Field, Kept, Proposal, Renewal, Situation};
+use crate::disruption::{budget_reason, propose, renewal_waves, waves};
 use crate::plan::{pods_to_place, provision};
 
 /// The cluster once its pending pods have their room.
@@ -19,9 +21,13 @@ pub struct Outlook {
     now: Timestamp,
 }
 
-/// What consolidation does with one machine.
+/// What becomes of one machine.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Fate {
+    Replaced(Due, Move),
+    /// It should be replaced, and is neither that nor consolidated.
+    Held(Due, Kept),
+    /// Consolidation removes it.
     Goes(Move),
     Kept(Kept),
     /// It may go, but that is not worth it.
@@ -38,22 +44,31 @@ impl Outlook {
         Self { pending, cluster, situation: Situation { terms, ..Situation::default() }, options, now }
     }
 
+    pub fn with_gates(mut self, gates: Gates) -> Self {
+        self.situation.gates = gates;
+        self
+    }
+
     pub fn proposal(&self) -> Proposal {
         let mut proposal = propose(&self.cluster, &self.situation, &self.options, self.now);
         proposal.kept.retain(|(machine, _)| !is_stand_in(machine));
         proposal
     }
 
-    /// `None` if there is no such machine. It searches only if nothing forbids removing this one.
+    /// `None` if there is no such machine. It searches only if this one is outdated, or nothing forbids removing it.
     pub fn fate(&self, machine: &MachineId) -> Option<Fate> {
         let why_kept = |kept: Vec<(MachineId, Kept)>| kept.into_iter().find(|(id, _)| id == machine).map(|it| it.1);
-        let field = Field::survey(&self.cluster, &self.situation, &self.options, self.now);
+        let mut field = self.field();
+        if matches!(machine, MachineId::Claim(name) if field.dues.claims.contains_key(name)) {
+            return self.fate_of_outdated(machine);
+        }
+        field.close_unsettled(&self.cluster, self.now);
         let Some(candidate) = field.candidates.iter().find(|each| each.machine == *machine) else {
             return why_kept(field.kept).map(Fate::Kept);
         };
         let Proposal { moves, kept, .. } = self.proposal();
         let chosen = moves.into_iter().find(|each| each.sources.contains(machine)).map(Fate::Goes);
-        let alone = || match appraise(&self.cluster, candidate, &self.situation.terms, &field.options) {
+        let alone = || match appraise(&field.shop(&self.cluster), candidate, &field.terms, &field.options) {
             Err(stay) => Fate::Stays(stay),
             Ok(step) => match Balance::new(&self.cluster).objector(&step) {
                 Some(pool) => Fate::Kept(Kept::Unbalanced(pool.clone())),
@@ -61,6 +76,30 @@ impl Outlook {
             },
         };
         Some(chosen.or_else(|| why_kept(kept).map(Fate::Kept)).unwrap_or_else(alone))
+    }
+
+    fn fate_of_outdated(&self, machine: &MachineId) -> Option<Fate> {
+        let Proposal { renewals, outdated, moves, .. } = self.proposal();
+        let outdated = outdated.into_iter().find(|each| each.machine == *machine)?;
+        let removes = |each: &Move| each.sources.contains(machine);
+        Some(match outdated.hold {
+            None => Fate::Replaced(outdated.due, renewals.into_iter().flat_map(|each| each.moves).find(removes)?),
+            Some(why) => moves.into_iter().find(removes).map_or(Fate::Held(outdated.due, why), Fate::Goes),
+        })
+    }
+
+    /// By claim, when its replacement starts ahead of its expiry.
+    pub fn early_expiries(&self) -> BTreeMap<Name, Timestamp> {
+        self.field().dues.starts
+    }
+
+    /// By pool, how many waves the renewals take under the budgets now in force. Pools go side by side.
+    pub fn renewal_waves(&self, renewals: &[Renewal]) -> BTreeMap<Name, usize> {
+        renewal_waves(&self.cluster, renewals, self.now)
+    }
+
+    fn field(&self) -> Field {
+        Field::survey(&self.cluster, &self.situation, &self.options, self.now)
     }
 
     /// How many rounds of removals the moves take under the budgets now in force. Pools go side by side.

@@ -93,7 +93,7 @@ impl Planner {
                 Task::Create(claim) => memory.provisioner.create(cx, &claim),
                 Task::Provision => memory.provisioner.run(cx, &memory.mover),
                 Task::Scale(pool) => replicas::reconcile(cx, memory, &pool),
-                Task::RemoveEmpty(pool) => memory.empties.spend_budget(cx, &pool, &memory.mover),
+                Task::RemoveEmpty(pool) => memory.empties.spend_budget(cx, &pool, &mut memory.mover),
                 Task::Consolidate => memory.mover.run(cx, &memory.machines, &mut memory.provisioner, &memory.empties),
                 Task::Pool(pool) => memory.pools.reconcile(cx, &pool),
                 Task::Class(class) => memory.classes.reconcile(cx, &class),

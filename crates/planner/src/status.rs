@@ -8,7 +8,7 @@ use dovetail_model::{ObjectRef, SignedDuration, Timestamp, keys};
 use crate::agenda::{Agenda, Task};
 use crate::conditions::{AWAITING, CLASS_READY, Editor, REGISTRATION_HEALTHY, VALIDATED};
 use crate::context::Context;
-use crate::disruption::bad_schedule;
+use crate::disruption::{bad_schedule, rollout};
 use crate::time::{after, seconds};
 use crate::{Gates, What, Write, pool_hash};
 
@@ -58,6 +58,7 @@ impl Pools {
             PoolStatus { class_generation: class.map(|class| class.meta.generation), ..pool.status.clone() };
         let mut conditions = Editor::new(&mut status.conditions, &pool.meta, cx.now);
         set_readiness(&mut conditions, pool, class, cx.settings.gates);
+        rollout::set_condition(&mut conditions, cx.cluster, pool);
         memo.set_health(&mut conditions, pool, class);
 
         let (resources, nodes) = totals(cx.index.claims_of(cx.cluster, name));

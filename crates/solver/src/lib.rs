@@ -24,7 +24,8 @@ mod wishes;
 
 pub use options::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
 pub use relax::solve;
-pub use repack::{Candidate, Drain, Move, SPOT_TO_SPOT_TYPES, Stay, Terms, Wave, appraise, next_wave, repack};
+pub use repack::{Candidate, Drain, Move, Replacement, SPOT_TO_SPOT_TYPES, Stay, Terms, Wave};
+pub use repack::{appraise, next_wave, repack, replace};
 pub use supply::bare_nodes;
 pub use survey::{machine_verdicts, pool_types, survey};
 

@@ -76,7 +76,13 @@ impl<'a> Report<'a> {
 impl Outcome {
     fn of(cluster: &Cluster, fate: &Fate) -> Self {
         match fate {
-            Fate::Goes(step) => Self::Removed { r#move: Move::new(cluster, step, &NewNode::all([&step.plan])) },
+            Fate::Held(due, kept) => {
+                let why = Why::new(kept.cause(), format!("{kept}, although {due}"), kept.remedy());
+                Self::Blocked(why.for_pod(cluster, kept.pod()))
+            }
+            Fate::Goes(step) | Fate::Replaced(_, step) => {
+                Self::Removed { r#move: Move::new(cluster, step, &NewNode::all([&step.plan])) }
+            }
             Fate::Kept(kept) if kept.is_going() => Self::Leaving { reason: kept.to_string() },
             Fate::Kept(kept) => {
                 Self::Blocked(Why::new(kept.cause(), kept.to_string(), kept.remedy()).for_pod(cluster, kept.pod()))

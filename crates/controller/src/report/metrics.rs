@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use dovetail_model::DisruptionReason;
 use dovetail_model::{Cluster, Kind, LabelSource, Labels, LaunchError, ObjectId, Phase, Pod, Price, Timestamp, keys};
-use dovetail_planner::{Notice, Outcome, Removal, What, allowance};
+use dovetail_planner::{Notice, Outcome, Purpose, Removal, Rollout, What, allowance};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -25,6 +25,7 @@ pub(crate) struct Metrics {
     eligible_nodes: Series<Gauge>,
     searches: Series<Histogram>,
     allowed_disruptions: Series<Gauge>,
+    halted_rollouts: Series<Gauge>,
     pod_startup: Histogram,
     starting_pods: BTreeSet<ObjectId>,
     scheduling: Series<Histogram>,
@@ -90,6 +91,7 @@ impl Metrics {
                 "Time of a search for moves",
             ),
             allowed_disruptions: gauges(r, "karpenter_nodepools_allowed_disruptions", "What a pool's budgets allow"),
+            halted_rollouts: gauges(r, "dovetail_rollout_halted", "1 while a pool's rollout is halted"),
             pod_startup: single(r, "karpenter_pods_startup_duration_seconds", "Creation to readiness", durations()),
             starting_pods: BTreeSet::new(),
             scheduling: timings(r, "karpenter_scheduler_scheduling_duration_seconds", "Time to plan a batch of pods"),
@@ -111,9 +113,9 @@ impl Metrics {
     pub(super) fn count(&mut self, notice: &Notice) {
         let of = |labels: &Labels, key| labels.get(key).cloned().unwrap_or_default();
         match &notice.what {
-            What::Created { pool, replaces, min_values_relaxed, .. } => {
+            What::Created { pool, purpose, min_values_relaxed, .. } => {
                 let relaxed = ("min_values_relaxed", if *min_values_relaxed { "true" } else { "false" });
-                let reason = if *replaces { "underutilized" } else { "provisioned" };
+                let reason = purpose.map_or("provisioned", Purpose::as_str);
                 self.claims_created.with(&[("reason", reason), (POOL_LABEL, pool), relaxed]).inc();
             }
             What::Registered { labels, .. } => {
@@ -141,11 +143,14 @@ impl Metrics {
                     self.claim_termination.with(&[(POOL_LABEL, &pool)]).observe(took.as_secs_f64());
                 }
             }
-            What::MoveStarted { replacements, .. } => {
-                self.disruption_decisions.with(&of_move(*replacements > 0)).inc();
+            What::MoveStarted { purpose, replacements, .. } => {
+                self.disruption_decisions.with(&of_move(*purpose, *replacements > 0)).inc();
             }
-            What::MoveUndone { replaces, .. } => drop(self.undone_moves.with(&of_move(*replaces)).inc()),
-            What::Searched { eligible, empty } => {
+            What::MoveUndone { purpose, replaces, .. } => {
+                self.undone_moves.with(&of_move(*purpose, *replaces)).inc();
+            }
+            What::Searched { eligible, empty, drifted } => {
+                self.eligible_nodes.with(&[("reason", "drifted")]).set(*drifted as f64);
                 self.eligible_nodes.with(&[("reason", "underutilized")]).set(*eligible as f64);
                 self.eligible_nodes.with(&[("reason", "empty")]).set(*empty as f64);
             }
@@ -173,7 +178,7 @@ impl Metrics {
     }
 
     pub(crate) fn time_search(&mut self, took: Duration) {
-        self.searches.with(&of_move(false)[1..]).observe(took.as_secs_f64());
+        self.searches.with(&of_move(Purpose::Consolidation, false)[1..]).observe(took.as_secs_f64());
     }
 
     /// Times a pod that was seen pending, up to when it is first ready. `pod` is `None` once it is gone.
@@ -215,6 +220,7 @@ impl Metrics {
         self.pool_usage.replace(used);
         self.pool_limit.replace(limits);
         self.allowed_disruptions.replace(allowed_disruptions(cluster, Timestamp::now()));
+        self.halted_rollouts.replace(halted_rollouts(cluster));
 
         let costs = costs_by_pool(cluster);
         self.fleet_cost.replace(costs.iter().map(|(pool, cost)| (label_set(&[(POOL_LABEL, pool)]), cost.per_hour())));
@@ -227,10 +233,20 @@ impl Metrics {
     }
 }
 
-/// Every move comes from one search over many nodes, which is what Karpenter calls `multi`.
-fn of_move(replaces: bool) -> [(&'static str, &'static str); 3] {
+/// Every consolidation comes from one search over many nodes, which is what Karpenter calls `multi`.
+fn of_move(purpose: Purpose, replaces: bool) -> [(&'static str, &'static str); 3] {
     let decision = if replaces { "replace" } else { "delete" };
-    [("decision", decision), ("reason", "underutilized"), ("consolidation_type", "multi")]
+    let kind = if purpose.is_renewal() { "" } else { "multi" };
+    [("decision", decision), ("reason", purpose.as_str()), ("consolidation_type", kind)]
+}
+
+/// 1 for each pool whose rollout is halted, and 0 for the others.
+fn halted_rollouts(cluster: &Cluster) -> impl Iterator<Item = (LabelSet, f64)> {
+    cluster.pools.iter().map(|(name, pool)| {
+        let reason = Rollout::of(cluster, pool).and_then(|rollout| Some(format!("{:?}", rollout.halt()?.reason)));
+        let labels = label_set(&[(POOL_LABEL, name), ("reason", reason.as_deref().unwrap_or_default())]);
+        (labels, f64::from(reason.is_some()))
+    })
 }
 
 /// The smallest budget in force, by pool and reason. As in Karpenter, nodes that are leaving are not taken off.

@@ -8,6 +8,7 @@ use dovetail_model::{
     keys,
 };
 
+use super::Purpose;
 use crate::time::after;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,7 +36,26 @@ pub enum Blocker {
 
 /// What protects the machine or one of its pods. Of several, it is the one most likely to last.
 pub fn blocker(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Blocker> {
-    first_blocker(cluster, machine, now, |pod| budgets_of(cluster, pod).collect())
+    blocker_among(cluster, machine, now, |_| true)
+}
+
+pub(super) fn blocker_among(
+    cluster: &Cluster,
+    machine: &Machine<'_>,
+    now: Timestamp,
+    counts: impl Fn(&Blocker) -> bool,
+) -> Option<Blocker> {
+    first_blocker(cluster, machine, now, |pod| budgets_of(cluster, pod).collect(), counts)
+}
+
+/// A drifted node with a `terminationGracePeriod` goes although its pods are protected: that period bounds the wait.
+pub(super) fn is_overridden(blocker: &Blocker, machine: &Machine<'_>, purpose: Purpose) -> bool {
+    let has_deadline = machine.claim.is_some_and(|claim| claim.spec.termination_grace_period.is_some());
+    purpose == Purpose::Drift && has_deadline && yields_to_grace_period(blocker)
+}
+
+pub(super) fn yields_to_grace_period(blocker: &Blocker) -> bool {
+    matches!(blocker, Blocker::PodProtected { .. } | Blocker::BudgetSpent { .. } | Blocker::SeveralBudgets { .. })
 }
 
 /// PodDisruptionBudgets by namespace and a label that they require, for judging a whole cluster.
@@ -64,9 +84,14 @@ impl<'a> BudgetIndex<'a> {
         index
     }
 
-    /// The same answer as [`blocker`].
-    pub(super) fn blocker(&self, machine: &Machine<'_>, now: Timestamp) -> Option<Blocker> {
-        first_blocker(self.cluster, machine, now, |pod| self.budgets_of(pod))
+    /// The same answer as [`blocker_among`].
+    pub(super) fn blocker(
+        &self,
+        machine: &Machine<'_>,
+        now: Timestamp,
+        counts: impl Fn(&Blocker) -> bool,
+    ) -> Option<Blocker> {
+        first_blocker(self.cluster, machine, now, |pod| self.budgets_of(pod), counts)
     }
 
     fn budgets_of(&self, pod: &'a Pod) -> Vec<&'a PodBudget> {
@@ -85,6 +110,7 @@ fn first_blocker<'a>(
     machine: &Machine<'_>,
     now: Timestamp,
     budgets_of: impl Fn(&'a Pod) -> Vec<&'a PodBudget>,
+    counts: impl Fn(&Blocker) -> bool,
 ) -> Option<Blocker> {
     let meta = machine.node.map(|node| &node.meta).or(machine.claim.map(|claim| &claim.meta));
     // A claim's annotations are copied to its Node, and a user who lifts the protection does it there.
@@ -92,7 +118,7 @@ fn first_blocker<'a>(
         return Some(Blocker::NodeProtected);
     }
     let pods = cluster.pods_on(machine.node_name()?);
-    pods.filter_map(|pod| pod_blocker(cluster, pod, &budgets_of(pod), now)).min_by_key(Blocker::rank)
+    pods.filter_map(|pod| pod_blocker(cluster, pod, &budgets_of(pod), now)).filter(counts).min_by_key(Blocker::rank)
 }
 
 fn pod_blocker(cluster: &Cluster, pod: &Pod, budgets: &[&PodBudget], now: Timestamp) -> Option<Blocker> {

@@ -56,19 +56,21 @@ pub(crate) fn waves(
 /// The nodes that percentages are taken of, and those that count against a budget.
 fn headcount<'a>(machines: impl IntoIterator<Item = Machine<'a>>) -> (usize, usize) {
     let (mut nodes, mut used) = (0, 0);
-    for machine in machines.into_iter().filter(|machine| !machine.is_starting()) {
-        if let (Some(claim), Some(node)) = (machine.claim, machine.node)
-            && !claim.status.conditions.is_true(INSTANCE_TERMINATING)
-        {
-            let is_chosen = claim.status.conditions.is_true(DISRUPTION_REASON);
-            nodes += 1;
-            used += usize::from(is_chosen || machine.is_leaving() || node.ready_since().is_none());
-        }
+    for is_used in machines.into_iter().filter_map(|machine| counts(&machine)) {
+        nodes += 1;
+        used += usize::from(is_used);
     }
     (nodes, used)
 }
 
-fn smallest_budget(pool: &Pool, nodes: usize, reason: DisruptionReason, now: Timestamp) -> usize {
+/// Whether the machine counts against a budget. `None` if percentages are not taken of it either.
+pub(super) fn counts(machine: &Machine<'_>) -> Option<bool> {
+    let (conditions, node) = (&machine.claim?.status.conditions, machine.node?);
+    (!machine.is_starting() && !conditions.is_true(INSTANCE_TERMINATING))
+        .then(|| conditions.is_true(DISRUPTION_REASON) || machine.is_leaving() || node.ready_since().is_none())
+}
+
+pub(super) fn smallest_budget(pool: &Pool, nodes: usize, reason: DisruptionReason, now: Timestamp) -> usize {
     let sizes = pool.disruption.budgets.iter().map(|budget| size(budget, nodes, reason, now));
     if pool.problem.is_some() { 0 } else { sizes.min().unwrap_or(usize::MAX) }
 }
@@ -81,8 +83,12 @@ fn size(budget: &Budget, nodes: usize, reason: DisruptionReason, now: Timestamp)
             None => return 0,
         },
     };
-    match budget.size {
-        _ if !is_active || budget.reasons.as_ref().is_some_and(|reasons| !reasons.contains(&reason)) => usize::MAX,
+    let applies = is_active && budget.reasons.as_ref().is_none_or(|reasons| reasons.contains(&reason));
+    if applies { in_nodes(budget.size, nodes) } else { usize::MAX }
+}
+
+pub(super) fn in_nodes(size: BudgetSize, nodes: usize) -> usize {
+    match size {
         BudgetSize::Nodes(count) => count as usize,
         BudgetSize::Percent(percent) => nodes.saturating_mul(percent as usize).div_ceil(100),
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use dovetail_model::{Cluster, DisruptionReason, Kind, Machine, Name, SignedDuration};
 
-use super::{Mover, blocker};
+use super::{Allowance, Mover, Purpose, blocker};
 use crate::agenda::{Agenda, Task};
 use crate::conditions::DISRUPTION_REASON;
 use crate::context::Context;
@@ -60,47 +60,59 @@ impl Empties {
         Some(DisruptionReason::Empty)
     }
 
-    /// How many nodes of the pool have been granted budget, and do not show it yet.
-    pub(super) fn unrecorded(&self, cluster: &Cluster, pool: &Name) -> usize {
-        let stages = self.by_pool.get(pool).into_iter().flatten();
+    /// The pool of each node that has been granted budget, and does not show it yet.
+    pub(super) fn unrecorded<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Name> {
+        let stages = self.by_pool.iter().flat_map(|(pool, stages)| stages.iter().map(move |each| (pool, each)));
         stages
-            .filter(|(name, stage)| !matches!(stage, Stage::AwaitsBudget { .. }) && is_unrecorded(cluster, name))
-            .count()
+            .filter(|(_, (name, stage))| !matches!(stage, Stage::AwaitsBudget { .. }) && is_unrecorded(cluster, name))
+            .map(|(pool, _)| pool)
     }
 
     /// Hands out a pool's budget, and deletes what is confirmed while the budget still covers it.
-    pub(crate) fn spend_budget(&mut self, cx: &mut Context<'_>, pool: &Name, mover: &Mover) {
-        let cluster = cx.cluster;
-        let unrecorded = self.unrecorded(cluster, pool);
-        let Some(stages) = self.by_pool.get_mut(pool) else { return };
-        let allowance = cx.allowance(pool, DisruptionReason::Empty);
-        let mut used = allowance.used + unrecorded + mover.unrecorded(cluster, pool);
-        for (name, stage) in stages {
-            let Some(claim) = cluster.claims().get(name) else { continue };
-            match *stage {
-                Stage::AwaitsBudget { .. } if used < allowance.budget => {
-                    used += 1;
-                    *stage = Stage::Granted;
-                    cx.agenda.wake(Task::claim(name));
-                }
-                Stage::AwaitsBudget { told } => {
-                    if !told && is_unrecorded(cluster, name) {
-                        let why = format!("the disruption budget of pool {pool} is spent");
-                        cx.tell(Kind::NodeClaim, &claim.meta, What::DisruptionBlocked(why));
-                        *stage = Stage::AwaitsBudget { told: true };
+    pub(crate) fn spend_budget(&mut self, cx: &mut Context<'_>, pool: &Name, mover: &mut Mover) {
+        const REASON: DisruptionReason = DisruptionReason::Empty;
+        let (cluster, mut is_waiting, mut is_served) = (cx.cluster, false, false);
+        let ledger = self.by_pool.contains_key(pool).then(|| mover.ledger(cx, self));
+        if let Some((mut ledger, stages)) = ledger.zip(self.by_pool.get_mut(pool)) {
+            let is_up = mover.turns.is_up(pool, Purpose::Emptiness);
+            // Sources that queue have had replacements launched for them, so their share of the hour is kept.
+            let promised = mover.queued(cluster).filter(|(other, _)| *other == pool).count();
+            for (name, stage) in stages {
+                let Some(claim) = cluster.claims().get(name) else { continue };
+                let limit = ledger.limit(pool, REASON);
+                let Allowance { budget, used } = limit.allowance;
+                match *stage {
+                    Stage::AwaitsBudget { .. } if is_up && used < budget && ledger.left_this_hour(pool) > promised => {
+                        ledger.take(pool);
+                        (*stage, is_served) = (Stage::Granted, true);
+                        cx.agenda.wake(Task::claim(name));
                     }
-                    cx.poll(RECHECK);
+                    Stage::AwaitsBudget { told } => {
+                        if !told && used >= budget && is_unrecorded(cluster, name) {
+                            let spent = || format!("the disruption budget of pool {pool} is spent");
+                            let why = limit.brake().map_or_else(spent, ToString::to_string);
+                            cx.tell(Kind::NodeClaim, &claim.meta, What::DisruptionBlocked(why));
+                            *stage = Stage::AwaitsBudget { told: true };
+                        }
+                        is_waiting = true;
+                        cx.poll(RECHECK);
+                    }
+                    Stage::Confirmed if used > budget || budget == 0 => {
+                        ledger.give_back(pool);
+                        *stage = Stage::AwaitsBudget { told: false };
+                        cx.agenda.wake(Task::claim(name));
+                        cx.poll(RECHECK);
+                    }
+                    Stage::Confirmed => cx.send(Write::Delete { kind: Kind::NodeClaim, object: (&claim.meta).into() }),
+                    Stage::Granted => {}
                 }
-                Stage::Confirmed if used > allowance.budget => {
-                    used -= 1;
-                    *stage = Stage::AwaitsBudget { told: false };
-                    cx.agenda.wake(Task::claim(name));
-                    cx.poll(RECHECK);
-                }
-                Stage::Confirmed => cx.send(Write::Delete { kind: Kind::NodeClaim, object: (&claim.meta).into() }),
-                Stage::Granted => {}
             }
+            is_waiting &= ledger.will_have_room(pool, REASON) && ledger.left_this_hour(pool) > promised;
         }
+        if is_served {
+            mover.turns.serve(pool, Purpose::Emptiness);
+        }
+        mover.turns.set_waiting(pool, Purpose::Emptiness, is_waiting);
     }
 
     pub(crate) fn withdraw(&mut self, claim: &Name, agenda: &mut Agenda) {

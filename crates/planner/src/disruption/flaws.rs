@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_check::audit;
-use dovetail_model::{Cluster, ObjectId, Placement, Plan, Target, Timestamp};
+use dovetail_model::{Cluster, MachineId, ObjectId, Placement, Plan, Target, Timestamp};
 use dovetail_solver::Move;
 
+use super::Kept;
 use super::worth::movable_pods;
 
 /// What is wrong with one move.
@@ -15,6 +16,30 @@ pub(super) struct Flaw {
     pub(super) problem: String,
     /// Its pods that have no place, or an unsound one.
     pub(super) pods: BTreeSet<ObjectId>,
+}
+
+/// Drops the moves that are not sound together and beside `earlier`, and returns their sources.
+pub(super) fn keep_sound(cluster: &Cluster, earlier: &[Move], moves: &mut Vec<Move>) -> Vec<(MachineId, Kept)> {
+    let mut refused = Vec::new();
+    // The moves that are left may have depended on one that is dropped.
+    while !moves.is_empty() {
+        let mut found =
+            if earlier.is_empty() { flaws(cluster, moves) } else { flaws(cluster, &[earlier, moves].concat()) };
+        let (own, before) = (found.split_off(earlier.len()), moves.len());
+        let caused = found.into_iter().flatten().next();
+        for (each, flaw) in std::mem::take(moves).into_iter().zip(own) {
+            match flaw.or_else(|| caused.clone()) {
+                Some(Flaw { problem, .. }) => {
+                    refused.extend(each.sources.into_iter().map(|id| (id, Kept::FailedAudit(problem.clone()))));
+                }
+                None => moves.push(each),
+            }
+        }
+        if moves.len() == before {
+            break;
+        }
+    }
+    refused
 }
 
 /// One answer for each move.

@@ -1,10 +1,10 @@
-//! Why consolidation leaves a node alone, and what would change that.
+//! Why a node is left alone, and what would change that.
 
 use std::fmt;
 
-use dovetail_model::{DisruptionReason, Name, ObjectId, Timestamp, keys};
+use dovetail_model::{DisruptionReason, Name, ObjectId, Reason, Timestamp, keys};
 
-use super::{Allowance, Blocker};
+use super::{Allowance, Blocker, Brake, Halt};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Kept {
@@ -49,6 +49,28 @@ pub enum Kept {
     Unbalanced(Name),
     /// The move that would remove it has this fault.
     FailedAudit(String),
+    Braked(Brake),
+    Halted {
+        pool: Name,
+        halt: Halt,
+    },
+    /// The pool's canary has yet to show that its new nodes work.
+    OnTrial(Name),
+    /// A later wave replaces it.
+    Queued,
+    Homeless {
+        pod: ObjectId,
+        reason: Reason,
+    },
+    /// No policy of the pool asks for room to be made for daemons.
+    NoResizing(Name),
+    StaticGateOff(Name),
+    /// The static pool's `limits.nodes` leaves no room for a replacement.
+    AtNodeLimit(Name),
+    /// The static pool is not at its `replicas`.
+    Scaling(Name),
+    /// Why the static pool can launch nothing.
+    NoReplica(String),
 }
 
 impl Kept {
@@ -76,6 +98,16 @@ impl Kept {
             Self::UnknownPrice => "unknown price",
             Self::Unbalanced(_) => "policy Balanced",
             Self::FailedAudit(_) => "failed audit",
+            Self::Braked(_) => "DisruptionPolicy",
+            Self::Halted { .. } => "rollout halted",
+            Self::OnTrial(_) => "canary on trial",
+            Self::Queued => "waiting for its wave",
+            Self::Homeless { .. } => "pod has no other place",
+            Self::NoResizing(_) => "resizing is off",
+            Self::StaticGateOff(_) => "StaticCapacity is off",
+            Self::AtNodeLimit(_) => "limits.nodes",
+            Self::Scaling(_) => "pool is scaling",
+            Self::NoReplica(_) => "nothing to launch",
         }
     }
 
@@ -84,11 +116,22 @@ impl Kept {
         matches!(self, Self::Leaving | Self::Empty)
     }
 
+    /// Whether it ends by itself, as a matter of course.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Leaving | Self::Busy | Self::Empty | Self::NotInitialized | Self::AwaitsPod(_) => true,
+            Self::Settling { .. } | Self::BackingOff | Self::OnTrial(_) | Self::Queued | Self::Scaling(_) => true,
+            Self::PoolBudget { allowance, .. } => allowance.budget > 0,
+            Self::Braked(brake) => brake.is_passing(),
+            _ => false,
+        }
+    }
+
     /// The pod that keeps the node, if one does.
     pub fn pod(&self) -> Option<&ObjectId> {
         match self {
             Self::Blocked(blocker) => blocker.pod(),
-            Self::ToleratesDisruption(pod) | Self::AwaitsPod(pod) => Some(pod),
+            Self::ToleratesDisruption(pod) | Self::AwaitsPod(pod) | Self::Homeless { pod, .. } => Some(pod),
             _ => None,
         }
     }
@@ -96,7 +139,7 @@ impl Kept {
     /// What would lift this reason, as an instruction. `None` if there is nothing to do.
     pub fn remedy(&self) -> Option<String> {
         Some(match self {
-            Self::Leaving | Self::Busy | Self::Empty => return None,
+            Self::Leaving | Self::Busy | Self::Empty | Self::Queued => return None,
             Self::NotManaged => "drain and remove it with whatever launched it".into(),
             Self::Unreadable(_) => "correct that field".into(),
             Self::NotInitialized => "wait for it to initialize".into(),
@@ -125,6 +168,22 @@ impl Kept {
             Self::BackingOff => "wait for the next attempt".into(),
             Self::UnknownPrice => "add its instance type, zone and capacity type to the provider's catalog".into(),
             Self::FailedAudit(_) => "report this as a bug in Dovetail".into(),
+            Self::Braked(brake) => brake.remedy(),
+            Self::Halted { pool, .. } => format!(
+                "correct NodePool {pool} or its class, or give the pool's annotation {} a new value",
+                keys::RESUME_ROLLOUT
+            ),
+            Self::OnTrial(_) => "wait for the bake time to end".into(),
+            Self::Homeless { pod, .. } => format!("let a NodePool launch a node for pod {pod}, beside this one"),
+            Self::NoResizing(pool) => {
+                format!("set spec.resizeForDaemonSets in a DisruptionPolicy that selects NodePool {pool}")
+            }
+            Self::StaticGateOff(_) => "set --feature-gates StaticCapacity=true".into(),
+            Self::AtNodeLimit(pool) => format!(
+                "raise spec.limits.nodes of NodePool {pool}, or set spec.rollout.deleteFirst in a DisruptionPolicy"
+            ),
+            Self::Scaling(_) => "wait for the pool to reach its replicas".into(),
+            Self::NoReplica(_) => "correct its NodePool or the class".into(),
         })
     }
 }
@@ -159,12 +218,28 @@ impl fmt::Display for Kept {
                 "nodes that are leaving or not Ready use up the {reason:?} budget of NodePool {pool}, which is {budget}"
             ),
             Self::Empty => f.write_str("it is empty, so it is removed without a move"),
-            Self::BackingOff => f.write_str("a move failed lately, so consolidation is backing off"),
+            Self::BackingOff => f.write_str("a move failed lately, so it is left alone for a while"),
             Self::UnknownPrice => f.write_str("its price is not known"),
             Self::Unbalanced(pool) => {
                 write!(f, "removing it saves too little for the policy Balanced of NodePool {pool}")
             }
             Self::FailedAudit(fault) => write!(f, "the move that would remove it failed its audit: {fault}"),
+            Self::Braked(brake) => brake.fmt(f),
+            Self::Halted { pool, halt } => write!(f, "the rollout of NodePool {pool} is halted: {halt}"),
+            Self::OnTrial(pool) => write!(f, "the canary of NodePool {pool} has yet to show that its new nodes work"),
+            Self::Queued => f.write_str("it waits for its turn to be replaced"),
+            Self::Homeless { pod, reason } => write!(f, "pod {pod} would have nowhere to go: {reason}"),
+            Self::NoResizing(pool) => {
+                write!(f, "no DisruptionPolicy resizes the nodes of NodePool {pool} for DaemonSets")
+            }
+            Self::StaticGateOff(pool) => {
+                write!(f, "NodePool {pool} is static, and the feature gate StaticCapacity is off")
+            }
+            Self::AtNodeLimit(pool) => {
+                write!(f, "spec.limits.nodes of NodePool {pool} leaves no room to launch its replacement first")
+            }
+            Self::Scaling(pool) => write!(f, "NodePool {pool} is not at its replicas"),
+            Self::NoReplica(why) => write!(f, "its pool can launch no replacement: {why}"),
         }
     }
 }

@@ -3,14 +3,18 @@
 use croner::Cron;
 use croner::parser::{CronParser, Seconds};
 use dovetail_model::{SignedDuration, Timestamp};
-use jiff::tz::Offset;
+use jiff::tz::TimeZone;
 
 use crate::time::{after, whole_seconds};
 
+const LARGEST_SHIFT: SignedDuration = SignedDuration::from_hours(2);
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
-pub(super) struct Schedule(Cron);
+pub(super) struct Schedule {
+    cron: Cron,
+    zone: TimeZone,
+}
 
 impl Schedule {
     pub(super) fn parse(text: &str) -> Option<Self> {
@@ -22,10 +26,16 @@ impl Schedule {
                 fields.collect::<Option<Vec<_>>>()?.join(" ")
             }
         };
-        CronParser::builder().seconds(Seconds::Disallowed).sloppy_ranges(true).build().parse(&pattern).ok().map(Self)
+        let cron =
+            CronParser::builder().seconds(Seconds::Disallowed).sloppy_ranges(true).build().parse(&pattern).ok()?;
+        Some(Self { cron, zone: TimeZone::UTC })
     }
 
-    /// Whether it has hit in the `span` up to `now`, in UTC.
+    pub(super) fn in_zone(self, zone: TimeZone) -> Self {
+        Self { zone, ..self }
+    }
+
+    /// Whether it has hit in the `span` up to `now`.
     ///
     /// One that never hits, such as 30 February, always has: so it does in Karpenter, and the budget then holds.
     pub(super) fn hit_within(&self, span: SignedDuration, now: Timestamp) -> bool {
@@ -37,10 +47,20 @@ impl Schedule {
         self.first_open_hit(span, now).map(|hit| if hit <= now { after(hit, span.abs()) } else { hit })
     }
 
-    /// The first hit whose window has not ended.
-    fn first_open_hit(&self, span: SignedDuration, now: Timestamp) -> Option<Timestamp> {
-        let start = Offset::UTC.to_datetime(whole_seconds(after(now, -span.abs())));
-        Offset::UTC.to_timestamp(self.0.find_next_occurrence(&start, false).ok()?).ok()
+    /// The first hit whose window has not ended. A local time that occurs twice hits the first time, and one that
+    /// is skipped hits as much later as the clocks went forward.
+    pub(super) fn first_open_hit(&self, span: SignedDuration, now: Timestamp) -> Option<Timestamp> {
+        let start = whole_seconds(after(now, -span.abs()));
+        // A skipped time from before `start`, by the clock, can lie after it.
+        let earlier = self.zone.to_offset(after(start, -LARGEST_SHIFT));
+        let mut local = earlier.min(self.zone.to_offset(start)).to_datetime(start);
+        loop {
+            local = self.cron.find_next_occurrence(&local, false).ok()?;
+            let hit = self.zone.to_timestamp(local).ok()?;
+            if hit > start {
+                return Some(hit);
+            }
+        }
     }
 }
 
@@ -95,6 +115,22 @@ mod tests {
             assert_eq!(is_active("0 9 * * MON-fri", 480, &format!("2026-01-05T{now}Z")), active, "{now}");
         }
         assert!(!is_active("0 9 * * mon-fri", 480, "2026-01-04T10:00:00Z"));
+    }
+
+    #[test]
+    fn follows_a_zone_through_both_changes_of_its_clocks() {
+        let berlin = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap();
+        let schedule = Schedule::parse("30 2 * * *").unwrap().in_zone(berlin);
+        for (now, hit) in [
+            ("2026-01-05T00:00:00Z", "2026-01-05T01:30:00Z"),
+            ("2026-07-05T00:00:00Z", "2026-07-05T00:30:00Z"),
+            ("2026-03-29T01:35:00Z", "2026-03-29T01:30:00Z"),
+            ("2026-10-25T00:35:00Z", "2026-10-25T00:30:00Z"),
+            ("2026-10-25T01:25:00Z", "2026-10-26T01:30:00Z"),
+        ] {
+            let found = schedule.first_open_hit(SignedDuration::from_mins(10), now.parse().unwrap());
+            assert_eq!(found, Some(hit.parse().unwrap()), "{now}");
+        }
     }
 
     #[test]

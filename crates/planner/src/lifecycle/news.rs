@@ -2,7 +2,7 @@
 
 use dovetail_model::{Claim, Kind, MachineId, Node};
 
-use crate::conditions::{CONSISTENT, DISRUPTION_REASON, INITIALIZED, LAUNCHED, REGISTERED};
+use crate::conditions::{CONSISTENT, INITIALIZED, LAUNCHED, REGISTERED};
 use crate::context::Context;
 use crate::memory::Memory;
 use crate::provisioning::{Miss, offerings_of};
@@ -53,13 +53,7 @@ fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
     let memo = memory.machines.get(&MachineId::Claim(claim.meta.name.clone()));
     let decided = memo.and_then(|memo| memo.removal);
     let was_paid_for = claim.is_launched() || memo.is_some_and(|memo| memo.instance.is_some());
-    let recorded = claim.status.conditions.get(DISRUPTION_REASON);
-    let chosen = recorded.and_then(|each| match each.reason.as_str() {
-        "Empty" => Some(Removal::Empty),
-        "Underutilized" => Some(Removal::Underutilized),
-        "Drifted" => memory.mover.removal_of(claim),
-        _ => None,
-    });
+    let chosen = memory.mover.claim_deleted(cx, claim);
     let Some(why) = decided.or(chosen) else { return };
     cx.tell(Kind::NodeClaim, &claim.meta, What::Removed { why, labels: claim.meta.labels.clone() });
     let never_came_up = match why {

@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::disruption::Mover;
 use crate::plan::{audited, pods_to_place, provision, withdraw};
 use crate::time::{after, minutes, seconds};
-use crate::{Notice, What};
+use crate::{Notice, Purpose, What};
 
 /// How often to see whether a pod's room on an open node is still there.
 const RECHECK: SignedDuration = seconds(5);
@@ -111,7 +111,7 @@ impl Provisioner {
     }
 
     fn buy(&mut self, cx: &mut Context<'_>, node: &NewNode, pods: &[&Arc<Pod>]) {
-        let Some(claim) = self.order(cx, node, pods.len(), false) else { return };
+        let Some(claim) = self.order(cx, node, pods.len(), None) else { return };
         claim.planned_pods = pods.iter().map(|pod| pod.id.clone()).collect();
         let name = claim.meta.name.clone();
         for pod in pods {
@@ -126,9 +126,10 @@ impl Provisioner {
         cx: &mut Context<'_>,
         node: &NewNode,
         pods: usize,
+        purpose: Purpose,
         record: Name,
     ) -> Option<Name> {
-        let claim = self.order(cx, node, pods, true)?;
+        let claim = self.order(cx, node, pods, Some(purpose))?;
         claim.meta.annotations.insert(keys::MOVE.into(), record);
         Some(claim.meta.name.clone())
     }
@@ -138,7 +139,7 @@ impl Provisioner {
         cx: &mut Context<'_>,
         node: &NewNode,
         pods: usize,
-        replaces: bool,
+        purpose: Option<Purpose>,
     ) -> Option<&mut Claim> {
         let cluster = cx.cluster;
         let (pool, catalog) = cluster.pools.get(&node.pool).zip(cluster.catalogs.get(&node.pool))?;
@@ -154,7 +155,7 @@ impl Provisioner {
             announcement: What::Created {
                 pool: node.pool.clone(),
                 pods,
-                replaces,
+                purpose,
                 instance_type: node.instance_types.first().cloned().unwrap_or_default(),
                 price: node.price,
                 min_values_relaxed: node.min_values_relaxed,

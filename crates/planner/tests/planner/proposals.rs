@@ -103,7 +103,7 @@ fn busy_and_settling_nodes_take_no_pods_but_those_backing_off_do() {
 #[test]
 fn an_empty_node_that_is_left_to_another_step_takes_no_pods() {
     let cluster = cluster(&[("a", 4, &[1000]), ("idle", 1, &[])]);
-    let situation = Situation { leave_empty: true, ..Situation::default() };
+    let situation = Situation { is_live: true, ..Situation::default() };
     assert_eq!(outcome(&cluster, &situation), (vec!["a".into()], 1.0));
     assert_eq!(at_one(&cluster, &situation).kept, [(id("idle"), Kept::Empty)]);
 }

@@ -2,7 +2,9 @@
 //!
 //! The search minimises the fleet's price plus a toll for each eviction. `search` chooses the nodes to remove,
 //! `moves` splits the result into parts that can be carried out apart, and `wave` says which pods can go right now.
+//! `forced` removes machines that must go at any price.
 
+mod forced;
 mod moves;
 mod scene;
 mod search;
@@ -12,6 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_model::{Cluster, Daemon, MachineId, Name, Plan, Pod, Price, Reason};
+pub use forced::{Replacement, replace};
 pub use moves::SPOT_TO_SPOT_TYPES;
 use rustc_hash::FxHashMap;
 pub use wave::{Drain, Wave, next_wave};
@@ -38,6 +41,8 @@ pub struct Candidate {
 pub struct Terms {
     /// What each ordinary eviction must save, as a multiple of what the pool's average pod costs when packed well.
     pub saving_per_eviction: f64,
+    /// By pool, where that differs.
+    pub saving_by_pool: BTreeMap<Name, f64>,
     /// The feature gate `SpotToSpotConsolidation`.
     pub spot_to_spot: bool,
     /// By pool, the most machines to remove. Absent means no limit.
@@ -46,7 +51,18 @@ pub struct Terms {
 
 impl Default for Terms {
     fn default() -> Self {
-        Self { saving_per_eviction: 1.0, spot_to_spot: false, most_removed: BTreeMap::new() }
+        Self {
+            saving_per_eviction: 1.0,
+            saving_by_pool: BTreeMap::new(),
+            spot_to_spot: false,
+            most_removed: BTreeMap::new(),
+        }
+    }
+}
+
+impl Terms {
+    pub fn saving_in(&self, pool: Option<&Name>) -> f64 {
+        pool.and_then(|pool| self.saving_by_pool.get(pool)).copied().unwrap_or(self.saving_per_eviction)
     }
 }
 

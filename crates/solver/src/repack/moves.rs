@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{Plan, Price};
+use dovetail_model::{NewNode, Plan, Price};
 
 use super::search::{CRUMB, Search};
 use super::{Move, Stay};
@@ -42,7 +42,8 @@ pub(super) fn of(mut search: Search<'_>) -> Vec<Result<Move, Stay>> {
         if dropped.is_empty() && !search.scene.board.bins().iter().any(is_spare) {
             let mut moves = Vec::new();
             for part in parts(&search, &sources) {
-                match judge(&mut search, &part) {
+                let judged = if search.is_forced { Ok(force(&mut search, &part)) } else { judge(&mut search, &part) };
+                match judged {
                     Ok(judged) => moves.push(Ok(judged)),
                     Err(stay) => {
                         refusals.push(Err(stay));
@@ -61,7 +62,7 @@ pub(super) fn of(mut search: Search<'_>) -> Vec<Result<Move, Stay>> {
 /// Goes back to the start and straight to the result, which leaves the placements in an order that is valid.
 /// Returns the sources that turn out to have to stay.
 fn replay(search: &mut Search<'_>, sources: &[usize], mut seats: Vec<Seat>) -> Vec<usize> {
-    let scene = &mut search.scene;
+    let Search { scene, is_forced, .. } = search;
     let mut purchases = BTreeMap::new();
     for seat in &seats {
         purchases.extend(scene.board.bins()[seat.bin].purchase().map(|purchase| (seat.bin, purchase.clone())));
@@ -70,7 +71,7 @@ fn replay(search: &mut Search<'_>, sources: &[usize], mut seats: Vec<Seat>) -> V
     let reopened: BTreeMap<_, _> =
         purchases.into_iter().map(|(bin, purchase)| (bin, scene.board.open(purchase))).collect();
     seats.iter_mut().for_each(|seat| seat.bin = reopened.get(&seat.bin).copied().unwrap_or(seat.bin));
-    let held = scene.rehearse(sources, &seats);
+    let held = if *is_forced { Vec::new() } else { scene.rehearse(sources, &seats) };
     sources.iter().for_each(|bin| scene.board.vacate(*bin));
     scene.take_seats(seats, View::Scheduler);
     let left_over = scene.board.waiting_groups();
@@ -150,7 +151,16 @@ fn judge(search: &mut Search<'_>, part: &Part) -> Result<Move, Stay> {
         }
         new_nodes.push(node);
     }
+    Ok(assemble(search, part, new_nodes, toll))
+}
 
+fn force(search: &mut Search<'_>, part: &Part) -> Move {
+    let new_nodes = part.new.iter().filter_map(|bin| new_node(&mut search.scene.board, *bin, None)).collect();
+    assemble(search, part, new_nodes, 0.0)
+}
+
+fn assemble(search: &Search<'_>, part: &Part, new_nodes: Vec<NewNode>, toll: f64) -> Move {
+    let board = &search.scene.board;
     let mut leaving: Vec<_> = part.sources.iter().flat_map(|bin| &search.scene.homes[*bin]).copied().collect();
     leaving.sort_unstable();
     let members: Vec<_> = leaving.iter().map(|(_, member)| *member).collect();
@@ -158,10 +168,10 @@ fn judge(search: &mut Search<'_>, part: &Part) -> Result<Move, Stay> {
     let by_group =
         leaving.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, rest.split_off(..run.len()).unwrap_or_default()));
     let placements = placements(board, part.seats.iter().copied(), by_group.collect(), &part.new);
-    Ok(Move {
-        sources: part.sources.iter().map(|bin| problem.machines[*bin].0.id()).collect(),
+    Move {
+        sources: part.sources.iter().map(|bin| board.problem.machines[*bin].0.id()).collect(),
         plan: Plan { new_nodes, placements, unplaced: Vec::new() },
-        before: Price::from_dollars(before),
+        before: Price::from_dollars(part.sources.iter().map(|bin| search.sources[bin].price).sum()),
         toll: Price::from_dollars(toll),
-    })
+    }
 }

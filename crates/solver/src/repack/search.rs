@@ -35,6 +35,8 @@ pub(super) struct Source<'p> {
 pub(super) struct Search<'p> {
     pub(super) scene: Scene<'p>,
     pub(super) terms: &'p Terms,
+    /// The sources go whatever that costs, and may be drained all at once.
+    pub(super) is_forced: bool,
     /// By bin.
     pub(super) sources: BTreeMap<usize, Source<'p>>,
     /// By pool: what its resources are worth.
@@ -65,13 +67,13 @@ impl<'p> Search<'p> {
             let average_pod =
                 machine.pool().and_then(|pool| average_pods.get(pool)).copied().filter(|value| *value > 0.0);
             let average_pod = average_pod.unwrap_or(price / scene.homes[bin].len().max(1) as f64);
-            let toll = terms.saving_per_eviction * candidate.eviction_weight * average_pod;
+            let toll = terms.saving_in(machine.pool()) * candidate.eviction_weight * average_pod;
             let is_spot = machine.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
             Some((bin, Source { bin, pool: machine.pool(), price, toll, is_spot, replaceable: candidate.replaceable }))
         };
         let sources = candidates.iter().filter_map(source).collect();
         let allowances = terms.most_removed.iter().map(|(pool, most)| (pool, *most)).collect();
-        Self { scene, terms, sources, rates, allowances }
+        Self { scene, terms, is_forced: false, sources, rates, allowances }
     }
 
     pub(super) fn run(&mut self) {

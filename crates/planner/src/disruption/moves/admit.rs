@@ -1,28 +1,43 @@
 //! Sources take their turns at their pools' budgets.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use dovetail_model::{Cluster, ConsolidationPolicy, DisruptionReason, Machine, Name, Pool, SignedDuration, Timestamp};
 
-use super::refit::lasting_blocker;
+use super::renewals::{Standing, standing};
 use super::successors::Successors;
 use super::{Mover, Source};
 use crate::agenda::Task;
 use crate::conditions::DISRUPTION_REASON;
 use crate::context::Context;
+use crate::disruption::ledger::Ledger;
 use crate::disruption::worth::movable_pods;
-use crate::disruption::{Allowance, Empties, Kept, blocker, budget_reason};
+use crate::disruption::{Allowance, Empties, Kept, Purpose, budget_reason};
 use crate::time::{after, minutes, whole_seconds};
 
 /// A source that has gained a pod waits this long at most for `consolidateAfter` to pass again.
 const LONGEST_SETTLING: SignedDuration = minutes(2);
 
 impl Mover {
-    /// How many sources of the pool have been admitted, and do not show it yet.
-    pub(crate) fn unrecorded(&self, cluster: &Cluster, pool: &Name) -> usize {
-        let claims =
-            self.sources().filter(|each| each.is_admitted).filter_map(|each| cluster.claims().get(&each.claim));
-        claims.filter(|claim| claim.pool() == Some(pool) && !claim.status.conditions.is_true(DISRUPTION_REASON)).count()
+    /// The budgets, with what has been granted and does not show yet.
+    pub(in crate::disruption) fn ledger<'a>(&self, cx: &Context<'a>, empties: &Empties) -> Ledger<'a> {
+        let (cluster, mut ledger) = (cx.cluster, Ledger::of(cx.cluster, cx.now));
+        let admitted = self.sources().filter(|each| each.is_admitted).filter_map(|it| cluster.claims().get(&it.claim));
+        let unrecorded = admitted.filter(|claim| !claim.status.conditions.is_true(DISRUPTION_REASON));
+        for pool in unrecorded.filter_map(|claim| claim.pool()).chain(empties.unrecorded(cluster)) {
+            ledger.take(pool);
+        }
+        self.unsaved.unseen(cluster).for_each(|(pool, nodes)| ledger.reserve(pool, nodes));
+        ledger
+    }
+
+    /// The pool and purpose of each source that has yet to be admitted.
+    pub(in crate::disruption) fn queued<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+    ) -> impl Iterator<Item = (&'a Name, Purpose)> {
+        let queued = self.sources().filter(|each| !each.is_admitted);
+        queued.filter_map(|source| Some((cluster.claims().get(&source.claim)?.pool()?, source.purpose)))
     }
 
     pub(super) fn admit(&mut self, cx: &mut Context<'_>, empties: &Empties) {
@@ -31,56 +46,97 @@ impl Mover {
         for source in self.sources_mut().filter(|source| source.reason == DisruptionReason::Empty) {
             source.reason = source.machine(cluster).map_or(source.reason, |machine| budget_reason(cluster, &machine));
         }
-        let (mut budgets, mut used) = (BTreeMap::new(), BTreeMap::new());
-        for (source, pool) in self.sources().filter_map(|source| Some((source, pool_of(cluster, source)?))) {
-            let pool = &pool.meta.name;
-            budgets.entry((pool, source.reason)).or_insert_with(|| {
-                let Allowance { budget, used: shown } = cx.allowance(pool, source.reason);
-                used.insert(pool, shown + self.unrecorded(cluster, pool) + empties.unrecorded(cluster, pool));
-                budget
-            });
-        }
-        let mut released = Vec::new();
+        let mut ledger = self.ledger(cx, empties);
+        let (mut released, mut waiting, mut served) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         for each in &mut self.moves {
+            let (deletes_first, purpose) = (each.deletes_first(cluster), each.record.purpose);
+            let is_moving = || self.rollouts.is_moving(cluster, cluster.pools.get(&each.pool)?);
+            let wave = if purpose == Purpose::Drift { is_moving() } else { None };
             for source in each.sources.iter_mut().filter(|source| !source.has_evicted) {
                 let (Some(machine), Some(pool)) = (source.machine(cluster), pool_of(cluster, source)) else {
                     released.push((source.claim.clone(), "its NodePool is gone".to_owned()));
                     continue;
                 };
                 let name = &pool.meta.name;
-                let (budget, used) = (budgets[&(name, source.reason)], used.entry(name).or_default());
-                if budget == 0 || !allows(pool, source.reason) {
-                    released.push((source.claim.clone(), format!("NodePool {name} no longer allows its disruption")));
+                let limit = ledger.limit(name, source.reason);
+                let Allowance { budget, used } = limit.allowance;
+                let standing = match limit.brake() {
+                    Some(brake) if budget == 0 => Standing::Stays(brake.to_string()),
+                    _ if budget == 0 || (!purpose.is_renewal() && !allows(pool, source.reason)) => {
+                        Standing::Stays(format!("NodePool {name} no longer allows its disruption"))
+                    }
+                    _ => standing(cx, &machine, pool, purpose, wave),
+                };
+                if let Standing::Stays(why) = standing {
+                    released.push((source.claim.clone(), why));
                     continue;
                 }
-                if !source.is_admitted && (!each.record.is_draining || *used >= budget) {
+                let has_turn = used < budget && self.turns.is_up(name, purpose);
+                let is_idle = !each.record.is_draining || standing == Standing::Waits;
+                if !source.is_admitted && (is_idle || (!has_turn && waiting.contains(&(name, purpose)))) {
                     continue;
                 }
-                let settling = settling_until(cx, &self.successors, &machine, pool, each.began);
-                let lasting = || lasting_blocker(cluster, &machine, cx.now);
-                if let Some(until) = settling.filter(|until| *until > after(cx.now, LONGEST_SETTLING)) {
-                    let why = lasting().unwrap_or(Kept::Settling { pool: name.clone(), until });
+                let settling =
+                    settling_until(cx, &self.successors, &machine, pool, each.began).filter(|_| !purpose.is_renewal());
+                let is_free = || settling.is_none() && source.blocker(cx).is_none();
+                if !source.is_admitted && !has_turn {
+                    waiting
+                        .extend((ledger.will_have_room(name, source.reason) && is_free()).then_some((name, purpose)));
+                } else if let Some(until) = settling.filter(|until| *until > after(cx.now, LONGEST_SETTLING)) {
+                    let why = source.lasting_blocker(cx).unwrap_or(Kept::Settling { pool: name.clone(), until });
                     released.push((source.claim.clone(), why.to_string()));
                 } else if source.is_admitted {
-                    if *used > budget || settling.is_some() {
+                    source.is_handed_over |= deletes_first;
+                    if used > budget || settling.is_some() {
                         // Its turn is not handed on until its claim shows that it has ended.
-                        (source.is_admitted, *used) = (false, *used - usize::from(*used > budget));
+                        (source.is_admitted, source.is_handed_over) = (false, false);
+                        if used > budget {
+                            ledger.give_back(name);
+                        }
                         cx.agenda.wake(Task::RemoveEmpty(name.clone()));
                     }
-                } else if let Some(why) = lasting() {
+                } else if let Some(why) = source.lasting_blocker(cx) {
                     released.push((source.claim.clone(), why.to_string()));
-                } else if settling.is_none() && blocker(cluster, &machine, cx.now).is_none() {
+                } else if is_free() {
                     // One that is still marked from an earlier turn is counted already.
-                    let is_counted = machine.claim.is_some_and(|it| it.status.conditions.is_true(DISRUPTION_REASON));
-                    *used += usize::from(!is_counted);
-                    (source.is_admitted, source.stirred, each.progress) = (true, cx.now, cx.now);
+                    if machine.claim.is_none_or(|claim| !claim.status.conditions.is_true(DISRUPTION_REASON)) {
+                        ledger.take(name);
+                    }
+                    (source.is_admitted, source.is_handed_over) = (true, deletes_first);
+                    (source.stirred, each.progress) = (cx.now, cx.now);
                     self.progress.insert(name.clone(), cx.now);
+                    served.insert((name, purpose));
                 }
             }
         }
+        self.pass_turns(cx, &waiting, &served);
         for (claim, why) in released {
             self.release(cx, &claim, why);
         }
+    }
+
+    fn pass_turns(
+        &mut self,
+        cx: &mut Context<'_>,
+        waiting: &BTreeSet<(&Name, Purpose)>,
+        served: &BTreeSet<(&Name, Purpose)>,
+    ) {
+        let has_stopped = |each: &(&Name, Purpose)| each.1 != Purpose::Emptiness && !waiting.contains(each);
+        let stopped: Vec<_> = self.turns.waiting().filter(has_stopped).map(|(pool, it)| (pool.clone(), it)).collect();
+        for (pool, purpose) in stopped {
+            self.turns.set_waiting(&pool, purpose, false);
+            cx.agenda.wake(Task::RemoveEmpty(pool));
+        }
+        waiting.iter().for_each(|(pool, purpose)| self.turns.set_waiting(pool, *purpose, true));
+        for (pool, purpose) in served {
+            self.turns.serve(pool, *purpose);
+            cx.agenda.wake(Task::RemoveEmpty((*pool).clone()));
+        }
+    }
+
+    /// With no move left, none waits.
+    pub(super) fn give_up_turns(&mut self, cx: &mut Context<'_>) {
+        self.pass_turns(cx, &BTreeSet::new(), &BTreeSet::new());
     }
 }
 

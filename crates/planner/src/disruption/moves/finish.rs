@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Kind, SignedDuration, Timestamp};
+use dovetail_model::{Kind, MachineId, SignedDuration, Timestamp};
 
-use super::refit::lasting_blocker;
 use super::{Memos, Mover, Underway, tell};
 use crate::context::Context;
-use crate::disruption::blocker;
 use crate::disruption::worth::movable_pods;
 use crate::draft::is_unreadable;
+use crate::provisioning::Provisioner;
 use crate::time::{after, minutes};
 use crate::{What, Write};
 
@@ -48,7 +47,7 @@ impl Mover {
         let draining = self.moves.iter().filter(|each| each.record.is_draining);
         for (each, source) in draining.flat_map(|each| each.sources.iter().map(move |source| (each, source))) {
             let Some(machine) = source.machine(cluster) else { continue };
-            let blocked = || blocker(cluster, &machine, cx.now).map(|it| it.to_string());
+            let blocked = || source.blocker(cx).map(|it| it.to_string());
             let why = if source.is_admitted {
                 // A pod that has been evicted may take its grace period.
                 let ends = movable_pods(cluster, &machine).filter_map(|pod| pod.deleting);
@@ -65,31 +64,41 @@ impl Mover {
             stalled.extend(why.map(|why| (source.claim.clone(), why)));
         }
         for (claim, why) in stalled {
-            self.release(cx, &claim, why);
+            if !self.hand_over_stalled(cx, &claim) {
+                self.release(cx, &claim, why);
+            }
         }
     }
 
-    /// Deletes the claim of each source that is still empty when its pods are read again.
-    pub(super) fn delete_emptied(&mut self, cx: &mut Context<'_>, memos: &Memos) {
+    /// Deletes the claim of each source that is handed over, or is still empty when its pods are read again.
+    pub(super) fn delete_sources(&mut self, cx: &mut Context<'_>, memos: &Memos, provisioner: &mut Provisioner) {
         let (cluster, mut blocked) = (cx.cluster, Vec::new());
-        for source in self.sources_mut() {
-            let Some(machine) = source.machine(cluster) else { continue };
-            if !source.is_sealed(cx, memos) || movable_pods(cluster, &machine).next().is_some() {
-                source.emptied = None;
-                continue;
-            }
-            let since = *source.emptied.get_or_insert(cx.now);
-            let (Some(claim), Some(node), Some(memo)) = (machine.claim, machine.node_name(), memos.get(&source.id()))
-            else {
-                continue;
-            };
-            if !memo.has_read_pods(cx, node, since) {
-                continue;
-            }
-            if blocker(cluster, &machine, cx.now).is_none() {
-                cx.send(Write::Delete { kind: Kind::NodeClaim, object: (&claim.meta).into() });
-            } else if let Some(blocker) = lasting_blocker(cluster, &machine, cx.now) {
-                blocked.push((source.claim.clone(), blocker));
+        for Underway { sources, replacements, .. } in &mut self.moves {
+            for source in sources {
+                let Some(machine) = source.machine(cluster) else { continue };
+                let is_ready = source.is_handed_over || movable_pods(cluster, &machine).next().is_none();
+                if !source.is_sealed(cx, memos) || !is_ready {
+                    source.emptied = None;
+                    continue;
+                }
+                let since = *source.emptied.get_or_insert(cx.now);
+                let (Some(claim), Some(node), Some(memo)) =
+                    (machine.claim, machine.node_name(), memos.get(&source.id()))
+                else {
+                    continue;
+                };
+                if !memo.has_read_pods(cx, node, since) {
+                    continue;
+                }
+                if source.blocker(cx).is_none() {
+                    // They must not go as spare before provisioning has planned the source's pods on them.
+                    for name in replacements.iter().filter(|_| source.is_handed_over) {
+                        provisioner.nominations.linger(MachineId::Claim(name.clone()), cx.now);
+                    }
+                    cx.send(Write::Delete { kind: Kind::NodeClaim, object: (&claim.meta).into() });
+                } else if let Some(blocker) = source.lasting_blocker(cx) {
+                    blocked.push((source.claim.clone(), blocker));
+                }
             }
         }
         for (claim, blocker) in blocked {
@@ -106,12 +115,15 @@ impl Mover {
             return;
         }
         for each in ended {
-            if each.is_committed {
+            let purpose = each.record.purpose;
+            self.renewals.move_ended(&each, cx.now);
+            self.searcher.is_urgent |= purpose.is_renewal() && each.has_removed;
+            if each.is_committed && !purpose.is_renewal() {
                 self.restraint.watch(each.baseline, cx.now);
             }
             if let Some(why) = each.setback.filter(|_| !each.has_removed) {
                 let replaces = each.record.replacements > 0;
-                tell(cx, &each.subject, What::MoveUndone { id: each.record.id, replaces, why });
+                tell(cx, &each.subject, What::MoveUndone { id: each.record.id, purpose, replaces, why });
             }
         }
         let sources: BTreeSet<_> =
@@ -121,7 +133,9 @@ impl Mover {
         self.targets = self.slots.values().cloned().collect();
         if self.moves.is_empty() {
             self.waves.stop();
+            self.give_up_turns(cx);
         }
+        self.turns.tidy(cx.cluster);
         self.searcher.is_outdated = true;
     }
 }

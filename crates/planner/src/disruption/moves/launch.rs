@@ -2,11 +2,11 @@
 
 use dovetail_model::{Cluster, Machine, Name, Price, SignedDuration};
 
-use super::refit::lasting_blocker;
 use super::{Mover, Underway, machine_named};
 use crate::conditions::INITIALIZED;
 use crate::context::Context;
-use crate::disruption::price_of;
+use crate::disruption::{Halt, HaltReason, Purpose, price_of};
+use crate::drift;
 use crate::provisioning::{Provisioner, offerings_of};
 use crate::time::{after, minutes, seconds};
 
@@ -21,13 +21,18 @@ impl Mover {
         let mut blocked = Vec::new();
         for each in self.moves.iter_mut().filter(|each| !each.is_committed && !each.sources.is_empty()) {
             match are_ready(cx, provisioner, each) {
-                Err(why) => each.undo(cx, &mut self.restraint, why),
+                Err(Failure { why, halt }) => {
+                    if let Some(reason) = halt.filter(|_| each.record.purpose == Purpose::Drift) {
+                        let evidence = format!("{} was undone, because {why}", each.record.id);
+                        self.rollouts.node_failed(cx.cluster, &each.pool, Halt { reason, evidence });
+                    }
+                    each.undo(cx, &mut self.restraint, why);
+                }
                 Ok(true) if !each.record.is_draining => {
                     each.record.is_draining = true;
                     (each.progress, self.waves.is_outdated) = (cx.now, true);
-                    blocked.extend(each.sources.iter().filter_map(|source| {
-                        Some((source.claim.clone(), lasting_blocker(cx.cluster, &source.machine(cx.cluster)?, cx.now)?))
-                    }));
+                    blocked
+                        .extend(each.sources.iter().filter_map(|it| Some((it.claim.clone(), it.lasting_blocker(cx)?))));
                 }
                 Ok(_) => {}
             }
@@ -38,27 +43,46 @@ impl Mover {
     }
 }
 
+struct Failure {
+    why: String,
+    /// Set if it speaks against what the pool launches.
+    halt: Option<HaltReason>,
+}
+
 /// Whether pods can move onto every replacement, or why the move must be undone.
-fn are_ready(cx: &mut Context<'_>, provisioner: &mut Provisioner, each: &Underway) -> Result<bool, String> {
+fn are_ready(cx: &mut Context<'_>, provisioner: &mut Provisioner, each: &Underway) -> Result<bool, Failure> {
     let mut late: Vec<&Name> = Vec::new();
     for name in &each.replacements {
         match machine_named(cx.cluster, name).filter(|machine| !machine.is_leaving()) {
-            None if !provisioner.is_creating(name) => return Err(format!("its replacement {name} did not come up")),
+            None if !provisioner.is_creating(name) => {
+                return Err(Failure { why: format!("its replacement {name} did not come up"), halt: None });
+            }
+            Some(machine)
+                if each.record.purpose == Purpose::Drift
+                    && let Some(drift) = drift::recorded(&machine) =>
+            {
+                let why = format!("its replacement {name} has drifted already: {drift}");
+                return Err(Failure {
+                    why,
+                    halt: (machine.pool() == Some(&each.pool)).then_some(HaltReason::NewNodesDrifted),
+                });
+            }
             Some(machine) if each.record.is_draining || is_ready(cx, &machine) => {}
             _ => late.push(name),
         }
     }
     if let Some(why) = shortfall(cx.cluster, each) {
-        return Err(why);
+        return Err(Failure { why, halt: None });
     }
     let Some(first) = late.first() else { return Ok(true) };
     if !cx.reached(after(each.began, TIMEOUT)) {
         return Ok(false);
     }
-    for claim in late.iter().filter_map(|name| cx.cluster.claims().get(*name)) {
-        provisioner.stock.failed(offerings_of(cx.cluster, claim), cx.now);
-    }
-    Err(format!("its replacement {first} was not ready in time"))
+    let claims = || late.iter().filter_map(|name| cx.cluster.claims().get(*name));
+    claims().for_each(|claim| provisioner.stock.failed(offerings_of(cx.cluster, claim), cx.now));
+    let launched = claims().find(|claim| claim.is_launched());
+    let why = format!("its replacement {} was not ready in time", launched.map_or(*first, |claim| &claim.meta.name));
+    Err(Failure { why, halt: launched.map(|_| HaltReason::NodesFailedToJoin) })
 }
 
 fn is_ready(cx: &mut Context<'_>, machine: &Machine<'_>) -> bool {
@@ -72,6 +96,9 @@ fn is_ready(cx: &mut Context<'_>, machine: &Machine<'_>) -> bool {
 
 /// Why the move does not repay its evictions, with the replacements that have been launched so far.
 pub(super) fn shortfall(cluster: &Cluster, each: &Underway) -> Option<String> {
+    if each.record.purpose.is_renewal() {
+        return None;
+    }
     let mut price = Price::ZERO;
     for (name, machine) in each.replacements.iter().filter_map(|name| Some((name, machine_named(cluster, name)?))) {
         match price_of(cluster, &machine) {

@@ -1,6 +1,6 @@
 //! What moves put on claims and Nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{Claim, DisruptionReason, Effect, MachineId, Name, Taint, keys};
 
@@ -10,9 +10,13 @@ use crate::agenda::Task;
 use crate::context::Context;
 use crate::draft::{ClaimDraft, NodeDraft};
 
-/// Has an entry for every machine that a move counts on.
 #[derive(Debug, Default)]
-pub(crate) struct Marks(BTreeMap<MachineId, Mark>);
+pub(crate) struct Marks {
+    /// Has an entry for every machine that a move counts on.
+    involved: BTreeMap<MachineId, Mark>,
+    /// Machines that later moves will remove. They have the soft taint, so that no pod is evicted twice.
+    outgoing: BTreeSet<MachineId>,
+}
 
 #[derive(Debug, Clone, Default, PartialEq)]
 struct Mark {
@@ -24,17 +28,17 @@ struct Mark {
 
 impl Marks {
     pub(crate) fn involve(&self, machine: &MachineId) -> bool {
-        self.0.contains_key(machine)
+        self.involved.contains_key(machine)
     }
 
     pub(crate) fn disruption(&self, machine: &MachineId) -> Option<DisruptionReason> {
-        self.0.get(machine)?.disruption
+        self.involved.get(machine)?.disruption
     }
 
     /// A spare machine keeps its record, so that a restart still knows it for one.
     pub(crate) fn put_record(&self, machine: &MachineId, claim: &mut ClaimDraft<'_>, is_spare: bool) {
         let annotations = &mut claim.wanted.meta.annotations;
-        match self.0.get(machine).and_then(|mark| mark.record.clone()) {
+        match self.involved.get(machine).and_then(|mark| mark.record.clone()) {
             Some(record) => drop(annotations.insert(keys::MOVE.into(), record)),
             None if is_spare => {}
             None => drop(annotations.remove(keys::MOVE)),
@@ -43,24 +47,28 @@ impl Marks {
 
     pub(crate) fn put_soft_taint(&self, machine: &MachineId, node: &mut NodeDraft<'_>) {
         let taint = Taint::new(keys::STEERING_TAINT, "", Effect::PreferNoSchedule);
-        if self.0.get(machine).is_some_and(|mark| mark.is_shunned) {
+        if self.shuns(machine) {
             node.taint(taint);
         } else {
             node.wanted.taints.retain(|each| !each.is_same(&taint));
         }
     }
 
+    fn shuns(&self, machine: &MachineId) -> bool {
+        self.involved.get(machine).map_or_else(|| self.outgoing.contains(machine), |mark| mark.is_shunned)
+    }
+
     pub(super) fn machines(&self) -> impl Iterator<Item = &MachineId> {
-        self.0.keys()
+        self.involved.keys()
     }
 
     /// Whether every Node has the soft taint that should, and no other.
     pub(super) fn are_in_place(&self, cx: &Context<'_>) -> bool {
-        self.0.keys().all(|id| {
+        self.involved.keys().chain(&self.outgoing).all(|id| {
             cx.cluster.machine(id).filter(|each| !each.is_leaving()).and_then(|each| each.node).is_none_or(|node| {
                 let is_soft =
                     |taint: &Taint| taint.key == keys::STEERING_TAINT && taint.effect == Effect::PreferNoSchedule;
-                node.taints.iter().any(is_soft) == self.0[id].is_shunned
+                node.taints.iter().any(is_soft) == self.shuns(id)
             })
         })
     }
@@ -97,8 +105,14 @@ impl Mover {
                 marks.insert(source.id(), mark);
             }
         }
-        let before = std::mem::replace(&mut self.marks.0, marks);
-        for id in before.keys().chain(self.marks.0.keys()).filter(|id| before.get(id) != self.marks.0.get(id)) {
+        if cx.settings.steering && self.marks.outgoing != self.renewals.outgoing {
+            let before = std::mem::replace(&mut self.marks.outgoing, self.renewals.outgoing.clone());
+            before.symmetric_difference(&self.marks.outgoing).for_each(|id| cx.agenda.wake(Task::Machine(id.clone())));
+        }
+        let before = std::mem::replace(&mut self.marks.involved, marks);
+        for id in
+            before.keys().chain(self.marks.involved.keys()).filter(|id| before.get(id) != self.marks.involved.get(id))
+        {
             cx.agenda.wake(Task::Machine(id.clone()));
         }
     }

@@ -1,4 +1,4 @@
-//! Carries out moves: `search`, `start`, `launch`, `admit`, `waves`, `finish`.
+//! Carries out moves, of consolidation and of renewal alike: `search`, `start`, `launch`, `admit`, `waves`, `finish`.
 //!
 //! One task steers them all. It writes to no claim or Node, but for the deletion that ends a source: it says in
 //! `marks` how each machine should look, and the machine's own task makes it so. A machine that is in no move loses
@@ -11,18 +11,23 @@ mod marks;
 mod recheck;
 mod record;
 mod refit;
+mod renewals;
 mod restraint;
 mod search;
+mod source;
 mod start;
 mod successors;
+mod verdicts;
 mod waves;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{Cluster, DisruptionReason, Kind, Machine, MachineId, Name, Node, ObjectId, ObjectRef, Pod};
+use dovetail_model::{Cluster, Kind, Machine, MachineId, Name, Node, ObjectId, ObjectRef, Pod};
 use dovetail_model::{SignedDuration, Timestamp};
 
-use super::{Empties, price_of};
+use super::rollout::Rollouts;
+use super::turns::Turns;
+use super::{Empties, hourly, price_of};
 use crate::agenda::Task;
 use crate::context::Context;
 use crate::job::{Answer, Finding};
@@ -33,6 +38,7 @@ use crate::{Notice, What};
 pub(crate) use marks::is_spare;
 use record::Record;
 pub(crate) use refit::{Refit, Refitted};
+use source::Source;
 
 /// While moves are under way: how often to look at the clocks of budgets and deadlines.
 const POLL: SignedDuration = seconds(1);
@@ -56,6 +62,11 @@ pub(crate) struct Mover {
     waves: waves::Waves,
     successors: successors::Successors,
     restraint: restraint::Restraint,
+    verdicts: verdicts::Verdicts,
+    pub(super) turns: Turns,
+    unsaved: hourly::Unsaved,
+    rollouts: Rollouts,
+    renewals: renewals::Renewals,
 }
 
 #[derive(Debug)]
@@ -64,6 +75,8 @@ struct Underway {
     /// Those that are neither deleted nor released, best first.
     sources: Vec<Source>,
     replacements: Vec<Name>,
+    /// That of its first source. A renewal has sources in no other.
+    pool: Name,
     /// The claim that its events are about.
     subject: Name,
     began: Timestamp,
@@ -77,19 +90,6 @@ struct Underway {
     baseline: restraint::Baseline,
 }
 
-#[derive(Debug)]
-struct Source {
-    claim: Name,
-    /// Whose budgets it spends.
-    reason: DisruptionReason,
-    is_admitted: bool,
-    has_evicted: bool,
-    /// Since when it has had no pod to move.
-    emptied: Option<Timestamp>,
-    /// When it last got anywhere.
-    stirred: Timestamp,
-}
-
 impl Mover {
     pub(crate) fn run(
         &mut self,
@@ -99,18 +99,24 @@ impl Mover {
         empties: &Empties,
     ) {
         self.take_proposal(cx, provisioner);
+        self.follow_rollouts(cx);
+        let mut is_outdated = self.review_outgoing(cx);
         if !self.moves.is_empty() {
             self.drop_departed(cx);
             self.review_launches(cx, provisioner);
             self.take_wave(cx);
             self.release_stalled(cx);
             self.admit(cx, empties);
-            self.delete_emptied(cx, memos);
+            self.delete_sources(cx, memos, provisioner);
             self.drain(cx, memos);
             self.conclude(cx);
-            self.publish_marks(cx);
+            is_outdated = true;
             cx.poll(POLL);
         }
+        if is_outdated {
+            self.publish_marks(cx);
+        }
+        self.unsaved.save(cx);
         self.watch_successors(cx);
         self.search(cx, provisioner);
     }
@@ -134,7 +140,7 @@ impl Mover {
         if let Some(pod) = current.filter(|pod| previous.is_none_or(|previous| previous.uid != pod.uid)) {
             self.successors.pod_came(pod, cx.now);
         }
-        let has_place = |pod: &Pod| pod.node.is_some() || pod.nominated_node.is_some();
+        let has_place = |pod: &Pod| pod.node.is_some() || pod.nominated_node.is_some() || pod.is_daemon();
         if previous != current && previous.into_iter().chain(current).any(has_place) {
             self.changed(cx);
         }
@@ -161,15 +167,6 @@ impl Mover {
     pub(crate) fn surge<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Name> {
         let stays = |source: &Source| source.machine(cluster).is_some_and(|machine| !machine.is_leaving());
         self.moves.iter().filter(move |each| each.sources.iter().any(stays)).flat_map(|each| &each.replacements)
-    }
-
-    /// Why a claim that was disrupted under the reason `Drifted` has been deleted.
-    pub(crate) fn removal_of(&self, _claim: &dovetail_model::Claim) -> Option<crate::Removal> {
-        Some(crate::Removal::Drifted)
-    }
-
-    /// A claim has been deleted because its node never came up.
-    pub(crate) fn claim_failed(&mut self, _cx: &mut Context<'_>, _claim: &dovetail_model::Claim, _why: crate::Removal) {
     }
 
     fn sources(&self) -> impl Iterator<Item = &Source> {
@@ -204,26 +201,6 @@ impl Underway {
     fn undo(&mut self, cx: &Context<'_>, restraint: &mut restraint::Restraint, why: String) {
         self.sources.drain(..).for_each(|source| restraint.machine_failed(source.id(), cx.now));
         self.setback = Some(why);
-    }
-}
-
-impl Source {
-    fn new(claim: Name, reason: DisruptionReason, now: Timestamp) -> Self {
-        Self { claim, reason, is_admitted: false, has_evicted: false, emptied: None, stirred: now }
-    }
-
-    fn id(&self) -> MachineId {
-        MachineId::Claim(self.claim.clone())
-    }
-
-    fn machine<'a>(&self, cluster: &'a Cluster) -> Option<Machine<'a>> {
-        machine_named(cluster, &self.claim)
-    }
-
-    /// Whether it is tainted, and its pods have been read since.
-    fn is_sealed(&self, cx: &mut Context<'_>, memos: &Memos) -> bool {
-        let node = self.machine(cx.cluster).and_then(|machine| machine.node_name());
-        self.is_admitted && memos.get(&self.id()).zip(node).is_some_and(|(memo, node)| memo.is_sealed(cx, node))
     }
 }
 

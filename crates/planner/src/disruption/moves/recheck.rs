@@ -7,7 +7,7 @@ use dovetail_solver::{Move, Terms};
 
 use crate::disruption::flaws::flaws;
 use crate::disruption::worth::movable_pods;
-use crate::disruption::{Balance, Field, price_of};
+use crate::disruption::{Balance, price_of};
 use crate::plan::withdraw;
 
 /// Leaving a source out can upset the spreads of the others. After this many audits, a faulty move is dropped whole.
@@ -16,8 +16,11 @@ const TRIMS: usize = 4;
 pub(super) struct Recheck<'a> {
     /// With the claims that are being created, since they count against limits.
     pub(super) cluster: &'a Cluster,
-    pub(super) field: &'a Field,
-    pub(super) terms: &'a Terms,
+    /// The machines that may still go, and those that may no longer take pods.
+    pub(super) candidates: BTreeSet<MachineId>,
+    pub(super) closed: &'a BTreeSet<MachineId>,
+    /// `None` for moves that need not save.
+    pub(super) terms: Option<&'a Terms>,
     /// Whether a move may go on without the sources that have changed. Its new nodes are then larger than they need
     /// be, so planning it again is better, unless the cluster never holds still for as long as a search takes.
     pub(super) may_trim: bool,
@@ -26,9 +29,8 @@ pub(super) struct Recheck<'a> {
 impl Recheck<'_> {
     /// The moves that are still allowed, and sound together.
     pub(super) fn sound(&self, moves: Vec<Move>) -> Vec<Move> {
-        let candidates = self.field.candidates.iter().map(|each| &each.machine).collect();
         let balance = self.may_trim.then(|| Balance::new(self.cluster));
-        let current = moves.into_iter().filter_map(|each| self.up_to_date(each, &candidates, balance.as_ref()));
+        let current = moves.into_iter().filter_map(|each| self.up_to_date(each, balance.as_ref()));
         let mut moves: Vec<_> = current.collect();
         for audits in 0.. {
             let found = flaws(self.cluster, &moves);
@@ -47,20 +49,15 @@ impl Recheck<'_> {
     }
 
     /// Gives the placements their pods as they are now. Pods that have come since are left to the audit.
-    fn up_to_date(
-        &self,
-        mut each: Move,
-        candidates: &BTreeSet<&MachineId>,
-        balance: Option<&Balance<'_>>,
-    ) -> Option<Move> {
-        let pods = self.pods_of(&each);
+    fn up_to_date(&self, mut each: Move, balance: Option<&Balance<'_>>) -> Option<Move> {
+        let (pods, candidates) = (self.pods_of(&each), &self.candidates);
         let (mut has_lost_pods, mut shut_out) = (false, BTreeSet::new());
         for placement in &mut each.plan.placements {
             match self.cluster.pods().get(&placement.pod.id).filter(|pod| pods.contains(&pod.id)) {
                 Some(pod) => placement.pod = pod.clone(),
                 None => has_lost_pods = true,
             }
-            if matches!(&placement.target, Target::Existing(id) if self.field.options.closed.contains(id)) {
+            if matches!(&placement.target, Target::Existing(id) if self.closed.contains(id)) {
                 shut_out.insert(placement.pod.id.clone());
             }
         }
@@ -79,11 +76,12 @@ impl Recheck<'_> {
         withdraw(&mut each.plan, |placement| !pods.contains(&placement.pod.id));
         each.before = sources.iter().filter_map(|source| price_of(cluster, source)).sum();
         each.toll = scaled(each.toll, each.plan.placements.len() as f64 / evictions.max(1) as f64);
+        let Some(terms) = self.terms else { return (!sources.is_empty()).then_some(each) };
 
         let (most, after) = (each.before.saturating_sub(each.toll), each.plan.price());
         let is_spot_to_spot = sources.iter().all(is_spot) && each.plan.new_nodes.iter().any(|it| is_spot(&*it.market));
         // A single spot source needs its 15 types, which only a search can find.
-        if after >= most || (is_spot_to_spot && !(self.terms.spot_to_spot && sources.len() > 1)) {
+        if after >= most || (is_spot_to_spot && !(terms.spot_to_spot && sources.len() > 1)) {
             return None;
         }
         for node in &mut each.plan.new_nodes {

@@ -8,11 +8,12 @@ use super::restraint::Baseline;
 use super::{Mover, Source, Underway};
 use crate::conditions::DISRUPTION_REASON;
 use crate::context::Context;
-use crate::disruption::budget_reason;
+use crate::disruption::{Purpose, budget_reason};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Record {
     pub(super) id: Name,
+    pub(super) purpose: Purpose,
     /// Its replacements are ready, and it has been priced with them.
     pub(super) is_draining: bool,
     /// How many of each it began with.
@@ -37,7 +38,9 @@ impl Record {
         let phase = if self.is_draining { "draining" } else { "launching" };
         let (before, toll) = (self.before.per_hour(), self.toll.per_hour());
         let counts = format!("sources={sources},replacements={replacements}");
-        format!("id={id},role={role},phase={phase},{counts},before={before},toll={toll}").into()
+        let purpose =
+            if self.purpose.is_renewal() { format!(",purpose={}", self.purpose.as_str()) } else { String::new() };
+        format!("id={id},role={role},phase={phase},{counts},before={before},toll={toll}{purpose}").into()
     }
 
     pub(super) fn on(claim: &Claim) -> Option<(Self, Role)> {
@@ -51,6 +54,10 @@ impl Record {
         };
         let record = Self {
             id: field("id")?.into(),
+            purpose: match field("purpose") {
+                None => Purpose::Consolidation,
+                Some(word) => Purpose::RENEWALS.into_iter().find(|purpose| purpose.as_str() == word)?,
+            },
             is_draining: field("phase")? == "draining",
             sources: field("sources")?.parse().ok()?,
             replacements: field("replacements")?.parse().ok()?,
@@ -82,6 +89,7 @@ impl Mover {
                 record: record.clone(),
                 sources: Vec::new(),
                 replacements: Vec::new(),
+                pool: claim.pool().cloned().unwrap_or_default(),
                 subject: name.clone(),
                 began: cx.now,
                 progress: cx.now,
@@ -104,7 +112,8 @@ impl Mover {
                 None => budget_reason(cluster, &cluster.machine_of_claim(claim)),
             };
             let is_admitted = admission.is_some() && record.is_draining;
-            each.sources.push(Source { is_admitted, ..Source::new(name, reason, cx.now) });
+            each.pool = claim.pool().cloned().unwrap_or_default();
+            each.sources.push(Source { is_admitted, ..Source::new(name, record.purpose, reason, cx.now) });
         }
         for mut each in found.into_values().filter(|each| !each.sources.is_empty()) {
             let Record { is_draining, sources, replacements, .. } = each.record;
@@ -115,6 +124,11 @@ impl Mover {
             }
             self.moves.push(each);
         }
+        self.rollouts.recover(cluster);
+        let is_chosen =
+            |claim: &&Claim| claim.meta.deleting.is_some() && claim.status.conditions.is_true(DISRUPTION_REASON);
+        cluster.claims().values().filter(is_chosen).for_each(|claim| self.unsaved.add(cluster, claim, cx.now));
+        self.review_outgoing(cx);
         self.publish_marks(cx);
         self.changed(cx);
     }

@@ -34,7 +34,7 @@ impl Refit {
         let Self { mut drain, sealed, withheld } = self;
         let (mut blocked, mut eager, mut queues) = (Vec::new(), BTreeSet::new(), Vec::new());
         for machine in sealed.iter().filter_map(|id| cluster.machine(id)) {
-            if let Some(blocker) = lasting_blocker(cluster, &machine, now) {
+            if let Some(blocker) = bar_to_waves(cluster, &machine, now) {
                 blocked.push((machine.id(), blocker));
                 continue;
             }
@@ -54,8 +54,8 @@ impl Refit {
     }
 }
 
-/// What protects a source, but for PodDisruptionBudgets that are spent: the move's own evictions spend them.
-pub(super) fn lasting_blocker(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Kept> {
+/// What keeps waves from draining a source. PodDisruptionBudgets that are spent do not: the waves spend them.
+pub(super) fn bar_to_waves(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Kept> {
     let lasting = blocker(cluster, machine, now).filter(|it| !matches!(it, Blocker::BudgetSpent { .. }));
     lasting.map(Kept::Blocked).or_else(|| {
         let pod = movable_pods(cluster, machine).find(|pod| pod.tolerates_disruption())?;

@@ -38,7 +38,7 @@ struct Bill {
 
 impl Baseline {
     pub(super) fn of_each(cluster: &Cluster, moves: &[Move]) -> Vec<Self> {
-        let bills = bills(cluster, &BTreeSet::new());
+        let bills = if moves.is_empty() { BTreeMap::new() } else { bills(cluster, &BTreeSet::new()) };
         let of = |each: &Move| {
             let sources = each.sources.iter().filter_map(|id| cluster.machine(id)?.pool());
             let pools = sources.chain(each.plan.new_nodes.iter().map(|node| &node.pool));
@@ -87,6 +87,10 @@ fn bills<'a>(cluster: &'a Cluster, left_out: &BTreeSet<&Name>) -> BTreeMap<&'a N
 impl Restraint {
     pub(super) fn machine_failed(&mut self, machine: MachineId, now: Timestamp) {
         self.machines.add(machine, MACHINES, now);
+    }
+
+    pub(super) fn forgive(&mut self, claim: &Name) {
+        self.machines.0.remove(&MachineId::Claim(claim.clone()));
     }
 
     /// With no steering, pods take one another's room as a matter of course. A new plan is likely to work.

@@ -1,21 +1,22 @@
-//! When to look for moves, and what to say of the nodes that stay.
+//! When to look for moves.
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{ConsolidationPolicy, DisruptionReason, Machine, MachineId, Name, SignedDuration, Timestamp};
+use dovetail_model::{ConsolidationPolicy, DisruptionReason, MachineId, Name, SignedDuration, Timestamp};
 use dovetail_solver::Terms;
 
-use super::{Mover, machine_named, tell};
+use super::Mover;
 use crate::conditions::INITIALIZED;
 use crate::context::Context;
-use crate::disruption::worth::movable_pods;
-use crate::disruption::{Kept, Proposal, Situation};
+use crate::disruption::ledger::Ledger;
+use crate::disruption::{Proposal, Purpose, Situation};
 use crate::job::Question;
 use crate::provisioning::Provisioner;
 use crate::time::{after, seconds};
-use crate::{Notice, What};
 
 const PERIOD: SignedDuration = seconds(10);
+/// Between searches, when the next wave of a renewal is due.
+const URGENT_PERIOD: SignedDuration = seconds(2);
 /// Nodes that can be sources this soon are waited for, so that one search plans for them all.
 const RIPENING: SignedDuration = seconds(15);
 /// From when the first of them is ripe.
@@ -26,27 +27,29 @@ const WAVES_PLANNED: usize = 8;
 #[derive(Debug, Default)]
 pub(super) struct Searcher {
     pub(super) is_outdated: bool,
+    /// The next wave of a renewal may be due.
+    pub(super) is_urgent: bool,
     pub(super) answer: Option<Proposal>,
     is_running: bool,
     not_before: Timestamp,
     /// When the clock alone may change the answer.
     next_change: Option<Timestamp>,
     waits_until: Option<Timestamp>,
-    /// What was last said of each machine that stays.
-    told: BTreeMap<Name, What>,
+    began: Timestamp,
 }
 
 impl Mover {
     pub(super) fn search(&mut self, cx: &mut Context<'_>, provisioner: &Provisioner) {
         let searcher = &mut self.searcher;
         searcher.is_outdated |= searcher.next_change.is_some_and(|time| cx.reached(time));
-        if searcher.is_running || !searcher.is_outdated || !cx.reached(searcher.not_before) {
+        let not_before = if searcher.is_urgent { after(searcher.began, URGENT_PERIOD) } else { searcher.not_before };
+        if searcher.is_running || !searcher.is_outdated || !cx.reached(not_before) {
             return;
         }
         if !provisioner.has_solved() {
             return cx.poll(seconds(1));
         }
-        if searcher.waits_for_ripening(cx, provisioner) {
+        if !searcher.is_urgent && searcher.waits_for_ripening(cx, provisioner) {
             return;
         }
         self.restraint.review(cx, &self.moves);
@@ -56,51 +59,62 @@ impl Mover {
             is_running: true,
             not_before: after(cx.now, PERIOD),
             next_change,
-            told: std::mem::take(&mut self.searcher.told),
+            began: cx.now,
             ..Searcher::default()
         };
         cx.ask(Question::Search(self.situation(cx, provisioner)), provisioner.options(cx));
     }
 
     pub(super) fn situation(&self, cx: &Context<'_>, provisioner: &Provisioner) -> Situation {
-        let most_removed = cx.cluster.pools.keys().map(|pool| (pool.clone(), self.most_removed(cx, pool))).collect();
-        Situation {
-            terms: Terms { most_removed, ..cx.settings.terms.clone() },
+        let mut reserved = BTreeMap::<Name, usize>::new();
+        for (pool, nodes) in self.queued(cx.cluster).map(|(pool, _)| (pool, 1)).chain(self.unsaved.unseen(cx.cluster)) {
+            *reserved.entry(pool.clone()).or_default() += nodes;
+        }
+        let mut situation = Situation {
+            terms: cx.settings.terms.clone(),
+            gates: cx.settings.gates,
             busy: self.marks.machines().chain(provisioner.nominations.machines(cx.now)).cloned().collect(),
             pools_backing_off: self.restraint.pools(cx.now),
             machines_backing_off: self.restraint.machines(cx.now),
             recently_moved: self.successors.recently_moved(),
-            leave_empty: true,
-        }
+            reserved,
+            renewing: self.moves.iter().map(|each| (each.pool.clone(), each.record.purpose)).collect(),
+            resized: self.renewals.resized.clone(),
+            is_live: true,
+        };
+        let mut ledger = situation.ledger(cx.cluster, cx.now);
+        let most_removed = cx.cluster.pools.keys().map(|pool| (pool.clone(), self.most_removed(cx, &mut ledger, pool)));
+        situation.terms = Terms { most_removed: most_removed.collect(), ..situation.terms };
+        situation
     }
 
-    /// Nothing while the sources of earlier moves still queue for the budget.
-    fn most_removed(&self, cx: &Context<'_>, pool: &Name) -> usize {
-        let is_of_pool = |machine: Machine<'_>| machine.pool() == Some(pool);
-        let queued =
-            self.sources().filter(|each| !each.is_admitted && each.machine(cx.cluster).is_some_and(is_of_pool)).count();
-        let allowances =
-            [DisruptionReason::Underutilized, DisruptionReason::Empty].map(|each| cx.allowance(pool, each));
+    /// Nothing while the sources of earlier consolidations still queue for the budget.
+    fn most_removed(&self, cx: &Context<'_>, ledger: &mut Ledger<'_>, pool: &Name) -> usize {
+        let queued = self.queued(cx.cluster).filter(|each| *each == (pool, Purpose::Consolidation)).count();
+        let reasons = [DisruptionReason::Underutilized, DisruptionReason::Empty];
+        let allowances = reasons.map(|reason| ledger.limit_ahead(pool, reason).allowance);
         let Some(allowance) = allowances.into_iter().find(|each| each.budget > 0) else { return 0 };
-        match allowance.left().saturating_sub(queued) {
+        let most = match allowance.left().saturating_sub(queued) {
             spare @ 1.. if cx.settings.steering => {
                 spare.saturating_add(allowance.budget.saturating_mul(WAVES_PLANNED - 1))
             }
             spare => spare,
-        }
+        };
+        most.min(ledger.left_this_hour(pool))
     }
 
     pub(super) fn take_proposal(&mut self, cx: &mut Context<'_>, provisioner: &mut Provisioner) {
-        let Some(Proposal { moves, kept, next_change }) = self.searcher.answer.take() else { return };
+        let Some(proposal) = self.searcher.answer.take() else { return };
         self.searcher.is_running = false;
-        self.searcher.next_change = self.searcher.next_change.into_iter().chain(next_change).min();
-        self.searcher.explain(cx, &kept, !moves.is_empty() || !self.moves.is_empty());
-        if moves.is_empty() {
-            self.stale_proposals = 0;
-        } else {
+        self.searcher.next_change = self.searcher.next_change.into_iter().chain(proposal.next_change).min();
+        let has_moves = !proposal.moves.is_empty() || !proposal.renewals.is_empty();
+        self.verdicts.tell(cx, &proposal, has_moves || !self.moves.is_empty());
+        if has_moves {
             // Whatever is not started now is worth another search.
             self.searcher.is_outdated = true;
-            self.start(cx, provisioner, moves);
+            self.start(cx, provisioner, proposal);
+        } else {
+            self.stale_proposals = 0;
         }
     }
 }
@@ -121,47 +135,4 @@ impl Searcher {
         self.not_before = next.min(*self.waits_until.get_or_insert(after(next, LONGEST_WAIT)));
         !cx.reached(self.not_before)
     }
-
-    /// Each verdict is told once, and again only after another has taken its place.
-    fn explain(&mut self, cx: &mut Context<'_>, kept: &[(MachineId, Kept)], is_moving: bool) {
-        let cluster = cx.cluster;
-        let kept: BTreeMap<_, _> = kept.iter().map(|(id, why)| (id, why)).collect();
-        self.told.retain(|name, _| cluster.claims().contains_key(name));
-        let (mut eligible, mut empty) = (0, 0);
-        for name in cluster.claims().keys() {
-            let id = MachineId::Claim(name.clone());
-            let what = match kept.get(&id) {
-                None => {
-                    eligible += 1;
-                    // While moves go on, much of the room is spoken for, and the verdict is not final.
-                    if is_moving {
-                        continue;
-                    }
-                    What::Unconsolidatable("removing it would not save enough to repay its evictions".into())
-                }
-                Some(Kept::Empty) => {
-                    empty += 1;
-                    continue;
-                }
-                Some(Kept::Leaving | Kept::Busy | Kept::NotInitialized | Kept::AwaitsPod(_)) => continue,
-                Some(Kept::Settling { .. } | Kept::BackingOff | Kept::NotManaged) => continue,
-                Some(Kept::PoolBudget { allowance, .. }) if allowance.budget > 0 => continue,
-                // The removal of empty nodes gives its own reasons.
-                Some(Kept::Blocked(_) | Kept::PoolBudget { .. }) if !has_movable_pods(cx, name) => continue,
-                Some(why @ (Kept::Blocked(_) | Kept::PoolBudget { .. } | Kept::ToleratesDisruption(_))) => {
-                    What::DisruptionBlocked(why.to_string())
-                }
-                Some(why) => What::Unconsolidatable(why.to_string()),
-            };
-            if self.told.insert(name.clone(), what.clone()).is_none_or(|before| before != what) {
-                tell(cx, name, what);
-            }
-        }
-        cx.notices.push(Notice::general(What::Searched { eligible, empty }));
-    }
-}
-
-fn has_movable_pods(cx: &Context<'_>, claim: &Name) -> bool {
-    let machine = machine_named(cx.cluster, claim);
-    machine.is_some_and(|machine| movable_pods(cx.cluster, &machine).next().is_some())
 }

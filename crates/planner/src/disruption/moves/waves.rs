@@ -6,7 +6,7 @@ use std::sync::Arc;
 use dovetail_model::{Machine, MachineId, Name, ObjectId, Placement, Plan, Pod, SignedDuration, Target, Timestamp};
 use dovetail_solver::Drain;
 
-use super::refit::{Permits, Refit, Refitted, lasting_blocker};
+use super::refit::{Permits, Refit, Refitted, bar_to_waves};
 use super::{Memos, Mover, Source};
 use crate::context::Context;
 use crate::disruption::worth::movable_pods;
@@ -75,8 +75,18 @@ impl Mover {
         if !cx.settings.steering {
             wave.stranded.iter().for_each(|(id, _)| self.restraint.crowded_out(id.clone(), cx.now));
         }
-        let homeless = wave.stranded.into_iter().map(|(id, pod)| (id, format!("pod {} has nowhere to go", pod.id)));
-        for (id, why) in blocked.into_iter().map(|(id, blocker)| (id, blocker.to_string())).chain(homeless) {
+        let mut homeless = BTreeMap::new();
+        homeless.extend(wave.stranded.into_iter().map(|(id, pod)| (id, format!("pod {} has nowhere to go", pod.id))));
+        let mut released = Vec::new();
+        for (id, why) in blocked {
+            // Its pods have room elsewhere, and what bars its waves does not bar its deletion.
+            let can_go = |source: &&mut Source| source.purpose.is_renewal() && source.lasting_blocker(cx).is_none();
+            match self.sources_mut().find(|source| source.id() == id).filter(can_go) {
+                Some(source) => source.is_handed_over = !homeless.contains_key(&id),
+                None => released.push((id, why.to_string())),
+            }
+        }
+        for (id, why) in released.into_iter().chain(homeless) {
             let (MachineId::Claim(name) | MachineId::Node(name)) = id;
             self.release(cx, &name, why);
         }
@@ -98,7 +108,8 @@ impl Mover {
     }
 
     pub(super) fn drain(&mut self, cx: &mut Context<'_>, memos: &Memos) {
-        let sealed: Vec<_> = self.sources().filter(|source| source.is_sealed(cx, memos)).map(Source::id).collect();
+        let is_drained = |source: &&Source| !source.is_handed_over && source.is_sealed(cx, memos);
+        let sealed: Vec<_> = self.sources().filter(is_drained).map(Source::id).collect();
         self.waves.is_outdated |= sealed.len() != self.waves.sealed;
         if matches!(self.waves.stage, Stage::Aiming { .. }) {
             self.publish_marks(cx);
@@ -127,8 +138,10 @@ impl Mover {
 
     fn ask_for_refit(&mut self, cx: &mut Context<'_>, sealed: Vec<MachineId>) {
         let cluster = cx.cluster;
+        let draining = || self.moves.iter().filter(|each| each.record.is_draining);
+        // Where a pool deletes first, the pods have no room to be found in.
         let mut sources: Vec<_> =
-            self.moves.iter().filter(|each| each.record.is_draining).flat_map(|each| &each.sources).collect();
+            draining().filter(|each| !each.deletes_first(cluster)).flat_map(|each| &each.sources).collect();
         sources.sort_by_key(|source| (!source.has_evicted, !source.is_admitted));
         let sources = sources.into_iter().map(Source::id).collect();
         let mut options = cx.settings.solver.clone();
@@ -137,6 +150,9 @@ impl Mover {
             options.closed.extend(each.replacements.iter().cloned().map(MachineId::Claim));
         }
         options.closed.extend(cluster.machines().filter(|machine| !is_fit(machine)).map(|machine| machine.id()));
+        options.closed.extend(draining().flat_map(|each| &each.sources).map(Source::id));
+        // A pod that is sent to one of these is evicted twice, so only a plan may choose them.
+        options.closed.extend(self.renewals.outgoing.difference(&self.targets).cloned());
         let pods = sealed.iter().filter_map(|id| cluster.machine(id)).flat_map(|each| movable_pods(cluster, &each));
         let must_wait = |pod: &Pod| cx.outbox.holds(&pod.id, cx.now) || self.successors.holds_back(cluster, pod);
         let withheld = pods.filter(|pod| must_wait(pod)).map(|pod| pod.id.clone()).collect();
@@ -160,7 +176,7 @@ impl Mover {
         let may_go = |pod: &&Arc<Pod>| {
             let Some(home) = home(pod).filter(|home| sealed.contains(&home.id())) else { return false };
             pod.deleting.is_none()
-                && *free_to_go.entry(home.id()).or_insert_with(|| lasting_blocker(cluster, &home, cx.now).is_none())
+                && *free_to_go.entry(home.id()).or_insert_with(|| bar_to_waves(cluster, &home, cx.now).is_none())
                 && permits.take(cluster, pod)
         };
         let onto_target = |pod: &Arc<Pod>| Placement { pod: pod.clone(), target: Target::Existing(target.clone()) };

@@ -81,7 +81,11 @@ impl World {
             Write::Evict { pod, uid } => {
                 let pod = self.pod_with_uid(&pod, &uid)?;
                 let mut budgets = self.cluster.pod_budgets.values();
-                if budgets.any(|budget| budget.selector.matches(&*pod.labels) && budget.disruptions_allowed == 0) {
+                if budgets.any(|budget| {
+                    budget.selector.matches(&*pod.labels)
+                        && budget.disruptions_allowed == 0
+                        && (pod.ready || !budget.allows_unhealthy)
+                }) {
                     return Err(Outcome::EvictionRefused("it would violate the pod's disruption budget".into()));
                 }
                 self.put_pod(Pod { deleting: pod.deleting.or(Some(self.now + pod.grace_period)), ..pod });

@@ -30,8 +30,11 @@ impl World {
             let is_healthy = |pod: &&Arc<Pod>| owner(pod) == name && pod.ready && pod.deleting.is_none();
             let healthy = self.cluster.pods().values().filter(is_healthy).count();
             let allowed = (healthy + tolerance).saturating_sub(self.replica_sets[&name].1) as i32;
+            let is_met = healthy + tolerance >= self.replica_sets[&name].1;
             let budget = self.cluster.pod_budgets.get_mut(&id).unwrap();
-            if std::mem::replace(&mut budget.disruptions_allowed, allowed) != allowed {
+            let before = budget.clone();
+            (budget.disruptions_allowed, budget.allows_unhealthy) = (allowed, is_met);
+            if *budget != before {
                 self.unseen.insert(ObjectRef { kind: Kind::PodDisruptionBudget, id });
             }
         }
@@ -148,12 +151,14 @@ impl World {
             match offers.max_by_key(|(room, node)| (!is_shunned(node), *room)).map(|(_, node)| node.meta.name.clone()) {
                 Some(node) => {
                     let started = Some(self.now);
+                    let labels = &self.cluster.nodes()[&node].meta.labels;
+                    let ready = self.poison.as_ref().is_none_or(|poison| !poison.matches(labels));
                     let pod = Pod::clone(&pod);
                     self.put_pod(Pod {
                         node: Some(node),
                         phase: Phase::Running,
                         unschedulable: false,
-                        ready: true,
+                        ready,
                         started,
                         ..pod
                     });

@@ -4,6 +4,7 @@ mod api;
 mod fleets;
 mod kubernetes;
 mod objects;
+mod rollouts;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -54,6 +55,8 @@ pub(crate) struct World {
     pub(crate) boot_time: fn(usize) -> i64,
     /// Workloads that the scheduler never binds, for a reason that the model does not know.
     pub(crate) unbindable: BTreeSet<Name>,
+    /// Pods do not become Ready on a node with this label.
+    pub(crate) poison: Option<Requirement>,
     pub(crate) rng: ChaCha8Rng,
     replica_sets: BTreeMap<Name, (Pod, usize)>,
     /// By workload, the `maxUnavailable` of its PodDisruptionBudget.
@@ -91,6 +94,7 @@ impl World {
             sold_out_types: BTreeSet::new(),
             boot_time: |_| 2,
             unbindable: BTreeSet::new(),
+            poison: None,
             rng: ChaCha8Rng::seed_from_u64(0),
             replica_sets: BTreeMap::new(),
             tolerances: BTreeMap::new(),
@@ -241,7 +245,7 @@ impl World {
             _ => {
                 (view.pools, view.classes) = (cluster.pools.clone(), cluster.classes.clone());
                 (view.daemon_sets, view.storage) = (cluster.daemon_sets.clone(), cluster.storage.clone());
-                view.pod_budgets = cluster.pod_budgets.clone();
+                (view.pod_budgets, view.policies) = (cluster.pod_budgets.clone(), cluster.policies.clone());
                 Event::Other(object.clone())
             }
         };

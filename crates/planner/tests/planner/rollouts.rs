@@ -1,0 +1,242 @@
+//! The replacement of drifted nodes: a canary, growing waves, and the halt.
+
+use std::collections::BTreeMap;
+
+use dovetail_model::*;
+use dovetail_planner::{HaltReason, Phase, Removal, Severity, What};
+use rand::SeedableRng;
+
+use crate::world::*;
+
+fn poisoned(nodes: usize) -> World {
+    let mut world = World::full(nodes);
+    world.poison = Some(Requirement::equals("image", "bad"));
+    world.set_image("bad");
+    world
+}
+
+fn halt_condition(world: &World) -> Option<&Condition> {
+    world.pool().status.conditions.get("RolloutHalted")
+}
+
+#[test]
+fn a_canary_goes_first_and_waves_double_within_the_budget() {
+    let mut world = World::full(12);
+    world.set_budget(4);
+    world.limit_evictions("web", 2);
+    world.set_image("new");
+    let (mut gone_by_wave, mut began) = (BTreeMap::new(), BTreeMap::new());
+    for _ in 0..600 * 4 {
+        world.tick();
+        assert!(world.disrupting() <= 4 && world.ready_pods() >= 22);
+        assert!(world.cluster.unbound_pods().next().is_none(), "a pod was evicted with no place to go");
+        if let Some(rollout) = world.rollout() {
+            gone_by_wave.insert(rollout.wave, world.removed(Removal::Drifted));
+            began.insert(rollout.wave, rollout.began);
+        }
+    }
+    assert!(world.has_rolled_to("new"));
+    world.assert_clean();
+    assert_eq!(gone_by_wave.into_values().collect::<Vec<_>>(), [1, 3, 7, 11, 12]);
+    assert!(began[&2].duration_since(began[&1]) > SignedDuration::from_mins(1), "the canary did not bake");
+    assert_eq!((world.evictions(), world.launches.len()), (24, 12));
+    assert!(!world.pool().meta.annotations.contains_key(keys::ROLLOUT));
+}
+
+#[test]
+fn drifted_nodes_are_repacked_and_no_pod_moves_twice() {
+    let mut world = World::oversized(15);
+    world.edit_pool(|pool| pool.disruption.consolidate_after = None);
+    world.set_image("new");
+    world.run_until(600, |world| world.has_rolled_to("new"));
+    let cpus: i64 = world.instances.values().map(|each| each.capacity.cpu).sum();
+    assert_eq!((cpus, world.evictions()), (16_000, 30));
+}
+
+#[test]
+fn pods_that_never_become_ready_halt_it_after_the_canary() {
+    let mut world = poisoned(6);
+    let took = world.run_until(700, |world| halt_condition(world).is_some());
+    assert!(took >= 600);
+    world.restart();
+    world.run(3600);
+    assert_eq!((world.launches.len(), world.evictions(), world.removals()), (1, 2, vec![Removal::Drifted]));
+    assert!(world.cluster.nodes().values().all(|node| node.taints.is_empty()));
+
+    let condition = halt_condition(&world).unwrap();
+    assert_eq!((condition.status, condition.reason.as_str()), (Some(true), "PodsNotReady"));
+    let broken = world.cluster.pods().values().find(|pod| !pod.ready).unwrap();
+    assert!(condition.message.contains(&format!(
+        "pod {} is not Ready on node {}",
+        broken.id,
+        broken.node.as_ref().unwrap()
+    )));
+    let is_warning = |what: &What| what.event_reason() == Some("RolloutHalted") && what.severity() == Severity::Warning;
+    assert_eq!(world.count_notices(is_warning), 1);
+    assert!(world.says_it_stays("is halted") && world.pool().status.conditions.is_true("Ready"));
+}
+
+#[test]
+fn correcting_the_spec_resumes_it_with_the_broken_node() {
+    let mut world = poisoned(4);
+    world.limit_evictions("web", 2);
+    world.run_until(900, |world| world.halt().is_some());
+    world.set_image("good");
+    world.run_until(30, |world| world.ready_pods() == 8);
+    assert_eq!((halt_condition(&world), world.evictions()), (None, 4));
+    world.run_until(600, |world| world.has_rolled_to("good"));
+}
+
+#[test]
+fn a_second_bad_edit_costs_no_further_node() {
+    let mut world = poisoned(4);
+    world.poison = Some(Requirement::new("image", Operator::In, ["bad", "worse"]));
+    world.run_until(900, |world| world.halt().is_some());
+    world.set_image("worse");
+    world.run(1800);
+    assert_eq!((world.halt().map(|halt| halt.reason), world.ready_pods()), (Some(HaltReason::PodsNotReady), 6));
+    assert_eq!(world.nodes_with_image("worse"), 1);
+}
+
+#[test]
+fn the_user_resumes_it_with_each_new_value_of_an_annotation() {
+    let mut world = poisoned(4);
+    world.edit_policy(|policy| policy.ready_timeout = Some(SignedDuration::from_secs(30)));
+    for (attempt, nodes) in [("1", 1), ("2", 2)] {
+        world.run(600);
+        assert_eq!((world.halt().is_some(), world.nodes_with_image("bad")), (true, nodes));
+        world.edit_pool(|pool| drop(pool.meta.annotations.insert(keys::RESUME_ROLLOUT.into(), attempt.into())));
+    }
+}
+
+#[test]
+fn a_node_that_does_not_join_halts_it_with_no_eviction() {
+    let mut world = World::full(4);
+    world.boot_time = |_| 100_000;
+    world.set_image("bad");
+    world.run(3 * 3600);
+    assert_eq!(world.halt().map(|halt| halt.reason), Some(HaltReason::NodesFailedToJoin));
+    assert_eq!((world.launches.len(), world.evictions(), world.instances.len()), (1, 0, 4));
+}
+
+#[test]
+fn one_failed_node_does_not_halt_a_revision_that_has_worked() {
+    let mut world = World::full(6);
+    world.boot_time = |launches| if launches == 1 { 100_000 } else { 2 };
+    world.set_image("new");
+    world.run_until(3600, |world| world.has_rolled_to("new"));
+    assert_eq!((world.undone().len(), world.evictions()), (1, 12));
+}
+
+#[test]
+fn a_stock_out_halts_nothing() {
+    let mut world = World::full(2);
+    world.sold_out_zones.extend(["a".into(), "b".into()]);
+    world.set_image("new");
+    world.run(900);
+    assert_eq!((world.halt(), world.evictions()), (None, 0));
+    world.sold_out_zones.clear();
+    world.run_until(3600, |world| world.has_rolled_to("new"));
+}
+
+#[test]
+fn pods_that_were_not_ready_before_halt_nothing() {
+    let mut world = World::full(3);
+    world.poison = Some(Requirement::equals(keys::NODE_POOL, "default"));
+    for pod in world.cluster.pods().values().cloned().collect::<Vec<_>>() {
+        world.put_pod(Pod { ready: false, ..Pod::clone(&pod) });
+    }
+    world.set_image("new");
+    world.run_until(600, |world| world.has_rolled_to("new"));
+    assert_eq!(world.moves(), 3, "with no Ready pod to prove the image, each wave is a canary");
+}
+
+#[test]
+fn a_halted_pool_is_not_consolidated_onto_its_bad_nodes() {
+    let mut world = World::oversized(6);
+    world.poison = Some(Requirement::equals("image", "bad"));
+    world.set_image("bad");
+    world.run(3 * 3600);
+    assert_eq!((world.halt().is_some(), world.evictions(), world.launches.len()), (true, 2, 1));
+}
+
+#[test]
+fn reverting_the_edit_stops_the_wave() {
+    let mut world = World::full(3);
+    world.boot_time = |_| 60;
+    world.set_image("new");
+    world.run_until(30, |world| {
+        world.rollout().is_some_and(|it| it.phase == Phase::Moving) && world.launches.len() == 1
+    });
+    world.edit_pool(|pool| (pool.template.labels, pool.template_hash) = (Labels::new(), "1".into()));
+    world.run(300);
+    world.assert_clean();
+    assert_eq!((world.evictions(), world.instances.len(), world.rollout()), (0, 3, None));
+}
+
+#[test]
+fn empty_nodes_do_not_wait_for_the_drift() {
+    let mut world = World::full(500);
+    world.deploy("batch", 50, pod(7000));
+    world.run_until(60, World::is_at_rest);
+    world.run(25);
+    world.scale("batch", 0);
+    world.edit_pool(|pool| {
+        pool.disruption.consolidate_after = Some(SignedDuration::ZERO);
+        pool.disruption.budgets = vec![budget(BudgetSize::Percent(10))];
+    });
+    world.set_image("new");
+    world.run_until(30, |world| world.removed(Removal::Empty) == 50);
+    assert!(world.removed(Removal::Drifted) <= 1);
+}
+
+#[test]
+fn a_stream_of_empty_nodes_does_not_starve_the_drift_nor_the_drift_them() {
+    let mut world = World::full(4);
+    world.deploy("batch", 40, pod(7000));
+    world.run(60);
+    world.scale("batch", 0);
+    world.edit_policy(|policy| policy.bake_time = Some(SignedDuration::ZERO));
+    world.edit_pool(|pool| pool.disruption.consolidate_after = Some(SignedDuration::ZERO));
+    world.set_budget(1);
+    world.set_image("new");
+    world.run_until(600, |world| {
+        assert!(world.disrupting() <= 1);
+        world.removed(Removal::Drifted) == 4
+    });
+    assert!((4..30).contains(&world.removed(Removal::Empty)), "{:?}", world.removals());
+}
+
+#[test]
+fn crashes_lose_nothing_and_pass_no_budget() {
+    for seed in 0..6 {
+        let mut world = World::full(8);
+        world.rng = SeedableRng::seed_from_u64(seed);
+        world.set_budget(2);
+        world.limit_evictions("web", 1);
+        world.edit_policy(|policy| policy.bake_time = Some(SignedDuration::from_secs(5)));
+        world.faults = Faults { crash: 0.02, lost_request: 0.03, lost_reply: 0.03, lag: 0.3 };
+        world.set_image("new");
+        world.run_until(3600, |world| {
+            assert!(world.disrupting() <= 2 && world.ready_pods() >= 15, "seed {seed}");
+            world.has_rolled_to("new")
+        });
+        world.faults = Faults::default();
+        world.run(200);
+        world.assert_clean();
+        assert_eq!((world.instances.len(), world.rollout()), (8, None), "seed {seed}");
+    }
+}
+
+#[test]
+fn crashes_let_no_second_node_follow_a_bad_canary() {
+    for seed in 0..6 {
+        let mut world = poisoned(4);
+        world.rng = SeedableRng::seed_from_u64(seed);
+        world.faults = Faults { crash: 0.08, lost_request: 0.05, lost_reply: 0.05, lag: 0.3 };
+        world.run_until(7200, |world| {
+            assert!(world.ready_pods() >= 6, "seed {seed}");
+            world.halt().is_some()
+        });
+    }
+}
