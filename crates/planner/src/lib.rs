@@ -42,7 +42,7 @@ pub use disruption::{Brake, BrakeKind, Due, Halt, HaltReason, Outdated, Phase, P
 pub use disruption::{Kept, Proposal, Situation, budget_reason, price_of, propose};
 pub use dovetail_solver::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
 pub use dovetail_solver::{Move, Stay, Terms};
-pub use drift::{Drift, drift_of};
+pub use drift::{Drift, drift_of, revision};
 pub use election::{Election, Lease, Turn};
 pub use event::Event;
 pub use job::{Answer, Job};

@@ -96,7 +96,7 @@ fn judge(cluster: &Cluster, machine: &Machine<'_>, sighting: Option<&Sighting>, 
 }
 
 /// All that a pool's new machines are made from, as text.
-pub(crate) fn revision(cluster: &Cluster, pool: &Pool) -> String {
+pub fn revision(cluster: &Cluster, pool: &Pool) -> String {
     let class = cluster.classes.get(&pool.template.class).map(class::revision).unwrap_or_default();
     let requirements = pool.template.requirements.iter().map(|each| each.requirement.to_string());
     format!("{} {class} {}", pool.template_hash, requirements.collect::<Vec<_>>().join(";"))

@@ -25,7 +25,8 @@ fn window(schedule: &str, zone: TimeZone, reasons: Option<Vec<DisruptionReason>>
 
 #[test]
 fn a_paused_or_invalid_policy_blocks_everything_and_says_why() {
-    let cases: [(fn(&mut Policy), &str); 4] = [
+    type Edit = fn(&mut Policy);
+    let cases: [(Edit, &str); 4] = [
         (|policy| policy.paused = true, "DisruptionPolicy brake is paused"),
         (|policy| policy.problem = Some("spec.x: wrong".into()), "is invalid: spec.x: wrong"),
         (|policy| policy.windows = vec![window("nightly", TimeZone::UTC, None)], "\"nightly\" is not a cron schedule"),
