@@ -123,7 +123,9 @@ pub(crate) fn other(cx: &mut Context<'_>, memory: &mut Memory, object: ObjectRef
             memory.verdicts.announce(cx, &object);
             cx.agenda.wake(Task::Pool(name.clone()));
             cx.agenda.wake(Task::Scale(name.clone()));
-            memory.bases.review(cx, name);
+            if memory.bases.review(cx, name) {
+                memory.mover.changed(cx);
+            }
             if edited {
                 cx.agenda.wake(Task::RemoveEmpty(name.clone()));
                 cx.index.claims_of(cluster, name).for_each(|claim| cx.agenda.wake(Task::claim(&claim.meta.name)));

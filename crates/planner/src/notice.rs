@@ -272,6 +272,9 @@ impl fmt::Display for What {
                 format_duration(*retry_in)
             ),
             Self::TicketRefused(error) => write!(f, "the pod could not be steered, so its node opens to all: {error}"),
+            Self::Created { pool, pods: 0, instance_type, price, .. } => {
+                write!(f, "created in pool {pool}: {instance_type} at {price}")
+            }
             Self::Created { pool, pods, purpose, instance_type, price, .. } => {
                 let which = if purpose.is_some() { "are to move" } else { "have no room" };
                 write!(f, "created in pool {pool} for {pods} pods that {which}: {instance_type} at {price}")

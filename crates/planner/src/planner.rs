@@ -67,7 +67,9 @@ impl Planner {
             Event::Other(object) => changes::other(cx, memory, object),
             Event::Catalogs => {
                 memory.provisioner.catalogs_changed(cx);
-                cluster.pools.keys().for_each(|pool| memory.bases.review(cx, pool));
+                for pool in cluster.pools.keys() {
+                    memory.bases.review(cx, pool);
+                }
                 memory.mover.changed(cx);
             }
             Event::Interrupted { interruption, receipt } => interruption::arrived(cx, memory, &interruption, receipt),

@@ -8,4 +8,5 @@ mod current_prices;
 mod differential;
 mod explain;
 mod failover;
+mod rollouts;
 mod stage;

@@ -138,7 +138,7 @@ fn a_budget_that_blocks_for_ever_is_a_warning() {
 fn a_pool_that_would_launch_nothing_is_a_warning() {
     assert_warns("  limits: {cpu: -5}", &["11: NodePool web: spec.limits.cpu: -5 is negative"]);
     assert_warns("  limits: {cpu: 0}", &[]);
-    assert_warns("  replicas: 2", &["11: NodePool web: spec.replicas: Dovetail does not support static pools"]);
+    assert_warns("  replicas: 2", &[]);
 }
 
 #[test]

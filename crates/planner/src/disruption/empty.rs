@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Cluster, DisruptionReason, Kind, Machine, Name, SignedDuration};
+use dovetail_model::{Cluster, DisruptionReason, Kind, Machine, MachineId, Name, SignedDuration};
 
 use super::{Allowance, Mover, Purpose, blocker};
 use crate::agenda::{Agenda, Task};
@@ -66,6 +66,10 @@ impl Empties {
         stages
             .filter(|(_, (name, stage))| !matches!(stage, Stage::AwaitsBudget { .. }) && is_unrecorded(cluster, name))
             .map(|(pool, _)| pool)
+    }
+
+    pub(super) fn machines(&self) -> impl Iterator<Item = MachineId> {
+        self.pool_of.keys().cloned().map(MachineId::Claim)
     }
 
     /// Hands out a pool's budget, and deletes what is confirmed while the budget still covers it.

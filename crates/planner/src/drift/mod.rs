@@ -115,19 +115,21 @@ struct Basis {
 }
 
 impl Bases {
-    /// Has the pool's claims judged again, if the verdicts may differ.
-    pub(crate) fn review(&mut self, cx: &mut Context<'_>, name: &Name) {
+    /// Has the pool's claims judged again if the verdicts may differ, and returns whether they may.
+    pub(crate) fn review(&mut self, cx: &mut Context<'_>, name: &Name) -> bool {
         let cluster = cx.cluster;
-        let Some(pool) = cluster.pools.get(name) else { return drop(self.0.remove(name)) };
+        let Some(pool) = cluster.pools.get(name) else { return self.0.remove(name).is_some() };
         let types = cluster.catalogs.get(name).map(|catalog| catalog.types());
         let basis = Basis {
             annotations: pool::hash_annotations(pool),
             class: cluster.classes.get(&pool.template.class).cloned(),
             catalog: types.map(|types| (types.len(), types.iter().map(|each| each.offerings.len()).sum())),
         };
-        if self.0.get(name) != Some(&basis) {
+        let has_changed = self.0.get(name) != Some(&basis);
+        if has_changed {
             self.0.insert(name.clone(), basis);
             cx.index.claims_of(cluster, name).for_each(|claim| cx.agenda.wake(Task::claim(&claim.meta.name)));
         }
+        has_changed
     }
 }

@@ -48,6 +48,8 @@ struct Loss {
     is_launched: bool,
     is_protected: bool,
     has_pods: bool,
+    /// It is not left over from a replacement that was undone.
+    is_member: bool,
     /// In thousandths of an ordinary pod.
     disruption: i64,
     works: bool,
@@ -64,6 +66,7 @@ fn loss(cluster: &Cluster, machine: &Machine<'_>, claim: &Claim, now: Timestamp)
         is_protected: meta.annotations.label(keys::DO_NOT_DISRUPT) == Some("true")
             || bound().any(|pod| pod.deleting.is_none() && protection(pod, now).is_some()),
         has_pods: pods().next().is_some(),
+        is_member: !claim.meta.annotations.contains_key(keys::MOVE),
         disruption: (1000.0 * pods().map(|pod| pod_cost(pod)).sum::<f64>() * life_left(claim, now)).round() as i64,
         works: !machine.is_starting() && machine.node.is_some_and(|node| node.ready_since().is_some()),
         is_current: !claim.status.conditions.is_true(DRIFTED),

@@ -80,7 +80,7 @@ fn a_shared_budget_spans_pools() {
     for name in ["default", "other"] {
         let pool = world.cluster.pools.get_mut(name).unwrap();
         pool.template.labels.insert("image".into(), "new".into());
-        pool.template_hash = "new".into();
+        (pool.template_hash, pool.meta.generation) = ("new".into(), pool.meta.generation + 1);
     }
     world.restart();
     let mut most = 0;

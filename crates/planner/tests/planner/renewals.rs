@@ -123,6 +123,17 @@ fn a_static_pool_is_replaced_one_for_one_within_its_limit_and_keeps_its_zones() 
 }
 
 #[test]
+fn a_static_pool_that_is_paused_in_a_wave_keeps_its_old_nodes() {
+    let mut world = static_pool(2, None);
+    world.scale("web", 0);
+    world.set_image("new");
+    world.run_until(60, |world| world.nodes_with_image("new") == 1);
+    world.edit_policy(|policy| policy.paused = true);
+    world.run(300);
+    assert_eq!((world.instances.len(), world.nodes_with_image("new")), (2, 0));
+}
+
+#[test]
 fn a_protected_pod_keeps_a_drifted_node_and_no_other() {
     let mut world = World::full(3);
     protect_a_pod(&mut world);

@@ -48,6 +48,7 @@ type NodeFilter = dyn Fn(&Node) -> bool + Send + Sync;
 #[derive(Clone, Default)]
 struct Hooks {
     stalled: Option<Arc<NodeFilter>>,
+    sickly: Option<Arc<NodeFilter>>,
     device_plugins: Vec<DevicePlugin>,
 }
 
@@ -61,6 +62,11 @@ impl Kubelets {
     /// Keeps the nodes that match from becoming Ready, until this is called again with another filter.
     pub fn stall_nodes(&self, filter: impl Fn(&Node) -> bool + Send + Sync + 'static) {
         self.hooks.send_modify(|hooks| hooks.stalled = Some(Arc::new(filter)));
+    }
+
+    /// Pods that start from now on, on the nodes that match, run and never become Ready.
+    pub fn sicken_pods(&self, filter: impl Fn(&Node) -> bool + Send + Sync + 'static) {
+        self.hooks.send_modify(|hooks| hooks.sickly = Some(Arc::new(filter)));
     }
 
     pub fn add_device_plugin(&self, plugin: DevicePlugin) {

@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::simulation::{Write, true_condition};
-use super::{Delays, nodes};
+use super::{Delays, Hooks, nodes};
 
 /// When each pod, by UID, is due to start and to stop.
 pub(super) struct Timers {
@@ -29,6 +29,7 @@ impl Timers {
         &mut self,
         pod: &Pod,
         node_named: impl Fn(&str) -> Option<Arc<Node>>,
+        hooks: &Hooks,
         now: Instant,
     ) -> Option<Write> {
         let node = node_name(pod)?;
@@ -39,11 +40,9 @@ impl Timers {
             *due = (*due).min(now + grace);
             return (*due <= now).then(|| finish_deleting(pod));
         }
-        if phase(pod) != Some("Pending") || !nodes::is_ready(&*node_named(node)?) {
-            return None;
-        }
+        let node = node_named(node).filter(|node| phase(pod) == Some("Pending") && nodes::is_ready(node))?;
         let due = *self.starts.entry(pod.uid()?).or_insert(now + self.delays.pod_start);
-        (due <= now).then(|| start(pod))
+        (due <= now).then(|| start(pod, hooks.sickly.as_ref().is_none_or(|is_sickly| !is_sickly(&node))))
     }
 }
 
@@ -60,17 +59,20 @@ fn phase(pod: &Pod) -> Option<&str> {
     pod.status.as_ref()?.phase.as_deref()
 }
 
-fn start(pod: &Pod) -> Write {
+fn start(pod: &Pod, is_ready: bool) -> Write {
     let now = Timestamp::now().to_string();
     let containers: Vec<_> = (pod.spec.iter().flat_map(|spec| &spec.containers))
         .map(|container| {
             json!({
                 "name": container.name, "image": container.image, "imageID": "", "restartCount": 0,
-                "started": true, "ready": true, "state": {"running": {"startedAt": now}},
+                "started": true, "ready": is_ready, "state": {"running": {"startedAt": now}},
             })
         })
         .collect();
-    let conditions = ["Initialized", "ContainersReady", "Ready"].map(true_condition);
+    let mut conditions = ["Initialized", "ContainersReady", "Ready"].map(true_condition);
+    if !is_ready {
+        conditions[1..].iter_mut().for_each(|condition| condition["status"] = json!("False"));
+    }
     let status =
         json!({"phase": "Running", "startTime": now, "conditions": conditions, "containerStatuses": containers});
     Write::patch(&pod.metadata, format!("{}/status", path(pod)), json!({"status": status}))

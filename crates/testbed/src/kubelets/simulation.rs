@@ -81,7 +81,7 @@ pub(super) async fn run(client: Client, delays: Delays, hooks: watch::Receiver<H
         // Read after the nodes, so that a hook which was set before a node was created applies to it.
         let (all_nodes, hooks) = (nodes.state(), hooks.borrow().clone());
         writes.extend(all_nodes.iter().filter_map(|node| boots.next_write(node, &all_pods, &hooks, now)));
-        writes.extend(all_pods.iter().filter_map(|pod| timers.next_write(pod, node_named, now)));
+        writes.extend(all_pods.iter().filter_map(|pod| timers.next_write(pod, node_named, &hooks, now)));
         writes.extend(claims.state().iter().filter_map(|claim| volumes::provision(claim, node_named)));
         writes.retain(|write| versions_handled.get(&write.uid) != Some(&write.version));
 

@@ -56,8 +56,6 @@ fn pool(pool: &NodePool) -> Vec<Fault> {
     faults.extend(
         name.map(|cause| ("metadata.name".into(), format!("nodes are labelled with their pool's name, but {cause}"))),
     );
-    let is_static = "Dovetail does not support static pools, so this one would launch nothing";
-    faults.extend(pool.spec.replicas.map(|_| ("spec.replicas".into(), is_static.into())));
     faults.extend(repeated_taints(&template.spec));
     faults.extend(pool.spec.limits.iter().flat_map(limits));
     faults.extend(

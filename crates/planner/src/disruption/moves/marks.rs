@@ -14,7 +14,7 @@ use crate::draft::{ClaimDraft, NodeDraft};
 pub(crate) struct Marks {
     /// Has an entry for every machine that a move counts on.
     involved: BTreeMap<MachineId, Mark>,
-    /// Machines that later moves will remove. They have the soft taint, so that no pod is evicted twice.
+    /// Machines that will be removed later. They have the soft taint, so that no pod is evicted twice.
     outgoing: BTreeSet<MachineId>,
 }
 
@@ -105,8 +105,10 @@ impl Mover {
                 marks.insert(source.id(), mark);
             }
         }
-        if cx.settings.steering && self.marks.outgoing != self.renewals.outgoing {
-            let before = std::mem::replace(&mut self.marks.outgoing, self.renewals.outgoing.clone());
+        if cx.settings.steering {
+            let idle = self.idle.iter().filter(|_| !self.moves.is_empty());
+            let outgoing = self.renewals.outgoing.iter().chain(idle).cloned().collect();
+            let before = std::mem::replace(&mut self.marks.outgoing, outgoing);
             before.symmetric_difference(&self.marks.outgoing).for_each(|id| cx.agenda.wake(Task::Machine(id.clone())));
         }
         let before = std::mem::replace(&mut self.marks.involved, marks);

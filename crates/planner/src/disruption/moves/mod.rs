@@ -54,6 +54,8 @@ pub(crate) struct Mover {
     slots: BTreeMap<ObjectId, MachineId>,
     /// The machines that `slots` name.
     targets: BTreeSet<MachineId>,
+    /// Empty machines that wait for their budget. An evicted pod that landed there would be evicted again.
+    idle: BTreeSet<MachineId>,
     /// By pool, when a source was last admitted or a pod evicted.
     progress: BTreeMap<Name, Timestamp>,
     /// How many proposals in a row the cluster had outgrown by the time that they came.
@@ -102,6 +104,7 @@ impl Mover {
         self.follow_rollouts(cx);
         let mut is_outdated = self.review_outgoing(cx);
         if !self.moves.is_empty() {
+            self.idle = empties.machines().collect();
             self.drop_departed(cx);
             self.review_launches(cx, provisioner);
             self.take_wave(cx);

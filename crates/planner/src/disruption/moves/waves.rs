@@ -152,7 +152,9 @@ impl Mover {
         options.closed.extend(cluster.machines().filter(|machine| !is_fit(machine)).map(|machine| machine.id()));
         options.closed.extend(draining().flat_map(|each| &each.sources).map(Source::id));
         // A pod that is sent to one of these is evicted twice, so only a plan may choose them.
-        options.closed.extend(self.renewals.outgoing.difference(&self.targets).cloned());
+        options
+            .closed
+            .extend(self.renewals.outgoing.union(&self.idle).filter(|id| !self.targets.contains(id)).cloned());
         let pods = sealed.iter().filter_map(|id| cluster.machine(id)).flat_map(|each| movable_pods(cluster, &each));
         let must_wait = |pod: &Pod| cx.outbox.holds(&pod.id, cx.now) || self.successors.holds_back(cluster, pod);
         let withheld = pods.filter(|pod| must_wait(pod)).map(|pod| pod.id.clone()).collect();

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, DisruptionReason, Machine, MachineId, Name, Pod, Pool, Target, Timestamp};
+use dovetail_model::{Cluster, DisruptionReason, Machine, MachineId, Name, Pod, Pool, Target, Timestamp, keys};
 use dovetail_solver::{Candidate, Move, Options, Replacement, replace};
 
 use super::blockers::yields_to_grace_period;
@@ -121,7 +121,9 @@ impl<'a> Planner<'a> {
         let is_guarded = purpose == Purpose::Drift;
         let is_waiting = situation.renewing.contains(&(name.clone(), purpose));
         let most = |wave: usize| if is_guarded { room.min(free.saturating_add(wave)) } else { room };
-        if situation.is_live && is_guarded && rollout.phase != Phase::Ready {
+        // Until an edit is stamped, the nodes of the last revision do not show as drifted, and they may be the worst.
+        let is_stamped = pool.meta.annotations.get(keys::POOL_HASH) == Some(&pool.template_hash);
+        if situation.is_live && is_guarded && (rollout.phase != Phase::Ready || !is_stamped) {
             queue.truncate(free);
         }
         if queue.is_empty() || is_waiting {

@@ -115,6 +115,7 @@ impl World {
     }
 
     pub(crate) fn restart(&mut self) {
+        println!("{} restart", self.now.strftime("%T"));
         self.planner = Planner::new(self.settings.clone(), self.rng.random());
         self.view = self.cluster.clone();
         self.unseen.clear();
@@ -167,6 +168,10 @@ impl World {
         let step = self.planner.step(&self.view, self.now);
         assert!(step.wake_at.is_none_or(|time| time > self.now));
         self.wake_at = step.wake_at;
+        // A test that fails shows these.
+        step.notices
+            .iter()
+            .for_each(|notice| println!("{} {}: {}", self.now.strftime("%T"), notice.object.id.name, notice.what));
         self.notices.extend(step.notices);
         self.jobs.extend(step.jobs);
         self.queue.retain(|receipt, _| !step.acknowledged.contains(receipt));
