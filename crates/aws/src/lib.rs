@@ -27,5 +27,5 @@ mod zones;
 
 pub use class::Class;
 pub use prices::{current_prices, on_demand_prices};
-pub use provider::Ec2;
+pub use provider::{Ec2, SYMPTOMS};
 pub use settings::Settings;

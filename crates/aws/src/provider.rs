@@ -71,6 +71,17 @@ impl<A: Aws> Ec2<A> {
     }
 }
 
+/// All but `Ready` come from EKS's node monitoring agent.
+pub const SYMPTOMS: &[Symptom] = &[
+    symptom("Ready", Some(false), 30),
+    symptom("Ready", None, 30),
+    symptom("AcceleratedHardwareReady", Some(false), 10),
+    symptom("StorageReady", Some(false), 30),
+    symptom("NetworkingReady", Some(false), 30),
+    symptom("KernelReady", Some(false), 30),
+    symptom("ContainerRuntimeReady", Some(false), 30),
+];
+
 const fn symptom(condition: &'static str, status: Option<bool>, minutes: i64) -> Symptom {
     Symptom { condition, status, tolerated_for: SignedDuration::from_mins(minutes) }
 }
@@ -86,16 +97,7 @@ impl<A: Aws> Provider for Ec2<A> {
         &["karpenter.k8s.aws/tagged", "compatibility.karpenter.k8s.aws/cluster-name-tagged"];
     /// EC2 gives no bound. An instance that shows later still is collected as garbage.
     const VISIBILITY_LAG: Duration = Duration::from_secs(60);
-    /// All but `Ready` come from EKS's node monitoring agent.
-    const SYMPTOMS: &'static [Symptom] = &[
-        symptom("Ready", Some(false), 30),
-        symptom("Ready", None, 30),
-        symptom("AcceleratedHardwareReady", Some(false), 10),
-        symptom("StorageReady", Some(false), 30),
-        symptom("NetworkingReady", Some(false), 30),
-        symptom("KernelReady", Some(false), 30),
-        symptom("ContainerRuntimeReady", Some(false), 30),
-    ];
+    const SYMPTOMS: &'static [Symptom] = SYMPTOMS;
 
     fn register_metrics(&self, registry: &mut Registry) {
         self.aws.register_metrics(registry);

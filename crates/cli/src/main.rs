@@ -28,6 +28,7 @@ use clap::{CommandFactory, Parser, Subcommand};
   dovetail init --cluster-name shop > pool.yaml    write a pool to start from
   dovetail plan -f pool.yaml -f app.yaml           see what it would buy
   dovetail plan                                    see what repacking the current cluster would save
+  dovetail plan --apply pool.yaml                  see which nodes an edit would replace; applies nothing
   dovetail explain pod shop/web-0                  ask why a pod waits
 
 Every command exits with 0 on success and 1 on any error.")]
@@ -58,7 +59,7 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Init(args) => init::run(args)?,
-            Self::Plan(args) => plan::run(args)?,
+            Self::Plan(args) => return plan::run(args),
             Self::Explain(subject) => explain::run(subject)?,
             Self::Run(args) => run::run(*args)?,
             Self::Sweep(args) => sweep::run(args)?,

@@ -2,7 +2,8 @@
 //!
 //! No setting has a `value_name`, so that an error names its variable as well as its flag.
 
-use dovetail_planner::{Gates, MinValuesPolicy, Options, PreferencePolicy, SizeCap, Terms};
+use dovetail_model::{Cluster, Timestamp};
+use dovetail_planner::{Gates, MinValuesPolicy, Options, Outlook, PreferencePolicy, SizeCap, Terms};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Solver")]
@@ -80,6 +81,10 @@ impl SolverSettings {
             use_reservations: self.feature_gates.reserved_capacity,
             ..Options::default()
         }
+    }
+
+    pub(crate) fn outlook(&self, cluster: &Cluster, now: Timestamp) -> Outlook {
+        Outlook::new(cluster, self.terms(), self.feature_gates.planner, self.options(), now)
     }
 
     pub(crate) fn terms(&self) -> Terms {

@@ -20,7 +20,8 @@ const CONCURRENT_SWEEPS: usize = 8;
 
 /// Lists all that decisions depend on, and writes nothing. `overlays` is the feature gate `NodeOverlay`.
 ///
-/// The index has no catalogs. The classes come back as JSON, for the caller to make them from.
+/// The index has no catalogs. The classes come back as JSON, for the caller to make them from, and so do the pools,
+/// overlays and policies, for it to compare edits with.
 pub async fn load(
     connection: &Connection,
     kind: dovetail_cloud::ClassKind,
@@ -29,18 +30,20 @@ pub async fn load(
     let resources = Resource::all(kind, overlays);
     check_access(&connection.client, &resources).await?;
     let mut mirror = Mirror::new(ClassKind { group: kind.group, kind: kind.kind }, overlays, connection.minor_version);
-    let mut classes = Vec::new();
+    let mut definitions = Vec::new();
     for resource in resources {
         let lack = list(connection, resource, |object| {
             mirror.apply(resource.kind, object.get());
-            classes.extend((resource.kind == Kind::NodeClass).then_some(object));
+            if matches!(resource.kind, Kind::NodeClass | Kind::NodePool | Kind::NodeOverlay | Kind::DisruptionPolicy) {
+                definitions.push(object);
+            }
         })
         .await?;
         if let Some(Lack::Forbidden(cause)) = lack {
             mirror.set_forbidden(resource.kind, Some(&cause));
         }
     }
-    Ok((mirror.index, classes))
+    Ok((mirror.index, definitions))
 }
 
 /// Takes every steering taint off the cluster's nodes, and names those that had one. It needs no CRD.

@@ -48,7 +48,7 @@ pub use event::Event;
 pub use job::{Answer, Job};
 pub use lifecycle::{Diagnosis, NoRepair, diagnose};
 pub use notice::{Notice, Severity, What};
-pub use outlook::{Fate, Outlook};
+pub use outlook::{Expiry, Fate, Outlook, Prospect};
 pub use plan::{pods_to_place, provision};
 pub use planner::{Planner, Step};
 pub use removal::Removal;

@@ -1,6 +1,7 @@
-//! Where a cluster is headed: pending pods are placed first, and the running ones are repacked in what is left.
+//! Where a cluster is headed: static pools are scaled and pending pods placed first,
+//! and the running ones are repacked in what is left.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{Claim, ClaimStatus, Cluster, DisruptionReason, MachineId, Meta, Name, NewNode, Plan, Pod};
 use dovetail_model::{Price, Resources, Target, Timestamp, keys};
@@ -9,12 +10,18 @@ use dovetail_solver::{Move, Options, Stay, Terms, appraise};
 use crate::Gates;
 use crate::disruption::{Balance, Due, Field, Kept, Proposal, Renewal, Situation};
 use crate::disruption::{budget_reason, propose, renewal_waves, waves};
+use crate::lifecycle::expiry;
 use crate::plan::{pods_to_place, provision};
+use crate::replicas::Forecast;
 
 /// The cluster once its pending pods have their room.
 pub struct Outlook {
-    /// What is launched and placed for pending pods.
+    /// What is launched for static pools, and what is launched and placed for pending pods.
     pub pending: Plan,
+    /// What static pools have beyond their `replicas`. Their pods count as pending.
+    pub surplus: Vec<MachineId>,
+    /// By static pool, why it stays short of its `replicas`.
+    pub shortfalls: BTreeMap<Name, String>,
     cluster: Cluster,
     situation: Situation,
     options: Options,
@@ -29,6 +36,7 @@ pub enum Fate {
     Held(Due, Kept),
     /// Consolidation removes it.
     Goes(Move),
+    Surplus,
     Kept(Kept),
     /// It may go, but that is not worth it.
     Stays(Stay),
@@ -36,28 +44,65 @@ pub enum Fate {
     Outbid(Price),
 }
 
-impl Outlook {
-    pub fn new(cluster: &Cluster, terms: Terms, options: Options, now: Timestamp) -> Self {
-        let pods = pods_to_place(cluster);
-        let pending = if pods.is_empty() { Plan::default() } else { provision(cluster, &pods, &options) };
-        let cluster = with_room_taken(cluster, &pending);
-        Self { pending, cluster, situation: Situation { terms, ..Situation::default() }, options, now }
-    }
+/// What lies ahead of one claim, whatever may hold it back.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Prospect {
+    pub dues: Vec<Due>,
+    pub expiry: Option<Expiry>,
+}
 
-    pub fn with_gates(mut self, gates: Gates) -> Self {
-        self.situation.gates = gates;
-        self
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Expiry {
+    pub deadline: Timestamp,
+    pub replacement_starts: Timestamp,
+    /// The new deadline of a claim that outlived the first while no controller ran.
+    pub postponed_until: Option<Timestamp>,
+}
+
+impl Outlook {
+    pub fn new(cluster: &Cluster, terms: Terms, gates: Gates, options: Options, now: Timestamp) -> Self {
+        let Forecast { launched, surplus, shortfalls } =
+            if gates.static_capacity { Forecast::of(cluster, &options, now) } else { Forecast::default() };
+        let mut scaled = cluster.clone();
+        for mut claim in surplus.iter().filter_map(|id| cluster.machine(id)?.claim.cloned()) {
+            claim.meta.deleting = Some(now);
+            scaled.insert_claim(claim);
+        }
+        let pending = provision_beside(&scaled, launched, &options);
+        let situation = Situation { terms, gates, ..Situation::default() };
+        let mut outdated = BTreeSet::new();
+        if pending.placements.iter().any(|each| matches!(each.target, Target::Existing(_))) {
+            let dues = Field::survey(&scaled, &situation, &options, now).dues;
+            outdated.extend(dues.claims.into_keys().map(MachineId::Claim).filter(|id| dues.outgoing.contains(id)));
+        }
+        let cluster = with_room_taken(&scaled, &pending, &outdated);
+        Self { pending, surplus, shortfalls, cluster, situation, options, now }
     }
 
     pub fn proposal(&self) -> Proposal {
         let mut proposal = propose(&self.cluster, &self.situation, &self.options, self.now);
         proposal.kept.retain(|(machine, _)| !is_stand_in(machine));
+        // No move is under way here, so only renewals make a machine busy.
+        proposal.kept.iter_mut().filter(|(_, why)| *why == Kept::Busy).for_each(|(_, why)| *why = Kept::AfterRenewals);
+        proposal.outdated.retain(|each| !is_stand_in(&each.machine));
         proposal
+    }
+
+    /// The proposal without consolidation, whose search takes far longer.
+    pub fn renewals(&self) -> Proposal {
+        let situation =
+            Situation { pools_backing_off: self.cluster.pools.keys().cloned().collect(), ..self.situation.clone() };
+        let Proposal { renewals, mut outdated, .. } = propose(&self.cluster, &situation, &self.options, self.now);
+        outdated.retain(|each| !is_stand_in(&each.machine));
+        Proposal { renewals, outdated, ..Proposal::default() }
     }
 
     /// `None` if there is no such machine. It searches only if this one is outdated, or nothing forbids removing it.
     pub fn fate(&self, machine: &MachineId) -> Option<Fate> {
         let why_kept = |kept: Vec<(MachineId, Kept)>| kept.into_iter().find(|(id, _)| id == machine).map(|it| it.1);
+        if self.surplus.contains(machine) {
+            return Some(Fate::Surplus);
+        }
         let mut field = self.field();
         if matches!(machine, MachineId::Claim(name) if field.dues.claims.contains_key(name)) {
             return self.fate_of_outdated(machine);
@@ -88,9 +133,22 @@ impl Outlook {
         })
     }
 
-    /// By claim, when its replacement starts ahead of its expiry.
-    pub fn early_expiries(&self) -> BTreeMap<Name, Timestamp> {
-        self.field().dues.starts
+    /// By claim, for those that are not leaving.
+    pub fn prospects(&self) -> BTreeMap<Name, Prospect> {
+        let mut dues = self.field().dues;
+        let mut prospect = |claim: &Claim| {
+            let postponed_until = claim.meta.annotations.get(keys::EXPIRY_POSTPONED).and_then(|it| it.parse().ok());
+            let times = expiry(claim).zip(dues.starts.get(&claim.meta.name).copied());
+            Prospect {
+                dues: dues.claims.remove(&claim.meta.name).unwrap_or_default(),
+                expiry: times.map(|(deadline, replacement_starts)| Expiry {
+                    deadline,
+                    replacement_starts,
+                    postponed_until,
+                }),
+            }
+        };
+        self.cluster.claims().iter().map(|(name, claim)| (name.clone(), prospect(claim))).collect()
     }
 
     /// By pool, how many waves the renewals take under the budgets now in force. Pools go side by side.
@@ -127,8 +185,32 @@ fn is_stand_in(machine: &MachineId) -> bool {
     matches!(machine, MachineId::Claim(name) if name.starts_with(STAND_IN))
 }
 
+/// Pending pods may use the room on `replicas`, which are the plan's first new nodes.
+fn provision_beside(cluster: &Cluster, mut replicas: Vec<NewNode>, options: &Options) -> Plan {
+    let (pods, mut grown) = (pods_to_place(cluster), cluster.clone());
+    for (index, node) in replicas.iter().enumerate() {
+        grown.insert_claim(stand_in(cluster, node, index));
+    }
+    let mut plan = if pods.is_empty() { Plan::default() } else { provision(&grown, &pods, options) };
+    for placement in &mut plan.placements {
+        match &mut placement.target {
+            Target::New(index) => *index += replicas.len(),
+            Target::Existing(MachineId::Claim(name)) => {
+                if let Some(index) = name.strip_prefix(STAND_IN).and_then(|index| index.parse::<usize>().ok()) {
+                    replicas[index].requests += &placement.pod.needs.requests;
+                    placement.target = Target::New(index);
+                }
+            }
+            Target::Existing(MachineId::Node(_)) => {}
+        }
+    }
+    plan.new_nodes.splice(..0, replicas);
+    plan
+}
+
 /// As the controller leaves it a moment later: pods are nominated to nodes or planned on claims in flight.
-fn with_room_taken(before: &Cluster, plan: &Plan) -> Cluster {
+/// On an `outdated` machine they are bound, since its replacement would wait for that and then move them.
+fn with_room_taken(before: &Cluster, plan: &Plan, outdated: &BTreeSet<MachineId>) -> Cluster {
     let mut cluster = before.clone();
     if before.claims().is_empty() {
         // With nothing to consolidate, nothing would read the result.
@@ -144,7 +226,9 @@ fn with_room_taken(before: &Cluster, plan: &Plan) -> Cluster {
             }
             Target::Existing(id) => (&placement.pod, before.machine(id)),
         };
-        if let Some(node) = machine.and_then(|machine| machine.node_name()) {
+        if let Some(node) = machine.filter(|it| outdated.contains(&it.id())).and_then(|it| it.node_name()) {
+            cluster.insert_pod(Pod { node: Some(node.clone()), unschedulable: false, ..Pod::clone(pod) });
+        } else if let Some(node) = machine.and_then(|machine| machine.node_name()) {
             cluster.insert_pod(Pod { node: None, nominated_node: Some(node.clone()), ..Pod::clone(pod) });
         } else if let Some(claim) = machine.and_then(|machine| machine.claim) {
             in_flight.entry(&claim.meta.name).or_insert_with(|| claim.clone()).planned_pods.push(pod.id.clone());
@@ -157,7 +241,7 @@ fn with_room_taken(before: &Cluster, plan: &Plan) -> Cluster {
 }
 
 /// A launched claim for a planned node, so that it counts against limits and in the rules between pods.
-fn stand_in(cluster: &Cluster, node: &NewNode, index: usize) -> Claim {
+pub(crate) fn stand_in(cluster: &Cluster, node: &NewNode, index: usize) -> Claim {
     let name = Name::from(format!("{STAND_IN}{index}"));
     let catalog = cluster.catalogs.get(&node.pool);
     let types = || node.instance_types.iter().filter_map(|name| catalog?.instance_type(name));

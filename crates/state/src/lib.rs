@@ -16,7 +16,8 @@ mod revisions;
 mod salvage;
 
 pub use convert::read_policy;
-pub use files::{Files, Loaded};
+pub use files::{Edits, Files, Loaded};
 pub use index::{Change, Index, Scope};
 pub use object::{ClassKind, Object};
+pub use preview::Edit;
 pub use revisions::Epoch;

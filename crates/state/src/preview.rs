@@ -1,32 +1,90 @@
 //! An edit that has not been applied, taken in as if it had been and the controller had answered.
 
-use dovetail_model::{Claim, Class, ClassRef, HashKeys, Labels, Meta, Name, Pool, Stamp, differing_keys};
+use dovetail_model::{Claim, Class, ClassRef, HashKeys, Labels, Meta, Name, Pool, Stamp, differing_keys, keys};
 
 use crate::problem::Faults;
 use crate::{ClassKind, Index, Object};
 
+/// What applying one object does.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Edit {
+    pub kind: String,
+    /// Its kind and name.
+    pub object: String,
+    pub is_new: bool,
+    /// Those whose meaning changes.
+    pub fields: Vec<String>,
+    /// Those whose effect cannot be told here, such as `spec.amiSelectorTerms`,
+    pub for_aws: Vec<String>,
+    /// and how many nodes they may replace.
+    pub nodes_at_stake: usize,
+    pub note: Option<String>,
+}
+
+impl Edit {
+    pub(crate) fn of(kind: &str, object: String) -> Self {
+        Self { kind: kind.into(), object, ..Self::default() }
+    }
+
+    pub(crate) fn noted(kind: &str, object: String, note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()), ..Self::of(kind, object) }
+    }
+}
+
 impl Index {
-    /// Replaces the spec of a NodePool or EC2NodeClass, and leaves it and its claims with the hashes that the
-    /// controller would give them. The status stays. Any other object is just stored.
+    /// Replaces the spec and labels of a NodePool or EC2NodeClass, and leaves it and its claims with the hashes that
+    /// the controller would give them. The status stays. Any other object is just stored.
     ///
-    /// Returns the edited fields whose effect only AWS can tell, such as `spec.amiSelectorTerms`. The error names a
-    /// field that is wrong, and the index is then of no further use.
-    pub fn preview(&mut self, edited: impl Into<Object>) -> Result<Vec<String>, String> {
+    /// The error is a field that is wrong and the cause, and the index is then of no further use.
+    pub fn preview(&mut self, edited: impl Into<Object>) -> Result<Edit, (String, String)> {
         let edited = edited.into();
         let name = edited.reference().id.name;
         let class = ClassKind::EC2.named(name.clone());
         let (is_pool, is_class) = (matches!(edited, Object::NodePool(_)), matches!(edited, Object::Ec2NodeClass(_)));
         let held_pool = self.cluster.pools.get(&name).filter(|_| is_pool).cloned();
         let held_class = self.cluster.classes.get(&class).filter(|_| is_class).cloned();
-        if let Some(problem) = Faults(self.store(edited, Faults::default())).text() {
-            return Err(problem);
+        if let Some(problem) = self.store(edited, Faults::default()) {
+            return Err((problem.field, problem.cause));
         }
-        if let Some(held) = held_pool {
-            self.edit_pool(&held);
-        }
-        let for_aws = if is_class { self.edit_class(&class, held_class) } else { Vec::new() };
+        let edit = match (is_pool, is_class) {
+            (true, _) => self.put_edited_pool(&name, held_pool),
+            (_, true) => self.put_edited_class(&class, held_class),
+            _ => Edit::default(),
+        };
         self.settle();
-        Ok(for_aws)
+        Ok(edit)
+    }
+
+    fn put_edited_pool(&mut self, name: &Name, held: Option<Pool>) -> Edit {
+        let edit = Edit { is_new: held.is_none(), ..Edit::of("NodePool", format!("NodePool {name}")) };
+        let Some(edited) = self.cluster.pools.get(name).cloned() else { return edit };
+        let fields = held.as_ref().map(|held| changed_fields(held, &edited)).unwrap_or_default();
+        self.edit_pool(&held.unwrap_or(edited));
+        Edit { fields, ..edit }
+    }
+
+    fn put_edited_class(&mut self, reference: &ClassRef, held: Option<Class>) -> Edit {
+        let object = format!("{} {}", reference.kind, reference.name);
+        let mut edit = Edit { is_new: held.is_none(), ..Edit::of(&reference.kind, object) };
+        let Some(edited) = self.cluster.classes.remove(reference) else { return edit };
+        let class = if let Some(held) = held {
+            let (old, new) = (&held.digest, &edited.digest);
+            let fields = differing_keys(&old.hashed, &new.hashed).chain(differing_keys(&old.unhashed, &new.unhashed));
+            edit.fields = fields.map(|field| format!("spec.{field}")).collect();
+            edit.for_aws = edit.fields.iter().filter(|field| field.ends_with("Terms")).cloned().collect();
+            self.edit_class(reference, held, edited)
+        } else {
+            // With nothing to compare it with, any claim that names it may have come from another spec.
+            edit.for_aws.push("spec".into());
+            Class { problem: None, ..edited }
+        };
+        self.cluster.classes.insert(reference.clone(), class);
+        let claims = self.cluster.claims().values().filter(|it| it.spec.class == *reference);
+        match claims.filter(|claim| claim.meta.deleting.is_none()).count() {
+            0 => Edit { for_aws: Vec::new(), ..edit },
+            _ if edit.for_aws.is_empty() => edit,
+            nodes_at_stake => Edit { nodes_at_stake, ..edit },
+        }
     }
 
     fn edit_pool(&mut self, held: &Pool) {
@@ -51,12 +109,7 @@ impl Index {
         }
     }
 
-    fn edit_class(&mut self, reference: &ClassRef, held: Option<Class>) -> Vec<String> {
-        let Some(edited) = self.cluster.classes.remove(reference) else { return Vec::new() };
-        let held = held.unwrap_or_else(|| Class { meta: edited.meta.clone(), ..Class::default() });
-        let terms = differing_keys(&held.digest.unhashed, &edited.digest.unhashed);
-        let for_aws = terms.filter(|field| field.ends_with("Terms")).map(|field| format!("spec.{field}")).collect();
-
+    fn edit_class(&mut self, reference: &ClassRef, held: Class, edited: Class) -> Class {
         // The annotation stands for the spec as it is, whether or not we reproduce it. The CA bundle cancels out.
         let annotated = held.meta.annotations.get(HashKeys::CLASS.hash).and_then(|hash| hash.parse().ok());
         let hash: u64 = annotated.unwrap_or(held.digest.hash);
@@ -73,8 +126,9 @@ impl Index {
         // The annotations count only once the conditions are of the same spec.
         let mut conditions = held.conditions;
         conditions.0.iter_mut().for_each(|condition| condition.observed_generation = Some(meta.generation));
-        self.cluster.classes.insert(reference.clone(), Class { meta, conditions, digest: edited.digest, ..held });
-        for_aws
+        // An edit of a class that is not ready is taken to be its correction.
+        let problem = held.problem.filter(|_| held.digest == edited.digest || meta.deleting.is_some());
+        Class { meta, conditions, problem, digest: edited.digest, ..held }
     }
 
     fn annotate_claims(&mut self, annotations: impl Fn(&Claim) -> Option<Labels>) {
@@ -88,7 +142,43 @@ impl Index {
 
 fn merged(held: &Meta, edited: &Meta, stamp: Labels) -> Meta {
     let mut meta = held.clone();
-    meta.labels.extend(edited.labels.clone());
+    meta.labels.clone_from(&edited.labels);
     meta.annotations.extend(edited.annotations.clone().into_iter().chain(stamp));
     meta
+}
+
+/// By meaning, so that a default that an API server has written in is no change.
+fn changed_fields(held: &Pool, edited: &Pool) -> Vec<String> {
+    macro_rules! differing {
+        ($($path:literal => $($field:ident).+,)*) => {
+            [$(($path, held.$($field).+ != edited.$($field).+)),*].into_iter().filter(|it| it.1).map(|it| it.0.to_owned())
+        };
+    }
+    let mut fields: Vec<_> = differing! {
+        "spec.template.metadata.labels" => template.labels,
+        "spec.template.metadata.annotations" => template.annotations,
+        "spec.template.spec.nodeClassRef" => template.class,
+        "spec.template.spec.taints" => template.taints,
+        "spec.template.spec.startupTaints" => template.startup_taints,
+        "spec.template.spec.expireAfter" => template.expire_after,
+        "spec.template.spec.terminationGracePeriod" => template.termination_grace_period,
+    }
+    .collect();
+    // The hash tells an empty list or map from an absent one.
+    if fields.is_empty() && held.template_hash != edited.template_hash {
+        fields.push("spec.template".into());
+    }
+    fields.extend(differing! {
+        "spec.template.spec.requirements" => template.requirements,
+        "spec.disruption" => disruption,
+        "spec.limits" => limits,
+        "spec.weight" => weight,
+        "spec.replicas" => replicas,
+        "metadata.labels" => meta.labels,
+    });
+    let resume = edited.meta.annotations.get(keys::RESUME_ROLLOUT);
+    if resume.is_some() && resume != held.meta.annotations.get(keys::RESUME_ROLLOUT) {
+        fields.push("metadata.annotations".into());
+    }
+    fields
 }

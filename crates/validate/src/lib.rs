@@ -1,6 +1,6 @@
 //! Internal to Dovetail, with no stable API: an API server's verdict on a manifest, offline.
 //!
-//! The verdict is that of `kubectl apply` creating the object under Dovetail's CRDs.
+//! The verdict is that of `kubectl apply` creating or updating the object under Dovetail's CRDs.
 
 mod metadata;
 mod rules;
@@ -34,12 +34,20 @@ pub struct Validator {
 impl Validator {
     /// `None` if the object is not of a kind that Dovetail defines.
     pub fn check(&mut self, document: &Document<'_>) -> Option<Verdict> {
+        self.check_update(document, None)
+    }
+
+    /// As [`check`](Self::check), for a document that replaces `held`. What it leaves as it was is not checked again.
+    pub fn check_update(&mut self, document: &Document<'_>, held: Option<&Value>) -> Option<Verdict> {
         let definition = crd::find(&document.api_version, &document.kind)?;
         let mut object = match document.to_value() {
             Ok(object) => object,
             Err(error) => return Some(Verdict { errors: vec![error], warnings: Vec::new() }),
         };
         let mut errors = definition.unknown_fields(&object);
+        // The cluster's CRD has these, though ours does not.
+        let stored = held.map(|held| definition.unknown_fields(held)).unwrap_or_default();
+        errors.retain(|error| !stored.contains(error));
         // An API server ignores the status of a new object, once it has checked the names in it.
         object.as_object_mut()?.remove("status");
         let mut warnings = Vec::new();
@@ -47,7 +55,7 @@ impl Validator {
 
         self.selections.note(document, &object);
         errors.extend(metadata::check(&object["metadata"]));
-        errors.extend(self.schema.check(&definition.schema, &object));
+        errors.extend(self.schema.check(&definition.schema, &object, held));
         if document.is::<NodePool>() && object["spec"]["replicas"].as_i64() > Some(i32::MAX.into()) {
             errors.push(("spec.replicas".into(), format!("must be at most {}", i32::MAX)));
         }

@@ -1,4 +1,4 @@
-//! Evaluates the CEL rules of a schema, as an API server does for a new object.
+//! Evaluates the CEL rules of a schema, as an API server does.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,16 +22,28 @@ impl Default for Rules {
 }
 
 impl Rules {
-    pub(crate) fn check(&mut self, rules: &'static [Rule], path: &str, value: &Value) -> Vec<Fault> {
+    pub(crate) fn check(
+        &mut self,
+        rules: &'static [Rule],
+        path: &str,
+        value: &Value,
+        old: Option<&Value>,
+    ) -> Vec<Fault> {
         if rules.is_empty() {
             return Vec::new();
         }
         let mut context = Context::with_env(self.env.clone());
         context.add_variable_from_value("self", to_cel(value));
-        context.add_variable_from_value("oldSelf", cel::Value::Opaque(Arc::new(OptionalValue::none())));
-        let at_creation =
-            rules.iter().filter(|rule| rule.optional_old_self.is_some() || !rule.rule.contains("oldSelf"));
-        let broken = at_creation.filter(|rule| !self.holds(&rule.rule, &context));
+        let old = old.map(to_cel);
+        let broken = rules.iter().filter(|rule| {
+            let old_self = match (rule.optional_old_self, old.clone()) {
+                (Some(_), old) => cel::Value::Opaque(Arc::new(old.map_or_else(OptionalValue::none, OptionalValue::of))),
+                (None, None) if rule.rule.contains("oldSelf") => return false,
+                (None, old) => old.unwrap_or(cel::Value::Null),
+            };
+            context.add_variable_from_value("oldSelf", old_self);
+            !self.holds(&rule.rule, &context)
+        });
         broken.map(|rule| (format!("{path}{}", rule.field_path.unwrap_or_default()), rule.message.clone())).collect()
     }
 

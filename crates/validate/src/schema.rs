@@ -19,15 +19,18 @@ pub(crate) struct Checker {
 }
 
 impl Checker {
-    pub(crate) fn check(&mut self, schema: &'static Schema, object: &Value) -> Vec<Fault> {
-        self.visit(schema, "", object);
+    pub(crate) fn check(&mut self, schema: &'static Schema, object: &Value, old: Option<&Value>) -> Vec<Fault> {
+        self.visit(schema, "", object, old);
         std::mem::take(&mut self.faults)
     }
 
     /// Returns whether the value has the shape that the rules on it and above it rely on.
-    fn visit(&mut self, schema: &'static Schema, path: &str, value: &Value) -> bool {
+    fn visit(&mut self, schema: &'static Schema, path: &str, value: &Value, old: Option<&Value>) -> bool {
+        if old == Some(value) {
+            return true;
+        }
         let is_sound = match (schema.kind, value) {
-            (Some(Type::Object), Value::Object(entries)) => self.object(schema, path, entries),
+            (Some(Type::Object), Value::Object(entries)) => self.object(schema, path, entries, old),
             (Some(Type::Array), Value::Array(items)) => self.array(schema, path, items),
             (Some(Type::String) | None, Value::String(text)) => {
                 let cause = self.string_fault(schema, text);
@@ -40,7 +43,7 @@ impl Checker {
             _ => self.note(path, Some(wrong_type(schema, value))),
         };
         if is_sound {
-            self.faults.extend(self.rules.check(&schema.rules, path, value));
+            self.faults.extend(self.rules.check(&schema.rules, path, value, old));
         }
         is_sound
     }
@@ -50,7 +53,13 @@ impl Checker {
         cause.map(|cause| self.faults.push((path.to_owned(), cause))).is_none()
     }
 
-    fn object(&mut self, schema: &'static Schema, path: &str, entries: &Map<String, Value>) -> bool {
+    fn object(
+        &mut self,
+        schema: &'static Schema,
+        path: &str,
+        entries: &Map<String, Value>,
+        old: Option<&Value>,
+    ) -> bool {
         let mut is_sound = self.note(path, count_fault(entries.len(), None, schema.max_properties, "entries"));
         for name in schema.required.iter().filter(|name| !entries.contains_key(**name)) {
             is_sound &= self.note(&field::child(path, name), Some("required".into()));
@@ -58,7 +67,7 @@ impl Checker {
         for (key, value) in entries {
             let named = schema.properties.as_ref().and_then(|fields| fields.get(key.as_str()));
             if let Some(schema) = named.or(schema.values.as_deref()) {
-                is_sound &= self.visit(schema, &field::child(path, key), value);
+                is_sound &= self.visit(schema, &field::child(path, key), value, old.and_then(|old| old.get(key)));
             }
         }
         is_sound
@@ -72,7 +81,7 @@ impl Checker {
         let mut seen = BTreeSet::new();
         for (index, item) in items.iter().enumerate() {
             let path = format!("{path}[{index}]");
-            is_sound &= schema.items.as_deref().is_none_or(|schema| self.visit(schema, &path, item));
+            is_sound &= schema.items.as_deref().is_none_or(|schema| self.visit(schema, &path, item, None));
             if schema.list_type == Some("set") && !seen.insert(item.to_string()) {
                 self.note(&path, Some(format!("{item} is listed twice")));
             }

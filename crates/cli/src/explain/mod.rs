@@ -1,13 +1,17 @@
 //! `dovetail explain`
 
+mod governance;
 mod node;
 mod pod;
 mod pool;
+mod wear;
+
+use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
 use dovetail_api::field::closest;
-use dovetail_model::{MachineId, ObjectId, Timestamp};
-use dovetail_planner::Outlook;
+use dovetail_model::{Cluster, Machine, MachineId, Name, ObjectId, Timestamp};
+use dovetail_planner::{Gates, Outlook, Prospect};
 
 use crate::cluster_access::ClusterAccess;
 use crate::input::{self, Input};
@@ -32,7 +36,7 @@ pub(crate) enum Subject {
         #[command(flatten)]
         common: Common,
     },
-    /// Why a node stays or goes, what keeping it costs, and what would free it
+    /// Why a node stays or goes, its drift, expiry and health, what keeping it costs, and what would free it
     #[command(alias = "nodes", alias = "no", alias = "nodeclaim")]
     Node {
         /// The name of a Node or of a NodeClaim
@@ -40,7 +44,7 @@ pub(crate) enum Subject {
         #[command(flatten)]
         common: Common,
     },
-    /// A pool's effective settings, the instance types that match it, and its use against its limits
+    /// A pool's effective settings and policies, its rollout, its use against its limits, and the types that match it
     #[command(alias = "nodepools")]
     Nodepool {
         name: String,
@@ -74,6 +78,28 @@ impl Common {
     }
 }
 
+/// What the reports on a node and on a pool both draw on.
+struct Scene<'a> {
+    cluster: &'a Cluster,
+    outlook: Outlook,
+    /// By claim.
+    prospects: BTreeMap<Name, Prospect>,
+    gates: Gates,
+    now: Timestamp,
+}
+
+impl<'a> Scene<'a> {
+    fn new(cluster: &'a Cluster, solver: &SolverSettings) -> Self {
+        let now = Timestamp::now();
+        let outlook = solver.outlook(cluster, now);
+        Self { cluster, prospects: outlook.prospects(), outlook, gates: solver.feature_gates.planner, now }
+    }
+
+    fn prospect(&self, machine: &Machine<'_>) -> Option<&Prospect> {
+        self.prospects.get(&machine.claim?.meta.name)
+    }
+}
+
 pub(crate) fn run(subject: Subject) -> Result<()> {
     match subject {
         Subject::Pod { name, common } => {
@@ -97,20 +123,17 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             };
             let ids = [MachineId::Node(name.as_str().into()), MachineId::Claim(name.as_str().into())];
             let machine = ids.iter().find_map(|id| cluster.machine(id)).ok_or_else(missing)?;
-            let outlook = Outlook::new(cluster, common.solver.terms(), common.solver.options(), Timestamp::now());
-            let fate = outlook.fate(&machine.id()).ok_or_else(missing)?;
-            Ok(common.output.print(&input.qualify(node::Report::new(cluster, &machine, &fate)))?)
+            let scene = Scene::new(cluster, &common.solver);
+            let fate = scene.outlook.fate(&machine.id()).ok_or_else(missing)?;
+            Ok(common.output.print(&input.qualify(node::Report::new(&scene, &machine, &fate)))?)
         }
         Subject::Nodepool { name, common } => {
             let input = common.load()?;
             let pools = &input.cluster().pools;
             let similar = || closest(&name, pools.keys().map(|name| name.as_str()));
             let pool = pools.get(name.as_str()).ok_or_else(|| not_found("NodePool", &name, similar()))?;
-            Ok(common.output.print(&input.qualify(pool::Report::new(
-                input.cluster(),
-                pool,
-                &common.solver.options(),
-            )))?)
+            let scene = Scene::new(input.cluster(), &common.solver);
+            Ok(common.output.print(&input.qualify(pool::Report::new(&scene, pool, &common.solver.options())))?)
         }
     }
 }

@@ -7,8 +7,12 @@ use dovetail_planner::{Fate, Stay, price_of};
 use dovetail_solver::SPOT_TO_SPOT_TYPES;
 use serde::Serialize;
 
+use super::Scene;
+use super::governance::Governance;
+use super::wear::{Expiry, Repair};
 use crate::output::counted;
 use crate::plan::repacking::Move;
+use crate::plan::replacing;
 use crate::plan::report::{NewNode, causes, machine_name, workload};
 
 const HOURS_PER_DAY: f64 = 24.0;
@@ -27,12 +31,22 @@ pub(super) struct Report<'a> {
     cost_per_day: Option<f64>,
     #[serde(flatten)]
     outcome: Outcome,
+    /// Every reason to replace it.
+    outdated: Vec<replacing::Why>,
+    expiry: Option<Expiry>,
+    repair: Option<Repair>,
+    #[serde(flatten)]
+    governance: Governance,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "outcome", rename_all = "camelCase")]
 enum Outcome {
     Removed {
+        r#move: Move,
+    },
+    Replaced {
+        reason: String,
         r#move: Move,
     },
     /// It goes without a move.
@@ -56,7 +70,9 @@ struct Why {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(cluster: &'a Cluster, machine: &Machine<'a>, fate: &Fate) -> Self {
+    pub(super) fn new(scene: &Scene<'a>, machine: &Machine<'a>, fate: &Fate) -> Self {
+        let cluster = scene.cluster;
+        let pool = machine.pool().and_then(|pool| cluster.pools.get(pool));
         let cost_per_hour = price_of(cluster, machine).map(Price::per_hour);
         let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
         Self {
@@ -69,6 +85,10 @@ impl<'a> Report<'a> {
             cost_per_hour,
             cost_per_day: cost_per_hour.map(|cost| cost * HOURS_PER_DAY),
             outcome: Outcome::of(cluster, fate),
+            outdated: scene.prospect(machine).iter().flat_map(|it| &it.dues).map(replacing::Why::new).collect(),
+            expiry: Expiry::of(scene, machine),
+            repair: Repair::of(scene, machine),
+            governance: pool.map(|pool| Governance::new(scene, pool)).unwrap_or_default(),
         }
     }
 }
@@ -76,15 +96,14 @@ impl<'a> Report<'a> {
 impl Outcome {
     fn of(cluster: &Cluster, fate: &Fate) -> Self {
         match fate {
-            Fate::Held(due, kept) => {
-                let why = Why::new(kept.cause(), format!("{kept}, although {due}"), kept.remedy());
-                Self::Blocked(why.for_pod(cluster, kept.pod()))
-            }
-            Fate::Goes(step) | Fate::Replaced(_, step) => {
-                Self::Removed { r#move: Move::new(cluster, step, &NewNode::all([&step.plan])) }
-            }
+            Fate::Replaced(due, step) => Self::Replaced {
+                reason: due.to_string(),
+                r#move: Move::new(cluster, step, &NewNode::all([&step.plan])),
+            },
+            Fate::Surplus => Self::Leaving { reason: "its static pool has more nodes than replicas".into() },
+            Fate::Goes(step) => Self::Removed { r#move: Move::new(cluster, step, &NewNode::all([&step.plan])) },
             Fate::Kept(kept) if kept.is_going() => Self::Leaving { reason: kept.to_string() },
-            Fate::Kept(kept) => {
+            Fate::Kept(kept) | Fate::Held(_, kept) => {
                 Self::Blocked(Why::new(kept.cause(), kept.to_string(), kept.remedy()).for_pod(cluster, kept.pod()))
             }
             Fate::Stays(stay) => Self::Stays(Why::of(cluster, stay)),
@@ -171,6 +190,11 @@ impl fmt::Display for Report<'_> {
                 writeln!(f, "  removes: {}\n  launches: {}", step.removes(), step.launches)?;
                 writeln!(f, "  evicts: {}", counted(step.evictions, "pod"))?;
             }
+            Outcome::Replaced { reason, r#move: step } => {
+                writeln!(f, "is replaced: {reason}.")?;
+                writeln!(f, "  removes: {}\n  launches: {}", step.removes(), step.launches)?;
+                writeln!(f, "  evicts: {}", counted(step.evictions, "pod"))?;
+            }
             Outcome::Leaving { reason } => writeln!(f, "goes: {reason}.")?,
             Outcome::Blocked(why) | Outcome::Stays(why) => {
                 writeln!(f, "stays: {}.", why.reason)?;
@@ -178,6 +202,14 @@ impl fmt::Display for Report<'_> {
                 why.remedy.iter().try_for_each(|remedy| writeln!(f, "  to free it: {remedy}"))?;
             }
         }
+        let is_told =
+            |why: &&replacing::Why| matches!(&self.outcome, Outcome::Replaced { reason, .. } if *reason == why.detail);
+        for why in self.outdated.iter().filter(|why| !is_told(why)) {
+            writeln!(f, "  outdated: {}", why.detail)?;
+        }
+        self.repair.iter().try_for_each(|repair| write!(f, "\n{repair}"))?;
+        self.expiry.iter().try_for_each(|expiry| write!(f, "\n{expiry}"))?;
+        write!(f, "{}", self.governance)?;
         let facts = [
             self.instance_type.as_ref().map(ToString::to_string),
             self.capacity_type.as_ref().map(ToString::to_string),

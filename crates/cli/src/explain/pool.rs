@@ -3,15 +3,22 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use dovetail_model::{Budget, BudgetSize, Cluster, InstanceType, Labels, Pool, PoolRequirement, Prospective};
+use dovetail_model::{
+    Budget, BudgetSize, Cluster, InstanceType, Labels, Pool, PoolProblem, PoolRequirement, Prospective,
+};
 use dovetail_model::{Requirement, Resources, SignedDuration, format_duration, format_quantity, is_on_sale_to, keys};
 use dovetail_planner::Options;
 use dovetail_solver::pool_types;
 use serde::Serialize;
 
+use super::Scene;
+use super::governance::Governance;
+use super::wear::{Expiry, Repair};
 use crate::output::{counted, percent, quantities, table};
+use crate::plan::replacing::OutdatedNodes;
 
 const TYPES_SHOWN: usize = 20;
+const UNHEALTHY_SHOWN: usize = 3;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -19,6 +26,11 @@ pub(super) struct Report<'a> {
     node_pool: &'a str,
     /// Why it launches nothing.
     problem: Option<String>,
+    #[serde(flatten)]
+    governance: Governance,
+    outdated_nodes: OutdatedNodes,
+    next_expiry: Option<Expiry>,
+    unhealthy_nodes: Vec<Repair>,
     settings: Vec<Setting>,
     usage: Vec<Usage>,
     /// Cheapest first.
@@ -56,16 +68,24 @@ struct Type<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(cluster: &'a Cluster, pool: &'a Pool, options: &Options) -> Self {
+    pub(super) fn new(scene: &Scene<'a>, pool: &'a Pool, options: &Options) -> Self {
+        let (cluster, name) = (scene.cluster, &pool.meta.name);
+        let machines = || cluster.machines().filter(|machine| machine.pool() == Some(name));
+        let mut proposal = scene.outlook.renewals();
+        proposal.outdated.retain(|each| cluster.machine(&each.machine).is_some_and(|it| it.pool() == Some(name)));
         let labels = pool.template.labels.iter().map(|(key, value)| Requirement::equals(key.clone(), value.clone()));
         let rules: Vec<_> =
             pool.template.requirements.iter().map(|each| each.requirement.clone()).chain(labels).collect();
-        let matching = pool_types(cluster, pool, options).into_iter().map(|each| Type::new(each, &rules));
+        let matching = matching_types(cluster, pool, options).into_iter().map(|each| Type::new(each, &rules));
         let (mut types, unpriced): (Vec<_>, Vec<_>) = matching.partition(|each| each.offerings > 0);
         types.sort_by(|a, b| a.price_per_hour.total_cmp(&b.price_per_hour));
         Self {
             node_pool: &pool.meta.name,
-            problem: cluster.catalog_for(pool).err().map(|problem| problem.to_string()),
+            problem: cluster.catalog_for(pool).err().filter(|it| *it != PoolProblem::Static).map(|it| it.to_string()),
+            governance: Governance::new(scene, pool),
+            outdated_nodes: OutdatedNodes::new(cluster, &proposal, None),
+            next_expiry: machines().filter_map(|machine| Expiry::of(scene, &machine)).min_by_key(|it| it.deadline),
+            unhealthy_nodes: machines().filter_map(|machine| Repair::of(scene, &machine)).collect(),
             settings: settings(pool),
             usage: usage(cluster, pool),
             instance_types: types,
@@ -73,6 +93,14 @@ impl<'a> Report<'a> {
             instance_types_of_class: cluster.catalogs.get(&pool.meta.name).map_or(0, |catalog| catalog.types().len()),
         }
     }
+}
+
+/// A static pool sells nothing to pods, but launches the same types as if it did.
+fn matching_types<'a>(cluster: &'a Cluster, pool: &Pool, options: &Options) -> Vec<&'a InstanceType> {
+    let mut shop = cluster.clone();
+    shop.pools.values_mut().for_each(|pool| pool.replicas = None);
+    let own = |each: &InstanceType| cluster.catalogs.get(&pool.meta.name)?.instance_type(&each.name);
+    pool_types(&shop, pool, options).into_iter().filter_map(own).collect()
 }
 
 impl<'a> Type<'a> {
@@ -181,6 +209,12 @@ impl fmt::Display for Report<'_> {
         match &self.problem {
             Some(problem) => writeln!(f, "NodePool {name} launches nothing: {problem}.")?,
             None => writeln!(f, "NodePool {name} matches {} of its class's {offered}.", types.len())?,
+        }
+        write!(f, "{}{}", self.governance, self.outdated_nodes)?;
+        self.next_expiry.iter().try_for_each(|expiry| write!(f, "\nThe first to expire: {expiry}"))?;
+        self.unhealthy_nodes.iter().take(UNHEALTHY_SHOWN).try_for_each(|repair| write!(f, "\n{repair}"))?;
+        if self.unhealthy_nodes.len() > UNHEALTHY_SHOWN {
+            writeln!(f, "… and {} more, which -o json lists.", self.unhealthy_nodes.len() - UNHEALTHY_SHOWN)?;
         }
         let settings = self.settings.iter().map(|Setting { field, value, default }| {
             [field.clone(), format!("{value}{}", if *default { " (default)" } else { "" })]

@@ -1,12 +1,12 @@
 //! Reading a live cluster, whichever provider its nodes are from.
 
 use anyhow::Result;
-use dovetail_api::Ec2NodeClass;
 use dovetail_cloud::{ClassKind, Provider};
 use dovetail_controller::Error::{List, MissingCrds};
 use dovetail_controller::load;
 use dovetail_kwok::Kwok;
 use dovetail_state::Index;
+use serde_json::Value;
 
 use crate::cluster_access::ClusterAccess;
 
@@ -17,24 +17,25 @@ const EC2: ClassKind = ClassKind {
     plural: "ec2nodeclasses",
 };
 
-/// The cluster's KWOK pools or, if it has none, its EC2 pools and their classes. The index has no catalogs yet.
-pub(super) async fn fetch(access: &ClusterAccess, overlays: bool) -> Result<(Index, Vec<Ec2NodeClass>)> {
+/// The cluster's KWOK pools or, if it has none, its EC2 pools. The index has no catalogs yet.
+/// The pools, classes, overlays and policies come as JSON too.
+pub(super) async fn fetch(access: &ClusterAccess, overlays: bool) -> Result<(Index, Vec<Value>)> {
     let connection = access.connect().await?;
-    let as_kwok = match load(&connection, Kwok::CLASS_KIND, overlays).await {
-        Ok((index, _)) if !index.cluster().pools.is_empty() => return Ok((index, Vec::new())),
+    let load = async |kind| {
+        let (index, definitions) = load(&connection, kind, overlays).await?;
+        Ok((index, definitions.iter().filter_map(|each| serde_json::from_str(each.get()).ok()).collect()))
+    };
+    let as_kwok = match load(Kwok::CLASS_KIND).await {
+        Ok((index, definitions)) if !index.cluster().pools.is_empty() => return Ok((index, definitions)),
         // A reader has no rights to the classes of a provider that the cluster does not use.
         Err(List { resource, cause }) if !resource.contains(Kwok::CLASS_KIND.plural) => {
             return Err(List { resource, cause }.into());
         }
-        unused => unused.map(|(index, _)| (index, Vec::new())),
+        unused => unused,
     };
-    match load(&connection, EC2, overlays).await {
+    match load(EC2).await {
         Ok((index, _)) if index.cluster().pools.is_empty() && matches!(as_kwok, Err(List { .. })) => Ok(as_kwok?),
         Err(error) if as_kwok.is_ok() || matches!(error, MissingCrds(_)) => Ok(as_kwok?),
-        as_ec2 => {
-            let (index, classes) = as_ec2?;
-            // The index reports those that cannot be read.
-            Ok((index, classes.iter().filter_map(|class| serde_json::from_str(class.get()).ok()).collect()))
-        }
+        as_ec2 => Ok(as_ec2?),
     }
 }

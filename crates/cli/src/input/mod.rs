@@ -1,18 +1,21 @@
 //! The cluster that `plan` and `explain` read.
 
+mod apply;
+mod definitions;
 mod ec2;
 mod live;
 mod price_list;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
+use definitions::Definitions;
 use dovetail_api::manifest::{self, Document, Source};
-use dovetail_api::{Ec2NodeClass, NodeClaim};
+use dovetail_api::{Ec2NodeClass, NodeClaim, crd};
 use dovetail_kwok::catalog;
-use dovetail_model::{Catalog, Cluster, Kind, Name};
+use dovetail_model::{Catalog, Cluster, Kind, Name, PoolProblem};
 use dovetail_state::{ClassKind, Files, Index, Loaded};
 use dovetail_validate::Validator;
 
@@ -38,8 +41,16 @@ pub(crate) struct Args {
 /// What was read, before workloads are expanded.
 pub(crate) struct Read {
     objects: Objects,
-    instance_types: Option<Catalog>,
+    context: Context,
+}
+
+/// What is known besides the index.
+struct Context {
+    is_live: bool,
+    gates: FeatureGates,
+    instance_types: Option<Arc<Catalog>>,
     ec2: ec2::Classes,
+    definitions: Definitions,
     warnings: Vec<String>,
 }
 
@@ -50,8 +61,8 @@ enum Objects {
 
 /// A cluster to plan for.
 pub(crate) struct Input {
-    index: Index,
-    pub(crate) is_live: bool,
+    loaded: Loaded,
+    context: Context,
     /// Everything that a plan leaves out, and why.
     pub(crate) warnings: Vec<String>,
     /// What stands in for the cloud's own answers, as sentences.
@@ -61,24 +72,39 @@ pub(crate) struct Input {
 impl Args {
     /// The files if there are any, and otherwise the live cluster, which is only read.
     pub(crate) fn read(&self, access: &ClusterAccess, gates: FeatureGates) -> Result<Read> {
-        let instance_types = self.instance_types()?;
-        let mut warnings = Vec::new();
-        if self.files.is_empty() {
-            let (index, classes) = block_on(live::fetch(access, gates.node_overlay))?;
-            let ec2 = ec2::Classes::new(&self.ec2, classes)?;
-            return Ok(Read { objects: Objects::Live(index.into()), instance_types, ec2, warnings });
-        }
-        let (mut files, mut validator, mut classes) = (Files::new(gates.node_overlay), Validator::default(), vec![]);
-        manifest::read(&self.files, |document| -> Result<()> {
-            files.add(&document)?;
-            warnings.extend(admit(&mut validator, &document)?);
-            if document.is::<Ec2NodeClass>() {
-                classes.push(document.parse()?);
+        let (instance_types, is_live) = (self.instance_types()?.map(Arc::new), self.files.is_empty());
+        let (mut warnings, mut classes, mut definitions) = (Vec::new(), Vec::new(), Definitions::default());
+        let objects = if is_live {
+            let (index, objects) = block_on(live::fetch(access, gates.node_overlay))?;
+            for object in objects {
+                if object["kind"] == ClassKind::EC2.kind {
+                    // The index reports those that cannot be read.
+                    classes.extend(serde_json::from_value(object.clone()).ok());
+                }
+                definitions.insert(object);
             }
-            Ok(())
-        })?;
+            Objects::Live(index.into())
+        } else {
+            let (mut files, mut validator) = (Files::new(gates.node_overlay), Validator::default());
+            manifest::read(&self.files, |document| -> Result<()> {
+                files.add(&document)?;
+                if crd::find(&document.api_version, &document.kind).is_some() && !document.is::<NodeClaim>() {
+                    warnings.extend(admit(&mut validator, &document)?);
+                    definitions.insert(document.to_value()?);
+                }
+                if document.is::<Ec2NodeClass>() {
+                    classes.push(document.parse()?);
+                }
+                Ok(())
+            })?;
+            Objects::Files(files.into())
+        };
         let ec2 = ec2::Classes::new(&self.ec2, classes)?;
-        Ok(Read { objects: Objects::Files(files.into()), instance_types, ec2, warnings })
+        Ok(Read { objects, context: Context { is_live, gates, instance_types, ec2, definitions, warnings } })
+    }
+
+    pub(crate) fn reads(&self, path: &Path) -> bool {
+        self.files.iter().any(|file| file == path)
     }
 
     fn instance_types(&self) -> Result<Option<Catalog>> {
@@ -90,7 +116,7 @@ impl Args {
 /// Refuses a pool, class or overlay that an API server would refuse. One that has a UID is in a cluster already,
 /// perhaps under other CRDs, so its faults are returned as warnings.
 fn admit(validator: &mut Validator, document: &Document<'_>) -> Result<Vec<String>> {
-    let verdict = if document.is::<NodeClaim>() { None } else { validator.check(document) };
+    let verdict = validator.check(document);
     let faults: Vec<_> = verdict.iter().flat_map(|verdict| &verdict.errors).map(ToString::to_string).collect();
     ensure!(faults.is_empty() || document.to_value()?["metadata"]["uid"].is_string(), "{}", faults.join("\n  "));
     Ok(faults)
@@ -98,35 +124,43 @@ fn admit(validator: &mut Validator, document: &Document<'_>) -> Result<Vec<Strin
 
 impl Read {
     pub(crate) fn load(self) -> Result<Input> {
-        let Self { objects, instance_types, ec2, mut warnings } = self;
-        let is_live = matches!(objects, Objects::Live(_));
-        let Loaded { mut index, pool_sources, warnings: left_out } = match objects {
+        let loaded = match self.objects {
             Objects::Files(files) => files.finish()?,
-            Objects::Live(index) => Loaded { index: *index, pool_sources: BTreeMap::new(), warnings: Vec::new() },
+            Objects::Live(index) => Loaded::from(*index),
         };
-        warnings.extend(left_out);
+        Ok(Input::new(loaded, self.context))
+    }
+}
 
-        let has_price_list = instance_types.is_some();
-        let catalog = Arc::new(instance_types.unwrap_or_else(catalog::built_in));
+impl Input {
+    fn new(mut loaded: Loaded, mut context: Context) -> Self {
+        let mut warnings = [&context.warnings[..], &loaded.warnings].concat();
+        let Loaded { index, pool_sources, .. } = &mut loaded;
+        let has_price_list = context.instance_types.is_some();
+        let catalog = context.instance_types.clone().unwrap_or_else(|| Arc::new(catalog::built_in()));
         let classes: BTreeSet<_> = index.cluster().pools.values().map(|pool| pool.template.class.clone()).collect();
         let (of_ec2, others): (Vec<_>, Vec<_>) =
             classes.into_iter().partition(|class| !has_price_list && ClassKind::EC2.includes(class));
         for class in others {
             index.set_catalog(class, catalog.clone());
         }
-        let assumptions = ec2.set_catalogs(&of_ec2, &mut index, &mut warnings);
+        let assumptions = context.ec2.set_catalogs(&of_ec2, index, &mut warnings);
 
-        warnings.extend(problems(index.cluster(), &pool_sources));
+        warnings.extend(problems(index.cluster(), pool_sources, context.gates));
         if has_price_list {
-            warnings.extend(price_list::unanswered(index.cluster(), &pool_sources));
+            warnings.extend(price_list::unanswered(index.cluster(), pool_sources));
         }
-        Ok(Input { index, is_live, warnings, assumptions })
+        let mut seen = BTreeSet::new();
+        warnings.retain(|warning| seen.insert(warning.clone()));
+        Self { loaded, context, warnings, assumptions }
     }
-}
 
-impl Input {
     pub(crate) fn cluster(&self) -> &Cluster {
-        self.index.cluster()
+        self.loaded.index.cluster()
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.context.is_live
     }
 
     pub(crate) fn qualify<R>(&self, report: R) -> Qualified<'_, R> {
@@ -134,9 +168,13 @@ impl Input {
     }
 }
 
-fn problems(cluster: &Cluster, pool_sources: &BTreeMap<Name, Source>) -> Vec<String> {
+fn problems(cluster: &Cluster, pool_sources: &BTreeMap<Name, Source>, gates: FeatureGates) -> Vec<String> {
     let of_pools = cluster.pools.iter().filter_map(|(name, pool)| {
-        let problem = cluster.catalog_for(pool).err()?;
+        let problem = match cluster.catalog_for(pool).err()? {
+            PoolProblem::Static if gates.planner.static_capacity => return None,
+            PoolProblem::Static => "it is static, and has no effect without --feature-gates StaticCapacity=true".into(),
+            problem => problem.to_string(),
+        };
         let source = pool_sources.get(name).map(|source| format!("{source}: ")).unwrap_or_default();
         Some(format!("{source}NodePool {name}: {problem}"))
     });

@@ -1,6 +1,6 @@
 //! A plan as it is shown. The JSON is these structs, and the table is drawn from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,17 +8,19 @@ use std::time::Duration;
 use dovetail_model::{
     Cluster, MachineId, Name, ObjectId, Plan, Pod, Price, Reason, Resources, Target, VolumeProblem, keys,
 };
-use dovetail_planner::{Outlook, Proposal};
 use serde::{Serialize, Serializer};
 
+use super::fleet::{Fleets, removals};
+use super::impact::{Course, Impact};
 use super::repacking::Repacking;
+use super::replacing::Replacing;
 use crate::input::Input;
 use crate::output::quantities;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report<'a> {
-    /// Those for pending pods, then those of the moves.
+    /// Those for static pools and pending pods, then replacements, then those of the moves.
     new_nodes: Vec<NewNode<'a>>,
     existing_nodes: Vec<ExistingNode<'a>>,
     #[serde(skip)]
@@ -32,7 +34,16 @@ pub(super) struct Report<'a> {
     cost_per_hour: f64,
     cost_per_month: f64,
     #[serde(flatten)]
-    pub(super) repacking: Repacking<'a>,
+    pub(super) fleets: Fleets<'a>,
+    waves: usize,
+    #[serde(flatten)]
+    pub(super) replacing: Replacing,
+    #[serde(flatten)]
+    pub(super) repacking: Repacking,
+    /// By static pool, why it stays short of its replicas.
+    pub(super) shortfalls: &'a BTreeMap<Name, String>,
+    #[serde(skip)]
+    pub(super) launches_replicas: bool,
     warnings: &'a [String],
     solve_seconds: f64,
 }
@@ -90,16 +101,35 @@ impl Serialize for PodName<'_> {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(input: &'a Input, outlook: &'a Outlook, proposal: &'a Proposal, solve_time: Duration) -> Self {
+    /// `preview` is the cluster without the edits, and what they cause.
+    pub(super) fn new(
+        input: &'a Input,
+        Course { outlook, proposal }: &'a Course,
+        preview: Option<(&Cluster, &Impact)>,
+        solve_time: Duration,
+    ) -> Self {
         let (cluster, pending) = (input.cluster(), &outlook.pending);
-        let plans = || std::iter::once(pending).chain(proposal.moves.iter().map(|each| &each.plan));
-        let (new_nodes, nodes_for_pending) = (NewNode::all(plans()), pending.new_nodes.len());
+        let moves = proposal.renewals.iter().flat_map(|renewal| &renewal.moves).chain(&proposal.moves);
+        let plans: Vec<_> = std::iter::once(pending).chain(moves.map(|each| &each.plan)).collect();
+        let (new_nodes, nodes_for_pending) = (NewNode::all(plans.iter().copied()), pending.new_nodes.len());
+        let of_moves = new_nodes.len() - proposal.moves.iter().map(|each| each.plan.new_nodes.len()).sum::<usize>();
         let waiting = cluster.unbound_pods().filter(|pod| cluster.awaits_node(pod) && !pod.is_provisionable());
-        let (price, waves) = (plans().map(Plan::price).sum::<Price>(), outlook.waves(&proposal.moves));
+        let price: Price = plans.iter().map(|plan| plan.price()).sum();
+
+        let fleets = Fleets::new(preview.map(|(before, _)| before), cluster, outlook, proposal, &plans);
+        let replacing = Replacing::new(cluster, outlook, proposal, preview.map(|(_, impact)| &impact.caused));
+        let removed: BTreeSet<_> = removals(cluster, outlook, proposal).map(|(machine, _)| machine.id()).collect();
+        let (waves, today) = (outlook.waves(&proposal.moves), fleets.today.cost_per_hour);
+        let is_static = |pool| cluster.pools.get(pool).is_some_and(|pool| pool.replicas.is_some());
         Self {
-            repacking: Repacking::new(cluster, pending, proposal, &new_nodes[nodes_for_pending..], waves),
+            repacking: Repacking::new(cluster, proposal, &removed, &new_nodes[of_moves..], waves, today),
+            waves: waves + replacing.replacements.waves,
+            fleets,
+            replacing,
+            shortfalls: &outlook.shortfalls,
+            launches_replicas: pending.new_nodes.iter().any(|node| is_static(&node.pool)),
             new_nodes,
-            existing_nodes: existing_nodes(cluster, plans()),
+            existing_nodes: existing_nodes(cluster, plans),
             nodes_for_pending,
             hosts_of_pending: existing_nodes(cluster, [pending]),
             unplaced: unplaced(pending),
@@ -147,6 +177,17 @@ impl<'a> NewNode<'a> {
             min_values_relaxed: node.min_values_relaxed,
             pods,
         }
+    }
+}
+
+/// The types of new nodes, in words.
+pub(crate) fn launches<'a>(nodes: impl IntoIterator<Item = &'a dovetail_model::NewNode>) -> String {
+    let mut types = BTreeMap::<_, usize>::new();
+    nodes.into_iter().filter_map(|node| node.instance_types.first()).for_each(|it| *types.entry(it).or_default() += 1);
+    match types.len() {
+        0 => "nothing".to_owned(),
+        1 | 2 => types.iter().map(|(name, count)| format!("{count} × {name}")).collect::<Vec<_>>().join(", "),
+        _ => format!("{} nodes of {} types", types.values().sum::<usize>(), types.len()),
     }
 }
 

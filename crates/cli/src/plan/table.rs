@@ -14,10 +14,20 @@ type Group<'a> = Vec<&'a NewNode<'a>>;
 
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.repacking.applies() {
-            write!(f, "{}", self.repacking)?;
+        let has_fleet = self.fleets.today.nodes > 0;
+        if has_fleet {
+            write!(f, "{}{}{}", self.fleets, self.replacing, self.repacking)?;
         }
-        self.write_new_nodes(f)?;
+        self.write_pending(f, has_fleet)
+    }
+}
+
+impl Report<'_> {
+    pub(super) fn write_pending(&self, f: &mut fmt::Formatter<'_>, follows_fleet: bool) -> fmt::Result {
+        self.write_new_nodes(f, follows_fleet)?;
+        for (pool, why) in self.shortfalls {
+            writeln!(f, "\nNodePool {pool} stays short of its replicas: {why}.")?;
+        }
         self.write_existing_nodes(f)?;
         self.write_unplaced(f)?;
         if !self.waiting.is_empty() {
@@ -25,14 +35,13 @@ impl fmt::Display for Report<'_> {
         }
         Ok(())
     }
-}
 
-impl Report<'_> {
-    fn write_new_nodes(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn write_new_nodes(&self, f: &mut fmt::Formatter<'_>, follows_fleet: bool) -> fmt::Result {
         let launches_none = self.nodes_for_pending().is_empty();
         let is_idle = launches_none && self.hosts_of_pending.is_empty() && self.unplaced.is_empty();
-        match self.repacking.applies() {
+        match follows_fleet {
             true if is_idle => return Ok(()),
+            true if self.launches_replicas => writeln!(f, "\nFor static pools and pending pods:")?,
             true => writeln!(f, "\nFor pending pods:")?,
             false => {}
         }

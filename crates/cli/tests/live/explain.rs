@@ -74,7 +74,13 @@ status:
 ---
 apiVersion: karpenter.sh/v1
 kind: NodeClaim
-metadata: {name: large, labels: {karpenter.sh/nodepool: default}}
+metadata:
+  name: large
+  labels:
+    karpenter.sh/nodepool: default
+    karpenter.sh/capacity-type: on-demand
+    kubernetes.io/arch: amd64
+    kubernetes.io/os: linux
 spec: {requirements: [], nodeClassRef: {group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}}
 ";
 const EC2_POOL: &str = "
@@ -123,6 +129,29 @@ async fn plans_the_current_context_with_no_right_but_to_read() -> Result<()> {
     let plan = run(&["plan"])?;
     assert_eq!([&plan["removedNodes"][0]["name"], &plan["newNodes"][0]["instanceType"]], ["large", "c-4x-amd64-linux"]);
     assert_eq!(run(&["explain", "node", "large"])?["outcome"], "removed");
+
+    // With an administrator's rights, a write would go through.
+    let kinds = "nodepools,kwoknodeclasses,nodeclaims,disruptionpolicies,nodes,pods,daemonsets,deployments";
+    let list =
+        ["get", kinds, "-A", "-o", "jsonpath={range .items[*]}{.metadata.uid}={.metadata.resourceVersion} {end}"];
+    let versions = testbed.kubectl(&list).await?;
+    let file = testbed.directory().join("edit.yaml");
+    let preview = |edit: &str| -> Result<_> {
+        std::fs::write(&file, edit)?;
+        let mut command = Command::new(env!("CARGO_BIN_EXE_dovetail"));
+        command.env("KUBECONFIG", testbed.kubeconfig()).args(["plan", "--exit-code", "--apply"]).arg(&file);
+        let output = command.output()?;
+        Ok((output.status.code(), String::from_utf8([output.stdout, output.stderr].concat())?))
+    };
+    let saved = testbed.kubectl(&["get", "nodepools,kwoknodeclasses", "-o", "yaml"]).await?;
+    let (code, said) = preview(&saved)?;
+    assert!(code == Some(0) && said.contains("would replace no node") && !said.contains("warning"), "{said}");
+    let edited = saved.replace("\n    template:\n", "\n    template:\n      metadata: {labels: {team: a}}\n");
+    let (code, said) = preview(&format!("{edited}\n---\n{}", include_str!("../../../../examples/workloads.yaml")))?;
+    assert!(code == Some(2) && said.contains("NodePool default changed spec.template.metadata.labels"), "{said}");
+    let (code, said) = preview(&saved.replace("\n    template:\n", "\n    replicas: 1\n    template:\n"))?;
+    assert!(code == Some(1) && said.contains("replicas cannot be added"), "{said}");
+    assert_eq!(testbed.kubectl(&list).await?, versions);
 
     // The same node in a cluster on EC2, which has no CRD of KWOK's and so grants no right to it.
     testbed

@@ -1,5 +1,8 @@
 //! A running cluster, as a dump would show it.
 
+use dovetail_api::manifest;
+use dovetail_planner::Rollout;
+use dovetail_state::Files;
 use serde_json::{Value, json};
 
 use crate::support::{CLASS, Workspace};
@@ -26,6 +29,39 @@ impl Fleet {
         fleet.offer("small", 2, 0.12);
         fleet.pool("default");
         fleet
+    }
+
+    /// The nodes `n0` and so on, each with a pod `web-N` of this size.
+    pub(crate) fn of_small_nodes(count: usize, cpu: &str) -> Self {
+        let mut fleet = Self::new();
+        for index in 0..count {
+            fleet.node(&format!("n{index}"), "default", "small");
+            fleet.pod(&format!("web-{index}"), cpu, "default", &format!("n{index}"));
+        }
+        fleet
+    }
+
+    /// The pool `default` comes to require a label that only these nodes have.
+    pub(crate) fn drift_all_but(&mut self, nodes: &[&str]) {
+        let requirement = json!({"key": "tier", "operator": "In", "values": ["new"]});
+        self.get("NodePool", "default")["spec"]["template"]["spec"]["requirements"] = json!([requirement]);
+        for node in nodes {
+            self.get("NodeClaim", &format!("{node}-claim"))["metadata"]["labels"]["tier"] = "new".into();
+        }
+    }
+
+    /// What a controller would record in a rollout of the pool `default`.
+    pub(crate) fn revision(&self) -> Value {
+        let mut files = Files::new(false);
+        for text in self.objects.iter().map(Value::to_string).chain([format!("---\n{CLASS}")]) {
+            manifest::read_str("dump", &text, |document| files.add(&document)).unwrap();
+        }
+        let index = files.finish().unwrap().index;
+        json!(Rollout::or_new(index.cluster(), &index.cluster().pools["default"]))["revision"].clone()
+    }
+
+    pub(crate) fn policy(&mut self, name: &str, spec: Value) {
+        self.add("dovetail.dev/v1alpha1", "DisruptionPolicy", name, json!({"spec": spec}));
     }
 
     pub(crate) fn offer(&mut self, name: &str, cpus: u32, price: f64) {
@@ -94,7 +130,7 @@ impl Fleet {
 
     pub(crate) fn budget(&mut self, name: &str, selector: Value, allowed: u32) -> &mut Value {
         let status =
-            json!({"disruptionsAllowed": allowed, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1});
+            json!({"disruptionsAllowed": allowed, "currentHealthy": 0, "desiredHealthy": 1, "expectedPods": 1});
         self.add("policy/v1", "PodDisruptionBudget", name, json!({"spec": {"selector": selector}, "status": status}))
     }
 
@@ -125,6 +161,10 @@ impl Fleet {
         workspace.write("types.json", &types.collect::<Value>().to_string());
         workspace
     }
+}
+
+pub(crate) fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a Value> {
+    list.as_array().unwrap().iter().map(|item| &item[field]).collect()
 }
 
 fn class() -> Value {

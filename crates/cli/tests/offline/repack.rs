@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, each};
 use crate::support::assert_says;
 
 /// The large node `a`, whose only pod would fit a small one.
@@ -19,10 +19,6 @@ fn add_pair(fleet: &mut Fleet, pool: &str, types: [&str; 2]) {
         fleet.node(&format!("{pool}-{index}"), pool, instance_type);
         fleet.pod(&format!("{pool}-{index}"), "500m", pool, &format!("{pool}-{index}"));
     }
-}
-
-fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a Value> {
-    list.as_array().unwrap().iter().map(|item| &item[field]).collect()
 }
 
 #[test]

@@ -56,6 +56,8 @@ pub enum Kept {
     },
     /// The pool's canary has yet to show that its new nodes work.
     OnTrial(Name),
+    /// A plan's replacements count on it, or on the same room.
+    AfterRenewals,
     /// A later wave replaces it.
     Queued,
     Homeless {
@@ -101,6 +103,7 @@ impl Kept {
             Self::Braked(_) => "DisruptionPolicy",
             Self::Halted { .. } => "rollout halted",
             Self::OnTrial(_) => "canary on trial",
+            Self::AfterRenewals => "replacements first",
             Self::Queued => "waiting for its wave",
             Self::Homeless { .. } => "pod has no other place",
             Self::NoResizing(_) => "resizing is off",
@@ -121,6 +124,7 @@ impl Kept {
         match self {
             Self::Leaving | Self::Busy | Self::Empty | Self::NotInitialized | Self::AwaitsPod(_) => true,
             Self::Settling { .. } | Self::BackingOff | Self::OnTrial(_) | Self::Queued | Self::Scaling(_) => true,
+            Self::AfterRenewals => true,
             Self::PoolBudget { allowance, .. } => allowance.budget > 0,
             Self::Braked(brake) => brake.is_passing(),
             _ => false,
@@ -173,6 +177,7 @@ impl Kept {
                 "correct NodePool {pool} or its class, or give the pool's annotation {} a new value",
                 keys::RESUME_ROLLOUT
             ),
+            Self::AfterRenewals => "ask again once those are done".into(),
             Self::OnTrial(_) => "wait for the bake time to end".into(),
             Self::Homeless { pod, .. } => format!("let a NodePool launch a node for pod {pod}, beside this one"),
             Self::NoResizing(pool) => {
@@ -227,6 +232,7 @@ impl fmt::Display for Kept {
             Self::Braked(brake) => brake.fmt(f),
             Self::Halted { pool, halt } => write!(f, "the rollout of NodePool {pool} is halted: {halt}"),
             Self::OnTrial(pool) => write!(f, "the canary of NodePool {pool} has yet to show that its new nodes work"),
+            Self::AfterRenewals => f.write_str("the replacements of outdated nodes need it, or the same room"),
             Self::Queued => f.write_str("it waits for its turn to be replaced"),
             Self::Homeless { pod, reason } => write!(f, "pod {pod} would have nowhere to go: {reason}"),
             Self::NoResizing(pool) => {

@@ -74,7 +74,12 @@ impl<'a> Rules<'a> {
 
     /// What forbids every disruption for this reason now.
     pub(crate) fn stop(&self, reason: DisruptionReason, now: Timestamp) -> Option<Brake> {
-        self.0.iter().find_map(|policy| {
+        self.stops(reason, now).next()
+    }
+
+    /// Each policy that does.
+    pub fn stops(&self, reason: DisruptionReason, now: Timestamp) -> impl Iterator<Item = Brake> {
+        self.0.iter().filter_map(move |policy| {
             let kind = problem(policy).map(BrakeKind::Invalid).or(policy.paused.then_some(BrakeKind::Paused));
             Some(Brake::new(policy, kind.or_else(|| closed_window(policy, reason, now))?))
         })

@@ -3,6 +3,7 @@
 //! Each run counts the claims afresh, so whatever a crash cut off is made up for by the next.
 
 mod choice;
+mod forecast;
 mod growth;
 mod surplus;
 
@@ -14,6 +15,7 @@ use crate::context::Context;
 use crate::memory::Memory;
 use crate::time::seconds;
 pub(crate) use choice::replica;
+pub(crate) use forecast::Forecast;
 
 /// No event on the pool or its claims tells that a class is ready, an offering is back or a move is over.
 const POLL: SignedDuration = seconds(5);

@@ -44,7 +44,7 @@ pub(super) fn remove<'a>(
 
 /// What is lost with a machine. The fields compare in this order, and the least goes first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Loss {
+pub(super) struct Loss {
     is_launched: bool,
     is_protected: bool,
     has_pods: bool,
@@ -57,7 +57,7 @@ struct Loss {
     created: Timestamp,
 }
 
-fn loss(cluster: &Cluster, machine: &Machine<'_>, claim: &Claim, now: Timestamp) -> Loss {
+pub(super) fn loss(cluster: &Cluster, machine: &Machine<'_>, claim: &Claim, now: Timestamp) -> Loss {
     let bound = || machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
     let pods = || bound().filter(|pod| pod.is_movable()).chain(cluster.planned_pods(claim));
     let meta = machine.node.map_or(&claim.meta, |node| &node.meta);

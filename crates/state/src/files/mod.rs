@@ -1,5 +1,7 @@
 //! A cluster made from files: the objects of a dump as they are, and workloads as the pods that they would make.
 
+mod daemon_pods;
+mod edits;
 mod policies;
 mod replicas;
 mod workload;
@@ -9,6 +11,7 @@ use std::collections::BTreeMap;
 use dovetail_api::manifest::{Document, Error, Source};
 use dovetail_api::{DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool, ec2};
 use dovetail_model::{Cluster, Kind, Name, ObjectId, ObjectRef, Phase, Timestamp};
+pub use edits::Edits;
 use k8s_openapi::Metadata;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
@@ -48,6 +51,13 @@ pub struct Loaded {
     pub pool_sources: BTreeMap<Name, Source>,
     /// What was left out, or could not be taken into account.
     pub warnings: Vec<String>,
+    policies: Policies,
+}
+
+impl From<Index> for Loaded {
+    fn from(index: Index) -> Self {
+        Self { index, pool_sources: BTreeMap::new(), warnings: Vec::new(), policies: Policies::default() }
+    }
 }
 
 impl Files {
@@ -108,7 +118,7 @@ impl Files {
         warnings.extend(bound_to_missing_nodes(&index.cluster));
         replicas::add(workloads, &policies, &mut index, &mut warnings)?;
         index.settle();
-        Ok(Loaded { index, pool_sources, warnings })
+        Ok(Loaded { index, pool_sources, warnings, policies })
     }
 
     fn parse<T: DeserializeOwned + Metadata<Ty = ObjectMeta>>(&mut self, document: &Document<'_>) -> Result<T, Error> {
@@ -184,18 +194,22 @@ impl Files {
     }
 
     fn add_pool(&mut self, pool: NodePool, document: &Document<'_>) -> Added {
+        self.note_pool(&pool, document);
+        self.add_object(pool, document)
+    }
+
+    fn note_pool(&mut self, pool: &NodePool, document: &Document<'_>) {
         let class = &pool.spec.template.spec.node_class_ref;
         let cause = format!(
             "the pool is left out: its class is {}/{}, and only karpenter.k8s.aws/EC2NodeClass and \
              karpenter.kwok.sh/KWOKNodeClass are supported",
             class.group, class.kind
         );
-        let pool = Object::from(pool);
+        let pool = Object::from(pool.clone());
         if !self.index.is_in_scope(&pool) {
             self.warn(document, "spec.template.spec.nodeClassRef", &cause);
         }
         self.pool_sources.insert(pool.reference().id.name, document.source.clone());
-        self.add_object(pool, document)
     }
 
     fn add_overlay(&mut self, overlay: NodeOverlay, document: &Document<'_>) -> Added {

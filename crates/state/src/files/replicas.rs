@@ -70,7 +70,7 @@ fn present(cluster: &Cluster, workloads: &Workloads) -> BTreeMap<WorkloadId, Pre
 }
 
 /// A dump often lacks the ReplicaSet or Job between a pod and its workload, but that one's name tells whose it is.
-fn workload_of(pod: &Pod, workloads: &Workloads) -> Option<WorkloadId> {
+pub(super) fn workload_of(pod: &Pod, workloads: &Workloads) -> Option<WorkloadId> {
     let Owner { kind, name } = pod.owner.as_ref()?;
     let named = |kind, name: &str| (kind, ObjectId::new(pod.id.namespace.clone(), name));
     let kind = WorkloadKind::parse(kind)?;

@@ -300,6 +300,10 @@ impl Index {
         self.set_problem(object, None);
     }
 
+    pub(crate) fn widen_scope(&mut self, class_kinds: &[ClassKind]) {
+        self.scope.class_kinds.extend(class_kinds);
+    }
+
     pub(crate) fn is_in_scope(&self, object: &Object) -> bool {
         let is_ours = |class| self.scope.class_kinds.iter().any(|kind| kind.includes(&convert::class_ref(class)));
         match object {

@@ -49,7 +49,7 @@ fn drifts(index: &Index, keys: HashKeys, owner: &Meta) -> Vec<bool> {
 #[test]
 fn an_edit_of_a_class_drifts_its_claims_and_names_the_field() {
     let mut index = cluster(HashKeys::CLASS);
-    assert_eq!(index.preview(class("", "al2023@v1", "new")), Ok(Vec::new()));
+    assert_eq!(index.preview(class("", "al2023@v1", "new")).unwrap().fields, ["spec.role"]);
     assert_eq!(drifts(&index, HashKeys::CLASS, &held(&index).meta), [true; 3]);
     let [old, new] = [&index.cluster().claims()["a"].meta, &held(&index).meta].map(|meta| Stamp::of(meta).unwrap());
     assert_eq!(differing_keys(&old.fields, &new.fields).collect::<Vec<_>>(), ["role"]);
@@ -62,7 +62,7 @@ fn an_edit_of_a_class_drifts_its_claims_and_names_the_field() {
 #[test]
 fn what_only_aws_can_tell_is_returned_and_drifts_nothing() {
     let mut index = cluster(HashKeys::CLASS);
-    assert_eq!(index.preview(class("", "al2023@v2", "old")), Ok(vec!["spec.amiSelectorTerms".into()]));
+    assert_eq!(index.preview(class("", "al2023@v2", "old")).unwrap().for_aws, ["spec.amiSelectorTerms"]);
     assert_eq!(drifts(&index, HashKeys::CLASS, &held(&index).meta), [false, true, false]);
 }
 
@@ -70,9 +70,9 @@ fn what_only_aws_can_tell_is_returned_and_drifts_nothing() {
 fn a_pool_drifts_only_if_its_template_is_edited() {
     for (expire_after, expected) in [("60m", [false, true, false]), ("2h", [true; 3])] {
         let mut index = cluster(HashKeys::POOL);
-        assert_eq!(index.preview(pool("", expire_after)), Ok(Vec::new()));
+        assert_eq!(index.preview(pool("", expire_after)).unwrap().fields.len(), usize::from(expected[0]));
         assert_eq!(drifts(&index, HashKeys::POOL, &index.cluster().pools["p"].meta), expected);
     }
-    let problem = cluster(HashKeys::POOL).preview(pool("", "30d")).unwrap_err();
-    assert!(problem.starts_with("spec.template.spec.expireAfter: "), "{problem}");
+    let (field, _) = cluster(HashKeys::POOL).preview(pool("", "30d")).unwrap_err();
+    assert_eq!(field, "spec.template.spec.expireAfter");
 }

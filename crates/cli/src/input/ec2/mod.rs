@@ -32,7 +32,8 @@ pub(super) struct Args {
 pub(super) struct Classes {
     by_name: BTreeMap<Name, Ec2NodeClass>,
     settings: Settings,
-    current: Option<Goods>,
+    /// The built-in ones are read only if a class needs them.
+    goods: Option<Goods>,
 }
 
 impl Classes {
@@ -42,12 +43,22 @@ impl Classes {
         let current = (args.current_prices && !classes.is_empty()).then(|| block_on(Goods::current()));
         let current = current.transpose().context("--current-prices")?;
         let named = |class: Ec2NodeClass| (Name::from(class.metadata.name.as_deref().unwrap_or_default()), class);
-        Ok(Self { by_name: classes.into_iter().map(named).collect(), settings, current })
+        Ok(Self { by_name: classes.into_iter().map(named).collect(), settings, goods: current })
+    }
+
+    /// The status stays, but for the images if others are selected.
+    pub(super) fn edit(&mut self, mut class: Ec2NodeClass) {
+        let name = Name::from(class.metadata.name.as_deref().unwrap_or_default());
+        let held = self.by_name.remove(&name).unwrap_or_default();
+        let [old, new] = [&held.spec, &class.spec].map(|spec| spec.as_ref().map(|spec| &spec.ami_selector_terms));
+        let keeps_images = old == new;
+        class.status = held.status.map(|status| Status { amis: status.amis.filter(|_| keeps_images), ..status });
+        self.by_name.insert(name, class);
     }
 
     /// Gives each of `wanted` its catalog, or adds a warning that says why not. Returns the assumptions.
     pub(super) fn set_catalogs(
-        self,
+        &mut self,
         wanted: &[ClassRef],
         index: &mut Index,
         warnings: &mut Vec<String>,
@@ -56,14 +67,14 @@ impl Classes {
         if classes.is_empty() {
             return Vec::new();
         }
-        let goods = self.current.unwrap_or_else(Goods::built_in);
+        let goods = &*self.goods.get_or_insert_with(Goods::built_in);
         let guessed = Zones::guess(index.cluster(), &goods.region);
         let mut assumed = BTreeMap::<String, Vec<&str>>::new();
         let mut regions = BTreeSet::new();
         for (id, class) in classes {
             let zones = class.status.as_ref().and_then(|status| Zones::of_subnets(status, &guessed.region));
             let zones = zones.unwrap_or_else(|| guessed.clone());
-            match catalog(class, &zones, &goods, self.settings, index.cluster()) {
+            match catalog(class, &zones, goods, self.settings, index.cluster()) {
                 Ok(catalog) => drop(index.set_catalog(id.clone(), Arc::new(catalog))),
                 Err(error) => warnings.push(format!("EC2NodeClass {}: {error}", id.name)),
             }

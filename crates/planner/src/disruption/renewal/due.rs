@@ -126,8 +126,9 @@ impl Dues {
     }
 }
 
+/// A claim in a file may have no `creationTimestamp`, and so no known age.
 fn lifespan(claim: &Claim) -> Option<(Timestamp, SignedDuration)> {
-    expiry(claim).zip(claim.spec.expire_after)
+    expiry(claim).zip(claim.spec.expire_after).filter(|_| claim.meta.created != Timestamp::default())
 }
 
 /// Works back from the last deadline, so that every node has a turn of its own. None starts before half its life.

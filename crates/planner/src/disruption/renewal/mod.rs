@@ -2,12 +2,13 @@
 
 mod due;
 mod one_for_one;
+mod waves;
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, DisruptionReason, Machine, MachineId, Name, Pod, Pool, Target, Timestamp, keys};
+use dovetail_model::{Claim, Cluster, DisruptionReason, Machine, MachineId, Name, Pod, Pool, Target, Timestamp, keys};
 use dovetail_solver::{Candidate, Move, Options, Replacement, replace};
 
 use super::blockers::yields_to_grace_period;
@@ -20,6 +21,7 @@ use super::{Kept, Purpose, Rules, Situation};
 use crate::conditions::{CONSOLIDATABLE, DISRUPTION_REASON};
 pub use due::Due;
 pub(crate) use due::{Dues, crowded_out_daemons};
+pub(crate) use waves::waves;
 
 /// Nodes of one pool that go for one purpose.
 #[derive(Debug, Clone, PartialEq)]
@@ -130,10 +132,19 @@ impl<'a> Planner<'a> {
             return;
         }
         let shop = field.shop(cluster);
-        let first = most(rollout.next_size(&rules)).max(usize::from(!situation.is_live));
+        // A plan of all waves tries the first alone only to see whether limits let the rollout begin.
+        let is_trial = !situation.is_live && shop.pools.values().any(|pool| !pool.limits.is_empty());
+        let first = if situation.is_live {
+            most(rollout.next_size(&rules))
+        } else if is_trial {
+            1
+        } else {
+            queue.len()
+        };
         let mut found = self.find(&shop, field, pool, &queue, first);
         let canary = most(rules.canary_nodes());
         if is_guarded
+            && situation.is_live
             && !rollout.is_proven
             && first > canary
             && found.moves.iter().any(|it| tries_spec(cluster, it, name))
@@ -141,8 +152,9 @@ impl<'a> Planner<'a> {
             found = self.find(&shop, field, pool, &queue, canary.max(1));
         }
         // Sources give their share of a limit back as they go, so only the first wave must fit beside them.
-        let shop = if situation.is_live || found.moves.is_empty() { shop } else { without_limits(shop) };
-        if !situation.is_live && !found.moves.is_empty() {
+        let mut shop = shop;
+        if is_trial && !found.moves.is_empty() {
+            give_back_limits(shop.to_mut(), name, &queue);
             found = self.find(&shop, field, pool, &queue, queue.len());
         }
         let Found { mut moves, mut holds } = found;
@@ -174,7 +186,7 @@ impl<'a> Planner<'a> {
             return one_for_one::replace(shop, pool, &candidates, most, &field.options, self.judge.situation.is_live);
         }
         let found = Found::from(replace(shop, &candidates, most, &field.options));
-        if !found.moves.is_empty() || !self.judge.situation.is_live {
+        if !found.moves.is_empty() {
             return found;
         }
         // A pool at its limit can only make room by filling nodes that go later.
@@ -211,28 +223,18 @@ fn tries_spec(cluster: &Cluster, each: &Move, pool: &Name) -> bool {
     each.plan.placements.iter().any(|placement| is_of_pool(&placement.target))
 }
 
+fn give_back_limits(cluster: &mut Cluster, pool: &Name, going: &[Machine<'_>]) {
+    let limits = cluster.pools.get_mut(pool).into_iter().flat_map(|pool| &mut pool.limits);
+    for (resource, limit) in limits.filter(|(_, limit)| **limit > 0) {
+        let share = |claim: &Claim| if resource == keys::NODES { 1 } else { claim.status.capacity.get(resource) };
+        *limit = going.iter().filter_map(|machine| machine.claim).map(share).fold(*limit, i64::saturating_add);
+    }
+}
+
 /// A limit of nothing is a ban, and stays.
 pub(super) fn without_limits(mut cluster: Cow<'_, Cluster>) -> Cow<'_, Cluster> {
     if cluster.pools.values().any(|pool| !pool.limits.is_empty()) {
         cluster.to_mut().pools.values_mut().for_each(|pool| pool.limits.retain(|_, limit| *limit == 0));
     }
     cluster
-}
-
-/// How many waves the renewals of a pool take under the budgets now in force.
-pub(crate) fn waves(cluster: &Cluster, renewals: &[Renewal], now: Timestamp) -> BTreeMap<Name, usize> {
-    let (mut ledger, mut waves) = (Ledger::of(cluster, now), BTreeMap::<Name, usize>::new());
-    for Renewal { purpose, pool, moves, rollout } in renewals {
-        let budget = ledger.limit(pool, DisruptionReason::Drifted).allowance.budget.max(1);
-        let sources: BTreeSet<_> = moves.iter().flat_map(|each| &each.sources).collect();
-        let guard = cluster.pools.get(pool).filter(|_| *purpose == Purpose::Drift);
-        let mut size = guard.map_or(budget, |pool| rollout.next_size(&Rules::of(cluster, pool)));
-        let mut left = sources.len();
-        while left > 0 {
-            left = left.saturating_sub(size.min(budget));
-            size = size.saturating_mul(2);
-            *waves.entry(pool.clone()).or_default() += 1;
-        }
-    }
-    waves
 }

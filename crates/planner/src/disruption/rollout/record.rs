@@ -72,7 +72,7 @@ impl Rollout {
         Self::recorded(pool).filter(|rollout| rollout.successor(cluster, pool).is_none())
     }
 
-    pub(crate) fn or_new(cluster: &Cluster, pool: &Pool) -> Self {
+    pub fn or_new(cluster: &Cluster, pool: &Pool) -> Self {
         match Self::recorded(pool) {
             Some(rollout) => rollout.successor(cluster, pool).unwrap_or(rollout),
             None => Self { revision: revision(cluster, pool), ..Self::default() },

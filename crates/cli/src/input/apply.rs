@@ -1,0 +1,47 @@
+//! The cluster as it would be if some files were applied. Nothing is sent anywhere.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use dovetail_api::manifest::{self, Document};
+use dovetail_api::{Ec2NodeClass, NodeClaim};
+use dovetail_state::{Edit, Edits};
+use dovetail_validate::Validator;
+use serde_json::Value;
+
+use super::Input;
+
+impl Input {
+    pub(crate) fn with_applied(self, paths: &[PathBuf]) -> Result<(Self, Vec<Edit>)> {
+        let Self { loaded, mut context, .. } = self;
+        let (mut edits, mut validator, mut objects) = (Edits::new(loaded), Validator::default(), 0);
+        manifest::read(paths, |document| -> Result<()> {
+            objects += 1;
+            let held = context.definitions.get(&document.kind, &document.name);
+            let verdict = if document.is::<NodeClaim>() { None } else { validator.check_update(&document, held) };
+            let Some(verdict) = verdict else { return Ok(edits.add(&document, None)?) };
+            let errors: Vec<_> = verdict.errors.iter().map(ToString::to_string).collect();
+            ensure!(errors.is_empty(), "{}", errors.join("\n  "));
+            let edited = document.to_value()?;
+            context.warnings.extend(verdict.warnings.iter().map(ToString::to_string));
+            context.warnings.extend(held.and_then(|held| conflict(&document, &edited, held)));
+            edits.add(&document, held)?;
+            if document.is::<Ec2NodeClass>() {
+                context.ec2.edit(document.parse()?);
+            }
+            context.definitions.insert(edited);
+            Ok(())
+        })?;
+        // A step that was to render the files has failed, and that must not pass for a harmless change.
+        ensure!(objects > 0, "the files of --apply hold no objects");
+        let (loaded, edits) = edits.finish()?;
+        Ok((Self::new(loaded, context), edits))
+    }
+}
+
+/// A file from `kubectl get` names the version that it was saved at.
+fn conflict(document: &Document<'_>, edited: &Value, held: &Value) -> Option<String> {
+    let [saved, current] = [edited, held].map(|object| object["metadata"]["resourceVersion"].as_str());
+    let cause = "the object has changed since this file was saved, so kubectl would refuse it; remove this field";
+    (saved? != current?).then(|| document.error("metadata.resourceVersion", cause).to_string())
+}

@@ -1,0 +1,20 @@
+//! The custom resources as the cluster has them, which an edit is checked against.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+/// By kind and name.
+#[derive(Default)]
+pub(super) struct Definitions(BTreeMap<(String, String), Value>);
+
+impl Definitions {
+    pub(super) fn insert(&mut self, object: Value) {
+        let [kind, name] = [&object["kind"], &object["metadata"]["name"]].map(|it| it.as_str().unwrap_or_default());
+        self.0.insert((kind.into(), name.into()), object);
+    }
+
+    pub(super) fn get(&self, kind: &str, name: &str) -> Option<&Value> {
+        self.0.get(&(kind.into(), name.into()))
+    }
+}

@@ -1,0 +1,156 @@
+//! The managed nodes before and after a plan, and those that it removes.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use dovetail_model::{Cluster, DisruptionReason, LabelSource, Machine, MachineId, Name, Plan, Price, keys};
+use dovetail_planner::{Outlook, Proposal, Removal, budget_reason, price_of};
+use serde::Serialize;
+
+use super::report::{PodName, machine_name};
+use crate::output::{counted, table};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Fleets<'a> {
+    pub(super) today: Fleet,
+    afterwards: Fleet,
+    removed_nodes: Vec<RemovedNode<'a>>,
+    evictions: usize,
+    /// What leads from the one to the other, in words.
+    #[serde(skip)]
+    steps: String,
+}
+
+/// Managed nodes that are not being deleted.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Fleet {
+    pub(super) nodes: usize,
+    /// They count as costing nothing.
+    unpriced_nodes: usize,
+    pub(super) cost_per_hour: f64,
+    cost_per_month: f64,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RemovedNode<'a> {
+    name: Name,
+    pool: Option<&'a Name>,
+    instance_type: Option<Name>,
+    price_per_hour: Option<f64>,
+    reason: &'static str,
+    pods: Vec<PodName<'a>>,
+}
+
+impl<'a> Fleets<'a> {
+    /// `before` is the cluster without the edits of a preview, which may change prices.
+    pub(super) fn new(
+        before: Option<&Cluster>,
+        cluster: &'a Cluster,
+        outlook: &'a Outlook,
+        proposal: &'a Proposal,
+        plans: &[&Plan],
+    ) -> Self {
+        let earlier = before.unwrap_or(cluster);
+        let price = |machine: &Machine<'_>| price_of(cluster, machine).or_else(|| price_of(earlier, machine));
+        let removals: Vec<_> = removals(cluster, outlook, proposal).collect();
+        let removed: BTreeSet<_> = removals.iter().map(|(machine, _)| machine.id()).collect();
+        let staying = managed(cluster).filter(|machine| !removed.contains(&machine.id()));
+        let launched = plans.iter().flat_map(|plan| &plan.new_nodes).map(|node| Some(node.price));
+        let removed_nodes: Vec<_> =
+            removals.iter().map(|(machine, why)| RemovedNode::new(cluster, machine, price(machine), *why)).collect();
+        let steps = [
+            (!outlook.surplus.is_empty(), "scaling"),
+            (!outlook.pending.new_nodes.is_empty(), "launching"),
+            (!proposal.renewals.is_empty(), "replacing"),
+        ];
+        let steps: Vec<_> = steps.into_iter().filter_map(|(applies, step)| applies.then_some(step)).collect();
+        Self {
+            today: Fleet::of(managed(earlier).map(|machine| price_of(earlier, &machine))),
+            afterwards: Fleet::of(staying.map(|machine| price(&machine)).chain(launched)),
+            evictions: removed_nodes.iter().map(|node| node.pods.len()).sum(),
+            removed_nodes,
+            steps: match before {
+                Some(_) => "applying".into(),
+                None if steps.is_empty() => "repacking".into(),
+                None => format!("{} and repacking", steps.join(", ")),
+            },
+        }
+    }
+}
+
+fn managed(cluster: &Cluster) -> impl Iterator<Item = Machine<'_>> {
+    cluster.machines().filter(|machine| machine.claim.is_some() && !machine.is_leaving())
+}
+
+/// Every machine that the plan removes.
+pub(super) fn removals<'a>(
+    cluster: &'a Cluster,
+    outlook: &'a Outlook,
+    proposal: &'a Proposal,
+) -> impl Iterator<Item = (Machine<'a>, Removal)> {
+    let surplus = outlook.surplus.iter().map(|id| (id, Some(Removal::Overprovisioned)));
+    let replaced = proposal.renewals.iter().flat_map(|renewal| {
+        renewal.moves.iter().flat_map(|each| &each.sources).map(|id| (id, Some(renewal.purpose.removal())))
+    });
+    let repacked = proposal.moves.iter().flat_map(|each| &each.sources).map(|id| (id, None));
+    surplus.chain(replaced).chain(repacked).filter_map(|(id, why): (&MachineId, _)| {
+        let machine = cluster.machine(id)?;
+        let for_saving = || match budget_reason(cluster, &machine) {
+            DisruptionReason::Empty => Removal::Empty,
+            _ => Removal::Underutilized,
+        };
+        Some((machine, why.unwrap_or_else(for_saving)))
+    })
+}
+
+impl Fleet {
+    fn of(prices: impl Iterator<Item = Option<Price>>) -> Self {
+        let prices: Vec<_> = prices.collect();
+        let cost: Price = prices.iter().flatten().copied().sum();
+        Self {
+            nodes: prices.len(),
+            unpriced_nodes: prices.iter().filter(|price| price.is_none()).count(),
+            cost_per_hour: cost.per_hour(),
+            cost_per_month: cost.per_month(),
+        }
+    }
+}
+
+impl<'a> RemovedNode<'a> {
+    fn new(cluster: &'a Cluster, machine: &Machine<'a>, price: Option<Price>, why: Removal) -> Self {
+        let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
+        Self {
+            name: machine_name(cluster, &machine.id()),
+            pool: machine.pool(),
+            instance_type: machine.label(keys::INSTANCE_TYPE).map(Name::from),
+            price_per_hour: price.map(Price::per_hour),
+            reason: why.as_str(),
+            pods: pods.filter(|pod| pod.is_movable()).map(|pod| PodName(&pod.id)).collect(),
+        }
+    }
+}
+
+impl fmt::Display for Fleets<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let row = |name: String, fleet: &Fleet| {
+            let Fleet { nodes, cost_per_hour, cost_per_month, .. } = fleet;
+            [name, nodes.to_string(), format!("{cost_per_hour:.4}"), format!("{cost_per_month:.2}")]
+        };
+        let rows = [row("today".into(), &self.today), row(format!("after {}", self.steps), &self.afterwards)];
+        writeln!(f, "{}", table(["FLEET", ">NODES", ">$/HOUR", ">$/MONTH"], rows))?;
+        if self.today.unpriced_nodes > 0 {
+            let nodes = counted(self.today.unpriced_nodes, "node");
+            writeln!(f, "\nThe costs leave out {nodes} whose price is not known. --instance-types gives prices.")?;
+        }
+        let surplus = self.removed_nodes.iter().filter(|node| node.reason == Removal::Overprovisioned.as_str());
+        if let surplus @ [first, ..] = &surplus.collect::<Vec<_>>()[..] {
+            let nodes = counted(surplus.len(), "node");
+            let evictions = counted(surplus.iter().map(|node| node.pods.len()).sum(), "eviction");
+            writeln!(f, "\nStatic pools lose {nodes} beyond their replicas, such as {}, for {evictions}.", first.name)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,179 @@
+//! Files that have not been applied, taken into a cluster as if they had been and its controllers had answered.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use dovetail_api::manifest::{Document, Error};
+use dovetail_api::{DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
+use dovetail_model::{Cluster, ObjectId, Phase, Pod};
+use k8s_openapi::api::core::v1::{self as core, Node, PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::Value;
+
+use super::replicas::workload_of;
+use super::workload::{WorkloadId, WorkloadKind};
+use super::{Files, Loaded, daemon_pods};
+use crate::convert::{self, Shared};
+use crate::problem::Faults;
+use crate::{ClassKind, Edit, Object, admission};
+
+/// Takes in documents one at a time, as [`Files`] does.
+#[derive(Debug)]
+pub struct Edits {
+    files: Files,
+    /// These wait for the end, because they are judged by the pods.
+    budgets: BTreeMap<ObjectId, PodDisruptionBudgetSpec>,
+    before: Cluster,
+    edits: Vec<Edit>,
+}
+
+impl Edits {
+    pub fn new(Loaded { mut index, pool_sources, policies, warnings }: Loaded) -> Self {
+        index.widen_scope(&[ClassKind::KWOK, ClassKind::EC2]);
+        let before = index.cluster.clone();
+        Self {
+            files: Files { index, pool_sources, policies, warnings, ..Files::new(false) },
+            budgets: BTreeMap::new(),
+            before,
+            edits: Vec::new(),
+        }
+    }
+
+    /// `held` is the object as the cluster has it, if it is one of the custom resources.
+    pub fn add(&mut self, document: &Document<'_>, held: Option<&Value>) -> Result<(), Error> {
+        let id = ObjectId::new(document.namespace.as_deref().unwrap_or("default"), document.name.as_str());
+        let cluster = &self.before;
+        // What makes these what they are was written by the cluster, and applying a file does not undo it.
+        let is_kept = document.is::<Node>()
+            || document.is::<NodeClaim>()
+            || document.is::<core::Pod>() && cluster.pods().contains_key(&id)
+            || document.is::<PersistentVolumeClaim>() && cluster.storage.claims.contains_key(&id)
+            || document.is::<PersistentVolume>() && cluster.storage.volumes.contains_key(&id.name);
+        if is_kept {
+            self.edits.push(Edit::noted(&document.kind, document.to_string(), "not previewed"));
+        } else if document.is::<NodePool>() {
+            let pool: NodePool = self.files.parse(document)?;
+            self.files.note_pool(&pool, document);
+            self.preview(pool.into(), document)?;
+        } else if document.is::<Ec2NodeClass>() {
+            let class: Ec2NodeClass = self.files.parse(document)?;
+            self.preview(class.into(), document)?;
+        } else if document.is::<KwokNodeClass>() {
+            let edit = compare(document, held)?;
+            // A rollout goes by the class's UID and generation.
+            if edit.is_new || !edit.fields.is_empty() {
+                let mut class: KwokNodeClass = self.files.parse(document)?;
+                let held = cluster.classes.get(&ClassKind::KWOK.named(id.name));
+                class.metadata.generation = held.map(|held| held.meta.generation.saturating_add(1));
+                class.status = None;
+                self.files.index.preview(class).map_err(|(field, cause)| document.error(&field, cause))?;
+            }
+            self.edits.push(edit);
+        } else {
+            self.files.add(document)?;
+            if document.is::<DisruptionPolicy>() || document.is::<NodeOverlay>() {
+                self.edits.push(compare(document, held)?);
+            } else if document.is::<PodDisruptionBudget>() {
+                self.budgets.insert(id, document.parse::<PodDisruptionBudget>()?.spec.unwrap_or_default());
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns what became of each object that may bear on nodes.
+    pub fn finish(mut self) -> Result<(Loaded, Vec<Edit>), Error> {
+        self.review_workloads();
+        let Self { files, budgets, before, mut edits } = self;
+        let daemon_sets = files.daemon_sets.clone();
+        let mut loaded = files.finish()?;
+        let cluster = &mut loaded.index.cluster;
+        for (id, set) in daemon_sets {
+            let mut spec = set.spec.and_then(|spec| spec.template.spec).unwrap_or_default();
+            loaded.policies.admit(&mut spec, &id.namespace);
+            edits.extend(daemon_pods::roll_out(cluster, &id, before.daemon_sets.get(&id), spec.priority));
+        }
+        for (id, spec) in budgets {
+            let Some(allowed) = settle_budget(cluster, &id, &spec) else { continue };
+            let held = before.pod_budgets.get(&id);
+            let differs = held.is_some_and(|held| Some(held) != cluster.pod_budgets.get(&id));
+            let kind = "PodDisruptionBudget";
+            let edit = Edit::noted(kind, format!("{kind} {id}"), format!("evictions allowed: {allowed}"));
+            edits.push(Edit { is_new: held.is_none(), fields: Vec::from_iter(differs.then(|| "spec".into())), ..edit });
+        }
+        Ok((loaded, edits))
+    }
+
+    fn preview(&mut self, object: Object, document: &Document<'_>) -> Result<(), Error> {
+        let edit = self.files.index.preview(object).map_err(|(field, cause)| document.error(&field, cause))?;
+        self.edits.push(edit);
+        Ok(())
+    }
+
+    /// Running pods stand, unless their template now asks for more: no injected sidecar could explain that.
+    fn review_workloads(&mut self) {
+        let mut present = BTreeMap::<WorkloadId, Vec<&Arc<Pod>>>::new();
+        for pod in self.before.pods().values().filter(|pod| pod.phase != Phase::Finished && pod.deleting.is_none()) {
+            if let Some(id) = workload_of(pod, &self.files.workloads) {
+                present.entry(id).or_default().push(pod);
+            }
+        }
+        for (key @ (kind, id), workload) in &mut self.files.workloads {
+            let (pods, wanted) = (present.remove(key).unwrap_or_default(), &mut workload.pods);
+            let template = admission::from_template(id, &wanted.template);
+            let needs = convert::pod(&template, &mut Shared::default(), &mut Faults::default()).needs;
+            let is_outgrown = matches!(kind, WorkloadKind::Deployment | WorkloadKind::StatefulSet)
+                && wanted.count > 0
+                && pods.iter().all(|pod| needs.requests.exceeds(&pod.needs.requests).is_some());
+            let (held, added) = (pods.len(), wanted.count.saturating_sub(pods.len()));
+            let note = if held == 0 {
+                format!("pods added: {added}")
+            } else if is_outgrown {
+                pods.iter().for_each(|pod| drop(self.files.index.cluster.remove_pod(&pod.id)));
+                wanted.count = held + added;
+                format!("pods added: {added}; made anew with larger requests: {held}")
+            } else {
+                format!("pods added: {added}; taken as they run: {held}")
+            };
+            self.edits.push(Edit::noted(kind.name(), format!("{} {id}", kind.name()), note));
+        }
+    }
+}
+
+/// For the kinds whose specs an API server stores as they were written.
+fn compare(document: &Document<'_>, held: Option<&Value>) -> Result<Edit, Error> {
+    let edited = document.to_value()?;
+    let specs = held.map(|held| [&held["spec"], &edited["spec"]]);
+    let differing = specs.into_iter().flat_map(|specs @ [old, new]| {
+        let keys = specs.into_iter().filter_map(Value::as_object).flat_map(|spec| spec.keys());
+        keys.filter(move |key| old[key] != new[key])
+    });
+    let mut fields: Vec<_> = differing.map(|key| format!("spec.{key}")).collect();
+    fields.sort();
+    fields.dedup();
+    Ok(Edit { is_new: held.is_none(), fields, ..Edit::of(&document.kind, document.to_string()) })
+}
+
+/// Gives the budget the status that Kubernetes would, without which it allows nothing. Returns the evictions allowed.
+fn settle_budget(cluster: &mut Cluster, id: &ObjectId, spec: &PodDisruptionBudgetSpec) -> Option<i32> {
+    let mut budget = cluster.pod_budgets.get(id)?.clone();
+    let mut pods = cluster.bound_pods_matching(&budget.selector, |namespace| *namespace == id.namespace);
+    pods.retain(|pod| pod.deleting.is_none());
+    let (expected, healthy) = (pods.len() as i64, pods.iter().filter(|pod| pod.ready).count() as i64);
+    let in_pods = |amount: &IntOrString| match amount {
+        IntOrString::Int(count) => Some(i64::from(*count)),
+        IntOrString::String(text) => {
+            Some((expected * i64::from(text.strip_suffix('%')?.parse::<u8>().ok()?) + 99) / 100)
+        }
+    };
+    let desired = match (&spec.max_unavailable, &spec.min_available) {
+        (Some(most), _) => in_pods(most).map(|most| (expected - most).max(0)),
+        (None, least) => least.as_ref().and_then(in_pods),
+    };
+    budget.disruptions_allowed = desired.map_or(0, |desired| (healthy - desired).clamp(0, healthy) as i32);
+    budget.allows_unhealthy = spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
+        || desired.is_some_and(|desired| desired > 0 && healthy >= desired);
+    let allowed = budget.disruptions_allowed;
+    cluster.pod_budgets.insert(id.clone(), budget);
+    Some(allowed)
+}
