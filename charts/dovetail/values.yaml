@@ -27,11 +27,10 @@ settings:
     reservedCapacity: true
     nodeOverlay: false
     spotToSpotConsolidation: false
-    # These three have no effect.
     nodeRepair: false
     staticCapacity: false
     capacityBuffer: false
-  # Nor have these two.
+  # These two have no effect.
   ignoreDRARequests: true
   disableClusterStateObservability: false
 

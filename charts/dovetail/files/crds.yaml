@@ -2083,3 +2083,197 @@ spec:
     served: true
     storage: true
     subresources: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: capacitybuffers.autoscaling.x-k8s.io
+spec:
+  group: autoscaling.x-k8s.io
+  names:
+    categories:
+    - autoscaling
+    kind: CapacityBuffer
+    listKind: CapacityBufferList
+    plural: capacitybuffers
+    shortNames:
+    - cb
+    singular: capacitybuffer
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.provisioningStrategy
+      name: Strategy
+      type: string
+    - jsonPath: .status.podTemplateRef.name
+      name: PodTemplate
+      type: string
+    - jsonPath: .status.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .status.conditions[*].type
+      name: ConditionsType
+      type: string
+    - jsonPath: .status.conditions[*].status
+      name: ConditionsStatus
+      type: string
+    - jsonPath: .status.conditions[*].reason
+      name: ConditionsReason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: A CapacityBuffer keeps room free for pods that do not exist yet.
+        properties:
+          apiVersion:
+            description: The group and version of this object's schema.
+            type: string
+          kind:
+            description: The kind of this object.
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The shape of the pods to keep room for, and how many.
+            properties:
+              limits:
+                additionalProperties:
+                  anyOf:
+                  - type: integer
+                  - type: string
+                  pattern: >-
+                    ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+))?$
+                  x-kubernetes-int-or-string: true
+                description: >-
+                  The most that the pods may request together. With no replicas or percentage,
+                  there are as many as fit.
+                type: object
+              percentage:
+                description: How many pods, in percent of the workload's replicas, rounded up.
+                format: int32
+                minimum: 0
+                type: integer
+              podTemplateRef:
+                description: The PodTemplate that gives the pods their shape.
+                properties:
+                  name:
+                    description: Its name, in the buffer's namespace.
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              provisioningStrategy:
+                description: "Absent means buffer.x-k8s.io/active-capacity: running nodes. Any other value acts the same."
+                type: string
+              replicas:
+                description: How many pods. Beside a percentage, the greater number counts.
+                format: int32
+                minimum: 0
+                type: integer
+              scalableRef:
+                description: The workload whose template gives the pods their shape.
+                properties:
+                  apiGroup:
+                    description: Absent or empty means apps, which is the only group that is read.
+                    type: string
+                  kind:
+                    description: Deployment, StatefulSet or ReplicaSet.
+                    minLength: 1
+                    type: string
+                  name:
+                    description: Its name, in the buffer's namespace.
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                - kind
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: a buffer with a podTemplateRef needs replicas or limits
+              rule: has(self.replicas) || has(self.limits) || !has(self.podTemplateRef)
+            - message: set podTemplateRef or scalableRef, not both
+              rule: "!has(self.podTemplateRef) || !has(self.scalableRef)"
+          status:
+            description: How many pods the spec comes to, and whether they have room.
+            properties:
+              conditions:
+                description: ReadyForProvisioning and Provisioning.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The generation of the object that was judged.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: The cause, for programs.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
+                      pattern: >-
+                        ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]$
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - lastTransitionTime
+                  - reason
+                  - message
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              podTemplateGeneration:
+                description: The generation of that PodTemplate.
+                format: int64
+                type: integer
+              podTemplateRef:
+                description: The PodTemplate in use.
+                properties:
+                  name:
+                    description: Its name, in the buffer's namespace.
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              provisioningStrategy:
+                description: The spec's strategy, or the default.
+                type: string
+              replicas:
+                description: How many pods the spec comes to.
+                format: int32
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

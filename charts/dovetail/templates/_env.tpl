@@ -10,7 +10,7 @@
 
 {{- define "dovetail.featureGates" -}}
 {{- $gates := list }}
-{{- range $gate, $isOn := pick (.Values.settings.featureGates | default dict) "reservedCapacity" "nodeOverlay" "spotToSpotConsolidation" }}
+{{- range $gate, $isOn := pick (.Values.settings.featureGates | default dict) "reservedCapacity" "nodeOverlay" "spotToSpotConsolidation" "nodeRepair" "staticCapacity" "capacityBuffer" }}
   {{- if not (kindIs "invalid" $isOn) }}{{ $gates = append $gates (print (title $gate) "=" $isOn) }}{{ end }}
 {{- end }}
 {{- join "," $gates }}

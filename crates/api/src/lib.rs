@@ -10,6 +10,7 @@ pub mod field;
 pub mod go_hash;
 pub mod manifest;
 
+mod capacity_buffer;
 mod disruption_policy;
 mod ec2_blueprint;
 mod ec2_family;
@@ -20,6 +21,7 @@ mod node_overlay;
 mod node_pool;
 mod resource;
 
+pub use capacity_buffer::{CapacityBuffer, CapacityBufferSpec, CapacityBufferStatus, PodTemplateRef, ScalableRef};
 pub use disruption_policy::{AllowWindow, DisruptionPolicy, DisruptionPolicySpec, Rollout};
 pub use ec2::Ec2NodeClass;
 pub use kwok::{KwokNodeClass, KwokNodeClassSpec, KwokNodeClassStatus};

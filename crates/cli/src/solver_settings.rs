@@ -59,8 +59,7 @@ enum MinValues {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct FeatureGates {
     pub(crate) reserved_capacity: bool,
-    pub(crate) node_overlay: bool,
-    pub(crate) capacity_buffer: bool,
+    pub(crate) kinds: dovetail_state::GatedKinds,
     pub(crate) planner: Gates,
     spot_to_spot: bool,
 }
@@ -99,13 +98,8 @@ impl SolverSettings {
 impl FeatureGates {
     /// Unknown gates are ignored, so that the settings of any Karpenter release carry over.
     fn parse(text: &str) -> Result<Self, String> {
-        let mut gates = Self {
-            reserved_capacity: true,
-            node_overlay: false,
-            capacity_buffer: false,
-            planner: Gates::default(),
-            spot_to_spot: false,
-        };
+        let mut gates =
+            Self { reserved_capacity: true, kinds: Default::default(), planner: Gates::default(), spot_to_spot: false };
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             let malformed = || format!("write each gate as NAME=true or NAME=false, not {entry:?}");
             let (name, value) = entry.split_once('=').ok_or_else(malformed)?;
@@ -116,11 +110,11 @@ impl FeatureGates {
             };
             match name.trim() {
                 "ReservedCapacity" => gates.reserved_capacity = is_on,
-                "NodeOverlay" => gates.node_overlay = is_on,
+                "NodeOverlay" => gates.kinds.overlays = is_on,
                 "SpotToSpotConsolidation" => gates.spot_to_spot = is_on,
                 "NodeRepair" => gates.planner.node_repair = is_on,
                 "StaticCapacity" => gates.planner.static_capacity = is_on,
-                "CapacityBuffer" => gates.capacity_buffer = is_on,
+                "CapacityBuffer" => gates.kinds.buffers = is_on,
                 _ => {}
             }
         }
@@ -150,7 +144,7 @@ mod tests {
 
     #[test]
     fn reads_the_gates_of_any_release() {
-        let read = |text| FeatureGates::parse(text).map(|gates| (gates.reserved_capacity, gates.node_overlay));
+        let read = |text| FeatureGates::parse(text).map(|gates| (gates.reserved_capacity, gates.kinds.overlays));
         assert_eq!(read(""), Ok((true, false)));
         assert_eq!(read("Drift=true, NodeOverlay=True,ReservedCapacity=false,"), Ok((false, true)));
         assert!(read("NodeOverlay").is_err());

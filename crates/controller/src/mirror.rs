@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_api::{DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
+use dovetail_api::{CapacityBuffer, DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
 use dovetail_model::{Cluster, Kind, Meta, Name, ObjectId, ObjectRef};
 use dovetail_planner::Write;
-use dovetail_state::{Change, ClassKind, Epoch, Index, Object, Scope};
+use dovetail_state::{Change, ClassKind, Epoch, GatedKinds, Index, Object, Scope};
 use k8s_openapi::api::{apps, core, node, policy, storage};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -59,8 +59,8 @@ impl Header {
 }
 
 impl Mirror {
-    pub(crate) fn new(class_kind: ClassKind, overlays: bool, minor_version: Option<u32>) -> Self {
-        let mut index = Index::new(Scope { class_kinds: vec![class_kind], overlays });
+    pub(crate) fn new(class_kind: ClassKind, gated: GatedKinds, minor_version: Option<u32>) -> Self {
+        let mut index = Index::new(Scope { class_kinds: vec![class_kind], gated });
         index.set_kubernetes_minor(minor_version);
         Self { index, class_kind, listings: BTreeMap::new() }
     }
@@ -127,6 +127,11 @@ impl Mirror {
             Kind::NodeClass => parse::<KwokNodeClass>(json),
             Kind::NodeOverlay => parse::<NodeOverlay>(json),
             Kind::DisruptionPolicy => parse::<DisruptionPolicy>(json),
+            Kind::CapacityBuffer => parse::<CapacityBuffer>(json),
+            Kind::PodTemplate => parse::<core::v1::PodTemplate>(json),
+            Kind::Deployment => parse::<apps::v1::Deployment>(json),
+            Kind::StatefulSet => parse::<apps::v1::StatefulSet>(json),
+            Kind::ReplicaSet => parse::<apps::v1::ReplicaSet>(json),
             Kind::DaemonSet => parse::<apps::v1::DaemonSet>(json),
             Kind::Namespace => parse::<core::v1::Namespace>(json),
             Kind::PodDisruptionBudget => parse::<policy::v1::PodDisruptionBudget>(json),
@@ -162,7 +167,7 @@ mod tests {
     }
 
     fn holding(names: &[&str]) -> Mirror {
-        let mut mirror = Mirror::new(ClassKind::KWOK, false, None);
+        let mut mirror = Mirror::new(ClassKind::KWOK, GatedKinds::default(), None);
         for name in names {
             mirror.apply(Kind::Node, &node(name, 1).to_string());
         }

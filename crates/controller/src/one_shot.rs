@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use dovetail_model::{Kind, Name};
 use dovetail_planner::{Outcome, Write};
-use dovetail_state::{ClassKind, Index};
+use dovetail_state::{ClassKind, GatedKinds, Index};
 use futures::{StreamExt, stream};
 use serde_json::value::RawValue;
 
@@ -18,18 +18,18 @@ use crate::writes::kubernetes::Call;
 const SWEEP_ROUNDS: usize = 10;
 const CONCURRENT_SWEEPS: usize = 8;
 
-/// Lists all that decisions depend on, and writes nothing. `overlays` is the feature gate `NodeOverlay`.
+/// Lists all that decisions depend on, and writes nothing.
 ///
 /// The index has no catalogs. The classes come back as JSON, for the caller to make them from, and so do the pools,
 /// overlays and policies, for it to compare edits with.
 pub async fn load(
     connection: &Connection,
     kind: dovetail_cloud::ClassKind,
-    overlays: bool,
+    gated: GatedKinds,
 ) -> Result<(Index, Vec<Box<RawValue>>), Error> {
-    let resources = Resource::all(kind, overlays);
+    let resources = Resource::all(kind, gated);
     check_access(&connection.client, &resources).await?;
-    let mut mirror = Mirror::new(ClassKind { group: kind.group, kind: kind.kind }, overlays, connection.minor_version);
+    let mut mirror = Mirror::new(ClassKind { group: kind.group, kind: kind.kind }, gated, connection.minor_version);
     let mut definitions = Vec::new();
     for resource in resources {
         let lack = list(connection, resource, |object| {
@@ -51,7 +51,7 @@ pub async fn sweep(connection: &Connection) -> Result<BTreeSet<Name>, Error> {
     let mut swept = BTreeSet::new();
     for _ in 0..SWEEP_ROUNDS {
         // No class is read, so any kind will do.
-        let mut mirror = Mirror::new(ClassKind::KWOK, false, connection.minor_version);
+        let mut mirror = Mirror::new(ClassKind::KWOK, GatedKinds::default(), connection.minor_version);
         list(connection, Resource::NODE, |node| drop(mirror.apply(Kind::Node, node.get()))).await?;
         let writes = dovetail_planner::sweep(mirror.cluster());
         if writes.is_empty() {

@@ -36,8 +36,7 @@ const LAST_WRITES: Duration = Duration::from_secs(5);
 pub struct Settings {
     /// Its `cloud` is replaced by what the provider says.
     pub planner: dovetail_planner::Settings,
-    /// The feature gate `NodeOverlay`.
-    pub overlays: bool,
+    pub gated: dovetail_state::GatedKinds,
     /// `None` acts with no election.
     pub lease: Option<LeaseName>,
     pub metrics_port: u16,
@@ -108,7 +107,7 @@ async fn start<P: Provider>(
     server::serve_probes(settings.health_probe_port, phase.clone()).await?;
     server::serve_metrics(settings.metrics_port, registry).await?;
 
-    let watched = Resource::all(P::CLASS_KIND, settings.overlays);
+    let watched = Resource::all(P::CLASS_KIND, settings.gated);
     watch::check_access(client, &watched).await?;
     let (inputs, received) = mpsc::channel(BACKLOG);
     let classes = Classes::new(provider.clone(), connection.follow_facts().await?, inputs.clone(), tenure.clone());
@@ -128,7 +127,7 @@ async fn start<P: Provider>(
     let writer = Writer::start(client.clone(), quota, provider, cloud_metrics, inputs.clone(), &tenure);
     let kubernetes_slots = writer.kubernetes_slots();
     let reporter = Reporter::new(metrics, Events::start(client.clone(), tenure), P::CLASS_KIND);
-    let mirror = Mirror::new(class_kind::<P>(), settings.overlays, connection.minor_version);
+    let mirror = Mirror::new(class_kind::<P>(), settings.gated, connection.minor_version);
     let planner = dovetail_planner::Settings { cloud: cloud_traits::<P>(), ..settings.planner };
     let mut decider = Decider::new(classes, mirror, planner, &watched, writer, reporter, announce);
     if has_election {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use crate::pod_index::PodIndex;
 use crate::provider_ids::ProviderIds;
 use crate::{AffinityTerm, Catalog, Claim, Class, ClassRef, Daemon, Labels, Machine, MachineId, Name, Needs, Node};
+use crate::{Buffer, Policy, Storage, keys};
 use crate::{ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Prospective, Resources, Selector, SharedMap};
-use crate::{Policy, Storage, keys};
 
 /// The snapshot that decisions read. It is edited in place as objects change.
 ///
@@ -18,6 +18,8 @@ pub struct Cluster {
     /// By pool: its class's instance types, after overlays and after what real nodes have shown.
     pub catalogs: BTreeMap<Name, Arc<Catalog>>,
     pub policies: BTreeMap<Name, Policy>,
+    /// Empty unless the feature gate `CapacityBuffer` is on.
+    pub buffers: BTreeMap<ObjectId, Buffer>,
     /// As their templates have them. Plans use [`Self::daemons`].
     pub daemon_sets: BTreeMap<ObjectId, Daemon>,
     pub namespaces: SharedMap<Name, Labels>,

@@ -45,6 +45,8 @@ pub const PLANNED_PODS: &str = "dovetail.dev/planned-pods";
 pub const LAUNCH_ATTEMPT: &str = "dovetail.dev/launch-attempt";
 /// On a claim that was found long past its `expireAfter`: when it is deleted, unless a move has replaced it.
 pub const EXPIRY_POSTPONED: &str = "dovetail.dev/expiry-postponed-until";
+/// On a NodeClaim: how many pods of which CapacityBuffers it keeps room for.
+pub const BUFFER_ROOM: &str = "dovetail.dev/buffer-room";
 /// On a NodeClaim: the move that it is a source or a replacement of.
 pub const MOVE: &str = "dovetail.dev/move";
 /// On a NodePool: how far the replacement of its drifted nodes has come.

@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows Kubernetes' wire format, does I/O or reads a clock.
 
+mod buffer;
 mod catalog;
 mod claim;
 mod cluster;
@@ -31,6 +32,7 @@ mod storage;
 mod taint;
 mod topology;
 
+pub use buffer::{Buffer, BufferDemand, BufferStatus, Unresolved};
 pub use catalog::{Catalog, InstanceType, Market, Offer, Offering, OfferingKey, is_on_sale_to};
 pub use claim::{Claim, ClaimSpec, ClaimStatus};
 pub use cluster::Cluster;

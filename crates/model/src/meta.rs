@@ -40,6 +40,12 @@ pub enum Kind {
     NodeClass,
     NodeOverlay,
     DisruptionPolicy,
+    CapacityBuffer,
+    /// This and the next three matter only as what a CapacityBuffer refers to.
+    PodTemplate,
+    Deployment,
+    StatefulSet,
+    ReplicaSet,
     DaemonSet,
     Namespace,
     PodDisruptionBudget,

@@ -66,6 +66,7 @@ impl Pod {
     /// Whether a drain would be in vain, since its replacement could land on the same node.
     pub fn tolerates_disruption(&self) -> bool {
         Taint::new(keys::DISRUPTED_TAINT, "", Effect::NoSchedule).is_tolerated_by(&self.needs.tolerations)
+            && !self.is_placeholder()
     }
 }
 

@@ -19,6 +19,8 @@ pub(crate) enum Task {
     Consolidate,
     Pool(Name),
     Class(ClassRef),
+    /// The status of every CapacityBuffer.
+    Buffers,
     CollectGarbage,
 }
 

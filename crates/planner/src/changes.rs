@@ -115,7 +115,7 @@ pub(crate) fn claim(cx: &mut Context<'_>, memory: &mut Memory, name: Name, previ
 pub(crate) fn other(cx: &mut Context<'_>, memory: &mut Memory, object: ObjectRef) {
     let (cluster, name) = (cx.cluster, &object.id.name);
     let edited = memory.provisioner.other_changed(cx, &object);
-    if edited || !matches!(object.kind, Kind::NodePool | Kind::NodeClass | Kind::DaemonSet) {
+    if edited || !matches!(object.kind, Kind::NodePool | Kind::NodeClass | Kind::DaemonSet | Kind::CapacityBuffer) {
         memory.mover.changed(cx);
     }
     match object.kind {

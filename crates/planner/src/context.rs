@@ -33,7 +33,11 @@ impl<'a> Context<'a> {
 
     /// Hands out a job on the cluster as it is now.
     pub(crate) fn ask(&mut self, question: Question, options: Options) {
-        self.jobs.push(Job { cluster: Box::new(self.cluster.clone()), options, now: self.now, question });
+        self.ask_about(self.cluster.clone(), question, options);
+    }
+
+    pub(crate) fn ask_about(&mut self, cluster: Cluster, question: Question, options: Options) {
+        self.jobs.push(Job { cluster: Box::new(cluster), options, now: self.now, question });
     }
 
     /// Whether `time` has come. If not, the task runs again when it does.

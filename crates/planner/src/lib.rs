@@ -5,6 +5,7 @@
 //! which earlier writes a crash cut off.
 
 mod agenda;
+mod buffers;
 mod changes;
 mod class;
 mod class_hash;
@@ -32,6 +33,7 @@ mod removal;
 mod replicas;
 mod replies;
 mod settings;
+mod stand_ins;
 mod status;
 mod steering;
 mod time;

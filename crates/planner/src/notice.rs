@@ -174,6 +174,7 @@ impl Notice {
             Kind::Node => cluster.nodes().get(name).map(|node| &node.meta.uid),
             Kind::NodeClaim => cluster.claims().get(name).map(|claim| &claim.meta.uid),
             Kind::NodePool => cluster.pools.get(name).map(|pool| &pool.meta.uid),
+            Kind::CapacityBuffer => cluster.buffers.get(&object.id).map(|buffer| &buffer.meta.uid),
             Kind::DisruptionPolicy => cluster.policies.get(name).map(|policy| &policy.meta.uid),
             Kind::NodeClass => cluster.classes.values().find(|each| each.meta.name == *name).map(|each| &each.meta.uid),
             _ => None,

@@ -159,6 +159,10 @@ impl Write {
             Self::PatchClass { class, .. } | Self::SetClassStatus { class, .. } | Self::ReleaseClass { class } => {
                 object(Kind::NodeClass, &class.name)
             }
+            Self::SetBufferStatus { namespace, buffer, .. } => {
+                let id = ObjectId::new(namespace.clone(), buffer.name.clone());
+                Subject::Object(ObjectRef { kind: Kind::CapacityBuffer, id })
+            }
             Self::Delete { kind, object: revision } => object(*kind, &revision.name),
             Self::Evict { pod, .. } | Self::DeletePod { pod, .. } | Self::AddTicket { pod, .. } => {
                 Subject::Object(ObjectRef { kind: Kind::Pod, id: pod.clone() })
@@ -188,6 +192,7 @@ impl Write {
             Self::Evict { .. } | Self::DeletePod { .. } | Self::Terminate { .. } | Self::ReadPods { .. } => 4,
             Self::PatchPool { .. }
             | Self::SetPoolStatus { .. }
+            | Self::SetBufferStatus { .. }
             | Self::PatchClass { .. }
             | Self::SetClassStatus { .. } => 5,
             Self::ListInstances | Self::TagInstance { .. } | Self::ReleaseClass { .. } => 5,

@@ -3,20 +3,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{Claim, ClaimStatus, Cluster, DisruptionReason, MachineId, Meta, Name, NewNode, Plan, Pod};
-use dovetail_model::{Price, Resources, Target, Timestamp, keys};
+use dovetail_model::{Claim, Cluster, DisruptionReason, MachineId, Name, NewNode, Plan};
+use dovetail_model::{Placement, Price, Target, Timestamp, keys};
 use dovetail_solver::{Move, Options, Stay, Terms, appraise};
 
 use crate::Gates;
+use crate::buffers::{Filling, Seats, fill, seated, without_placeholders};
 use crate::disruption::{Balance, Due, Field, Kept, Proposal, Renewal, Situation};
 use crate::disruption::{budget_reason, propose, renewal_waves, waves};
 use crate::lifecycle::expiry;
 use crate::plan::{pods_to_place, provision};
 use crate::replicas::Forecast;
+use crate::stand_ins::{stand_in, stand_in_index, with_room_taken};
 
 /// The cluster once its pending pods have their room.
 pub struct Outlook {
-    /// What is launched for static pools, and what is launched and placed for pending pods.
+    /// What is launched for static pools and CapacityBuffers, and what is launched and placed for pending pods.
     pub pending: Plan,
     /// What static pools have beyond their `replicas`. Their pods count as pending.
     pub surplus: Vec<MachineId>,
@@ -68,23 +70,45 @@ impl Outlook {
             claim.meta.deleting = Some(now);
             scaled.insert_claim(claim);
         }
-        let pending = provision_beside(&scaled, launched, &options);
+        let mut pending = provision_beside(&scaled, launched, &options);
+        let Filling { new_nodes, seats, unplaced, .. } =
+            fill(&scaled, &pending, Seats::recorded(&scaled).all(), &options, |_| true);
+        let shared = pending.new_nodes.len();
+        pending.new_nodes.extend(new_nodes);
+        pending.unplaced.extend(unplaced);
         let situation = Situation { terms, gates, ..Situation::default() };
         let mut outdated = BTreeSet::new();
         if pending.placements.iter().any(|each| matches!(each.target, Target::Existing(_))) {
             let dues = Field::survey(&scaled, &situation, &options, now).dues;
             outdated.extend(dues.claims.into_keys().map(MachineId::Claim).filter(|id| dues.outgoing.contains(id)));
         }
-        let cluster = with_room_taken(&scaled, &pending, &outdated);
+        // With nothing to consolidate, nothing would read the room.
+        let cluster = match scaled.claims().is_empty() {
+            true => scaled,
+            false => seated(&with_room_taken(&scaled, &pending, &outdated), &seats).into_owned(),
+        };
+        for (pod, index) in seats.into_iter().filter_map(|seat| Some((seat.pod, stand_in_index(&seat.machine)?))) {
+            if index < shared {
+                pending.new_nodes[index].requests += &pod.needs.requests;
+            }
+            pending.placements.push(Placement { pod, target: Target::New(index) });
+        }
         Self { pending, surplus, shortfalls, cluster, situation, options, now }
     }
 
     pub fn proposal(&self) -> Proposal {
-        let mut proposal = propose(&self.cluster, &self.situation, &self.options, self.now);
-        proposal.kept.retain(|(machine, _)| !is_stand_in(machine));
+        self.propose(&self.situation)
+    }
+
+    fn propose(&self, situation: &Situation) -> Proposal {
+        let mut proposal = propose(&self.cluster, situation, &self.options, self.now);
+        for moves in proposal.renewals.iter_mut().map(|each| &mut each.moves).chain([&mut proposal.moves]) {
+            *moves = std::mem::take(moves).into_iter().map(without_placeholders).collect();
+        }
+        proposal.kept.retain(|(machine, _)| stand_in_index(machine).is_none());
         // No move is under way here, so only renewals make a machine busy.
         proposal.kept.iter_mut().filter(|(_, why)| *why == Kept::Busy).for_each(|(_, why)| *why = Kept::AfterRenewals);
-        proposal.outdated.retain(|each| !is_stand_in(&each.machine));
+        proposal.outdated.retain(|each| stand_in_index(&each.machine).is_none());
         proposal
     }
 
@@ -92,8 +116,7 @@ impl Outlook {
     pub fn renewals(&self) -> Proposal {
         let situation =
             Situation { pools_backing_off: self.cluster.pools.keys().cloned().collect(), ..self.situation.clone() };
-        let Proposal { renewals, mut outdated, .. } = propose(&self.cluster, &situation, &self.options, self.now);
-        outdated.retain(|each| !is_stand_in(&each.machine));
+        let Proposal { renewals, outdated, .. } = self.propose(&situation);
         Proposal { renewals, outdated, ..Proposal::default() }
     }
 
@@ -178,13 +201,6 @@ impl Outlook {
     }
 }
 
-/// No object's name can begin like this.
-const STAND_IN: &str = "<pending>";
-
-fn is_stand_in(machine: &MachineId) -> bool {
-    matches!(machine, MachineId::Claim(name) if name.starts_with(STAND_IN))
-}
-
 /// Pending pods may use the room on `replicas`, which are the plan's first new nodes.
 fn provision_beside(cluster: &Cluster, mut replicas: Vec<NewNode>, options: &Options) -> Plan {
     let (pods, mut grown) = (pods_to_place(cluster), cluster.clone());
@@ -195,67 +211,14 @@ fn provision_beside(cluster: &Cluster, mut replicas: Vec<NewNode>, options: &Opt
     for placement in &mut plan.placements {
         match &mut placement.target {
             Target::New(index) => *index += replicas.len(),
-            Target::Existing(MachineId::Claim(name)) => {
-                if let Some(index) = name.strip_prefix(STAND_IN).and_then(|index| index.parse::<usize>().ok()) {
+            Target::Existing(machine) => {
+                if let Some(index) = stand_in_index(machine) {
                     replicas[index].requests += &placement.pod.needs.requests;
                     placement.target = Target::New(index);
                 }
             }
-            Target::Existing(MachineId::Node(_)) => {}
         }
     }
     plan.new_nodes.splice(..0, replicas);
     plan
-}
-
-/// As the controller leaves it a moment later: pods are nominated to nodes or planned on claims in flight.
-/// On an `outdated` machine they are bound, since its replacement would wait for that and then move them.
-fn with_room_taken(before: &Cluster, plan: &Plan, outdated: &BTreeSet<MachineId>) -> Cluster {
-    let mut cluster = before.clone();
-    if before.claims().is_empty() {
-        // With nothing to consolidate, nothing would read the result.
-        return cluster;
-    }
-    let mut launched: Vec<_> = plan.new_nodes.iter().zip(0..).map(|(node, at)| stand_in(before, node, at)).collect();
-    let mut in_flight = BTreeMap::new();
-    for placement in &plan.placements {
-        let (pod, machine) = match &placement.target {
-            Target::New(index) => {
-                launched[*index].planned_pods.push(placement.pod.id.clone());
-                continue;
-            }
-            Target::Existing(id) => (&placement.pod, before.machine(id)),
-        };
-        if let Some(node) = machine.filter(|it| outdated.contains(&it.id())).and_then(|it| it.node_name()) {
-            cluster.insert_pod(Pod { node: Some(node.clone()), unschedulable: false, ..Pod::clone(pod) });
-        } else if let Some(node) = machine.and_then(|machine| machine.node_name()) {
-            cluster.insert_pod(Pod { node: None, nominated_node: Some(node.clone()), ..Pod::clone(pod) });
-        } else if let Some(claim) = machine.and_then(|machine| machine.claim) {
-            in_flight.entry(&claim.meta.name).or_insert_with(|| claim.clone()).planned_pods.push(pod.id.clone());
-        }
-    }
-    for claim in launched.into_iter().chain(in_flight.into_values()) {
-        cluster.insert_claim(claim);
-    }
-    cluster
-}
-
-/// A launched claim for a planned node, so that it counts against limits and in the rules between pods.
-pub(crate) fn stand_in(cluster: &Cluster, node: &NewNode, index: usize) -> Claim {
-    let name = Name::from(format!("{STAND_IN}{index}"));
-    let catalog = cluster.catalogs.get(&node.pool);
-    let types = || node.instance_types.iter().filter_map(|name| catalog?.instance_type(name));
-    let mut labels = node.labels.clone();
-    labels.extend(types().take(1).flat_map(|first| first.labels.clone()).chain(node.market.as_ref().clone()));
-    labels.insert(keys::NODE_POOL.into(), node.pool.clone());
-    let mut capacity = Resources::default();
-    types().for_each(|each| capacity.raise_to(&each.capacity));
-    let allocatable = node.allocatable.clone();
-    let mut claim = Claim {
-        status: ClaimStatus { provider_id: Some(name.clone()), capacity, allocatable, ..ClaimStatus::default() },
-        meta: Meta { name, labels, ..Meta::default() },
-        ..Claim::default()
-    };
-    claim.spec.taints = cluster.pools.get(&node.pool).map(|pool| pool.template.taints.clone()).unwrap_or_default();
-    claim
 }

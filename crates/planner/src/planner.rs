@@ -93,12 +93,18 @@ impl Planner {
             match task {
                 Task::Machine(id) => lifecycle::reconcile(cx, memory, &id),
                 Task::Create(claim) => memory.provisioner.create(cx, &claim),
-                Task::Provision => memory.provisioner.run(cx, &memory.mover),
+                Task::Provision => {
+                    memory.provisioner.run(cx, &memory.mover);
+                    if std::mem::take(&mut memory.provisioner.buffers.are_moved) {
+                        memory.mover.changed(cx);
+                    }
+                }
                 Task::Scale(pool) => replicas::reconcile(cx, memory, &pool),
                 Task::RemoveEmpty(pool) => memory.empties.spend_budget(cx, &pool, &mut memory.mover),
                 Task::Consolidate => memory.mover.run(cx, &memory.machines, &mut memory.provisioner, &memory.empties),
                 Task::Pool(pool) => memory.pools.reconcile(cx, &pool),
                 Task::Class(class) => memory.classes.reconcile(cx, &class),
+                Task::Buffers => memory.provisioner.buffers.statuses.write(cx),
                 Task::CollectGarbage => garbage::run(cx, memory),
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Attempt, Launch, PoolStatus, SignedDuration, Taint, Timestamp};
+use dovetail_model::{Attempt, BufferStatus, Launch, PoolStatus, SignedDuration, Taint, Timestamp};
 use dovetail_model::{Claim, ClaimStatus, Conditions, Instance, Kind, Labels, LaunchError, Meta, Name, ObjectId};
 
 /// One call to the API server or the cloud. Each must come back exactly once, in an [`Event`](crate::Event).
@@ -44,6 +44,11 @@ pub enum Write {
     SetPoolStatus {
         pool: Revision,
         status: PoolStatus,
+    },
+    SetBufferStatus {
+        namespace: Name,
+        buffer: Revision,
+        status: BufferStatus,
     },
     /// Replaces the conditions and, if `fields` are given as a JSON object, the rest of the status.
     SetClassStatus {
@@ -110,6 +115,7 @@ impl Write {
             Self::SetClaimStatus { .. } | Self::SetPoolStatus { .. } | Self::SetClassStatus { .. } => {
                 "write the status"
             }
+            Self::SetBufferStatus { .. } => "write the status",
             Self::Delete { .. } => "delete the object",
             Self::Evict { .. } => "evict the pod",
             Self::DeletePod { .. } => "delete the pod",
@@ -124,7 +130,7 @@ impl Write {
     }
 }
 
-/// A cluster-scoped object as it was read. A write to it fails with a conflict if it has changed since.
+/// An object as it was read. A write to it fails with a conflict if it has changed since.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Revision {
     pub name: Name,

@@ -15,9 +15,9 @@ mod problem;
 mod revisions;
 mod salvage;
 
-pub use convert::read_policy;
+pub use convert::{buffer_fault, read_policy};
 pub use files::{Edits, Files, Loaded};
-pub use index::{Change, Index, Scope};
+pub use index::{Change, GatedKinds, Index, Scope};
 pub use object::{ClassKind, Object};
 pub use preview::Edit;
 pub use revisions::Epoch;

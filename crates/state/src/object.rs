@@ -1,10 +1,10 @@
 //! The Kubernetes objects that an index takes in.
 
-use dovetail_api::{DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
+use dovetail_api::{CapacityBuffer, DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
 use dovetail_model::{ClassRef, Kind, Name, ObjectId, ObjectRef};
 use k8s_openapi::Resource;
-use k8s_openapi::api::apps::v1::DaemonSet;
-use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplate};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
@@ -49,6 +49,11 @@ objects! {
     Ec2NodeClass(Ec2NodeClass) is NodeClass,
     NodeOverlay(NodeOverlay) is NodeOverlay,
     DisruptionPolicy(DisruptionPolicy) is DisruptionPolicy,
+    CapacityBuffer(CapacityBuffer) is CapacityBuffer,
+    PodTemplate(PodTemplate) is PodTemplate,
+    Deployment(Deployment) is Deployment,
+    StatefulSet(StatefulSet) is StatefulSet,
+    ReplicaSet(ReplicaSet) is ReplicaSet,
     DaemonSet(DaemonSet) is DaemonSet,
     Namespace(Namespace) is Namespace,
     PodDisruptionBudget(PodDisruptionBudget) is PodDisruptionBudget,
@@ -69,6 +74,9 @@ impl Object {
 pub(crate) fn reference(kind: Kind, metadata: &ObjectMeta) -> ObjectRef {
     match kind {
         Kind::Pod | Kind::DaemonSet | Kind::PodDisruptionBudget | Kind::PersistentVolumeClaim => {
+            ObjectRef { kind, id: namespaced_id(metadata) }
+        }
+        Kind::CapacityBuffer | Kind::PodTemplate | Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet => {
             ObjectRef { kind, id: namespaced_id(metadata) }
         }
         _ => ObjectRef::cluster_scoped(kind, metadata.name.as_deref().unwrap_or_default()),

@@ -1,6 +1,7 @@
 //! The custom resource definitions. Those that Karpenter has accept and refuse what its own do, quirks included,
 //! but hold no default under `spec`.
 
+mod capacity_buffer;
 mod common;
 mod disruption_policy;
 mod ec2;
@@ -26,7 +27,7 @@ use schema::{object, string};
 
 /// Every definition.
 pub fn all() -> &'static [Definition] {
-    static ALL: LazyLock<[Definition; 6]> = LazyLock::new(|| {
+    static ALL: LazyLock<[Definition; 7]> = LazyLock::new(|| {
         [
             node_pool::definition(),
             node_claim::definition(),
@@ -34,6 +35,7 @@ pub fn all() -> &'static [Definition] {
             ec2::definition(),
             kwok::definition(),
             disruption_policy::definition(),
+            capacity_buffer::definition(),
         ]
     });
     &*ALL
@@ -53,6 +55,8 @@ pub struct Definition {
     version: &'static str,
     list_kind: &'static str,
     plural: &'static str,
+    scope: &'static str,
+    category: &'static str,
     short_names: &'static [&'static str],
     columns: Vec<Value>,
     subresources: Value,
@@ -74,10 +78,20 @@ impl Definition {
             version: T::VERSION,
             list_kind: T::LIST_KIND,
             plural: T::URL_PATH_SEGMENT,
+            scope: "Cluster",
+            category: "karpenter",
             short_names: &[],
             columns: Vec::new(),
             subresources: json!({"status": {}}),
         }
+    }
+
+    fn namespaced(self) -> Self {
+        Self { scope: "Namespaced", ..self }
+    }
+
+    fn category(self, category: &'static str) -> Self {
+        Self { category, ..self }
     }
 
     fn without_status(self) -> Self {
@@ -120,7 +134,7 @@ impl Serialize for Definition {
             "listKind": self.list_kind,
             "plural": self.plural,
             "singular": self.kind.to_lowercase(),
-            "categories": ["karpenter"],
+            "categories": [self.category],
         });
         if !self.short_names.is_empty() {
             names["shortNames"] = json!(self.short_names);
@@ -139,7 +153,7 @@ impl Serialize for Definition {
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
             "metadata": {"name": format!("{}.{}", self.plural, self.group)},
-            "spec": {"group": self.group, "scope": "Cluster", "names": names, "versions": [version]},
+            "spec": {"group": self.group, "scope": self.scope, "names": names, "versions": [version]},
         });
         definition.serialize(serializer)
     }

@@ -4,8 +4,9 @@
 use crate::field;
 
 /// Each kind that Dovetail reads, with its API version.
-const KINDS: [(&str, &str); 22] = [
+const KINDS: [(&str, &str); 24] = [
     ("Pod", "v1"),
+    ("PodTemplate", "v1"),
     ("Node", "v1"),
     ("Namespace", "v1"),
     ("PersistentVolume", "v1"),
@@ -27,6 +28,7 @@ const KINDS: [(&str, &str); 22] = [
     ("EC2NodeClass", "karpenter.k8s.aws/v1"),
     ("KWOKNodeClass", "karpenter.kwok.sh/v1alpha1"),
     ("DisruptionPolicy", "dovetail.dev/v1alpha1"),
+    ("CapacityBuffer", "autoscaling.x-k8s.io/v1beta1"),
 ];
 
 const RENAMED: [(&str, &str); 3] =

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use dovetail_api::crd::{self, Schema, Type};
-use dovetail_api::{DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
+use dovetail_api::{CapacityBuffer, DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
 use k8s_openapi::Resource;
 use serde::de::value::{MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
@@ -102,6 +102,7 @@ fn types_have_the_fields_of_their_schemas_and_add_nothing() {
     assert_matches_schema::<Ec2NodeClass>();
     assert_matches_schema::<KwokNodeClass>();
     assert_matches_schema::<DisruptionPolicy>();
+    assert_matches_schema::<CapacityBuffer>();
 }
 
 #[test]

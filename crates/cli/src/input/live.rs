@@ -5,7 +5,7 @@ use dovetail_cloud::{ClassKind, Provider};
 use dovetail_controller::Error::{List, MissingCrds};
 use dovetail_controller::load;
 use dovetail_kwok::Kwok;
-use dovetail_state::Index;
+use dovetail_state::{GatedKinds, Index};
 use serde_json::Value;
 
 use crate::cluster_access::ClusterAccess;
@@ -19,10 +19,10 @@ const EC2: ClassKind = ClassKind {
 
 /// The cluster's KWOK pools or, if it has none, its EC2 pools. The index has no catalogs yet.
 /// The pools, classes, overlays and policies come as JSON too.
-pub(super) async fn fetch(access: &ClusterAccess, overlays: bool) -> Result<(Index, Vec<Value>)> {
+pub(super) async fn fetch(access: &ClusterAccess, gated: GatedKinds) -> Result<(Index, Vec<Value>)> {
     let connection = access.connect().await?;
     let load = async |kind| {
-        let (index, definitions) = load(&connection, kind, overlays).await?;
+        let (index, definitions) = load(&connection, kind, gated).await?;
         Ok((index, definitions.iter().filter_map(|each| serde_json::from_str(each.get()).ok()).collect()))
     };
     let as_kwok = match load(Kwok::CLASS_KIND).await {

@@ -75,7 +75,7 @@ impl Args {
         let (instance_types, is_live) = (self.instance_types()?.map(Arc::new), self.files.is_empty());
         let (mut warnings, mut classes, mut definitions) = (Vec::new(), Vec::new(), Definitions::default());
         let objects = if is_live {
-            let (index, objects) = block_on(live::fetch(access, gates.node_overlay))?;
+            let (index, objects) = block_on(live::fetch(access, gates.kinds))?;
             for object in objects {
                 if object["kind"] == ClassKind::EC2.kind {
                     // The index reports those that cannot be read.
@@ -85,7 +85,7 @@ impl Args {
             }
             Objects::Live(index.into())
         } else {
-            let (mut files, mut validator) = (Files::new(gates.node_overlay), Validator::default());
+            let (mut files, mut validator) = (Files::new(gates.kinds), Validator::default());
             manifest::read(&self.files, |document| -> Result<()> {
                 files.add(&document)?;
                 if crd::find(&document.api_version, &document.kind).is_some() && !document.is::<NodeClaim>() {

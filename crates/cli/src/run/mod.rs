@@ -74,8 +74,15 @@ fn told_to_stop() -> Result<impl Future<Output = ()>> {
 
 async fn control(args: &Args, source: Source, stop: impl Future<Output = ()>) -> Result<()> {
     let settings = args.controller_settings();
-    let gates =
-        format!("ReservedCapacity={},NodeOverlay={}", settings.planner.solver.use_reservations, settings.overlays);
+    let gates = [
+        ("ReservedCapacity", settings.planner.solver.use_reservations),
+        ("NodeOverlay", settings.gated.overlays),
+        ("SpotToSpotConsolidation", settings.planner.terms.spot_to_spot),
+        ("NodeRepair", settings.planner.gates.node_repair),
+        ("StaticCapacity", settings.planner.gates.static_capacity),
+        ("CapacityBuffer", settings.gated.buffers),
+    ];
+    let gates = gates.map(|(name, is_on)| format!("{name}={is_on}")).join(",");
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     tracing::info!(gates, "feature gates other than these have no effect");
     let mut stop = pin!(stop);

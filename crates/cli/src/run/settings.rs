@@ -115,7 +115,7 @@ impl Args {
                 gates: self.solver.feature_gates.planner,
                 ..Default::default()
             },
-            overlays: self.solver.feature_gates.node_overlay,
+            gated: self.solver.feature_gates.kinds,
             lease: (!self.disable_leader_election).then(|| dovetail_controller::LeaseName {
                 namespace: self.leader_election_namespace.clone().filter(|name| !name.is_empty()),
                 name: self.leader_election_name.clone(),

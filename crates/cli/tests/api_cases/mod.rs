@@ -33,6 +33,7 @@ pub(crate) fn valid(kind: &str) -> Value {
         "NodeClaim" => ("karpenter.sh/v1", node),
         "NodeOverlay" => ("karpenter.sh/v1alpha1", json!({"requirements": []})),
         "KWOKNodeClass" => ("karpenter.kwok.sh/v1alpha1", json!({})),
+        "CapacityBuffer" => ("autoscaling.x-k8s.io/v1beta1", json!({})),
         "DisruptionPolicy" => ("dovetail.dev/v1alpha1", json!({})),
         _ => (
             "karpenter.k8s.aws/v1",

@@ -36,7 +36,8 @@ async fn dry_run(testbed: &Testbed, object: &Value) -> Result<Result<(), String>
     let text = |key| object[key].as_str().unwrap_or_default();
     let definition = json!(crd::find(text("apiVersion"), text("kind")));
     let plural = definition["spec"]["names"]["plural"].as_str().unwrap_or_default();
-    let url = format!("/apis/{}/{plural}?dryRun=All&fieldValidation=Strict", text("apiVersion"));
+    let namespace = if definition["spec"]["scope"] == "Namespaced" { "namespaces/default/" } else { "" };
+    let url = format!("/apis/{}/{namespace}{plural}?dryRun=All&fieldValidation=Strict", text("apiVersion"));
     let request =
         http::Request::post(url).header("content-type", "application/json").body(object.to_string().into())?;
     match testbed.client().request_text(request).await {

@@ -50,7 +50,7 @@ async fn settings_become_variables_and_env_wins() -> Result<()> {
         "global": {"queue": "events"},
         "settings": {
             "interruptionQueue": "{{ .Values.global.queue }}", "vmMemoryOverheadPercent": 0, "reservedENIs": 1,
-            "isolatedVPC": "true", "steering": false, "featureGates": {"spotToSpotConsolidation": true},
+            "isolatedVPC": "true", "steering": false, "featureGates": {"spotToSpotConsolidation": true, "capacityBuffer": true},
         },
         "logOutputPaths": ["stdout", "/logs/\"a\"\nb: c"],
         "controller": {"metrics": {"port": 8000}, "env": [
@@ -65,7 +65,11 @@ async fn settings_become_variables_and_env_wins() -> Result<()> {
         ("RESERVED_ENIS", "1"),
         ("ISOLATED_VPC", "true"),
         ("STEERING", "off"),
-        ("FEATURE_GATES", "NodeOverlay=false,ReservedCapacity=true,SpotToSpotConsolidation=true"),
+        (
+            "FEATURE_GATES",
+            "CapacityBuffer=true,NodeOverlay=false,NodeRepair=false,ReservedCapacity=true,SpotToSpotConsolidation=true,\
+             StaticCapacity=false",
+        ),
         ("LOG_OUTPUT_PATHS", "stdout,/logs/\"a\"\nb: c"),
         ("METRICS_PORT", "8000"),
         ("BATCH_MAX_DURATION", "45s"),

@@ -52,7 +52,7 @@ impl Fleet {
 
     /// What a controller would record in a rollout of the pool `default`.
     pub(crate) fn revision(&self) -> Value {
-        let mut files = Files::new(false);
+        let mut files = Files::new(Default::default());
         for text in self.objects.iter().map(Value::to_string).chain([format!("---\n{CLASS}")]) {
             manifest::read_str("dump", &text, |document| files.add(&document)).unwrap();
         }

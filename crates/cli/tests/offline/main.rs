@@ -1,5 +1,6 @@
 //! The commands that need no cluster, run as users run them.
 
+mod buffers;
 mod command_line;
 mod ec2;
 mod explain;

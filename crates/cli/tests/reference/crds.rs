@@ -49,7 +49,7 @@ fn names_columns_fields_bounds_and_patterns_are_karpenters() -> Result<()> {
         compared += 1;
         Ok::<_, Error>(())
     })?;
-    assert_eq!(compared, theirs.len() - 1);
+    assert_eq!(compared, theirs.len());
     // In ours the first has a default in memory, and a rule requires the second.
     let expected = ["budgets.items.required", "disruption.required"];
     let differences = comparison.differences;

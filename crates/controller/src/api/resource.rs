@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use dovetail_api::{DisruptionPolicy, NodeClaim, NodeOverlay, NodePool};
+use dovetail_api::{CapacityBuffer, DisruptionPolicy, NodeClaim, NodeOverlay, NodePool};
 use dovetail_cloud::ClassKind;
 use dovetail_model::Kind;
+use dovetail_state::GatedKinds;
 use k8s_openapi::api::{apps, core, node, policy, storage};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,6 +22,7 @@ impl Resource {
     pub(crate) const POD: Self = Self::new::<core::v1::Pod>(Kind::Pod);
     pub(crate) const NODE: Self = Self::new::<core::v1::Node>(Kind::Node);
     pub(crate) const CLAIM: Self = Self::new::<NodeClaim>(Kind::NodeClaim);
+    pub(crate) const BUFFER: Self = Self::new::<CapacityBuffer>(Kind::CapacityBuffer);
     pub(crate) const POOL: Self = Self::new::<NodePool>(Kind::NodePool);
 
     pub(super) const fn new<K: k8s_openapi::Resource>(kind: Kind) -> Self {
@@ -38,6 +40,11 @@ impl Resource {
             }
             Kind::NodeOverlay => Self::new::<NodeOverlay>(kind),
             Kind::DisruptionPolicy => Self::new::<DisruptionPolicy>(kind),
+            Kind::CapacityBuffer => Self::BUFFER,
+            Kind::PodTemplate => Self::new::<core::v1::PodTemplate>(kind),
+            Kind::Deployment => Self::new::<apps::v1::Deployment>(kind),
+            Kind::StatefulSet => Self::new::<apps::v1::StatefulSet>(kind),
+            Kind::ReplicaSet => Self::new::<apps::v1::ReplicaSet>(kind),
             Kind::DaemonSet => Self::new::<apps::v1::DaemonSet>(kind),
             Kind::Namespace => Self::new::<core::v1::Namespace>(kind),
             Kind::PodDisruptionBudget => Self::new::<policy::v1::PodDisruptionBudget>(kind),
@@ -51,7 +58,7 @@ impl Resource {
     }
 
     /// All that decisions depend on.
-    pub(crate) fn all(class: ClassKind, overlays: bool) -> Vec<Self> {
+    pub(crate) fn all(class: ClassKind, gated: GatedKinds) -> Vec<Self> {
         let kinds = [
             Kind::NodeClass,
             Kind::NodePool,
@@ -69,7 +76,10 @@ impl Resource {
             Kind::RuntimeClass,
             Kind::Pod,
         ];
-        kinds.into_iter().chain(overlays.then_some(Kind::NodeOverlay)).map(|kind| Self::of(kind, class)).collect()
+        let of_buffers =
+            [Kind::PodTemplate, Kind::Deployment, Kind::StatefulSet, Kind::ReplicaSet, Kind::CapacityBuffer];
+        let gated = of_buffers.into_iter().filter(|_| gated.buffers).chain(gated.overlays.then_some(Kind::NodeOverlay));
+        kinds.into_iter().chain(gated).map(|kind| Self::of(kind, class)).collect()
     }
 
     pub(crate) fn api_version(&self) -> String {
@@ -84,6 +94,10 @@ impl Resource {
     /// The path of the collection, over all namespaces.
     pub(crate) fn path(&self) -> String {
         format!("{}/{}", self.group_path(), self.plural)
+    }
+
+    pub(crate) fn path_in(&self, namespace: &str) -> String {
+        format!("{}/namespaces/{namespace}/{}", self.group_path(), self.plural)
     }
 
     pub(crate) fn group_path(&self) -> String {

@@ -1,6 +1,6 @@
 //! The model's values as the API server takes them.
 
-use dovetail_model::{Claim, ClaimStatus, Conditions, ObjectId, PoolRequirement, PoolStatus, Resources};
+use dovetail_model::{BufferStatus, Claim, ClaimStatus, Conditions, ObjectId, PoolRequirement, PoolStatus, Resources};
 use dovetail_model::{SignedDuration, Taint, Timestamp, format_duration, format_quantity, keys};
 use dovetail_planner::{MetaPatch, Revision};
 use serde_json::{Value, json};
@@ -79,6 +79,16 @@ pub(super) fn pool_status(status: &PoolStatus) -> Value {
         "resources": resources,
         "nodes": status.nodes,
         "nodeClassObservedGeneration": status.class_generation,
+    })
+}
+
+pub(super) fn buffer_status(status: &BufferStatus) -> Value {
+    json!({
+        "conditions": conditions(&status.conditions),
+        "replicas": status.replicas,
+        "podTemplateRef": status.template.as_ref().map(|(name, _)| json!({"name": name})),
+        "podTemplateGeneration": status.template.as_ref().map(|(_, generation)| generation),
+        "provisioningStrategy": status.strategy,
     })
 }
 

@@ -68,6 +68,7 @@ pub fn propose(cluster: &Cluster, situation: &Situation, options: &Options, now:
     field.close_unsettled(cluster, now);
     let shop = field.shop(cluster);
     let Outcome { mut moves, mut refused } = search(&shop, &field.candidates, &field.terms, &field.options);
+    refused.extend(super::headroom::review(&shop, &field.candidates, &mut moves));
     if !field.earlier.is_empty() {
         let shop = if situation.is_live { shop } else { without_limits(shop) };
         refused.extend(keep_sound(&shop, &field.earlier, &mut moves).into_iter().map(|(id, _)| (id, Kept::Busy)));

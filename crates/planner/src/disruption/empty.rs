@@ -150,6 +150,7 @@ fn is_removable(cx: &mut Context<'_>, memo: &mut Memo, provisioner: &Provisioner
     let Some((claim, node)) = machine.claim.zip(machine.node_name()) else { return false };
     let is_idle = machine.is_open()
         && claim.planned_pods.is_empty()
+        && !provisioner.buffers.seats.any_on(&machine.id())
         && !cx.index.has_nominees(node)
         && !cx.cluster.pods_on(node).any(|pod| pod.is_movable())
         && provisioner.nominations.free_from(&machine.id()).is_some_and(|time| cx.reached(time));

@@ -31,6 +31,8 @@ pub enum Kept {
     ToleratesDisruption(ObjectId),
     /// This pod is planned on it or nominated to it.
     AwaitsPod(ObjectId),
+    /// This CapacityBuffer counts on its room.
+    Buffer(ObjectId),
     /// The pool's `consolidateAfter` has not passed since the node's pods last changed.
     Settling {
         pool: Name,
@@ -93,6 +95,7 @@ impl Kept {
             Self::Blocked(blocker) => blocker.cause(),
             Self::ToleratesDisruption(_) => "pod tolerates disruption",
             Self::AwaitsPod(_) => "pods on their way",
+            Self::Buffer(_) => "CapacityBuffer",
             Self::Settling { .. } => "within consolidateAfter",
             Self::PoolBudget { .. } => "NodePool budget",
             Self::Empty => "empty",
@@ -159,6 +162,7 @@ impl Kept {
             Self::ToleratesDisruption(pod) => {
                 format!("narrow the tolerations of pod {pod} so that they leave out {}", keys::DISRUPTED_TAINT)
             }
+            Self::Buffer(buffer) => format!("shrink or delete CapacityBuffer {buffer}"),
             Self::AwaitsPod(pod) => format!("wait for pod {pod} to bind"),
             Self::Settling { pool, until } => {
                 format!("wait until {until}, or shorten spec.disruption.consolidateAfter of NodePool {pool}")
@@ -211,6 +215,7 @@ impl fmt::Display for Kept {
             Self::ToleratesDisruption(pod) => {
                 write!(f, "pod {pod} tolerates the taint {}, so it could come straight back", keys::DISRUPTED_TAINT)
             }
+            Self::Buffer(buffer) => write!(f, "CapacityBuffer {buffer} counts on its room"),
             Self::AwaitsPod(pod) => write!(f, "pod {pod} is on its way to it"),
             Self::Settling { pool, until } => {
                 write!(f, "its pods changed lately, and consolidateAfter of NodePool {pool} holds it until {until}")

@@ -6,6 +6,7 @@ mod candidates;
 mod empty;
 mod field;
 mod flaws;
+mod headroom;
 mod hourly;
 mod kept;
 mod ledger;

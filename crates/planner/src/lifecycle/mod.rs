@@ -158,6 +158,7 @@ fn live(
     // A static pool wants its nodes even when they are empty, and its count alone says which are too many.
     let is_spare = is_spare(cx, marks, claim.seen)
         && !is_static(cx.cluster, claim.seen)
+        && !provisioner.buffers.seats.any_on(&id)
         && !provisioner.is_adding_to(&claim.seen.meta.name);
     // Once it is open, pods can bind at any moment, and it goes as other empty nodes do.
     if is_spare && machine.is_starting() && blocker(cx.cluster, machine, cx.now).is_none() {
@@ -188,6 +189,7 @@ fn live(
     steering::run(cx, memo, provisioner.arrivals, machine, claim.seen, node.as_deref_mut());
     provisioner.keep_list(cx, machine, claim, memo.steering.overrun);
     marks.put_record(&id, claim, is_spare);
+    provisioner.buffers.seats.put_record(&mut claim.wanted.meta);
     if let Some(node) = node {
         memo.tainted_since = has_taint(node.seen, keys::DISRUPTED_TAINT).then(|| memo.tainted_since.unwrap_or(cx.now));
         activity::run(cx, memo, claim);

@@ -64,7 +64,8 @@ fn register(claim: &Claim, node: &mut NodeDraft<'_>) {
     let Node { meta, .. } = &mut node.wanted;
     meta.labels.extend(claim.meta.labels.clone());
     meta.labels.insert(keys::REGISTERED.into(), "true".into());
-    let is_shared = |(key, _): &(Name, Name)| key != keys::MOVE && key != keys::LAUNCH_ATTEMPT;
+    let is_shared =
+        |(key, _): &(Name, Name)| ![keys::MOVE, keys::LAUNCH_ATTEMPT, keys::BUFFER_ROOM].contains(&key.as_str());
     meta.annotations.extend(claim.meta.annotations.clone().into_iter().filter(is_shared));
     set_finalizer(meta, true);
     if meta.labels.label(keys::DO_NOT_SYNC_TAINTS) != Some("true") {

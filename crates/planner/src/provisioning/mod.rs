@@ -7,6 +7,7 @@ mod intents;
 mod misses;
 mod nominations;
 mod planned;
+mod refill;
 mod replica;
 mod solve;
 mod stock;
@@ -20,6 +21,7 @@ use dovetail_solver::Options;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
+use crate::buffers::Seats;
 use crate::context::Context;
 use crate::disruption::Mover;
 use crate::time::{after, seconds};
@@ -35,6 +37,7 @@ pub(crate) struct Provisioner {
     pub(crate) stock: stock::Stock,
     pub(crate) nominations: nominations::Nominations,
     pub(crate) arrivals: Arrivals,
+    pub(crate) buffers: refill::Buffers,
     batch: batch::Batch,
     intents: intents::Intents,
     misses: misses::Misses,
@@ -52,6 +55,7 @@ impl Provisioner {
             stock: Default::default(),
             nominations: Default::default(),
             arrivals: Default::default(),
+            buffers: Default::default(),
             batch: Default::default(),
             intents: Default::default(),
             misses: Default::default(),
@@ -67,6 +71,7 @@ impl Provisioner {
     pub(crate) fn start(&mut self, cluster: &Cluster, now: Timestamp) {
         let unlaunched = cluster.claims().values().filter(|claim| !claim.is_launched());
         self.intents.unlaunched = unlaunched.map(|claim| claim.meta.name.clone()).collect();
+        self.buffers.seats = Seats::recorded(cluster);
         self.waits_until = after(now, LAUNCH_WAIT);
         self.batch.add_pod(now);
     }

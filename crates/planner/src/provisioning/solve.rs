@@ -29,6 +29,7 @@ impl Provisioner {
             let (pods, new_nodes, price) = (pods.len(), plan.new_nodes.len(), plan.price());
             cx.notices.push(Notice::general(What::Planned { pods, new_nodes, unplaced, price }));
         }
+        let filling = self.plan_buffers(cx, &plan, mover);
         self.intents.unlaunched.clear();
         self.waits_until = after(cx.now, LAUNCH_WAIT);
 
@@ -46,9 +47,9 @@ impl Provisioner {
         for pod in outdated {
             self.nominations.remove(&pod, cx.agenda, cx.now);
         }
-        for (node, pods) in plan.new_nodes.iter().zip(plan.pods_by_new_node()) {
-            self.buy(cx, node, &pods);
-        }
+        let new_nodes = plan.new_nodes.iter().zip(plan.pods_by_new_node());
+        let bought = new_nodes.map(|(node, pods)| self.buy(cx, node, &pods)).collect();
+        self.refill(cx, filling, bought);
         for unplaced in plan.unplaced {
             self.give_up_on(cx, unplaced);
         }
@@ -110,14 +111,15 @@ impl Provisioner {
         true
     }
 
-    fn buy(&mut self, cx: &mut Context<'_>, node: &NewNode, pods: &[&Arc<Pod>]) {
-        let Some(claim) = self.order(cx, node, pods.len(), None) else { return };
+    fn buy(&mut self, cx: &mut Context<'_>, node: &NewNode, pods: &[&Arc<Pod>]) -> Option<Name> {
+        let claim = self.order(cx, node, pods.len(), None)?;
         claim.planned_pods = pods.iter().map(|pod| pod.id.clone()).collect();
         let name = claim.meta.name.clone();
         for pod in pods {
             cx.tell_pod(pod, What::Nominated { machine: MachineId::Claim(name.clone()) });
         }
-        self.intents.unlaunched.insert(name);
+        self.intents.unlaunched.insert(name.clone());
+        Some(name)
     }
 
     /// Buys a node for a move. No pod is planned on it, so it gets no gate, and no solve waits for it.

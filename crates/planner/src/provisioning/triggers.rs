@@ -51,7 +51,7 @@ impl Provisioner {
             let pod = pod.filter(|pod| pod.phase != Phase::Finished)?;
             Some((pod.node.clone()?, pod.labels.clone(), pod.needs.clone()))
         };
-        if self.unplaced.any_hopeful() && footprint(previous) != footprint(current) {
+        if self.follows_room(cx) && footprint(previous) != footprint(current) {
             self.retry(cx, AFTER_POD_CHURN);
         }
     }
@@ -65,7 +65,7 @@ impl Provisioner {
         fn offer(node: &Node) -> impl PartialEq {
             (&node.meta.labels, &node.taints, node.cordoned, &node.allocatable)
         }
-        if self.unplaced.any_hopeful() && previous.map(offer) != current.map(offer) {
+        if self.follows_room(cx) && previous.map(offer) != current.map(offer) {
             self.retry(cx, AFTER_OTHER_CHANGES);
         }
         if let (Some(node), None) = (previous, current) {
@@ -91,7 +91,7 @@ impl Provisioner {
                 self.list_cleared(cx, previous);
             }
             // Now that its size is known, it may have room to spare, and so may its pool's limits.
-            Some(claim) if claim.is_launched() && !previous.is_launched() && self.unplaced.any_hopeful() => {
+            Some(claim) if claim.is_launched() && !previous.is_launched() && self.follows_room(cx) => {
                 self.batch.retry_within(AFTER_OTHER_CHANGES, cx.now);
             }
             Some(_) => return,
@@ -126,10 +126,11 @@ impl Provisioner {
             Kind::PersistentVolumeClaim | Kind::PersistentVolume | Kind::StorageClass => {
                 self.unplaced.unshelve_those_with_volumes();
             }
+            Kind::CapacityBuffer => self.retry(cx, AFTER_OTHER_CHANGES),
             Kind::Namespace | Kind::CsiNode => {}
             _ => return false,
         }
-        if self.unplaced.any_hopeful() {
+        if self.follows_room(cx) {
             self.retry(cx, AFTER_OTHER_CHANGES);
         }
         edited
@@ -137,9 +138,14 @@ impl Provisioner {
 
     pub(crate) fn catalogs_changed(&mut self, cx: &mut Context<'_>) {
         self.unplaced.unshelve_all();
-        if self.unplaced.any_hopeful() {
+        if self.follows_room(cx) {
             self.retry(cx, AFTER_OTHER_CHANGES);
         }
+    }
+
+    /// Whether a change in the free room calls for a solve.
+    fn follows_room(&self, cx: &Context<'_>) -> bool {
+        self.unplaced.any_hopeful() || !cx.cluster.buffers.is_empty()
     }
 
     fn retry(&mut self, cx: &mut Context<'_>, delay: SignedDuration) {

@@ -7,7 +7,7 @@ use dovetail_solver::Options;
 
 use super::replica;
 use super::surplus::loss;
-use crate::outlook::stand_in;
+use crate::stand_ins::stand_in;
 
 /// Kubernetes supports no more nodes in a cluster.
 const MOST_LAUNCHED: usize = 5000;

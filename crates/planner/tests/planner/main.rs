@@ -1,6 +1,7 @@
 //! The planner, driven against a small cluster and cloud in memory.
 
 mod attempts;
+mod buffers;
 mod class_drift;
 mod classes;
 mod consolidation;

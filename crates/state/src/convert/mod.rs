@@ -1,6 +1,7 @@
 //! One Kubernetes object to its model. A conversion that takes `Faults` always gives a result, and notes there what it
 //! could not read.
 
+mod buffer;
 mod class;
 mod common;
 mod hash;
@@ -14,6 +15,8 @@ mod selector;
 mod storage;
 mod validation;
 
+pub use buffer::buffer_fault;
+pub(crate) use buffer::{Shape, buffer, referent};
 pub(crate) use class::{ec2_class, kwok_class};
 pub(crate) use common::{amounts, annotation, class_ref, list};
 pub(crate) use machine::{claim, node};

@@ -33,7 +33,7 @@ impl Edits {
         index.widen_scope(&[ClassKind::KWOK, ClassKind::EC2]);
         let before = index.cluster.clone();
         Self {
-            files: Files { index, pool_sources, policies, warnings, ..Files::new(false) },
+            files: Files { index, pool_sources, policies, warnings, ..Files::new(Default::default()) },
             budgets: BTreeMap::new(),
             before,
             edits: Vec::new(),

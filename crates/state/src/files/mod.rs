@@ -9,14 +9,16 @@ mod workload;
 use std::collections::BTreeMap;
 
 use dovetail_api::manifest::{Document, Error, Source};
-use dovetail_api::{DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool, ec2};
+use dovetail_api::{
+    CapacityBuffer, DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool, ec2,
+};
 use dovetail_model::{Cluster, Kind, Name, ObjectId, ObjectRef, Phase, Timestamp};
 pub use edits::Edits;
 use k8s_openapi::Metadata;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim};
-use k8s_openapi::api::core::v1::{Pod, PodCondition, ReplicationController};
+use k8s_openapi::api::core::v1::{Pod, PodCondition, PodTemplate, ReplicationController};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
@@ -28,7 +30,7 @@ use workload::{Workload, WorkloadId, WorkloadKind};
 
 use crate::object::namespaced_id;
 use crate::problem::{Faults, Problem};
-use crate::{ClassKind, Index, Object, Scope};
+use crate::{ClassKind, GatedKinds, Index, Object, Scope};
 
 /// Takes in documents one at a time. A later one replaces an earlier one of the same kind and name.
 #[derive(Debug)]
@@ -61,10 +63,9 @@ impl From<Index> for Loaded {
 }
 
 impl Files {
-    /// `overlays` is the feature gate `NodeOverlay`.
-    pub fn new(overlays: bool) -> Self {
+    pub fn new(gated: GatedKinds) -> Self {
         Self {
-            index: Index::new(Scope { class_kinds: vec![ClassKind::KWOK, ClassKind::EC2], overlays }),
+            index: Index::new(Scope { class_kinds: vec![ClassKind::KWOK, ClassKind::EC2], gated }),
             workloads: BTreeMap::new(),
             daemon_sets: BTreeMap::new(),
             policies: Policies::default(),
@@ -86,7 +87,8 @@ impl Files {
         }
         by_type! {
             Pod => add_pod,
-            Deployment | ReplicaSet | ReplicationController | StatefulSet | Job | CronJob => add_workload,
+            Deployment | ReplicaSet | StatefulSet => add_scalable,
+            ReplicationController | Job | CronJob => add_workload,
             DaemonSet => add_daemon_set,
             NodePool => add_pool,
             Ec2NodeClass => add_ec2_class,
@@ -95,6 +97,8 @@ impl Files {
             PriorityClass => add_priority_class,
             LimitRange => add_limit_range,
             NodeOverlay => add_overlay,
+            CapacityBuffer => add_buffer,
+            PodTemplate => add_pod_template,
             Node | NodeClaim | KwokNodeClass | Namespace | PodDisruptionBudget => add_object,
             PersistentVolume | CSINode | VolumeAttachment | RuntimeClass | DisruptionPolicy => add_object,
         }
@@ -185,6 +189,29 @@ impl Files {
         let (id, workload) = Workload::read(object, document.source.clone())?;
         self.workloads.insert(id, workload);
         Ok(())
+    }
+
+    /// A workload that a CapacityBuffer may refer to.
+    fn add_scalable<T>(&mut self, object: T, document: &Document<'_>) -> Added
+    where
+        T: workload::Source + DeserializeOwned + Clone + Into<Object>,
+    {
+        if self.index.scope.gated.buffers {
+            self.add_object(object.clone(), document)?;
+        }
+        self.add_workload(object, document)
+    }
+
+    fn add_pod_template(&mut self, template: PodTemplate, document: &Document<'_>) -> Added {
+        self.check_spelling(&template, document);
+        self.add_object(template, document)
+    }
+
+    fn add_buffer(&mut self, buffer: CapacityBuffer, document: &Document<'_>) -> Added {
+        if !self.index.scope.gated.buffers {
+            self.warn(document, "", "it has no effect without --feature-gates CapacityBuffer=true");
+        }
+        self.add_object(buffer, document)
     }
 
     fn add_daemon_set(&mut self, daemon_set: DaemonSet, document: &Document<'_>) -> Added {

@@ -1,3 +1,4 @@
+mod buffers;
 mod daemons;
 mod policies;
 
@@ -21,8 +22,16 @@ use crate::{ClassKind, Object, object, salvage};
 pub struct Scope {
     /// Pools and claims whose class is of another kind belong to another controller, and are left out.
     pub class_kinds: Vec<ClassKind>,
-    /// The feature gate `NodeOverlay`.
+    pub gated: GatedKinds,
+}
+
+/// Whether to read the kinds that are behind a feature gate.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct GatedKinds {
+    /// The gate `NodeOverlay`.
     pub overlays: bool,
+    /// The gate `CapacityBuffer`, which also covers the kinds that a buffer can refer to.
+    pub buffers: bool,
 }
 
 /// What an edit did. The cluster already shows it; `previous` is what it showed before.
@@ -51,12 +60,13 @@ pub enum Change {
 /// Each edit returns what it changed, which is nothing if decisions could not tell the difference.
 #[derive(Debug)]
 pub struct Index {
-    scope: Scope,
+    pub(crate) scope: Scope,
     pub(crate) cluster: Cluster,
     pub(crate) shared: Shared,
     pub(crate) runtime_classes: BTreeMap<Name, RuntimeClass>,
     /// Kept because a RuntimeClass may come or change after the DaemonSet that names it.
     daemon_templates: BTreeMap<ObjectId, PodTemplateSpec>,
+    buffers: buffers::Buffers,
     revisions: Revisions,
     catalogs: Catalogs,
     changes: Vec<Change>,
@@ -70,6 +80,7 @@ impl Index {
             shared: Shared::default(),
             runtime_classes: BTreeMap::new(),
             daemon_templates: BTreeMap::new(),
+            buffers: Default::default(),
             revisions: Revisions::default(),
             catalogs: Catalogs::default(),
             changes: Vec::new(),
@@ -209,6 +220,15 @@ impl Index {
                 false
             }
             Object::DisruptionPolicy(policy) => put(&mut cluster.policies, name, convert::policy(&policy, found)),
+            Object::CapacityBuffer(buffer) => {
+                // Its problem depends on what it refers to, which may come later, so it is no fault of its own.
+                self.put_buffer(&id, *buffer);
+                return None;
+            }
+            Object::PodTemplate(_) | Object::Deployment(_) | Object::StatefulSet(_) | Object::ReplicaSet(_) => {
+                self.put_referent(object);
+                false
+            }
             Object::DaemonSet(set) => {
                 let template = set.spec.map(|spec| spec.template).unwrap_or_default();
                 self.daemon_templates.insert(id.clone(), template);
@@ -218,6 +238,7 @@ impl Index {
                 found.absorb(convert::check_runtime_class(&class));
                 self.runtime_classes.insert(name, *class);
                 self.refresh_daemons();
+                self.refresh_shapes();
                 false
             }
             Object::Namespace(namespace) => put_shared(&mut cluster.namespaces, name, convert::namespace(&namespace)),
@@ -277,6 +298,11 @@ impl Index {
                 false
             }
             Kind::DisruptionPolicy => cluster.policies.remove(name).is_some(),
+            Kind::CapacityBuffer => self.discard_buffer(id),
+            Kind::PodTemplate | Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet => {
+                self.discard_referent(object);
+                false
+            }
             Kind::DaemonSet => {
                 self.daemon_templates.remove(id);
                 cluster.daemon_sets.remove(id).is_some()
@@ -284,6 +310,7 @@ impl Index {
             Kind::RuntimeClass => {
                 self.runtime_classes.remove(name);
                 self.refresh_daemons();
+                self.refresh_shapes();
                 false
             }
             Kind::Namespace => cluster.namespaces.remove(name).is_some(),
@@ -309,7 +336,9 @@ impl Index {
         match object {
             Object::NodePool(pool) => is_ours(&pool.spec.template.spec.node_class_ref),
             Object::NodeClaim(claim) => is_ours(&claim.spec.node_class_ref),
-            Object::NodeOverlay(_) => self.scope.overlays,
+            Object::NodeOverlay(_) => self.scope.gated.overlays,
+            Object::CapacityBuffer(_) | Object::PodTemplate(_) => self.scope.gated.buffers,
+            Object::Deployment(_) | Object::StatefulSet(_) | Object::ReplicaSet(_) => self.scope.gated.buffers,
             _ => true,
         }
     }

@@ -12,7 +12,7 @@ const TEMPLATE: &str = "template: {spec: {containers: [{name: a}]}}";
 
 /// Each document is `apiVersion kind name`, then the inside of its mapping. `name` may be followed by more metadata.
 fn try_load(documents: &[(&str, &str)]) -> Result<Cluster, Error> {
-    let mut files = Files::new(false);
+    let mut files = Files::new(Default::default());
     for (head, rest) in documents {
         let [version, kind, metadata] = head.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{head}") };
         let rest = rest.replace("TEMPLATE", TEMPLATE);

@@ -1,5 +1,6 @@
 //! Objects in, the model out.
 
+mod buffers;
 mod catalogs;
 mod files;
 mod ordering;
@@ -11,13 +12,16 @@ mod preview;
 mod storage;
 
 use dovetail_model::{Kind, ObjectId, ObjectRef};
-use dovetail_state::{ClassKind, Index, Scope};
+use dovetail_state::{ClassKind, GatedKinds, Index, Scope};
 use serde::de::DeserializeOwned;
 
 const KWOK_CLASS: &str = "{group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}";
 
 fn index() -> Index {
-    Index::new(Scope { class_kinds: vec![ClassKind::KWOK, ClassKind::EC2], overlays: true })
+    Index::new(Scope {
+        class_kinds: vec![ClassKind::KWOK, ClassKind::EC2],
+        gated: GatedKinds { overlays: true, buffers: true },
+    })
 }
 
 fn yaml<T: DeserializeOwned>(text: &str) -> T {

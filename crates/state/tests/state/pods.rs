@@ -119,7 +119,8 @@ fn replicas_share_their_needs_whatever_their_tickets_and_nodes() {
     for name in ["a", "b"] {
         index.apply(yaml::<core::Pod>(&format!(
             "{{metadata: {{name: {name}, labels: {{app: x}}, ownerReferences: [{{kind: DaemonSet, name: x}}]}},
-               spec: {{tolerations: [{{key: dovetail.dev/reserved, value: claim-{name}, effect: NoSchedule}}],
+               spec: {{nodeName: {name},
+                       tolerations: [{{key: dovetail.dev/reserved, value: claim-{name}, effect: NoSchedule}}],
                        affinity: {{nodeAffinity: {{{REQUIRED}: {{nodeSelectorTerms:
                            [{{matchFields: [{{key: metadata.name, operator: In, values: [{name}]}}]}}]}}}}}}}}}}"
         )));

@@ -1,6 +1,7 @@
 //! What an API server accepts, but cannot be what the author meant.
 
 mod budgets;
+mod buffers;
 mod ec2_types;
 mod policies;
 mod requirements;
@@ -8,6 +9,7 @@ mod spelling;
 
 use std::collections::BTreeSet;
 
+use dovetail_api::CapacityBuffer;
 use dovetail_api::manifest::{self, Document};
 use dovetail_api::{DisruptionPolicy, Ec2NodeClass, NodeOverlay, NodePool, ResourceList, TemplateSpec, ec2, field};
 use dovetail_model::{keys, parse_quantity};
@@ -31,6 +33,8 @@ pub(crate) fn check(document: &Document<'_>, object: &Value) -> Vec<Fault> {
             .map(|found| requirements::check("spec.requirements", &found.spec.requirements, None))
     } else if document.is::<DisruptionPolicy>() {
         deserialize::<_, DisruptionPolicy>(object).map(|found| policies::check(&found))
+    } else if document.is::<CapacityBuffer>() {
+        deserialize::<_, CapacityBuffer>(object).map(|found| buffers::check(&found))
     } else if document.is::<Ec2NodeClass>() {
         deserialize::<_, Ec2NodeClass>(object).map(|found| found.spec.as_ref().map_or_else(no_spec, ec2_class))
     } else {

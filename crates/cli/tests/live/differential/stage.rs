@@ -121,7 +121,7 @@ impl Stage {
             self.list::<NodePool>().boxed_local(),
             self.list::<NodeClaim>().boxed_local(),
         ];
-        let mut index = Index::new(Scope { class_kinds: vec![ClassKind::KWOK], overlays: false });
+        let mut index = Index::new(Scope { class_kinds: vec![ClassKind::KWOK], gated: Default::default() });
         for object in try_join_all(lists).await?.into_iter().flatten() {
             index.apply(object);
         }

@@ -73,6 +73,7 @@ impl Stage {
     pub(crate) async fn list(&self, resource: &str, selector: &str) -> Result<Vec<Value>> {
         let group = match resource {
             "nodeclaims" | "nodepools" => "apis/karpenter.sh/v1",
+            "capacitybuffers" => "apis/autoscaling.x-k8s.io/v1beta1",
             "ec2nodeclasses" => "apis/karpenter.k8s.aws/v1",
             "kwoknodeclasses" => "apis/karpenter.kwok.sh/v1alpha1",
             "daemonsets" | "deployments" | "statefulsets" => "apis/apps/v1",

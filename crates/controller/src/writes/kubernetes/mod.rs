@@ -81,6 +81,10 @@ impl Call {
             Write::SetPoolStatus { pool, status } => {
                 Self::replace_status(Resource::POOL, pool, bodies::pool_status(status))
             }
+            Write::SetBufferStatus { namespace, buffer, status } => Self {
+                path: format!("{}/{}/status", Resource::BUFFER.path_in(namespace), buffer.name),
+                ..Self::replace_status(Resource::BUFFER, buffer, bodies::buffer_status(status))
+            },
             Write::PatchClass { class, meta } => {
                 Self::patch(classes?, class, "", MERGE, bodies::metadata_patch(class, meta))
             }

@@ -15,6 +15,7 @@ pub(crate) struct Marks {
     /// Has an entry for every machine that a move counts on.
     involved: BTreeMap<MachineId, Mark>,
     /// Machines that will be removed later. They have the soft taint, so that no pod is evicted twice.
+    /// During a wave, those with room for a buffer are here too.
     outgoing: BTreeSet<MachineId>,
 }
 
@@ -95,7 +96,8 @@ impl Mover {
             let record = each.record.annotation(Role::Replacement);
             for id in each.replacements.iter().cloned().map(MachineId::Claim) {
                 let (id, mut mark) = as_target(id, Some(record.clone()));
-                mark.is_shunned &= self.targets.contains(&id) || !each.record.is_draining;
+                mark.is_shunned &=
+                    self.targets.contains(&id) || self.buffer_hosts.contains(&id) || !each.record.is_draining;
                 marks.insert(id, mark);
             }
             let record = each.record.annotation(Role::Source);
@@ -107,7 +109,8 @@ impl Mover {
         }
         if cx.settings.steering {
             let idle = self.idle.iter().filter(|_| !self.moves.is_empty());
-            let outgoing = self.renewals.outgoing.iter().chain(idle).cloned().collect();
+            let hosts = self.buffer_hosts.iter().filter(|id| shuns(id));
+            let outgoing = self.renewals.outgoing.iter().chain(idle).chain(hosts).cloned().collect();
             let before = std::mem::replace(&mut self.marks.outgoing, outgoing);
             before.symmetric_difference(&self.marks.outgoing).for_each(|id| cx.agenda.wake(Task::Machine(id.clone())));
         }

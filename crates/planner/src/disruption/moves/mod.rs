@@ -56,6 +56,8 @@ pub(crate) struct Mover {
     targets: BTreeSet<MachineId>,
     /// Empty machines that wait for their budget. An evicted pod that landed there would be evicted again.
     idle: BTreeSet<MachineId>,
+    /// They look the emptiest to kube-scheduler, so they would draw the pods of every wave.
+    buffer_hosts: BTreeSet<MachineId>,
     /// By pool, when a source was last admitted or a pod evicted.
     progress: BTreeMap<Name, Timestamp>,
     /// How many proposals in a row the cluster had outgrown by the time that they came.
@@ -110,6 +112,8 @@ impl Mover {
             self.take_wave(cx);
             self.release_stalled(cx);
             self.admit(cx, empties);
+            self.sources().filter(|each| each.is_admitted).for_each(|each| provisioner.vacate(cx, &each.id()));
+            self.buffer_hosts = provisioner.buffers.hosts();
             self.delete_sources(cx, memos, provisioner);
             self.drain(cx, memos);
             self.conclude(cx);

@@ -62,7 +62,9 @@ impl Mover {
             began: cx.now,
             ..Searcher::default()
         };
-        cx.ask(Question::Search(self.situation(cx, provisioner)), provisioner.options(cx));
+        let (cluster, question) =
+            (provisioner.with_buffers(cx.cluster), Question::Search(self.situation(cx, provisioner)));
+        cx.ask_about(cluster.into_owned(), question, provisioner.options(cx));
     }
 
     pub(super) fn situation(&self, cx: &Context<'_>, provisioner: &Provisioner) -> Situation {

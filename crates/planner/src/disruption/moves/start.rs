@@ -22,7 +22,8 @@ const STALE_PROPOSALS: u32 = 2;
 impl Mover {
     pub(super) fn start(&mut self, cx: &mut Context<'_>, provisioner: &mut Provisioner, proposal: Proposal) {
         let situation = self.situation(cx, provisioner);
-        let mut field = Field::survey(cx.cluster, &situation, &provisioner.options(cx), cx.now);
+        let mut field =
+            Field::survey(&provisioner.with_buffers(cx.cluster), &situation, &provisioner.options(cx), cx.now);
         for renewal in proposal.renewals {
             self.start_renewal(cx, provisioner, (&field, &situation), renewal);
         }
@@ -127,14 +128,17 @@ impl Mover {
                 Target::New(index) => replacements.get(*index).cloned().map(MachineId::Claim),
             };
             self.targets.extend(target.clone());
-            self.slots.extend(target.map(|target| (pod.id.clone(), target)));
+            match target {
+                Some(target) if pod.is_placeholder() => provisioner.plan_reseating(pod, target),
+                _ => self.slots.extend(target.map(|target| (pod.id.clone(), target))),
+            }
         }
         let what = What::MoveStarted {
             id: record.id.clone(),
             purpose,
             sources: sources.iter().map(|source| source.claim.clone()).collect(),
             replacements: replacements.len(),
-            evictions: plan.placements.len(),
+            evictions: plan.placements.iter().filter(|each| !each.pod.is_placeholder()).count(),
             saving: each.saving(),
         };
         tell(cx, &subject, what);
@@ -156,7 +160,7 @@ impl Mover {
 
 /// They count against limits.
 fn with_claims_in_creation(cx: &Context<'_>, provisioner: &Provisioner, field: &Field) -> Cluster {
-    let mut cluster = field.shop(cx.cluster).into_owned();
+    let mut cluster = field.shop(&provisioner.with_buffers(cx.cluster)).into_owned();
     for claim in provisioner.claims_in_creation() {
         cluster.insert_claim(claim.clone());
     }

@@ -55,6 +55,12 @@ impl World {
                 self.put_pool(Pool { status, ..pool });
                 (Kind::NodePool, at.name)
             }
+            Write::SetBufferStatus { namespace, buffer: at, status } => {
+                let id = ObjectId::new(namespace, at.name.clone());
+                let buffer = current(self.cluster.buffers.get(&id), |buffer| &buffer.meta, &at)?;
+                self.put_buffer(Buffer { status, ..buffer });
+                return Ok(Some(ObjectRef { kind: Kind::CapacityBuffer, id }));
+            }
             Write::PatchClass { class: at, meta } => {
                 let mut class = current(self.cluster.classes.values().next(), |class| &class.meta, &at)?;
                 patch(&mut class.meta, meta);

@@ -1,6 +1,7 @@
 //! An API server, a cloud and the controllers around them, in virtual time.
 
 mod api;
+mod buffers;
 mod fleets;
 mod kubernetes;
 mod objects;
@@ -251,6 +252,7 @@ impl World {
                 (view.pools, view.classes) = (cluster.pools.clone(), cluster.classes.clone());
                 (view.daemon_sets, view.storage) = (cluster.daemon_sets.clone(), cluster.storage.clone());
                 (view.pod_budgets, view.policies) = (cluster.pod_budgets.clone(), cluster.policies.clone());
+                view.buffers = cluster.buffers.clone();
                 Event::Other(object.clone())
             }
         };

@@ -1,0 +1,99 @@
+//! CapacityBuffers, kept in step with the objects that they refer to.
+
+use std::collections::BTreeMap;
+
+use dovetail_api::CapacityBuffer;
+use dovetail_model::{Kind, ObjectId, ObjectRef, Pod};
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+
+use super::{Index, put};
+use crate::convert::{self, Shape};
+use crate::problem::Faults;
+use crate::{Object, admission};
+
+#[derive(Debug, Default)]
+pub(super) struct Buffers {
+    written: BTreeMap<ObjectId, CapacityBuffer>,
+    /// Of every PodTemplate and workload, since a buffer may come to name any.
+    shapes: BTreeMap<ObjectRef, Shape>,
+    /// Templates are large, so only those are kept whose RuntimeClass may yet come or change.
+    with_runtime_class: BTreeMap<ObjectRef, PodTemplateSpec>,
+}
+
+impl Index {
+    pub(super) fn put_buffer(&mut self, id: &ObjectId, buffer: CapacityBuffer) {
+        self.buffers.written.insert(id.clone(), buffer);
+        self.refresh_buffer(id);
+    }
+
+    pub(super) fn discard_buffer(&mut self, id: &ObjectId) -> bool {
+        self.buffers.written.remove(id);
+        self.cluster.buffers.remove(id).is_some()
+    }
+
+    pub(super) fn put_referent(&mut self, object: Object) {
+        let (reference, generation) = (object.reference(), object.metadata().generation.unwrap_or_default());
+        let scaled = |template, replicas: Option<i32>| (template, Some(replicas.unwrap_or(1)));
+        let found = match object {
+            Object::PodTemplate(it) => it.template.map(|template| (template, None)),
+            Object::Deployment(it) => it.spec.map(|spec| scaled(spec.template, spec.replicas)),
+            Object::StatefulSet(it) => it.spec.map(|spec| scaled(spec.template, spec.replicas)),
+            Object::ReplicaSet(it) => it.spec.map(|spec| scaled(spec.template.unwrap_or_default(), spec.replicas)),
+            _ => return,
+        };
+        let (template, replicas) = found.unwrap_or_default();
+        self.put_shape(reference, template, replicas, generation);
+    }
+
+    pub(super) fn discard_referent(&mut self, referent: &ObjectRef) {
+        self.buffers.with_runtime_class.remove(referent);
+        if self.buffers.shapes.remove(referent).is_some() {
+            self.refresh_buffers_of(referent);
+        }
+    }
+
+    /// After a change to a RuntimeClass.
+    pub(super) fn refresh_shapes(&mut self) {
+        for (referent, template) in std::mem::take(&mut self.buffers.with_runtime_class) {
+            if let Some(&Shape { replicas, generation, .. }) = self.buffers.shapes.get(&referent) {
+                self.put_shape(referent, template, replicas, generation);
+            }
+        }
+    }
+
+    fn put_shape(&mut self, referent: ObjectRef, template: PodTemplateSpec, replicas: Option<i32>, generation: i64) {
+        let (mut pod, mut faults) = (admission::from_template(&referent.id, &template), Faults::default());
+        admission::admit(&mut pod, &self.runtime_classes);
+        let Pod { labels, needs, .. } = convert::pod(&pod, &mut self.shared, &mut faults);
+        let path = if referent.kind == Kind::PodTemplate { "template" } else { "spec.template" };
+        let shape = Shape { labels, needs, problem: faults.0.map(|it| it.within(path)), replicas, generation };
+        if template.spec.as_ref().is_some_and(|spec| spec.runtime_class_name.is_some()) {
+            self.buffers.with_runtime_class.insert(referent.clone(), template);
+        } else {
+            self.buffers.with_runtime_class.remove(&referent);
+        }
+        if put(&mut self.buffers.shapes, referent.clone(), shape) {
+            self.refresh_buffers_of(&referent);
+        }
+    }
+
+    fn refresh_buffers_of(&mut self, referent: &ObjectRef) {
+        let refers = |buffer| convert::referent(buffer).is_ok_and(|named| named == *referent);
+        let referring = self.buffers.written.iter().filter(|(_, buffer)| refers(buffer));
+        for id in referring.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.refresh_buffer(&id);
+        }
+    }
+
+    fn refresh_buffer(&mut self, id: &ObjectId) {
+        let Some(written) = self.buffers.written.get(id) else { return };
+        let shape = convert::referent(written).ok().and_then(|referent| self.buffers.shapes.get(&referent));
+        let buffer = convert::buffer(written, shape);
+        let problem = buffer.demand.as_ref().err().map(|why| why.message.clone());
+        let object = ObjectRef { kind: Kind::CapacityBuffer, id: id.clone() };
+        if put(&mut self.cluster.buffers, id.clone(), buffer) {
+            self.report(&object);
+        }
+        self.set_problem(&object, problem);
+    }
+}
