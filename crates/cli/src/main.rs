@@ -3,6 +3,7 @@
 mod aws_names;
 mod cluster_access;
 mod completions;
+mod convert;
 mod crds;
 mod ec2_sizing;
 mod explain;
@@ -50,6 +51,7 @@ enum Command {
     Run(Box<run::Args>),
     Sweep(sweep::Args),
     Validate(validate::Args),
+    Convert(convert::Args),
     Crds(crds::Args),
     #[command(alias = "completion")]
     Completions(completions::Args),
@@ -64,6 +66,7 @@ impl Command {
             Self::Run(args) => run::run(*args)?,
             Self::Sweep(args) => sweep::run(args)?,
             Self::Validate(args) => return validate::run(args),
+            Self::Convert(args) => convert::run(args)?,
             Self::Crds(args) => crds::run(args)?,
             Self::Completions(args) => completions::run(args, Cli::command())?,
         }

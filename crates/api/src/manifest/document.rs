@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::objects::Stop;
 use super::template::{Placeholder, placeholders};
 use super::tree::Node;
-use super::{Error, Source, yaml};
+use super::{Error, Source, versions, yaml};
 use crate::crd::{self, Definition};
 use crate::{Ec2NodeClass, NodeClaim, field};
 
@@ -34,6 +34,12 @@ impl<'a> Document<'a> {
     /// Whether the object has the API version and kind of `T`.
     pub fn is<T: Resource>(&self) -> bool {
         self.kind == T::KIND && self.api_version == T::API_VERSION
+    }
+
+    /// Refuses what Dovetail should read, under a version or kind that no cluster serves.
+    pub fn check_version(&self) -> Result<(), Error> {
+        versions::objection(&self.api_version, &self.kind)
+            .map_or(Ok(()), |(field, cause)| Err(self.error(field, cause)))
     }
 
     /// Reads the object as a `T`. An error names the file, the object, the field and the cause.

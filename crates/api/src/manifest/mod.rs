@@ -32,6 +32,14 @@ pub fn read<E: From<Error>>(
     paths: &[impl AsRef<Path>],
     mut visit: impl FnMut(Document<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
+    read_any_version(paths, |document| visit(served(document)?))
+}
+
+/// Like [`read`], but also for versions that are no longer served.
+pub fn read_any_version<E: From<Error>>(
+    paths: &[impl AsRef<Path>],
+    mut visit: impl FnMut(Document<'_>) -> Result<(), E>,
+) -> Result<(), E> {
     until_error(&mut visit, |visit| paths.iter().try_for_each(|path| files::read(path.as_ref(), visit)))
 }
 
@@ -41,7 +49,7 @@ pub fn read_str<E: From<Error>>(
     text: &str,
     mut visit: impl FnMut(Document<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
-    until_error(&mut visit, |visit| read_stream(file, &mut text.as_bytes(), visit))
+    until_error(&mut |document| visit(served(document)?), |visit| read_stream(file, &mut text.as_bytes(), visit))
 }
 
 /// Like [`read`], but goes on after an error: with the next object if it can be found, and
@@ -49,10 +57,14 @@ pub fn read_str<E: From<Error>>(
 pub fn read_all(paths: &[impl AsRef<Path>], mut visit: impl FnMut(Result<Document<'_>, Error>)) {
     let _ = paths.iter().try_for_each(|path| {
         files::read(path.as_ref(), &mut |found| {
-            visit(found);
+            visit(found.and_then(served));
             ControlFlow::Continue(())
         })
     });
+}
+
+fn served(document: Document<'_>) -> Result<Document<'_>, Error> {
+    document.check_version().map(|()| document)
 }
 
 fn until_error<E: From<Error>>(

@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use super::limits::{Exceeded, FILE_OBJECTS, OBJECT, Size};
 use super::template::Placeholder;
 use super::tree::{Node, Value};
-use super::{Document, Error, Source, json, versions, yaml};
+use super::{Document, Error, Source, json, yaml};
 
 pub(super) type Visit<'v> = dyn FnMut(Result<Document<'_>, Error>) -> ControlFlow<()> + 'v;
 
@@ -186,10 +186,7 @@ fn identified(document: Document<'_>) -> Result<Document<'_>, Error> {
         (true, true) => "`apiVersion` and no `kind`",
         (true, false) => "`apiVersion`",
         (false, true) => "`kind`",
-        (false, false) => match versions::objection(api_version, kind) {
-            Some((field, cause)) => return Err(document.error(field, cause)),
-            None => return Ok(document),
-        },
+        (false, false) => return Ok(document),
     };
     Err(document.error("", format_args!("not a Kubernetes object: it has no {missing}")))
 }

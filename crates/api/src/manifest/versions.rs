@@ -63,8 +63,10 @@ pub(super) fn objection(api_version: &str, kind: &str) -> Option<(&'static str, 
         && group != "dovetail.dev"
         && (api_version.contains("alpha") || api_version.contains("beta"))
     {
+        let is_convertible = is_ours && matches!(*meant, "NodePool" | "EC2NodeClass");
+        let how = if is_convertible { ". `dovetail convert` does that from v1alpha5 on" } else { "" };
         let cause =
-            format!("{api_version} is from before v1 and is no longer served; convert this to a {served} {meant}");
+            format!("{api_version} is from before v1 and is no longer served; convert this to a {served} {meant}{how}");
         Some(("apiVersion", cause))
     } else {
         Some(("apiVersion", format!("{meant} belongs to {served}, not {api_version}")))

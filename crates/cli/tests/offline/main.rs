@@ -2,6 +2,7 @@
 
 mod buffers;
 mod command_line;
+mod convert;
 mod ec2;
 mod explain;
 mod fleet;

@@ -60,7 +60,7 @@ fn every_fault_is_reported_with_its_line_and_field() {
         "error: <stdin>:11: NodePool web: spec.weight: must be at least 1, not 0",
         "error: <stdin>:12: NodePool web: spec.limts: unknown field; did you mean `limits`?",
         "error: <stdin>:14: NodePool: apiVersion: karpenter.sh/v1beta1 is from before v1 and is no longer served; \
-         convert this to a karpenter.sh/v1 NodePool",
+         convert this to a karpenter.sh/v1 NodePool. `dovetail convert` does that from v1alpha5 on",
         "1 accepted, 2 refused, 0 warnings; 1 of other kinds not checked",
     ];
     assert_eq!(validate(&input), (1, expected.map(str::to_owned).into()));

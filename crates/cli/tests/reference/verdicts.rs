@@ -56,3 +56,16 @@ async fn an_api_server_with_our_crds_gives_each_verdict() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn every_legacy_file_converts_to_what_validate_accepts() -> Result<()> {
+    for Row { file, .. } in rows(&["legacy"])? {
+        let converted = tempfile::NamedTempFile::new()?;
+        let dovetail = || Command::new(env!("CARGO_BIN_EXE_dovetail"));
+        let output = dovetail().args(["convert", "-f"]).arg(&file).stdout(converted.reopen()?).output()?;
+        assert!(output.status.success(), "{}", String::from_utf8(output.stderr)?);
+        let verdict = String::from_utf8(dovetail().args(["validate", "-f"]).arg(converted.path()).output()?.stdout)?;
+        assert!(verdict.contains(" 0 refused") && !verdict.contains("\n0 accepted"), "{}: {verdict}", file.display());
+    }
+    Ok(())
+}
