@@ -30,9 +30,10 @@ settings:
     nodeRepair: false
     staticCapacity: false
     capacityBuffer: false
-  # These two have no effect.
-  ignoreDRARequests: true
+  # Serve no series for single nodes, pods and conditions.
   disableClusterStateObservability: false
+  # It has no effect.
+  ignoreDRARequests: true
 
   # The rest are Dovetail's own.
   # aws, or kwok for simulated machines.
@@ -42,6 +43,9 @@ settings:
   maxNodeCPUs: auto
   preferenceMaxExtraCost: 20%
   savingPerEviction: 100%
+
+# Dovetail's own. Run one replica beside Karpenter, with read-only rights, that only says what it would do.
+dryRun: false
 
 # Dovetail's own.
 crds:

@@ -5,7 +5,7 @@ this release's: each is its name and the Helm release that owns it, if one does.
 {{- define "dovetail.crds" -}}
 {{- $ours := list }}
 {{- $foreign := dict }}
-{{- if .Values.crds.install }}
+{{- if and .Values.crds.install (not .Values.dryRun) }}
   {{- range .Files.Get "files/crds.yaml" | print "\n" | splitList "\n---\n" | compact }}
     {{- $crd := fromYaml . }}
     {{- if or (ne $crd.spec.group "karpenter.kwok.sh") (eq $.Values.settings.provider "kwok") }}

@@ -19,6 +19,7 @@
 {{/* The controller's variables. No name comes twice, which would break the patch of an upgrade. */}}
 {{- define "dovetail.env" -}}
 {{- $variables := dict
+  "DRY_RUN" (.Values.dryRun | ternary "true" "")
   "FEATURE_GATES" (include "dovetail.featureGates" .)
   "HEALTH_PROBE_PORT" (toString .Values.controller.healthProbe.port)
   "LEADER_ELECTION_NAMESPACE" .Release.Namespace
@@ -38,6 +39,9 @@
   {{- if eq .name "STEERING" }}
     {{- fail "controller.env: in place of STEERING, set settings.steering, which also decides the controller's rights" }}
   {{- end }}
+  {{- if eq .name "DRY_RUN" }}
+    {{- fail "controller.env: in place of DRY_RUN, set dryRun, which also decides the controller's rights" }}
+  {{- end }}
   {{- $_ := unset $variables .name }}
 {{- end }}
 {{- $env := list }}
@@ -54,6 +58,7 @@ batchMaxDuration: BATCH_MAX_DURATION
 clusterCABundle: CLUSTER_CA_BUNDLE
 clusterEndpoint: CLUSTER_ENDPOINT
 clusterName: CLUSTER_NAME
+disableClusterStateObservability: DISABLE_CLUSTER_STATE_OBSERVABILITY
 disableDryRun: DISABLE_DRY_RUN
 eksControlPlane: EKS_CONTROL_PLANE
 enableZonalShift: ENABLE_ZONAL_SHIFT

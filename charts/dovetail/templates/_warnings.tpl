@@ -1,7 +1,7 @@
 {{/* The keys of each map of values that is not free-form. A template can read neither values.yaml nor the schema. */}}
 {{- define "dovetail.knownKeys" -}}
 "": [additionalAnnotations, additionalClusterRoleRules, additionalLabels, affinity, controller, crds, dnsConfig,
-  dnsPolicy, extraVolumes, fullnameOverride, global, hostNetwork, imagePullPolicy, imagePullSecrets, initContainers,
+  dnsPolicy, dryRun, extraVolumes, fullnameOverride, global, hostNetwork, imagePullPolicy, imagePullSecrets, initContainers,
   logErrorOutputPaths, logLevel, logOutputPaths, nameOverride, nodeSelector, podAnnotations, podDisruptionBudget,
   podLabels, podSecurityContext, priorityClassName, replicas, revisionHistoryLimit, schedulerName, service,
   serviceAccount, serviceMonitor, settings, strategy, terminationGracePeriodSeconds, tolerations,
@@ -17,7 +17,7 @@ podDisruptionBudget.: [maxUnavailable, name]
 service.: [annotations]
 serviceAccount.: [annotations, create, name]
 serviceMonitor.: [additionalLabels, enabled, endpointConfig, metricRelabelings, relabelings, sampleLimit]
-settings.: [disableClusterStateObservability, featureGates, ignoreDRARequests, provider, steering,
+settings.: [featureGates, ignoreDRARequests, provider, steering,
   {{ include "dovetail.variableOfSetting" . | fromYaml | keys | join ", " }}]
 settings.featureGates.: [capacityBuffer, nodeOverlay, nodeRepair, reservedCapacity, spotToSpotConsolidation,
   staticCapacity]

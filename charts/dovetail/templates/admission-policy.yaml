@@ -1,4 +1,4 @@
-{{- if .Values.settings.steering }}
+{{- if and .Values.settings.steering (not .Values.dryRun) }}
 {{- $policy := dict "root" . "name" (print (include "dovetail.fullname" .) "-tickets") "clusterScoped" true }}
 {{- $user := print "system:serviceaccount:" .Release.Namespace ":" (include "dovetail.serviceAccountName" .) }}
 apiVersion: admissionregistration.k8s.io/v1

@@ -7,7 +7,9 @@ apiVersion: apps/v1
 kind: Deployment
 {{ include "dovetail.metadata" (dict "root" .) }}
 spec:
-  {{- pick .Values "replicas" "revisionHistoryLimit" "strategy" | toYaml | nindent 2 }}
+  {{- /* Two dry runs would only say everything twice. */}}
+  replicas: {{ .Values.dryRun | ternary (min 1 .Values.replicas) (int64 .Values.replicas) }}
+  {{- pick .Values "revisionHistoryLimit" "strategy" | toYaml | nindent 2 }}
   selector:
     matchLabels:
       {{- include "dovetail.selectorLabels" . | nindent 6 }}

@@ -2,6 +2,7 @@
 {{- $isKwok := eq .Values.settings.provider "kwok" }}
 {{- $classGroup := $isKwok | ternary "karpenter.kwok.sh" "karpenter.k8s.aws" }}
 {{- $classes := $isKwok | ternary "kwoknodeclasses" "ec2nodeclasses" }}
+{{- $lease := include "dovetail.lease" . | fromYaml }}
 {{- $role := dict "root" . "name" $fullname "clusterScoped" true }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -36,15 +37,21 @@ rules:
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacitybuffers]
     verbs: [list, watch]
-  - apiGroups: [autoscaling.x-k8s.io]
-    resources: [capacitybuffers/status]
-    verbs: [patch]
   - apiGroups: [""]
     resources: [podtemplates]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
     verbs: [list, watch]
+  {{- if not .Values.dryRun }}
+  # To notice a Karpenter in any namespace.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: {{ list "karpenter-leader-election" $lease.name | uniq | toJson }}
+    verbs: [list]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers/status]
+    verbs: [patch]
   # Launching and removing nodes.
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims]
@@ -84,13 +91,14 @@ rules:
     resources: [nodes]
     verbs: [create, get]
   {{- end }}
+  {{- end }}
   {{- with .Values.additionalClusterRoleRules }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
 ---
 {{ include "dovetail.binding" $role }}
+{{- if not .Values.dryRun }}
 ---
-{{- $lease := include "dovetail.lease" . | fromYaml }}
 {{- $role = dict "root" . "name" (print $fullname "-lease") "namespace" $lease.namespace }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -106,6 +114,7 @@ rules:
     verbs: [create]
 ---
 {{ include "dovetail.binding" $role }}
+{{- end }}
 {{- if not $isKwok }}
 ---
 {{- $role = dict "root" . "name" (print $fullname "-dns") "namespace" "kube-system" }}

@@ -1,6 +1,6 @@
 {{- /* This runs once the controller has lost its rights, so no taint can come back. */}}
 {{- /* With the placeholder image no controller ran, and the Job would only fail the uninstall. */}}
-{{- if not (include "dovetail.hasPlaceholderImage" .) }}
+{{- if not (or .Values.dryRun (include "dovetail.hasPlaceholderImage" .)) }}
 {{- $name := print (include "dovetail.fullname" . | trunc 57 | trimSuffix "-") "-sweep" }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $object := dict "root" . "name" $name "annotations" $hook }}

@@ -86,6 +86,13 @@ pub fn check(spec: &Spec) -> Findings {
     findings
 }
 
+/// The settings in a class's user data that take effect under Dovetail and not under Karpenter.
+pub fn dropped_by_karpenter(spec: &Spec) -> Vec<String> {
+    let written =
+        spec.user_data.as_deref().filter(|it| spec.family() == Family::Bottlerocket && it.len() <= MAX_WRITTEN_BYTES);
+    written.map(|written| bottlerocket::dropped_by_karpenter(&Source::new(written))).unwrap_or_default()
+}
+
 /// The text is worth nothing if `findings` gains an error.
 fn merge(spec: &Spec, inputs: &Inputs, findings: &mut Findings) -> Result<String, Error> {
     let written = spec.user_data.as_deref().unwrap_or_default();

@@ -118,7 +118,7 @@ impl<A: Aws> Ec2<A> {
             }
             _ => {
                 self.refuse_if_shifted(zone)?;
-                self.aws.terminate_instance(id).await?
+                self.aws.terminate_instance(id).await.inspect_err(|_| self.count_failed_termination(zone))?
             }
         };
         // One that was just described and is unknown to TerminateInstances is new, not gone.

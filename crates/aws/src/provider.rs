@@ -11,6 +11,7 @@ use crate::addresses::Addresses;
 use crate::api::Aws;
 use crate::class::{self, Blocks};
 use crate::cluster::KnownCluster;
+use crate::failures::Failures;
 use crate::garbage::NeededProfiles;
 use crate::guarded::Guarded;
 use crate::instances::Listing;
@@ -38,6 +39,7 @@ pub struct Ec2<A> {
     pub(crate) templates: Templates,
     pub(crate) profiles: Profiles,
     pub(crate) metrics: Metrics,
+    pub(crate) failures: Failures,
     pub(crate) type_gauges: TypeGauges,
 }
 
@@ -62,6 +64,7 @@ impl<A: Aws> Ec2<A> {
             templates: Templates::default(),
             profiles: Profiles::default(),
             metrics: Metrics::default(),
+            failures: Failures::default(),
             type_gauges: TypeGauges::default(),
         }
     }
@@ -102,6 +105,7 @@ impl<A: Aws> Provider for Ec2<A> {
     fn register_metrics(&self, registry: &mut Registry) {
         self.aws.register_metrics(registry);
         self.metrics.register(registry);
+        self.failures.register(registry);
         self.type_gauges.register(registry);
     }
 

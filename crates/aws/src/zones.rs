@@ -26,6 +26,10 @@ impl Zones {
         subnets.iter().for_each(|subnet| self.learn(&subnet.zone_id, &subnet.zone));
     }
 
+    pub(crate) fn id_of(&self, name: &str) -> Option<&str> {
+        self.names.iter().find(|(_, known)| *known == name).map(|(id, _)| id.as_str())
+    }
+
     /// The names of the zones that traffic is shifted away from.
     pub(crate) fn shifted(&self, now: Timestamp) -> BTreeSet<String> {
         let in_force = self.shifts.iter().filter(|shift| shift.applied && shift.expiry.is_none_or(|end| now < end));

@@ -11,9 +11,11 @@ mod init;
 mod input;
 mod output;
 mod plan;
+mod release;
 mod run;
 mod solver_settings;
 mod sweep;
+mod takeover;
 mod validate;
 
 use std::io::{self, Write};
@@ -32,7 +34,7 @@ use clap::{CommandFactory, Parser, Subcommand};
   dovetail plan --apply pool.yaml                  see which nodes an edit would replace; applies nothing
   dovetail explain pod shop/web-0                  ask why a pod waits
 
-Every command exits with 0 on success and 1 on any error.")]
+Every command exits with 0 on success and 1 on any error. Those that give a verdict exit with 2 if it is \"no\".")]
 struct Cli {
     // So that these may also come before the command, as in kubectl.
     #[command(flatten)]
@@ -49,6 +51,9 @@ enum Command {
     #[command(subcommand)]
     Explain(explain::Subject),
     Run(Box<run::Args>),
+    #[command(subcommand)]
+    Takeover(takeover::Command),
+    Release(release::Args),
     Sweep(sweep::Args),
     Validate(validate::Args),
     Convert(convert::Args),
@@ -64,6 +69,8 @@ impl Command {
             Self::Plan(args) => return plan::run(args),
             Self::Explain(subject) => explain::run(subject)?,
             Self::Run(args) => run::run(*args)?,
+            Self::Takeover(command) => return takeover::run(command),
+            Self::Release(args) => return release::run(args),
             Self::Sweep(args) => sweep::run(args)?,
             Self::Validate(args) => return validate::run(args),
             Self::Convert(args) => convert::run(args)?,

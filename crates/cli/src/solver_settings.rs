@@ -96,6 +96,15 @@ impl SolverSettings {
 }
 
 impl FeatureGates {
+    /// Those that are on in a valid setting, and mean nothing here.
+    pub(crate) fn unknown_in(text: &str) -> impl Iterator<Item = &str> {
+        let with = |name: &str, value| Self::parse(&format!("{name}={value}"));
+        let entries = text.split(',').filter_map(|entry| entry.split_once('='));
+        let on =
+            entries.filter(|(_, value)| crate::run::boolean(value.trim()) == Ok(true)).map(|(name, _)| name.trim());
+        on.filter(move |name| with(name, true) == with(name, false))
+    }
+
     /// Unknown gates are ignored, so that the settings of any Karpenter release carry over.
     fn parse(text: &str) -> Result<Self, String> {
         let mut gates =

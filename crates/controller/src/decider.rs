@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
 use std::time::Duration;
 
 use dovetail_cloud::{Delivery, InUse, Provider};
@@ -271,14 +270,11 @@ impl<P: Provider> Decider<P> {
 
     fn pass_on(&mut self, changes: Vec<Change>) {
         for change in changes {
+            if self.has_started() {
+                self.reporter.metrics.see(self.mirror.cluster(), &change, Timestamp::now());
+            }
             let event = match change {
-                Change::Pod { id, previous } => {
-                    if !self.is_standby {
-                        let pod = self.mirror.cluster().pods().get(&id);
-                        self.reporter.metrics.see_pod(&id, pod.map(Arc::as_ref), Timestamp::now());
-                    }
-                    Event::Pod { id, previous }
-                }
+                Change::Pod { id, previous } => Event::Pod { id, previous },
                 Change::Node { name, previous } => Event::Node { name, previous },
                 Change::Claim { name, previous } => Event::Claim { name, previous },
                 Change::Other(object) => Event::Other(object),
@@ -304,6 +300,7 @@ impl<P: Provider> Decider<P> {
                 self.classes.resume(claim);
             }
         }
+        self.reporter.metrics.start(cluster);
         self.phase.send_replace(Phase::Started);
         let (pools, nodes, pods) = (cluster.pools.len(), cluster.nodes().len(), cluster.pods().len());
         tracing::info!(pools, nodes, pods, "the cluster has been read");

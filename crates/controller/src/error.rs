@@ -34,6 +34,12 @@ pub enum Error {
     LeaseRefused { lease: String, cause: String },
     #[error("lost the Lease {lease}: {cause}. Exiting, so that a restart stands by")]
     LeaseLost { lease: String, cause: String },
+    #[error("{holder} has begun to renew the Lease {lease}. Exiting, so that a restart stands by")]
+    Rival { lease: String, holder: String },
+    #[error("{holder} still renews the Lease {lease}. Scale that controller's Deployment to 0 first")]
+    StillRunning { lease: String, holder: String },
+    #[error("cannot release the cluster: {0}")]
+    Release(String),
     #[error("cannot remove the steering taints: {0}")]
     Sweep(String),
     #[error("the controller stopped: {0}")]

@@ -14,9 +14,9 @@ use crate::error::{Error, explain};
 use crate::mirror::Mirror;
 use crate::writes::kubernetes::Call;
 
-/// A Node that changes between the read and the write needs another round.
-const SWEEP_ROUNDS: usize = 10;
-const CONCURRENT_SWEEPS: usize = 8;
+/// An object that changes between the read and the write needs another round.
+pub(crate) const ROUNDS: usize = 10;
+const CONCURRENT_WRITES: usize = 8;
 
 /// Lists all that decisions depend on, and writes nothing.
 ///
@@ -49,7 +49,7 @@ pub async fn load(
 /// Takes every steering taint off the cluster's nodes, and names those that had one. It needs no CRD.
 pub async fn sweep(connection: &Connection) -> Result<BTreeSet<Name>, Error> {
     let mut swept = BTreeSet::new();
-    for _ in 0..SWEEP_ROUNDS {
+    for _ in 0..ROUNDS {
         // No class is read, so any kind will do.
         let mut mirror = Mirror::new(ClassKind::KWOK, GatedKinds::default(), connection.minor_version);
         list(connection, Resource::NODE, |node| drop(mirror.apply(Kind::Node, node.get()))).await?;
@@ -57,18 +57,32 @@ pub async fn sweep(connection: &Connection) -> Result<BTreeSet<Name>, Error> {
         if writes.is_empty() {
             return Ok(swept);
         }
-        let calls = writes.iter().filter_map(|write| Some((write, Call::of(write, None)?)));
-        let perform = async |(write, call): (_, Call)| (write, call.perform(&connection.client, write).await.0);
-        let mut outcomes = stream::iter(calls).map(perform).buffer_unordered(CONCURRENT_SWEEPS);
-        while let Some(outcome) = outcomes.next().await {
-            match outcome {
-                (Write::PatchNode { node, .. }, Outcome::Done) => drop(swept.insert(node.name.clone())),
-                (_, Outcome::Forbidden(cause) | Outcome::Failed(cause)) => return Err(Error::Sweep(cause)),
-                _ => {}
+        for write in perform(connection, writes, None).await.map_err(Error::Sweep)? {
+            if let Write::PatchNode { node, .. } = write {
+                swept.insert(node.name);
             }
         }
     }
     Err(Error::Sweep("they keep coming back. Stop the controller, or run it with --steering off".into()))
+}
+
+/// Returns those that took effect. One that met a conflict is left to the next round.
+pub(crate) async fn perform(
+    connection: &Connection,
+    writes: Vec<Write>,
+    classes: Option<Resource>,
+) -> Result<Vec<Write>, String> {
+    let calls = writes.into_iter().filter_map(|write| Some((Call::of(&write, classes)?, write)));
+    let perform = async |(call, write): (Call, _)| (call.perform(&connection.client, &write).await.0, write);
+    let (mut outcomes, mut done) = (stream::iter(calls).map(perform).buffer_unordered(CONCURRENT_WRITES), Vec::new());
+    while let Some(outcome) = outcomes.next().await {
+        match outcome {
+            (Outcome::Done, write) => done.push(write),
+            (Outcome::Forbidden(cause) | Outcome::Failed(cause), _) => return Err(cause),
+            _ => {}
+        }
+    }
+    Ok(done)
 }
 
 /// Returns why an optional kind could not be listed.

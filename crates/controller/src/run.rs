@@ -16,12 +16,12 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch::Receiver;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::api::{Connection, Resource, watch};
 use crate::classes::Classes;
 use crate::decider::{Decider, Input, Phase};
-use crate::leadership::{Campaign, LeaseName, Tenure};
+use crate::leadership::{Campaign, LeaseName, Lookout, Tenure};
 use crate::mirror::Mirror;
 use crate::report::{CloudMetrics, Events, Metrics, Reporter};
 use crate::writes::{Slots, Writer};
@@ -37,8 +37,11 @@ pub struct Settings {
     /// Its `cloud` is replaced by what the provider says.
     pub planner: dovetail_planner::Settings,
     pub gated: dovetail_state::GatedKinds,
-    /// `None` acts with no election.
-    pub lease: Option<LeaseName>,
+    pub lease: LeaseName,
+    /// Without one, the Lease is only watched.
+    pub has_election: bool,
+    /// Whether single nodes, pods and conditions have series.
+    pub observes_objects: bool,
     pub metrics_port: u16,
     pub health_probe_port: u16,
     pub writes_per_second: NonZeroU32,
@@ -53,20 +56,43 @@ pub async fn run<P: Provider>(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let mut registry = Registry::default();
-    let mut campaign = settings.lease.clone().map(|lease| Campaign::new(&connection.client, lease, &mut registry));
+    let client = &connection.client;
+    let mut campaign = settings.has_election.then(|| Campaign::new(client, settings.lease.clone(), &mut registry));
+    let mut lookout = Lookout::new(client, &settings.lease, settings.has_election);
+    lookout.register(&mut registry);
     let mut stop = pin!(stop);
-    let tenure = campaign.as_ref().map_or_else(Tenure::unlimited, Campaign::tenure);
+    let tenure = campaign.as_ref().map_or_else(Tenure::awaited, Campaign::tenure);
+    let begin = async {
+        if campaign.is_none() && matches!(lookout.look().await, Ok(None)) {
+            tenure.begin_unlimited();
+        }
+        start(connection, Arc::new(provider), settings, registry, tenure.clone()).await
+    };
     let Parts { inputs, mut phase, kubernetes_slots, decider, duties } = tokio::select! {
-        parts = start(connection, Arc::new(provider), settings, registry, tenure) => parts?,
+        parts = begin => parts?,
         () = &mut stop => return Ok(()),
     };
     let lead = async {
-        let Some(campaign) = &mut campaign else { return pending().await };
-        // A replica that cannot read the cluster must not keep the Lease from one that can.
-        phase.wait_for(|phase| *phase != Phase::Reading).await.ok();
-        let end = campaign.win().await?;
-        inputs.send(Input::Elected).await.ok();
-        Err(campaign.hold(end).await)
+        let mut first_end = None;
+        if !tenure.has_begun() {
+            // A replica that cannot read the cluster must not keep the Lease from one that can.
+            phase.wait_for(|phase| *phase != Phase::Reading).await.ok();
+            first_end = await_turn(campaign.as_mut(), &mut lookout).await?;
+            inputs.send(Input::Elected).await.ok();
+        }
+        let hold = async {
+            let Some((campaign, end)) = campaign.as_mut().zip(first_end) else {
+                tenure.begin_unlimited();
+                return pending().await;
+            };
+            campaign.hold(end).await
+        };
+        let error = tokio::select! {
+            lost = hold => lost,
+            rival = lookout.until_rival() => Error::Rival { lease: rival.lease.to_string(), holder: rival.holder.into() },
+        };
+        tenure.end();
+        Err(error)
     };
     tokio::select! {
         lost = lead => return lost,
@@ -82,6 +108,18 @@ pub async fn run<P: Provider>(
         campaign.release().await;
     }
     Ok(())
+}
+
+/// Returns when the first term ends, if there is an election.
+async fn await_turn(mut campaign: Option<&mut Campaign>, lookout: &mut Lookout) -> Result<Option<Instant>, Error> {
+    loop {
+        lookout.until_clear().await;
+        let Some(campaign) = &mut campaign else { return Ok(None) };
+        tokio::select! {
+            end = campaign.win() => return end.map(Some),
+            _ = lookout.until_rival() => {}
+        }
+    }
 }
 
 struct Parts<C> {
@@ -100,12 +138,13 @@ async fn start<P: Provider>(
     mut registry: Registry,
     tenure: Tenure,
 ) -> Result<Parts<P::Class>, Error> {
-    let (client, has_election) = (&connection.client, !tenure.has_begun());
-    let (metrics, cloud_metrics) = (Metrics::new(&mut registry), CloudMetrics::new(&mut registry));
+    let (client, stands_by) = (&connection.client, !tenure.has_begun());
+    let metrics = Metrics::new(&mut registry, P::CLASS_KIND, settings.observes_objects);
+    let cloud_metrics = CloudMetrics::new(&mut registry);
     provider.register_metrics(&mut registry);
     let (announce, phase) = tokio::sync::watch::channel(Phase::Reading);
     server::serve_probes(settings.health_probe_port, phase.clone()).await?;
-    server::serve_metrics(settings.metrics_port, registry).await?;
+    server::serve_metrics(settings.metrics_port, registry, metrics.summaries()).await?;
 
     let watched = Resource::all(P::CLASS_KIND, settings.gated);
     watch::check_access(client, &watched).await?;
@@ -113,7 +152,7 @@ async fn start<P: Provider>(
     let classes = Classes::new(provider.clone(), connection.follow_facts().await?, inputs.clone(), tenure.clone());
     for &resource in &watched {
         let tenure = tenure.clone();
-        let elected = async move { if has_election { tenure.begun().await } else { pending().await } };
+        let elected = async move { if stands_by { tenure.begun().await } else { pending().await } };
         tokio::spawn(watch::follow(client.clone(), resource, inputs.clone(), elected));
     }
     let (duties, mut progress) = (duties::perform(provider.clone(), inputs.clone()), phase.clone());
@@ -130,7 +169,7 @@ async fn start<P: Provider>(
     let mirror = Mirror::new(class_kind::<P>(), settings.gated, connection.minor_version);
     let planner = dovetail_planner::Settings { cloud: cloud_traits::<P>(), ..settings.planner };
     let mut decider = Decider::new(classes, mirror, planner, &watched, writer, reporter, announce);
-    if has_election {
+    if stands_by {
         decider.stand_by();
     }
 
@@ -145,7 +184,7 @@ async fn start<P: Provider>(
     Ok(Parts { inputs, phase, kubernetes_slots, decider: ended, duties })
 }
 
-fn class_kind<P: Provider>() -> ClassKind {
+pub(crate) fn class_kind<P: Provider>() -> ClassKind {
     ClassKind { group: P::CLASS_KIND.group, kind: P::CLASS_KIND.kind }
 }
 

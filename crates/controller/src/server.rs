@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Router;
 use axum::routing::get;
@@ -14,6 +15,7 @@ use tokio::sync::watch;
 
 use crate::Error;
 use crate::decider::Phase;
+use crate::report::Summary;
 
 /// A replica is ready once it has read the whole cluster. It stays so, since losing the API server is no reason to
 /// take the metrics out of their Service.
@@ -27,14 +29,16 @@ pub(crate) async fn serve_probes(port: u16, phase: watch::Receiver<Phase>) -> Re
     serve("HEALTH_PROBE_PORT", port, Router::new().route("/healthz", get("ok")).route("/readyz", get(readiness))).await
 }
 
-pub(crate) async fn serve_metrics(port: u16, registry: Registry) -> Result<(), Error> {
-    let registry = Arc::new(registry);
-    let scrape = move || {
+/// A large cluster takes a while to write out, so that is kept off the threads that do the I/O.
+pub(crate) async fn serve_metrics(port: u16, registry: Registry, summaries: Vec<Summary>) -> Result<(), Error> {
+    let encode = Arc::new(move || {
         let mut text = String::new();
-        std::future::ready(match prometheus_text::encode(&mut text, &registry) {
-            Ok(()) => Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)),
-            Err(_) => Err(StatusCode::INTERNAL_SERVER_ERROR),
-        })
+        prometheus_text::encode(&mut text, &registry)?;
+        summaries.iter().try_for_each(|summary| summary.encode(&mut text, Instant::now())).map(|()| text)
+    });
+    let scrape = async move || match tokio::task::spawn_blocking(move || encode()).await {
+        Ok(Ok(text)) => Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)),
+        _ => Err(StatusCode::INTERNAL_SERVER_ERROR),
     };
     serve("METRICS_PORT", port, Router::new().route("/metrics", get(scrape))).await
 }

@@ -46,7 +46,7 @@ pub use machine::{Machine, MachineId};
 pub use meta::{Condition, Conditions, Finding, Kind, Meta, ObjectId, ObjectRef};
 pub use node::Node;
 pub use plan::{NewNode, Placement, Plan, Target, Unplaced};
-pub use pod::{Daemon, DoNotDisrupt, HostPort, Needs, Owner, Phase, Pod, PodBudget, Preferences, Weighted};
+pub use pod::{Daemon, Details, DoNotDisrupt, HostPort, Needs, Owner, Phase, Pod, PodBudget, Preferences, Weighted};
 pub use policy::{AllowWindow, Policy};
 pub use pool::{Budget, BudgetSize, Class, ClassRef, ConsolidationPolicy, Disruption, DisruptionReason};
 pub use pool::{Limits, Pool, PoolProblem, PoolStatus, Template};

@@ -12,6 +12,7 @@ pub struct Pod {
     pub uid: Name,
     pub labels: Arc<Labels>,
     pub needs: Arc<Needs>,
+    pub details: Arc<Details>,
     /// Names of its PersistentVolumeClaims, those of ephemeral volumes included.
     pub volume_claims: Vec<Name>,
     /// The claims whose gates it may pass. These tolerations are not part of `needs`.
@@ -68,6 +69,16 @@ impl Pod {
         Taint::new(keys::DISRUPTED_TAINT, "", Effect::NoSchedule).is_tolerated_by(&self.needs.tolerations)
             && !self.is_placeholder()
     }
+}
+
+/// What metrics show of a pod, and no decision reads.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Details {
+    pub limits: Resources,
+    /// As Kubernetes spells it.
+    pub phase: Name,
+    /// Where the API server keeps its first owner.
+    pub owner_path: Name,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Who needs to know of a change in the cluster.
 
-use dovetail_model::{Claim, Cluster, Kind, MachineId, Name, Node, ObjectId, ObjectRef, Pod};
+use dovetail_model::{Claim, Cluster, DoNotDisrupt, Kind, MachineId, Name, Node, ObjectId, ObjectRef, Pod};
 
 use crate::agenda::Task;
 use crate::conditions::{DISRUPTION_REASON, INSTANCE_TERMINATING};
@@ -35,6 +35,10 @@ pub(crate) fn pod(cx: &mut Context<'_>, memory: &mut Memory, id: ObjectId, previ
     let current = cluster.pods().get(&id).map(|pod| &**pod);
     memory.provisioner.pod_changed(cx, previous, current);
     memory.mover.pod_changed(cx, previous, current);
+    let is_invalid = |pod: &&Pod| pod.do_not_disrupt == DoNotDisrupt::Invalid;
+    if let Some(pod) = current.filter(|pod| is_invalid(pod) && previous.filter(is_invalid).is_none()) {
+        cx.tell_pod(pod, What::InvalidProtection);
+    }
     for claim in cx.index.claims_planning(&id) {
         cx.agenda.wake(Task::claim(claim));
     }

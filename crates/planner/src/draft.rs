@@ -23,19 +23,25 @@ impl<'a> ClaimDraft<'a> {
     }
 
     /// Metadata goes before status, so a claim that says it is launched has its instance's labels.
-    pub(crate) fn send(self, cx: &mut Context<'_>) {
+    pub(crate) fn into_write(self) -> Option<Write> {
         let Self { seen, wanted, .. } = self;
         let claim = Revision::from(&seen.meta);
         let meta = MetaPatch::between(&seen.meta, &wanted.meta);
         let planned_pods = (seen.planned_pods != wanted.planned_pods).then_some(wanted.planned_pods);
         if self.delete {
-            cx.send(Write::Delete { kind: Kind::NodeClaim, object: claim });
+            Some(Write::Delete { kind: Kind::NodeClaim, object: claim })
         } else if !meta.is_empty() || planned_pods.is_some() {
-            cx.send(Write::PatchClaim { claim, meta, planned_pods });
+            Some(Write::PatchClaim { claim, meta, planned_pods })
         } else if seen.status != wanted.status && seen.problem.is_none() {
             // The write replaces the whole status, and would drop what could not be read.
-            cx.send(Write::SetClaimStatus { claim, status: Box::new(wanted.status) });
+            Some(Write::SetClaimStatus { claim, status: Box::new(wanted.status) })
+        } else {
+            None
         }
+    }
+
+    pub(crate) fn send(self, cx: &mut Context<'_>) {
+        self.into_write().into_iter().for_each(|write| cx.send(write));
     }
 }
 

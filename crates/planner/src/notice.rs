@@ -9,7 +9,7 @@ use dovetail_model::{Interruption, InterruptionKind};
 
 use crate::disruption::rollout::HALTED;
 use crate::interruption::words;
-use crate::{Purpose, Removal};
+use crate::{Purpose, Removal, Savings};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Notice {
@@ -97,7 +97,12 @@ pub enum What {
         eligible: usize,
         empty: usize,
         drifted: usize,
+        savings: Savings,
     },
+    /// It is a source of this consolidation.
+    Chosen(Name),
+    /// It has been launched for a move, which waits for its node.
+    AwaitedByMove,
     MoveStarted {
         id: Name,
         purpose: Purpose,
@@ -118,7 +123,14 @@ pub enum What {
         why: String,
         delay: SignedDuration,
     },
-    Evicted,
+    /// `None` if someone else has deleted its node.
+    Evicted(Option<Removal>),
+    /// The pod has `do-not-disrupt` with a duration, and keeps its node.
+    ProtectedUntil(Timestamp),
+    ProtectionElapsed,
+    InvalidProtection,
+    /// No type of the pool's class meets its requirements.
+    NoInstanceTypes,
     /// The pod was deleted outright, so that it ends by its node's deadline.
     DeletedAtDeadline {
         deadline: Timestamp,
@@ -192,6 +204,7 @@ impl What {
     /// The reason of its Kubernetes event: Karpenter's, where that has one. `None` is for logs and metrics only.
     pub fn event_reason(&self) -> Option<&str> {
         Some(match self {
+            Self::Created { purpose: Some(_), .. } => "DisruptionLaunching",
             Self::Planned { .. } | Self::Created { .. } | Self::OrphanTerminated { .. } => return None,
             Self::WriteFailed { .. } | Self::Searched { .. } => return None,
             Self::Nominated { .. } => "Nominated",
@@ -215,10 +228,16 @@ impl What {
             Self::NoRoomForDaemon { .. } => "NoRoomForDaemonSet",
             Self::MoveStarted { purpose, .. } if purpose.is_renewal() => "ReplacementStarted",
             Self::MoveUndone { purpose, .. } if purpose.is_renewal() => "ReplacementUndone",
-            Self::MoveStarted { .. } => "ConsolidationStarted",
-            Self::MoveUndone { .. } => "ConsolidationUndone",
+            Self::MoveStarted { .. } => "ConsolidationApproved",
+            Self::MoveUndone { .. } => "ConsolidationRejected",
             Self::BackingOff { .. } => "ConsolidationBackingOff",
-            Self::Evicted => "Evicted",
+            Self::Chosen(_) => "ConsolidationCandidate",
+            Self::AwaitedByMove => "DisruptionWaitingReadiness",
+            Self::ProtectedUntil(_) => "DoNotDisruptUntil",
+            Self::ProtectionElapsed => "DoNotDisruptGracePeriodElapsed",
+            Self::InvalidProtection => "InvalidDoNotDisruptAnnotation",
+            Self::NoInstanceTypes => "NoCompatibleInstanceTypes",
+            Self::Evicted(_) => "Evicted",
             Self::DeletedAtDeadline { .. } => "Disrupted",
             Self::FailedDraining(_) => "FailedDraining",
             Self::AwaitingVolumes(_) => "AwaitingVolumeDetachment",
@@ -248,7 +267,11 @@ impl What {
                 ..
             })
             | Self::AwaitingClaims(_)
-            | Self::Evicted
+            | Self::Evicted(_)
+            | Self::Chosen(_)
+            | Self::AwaitedByMove
+            | Self::ProtectedUntil(_)
+            | Self::ProtectionElapsed
             | Self::AwaitingVolumes(_)
             | Self::Finalized { .. } => Severity::Normal,
             Self::Removed { why, .. } if why.is_voluntary() => Severity::Normal,
@@ -331,7 +354,18 @@ impl fmt::Display for What {
             }
             Self::MoveUndone { id, why, .. } => write!(f, "{id} is undone: {why}"),
             Self::BackingOff { why, delay } => write!(f, "consolidation rests for {}: {why}", format_duration(*delay)),
-            Self::Evicted => f.write_str("evicted, because its node is being removed"),
+            Self::Chosen(id) => write!(f, "{id} is to remove it"),
+            Self::AwaitedByMove => f.write_str("a move waits for its node to be ready"),
+            Self::ProtectedUntil(end) => write!(f, "{} keeps its node until {end}", keys::DO_NOT_DISRUPT),
+            Self::ProtectionElapsed => write!(f, "its {} has run out", keys::DO_NOT_DISRUPT),
+            Self::InvalidProtection => {
+                write!(f, "{} is neither true nor a duration, so it protects nothing", keys::DO_NOT_DISRUPT)
+            }
+            Self::NoInstanceTypes => {
+                f.write_str("no instance type meets its requirements; see `dovetail explain nodepool`")
+            }
+            Self::Evicted(None) => f.write_str("evicted, because its node is being removed"),
+            Self::Evicted(Some(why)) => write!(f, "evicted, because its node is being removed as {}", why.as_str()),
             Self::DeletedAtDeadline { deadline } => write!(f, "deleted, because its node must end by {deadline}"),
             Self::FailedDraining(cause) => write!(f, "the drain is waiting: {cause}"),
             Self::AwaitingVolumes(attachments) => write!(f, "waiting for {} to detach", attachments.join(", ")),

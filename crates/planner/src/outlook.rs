@@ -3,11 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{Claim, Cluster, DisruptionReason, MachineId, Name, NewNode, Plan};
+use dovetail_model::{Claim, Cluster, DisruptionReason, Machine, MachineId, Name, NewNode, Plan};
 use dovetail_model::{Placement, Price, Target, Timestamp, keys};
 use dovetail_solver::{Move, Options, Stay, Terms, appraise};
 
-use crate::Gates;
 use crate::buffers::{Filling, Seats, fill, seated, without_placeholders};
 use crate::disruption::{Balance, Due, Field, Kept, Proposal, Renewal, Situation};
 use crate::disruption::{budget_reason, propose, renewal_waves, waves};
@@ -15,6 +14,7 @@ use crate::lifecycle::expiry;
 use crate::plan::{pods_to_place, provision};
 use crate::replicas::Forecast;
 use crate::stand_ins::{stand_in, stand_in_index, with_room_taken};
+use crate::{Gates, Removal};
 
 /// The cluster once its pending pods have their room.
 pub struct Outlook {
@@ -153,6 +153,27 @@ impl Outlook {
         Some(match outdated.hold {
             None => Fate::Replaced(outdated.due, renewals.into_iter().flat_map(|each| each.moves).find(removes)?),
             Some(why) => moves.into_iter().find(removes).map_or(Fate::Held(outdated.due, why), Fate::Goes),
+        })
+    }
+
+    /// Every machine of `cluster` that goes.
+    pub fn removals<'a>(
+        &'a self,
+        cluster: &'a Cluster,
+        proposal: &'a Proposal,
+    ) -> impl Iterator<Item = (Machine<'a>, Removal)> {
+        let surplus = self.surplus.iter().map(|id| (id, Some(Removal::Overprovisioned)));
+        let replaced = proposal.renewals.iter().flat_map(|renewal| {
+            renewal.moves.iter().flat_map(|each| &each.sources).map(|id| (id, Some(renewal.purpose.removal())))
+        });
+        let repacked = proposal.moves.iter().flat_map(|each| &each.sources).map(|id| (id, None));
+        surplus.chain(replaced).chain(repacked).filter_map(|(id, why): (&MachineId, _)| {
+            let machine = cluster.machine(id)?;
+            let for_saving = || match budget_reason(cluster, &machine) {
+                DisruptionReason::Empty => Removal::Empty,
+                _ => Removal::Underutilized,
+            };
+            Some((machine, why.unwrap_or_else(for_saving)))
         })
     }
 

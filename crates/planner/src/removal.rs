@@ -35,7 +35,7 @@ pub enum Removal {
 }
 
 impl Removal {
-    pub(crate) fn is_voluntary(self) -> bool {
+    pub fn is_voluntary(self) -> bool {
         matches!(
             self,
             Self::Empty

@@ -8,7 +8,7 @@ use crate::lifecycle::{launch_finished, memo_of};
 use crate::memory::Memory;
 use crate::outbox::Subject;
 use crate::time::{after, whole_seconds};
-use crate::{Notice, Outcome, What, Write, garbage};
+use crate::{Notice, Outcome, Purpose, Removal, What, Write, garbage};
 
 pub(crate) fn finished(cx: &mut Context<'_>, memory: &mut Memory, write: Write, outcome: Outcome) {
     cx.outbox.finish(&write, &outcome, cx.agenda, cx.now);
@@ -61,7 +61,10 @@ pub(crate) fn finished(cx: &mut Context<'_>, memory: &mut Memory, write: Write, 
                 tell_pod(cx, pod, uid, What::TicketRefused(error));
             }
         }
-        (Write::Evict { pod, uid }, Outcome::Done) => tell_pod(cx, pod, uid, What::Evicted),
+        (Write::Evict { pod, uid }, Outcome::Done) => {
+            let why = removal_behind(cx, memory, &pod);
+            tell_pod(cx, pod, uid, What::Evicted(why));
+        }
         (Write::Evict { pod, .. }, Outcome::EvictionRefused(message)) => eviction_refused(cx, memory, &pod, &message),
         (Write::DeletePod { pod, uid, grace_period }, Outcome::Done) => {
             let deadline = whole_seconds(after(cx.now, grace_period));
@@ -69,6 +72,13 @@ pub(crate) fn finished(cx: &mut Context<'_>, memory: &mut Memory, write: Write, 
         }
         _ => {}
     }
+}
+
+fn removal_behind(cx: &Context<'_>, memory: &Memory, pod: &ObjectId) -> Option<Removal> {
+    let node = cx.cluster.pods().get(pod)?.node.as_ref()?;
+    let machine = cx.cluster.machine_of_node(cx.cluster.nodes().get(node)?).id();
+    let of_move = memory.mover.purpose_of(&machine).map(Purpose::removal);
+    of_move.or_else(|| memory.machines.get(&machine).and_then(|memo| memo.removal.or(memo.deleted_for)))
 }
 
 fn eviction_refused(cx: &mut Context<'_>, memory: &mut Memory, pod: &ObjectId, message: &str) {

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use dovetail_model::{Claim, Class, Conditions, Kind, Name, Pool, PoolProblem, PoolStatus, Resources};
+use dovetail_model::{Claim, Class, Cluster, Conditions, Kind, Name, Pool, PoolProblem, PoolStatus, Resources};
 use dovetail_model::{ObjectRef, SignedDuration, Timestamp, keys};
+use dovetail_solver::pool_types;
 
 use crate::agenda::{Agenda, Task};
 use crate::conditions::{AWAITING, CLASS_READY, Editor, REGISTRATION_HEALTHY, VALIDATED};
@@ -28,6 +29,8 @@ struct PoolMemo {
     registrations: VecDeque<bool>,
     /// Those of the pool and its class, to which `registrations` belong.
     generations: Option<(i64, Option<i64>)>,
+    /// The pool's generation and the size of its catalog, when its types were last matched.
+    matched: Option<(i64, usize)>,
 }
 
 impl Pools {
@@ -53,6 +56,7 @@ impl Pools {
         if pool.problem.is_none() && !pool_hash::stamp(cx, pool) {
             return;
         }
+        memo.match_types(cx, pool);
         let class = cx.cluster.classes.get(&pool.template.class);
         let mut status =
             PoolStatus { class_generation: class.map(|class| class.meta.generation), ..pool.status.clone() };
@@ -100,6 +104,21 @@ fn set_readiness(conditions: &mut Editor<'_>, pool: &Pool, class: Option<&Class>
 }
 
 impl PoolMemo {
+    fn match_types(&mut self, cx: &mut Context<'_>, pool: &Pool) {
+        let Ok(catalog) = cx.cluster.catalog_for(pool) else { return };
+        let basis = (pool.meta.generation, catalog.types().len());
+        if self.matched.replace(basis) == Some(basis) {
+            return;
+        }
+        let mut alone = Cluster::default();
+        alone.classes = cx.cluster.classes.clone();
+        alone.catalogs.insert(pool.meta.name.clone(), catalog.clone());
+        alone.pools.insert(pool.meta.name.clone(), Pool { limits: BTreeMap::new(), ..pool.clone() });
+        if pool_types(&alone, pool, &cx.settings.solver).is_empty() {
+            cx.tell(Kind::NodePool, &pool.meta, What::NoInstanceTypes);
+        }
+    }
+
     /// An edit of the pool or its class may be the cure, so it wipes the record.
     fn set_health(&mut self, conditions: &mut Editor<'_>, pool: &Pool, class: Option<&Class>) {
         let generations = (pool.meta.generation, class.map(|class| class.meta.generation));

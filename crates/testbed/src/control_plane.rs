@@ -9,6 +9,7 @@ use crate::install::Binaries;
 use crate::port::Port;
 use crate::process::{Process, Recipe};
 
+pub(crate) const AUDIT_LOG: &str = "audit.log";
 pub(crate) const SERVICE_CIDR: &str = "10.96.0.0/16";
 
 /// Those that workloads, volumes and deletion need. The node life cycle controller is left out: it wants heartbeats.
@@ -38,7 +39,7 @@ pub(crate) struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub(crate) async fn start(binaries: &Binaries, home: &Path, components: Components) -> Result<Self> {
+    pub(crate) async fn start(binaries: &Binaries, home: &Path, components: Components, audit: bool) -> Result<Self> {
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let [api_port, etcd_port, peer_port] = &ports;
         let (url, kubeconfig) = (api_port.url("https"), home.join("kubeconfig"));
@@ -54,7 +55,8 @@ impl ControlPlane {
         };
 
         let mut others = vec![spawn("etcd", etcd_flags(home, etcd_port, peer_port))?];
-        let mut api_server = spawn("kube-apiserver", api_server_flags(home, api_port, etcd_port))?;
+        let audit = if audit { audit_flags(home)? } else { Vec::new() };
+        let mut api_server = spawn("kube-apiserver", [api_server_flags(home, api_port, etcd_port), audit].concat())?;
         let probe = kube::Client::try_from(credentials::client_config(&kubeconfig).await?)?;
         if let Err(error) = api_server.wait_until_ready(&probe).await {
             others[0].ensure_running()?;
@@ -120,6 +122,16 @@ fn api_server_flags(home: &Path, port: &Port, etcd_port: &Port) -> Vec<String> {
         "--enable-priority-and-fairness=false".into(),
         "--profiling=false".into(),
     ]
+}
+
+fn audit_flags(home: &Path) -> Result<Vec<String>> {
+    let policy = serde_json::json!({
+        "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted", "ResponseComplete"],
+        "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}],
+    });
+    let (file, log) = (home.join("audit-policy.json"), home.join(AUDIT_LOG));
+    std::fs::write(&file, policy.to_string())?;
+    Ok(vec![format!("--audit-policy-file={}", file.display()), format!("--audit-log-path={}", log.display())])
 }
 
 fn client_flags(kubeconfig: &Path) -> Vec<String> {

@@ -41,7 +41,7 @@ impl Binaries {
     }
 }
 
-fn is_on_path(name: &str) -> bool {
+pub(crate) fn is_on_path(name: &str) -> bool {
     std::env::var_os("PATH").is_some_and(|path| std::env::split_paths(&path).any(|entry| entry.join(name).is_file()))
 }
 

@@ -27,6 +27,7 @@ mod link;
 mod port;
 mod process;
 mod program;
+mod prometheus;
 mod testbed;
 
 use std::time::Duration;
@@ -36,6 +37,7 @@ pub use install::{Binaries, conda_forge};
 pub use kubelets::{Delays, DevicePlugin, Kubelets};
 pub use link::Link;
 pub use program::{Program, ProgramBuilder};
+pub use prometheus::Prometheus;
 pub use testbed::{Options, Testbed};
 
 /// A timeout for what should take seconds, with room for a machine that is busy with other work.

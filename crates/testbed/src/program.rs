@@ -59,7 +59,7 @@ impl ProgramBuilder {
         ];
         self.0.env.splice(..0, addresses.map(|(name, value)| (name.into(), value.into())));
         let (metrics, health) = (http_client(metrics)?, http_client(health)?);
-        Ok(Program { process: Process::spawn(self.0)?, metrics, health, _ports: ports })
+        Ok(Program { process: Process::spawn(self.0)?, metrics, health, ports })
     }
 }
 
@@ -68,7 +68,7 @@ pub struct Program {
     process: Process,
     metrics: kube::Client,
     health: kube::Client,
-    _ports: [Port; 3],
+    ports: [Port; 3],
 }
 
 impl Program {
@@ -113,6 +113,10 @@ impl Program {
 
     pub fn log_path(&self) -> &Path {
         self.process.log_path()
+    }
+
+    pub(crate) fn metrics_port(&self) -> u16 {
+        self.ports[0].number
     }
 
     /// The text of `/metrics`.

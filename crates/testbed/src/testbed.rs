@@ -15,7 +15,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use crate::aws::{AwsMock, AwsOptions};
-use crate::control_plane::{Components, ControlPlane};
+use crate::control_plane::{AUDIT_LOG, Components, ControlPlane};
 use crate::home::Home;
 use crate::install::Binaries;
 use crate::kubelets::{self, Delays, Kubelets};
@@ -32,6 +32,8 @@ static SLOTS: LazyLock<Semaphore> =
 pub struct Options {
     pub components: Components,
     pub delays: Delays,
+    /// Keep an audit log of what service accounts ask.
+    pub audit: bool,
 }
 
 impl From<Components> for Options {
@@ -56,14 +58,14 @@ pub struct Testbed {
 impl Testbed {
     /// Waits for its turn if this process already runs as many testbeds as its cores can bear, so hold one at a time.
     pub async fn start(options: impl Into<Options>) -> Result<Self> {
-        let Options { components, delays } = options.into();
+        let Options { components, delays, audit } = options.into();
         let binaries = tokio::task::spawn_blocking(Binaries::find_or_install).await??;
         let slot = SLOTS.acquire().await?;
         let home = Home::create()?;
         // The test harness shows this only for a test that fails.
         eprintln!("The testbed's logs are in {}", home.path().display());
 
-        let control_plane = ControlPlane::start(&binaries, home.path(), components).await?;
+        let control_plane = ControlPlane::start(&binaries, home.path(), components, audit).await?;
         let config = credentials::client_config(&control_plane.kubeconfig).await?;
         let mut kubelets = Kubelets::default();
         if components >= Components::Scheduler {
@@ -104,6 +106,16 @@ impl Testbed {
     /// Where the logs are. A test may put its own files here.
     pub fn directory(&self) -> &Path {
         self.home.path()
+    }
+
+    /// The API server's entries, one for each request as it arrives.
+    pub fn audit_log(&self) -> Result<Vec<serde_json::Value>> {
+        let log = std::fs::read_to_string(self.directory().join(AUDIT_LOG))?;
+        Ok(log
+            .split_inclusive('\n')
+            .filter(|line| line.ends_with('\n'))
+            .map(serde_json::from_str)
+            .collect::<Result<_, _>>()?)
     }
 
     pub fn binaries(&self) -> &Binaries {

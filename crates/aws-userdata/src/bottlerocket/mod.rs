@@ -41,6 +41,14 @@ pub(crate) fn render(
     toml::to_string(&theirs.document).map_err(|cause| Error::Input(format!("the settings cannot be written: {cause}")))
 }
 
+pub(crate) fn dropped_by_karpenter(source: &Source) -> Vec<String> {
+    let mut sent = screen::read(source, &mut Findings::default());
+    let keys = sent.table(&["kubernetes"]).into_iter().flat_map(|table| table.keys());
+    keys.filter(|key| screen::UNKNOWN_TO_KARPENTER.contains(&key.as_str()))
+        .map(|key| format!("settings.kubernetes.{key}"))
+        .collect()
+}
+
 fn kubernetes_settings(node: &Node<'_>) -> Vec<Setting> {
     const CLUSTER: &str = "the cluster's own";
     const KUBELET: &str = "its counterpart in the class's `kubelet`";

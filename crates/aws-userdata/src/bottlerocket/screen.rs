@@ -16,6 +16,31 @@ static KNOWN: LazyLock<Table> =
 /// Karpenter drops unknown keys under these, so a class that boots today may hold some.
 const WITHHOLDING: [&str; 2] = ["settings.kubernetes.", "settings.bootstrap-commands."];
 
+/// The keys of `settings.kubernetes` that we know, and Karpenter 1.14 does not.
+pub(super) const UNKNOWN_TO_KARPENTER: [&str; 21] = [
+    "authentication-mode",
+    "bootstrap-token",
+    "container-runtime-endpoint",
+    "hostname-override",
+    "image-maximum-gc-age",
+    "image-minimum-gc-age",
+    "kube-reserved-memory-min",
+    "max-parallel-image-pulls",
+    "memory-manager-reserved-memory",
+    "memory-reservation-policy",
+    "memory-swap-behavior",
+    "memory-throttling-factor",
+    "merge-default-eviction-settings",
+    "node-ip",
+    "pod-infra-container-image",
+    "provider-id",
+    "reserved-cpus",
+    "server-certificate",
+    "server-key",
+    "standalone-mode",
+    "static-pods-enabled",
+];
+
 /// What is to be sent of the user's settings.
 pub(super) struct Screened<'a> {
     pub document: Table,

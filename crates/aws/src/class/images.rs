@@ -15,6 +15,7 @@ use crate::api::{Aws, Image};
 use crate::fault::{Fault, optional};
 
 const NOT_FOUND: &str = "AMINotFound";
+const KEPT_UNTIL: &str = "the images that Karpenter found are kept until ";
 const ALIAS_PERIOD: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Debug, Clone)]
@@ -27,6 +28,15 @@ pub(crate) struct Images {
     read: Timestamp,
     /// When an alias is next followed.
     held_until: Timestamp,
+    /// The list is Karpenter's, which may have followed the alias just before the takeover.
+    is_karpenters: bool,
+}
+
+impl Images {
+    /// For the class's condition, from which a restart reads the time back.
+    pub(super) fn note(&self) -> Option<String> {
+        self.is_karpenters.then(|| format!("{KEPT_UNTIL}{:.0}", self.held_until))
+    }
 }
 
 /// A list, and its gap.
@@ -46,19 +56,25 @@ impl<A: Aws> Ec2<A> {
         let held_until = next_alias_time(subject.created, now);
         let Some(alias) = spec.alias() else {
             let (list, gap) = self.search_images(&spec.ami_selector_terms).await?;
-            return Ok(Images { list, gap, kubernetes, read: now, held_until });
+            return Ok(Images { list, gap, kubernetes, read: now, held_until, is_karpenters: false });
+        };
+        let kept_until = match subject.previous {
+            Some(_) => previous.filter(|images| images.is_karpenters).map(|images| images.held_until),
+            None => kept_until(subject, now),
         };
         let held = match subject.previous {
+            None if kept_until.is_some_and(|end| end <= now) => None,
             Some(_) => previous
                 .filter(|images| now < images.held_until && images.gap.is_none())
                 .map(|images| images.list.clone()),
             None => inherited(subject, &kubernetes),
         };
-        let (list, gap) = match held {
-            Some(list) if self.are_unchanged(&list).await? => (list, None),
-            _ => self.follow_alias(alias, &kubernetes).await?,
+        let ((list, gap), kept_until) = match held {
+            Some(list) if self.are_unchanged(&list).await? => ((list, None), kept_until),
+            _ => (self.follow_alias(alias, &kubernetes).await?, None),
         };
-        Ok(Images { list, gap, kubernetes, read: now, held_until })
+        let (held_until, is_karpenters) = (kept_until.unwrap_or(held_until), kept_until.is_some());
+        Ok(Images { list, gap, kubernetes, read: now, held_until, is_karpenters })
     }
 
     async fn search_images(&self, terms: &[ImageTerm]) -> Result<Found, Fault> {
@@ -142,6 +158,13 @@ fn inherited(subject: &Subject<'_>, kubernetes: &str) -> Option<Vec<ec2::Image>>
     let has_gap = conditions.any(|each| each.type_ == status::AMIS && each.reason == Finding::INCOMPLETE);
     let list = subject.status.amis.clone().filter(|_| subject.held(status::AMIS) && !has_gap)?;
     (!list.is_empty() && list.iter().all(is_for_version)).then_some(list)
+}
+
+/// Karpenter remembers an alias for a day, and does not say since when.
+fn kept_until(subject: &Subject<'_>, now: Timestamp) -> Option<Timestamp> {
+    let condition = subject.status.conditions.iter().flatten().find(|each| each.type_ == status::AMIS)?;
+    let recorded = condition.message.strip_prefix(KEPT_UNTIL).and_then(|time| time.parse().ok());
+    recorded.or_else(|| subject.is_karpenters.then(|| now + ALIAS_PERIOD))
 }
 
 /// Daily, at the time of day when the class was made, so that restarts neither hasten nor delay it.

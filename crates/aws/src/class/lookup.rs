@@ -6,7 +6,7 @@ use dovetail_api::ec2::{Spec, Status};
 use dovetail_aws_catalog::{Sizing, SpecError};
 use dovetail_aws_userdata::Inputs;
 use dovetail_cloud::{ClusterFacts, Error, Finding, Lookup, Reading};
-use dovetail_model::Outline;
+use dovetail_model::{HashKeys, Outline, Stamp};
 use jiff::{SignedDuration, Timestamp};
 
 use super::selectors::given;
@@ -32,6 +32,8 @@ pub(super) struct Subject<'a> {
     pub status: &'a Status,
     pub previous: Option<&'a Class>,
     pub cluster: &'a ClusterFacts,
+    /// Karpenter has stamped it, and Dovetail has not.
+    pub is_karpenters: bool,
     tags: Tags,
     read_only: bool,
 }
@@ -58,7 +60,9 @@ impl<A: Aws> Ec2<A> {
         Sizing::new(spec, self.settings.sizing())
             .map_err(|SpecError { field, message }| Error::InvalidClass { field, cause: message })?;
         let metadata = &object.metadata;
+        let is_annotated = |key| metadata.annotations.as_ref().is_some_and(|all| all.contains_key(key));
         let subject = Subject {
+            is_karpenters: is_annotated(HashKeys::CLASS.hash) && !is_annotated(Stamp::FIELDS),
             uid: metadata.uid.as_deref().unwrap_or_default(),
             generation: metadata.generation,
             created: metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
@@ -99,6 +103,9 @@ impl<A: Aws> Ec2<A> {
             finding(status::PROFILE, &profile)?,
             finding(status::PLACEMENT_GROUP, &placement_group)?,
         ];
+        if let Some(note) = images.as_ref().ok().and_then(|images| images.note()) {
+            findings[0].message = note;
+        }
         if self.settings.reserved_capacity {
             let mut finding = finding(status::RESERVATIONS, &reservations)?;
             let terms = spec.capacity_reservation_selector_terms.as_deref().unwrap_or_default();

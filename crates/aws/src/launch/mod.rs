@@ -76,6 +76,7 @@ impl<A: Aws> Ec2<A> {
             }
         };
 
+        fleet.errors.iter().for_each(|error| self.count_failed_launch(best.zone(), best.capacity_type(), &error.code));
         let diagnosis = diagnose(&fleet.errors, listed);
         let Some(instance) = fleet.instances.first() else {
             if diagnosis.template_is_missing {

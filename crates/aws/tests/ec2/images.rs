@@ -1,3 +1,4 @@
+use dovetail_aws::Difference;
 use dovetail_aws::api::Action;
 
 use crate::*;
@@ -75,6 +76,30 @@ async fn an_alias_is_followed_daily_whatever_the_restarts() {
     world.pass_minutes(60);
     world.settle().await;
     assert_eq!(world.ids("amis"), ["ami-new", "ami-gpu", "ami-arm"]);
+}
+
+#[tokio::test]
+async fn karpenters_images_are_kept_for_a_whole_day_after_a_takeover() {
+    let mut world = World::ready().await;
+    publish(&world);
+    world.pass_minutes(23 * 60);
+    world.object["metadata"]["annotations"] = json!({"karpenter.k8s.aws/ec2nodeclass-hash": "1"});
+    world.restart();
+    let differences = world.ec2.differences(&world.object, &world.cluster).await.unwrap();
+    assert!(matches!(&differences[..], [Difference::Alias { to, .. }] if to.contains("ami-new")), "{differences:?}");
+    world.settle().await;
+    world.object["metadata"]["annotations"]["dovetail.dev/ec2nodeclass-fields"] = json!("1");
+    for restarts in [false, true] {
+        world.pass_minutes(12 * 60 - 1);
+        if restarts {
+            world.restart();
+        }
+        world.settle().await;
+        assert!(world.ids("amis").contains(&"ami-x86"));
+    }
+    world.pass_minutes(2);
+    world.settle().await;
+    assert_eq!((world.ids("amis")[0], world.message("AMIsReady")), ("ami-new", ""));
 }
 
 #[tokio::test]

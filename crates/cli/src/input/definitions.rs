@@ -14,6 +14,10 @@ impl Definitions {
         self.0.insert((kind.into(), name.into()), object);
     }
 
+    pub(super) fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.0.values().filter(move |object| object["kind"] == kind)
+    }
+
     pub(super) fn get(&self, kind: &str, name: &str) -> Option<&Value> {
         self.0.get(&(kind.into(), name.into()))
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::cluster_access::ClusterAccess;
 
-const EC2: ClassKind = ClassKind {
+pub(crate) const EC2: ClassKind = ClassKind {
     group: dovetail_state::ClassKind::EC2.group,
     version: "v1",
     kind: dovetail_state::ClassKind::EC2.kind,

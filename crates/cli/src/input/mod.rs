@@ -18,6 +18,8 @@ use dovetail_kwok::catalog;
 use dovetail_model::{Catalog, Cluster, Kind, Name, PoolProblem};
 use dovetail_state::{ClassKind, Files, Index, Loaded};
 use dovetail_validate::Validator;
+pub(crate) use live::EC2;
+use serde_json::Value;
 
 use crate::cluster_access::{ClusterAccess, block_on};
 use crate::output::Qualified;
@@ -103,6 +105,10 @@ impl Args {
         Ok(Read { objects, context: Context { is_live, gates, instance_types, ec2, definitions, warnings } })
     }
 
+    pub(crate) fn is_live(&self) -> bool {
+        self.files.is_empty()
+    }
+
     pub(crate) fn reads(&self, path: &Path) -> bool {
         self.files.iter().any(|file| file == path)
     }
@@ -161,6 +167,11 @@ impl Input {
 
     pub(crate) fn is_live(&self) -> bool {
         self.context.is_live
+    }
+
+    /// The pools, classes, overlays or policies, as JSON.
+    pub(crate) fn definitions<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.context.definitions.of_kind(kind)
     }
 
     pub(crate) fn qualify<R>(&self, report: R) -> Qualified<'_, R> {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use dovetail_model::{Cluster, DisruptionReason, LabelSource, Machine, MachineId, Name, Plan, Price, keys};
-use dovetail_planner::{Outlook, Proposal, Removal, budget_reason, price_of};
+use dovetail_model::{Cluster, LabelSource, Machine, Name, Plan, Price, keys};
+use dovetail_planner::{Outlook, Proposal, Removal, price_of};
 use serde::Serialize;
 
 use super::report::{PodName, machine_name};
@@ -55,7 +55,7 @@ impl<'a> Fleets<'a> {
     ) -> Self {
         let earlier = before.unwrap_or(cluster);
         let price = |machine: &Machine<'_>| price_of(cluster, machine).or_else(|| price_of(earlier, machine));
-        let removals: Vec<_> = removals(cluster, outlook, proposal).collect();
+        let removals: Vec<_> = outlook.removals(cluster, proposal).collect();
         let removed: BTreeSet<_> = removals.iter().map(|(machine, _)| machine.id()).collect();
         let staying = managed(cluster).filter(|machine| !removed.contains(&machine.id()));
         let launched = plans.iter().flat_map(|plan| &plan.new_nodes).map(|node| Some(node.price));
@@ -83,27 +83,6 @@ impl<'a> Fleets<'a> {
 
 fn managed(cluster: &Cluster) -> impl Iterator<Item = Machine<'_>> {
     cluster.machines().filter(|machine| machine.claim.is_some() && !machine.is_leaving())
-}
-
-/// Every machine that the plan removes.
-pub(super) fn removals<'a>(
-    cluster: &'a Cluster,
-    outlook: &'a Outlook,
-    proposal: &'a Proposal,
-) -> impl Iterator<Item = (Machine<'a>, Removal)> {
-    let surplus = outlook.surplus.iter().map(|id| (id, Some(Removal::Overprovisioned)));
-    let replaced = proposal.renewals.iter().flat_map(|renewal| {
-        renewal.moves.iter().flat_map(|each| &each.sources).map(|id| (id, Some(renewal.purpose.removal())))
-    });
-    let repacked = proposal.moves.iter().flat_map(|each| &each.sources).map(|id| (id, None));
-    surplus.chain(replaced).chain(repacked).filter_map(|(id, why): (&MachineId, _)| {
-        let machine = cluster.machine(id)?;
-        let for_saving = || match budget_reason(cluster, &machine) {
-            DisruptionReason::Empty => Removal::Empty,
-            _ => Removal::Underutilized,
-        };
-        Some((machine, why.unwrap_or_else(for_saving)))
-    })
 }
 
 impl Fleet {

@@ -10,7 +10,7 @@ use dovetail_model::{
 };
 use serde::{Serialize, Serializer};
 
-use super::fleet::{Fleets, removals};
+use super::fleet::Fleets;
 use super::impact::{Course, Impact};
 use super::repacking::Repacking;
 use super::replacing::Replacing;
@@ -118,7 +118,7 @@ impl<'a> Report<'a> {
 
         let fleets = Fleets::new(preview.map(|(before, _)| before), cluster, outlook, proposal, &plans);
         let replacing = Replacing::new(cluster, outlook, proposal, preview.map(|(_, impact)| &impact.caused));
-        let removed: BTreeSet<_> = removals(cluster, outlook, proposal).map(|(machine, _)| machine.id()).collect();
+        let removed: BTreeSet<_> = outlook.removals(cluster, proposal).map(|(machine, _)| machine.id()).collect();
         let (waves, today) = (outlook.waves(&proposal.moves), fleets.today.cost_per_hour);
         let is_static = |pool| cluster.pools.get(pool).is_some_and(|pool| pool.replicas.is_some());
         Self {

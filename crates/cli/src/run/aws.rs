@@ -14,7 +14,7 @@ use crate::ec2_sizing::Ec2Sizing;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "AWS")]
-pub(super) struct AwsSettings {
+pub(crate) struct AwsSettings {
     /// The EKS cluster that nodes join. Required
     #[arg(long, env = "CLUSTER_NAME", value_parser = aws_names::cluster)]
     cluster_name: Option<String>,
@@ -64,8 +64,12 @@ pub(super) struct AwsSettings {
 }
 
 impl AwsSettings {
+    pub(crate) fn ca_bundle(&self) -> Option<String> {
+        self.cluster_ca_bundle.clone().filter(|text| !text.is_empty())
+    }
+
     /// `reserved_capacity` is the feature gate.
-    pub(super) fn settings(&self, reserved_capacity: bool) -> Result<Settings> {
+    pub(crate) fn settings(&self, reserved_capacity: bool) -> Result<Settings> {
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
         let sizing = self.sizing.settings();
         Ok(Settings {
@@ -73,7 +77,7 @@ impl AwsSettings {
                 "CLUSTER_NAME: name the EKS cluster that nodes are to join, or simulate machines with --provider kwok",
             )?,
             cluster_endpoint: given(&self.cluster_endpoint),
-            cluster_ca_bundle: given(&self.cluster_ca_bundle),
+            cluster_ca_bundle: self.ca_bundle(),
             interruption_queue: given(&self.interruption_queue),
             vm_memory_overhead_percent: sizing.vm_memory_overhead,
             reserved_enis: sizing.reserved_enis,

@@ -48,6 +48,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
     fn format_event(&self, _: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
         let mut fields = Fields::default();
         event.record(&mut fields);
+        fields.name_object();
         let line = Line {
             level: event.metadata().level().as_str(),
             time: format!("{:.3}", Timestamp::now()),
@@ -61,6 +62,18 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
 
 #[derive(Default)]
 struct Fields(Map<String, Value>);
+
+impl Fields {
+    /// Karpenter names an object twice: in `name` and `namespace`, and again under its kind.
+    fn name_object(&mut self) {
+        let text = |key| self.0.get(key).and_then(Value::as_str).map(str::to_owned);
+        let Some((kind, object)) = text("kind").zip(text("object")) else { return };
+        let parts = ["name", "namespace"].into_iter().zip(object.rsplit('/'));
+        let names: Map<_, _> = parts.map(|(key, part)| (key.into(), part.into())).collect();
+        self.0.extend(names.clone());
+        self.0.insert(kind, names.into());
+    }
+}
 
 impl Visit for Fields {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {

@@ -8,10 +8,11 @@ use std::path::Path;
 use std::pin::pin;
 
 use anyhow::{Context, Result, bail};
+use dovetail_controller::{Connection, Error, Settings};
 use dovetail_kwok::{Kwok, catalog};
 use dovetail_model::Catalog;
-pub(crate) use settings::Args;
 use settings::Provider;
+pub(crate) use settings::{Args, boolean, name};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster_access::block_on;
@@ -94,13 +95,29 @@ async fn control(args: &Args, source: Source, stop: impl Future<Output = ()>) ->
         #[cfg(feature = "aws")]
         Source::Aws(aws) => {
             let provider = dovetail_aws::Ec2::new(dovetail_aws_sdk::Client::from_env().await?, aws);
-            dovetail_controller::run(connection, provider, settings, stop).await
+            serve(connection, provider, settings, args.dry_run, stop).await
         }
         Source::Kwok(catalog) => {
             let provider = Kwok::new(connection.client.clone(), catalog);
-            dovetail_controller::run(connection, provider, settings, stop).await
+            serve(connection, provider, settings, args.dry_run, stop).await
         }
     }?)
+}
+
+async fn serve(
+    connection: Connection,
+    provider: impl dovetail_cloud::Provider,
+    settings: Settings,
+    is_dry: bool,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    if !is_dry {
+        return dovetail_controller::run(connection, provider, settings, stop).await;
+    }
+    tokio::select! {
+        Err(error) = dovetail_controller::dry_run(connection, provider, settings) => Err(error),
+        () = stop => Ok(()),
+    }
 }
 
 fn read_catalog(path: &Path) -> Result<Catalog> {

@@ -4,6 +4,7 @@
 
 use std::num::NonZeroU32;
 
+use dovetail_controller::LeaseName;
 use dovetail_model::{SignedDuration, parse_duration};
 use tracing::Level;
 
@@ -17,6 +18,7 @@ use crate::solver_settings::SolverSettings;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   AWS_REGION=us-west-2 dovetail run --cluster-name shop --leader-election-namespace kube-system
+  dovetail run --cluster-name shop --dry-run
   dovetail run --provider kwok --context test")]
 pub(crate) struct Args {
     /// Where machines come from
@@ -26,6 +28,11 @@ pub(crate) struct Args {
     /// The kwok provider's instance types, as JSON in Karpenter's format [default: 144 built-in types]
     #[arg(long, env = "INSTANCE_TYPES_FILE_PATH")]
     pub(super) instance_types_file_path: Option<String>,
+
+    /// Only say what would be launched and removed. It takes no Lease and writes nothing, so Karpenter can run too
+    #[arg(long, env = "DRY_RUN", default_value = "false", value_parser = boolean)]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub(super) dry_run: bool,
 
     /// Keep each new node for the pods that were planned on it, with a taint and tolerations
     #[arg(long, env = "STEERING", default_value = "on", ignore_case = true)]
@@ -39,13 +46,13 @@ pub(crate) struct Args {
     #[arg(long, env = "BATCH_MAX_DURATION", default_value = "10s", value_parser = duration)]
     batch_max_duration: SignedDuration,
 
-    /// Act without holding the Lease. Safe only if no other Dovetail or Karpenter runs
+    /// Act without holding the Lease. Safe only if no other replica runs
     #[arg(long, env = "DISABLE_LEADER_ELECTION", default_value = "false", value_parser = boolean)]
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     disable_leader_election: bool,
 
     /// The Lease that the replicas compete for
-    #[arg(long, env = "LEADER_ELECTION_NAME", default_value = "karpenter-leader-election", value_parser = name)]
+    #[arg(long, env = "LEADER_ELECTION_NAME", default_value = LeaseName::KARPENTERS, value_parser = name)]
     leader_election_name: String,
 
     /// The namespace of that Lease [default: the pod's own, or that of the kubeconfig's context]
@@ -55,6 +62,11 @@ pub(crate) struct Args {
     /// The port of /metrics
     #[arg(long, env = "METRICS_PORT", default_value = "8080")]
     metrics_port: u16,
+
+    /// Serve no series for single nodes, pods and conditions
+    #[arg(long, env = "DISABLE_CLUSTER_STATE_OBSERVABILITY", default_value = "false", value_parser = boolean)]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    disable_cluster_state_observability: bool,
 
     /// The port of /healthz and /readyz
     #[arg(long, env = "HEALTH_PROBE_PORT", default_value = "8081")]
@@ -77,16 +89,16 @@ pub(crate) struct Args {
     pub(super) log_output_paths: String,
 
     #[command(flatten)]
-    pub(super) aws: AwsSettings,
+    pub(crate) aws: AwsSettings,
 
     #[command(flatten)]
     pub(super) cluster: ClusterAccess,
 
     #[command(flatten)]
-    solver: SolverSettings,
+    pub(crate) solver: SolverSettings,
 
     #[command(flatten)]
-    pub(super) inert: Inert,
+    pub(crate) inert: Inert,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -104,7 +116,7 @@ enum Switch {
 }
 
 impl Args {
-    pub(super) fn controller_settings(&self) -> dovetail_controller::Settings {
+    pub(crate) fn controller_settings(&self) -> dovetail_controller::Settings {
         dovetail_controller::Settings {
             planner: dovetail_planner::Settings {
                 batch_idle: self.batch_idle_duration,
@@ -116,10 +128,12 @@ impl Args {
                 ..Default::default()
             },
             gated: self.solver.feature_gates.kinds,
-            lease: (!self.disable_leader_election).then(|| dovetail_controller::LeaseName {
+            has_election: !self.disable_leader_election,
+            lease: LeaseName {
                 namespace: self.leader_election_namespace.clone().filter(|name| !name.is_empty()),
                 name: self.leader_election_name.clone(),
-            }),
+            },
+            observes_objects: !self.disable_cluster_state_observability,
             metrics_port: self.metrics_port,
             health_probe_port: self.health_probe_port,
             writes_per_second: self.kube_client_qps,
@@ -130,7 +144,7 @@ impl Args {
 
 /// Karpenter's settings that mean nothing here. They are accepted, so that its Deployment carries over.
 #[derive(Debug, clap::Args)]
-pub(super) struct Inert {
+pub(crate) struct Inert {
     #[arg(long, env = "KARPENTER_SERVICE", hide = true)]
     karpenter_service: Option<String>,
     #[arg(long, env = "LOG_ERROR_OUTPUT_PATHS", hide = true)]
@@ -145,9 +159,6 @@ pub(super) struct Inert {
     #[arg(long, env = "DISABLE_CONTROLLER_WARMUP", hide = true)]
     #[arg(value_parser = boolean, num_args = 0..=1, default_missing_value = "true")]
     disable_controller_warmup: Option<bool>,
-    #[arg(long, env = "DISABLE_CLUSTER_STATE_OBSERVABILITY", hide = true)]
-    #[arg(value_parser = boolean, num_args = 0..=1, default_missing_value = "true")]
-    disable_cluster_state_observability: Option<bool>,
     #[arg(long, env = "IGNORE_DRA_REQUESTS", hide = true)]
     #[arg(value_parser = boolean, num_args = 0..=1, default_missing_value = "true")]
     ignore_dra_requests: Option<bool>,
@@ -155,7 +166,7 @@ pub(super) struct Inert {
 
 impl Inert {
     /// Those that were given, each with why it has no effect.
-    pub(super) fn in_use(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+    pub(crate) fn in_use(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         [
             (self.karpenter_service.is_some(), "KARPENTER_SERVICE", "there is no webhook"),
             (
@@ -167,11 +178,6 @@ impl Inert {
             (self.memory_limit.is_some(), "MEMORY_LIMIT", "there is no garbage collector to tune"),
             (self.cpu_requests.is_some(), "CPU_REQUESTS", "decisions take one thread"),
             (self.enable_profiling.is_some(), "ENABLE_PROFILING", "there is no pprof endpoint"),
-            (
-                self.disable_cluster_state_observability.is_some(),
-                "DISABLE_CLUSTER_STATE_OBSERVABILITY",
-                "there are no metrics for single nodes or pods",
-            ),
             (self.ignore_dra_requests.is_some(), "IGNORE_DRA_REQUESTS", "pods with DRA claims never launch a node"),
         ]
         .into_iter()
@@ -187,7 +193,7 @@ fn duration(text: &str) -> Result<SignedDuration, String> {
     Ok(duration)
 }
 
-fn name(text: &str) -> Result<String, &'static str> {
+pub(crate) fn name(text: &str) -> Result<String, &'static str> {
     let is_plain = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
     let is_name = is_plain && text.starts_with(char::is_alphanumeric);
     is_name.then(|| text.to_owned()).ok_or("write a Kubernetes name: lower-case letters, digits, `-` and `.`")
@@ -202,7 +208,7 @@ fn count(text: &str) -> Result<NonZeroU32, &'static str> {
     count.and_then(NonZeroU32::new).ok_or("write a whole number from 1 to 1000000")
 }
 
-pub(super) fn boolean(text: &str) -> Result<bool, &'static str> {
+pub(crate) fn boolean(text: &str) -> Result<bool, &'static str> {
     match text.to_lowercase().as_str() {
         "true" | "t" | "1" => Ok(true),
         "false" | "f" | "0" => Ok(false),

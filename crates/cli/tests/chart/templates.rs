@@ -126,3 +126,23 @@ async fn the_service_monitor_finds_the_service() -> Result<()> {
     assert!(selected.iter().all(|(key, value)| service["metadata"]["labels"][key] == *value));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_dry_run_is_one_reader_under_karpenters_account() -> Result<()> {
+    let objects = render(json!({
+        "dryRun": true, "serviceAccount": {"create": false, "name": "karpenter"},
+        "controller": {"image": {"repository": "example.com/dovetail"}},
+    }))
+    .await?;
+    assert_eq!(
+        (variable(&objects, "DRY_RUN"), &first(&objects, "Deployment")["spec"]["replicas"]),
+        (vec!["true"], &json!(1))
+    );
+    assert_eq!(pod(&objects)["serviceAccountName"], "karpenter");
+    for kind in ["ServiceAccount", "Job", "ValidatingAdmissionPolicy"] {
+        assert!(first(&objects, kind).is_null(), "{kind}");
+    }
+    let verbs = objects.iter().flat_map(|role| items(&role["rules"])).flat_map(|rule| items(&rule["verbs"]));
+    assert_eq!(verbs.map(text).collect::<std::collections::BTreeSet<_>>(), ["get", "list", "watch"].into());
+    Ok(())
+}

@@ -29,7 +29,7 @@ async fn many_nodes_become_few_within_every_budget() -> Result<()> {
     assert!(by_zone.values().max() <= by_zone.values().min().map(|least| least + 1).as_ref(), "{by_zone:?}");
     assert!(seen.soft_taint);
     assert!(seen.pods.len() <= 4 * REPLICAS, "a pod was evicted twice");
-    assert!(stage.until_event("ConsolidationStarted", "main-").await?.contains("evictions"));
+    assert!(stage.until_event("ConsolidationApproved", "main-").await?.contains("evictions"));
     assert_eq!(count(&controller, "nodeclaims_created_total", r#"reason="provisioned""#).await?, NODES);
     assert_eq!(count(&controller, "nodeclaims_disrupted_total", "").await?, NODES);
     assert_eq!(count(&controller, "nodepools_allowed_disruptions", "Underutilized").await?, BUDGET);

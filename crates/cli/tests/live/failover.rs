@@ -80,6 +80,8 @@ async fn nothing_is_done_while_karpenter_renews_its_lease() -> Result<()> {
     assert!(replica.program.log()?.contains("karpenter-0_1 holds the Lease"));
     stage.until_running("app=web", 1).await?;
 
+    drop(replica);
+    stage.kubectl(&["delete", "lease", LEASE, "--namespace", NAMESPACE]).await?;
     let elsewhere = stage.controller().env("DISABLE_LEADER_ELECTION", "false").env("LEADER_ELECTION_NAMESPACE", "none");
     let mut elsewhere = elsewhere.spawn()?;
     assert!(!elsewhere.wait_for_exit().await?.success());

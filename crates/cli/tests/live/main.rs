@@ -8,5 +8,7 @@ mod current_prices;
 mod differential;
 mod explain;
 mod failover;
+mod monitoring;
 mod rollouts;
 mod stage;
+mod switching;

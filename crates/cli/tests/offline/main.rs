@@ -13,4 +13,5 @@ mod policies;
 mod preview;
 mod repack;
 mod support;
+mod takeover;
 mod validate;

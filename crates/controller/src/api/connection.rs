@@ -67,7 +67,7 @@ pub(crate) async fn send(
     within_timeout(client.request_text(request.body(body).map_err(kube::Error::HttpError)?)).await
 }
 
-pub(super) async fn within_timeout<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+pub(crate) async fn within_timeout<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
     within(TIMEOUT, request).await
 }
 

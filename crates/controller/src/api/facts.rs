@@ -22,7 +22,7 @@ const POD_CA: &str = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
 
 impl Connection {
     /// A DNS Service that is missing or may not be read is no error, but one that cannot be told about is.
-    async fn facts(&self) -> Result<ClusterFacts, Error> {
+    pub async fn facts(&self) -> Result<ClusterFacts, Error> {
         let failed = |what, error| Error::Read { what, cause: explain(&error) };
         let version = within_timeout(self.client.apiserver_version()).await;
         let version = version.map_err(|error| failed("the API server's version", error))?;

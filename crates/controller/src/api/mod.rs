@@ -7,6 +7,6 @@ mod resource;
 pub(crate) mod watch;
 
 pub use connection::Connection;
-pub(crate) use connection::{send, within};
+pub(crate) use connection::{send, within, within_timeout};
 pub(crate) use optional::Lack;
 pub(crate) use resource::Resource;

@@ -13,9 +13,9 @@ pub(crate) struct Resource {
     pub(crate) kind: Kind,
     /// The kind as Kubernetes spells it.
     pub(crate) kind_name: &'static str,
-    group: &'static str,
+    pub(crate) group: &'static str,
     version: &'static str,
-    plural: &'static str,
+    pub(crate) plural: &'static str,
 }
 
 impl Resource {

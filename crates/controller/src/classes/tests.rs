@@ -61,7 +61,11 @@ struct Rig {
 
 impl Rig {
     fn new() -> Self {
-        Self::with(Tenure::unlimited())
+        Self::with({
+            let tenure = Tenure::awaited();
+            tenure.begin_unlimited();
+            tenure
+        })
     }
 
     fn with(tenure: Tenure) -> Self {

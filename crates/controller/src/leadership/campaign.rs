@@ -28,6 +28,10 @@ pub struct LeaseName {
     pub name: String,
 }
 
+impl LeaseName {
+    pub const KARPENTERS: &str = "karpenter-leader-election";
+}
+
 pub(crate) struct Campaign {
     leases: Api<Lease>,
     name: String,
@@ -181,7 +185,7 @@ impl Campaign {
     }
 }
 
-fn summary(spec: LeaseSpec) -> dovetail_planner::Lease {
+pub(super) fn summary(spec: LeaseSpec) -> dovetail_planner::Lease {
     dovetail_planner::Lease {
         holder: spec.holder_identity.unwrap_or_default().into(),
         renewed: spec.renew_time.map(|time| time.0),
@@ -191,6 +195,6 @@ fn summary(spec: LeaseSpec) -> dovetail_planner::Lease {
     }
 }
 
-async fn promptly<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+pub(super) async fn promptly<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
     within(TIMEOUT, request).await
 }

@@ -25,8 +25,8 @@ impl Tenure {
     }
 
     /// With no election.
-    pub(crate) fn unlimited() -> Self {
-        Self(watch::Sender::new(Term::Unlimited))
+    pub(crate) fn begin_unlimited(&self) {
+        self.0.send_replace(Term::Unlimited);
     }
 
     pub(crate) fn has_begun(&self) -> bool {
@@ -53,7 +53,7 @@ impl Tenure {
         }
     }
 
-    pub(super) fn end(&self) {
+    pub(crate) fn end(&self) {
         self.0.send_replace(Term::Until(Instant::now(), SystemTime::UNIX_EPOCH));
     }
 

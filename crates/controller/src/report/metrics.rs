@@ -1,17 +1,24 @@
-//! What `/metrics` shows. A scrape reads only these values, never the cluster.
+//! What `/metrics` shows.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use dovetail_model::DisruptionReason;
-use dovetail_model::{Cluster, Kind, LabelSource, Labels, LaunchError, ObjectId, Phase, Pod, Price, Timestamp, keys};
-use dovetail_planner::{Notice, Outcome, Purpose, Removal, Rollout, What, allowance};
+use dovetail_cloud::ClassKind;
+use dovetail_model::{
+    Cluster, DisruptionReason, Kind, LabelSource, Labels, ObjectId, Phase, Pod, Price, Timestamp, keys,
+};
+use dovetail_planner::{Notice, Purpose, Removal, Rollout, What, allowance};
+use dovetail_state::Change;
 use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::{Metric, Registry};
+use prometheus_client::registry::Registry;
 
-use super::series::{Gauge, LabelSet, POOL_LABEL, Series, durations, family, label_set};
+use super::conditions::{Naming, Transitions, seconds_since};
+use super::money::Money;
+use super::objects::Objects;
+use super::series::{Gauge, LabelSet, POOL_LABEL, Series, counters, family, gauge, gauges, single, timings};
+use super::series::{in_units, label_set, resource_type};
+use super::summary::Summary;
 
 pub(crate) struct Metrics {
     claims_created: Series<Counter>,
@@ -26,7 +33,15 @@ pub(crate) struct Metrics {
     searches: Series<Histogram>,
     allowed_disruptions: Series<Gauge>,
     halted_rollouts: Series<Gauge>,
-    pod_startup: Histogram,
+    instance_termination: Series<Histogram>,
+    node_termination: Summary,
+    pod_startup: Summary,
+    queue_depth: Series<Gauge>,
+    steps: Counter,
+    step_time: Histogram,
+    evictions: Series<Counter>,
+    /// `None` if single objects are not observed.
+    observers: Option<(Objects, Transitions)>,
     starting_pods: BTreeSet<ObjectId>,
     scheduling: Series<Histogram>,
     synced: Gauge,
@@ -34,7 +49,7 @@ pub(crate) struct Metrics {
     node_count: Gauge,
     pool_usage: Series<Gauge>,
     pool_limit: Series<Gauge>,
-    fleet_cost: Series<Gauge>,
+    money: Money,
     pending_pods: Gauge,
     unreadable: Gauge,
     decisions: Histogram,
@@ -43,30 +58,9 @@ pub(crate) struct Metrics {
     dropped_events: Counter,
 }
 
-fn counters(registry: &mut Registry, name: &str, help: &str) -> Series<Counter> {
-    Series::new(family(registry, name, help, Counter::default))
-}
-
-fn gauges(registry: &mut Registry, name: &str, help: &str) -> Series<Gauge> {
-    Series::new(family(registry, name, help, Gauge::default))
-}
-
-fn timings(registry: &mut Registry, name: &str, help: &str) -> Series<Histogram> {
-    Series::new(family(registry, name, help, durations))
-}
-
-fn single<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-    registry.register(name, help, metric.clone());
-    metric
-}
-
-fn gauge(registry: &mut Registry, name: &str, help: &str) -> Gauge {
-    single(registry, name, help, Gauge::default())
-}
-
 impl Metrics {
     /// The registry adds `_total` to the names of counters.
-    pub(crate) fn new(r: &mut Registry) -> Self {
+    pub(crate) fn new(r: &mut Registry, class: ClassKind, observes_objects: bool) -> Self {
         let arch = match std::env::consts::ARCH {
             "x86_64" => "amd64",
             "aarch64" => "arm64",
@@ -74,12 +68,36 @@ impl Metrics {
         };
         let build = [("version", env!("CARGO_PKG_VERSION")), ("goversion", ""), ("goarch", arch), ("commit", "")];
         gauges(r, "karpenter_build_info", "Always 1, labelled with the build").with(&build).set(1.0);
+        let mut timeouts =
+            counters(r, "karpenter_voluntary_disruption_consolidation_timeouts", "Always 0: a search has no deadline");
+        for kind in ["multi", "single"] {
+            timeouts.with(&[("consolidation_type", kind)]);
+        }
+        let observers = observes_objects.then(|| {
+            let naming = Naming::new(class);
+            let objects = Objects::new(naming.clone());
+            r.register_collector(Box::new(objects.clone()));
+            (objects, Transitions::new(r, naming))
+        });
+        let mut endings = |name, help, buckets| Series::new(family(r, name, help, buckets));
+        let claim_termination =
+            endings("karpenter_nodeclaims_termination_duration_seconds", "Deletion to release", || {
+                Histogram::new(exponential_buckets(1.0, 2.0, 12))
+            });
+        let instance_termination = endings(
+            "karpenter_nodeclaims_instance_termination_duration_seconds",
+            "Time for an instance to end",
+            || Histogram::new(exponential_buckets(1.0, 2.0, 11)),
+        );
+        let planner = ("controller", "planner");
         let from_100_microseconds = Histogram::new(exponential_buckets(1e-4, 2.0, 18));
         Self {
             claims_created: counters(r, "karpenter_nodeclaims_created", "NodeClaims created"),
             claims_disrupted: counters(r, "karpenter_nodeclaims_disrupted", "NodeClaims deleted, by reason"),
             claims_terminated: counters(r, "karpenter_nodeclaims_terminated", "NodeClaims released"),
-            claim_termination: timings(r, "karpenter_nodeclaims_termination_duration_seconds", "Deletion to release"),
+            claim_termination,
+            instance_termination,
+            node_termination: Summary::new("karpenter_nodes_termination_duration_seconds", "Deletion to release"),
             nodes_created: counters(r, "karpenter_nodes_created", "Nodes registered"),
             nodes_terminated: counters(r, "karpenter_nodes_terminated", "Nodes released"),
             disruption_decisions: counters(r, "karpenter_voluntary_disruption_decisions", "Decisions to remove a node"),
@@ -92,7 +110,12 @@ impl Metrics {
             ),
             allowed_disruptions: gauges(r, "karpenter_nodepools_allowed_disruptions", "What a pool's budgets allow"),
             halted_rollouts: gauges(r, "dovetail_rollout_halted", "1 while a pool's rollout is halted"),
-            pod_startup: single(r, "karpenter_pods_startup_duration_seconds", "Creation to readiness", durations()),
+            pod_startup: Summary::new("karpenter_pods_startup_duration_seconds", "Creation to readiness"),
+            queue_depth: gauges(r, "karpenter_scheduler_queue_depth", "Pending pods that no claim is planned for"),
+            steps: counters(r, "controller_runtime_reconcile", "Steps").with(&[planner, ("result", "success")]),
+            step_time: timings(r, "controller_runtime_reconcile_time_seconds", "Time of one step").with(&[planner]),
+            evictions: counters(r, "dovetail_evictions", "Pods evicted or deleted, by why their node goes"),
+            observers,
             starting_pods: BTreeSet::new(),
             scheduling: timings(r, "karpenter_scheduler_scheduling_duration_seconds", "Time to plan a batch of pods"),
             synced: gauge(r, "karpenter_cluster_state_synced", "1 while every watch is connected"),
@@ -100,7 +123,7 @@ impl Metrics {
             node_count: gauge(r, "karpenter_cluster_state_node_count", "Machines, booting and unmanaged ones included"),
             pool_usage: gauges(r, "karpenter_nodepools_usage", "What a pool counts against its limits"),
             pool_limit: gauges(r, "karpenter_nodepools_limit", "A pool's limits"),
-            fleet_cost: gauges(r, "dovetail_fleet_cost_dollars_per_hour", "The price of the launched machines"),
+            money: Money::new(r),
             pending_pods: gauge(r, "dovetail_pending_pods", "Pods for which kube-scheduler has found no node"),
             unreadable: gauge(r, "dovetail_unreadable_objects", "Objects that cannot be read in full"),
             decisions: single(r, "dovetail_decision_duration_seconds", "Time of one step", from_100_microseconds),
@@ -108,6 +131,10 @@ impl Metrics {
             failed_writes: counters(r, "dovetail_failed_writes", "Calls to the API server or the cloud that failed"),
             dropped_events: single(r, "dovetail_dropped_events", "Events over the rate limit", Counter::default()),
         }
+    }
+
+    pub(crate) fn summaries(&self) -> Vec<Summary> {
+        vec![self.node_termination.clone(), self.pod_startup.clone()]
     }
 
     pub(super) fn count(&mut self, notice: &Notice) {
@@ -136,6 +163,7 @@ impl Metrics {
                     [keys::NODE_POOL, keys::ZONE, keys::CAPACITY_TYPE].map(|key| of(labels, key));
                 if notice.object.kind == Kind::Node {
                     self.nodes_terminated.with(&[(POOL_LABEL, &pool), ("zone", &zone)]).inc();
+                    self.node_termination.observe(Some(&pool), took.as_secs_f64(), Instant::now());
                 } else {
                     self.claims_terminated
                         .with(&[(POOL_LABEL, &pool), ("capacity_type", &bought), ("zone", &zone)])
@@ -149,11 +177,16 @@ impl Metrics {
             What::MoveUndone { purpose, replaces, .. } => {
                 self.undone_moves.with(&of_move(*purpose, *replaces)).inc();
             }
-            What::Searched { eligible, empty, drifted } => {
+            What::Searched { eligible, empty, drifted, savings } => {
+                self.money.show_savings(savings);
                 self.eligible_nodes.with(&[("reason", "drifted")]).set(*drifted as f64);
                 self.eligible_nodes.with(&[("reason", "underutilized")]).set(*eligible as f64);
                 self.eligible_nodes.with(&[("reason", "empty")]).set(*empty as f64);
             }
+            What::Evicted(why) => {
+                self.evictions.with(&[("reason", why.map_or("deleted", Removal::as_str))]).inc();
+            }
+            What::DeletedAtDeadline { .. } => drop(self.evictions.with(&[("reason", "deadline")]).inc()),
             What::GateExpired { waiting } => self.count_misses("gate_expired", *waiting),
             What::TicketRefused(_) => self.count_misses("ticket_refused", 1),
             What::DidNotBind { .. } => self.count_misses("did_not_bind", 1),
@@ -172,6 +205,8 @@ impl Metrics {
 
     pub(crate) fn time_step(&mut self, took: Duration, notices: &[Notice]) {
         self.decisions.observe(took.as_secs_f64());
+        self.step_time.observe(took.as_secs_f64());
+        self.steps.inc();
         if notices.iter().any(|notice| matches!(notice.what, What::Planned { .. })) {
             self.scheduling.with(&[("controller", "provisioner")]).observe(took.as_secs_f64());
         }
@@ -181,13 +216,48 @@ impl Metrics {
         self.searches.with(&of_move(Purpose::Consolidation, false)[1..]).observe(took.as_secs_f64());
     }
 
+    pub(crate) fn start(&mut self, cluster: &Cluster) {
+        self.starting_pods
+            .extend(cluster.pods().values().filter(|it| it.phase == Phase::Pending).map(|it| it.id.clone()));
+        if let Some((_, transitions)) = &mut self.observers {
+            transitions.start(cluster);
+        }
+    }
+
+    pub(crate) fn see(&mut self, cluster: &Cluster, change: &Change, now: Timestamp) {
+        let transitions = self.observers.as_mut().map(|(_, transitions)| transitions);
+        match (change, transitions) {
+            (Change::Pod { id, .. }, _) => self.see_pod(id, cluster.pods().get(id).map(|pod| &**pod), now),
+            (Change::Node { name, previous }, Some(transitions)) => {
+                let versions = [previous.as_deref(), cluster.nodes().get(name)];
+                let [before, after] = versions.map(|node| node.map(|node| (&node.meta, &node.conditions)));
+                transitions.see(Kind::Node, before, after, now);
+            }
+            (Change::Claim { name, previous }, transitions) => {
+                let versions = [previous.as_deref(), cluster.claims().get(name)];
+                let [before, after] = versions.map(|claim| claim.map(|claim| (&claim.meta, &claim.status.conditions)));
+                transitions.into_iter().for_each(|it| it.see(Kind::NodeClaim, before, after, now));
+                if let [Some(claim), None] = versions
+                    && let Some((since, pool)) =
+                        claim.status.conditions.true_since("InstanceTerminating").zip(claim.pool())
+                {
+                    self.instance_termination.with(&[(POOL_LABEL, pool)]).observe(seconds_since(since, now));
+                }
+            }
+            (Change::Other(object), Some(transitions)) if matches!(object.kind, Kind::NodePool | Kind::NodeClass) => {
+                transitions.see_pool_or_class(cluster, object.kind, &object.id.name, now);
+            }
+            _ => {}
+        }
+    }
+
     /// Times a pod that was seen pending, up to when it is first ready. `pod` is `None` once it is gone.
-    pub(crate) fn see_pod(&mut self, id: &ObjectId, pod: Option<&Pod>, now: Timestamp) {
+    fn see_pod(&mut self, id: &ObjectId, pod: Option<&Pod>, now: Timestamp) {
         match pod {
             Some(pod) if pod.phase == Phase::Pending => drop(self.starting_pods.insert(id.clone())),
             Some(pod) if pod.ready => {
                 if self.starting_pods.remove(id) {
-                    self.pod_startup.observe(now.duration_since(pod.created).as_secs_f64().max(0.0));
+                    self.pod_startup.observe(None, seconds_since(pod.created, now), Instant::now());
                 }
             }
             Some(pod) if pod.phase == Phase::Running => {}
@@ -204,7 +274,11 @@ impl Metrics {
     /// Sets the gauges, and drops the series of pools that are gone.
     pub(crate) fn measure(&mut self, cluster: &Cluster) {
         self.node_count.set(cluster.machines().count() as f64);
-        self.pending_pods.set(cluster.unbound_pods().filter(|pod| pod.is_provisionable()).count() as f64);
+        let pending = cluster.unbound_pods().filter(|pod| pod.is_provisionable()).count();
+        let planned = cluster.claims().values().flat_map(|claim| cluster.planned_pods(claim));
+        let unplanned = pending.saturating_sub(planned.filter(|pod| pod.is_provisionable()).count());
+        self.pending_pods.set(pending as f64);
+        self.queue_depth.with(&[("controller", "provisioner"), ("scheduling_id", "")]).set(unplanned as f64);
         self.unreadable.set(cluster.problems.len() as f64);
 
         let usage = cluster.pool_usage();
@@ -223,13 +297,19 @@ impl Metrics {
         self.halted_rollouts.replace(halted_rollouts(cluster));
 
         let costs = costs_by_pool(cluster);
-        self.fleet_cost.replace(costs.iter().map(|(pool, cost)| (label_set(&[(POOL_LABEL, pool)]), cost.per_hour())));
+        self.money.show_costs(costs.iter().map(|(pool, cost)| (*pool, *cost)));
         let pools: BTreeSet<_> = costs.into_keys().collect();
         let claims = [&mut self.claims_created, &mut self.claims_disrupted, &mut self.claims_terminated];
         for series in claims.into_iter().chain([&mut self.nodes_created, &mut self.nodes_terminated]) {
             series.keep_pools(&pools);
         }
         self.claim_termination.keep_pools(&pools);
+        self.instance_termination.keep_pools(&pools);
+        self.node_termination.keep_pools(&pools);
+        if let Some((objects, transitions)) = &mut self.observers {
+            objects.show(cluster);
+            transitions.keep_pools(&pools);
+        }
     }
 }
 
@@ -277,45 +357,6 @@ fn costs_by_pool(cluster: &Cluster) -> BTreeMap<&str, Price> {
     costs
 }
 
-/// In cores, bytes or pieces, and with the resource spelt as Karpenter spells it.
 fn pool_resource(pool: &str, resource: &str, amount: i64) -> (LabelSet, f64) {
-    let labels = label_set(&[("resource_type", &resource.to_lowercase().replace('-', "_")), (POOL_LABEL, pool)]);
-    (labels, amount as f64 / if resource == keys::CPU { 1000.0 } else { 1.0 })
-}
-
-/// The metrics of calls to the provider, which the tasks that make them share.
-#[derive(Clone)]
-pub(crate) struct CloudMetrics {
-    durations: Family<LabelSet, Histogram>,
-    errors: Family<LabelSet, Counter>,
-}
-
-impl CloudMetrics {
-    pub(crate) fn new(r: &mut Registry) -> Self {
-        Self {
-            durations: family(r, "karpenter_cloudprovider_duration_seconds", "Time of a call to the cloud", durations),
-            errors: family(r, "karpenter_cloudprovider_errors", "Calls to the cloud that failed", Counter::default),
-        }
-    }
-
-    pub(crate) fn record(&self, provider: &str, method: &str, took: Duration, outcome: &Outcome) {
-        let controller = match method {
-            "List" => "nodeclaim.garbagecollection",
-            "Tag" => "nodeclaim.tagging",
-            "ReleaseClass" => "nodeclass",
-            _ => "nodeclaim.lifecycle",
-        };
-        let mut labels = label_set(&[("controller", controller), ("method", method), ("provider", provider)]);
-        self.durations.get_or_create(&labels).observe(took.as_secs_f64());
-        let error = match outcome {
-            Outcome::LaunchFailed(LaunchError::OutOfCapacity(_) | LaunchError::NoRoom(_)) => {
-                "InsufficientCapacityError"
-            }
-            Outcome::LaunchFailed(LaunchError::ClassNotReady(_)) => "NodeClassNotReadyError",
-            Outcome::LaunchFailed(_) | Outcome::Failed(_) => "",
-            _ => return,
-        };
-        labels.push(("error", error.into()));
-        self.errors.get_or_create(&labels).inc();
-    }
+    (label_set(&[("resource_type", &resource_type(resource)), (POOL_LABEL, pool)]), in_units(resource, amount))
 }

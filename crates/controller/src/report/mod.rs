@@ -1,18 +1,28 @@
 //! Turns the planner's notices into log lines, events and metrics.
 
+mod cloud;
+mod conditions;
 mod events;
+mod logs;
 mod metrics;
+mod money;
+mod objects;
 mod repeats;
 mod series;
+mod shadow;
+mod summary;
 
 use std::time::Instant;
 
 use dovetail_cloud::ClassKind;
-use dovetail_planner::{Notice, Severity, What};
+use dovetail_planner::{Notice, What};
 
+pub(crate) use cloud::CloudMetrics;
 pub(crate) use events::Events;
-pub(crate) use metrics::{CloudMetrics, Metrics};
+pub(crate) use metrics::Metrics;
 use repeats::Repeats;
+pub(crate) use shadow::ShadowReport;
+pub(crate) use summary::Summary;
 
 use crate::api::Resource;
 
@@ -33,7 +43,7 @@ impl Reporter {
         self.metrics.count(notice);
         let message = notice.what.to_string();
         match notice.what {
-            What::Planned { .. } => return tracing::info!("{message}"),
+            What::Planned { .. } => return logs::write(notice, "", &message),
             What::Searched { .. } => return tracing::debug!("{message}"),
             _ => {}
         }
@@ -41,14 +51,7 @@ impl Reporter {
             return;
         };
         let resource = Resource::of(notice.object.kind, self.class_kind);
-        let object = Some(&notice.object.id).filter(|id| !id.name.is_empty()).map(tracing::field::display);
-        let (kind, reason) = (object.is_some().then_some(resource.kind_name), notice.what.event_reason());
-        match (notice.what.severity(), notice.pod()) {
-            (Severity::Warning, _) => tracing::warn!(kind, object, reason, "{message}"),
-            // There are as many of these as there are pods.
-            (Severity::Normal, Some(_)) => tracing::debug!(kind, object, reason, "{message}"),
-            (Severity::Normal, None) => tracing::info!(kind, object, reason, "{message}"),
-        }
+        logs::write(notice, resource.kind_name, &message);
         if !self.events.publish(resource, notice, message, occurrence) {
             self.metrics.count_dropped_event();
         }

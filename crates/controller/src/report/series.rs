@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::sync::atomic::AtomicU64;
 
+use dovetail_model::keys;
 use prometheus_client::encoding::EncodeMetric;
 use prometheus_client::metrics::TypedMetric;
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Metric, Registry};
 
 pub(super) type Gauge = prometheus_client::metrics::gauge::Gauge<f64, AtomicU64>;
 pub(super) type LabelSet = Vec<(&'static str, String)>;
@@ -39,6 +41,37 @@ where
     family
 }
 
+pub(super) fn counters(registry: &mut Registry, name: &str, help: &str) -> Series<Counter> {
+    Series::new(family(registry, name, help, Counter::default))
+}
+
+pub(super) fn gauges(registry: &mut Registry, name: &str, help: &str) -> Series<Gauge> {
+    Series::new(family(registry, name, help, Gauge::default))
+}
+
+pub(super) fn timings(registry: &mut Registry, name: &str, help: &str) -> Series<Histogram> {
+    Series::new(family(registry, name, help, durations))
+}
+
+pub(super) fn single<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+pub(super) fn gauge(registry: &mut Registry, name: &str, help: &str) -> Gauge {
+    single(registry, name, help, Gauge::default())
+}
+
+/// As Karpenter spells a resource.
+pub(super) fn resource_type(resource: &str) -> String {
+    resource.to_lowercase().replace('-', "_")
+}
+
+/// In cores, bytes or pieces.
+pub(super) fn in_units(resource: &str, amount: i64) -> f64 {
+    amount as f64 / if resource == keys::CPU { 1000.0 } else { 1.0 }
+}
+
 /// A family that knows its members.
 pub(super) struct Series<M> {
     family: Family<LabelSet, M>,
@@ -59,7 +92,8 @@ impl<M: Clone> Series<M> {
 
     pub(super) fn keep_pools(&mut self, pools: &BTreeSet<&str>) {
         self.retain(|labels| {
-            labels.iter().all(|(key, pool)| *key != POOL_LABEL || pool.is_empty() || pools.contains(&**pool))
+            let mut named = labels.iter().filter(|(key, _)| [POOL_LABEL, super::conditions::POOL_LABEL].contains(key));
+            named.all(|(_, pool)| pool.is_empty() || pools.contains(&**pool))
         });
     }
 

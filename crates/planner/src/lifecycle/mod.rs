@@ -61,6 +61,8 @@ pub(crate) struct Memo {
     told: Vec<What>,
     /// Its claim is to be deleted.
     pub(crate) removal: Option<Removal>,
+    /// Why a move or the removal of empty nodes has deleted the claim.
+    pub(crate) deleted_for: Option<Removal>,
     pub(crate) pod_event: Option<Timestamp>,
     /// The cloud says that its instance is gone. That counts only while its Node is not Ready.
     pub(crate) skips_drain: bool,

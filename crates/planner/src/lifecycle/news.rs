@@ -1,8 +1,8 @@
 //! What follows from a step of the life cycle, once the cluster shows that it has happened.
 
-use dovetail_model::{Claim, Kind, MachineId, Node};
+use dovetail_model::{Claim, Kind, MachineId, Node, keys};
 
-use crate::conditions::{CONSISTENT, INITIALIZED, LAUNCHED, REGISTERED};
+use crate::conditions::{CONSISTENT, DRAINED, INITIALIZED, LAUNCHED, READY, REGISTERED, VOLUMES_DETACHED};
 use crate::context::Context;
 use crate::memory::Memory;
 use crate::provisioning::{Miss, offerings_of};
@@ -33,6 +33,14 @@ pub(crate) fn claim_changed(
     if became(LAUNCHED) {
         let provider_id = status.provider_id.clone().unwrap_or_default();
         cx.tell(Kind::NodeClaim, meta, What::Launched { provider_id, labels: meta.labels.clone() });
+        if meta.annotations.contains_key(keys::MOVE) {
+            cx.tell(Kind::NodeClaim, meta, What::AwaitedByMove);
+        }
+    }
+    for condition in [READY, DRAINED, VOLUMES_DETACHED].into_iter().filter_map(|kind| status.conditions.get(kind)) {
+        if previous.status.conditions.get(&condition.kind).is_some_and(|before| before.status != condition.status) {
+            cx.tell(Kind::NodeClaim, meta, What::Transition(condition.clone()));
+        }
     }
     if became(REGISTERED) {
         memory.pools.record_registration(claim, true);
@@ -54,6 +62,9 @@ fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
     let decided = memo.and_then(|memo| memo.removal);
     let was_paid_for = claim.is_launched() || memo.is_some_and(|memo| memo.instance.is_some());
     let chosen = memory.mover.claim_deleted(cx, claim);
+    if let Some(memo) = memory.machines.get_mut(&MachineId::Claim(claim.meta.name.clone())) {
+        memo.deleted_for = chosen;
+    }
     let Some(why) = decided.or(chosen) else { return };
     cx.tell(Kind::NodeClaim, &claim.meta, What::Removed { why, labels: claim.meta.labels.clone() });
     let never_came_up = match why {

@@ -146,7 +146,7 @@ fn a_node_whose_claim_was_forced_out_is_drained_before_it_ends() {
     claim.meta.finalizers.clear();
     world.delete_claim(claim);
     world.run_until(200, |world| !world.cluster.nodes().contains_key(&node.meta.name) && world.is_at_rest());
-    assert_eq!(world.count_notices(|what| *what == What::Evicted), 1);
+    assert_eq!(world.count_notices(|what| matches!(what, What::Evicted(_))), 1);
     assert_eq!(world.instances.len(), 1);
 }
 

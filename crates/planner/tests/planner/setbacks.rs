@@ -182,7 +182,7 @@ fn a_refused_eviction_gives_no_right_to_go_on_under_a_closed_budget() {
     world.edit_pool(|pool| pool.disruption.budgets = vec![budget(BudgetSize::Nodes(0))]);
     world.intercept = Box::new(|_| None);
     world.run(60);
-    assert_eq!((world.count_notices(|what| *what == What::Evicted), world.disrupting()), (0, 0));
+    assert_eq!((world.count_notices(|what| matches!(what, What::Evicted(_))), world.disrupting()), (0, 0));
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn terminations(world: &World) -> usize {
 }
 
 fn evictions(world: &World) -> usize {
-    world.count_notices(|what| *what == What::Evicted)
+    world.count_notices(|what| matches!(what, What::Evicted(_)))
 }
 
 fn has_removed(world: &World) -> bool {

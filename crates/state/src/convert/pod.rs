@@ -1,6 +1,6 @@
 //! Pods, and the objects that apply to them.
 
-use dovetail_model::{DoNotDisrupt, Effect, Labels, Name, Needs, Owner, Phase, Pod, PodBudget, Selector};
+use dovetail_model::{Details, DoNotDisrupt, Effect, Labels, Name, Needs, Owner, Phase, Pod, PodBudget, Selector};
 use dovetail_model::{SignedDuration, Toleration, keys, parse_duration};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::node::v1::RuntimeClass;
@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::common::{annotation, labels, list, name, resources, text, time};
 use super::needs::{host_ports, node_rules, pod_rules, spreads, toleration};
-use super::requests::requests;
+use super::requests::{limits, requests};
 use super::selector::{normalized, selector};
 use crate::intern::Interner;
 use crate::object::namespaced_id;
@@ -23,6 +23,7 @@ const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 pub(crate) struct Shared {
     labels: Interner<Labels>,
     needs: Interner<Needs>,
+    details: Interner<Details>,
 }
 
 pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults) -> Pod {
@@ -46,6 +47,7 @@ pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults)
         uid: text(&metadata.uid).into(),
         labels: shared.labels.intern(labels),
         needs: shared.needs.intern(needs),
+        details: shared.details.intern(details(metadata, spec, status)),
         volume_claims: volume_claims(spec, &id.name),
         id,
         tickets,
@@ -108,6 +110,14 @@ fn needs(
         (needs.anti_affinity, preferences.anti_affinity) = faults.absorb(rules.within("spec.affinity.podAntiAffinity"));
     }
     needs
+}
+
+fn details(metadata: &ObjectMeta, spec: &core::PodSpec, status: &core::PodStatus) -> Details {
+    let owner_path = list(&metadata.owner_references).first().map(|owner| {
+        let (namespace, kind) = (text(&metadata.namespace), owner.kind.to_lowercase());
+        format!("/apis/{}/namespaces/{namespace}/{kind}s/{}", owner.api_version, owner.name).into()
+    });
+    Details { limits: limits(spec), phase: text(&status.phase).into(), owner_path: owner_path.unwrap_or_default() }
 }
 
 fn is_ticket(toleration: &Toleration) -> bool {

@@ -20,6 +20,28 @@ pub(super) fn requests(spec: &PodSpec, status: &PodStatus) -> Result<Resources> 
     Ok(total)
 }
 
+/// Added up as requests are. Only metrics show them, so one that cannot be read is left out.
+pub(super) fn limits(spec: &PodSpec) -> Resources {
+    let of = |written: &Option<ResourceRequirements>| {
+        written.as_ref().and_then(|written| resources("", &written.limits).ok()).unwrap_or_default()
+    };
+    let (mut running, mut while_starting) = (Resources::default(), Resources::default());
+    for container in list(&spec.init_containers) {
+        let mut limits = of(&container.resources);
+        if is_sidecar(container) {
+            running += &limits;
+        } else {
+            limits += &running;
+            while_starting.raise_to(&limits);
+        }
+    }
+    spec.containers.iter().for_each(|container| running += &of(&container.resources));
+    running.raise_to(&while_starting);
+    of(&spec.resources).iter().for_each(|(resource, amount)| running.set(resource, amount));
+    running.pods = 1;
+    running
+}
+
 /// The most that the containers need at any one time.
 fn containers(spec: &PodSpec, status: &PodStatus) -> Result<Resources> {
     let mut running = Resources::default();

@@ -75,7 +75,7 @@ async fn workloads_run_before_and_after_a_restart_of_the_api_server() -> Result<
 async fn kubelets_obey_delays_and_hooks() -> Result<()> {
     let pause = Duration::from_secs(2);
     let delays = Delays { node_ready: pause, pod_start: pause, pod_stop: pause, ..Delays::default() };
-    let testbed = Testbed::start(Options { components: Components::Scheduler, delays }).await?;
+    let testbed = Testbed::start(Options { components: Components::Scheduler, delays, audit: false }).await?;
     let pod_label = ("app".into(), "plugin".into());
     testbed.kubelets().add_device_plugin(DevicePlugin { resource: GPU.into(), count: 2, pod_label });
     testbed.kubelets().stall_nodes(|node| node.name_any() == "stalled");

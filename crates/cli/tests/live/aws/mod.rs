@@ -9,13 +9,14 @@ mod faults;
 mod garbage;
 mod interruptions;
 mod manifests;
+mod takeover;
 
 use std::collections::BTreeSet;
 use std::ops::Deref;
 
 use anyhow::{Context, Result, ensure};
 use dovetail_testbed::aws::{AwsMock, AwsOptions, Instance};
-use dovetail_testbed::{Options, Program};
+use dovetail_testbed::{Options, Program, ProgramBuilder};
 use serde_json::Value;
 
 use crate::stage::{Release, Stage, condition, text};
@@ -62,6 +63,11 @@ async fn claims_drift_from_their_class() -> Result<()> {
     cloud.audit(&["ec2:DescribeSecurityGroups"]).await
 }
 
+#[tokio::test]
+async fn karpenters_fleet_is_taken_over() -> Result<()> {
+    takeover::a_fleet_of_karpenters_is_watched_and_adopted(&Cloud::empty().await?).await
+}
+
 struct Cloud {
     aws: AwsMock,
     stage: Stage,
@@ -77,16 +83,23 @@ impl Deref for Cloud {
 
 impl Cloud {
     async fn start() -> Result<(Self, Program)> {
+        let cloud = Self::empty().await?;
+        let controller = cloud.dovetail().start().await?;
+        Ok((cloud, controller))
+    }
+
+    async fn empty() -> Result<Self> {
         let stage = Stage::start(Options::default()).await?;
         // With small pages, a listing that stops at the first would miss types and prices.
         let aws =
             stage.start_aws(AwsOptions { stock_policy: true, page_size: Some(15), ..AwsOptions::default() }).await?;
         stage.create(&[manifests::kube_dns()]).await?;
-        let cluster = aws.cluster();
-        let program = stage.controller_of(Release::Aws).aws(&aws);
-        let program = program.env("CLUSTER_NAME", &cluster.name).env("INTERRUPTION_QUEUE", &cluster.queue_name);
-        let controller = program.start().await?;
-        Ok((Self { aws, stage }, controller))
+        Ok(Self { aws, stage })
+    }
+
+    fn dovetail(&self) -> ProgramBuilder {
+        let (cluster, program) = (self.aws.cluster(), self.controller_of(Release::Aws).aws(&self.aws));
+        program.env("CLUSTER_NAME", &cluster.name).env("INTERRUPTION_QUEUE", &cluster.queue_name)
     }
 
     /// Every instance that was ever launched for the pool.

@@ -16,10 +16,11 @@ pub(crate) enum Release {
     Aws,
     Kwok,
     KwokUnsteered,
+    KwokDryRun,
 }
 
 impl Release {
-    const ALL: [Self; 3] = [Self::Aws, Self::Kwok, Self::KwokUnsteered];
+    const ALL: [Self; 4] = [Self::Aws, Self::Kwok, Self::KwokUnsteered, Self::KwokDryRun];
 
     pub(super) fn provider(self) -> &'static str {
         if self == Self::Aws { "aws" } else { "kwok" }
@@ -30,7 +31,7 @@ impl Release {
     }
 
     /// Also that of its service account.
-    fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         format!("dovetail-{self:?}").to_lowercase()
     }
 }
@@ -49,7 +50,13 @@ async fn render() -> Result<String> {
     let mut objects = Vec::new();
     for release in Release::ALL {
         let settings = json!({"clusterName": "testbed", "provider": release.provider(), "steering": release.steers()});
-        objects.extend(helm.render(&release.name(), &json!({"settings": settings, "crds": {"install": false}})).await?);
+        objects.extend(
+            helm.render(
+                &release.name(),
+                &json!({"settings": settings, "crds": {"install": false}, "dryRun": release == Release::KwokDryRun}),
+            )
+            .await?,
+        );
     }
     objects.retain(is_about_rights);
     Ok(json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())

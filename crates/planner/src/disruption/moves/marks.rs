@@ -75,11 +75,15 @@ impl Marks {
     }
 }
 
+pub(crate) fn is_replacement(claim: &Claim) -> bool {
+    Record::on(claim).is_some_and(|(_, role)| role == Role::Replacement)
+}
+
 /// Whether the claim was bought for a move that is over, and no pod has a use for it.
 pub(crate) fn is_spare(cx: &Context<'_>, marks: &Marks, claim: &Claim) -> bool {
     let machine = cx.cluster.machine_of_claim(claim);
     let mut pods = machine.node_name().into_iter().flat_map(|node| cx.cluster.pods_on(node));
-    Record::on(claim).is_some_and(|(_, role)| role == Role::Replacement)
+    is_replacement(claim)
         && !marks.involve(&machine.id())
         && claim.planned_pods.is_empty()
         && !pods.any(|pod| pod.is_movable())

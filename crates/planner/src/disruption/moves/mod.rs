@@ -22,12 +22,12 @@ mod waves;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{Cluster, Kind, Machine, MachineId, Name, Node, ObjectId, ObjectRef, Pod};
+use dovetail_model::{Cluster, Kind, Machine, MachineId, Name, Node, ObjectId, ObjectRef, Pod, Price};
 use dovetail_model::{SignedDuration, Timestamp};
 
 use super::rollout::Rollouts;
 use super::turns::Turns;
-use super::{Empties, hourly, price_of};
+use super::{Empties, Purpose, hourly, price_of};
 use crate::agenda::Task;
 use crate::context::Context;
 use crate::job::{Answer, Finding};
@@ -35,7 +35,7 @@ use crate::lifecycle::Memo;
 use crate::provisioning::Provisioner;
 use crate::time::seconds;
 use crate::{Notice, What};
-pub(crate) use marks::is_spare;
+pub(crate) use marks::{is_replacement, is_spare};
 use record::Record;
 pub(crate) use refit::{Refit, Refitted};
 use source::Source;
@@ -170,6 +170,10 @@ impl Mover {
         self.sources().map(Source::id)
     }
 
+    pub(crate) fn purpose_of(&self, source: &MachineId) -> Option<Purpose> {
+        self.moves.iter().find(|each| each.sources.iter().any(|it| it.id() == *source)).map(|each| each.record.purpose)
+    }
+
     /// The replacements that stand beside a source that has yet to go.
     pub(crate) fn surge<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Name> {
         let stays = |source: &Source| source.machine(cluster).is_some_and(|machine| !machine.is_leaving());
@@ -205,6 +209,17 @@ impl Mover {
 }
 
 impl Underway {
+    /// The share of its saving that falls to the sources that are still there.
+    fn saving_left(&self, cluster: &Cluster) -> Price {
+        let price = |claim| machine_named(cluster, claim).and_then(|it| price_of(cluster, &it)).unwrap_or_default();
+        let saving = self.record.before.saturating_sub(self.replacements.iter().map(price).sum());
+        let left: Price = self.sources.iter().map(|source| price(&source.claim)).sum();
+        match saving {
+            Price::ZERO => saving,
+            _ => Price::from_dollars(saving.per_hour() * left.per_hour() / self.record.before.per_hour()),
+        }
+    }
+
     fn undo(&mut self, cx: &Context<'_>, restraint: &mut restraint::Restraint, why: String) {
         self.sources.drain(..).for_each(|source| restraint.machine_failed(source.id(), cx.now));
         self.setback = Some(why);

@@ -9,7 +9,7 @@ use super::Mover;
 use crate::conditions::INITIALIZED;
 use crate::context::Context;
 use crate::disruption::ledger::Ledger;
-use crate::disruption::{Proposal, Purpose, Situation};
+use crate::disruption::{Proposal, Purpose, Savings, Situation};
 use crate::job::Question;
 use crate::provisioning::Provisioner;
 use crate::time::{after, seconds};
@@ -110,7 +110,9 @@ impl Mover {
         self.searcher.is_running = false;
         self.searcher.next_change = self.searcher.next_change.into_iter().chain(proposal.next_change).min();
         let has_moves = !proposal.moves.is_empty() || !proposal.renewals.is_empty();
-        self.verdicts.tell(cx, &proposal, has_moves || !self.moves.is_empty());
+        let mut savings = Savings::of(cx.cluster, &proposal);
+        savings.open = savings.open + self.moves.iter().map(|each| each.saving_left(cx.cluster)).sum();
+        self.verdicts.tell(cx, &proposal, has_moves || !self.moves.is_empty(), savings);
         if has_moves {
             // Whatever is not started now is worth another search.
             self.searcher.is_outdated = true;

@@ -142,6 +142,9 @@ impl Mover {
             saving: each.saving(),
         };
         tell(cx, &subject, what);
+        for source in sources.iter().filter(|_| !purpose.is_renewal()) {
+            tell(cx, &source.claim, What::Chosen(record.id.clone()));
+        }
         self.moves.push(Underway {
             record,
             sources,

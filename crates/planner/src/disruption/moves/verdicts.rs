@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{MachineId, Name};
+use dovetail_model::{MachineId, Name, ObjectId, Timestamp};
 
 use super::{machine_named, tell};
 use crate::context::Context;
 use crate::disruption::worth::movable_pods;
-use crate::disruption::{Due, Kept, Outdated, Proposal, crowded_out_daemons};
+use crate::disruption::{Blocker, Due, Kept, Outdated, Proposal, Savings, crowded_out_daemons};
 use crate::{Notice, What};
 
 #[derive(Debug, Default)]
@@ -15,10 +15,12 @@ pub(super) struct Verdicts {
     by_claim: BTreeMap<Name, What>,
     /// The UIDs of the daemons' pods that have been told that they have no room.
     crowded_out: BTreeSet<Name>,
+    /// The pods that have been told until when they keep their nodes.
+    protected: BTreeMap<ObjectId, Timestamp>,
 }
 
 impl Verdicts {
-    pub(super) fn tell(&mut self, cx: &mut Context<'_>, proposal: &Proposal, is_moving: bool) {
+    pub(super) fn tell(&mut self, cx: &mut Context<'_>, proposal: &Proposal, is_moving: bool, savings: Savings) {
         let cluster = cx.cluster;
         let kept: BTreeMap<_, _> = proposal.kept.iter().map(|(id, why)| (id, why)).collect();
         let outdated: BTreeMap<_, _> = proposal.outdated.iter().map(|each| (&each.machine, each)).collect();
@@ -60,8 +62,24 @@ impl Verdicts {
         }
         let may_go = |each: &&Outdated| each.hold.as_ref().is_none_or(Kept::is_passing);
         let drifted = proposal.outdated.iter().filter(|it| matches!(it.due, Due::Drifted(_))).filter(may_go).count();
-        cx.notices.push(Notice::general(What::Searched { eligible, empty, drifted }));
+        cx.notices.push(Notice::general(What::Searched { eligible, empty, drifted, savings }));
         self.tell_daemons(cx);
+        self.tell_protected(cx, proposal);
+    }
+
+    fn tell_protected(&mut self, cx: &mut Context<'_>, proposal: &Proposal) {
+        let (pods, now) = (cx.cluster.pods(), cx.now);
+        for (id, _) in self.protected.extract_if(.., |id, end| *end <= now || !pods.contains_key(id)) {
+            pods.get(&id).inspect(|pod| cx.tell_pod(pod, What::ProtectionElapsed));
+        }
+        for (_, why) in &proposal.kept {
+            if let Kept::Blocked(Blocker::PodProtected { pod, until: Some(end) }) = why
+                && let Some(pod) = pods.get(pod).filter(|_| now < *end)
+                && self.protected.insert(pod.id.clone(), *end) != Some(*end)
+            {
+                cx.tell_pod(pod, What::ProtectedUntil(*end));
+            }
+        }
     }
 
     fn tell_daemons(&mut self, cx: &mut Context<'_>) {

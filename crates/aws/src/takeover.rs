@@ -1,0 +1,53 @@
+//! What a lookup finds, against what Karpenter has put in a class's status. It only reads.
+
+use std::collections::BTreeSet;
+
+use dovetail_cloud::{ClusterFacts, Error, Lookup, Provider, Reading};
+use serde_json::Value;
+
+use crate::api::Aws;
+use crate::{Class, Ec2};
+
+/// Those that drift is judged by.
+const LISTS: [&str; 4] = ["amis", "subnets", "securityGroups", "capacityReservations"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Difference {
+    /// A part could not be looked up, for a missing permission or because nothing matches.
+    Failed(String),
+    /// This list of the status would change at once.
+    AtOnce { list: &'static str, from: BTreeSet<String>, to: BTreeSet<String> },
+    /// The alias now leads to other images. Karpenter's are kept for a day.
+    Alias { from: BTreeSet<String>, to: BTreeSet<String> },
+}
+
+impl<A: Aws> Ec2<A> {
+    pub async fn differences(&self, class: &Value, cluster: &ClusterFacts) -> Result<Vec<Difference>, Error> {
+        let read = async |class: &Value| {
+            self.resolve(Lookup { json: &class.to_string(), previous: None, cluster, read_only: true }).await
+        };
+        let found = |reading: &Reading<Class>, list| ids(reading.status.as_ref().and_then(|status| status.get(list)));
+        let reading = read(class).await?;
+        let failed = reading.findings.iter().filter(|each| each.status != Some(true));
+        let failed = failed.filter(|each| each.reason != "DependenciesNotReady");
+        let mut differences: Vec<_> =
+            failed.map(|it| Difference::Failed(format!("{}: {}", it.kind, it.message))).collect();
+        for list in LISTS {
+            let (from, to) = (ids(class["status"].get(list)), found(&reading, list));
+            differences.extend((from != to).then_some(Difference::AtOnce { list, from, to }));
+        }
+        let mut afresh = class.clone();
+        afresh["status"]["amis"] = Value::Null;
+        let (from, to) = (found(&reading, "amis"), found(&read(&afresh).await?, "amis"));
+        differences.extend((from != to && !to.is_empty()).then_some(Difference::Alias { from, to }));
+        Ok(differences)
+    }
+}
+
+fn ids(list: Option<&Value>) -> BTreeSet<String> {
+    list.and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(|each| each["id"].as_str().map(Into::into))
+        .collect()
+}

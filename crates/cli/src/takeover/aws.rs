@@ -1,0 +1,76 @@
+//! What AWS answers now, with the credentials at hand.
+
+use std::collections::BTreeSet;
+
+use dovetail_aws::{Difference, Ec2};
+use dovetail_cloud::{ClusterFacts, Provider};
+use dovetail_state::ClassKind;
+
+use super::findings::{Findings, Topic};
+use crate::input::Input;
+use crate::output::counted;
+use crate::run;
+
+pub(super) async fn check(input: &Input, settings: &run::Args, facts: &ClusterFacts, findings: &mut Findings) {
+    let mut classes = input.definitions(ClassKind::EC2.kind).peekable();
+    if classes.peek().is_none() {
+        return;
+    }
+    let connect = async {
+        let settings = settings.aws.settings(settings.solver.feature_gates.reserved_capacity)?;
+        anyhow::Ok(Ec2::new(dovetail_aws_sdk::Client::from_env().await?, settings))
+    };
+    let ec2 = match connect.await {
+        Ok(ec2) => ec2,
+        Err(error) => return findings.unchecked(Topic::Aws, "AWS", error),
+    };
+    match ec2.list().await {
+        Err(error)
+            if error.to_string().contains("ec2:DescribeInstances") && error.to_string().contains("not authorized") =>
+        {
+            findings.blocks(Topic::Permission, "AWS", error);
+        }
+        Err(error) => return findings.unchecked(Topic::Aws, "AWS", error),
+        Ok(instances) => {
+            let is_listed = |id: &&_| instances.iter().any(|instance| instance.provider_id == **id);
+            let claims = input.cluster().claims().values().filter(|claim| claim.meta.deleting.is_none());
+            let unlisted: Vec<_> =
+                claims.filter_map(|it| it.status.provider_id.as_ref()).filter(|id| !is_listed(id)).collect();
+            if let Some(first) = unlisted.first() {
+                let detail = format!(
+                    "EC2 lists none with this cluster's tags, such as {first}; check the name, region and account"
+                );
+                findings.blocks(Topic::Aws, format!("the instances of {}", counted(unlisted.len(), "claim")), detail);
+            }
+        }
+    }
+    for class in classes {
+        let subject = format!("{} {}", ClassKind::EC2.kind, class["metadata"]["name"].as_str().unwrap_or_default());
+        match ec2.differences(class, facts).await {
+            Ok(differences) => differences.into_iter().for_each(|each| tell(&subject, each, findings)),
+            Err(error) => findings.unchecked(Topic::Aws, subject, error),
+        }
+    }
+    let detail = "only trying would show them. Dovetail needs none beyond Karpenter's stock policy";
+    findings.unchecked(Topic::Permission, "the rights to write to AWS", detail);
+}
+
+fn tell(subject: &str, difference: Difference, findings: &mut Findings) {
+    let listed = |ids: BTreeSet<String>| if ids.is_empty() { "none".into() } else { Vec::from_iter(ids).join(", ") };
+    match difference {
+        Difference::Failed(cause) if cause.contains("not authorized") => {
+            findings.blocks(Topic::Permission, subject, cause)
+        }
+        Difference::Failed(cause) => findings.blocks(Topic::Aws, subject, cause),
+        Difference::AtOnce { list, from, to } => {
+            let detail = format!("status.{list} would go from {} to {}, and nodes may drift", listed(from), listed(to));
+            findings.blocks(Topic::Aws, subject, detail);
+        }
+        Difference::Alias { from, to } => {
+            let (from, to) = (listed(from), listed(to));
+            let detail =
+                format!("its alias now leads to {to}. Dovetail keeps {from} for 24 hours, and then nodes drift");
+            findings.differs(Topic::Aws, subject, detail);
+        }
+    }
+}

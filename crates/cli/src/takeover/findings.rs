@@ -1,0 +1,158 @@
+//! What the check found, as it is shown.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use dovetail_model::Name;
+use dovetail_planner::{Costs, Shadow};
+use serde::Serialize;
+
+use crate::output::{counted, table};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Severity {
+    Blocks,
+    Differs,
+    Unchecked,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Topic {
+    Setting,
+    Kind,
+    Permission,
+    Hash,
+    Aws,
+    UserData,
+    Drift,
+    Object,
+}
+
+#[derive(Debug, Serialize)]
+struct Finding {
+    severity: Severity,
+    topic: Topic,
+    subject: String,
+    detail: String,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Findings(Vec<Finding>);
+
+impl Findings {
+    /// Dovetail would not start, launch nothing, or replace nodes that Karpenter keeps.
+    pub(super) fn blocks(&mut self, topic: Topic, subject: impl Display, detail: impl Display) {
+        self.add(Severity::Blocks, topic, &subject, &detail);
+    }
+
+    pub(super) fn differs(&mut self, topic: Topic, subject: impl Display, detail: impl Display) {
+        self.add(Severity::Differs, topic, &subject, &detail);
+    }
+
+    pub(super) fn unchecked(&mut self, topic: Topic, subject: impl Display, detail: impl Display) {
+        self.add(Severity::Unchecked, topic, &subject, &detail);
+    }
+
+    fn add(&mut self, severity: Severity, topic: Topic, subject: &dyn Display, detail: &dyn Display) {
+        self.0.push(Finding { severity, topic, subject: subject.to_string(), detail: detail.to_string() });
+    }
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Report {
+    pub(super) ready: bool,
+    findings: Vec<Finding>,
+    first_moves: FirstMoves,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct FirstMoves {
+    removed_nodes: Vec<Removed>,
+    new_nodes: Vec<Launched>,
+    evictions: usize,
+    cost_per_hour_today: f64,
+    cost_per_hour_afterwards: f64,
+}
+
+#[derive(Debug, Serialize)]
+struct Removed {
+    name: Name,
+    pool: Name,
+    reason: &'static str,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Launched {
+    instance_type: Name,
+    pool: Name,
+    reason: &'static str,
+}
+
+impl Report {
+    pub(super) fn new(Findings(mut findings): Findings, shadow: &Shadow) -> Self {
+        findings.sort_by_key(|finding| finding.severity);
+        let Costs { today, planned } = shadow.total();
+        let removed = shadow.removals.iter().map(|each| Removed {
+            name: each.node.as_ref().unwrap_or(&each.claim).clone(),
+            pool: each.pool.clone(),
+            reason: each.why.as_str(),
+        });
+        let launched = shadow.launches.iter().map(|(node, reason)| Launched {
+            instance_type: node.instance_types.first().cloned().unwrap_or_default(),
+            pool: node.pool.clone(),
+            reason,
+        });
+        let first_moves = FirstMoves {
+            removed_nodes: removed.collect(),
+            new_nodes: launched.collect(),
+            evictions: shadow.evictions,
+            cost_per_hour_today: today.per_hour(),
+            cost_per_hour_afterwards: planned.per_hour(),
+        };
+        Self { ready: findings.iter().all(|finding| finding.severity != Severity::Blocks), findings, first_moves }
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for alike in self.findings.chunk_by(|a, b| a.severity == b.severity) {
+            let heading = match alike[0].severity {
+                Severity::Blocks => "Put these right first",
+                Severity::Differs => "These would differ",
+                Severity::Unchecked => "Not checked",
+            };
+            writeln!(f, "{heading}:")?;
+            alike.iter().try_for_each(|Finding { subject, detail, .. }| writeln!(f, "  {subject}: {detail}"))?;
+            writeln!(f)?;
+        }
+        writeln!(f, "{}", self.first_moves)?;
+        writeln!(f, "{}", if self.ready { "Nothing that was checked stands in the way." } else { "NOT READY." })
+    }
+}
+
+impl Display for FirstMoves {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut counts = BTreeMap::<_, [usize; 2]>::new();
+        self.removed_nodes.iter().for_each(|it| counts.entry((&it.pool, it.reason)).or_default()[0] += 1);
+        self.new_nodes.iter().for_each(|it| counts.entry((&it.pool, it.reason)).or_default()[1] += 1);
+        let (today, afterwards) = (self.cost_per_hour_today, self.cost_per_hour_afterwards);
+        if counts.is_empty() {
+            return writeln!(f, "Dovetail would launch and remove no node. The fleet costs ${today:.4} an hour.");
+        }
+        let evictions = counted(self.evictions, "eviction");
+        writeln!(
+            f,
+            "Its first moves would take the fleet from ${today:.4} to ${afterwards:.4} an hour, for {evictions}:"
+        )?;
+        let rows = counts.into_iter().map(|((pool, reason), [removed, launched])| {
+            [pool.to_string(), reason.to_owned(), removed.to_string(), launched.to_string()]
+        });
+        writeln!(f, "{}", table(["POOL", "REASON", ">REMOVES", ">LAUNCHES"], rows))?;
+        writeln!(f, "`dovetail plan` has the details. A DisruptionPolicy with `paused: true` holds them back.")
+    }
+}

@@ -1,0 +1,116 @@
+//! What the cluster's objects say by themselves.
+
+use std::collections::BTreeMap;
+
+use dovetail_api::{crd, ec2};
+use dovetail_model::{Cluster, HashKeys, Kind, LabelSource, Meta, Timestamp};
+use dovetail_planner::drift_of;
+use dovetail_state::ClassKind;
+
+use super::findings::{Findings, Topic};
+use crate::input::Input;
+use crate::output::counted;
+
+/// `ca_bundle` is `None` if it is not known.
+pub(super) fn check(input: &Input, ca_bundle: Option<&str>, now: Timestamp, findings: &mut Findings) {
+    let cluster = input.cluster();
+    kinds_and_fields(input, findings);
+    for (name, pool) in &cluster.pools {
+        hash(&format!("NodePool {name}"), HashKeys::POOL, &pool.meta, &pool.template_hash, "", findings);
+    }
+    for (reference, class) in cluster.classes.iter().filter(|(class, _)| ClassKind::EC2.includes(class)) {
+        let written = input.definitions(&reference.kind).find(|each| each["metadata"]["name"] == *reference.name);
+        let Some(spec) = written.and_then(|it| serde_json::from_value::<ec2::Spec>(it["spec"].clone()).ok()) else {
+            continue;
+        };
+        let subject = format!("{} {}", reference.kind, reference.name);
+        match ca_bundle {
+            Some(bundle) => {
+                let hint = " Karpenter may have another CA bundle than this kubeconfig; see CLUSTER_CA_BUNDLE.";
+                hash(&subject, HashKeys::CLASS, &class.meta, &spec.stamp(bundle).hash, hint, findings);
+            }
+            None => findings.unchecked(Topic::Hash, &subject, "its hash needs -- --cluster-ca-bundle=BASE64"),
+        }
+        for error in dovetail_aws_userdata::check(&spec).errors {
+            findings.blocks(Topic::UserData, &subject, format!("the class would not be ready: {error}"));
+        }
+        for key in dovetail_aws_userdata::dropped_by_karpenter(&spec) {
+            findings.differs(
+                Topic::UserData,
+                &subject,
+                format!("Karpenter drops {key}, and Dovetail sends it to new nodes"),
+            );
+        }
+    }
+    for (object, problem) in &cluster.problems {
+        match object.kind {
+            Kind::NodePool | Kind::NodeClass | Kind::NodeClaim => findings.blocks(Topic::Object, object, problem),
+            _ => findings.differs(Topic::Object, object, format!("it keeps the nodes that it touches: {problem}")),
+        }
+    }
+    let with_dra = cluster.pods().values().filter(|pod| pod.needs.uses_dra).count();
+    if with_dra > 0 {
+        let detail = "their Dynamic Resource Allocation claims launch no node, and keep the nodes that they run on";
+        findings.differs(Topic::Kind, counted(with_dra, "pod"), detail);
+    }
+    drift(cluster, now, findings);
+}
+
+fn kinds_and_fields(input: &Input, findings: &mut Findings) {
+    for object in ["NodePool", ClassKind::EC2.kind, "NodeOverlay"].into_iter().flat_map(|kind| input.definitions(kind))
+    {
+        let [version, kind, name] = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]]
+            .map(|it| it.as_str().unwrap_or_default());
+        let subject = format!("{kind} {name}");
+        if kind == "NodePool" && !input.cluster().pools.contains_key(name) {
+            let class = object["spec"]["template"]["spec"]["nodeClassRef"]["kind"].as_str().unwrap_or_default();
+            findings.differs(Topic::Kind, &subject, format!("Dovetail leaves it alone, since its class is a {class}"));
+            continue;
+        }
+        let unknown = crd::find(version, kind).map(|definition| definition.unknown_fields(object)).unwrap_or_default();
+        for (field, _) in unknown.iter().filter(|(field, _)| field.starts_with("spec.")) {
+            findings.blocks(
+                Topic::Kind,
+                &subject,
+                format!("Dovetail does not know {field}, and would launch without it"),
+            );
+        }
+    }
+}
+
+fn hash(subject: &str, keys: HashKeys, meta: &Meta, ours: &str, hint: &str, findings: &mut Findings) {
+    let Some((theirs, version)) = meta.annotations.label(keys.hash).zip(meta.annotations.label(keys.version)) else {
+        return;
+    };
+    let cause = match version {
+        HashKeys::PRIVATE => return,
+        _ if version != keys.karpenters => {
+            format!("its hash has the version {version}, and Dovetail knows {}.", keys.karpenters)
+        }
+        _ if theirs != ours => format!("its hash is {theirs}, and Dovetail's would be {ours}.{hint}"),
+        _ => return,
+    };
+    findings.differs(Topic::Hash, subject, format!("{cause} Its claims are restamped, and none drifts for that"));
+}
+
+/// Drift that Karpenter has marked too is among the first moves.
+fn drift(cluster: &Cluster, now: Timestamp, findings: &mut Findings) {
+    let mut unmarked = BTreeMap::<_, Vec<_>>::new();
+    for (machine, claim) in cluster.machines().filter(|it| !it.is_leaving()).filter_map(|it| Some((it, it.claim?))) {
+        if let Some(drift) = drift_of(cluster, &machine, now).filter(|_| !claim.status.conditions.is_true("Drifted")) {
+            unmarked.entry((claim.pool(), drift.reason.clone())).or_default().push((&claim.meta.name, drift));
+        }
+    }
+    for ((pool, reason), claims) in unmarked {
+        let (count, (first, drift)) = (counted(claims.len(), "claim"), &claims[0]);
+        let subject = format!("NodePool {}", pool.cloned().unwrap_or_default());
+        let detail = format!("{count} would drift that Karpenter has not marked, such as {first}: {drift}");
+        // Here the types are from a snapshot, and a controller asks the cloud.
+        match reason.as_str() {
+            "InstanceTypeNotFound" => {
+                findings.differs(Topic::Drift, subject, format!("{detail}, by this command's list of types"))
+            }
+            _ => findings.blocks(Topic::Drift, subject, detail),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Carries a hand-back to the API server.
+
+use std::collections::BTreeSet;
+
+use dovetail_cloud::ClassKind;
+use dovetail_model::{Cluster, Kind, Name, Timestamp};
+use dovetail_planner::{Write, hand_back};
+use dovetail_state::GatedKinds;
+use http::Method;
+use serde_json::Value;
+
+use crate::LeaseName;
+use crate::api::{Connection, Resource, send};
+use crate::error::{Error, explain};
+use crate::leadership::Lookout;
+use crate::one_shot::{ROUNDS, load, perform};
+
+/// Fields that Karpenter misreads unless its CRDs fill them in.
+const DEFAULTS: [(&str, &[&str]); 3] = [
+    ("nodepools.karpenter.sh", &["spec", "template", "spec", "expireAfter"]),
+    ("nodeclaims.karpenter.sh", &["spec", "expireAfter"]),
+    ("ec2nodeclasses.karpenter.k8s.aws", &["spec", "metadataOptions"]),
+];
+
+#[derive(Debug, Default)]
+pub struct Released {
+    /// As kubectl names them.
+    pub changed: BTreeSet<String>,
+    pub deleted_claims: BTreeSet<Name>,
+    /// One for each kind of class that the cluster serves.
+    pub clusters: Vec<Cluster>,
+    /// The CRDs that lack Karpenter's defaults.
+    pub wrong_crds: Vec<&'static str>,
+}
+
+pub async fn release(connection: &Connection, lease: &LeaseName, kinds: &[ClassKind]) -> Result<Released, Error> {
+    if let Some(rival) = Lookout::new(&connection.client, lease, false).verdict().await? {
+        return Err(Error::StillRunning { lease: rival.lease.to_string(), holder: rival.holder.to_string() });
+    }
+    let (mut released, mut missing) = (Released::default(), None);
+    for &kind in kinds {
+        match tidy(connection, kind, &mut released).await {
+            Ok(cluster) => released.clusters.push(cluster),
+            Err(error @ Error::MissingCrds(_)) => missing = Some(error),
+            Err(error) => return Err(error),
+        }
+    }
+    if let Some(error) = missing.filter(|_| released.clusters.is_empty()) {
+        return Err(error);
+    }
+    let mut classes = released.clusters.iter().flat_map(|cluster| cluster.classes.keys());
+    let has_ec2 = classes.any(|class| dovetail_state::ClassKind::EC2.includes(class));
+    for (crd, field) in DEFAULTS.into_iter().filter(|(crd, _)| has_ec2 || crd.ends_with("karpenter.sh")) {
+        if !has_default(connection, crd, field).await? {
+            released.wrong_crds.push(crd);
+        }
+    }
+    Ok(released)
+}
+
+async fn tidy(connection: &Connection, kind: ClassKind, released: &mut Released) -> Result<Cluster, Error> {
+    for _ in 0..ROUNDS {
+        let (index, _) = load(connection, kind, GatedKinds::default()).await?;
+        let writes = hand_back(index.cluster(), Timestamp::now());
+        if writes.is_empty() {
+            return Ok(index.cluster().clone());
+        }
+        for write in
+            perform(connection, writes, Some(Resource::of(Kind::NodeClass, kind))).await.map_err(Error::Release)?
+        {
+            match write {
+                Write::Delete { object, .. } => released.deleted_claims.insert(object.name),
+                Write::PatchNode { node, .. } => released.changed.insert(format!("node/{}", node.name)),
+                Write::SetPoolStatus { pool, .. } => released.changed.insert(format!("nodepool/{}", pool.name)),
+                Write::PatchClaim { claim, .. } | Write::SetClaimStatus { claim, .. } => {
+                    released.changed.insert(format!("nodeclaim/{}", claim.name))
+                }
+                Write::PatchClass { class, .. } => {
+                    released.changed.insert(format!("{}/{}", kind.kind.to_lowercase(), class.name))
+                }
+                _ => false,
+            };
+        }
+    }
+    Err(Error::Release("the changes keep being undone. Stop every controller first".into()))
+}
+
+async fn has_default(connection: &Connection, crd: &str, field: &[&str]) -> Result<bool, Error> {
+    let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{crd}");
+    let text = send(&connection.client, Method::GET, &path, "json", &Value::Null).await;
+    let text = text.map_err(|error| Error::Read { what: "a CustomResourceDefinition", cause: explain(&error) })?;
+    let crd: Value = serde_json::from_str(&text).unwrap_or_default();
+    let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+    let schema = versions.find(|each| each["name"] == "v1").map(|each| &each["schema"]["openAPIV3Schema"]);
+    Ok(schema
+        .is_some_and(|root| !field.iter().fold(root, |parent, key| &parent["properties"][key])["default"].is_null()))
+}

@@ -1,0 +1,32 @@
+//! The gauges of what the fleet costs and could save.
+
+use dovetail_model::Price;
+use dovetail_planner::Savings;
+use prometheus_client::registry::Registry;
+
+use super::series::{Gauge, POOL_LABEL, Series, gauge, gauges, label_set};
+
+pub(super) struct Money {
+    cost: Series<Gauge>,
+    open: Gauge,
+    blocked: Series<Gauge>,
+}
+
+impl Money {
+    pub(super) fn new(r: &mut Registry) -> Self {
+        Self {
+            cost: gauges(r, "dovetail_fleet_cost_dollars_per_hour", "The price of the launched machines"),
+            open: gauge(r, "dovetail_saving_open_dollars_per_hour", "What consolidation has yet to save"),
+            blocked: gauges(r, "dovetail_saving_blocked_dollars_per_hour", "Unused room on nodes that must stay"),
+        }
+    }
+
+    pub(super) fn show_costs<'a>(&mut self, by_pool: impl Iterator<Item = (&'a str, Price)>) {
+        self.cost.replace(by_pool.map(|(pool, cost)| (label_set(&[(POOL_LABEL, pool)]), cost.per_hour())));
+    }
+
+    pub(super) fn show_savings(&mut self, Savings { open, blocked }: &Savings) {
+        self.open.set(open.per_hour());
+        self.blocked.replace(blocked.iter().map(|(cause, it)| (label_set(&[("cause", cause)]), it.per_hour())));
+    }
+}
