@@ -2,7 +2,7 @@
 
 use dovetail_aws_catalog::Settings;
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Ec2Sizing {
     /// The share of an EC2 type's memory that its hypervisor and kernel take
     #[arg(long, env = "VM_MEMORY_OVERHEAD_PERCENT", value_parser = share, allow_negative_numbers = true)]
@@ -12,6 +12,12 @@ pub(crate) struct Ec2Sizing {
     /// How many of an EC2 type's network interfaces hold no pod addresses
     #[arg(long, env = "RESERVED_ENIS", default_value_t = 0, allow_negative_numbers = true)]
     reserved_enis: u32,
+}
+
+impl Default for Ec2Sizing {
+    fn default() -> Self {
+        Self { vm_memory_overhead_percent: Settings::default().vm_memory_overhead, reserved_enis: 0 }
+    }
 }
 
 impl Ec2Sizing {

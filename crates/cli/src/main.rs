@@ -13,9 +13,12 @@ mod output;
 mod plan;
 mod release;
 mod run;
+mod simulate;
+mod snapshot;
 mod solver_settings;
 mod sweep;
 mod takeover;
+mod top;
 mod validate;
 
 use std::io::{self, Write};
@@ -33,6 +36,7 @@ use clap::{CommandFactory, Parser, Subcommand};
   dovetail plan                                    see what repacking the current cluster would save
   dovetail plan --apply pool.yaml                  see which nodes an edit would replace; applies nothing
   dovetail explain pod shop/web-0                  ask why a pod waits
+  dovetail simulate examples/scenarios/week.yaml   run a week in virtual time, with no cluster
 
 Every command exits with 0 on success and 1 on any error. Those that give a verdict exit with 2 if it is \"no\".")]
 struct Cli {
@@ -50,6 +54,9 @@ enum Command {
     Plan(plan::Args),
     #[command(subcommand)]
     Explain(explain::Subject),
+    Top(top::Args),
+    Simulate(simulate::Args),
+    Snapshot(snapshot::Args),
     Run(Box<run::Args>),
     #[command(subcommand)]
     Takeover(takeover::Command),
@@ -68,6 +75,9 @@ impl Command {
             Self::Init(args) => init::run(args)?,
             Self::Plan(args) => return plan::run(args),
             Self::Explain(subject) => explain::run(subject)?,
+            Self::Top(args) => top::run(args)?,
+            Self::Simulate(args) => simulate::run(args)?,
+            Self::Snapshot(args) => snapshot::run(args)?,
             Self::Run(args) => run::run(*args)?,
             Self::Takeover(command) => return takeover::run(command),
             Self::Release(args) => return release::run(args),

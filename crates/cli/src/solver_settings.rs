@@ -106,7 +106,7 @@ impl FeatureGates {
     }
 
     /// Unknown gates are ignored, so that the settings of any Karpenter release carry over.
-    fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let mut gates =
             Self { reserved_capacity: true, kinds: Default::default(), planner: Gates::default(), spot_to_spot: false };
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
@@ -141,7 +141,7 @@ fn size_cap(text: &str) -> Result<SizeCap, &'static str> {
 }
 
 /// The sign is required, since a bare 0.2 could mean either 0.2% or 20%.
-fn share(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn share(text: &str) -> Result<f64, &'static str> {
     let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
     let share = percent.filter(|percent| percent.is_finite() && *percent >= 0.0).map(|percent| percent / 100.0);
     share.ok_or("write a percentage, such as 20%")

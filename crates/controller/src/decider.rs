@@ -228,9 +228,9 @@ impl<P: Provider> Decider<P> {
         let changes = match &update {
             Update::Applied(object) => self.mirror.apply(kind, object.get()),
             Update::Deleted(object) => self.mirror.remove(kind, object.get()),
-            Update::Listing => return self.mirror.begin_list(kind),
+            Update::Listing => return self.mirror.index.begin_list(kind),
             Update::Listed => {
-                for (object, uid) in self.mirror.end_list(kind) {
+                for (object, uid) in self.mirror.index.end_list(kind) {
                     let changes = self.mirror.index.remove(&object, Some(&uid));
                     self.pass_on(changes);
                 }

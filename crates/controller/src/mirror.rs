@@ -1,28 +1,15 @@
 //! Keeps the index in step with what the API server sends.
 
-use std::collections::BTreeMap;
-
-use dovetail_api::{CapacityBuffer, DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
 use dovetail_model::{Cluster, Kind, Meta, Name, ObjectId, ObjectRef};
 use dovetail_planner::Write;
-use dovetail_state::{Change, ClassKind, Epoch, GatedKinds, Index, Object, Scope};
-use k8s_openapi::api::{apps, core, node, policy, storage};
+use dovetail_state::{Change, ClassKind, GatedKinds, Index, Scope};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use crate::writes::kubernetes::Reply;
 
 pub(crate) struct Mirror {
     pub(crate) index: Index,
     pub(crate) class_kind: ClassKind,
-    listings: BTreeMap<Kind, Listing>,
-}
-
-/// A list that is under way.
-struct Listing {
-    epoch: Epoch,
-    /// What was known before, and has not come again. Only names and UIDs.
-    unlisted: BTreeMap<ObjectId, Name>,
 }
 
 /// As much as can be read of any object, and of a `Status`.
@@ -62,22 +49,11 @@ impl Mirror {
     pub(crate) fn new(class_kind: ClassKind, gated: GatedKinds, minor_version: Option<u32>) -> Self {
         let mut index = Index::new(Scope { class_kinds: vec![class_kind], gated });
         index.set_kubernetes_minor(minor_version);
-        Self { index, class_kind, listings: BTreeMap::new() }
+        Self { index, class_kind }
     }
 
     pub(crate) fn cluster(&self) -> &Cluster {
         self.index.cluster()
-    }
-
-    /// Replies share one queue with this call, so whatever is held now is older than the list.
-    pub(crate) fn begin_list(&mut self, kind: Kind) {
-        self.listings.insert(kind, Listing { epoch: self.index.begin_epoch(), unlisted: self.index.keys(kind) });
-    }
-
-    /// What went while no one was watching, with its UID. Each is still to be removed.
-    pub(crate) fn end_list(&mut self, kind: Kind) -> impl Iterator<Item = (ObjectRef, Name)> + use<> {
-        let unlisted = self.listings.remove(&kind).into_iter().flat_map(|listing| listing.unlisted);
-        unlisted.map(move |(id, uid)| (ObjectRef { kind, id }, uid))
     }
 
     /// Says why an optional kind cannot be listed or, with `None`, that it can.
@@ -87,10 +63,9 @@ impl Mirror {
 
     /// Takes in an object from a list or a watch.
     pub(crate) fn apply(&mut self, kind: Kind, json: &str) -> Vec<Change> {
-        if let Some(listing) = self.listings.get_mut(&kind) {
+        if self.index.is_listing(kind) {
             let header = Header::of(json);
-            listing.unlisted.remove(&header.id());
-            self.index.forget_before(listing.epoch, &ObjectRef { kind, id: header.id() }, &header.metadata.uid);
+            self.index.note_listed(&ObjectRef { kind, id: header.id() }, &header.metadata.uid);
         }
         self.store(kind, json)
     }
@@ -118,41 +93,8 @@ impl Mirror {
     }
 
     fn store(&mut self, kind: Kind, json: &str) -> Vec<Change> {
-        let parsed = match kind {
-            Kind::Pod => parse::<core::v1::Pod>(json),
-            Kind::Node => parse::<core::v1::Node>(json),
-            Kind::NodeClaim => parse::<NodeClaim>(json),
-            Kind::NodePool => parse::<NodePool>(json),
-            Kind::NodeClass if self.class_kind == ClassKind::EC2 => parse::<Ec2NodeClass>(json),
-            Kind::NodeClass => parse::<KwokNodeClass>(json),
-            Kind::NodeOverlay => parse::<NodeOverlay>(json),
-            Kind::DisruptionPolicy => parse::<DisruptionPolicy>(json),
-            Kind::CapacityBuffer => parse::<CapacityBuffer>(json),
-            Kind::PodTemplate => parse::<core::v1::PodTemplate>(json),
-            Kind::Deployment => parse::<apps::v1::Deployment>(json),
-            Kind::StatefulSet => parse::<apps::v1::StatefulSet>(json),
-            Kind::ReplicaSet => parse::<apps::v1::ReplicaSet>(json),
-            Kind::DaemonSet => parse::<apps::v1::DaemonSet>(json),
-            Kind::Namespace => parse::<core::v1::Namespace>(json),
-            Kind::PodDisruptionBudget => parse::<policy::v1::PodDisruptionBudget>(json),
-            Kind::PersistentVolumeClaim => parse::<core::v1::PersistentVolumeClaim>(json),
-            Kind::PersistentVolume => parse::<core::v1::PersistentVolume>(json),
-            Kind::StorageClass => parse::<storage::v1::StorageClass>(json),
-            Kind::CsiNode => parse::<storage::v1::CSINode>(json),
-            Kind::VolumeAttachment => parse::<storage::v1::VolumeAttachment>(json),
-            Kind::RuntimeClass => parse::<node::v1::RuntimeClass>(json),
-        };
-        match parsed {
-            Ok(object) => self.index.apply(object),
-            Err(cause) => self.index.unreadable(kind, &serde_json::from_str(json).unwrap_or_default(), &cause),
-        }
+        self.index.apply_json(kind, self.class_kind, json)
     }
-}
-
-/// Tracking the field is slow, so only a failure is read a second time to find it.
-fn parse<K: DeserializeOwned + Into<Object>>(json: &str) -> Result<Object, String> {
-    let tracked = |_| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
-    serde_json::from_str::<K>(json).or_else(tracked).map(Into::into).map_err(|error| error.to_string())
 }
 
 #[cfg(test)]
@@ -186,10 +128,10 @@ mod tests {
     #[test]
     fn a_relist_drops_what_vanished_but_not_what_is_newer_than_the_list() {
         let mut mirror = holding(&["stays", "vanished"]);
-        mirror.begin_list(Kind::Node);
+        mirror.index.begin_list(Kind::Node);
         mirror.apply(Kind::Node, &node("stays", 1).to_string());
         reply(&mut mirror, &Write::ListInstances, node("newer", 9));
-        let gone: Vec<_> = mirror.end_list(Kind::Node).collect();
+        let gone: Vec<_> = mirror.index.end_list(Kind::Node).collect();
         assert_eq!(gone, [(ObjectRef::cluster_scoped(Kind::Node, "vanished"), "uid-vanished".into())]);
     }
 
@@ -198,7 +140,7 @@ mod tests {
         let mut mirror = holding(&["edited", "deleted", "edited-since", "deleted-since"]);
         mirror.apply(Kind::Node, &node("edited", 7).to_string());
         mirror.remove(Kind::Node, &node("deleted", 8).to_string());
-        mirror.begin_list(Kind::Node);
+        mirror.index.begin_list(Kind::Node);
         reply(&mut mirror, &Write::ListInstances, node("edited-since", 1001));
         reply(&mut mirror, &deletion("deleted-since"), json!({"kind": "Status"}));
         for name in ["edited", "deleted", "edited-since", "deleted-since"] {

@@ -81,9 +81,9 @@ impl Observer {
                 }
             }
             Update::Deleted(object) => drop(self.mirror.remove(kind, object.get())),
-            Update::Listing => self.mirror.begin_list(kind),
+            Update::Listing => self.mirror.index.begin_list(kind),
             Update::Listed => {
-                for (object, uid) in self.mirror.end_list(kind) {
+                for (object, uid) in self.mirror.index.end_list(kind) {
                     self.mirror.index.remove(&object, Some(&uid));
                 }
                 self.mirror.set_forbidden(kind, None);

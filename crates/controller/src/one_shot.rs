@@ -20,30 +20,30 @@ const CONCURRENT_WRITES: usize = 8;
 
 /// Lists all that decisions depend on, and writes nothing.
 ///
-/// The index has no catalogs. The classes come back as JSON, for the caller to make them from, and so do the pools,
-/// overlays and policies, for it to compare edits with.
-pub async fn load(
+/// The index has no catalogs. `keep` is shown each object with its API version and kind, which lists may leave out.
+/// Classes and pools come first.
+pub async fn load<T>(
     connection: &Connection,
     kind: dovetail_cloud::ClassKind,
     gated: GatedKinds,
-) -> Result<(Index, Vec<Box<RawValue>>), Error> {
+    mut keep: impl FnMut(&str, &str, &str) -> Option<T>,
+) -> Result<(Index, Vec<T>), Error> {
     let resources = Resource::all(kind, gated);
     check_access(&connection.client, &resources).await?;
     let mut mirror = Mirror::new(ClassKind { group: kind.group, kind: kind.kind }, gated, connection.minor_version);
-    let mut definitions = Vec::new();
+    let mut kept = Vec::new();
     for resource in resources {
+        let api_version = resource.api_version();
         let lack = list(connection, resource, |object| {
             mirror.apply(resource.kind, object.get());
-            if matches!(resource.kind, Kind::NodeClass | Kind::NodePool | Kind::NodeOverlay | Kind::DisruptionPolicy) {
-                definitions.push(object);
-            }
+            kept.extend(keep(&api_version, resource.kind_name, object.get()));
         })
         .await?;
         if let Some(Lack::Forbidden(cause)) = lack {
             mirror.set_forbidden(resource.kind, Some(&cause));
         }
     }
-    Ok((mirror.index, definitions))
+    Ok((mirror.index, kept))
 }
 
 /// Takes every steering taint off the cluster's nodes, and names those that had one. It needs no CRD.

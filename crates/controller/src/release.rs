@@ -60,7 +60,7 @@ pub async fn release(connection: &Connection, lease: &LeaseName, kinds: &[ClassK
 
 async fn tidy(connection: &Connection, kind: ClassKind, released: &mut Released) -> Result<Cluster, Error> {
     for _ in 0..ROUNDS {
-        let (index, _) = load(connection, kind, GatedKinds::default()).await?;
+        let (index, _) = load(connection, kind, GatedKinds::default(), |_, _, _| None::<()>).await?;
         let writes = hand_back(index.cluster(), Timestamp::now());
         if writes.is_empty() {
             return Ok(index.cluster().clone());

@@ -1,17 +1,15 @@
 //! Which machine a claim gets.
 
-use dovetail_model::{Catalog, Claim, Instance, InstanceType, Labels, LaunchError, Name, Offering, OfferingKey};
-use dovetail_model::{Prospective, Timestamp, keys};
+use dovetail_model::{Catalog, Claim, Instance, InstanceType, Labels, LaunchError, OfferingKey};
+use dovetail_model::{Timestamp, keys};
 
 use crate::class::{Class, LAUNCH_FAILS};
 use crate::node;
 
 /// The instance of the cheapest offering that the claim allows and the class has in stock.
 pub(crate) fn choose(catalog: &Catalog, claim: &Claim, class: &Class, now: Timestamp) -> Result<Instance, LaunchError> {
-    let mut allowed = allowed_offerings(catalog, claim);
-    allowed.sort_by_key(|(_, offering)| offering.price);
     let mut tried = Vec::new();
-    for (instance_type, offering) in allowed {
+    for (instance_type, offering) in catalog.offerings_for(claim) {
         let key = OfferingKey::new(&instance_type.name, &offering.labels);
         let labels = node::labels(instance_type, offering);
         if class.out_of_stock.include(&labels) {
@@ -23,23 +21,6 @@ pub(crate) fn choose(catalog: &Catalog, claim: &Claim, class: &Class, now: Times
         }
     }
     Err(LaunchError::OutOfCapacity(tried))
-}
-
-fn allowed_offerings<'a>(catalog: &'a Catalog, claim: &Claim) -> Vec<(&'a InstanceType, &'a Offering)> {
-    // A label that is already on the claim binds too, so that a half-recorded launch is repeated exactly.
-    let agrees = |labels: &Labels| {
-        labels.iter().all(|(key, value)| claim.meta.labels.get(key).is_none_or(|recorded| recorded == value))
-    };
-    let decided: Vec<_> = claim.requirements().filter(|each| catalog.decides(&each.key)).collect();
-    let is_listed = |name: &Name| decided.iter().all(|each| each.key != keys::INSTANCE_TYPE || each.allows(Some(name)));
-    let types = catalog.types().iter().filter(|each| is_listed(&each.name) && agrees(&each.labels));
-    types
-        .flat_map(|each| each.offerings.iter().map(move |offering| (each, offering)))
-        .filter(|(each, offering)| {
-            let labels = Prospective(&[&each.labels, &offering.labels, &claim.meta.labels]);
-            agrees(&offering.labels) && decided.iter().all(|requirement| requirement.matches(&labels))
-        })
-        .collect()
 }
 
 fn instance(claim: &Claim, instance_type: &InstanceType, labels: Labels, now: Timestamp) -> Instance {

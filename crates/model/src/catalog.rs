@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Labels, Name, Price, Requirement, Resources, keys};
+use crate::{Claim, Labels, Name, Price, Prospective, Requirement, Resources, keys};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct InstanceType {
@@ -149,6 +149,31 @@ impl Catalog {
     /// Whether the provider decides this label. A pool's other labels are its own to choose.
     pub fn decides(&self, key: &str) -> bool {
         self.keys.contains(keys::stable(key))
+    }
+
+    pub fn decided_keys(&self) -> &BTreeSet<Name> {
+        &self.keys
+    }
+
+    /// What a simulated cloud may launch for the claim, cheapest first.
+    pub fn offerings_for(&self, claim: &Claim) -> Vec<(&InstanceType, &Offering)> {
+        // A label that is already on the claim binds too, so that a half-recorded launch is repeated exactly.
+        let agrees = |labels: &Labels| {
+            labels.iter().all(|(key, value)| claim.meta.labels.get(key).is_none_or(|recorded| recorded == value))
+        };
+        let decided: Vec<_> = claim.requirements().filter(|each| self.decides(&each.key)).collect();
+        let is_listed =
+            |name: &Name| decided.iter().all(|each| each.key != keys::INSTANCE_TYPE || each.allows(Some(name)));
+        let types = self.types().iter().filter(|each| is_listed(&each.name) && agrees(&each.labels));
+        let mut allowed: Vec<_> = types
+            .flat_map(|each| each.offerings.iter().map(move |offering| (each, offering)))
+            .filter(|(each, offering)| {
+                let labels = Prospective(&[&each.labels, &offering.labels, &claim.meta.labels]);
+                agrees(&offering.labels) && decided.iter().all(|requirement| requirement.matches(&labels))
+            })
+            .collect();
+        allowed.sort_by_key(|(_, offering)| offering.price);
+        allowed
     }
 
     /// The offering that a node or launched claim with these labels was bought from.

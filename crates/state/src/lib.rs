@@ -14,10 +14,12 @@ mod preview;
 mod problem;
 mod revisions;
 mod salvage;
+mod tolerance;
 
 pub use convert::{buffer_fault, read_policy};
 pub use files::{Edits, Files, Loaded};
-pub use index::{Change, GatedKinds, Index, Scope};
+pub use index::{Change, GatedKinds, Index, Modelled, Scope};
 pub use object::{ClassKind, Object};
 pub use preview::Edit;
 pub use revisions::Epoch;
+pub use tolerance::Tolerance;

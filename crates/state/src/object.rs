@@ -9,6 +9,7 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::de::DeserializeOwned;
 
 macro_rules! objects {
     ($($variant:ident($type:ty) is $kind:ident,)*) => {
@@ -35,6 +36,19 @@ macro_rules! objects {
                 match self {
                     $(Self::$variant(object) => &object.metadata,)*
                 }
+            }
+
+            /// `name` is as Kubernetes spells it.
+            pub(crate) fn kind_named(name: &str) -> Option<Kind> {
+                [$((<$type>::KIND, Kind::$kind),)*].into_iter().find(|(known, _)| *known == name).map(|it| it.1)
+            }
+
+            /// A class is taken to be of the kind `class`.
+            pub(crate) fn parse(kind: Kind, class: ClassKind, json: &str) -> Result<Self, String> {
+                $(if kind == Kind::$kind && (kind != Kind::NodeClass || <$type>::KIND == class.kind) {
+                    return parse::<$type>(json);
+                })*
+                Err(format!("{} is no kind of class that is known", class.kind))
             }
         }
     };
@@ -69,6 +83,12 @@ impl Object {
     pub fn reference(&self) -> ObjectRef {
         reference(self.kind(), self.metadata())
     }
+}
+
+/// Tracking the field is slow, so only a failure is read a second time to find it.
+fn parse<K: DeserializeOwned + Into<Object>>(json: &str) -> Result<Object, String> {
+    let tracked = |_| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
+    serde_json::from_str::<K>(json).or_else(tracked).map(Into::into).map_err(|error| error.to_string())
 }
 
 pub(crate) fn reference(kind: Kind, metadata: &ObjectMeta) -> ObjectRef {

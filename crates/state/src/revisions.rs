@@ -33,6 +33,10 @@ impl Revisions {
     pub(crate) fn admit(&mut self, object: &ObjectRef, metadata: &ObjectMeta) -> bool {
         let uid = Name::from(metadata.uid.as_deref().unwrap_or_default());
         let version = metadata.resource_version.as_ref().and_then(|version| version.parse().ok());
+        self.admit_version(object, uid, version)
+    }
+
+    pub(crate) fn admit_version(&mut self, object: &ObjectRef, uid: Name, version: Option<u64>) -> bool {
         if self.removed.contains_key(&uid) {
             return false;
         }

@@ -4,7 +4,7 @@
 use crate::field;
 
 /// Each kind that Dovetail reads, with its API version.
-const KINDS: [(&str, &str); 24] = [
+const KINDS: [(&str, &str); 27] = [
     ("Pod", "v1"),
     ("PodTemplate", "v1"),
     ("Node", "v1"),
@@ -28,6 +28,9 @@ const KINDS: [(&str, &str); 24] = [
     ("EC2NodeClass", "karpenter.k8s.aws/v1"),
     ("KWOKNodeClass", "karpenter.kwok.sh/v1alpha1"),
     ("DisruptionPolicy", "dovetail.dev/v1alpha1"),
+    ("Scenario", "dovetail.dev/v1alpha1"),
+    ("Snapshot", "dovetail.dev/v1alpha1"),
+    ("PriceList", "dovetail.dev/v1alpha1"),
     ("CapacityBuffer", "autoscaling.x-k8s.io/v1beta1"),
 ];
 

@@ -89,8 +89,7 @@ struct Scene<'a> {
 }
 
 impl<'a> Scene<'a> {
-    fn new(cluster: &'a Cluster, solver: &SolverSettings) -> Self {
-        let now = Timestamp::now();
+    fn new(cluster: &'a Cluster, solver: &SolverSettings, now: Timestamp) -> Self {
         let outlook = solver.outlook(cluster, now);
         Self { cluster, prospects: outlook.prospects(), outlook, gates: solver.feature_gates.planner, now }
     }
@@ -123,7 +122,7 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             };
             let ids = [MachineId::Node(name.as_str().into()), MachineId::Claim(name.as_str().into())];
             let machine = ids.iter().find_map(|id| cluster.machine(id)).ok_or_else(missing)?;
-            let scene = Scene::new(cluster, &common.solver);
+            let scene = Scene::new(cluster, &common.solver, input.now());
             let fate = scene.outlook.fate(&machine.id()).ok_or_else(missing)?;
             Ok(common.output.print(&input.qualify(node::Report::new(&scene, &machine, &fate)))?)
         }
@@ -132,10 +131,22 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             let pools = &input.cluster().pools;
             let similar = || closest(&name, pools.keys().map(|name| name.as_str()));
             let pool = pools.get(name.as_str()).ok_or_else(|| not_found("NodePool", &name, similar()))?;
-            let scene = Scene::new(input.cluster(), &common.solver);
+            let scene = Scene::new(input.cluster(), &common.solver, input.now());
             Ok(common.output.print(&input.qualify(pool::Report::new(&scene, pool, &common.solver.options())))?)
         }
     }
+}
+
+/// What `explain node` prints. `None` if there is no such machine.
+pub(crate) fn of_machine(cluster: &Cluster, id: &MachineId, solver: &SolverSettings, now: Timestamp) -> Option<String> {
+    let (machine, scene) = (cluster.machine(id)?, Scene::new(cluster, solver, now));
+    Some(node::Report::new(&scene, &machine, &scene.outlook.fate(&machine.id())?).to_string())
+}
+
+/// What `explain pod` prints.
+pub(crate) fn of_pod(cluster: &Cluster, id: &ObjectId, solver: &SolverSettings) -> Option<String> {
+    let (pod, options) = (cluster.pods().get(id)?, solver.options());
+    Some(pod::Report::new(cluster, pod, &pod::plan_with(cluster, pod, &options), &options).to_string())
 }
 
 fn not_found(kind: &str, name: &str, similar: Option<&str>) -> anyhow::Error {

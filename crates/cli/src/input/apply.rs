@@ -27,7 +27,7 @@ impl Input {
             context.warnings.extend(held.and_then(|held| conflict(&document, &edited, held)));
             edits.add(&document, held)?;
             if document.is::<Ec2NodeClass>() {
-                context.ec2.edit(document.parse()?);
+                context.pricing.edit_class(document.parse()?);
             }
             context.definitions.insert(edited);
             Ok(())

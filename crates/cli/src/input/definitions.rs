@@ -2,7 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use dovetail_api::crd;
 use serde_json::Value;
+
+/// Whether users write objects of this kind, and Dovetail has its CRD.
+pub(super) fn is_definition(api_version: &str, kind: &str) -> bool {
+    crd::find(api_version, kind).is_some() && kind != "NodeClaim"
+}
 
 /// By kind and name.
 #[derive(Default)]

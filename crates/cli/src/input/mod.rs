@@ -1,43 +1,40 @@
-//! The cluster that `plan` and `explain` read.
+//! The cluster that the read-only commands read.
 
 mod apply;
 mod definitions;
 mod ec2;
 mod live;
 mod price_list;
+pub(crate) mod pricing;
+mod reader;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use definitions::Definitions;
-use dovetail_api::manifest::{self, Document, Source};
-use dovetail_api::{Ec2NodeClass, NodeClaim, crd};
-use dovetail_kwok::catalog;
-use dovetail_model::{Catalog, Cluster, Kind, Name, PoolProblem};
-use dovetail_state::{ClassKind, Files, Index, Loaded};
-use dovetail_validate::Validator;
+use dovetail_api::manifest::{self, Source};
+use dovetail_model::{Cluster, Kind, Name, PoolProblem, Timestamp};
+use dovetail_sim::Setup;
+use dovetail_state::{Files, Index, Loaded};
 pub(crate) use live::EC2;
+use pricing::Pricing;
+pub(crate) use reader::Reader;
 use serde_json::Value;
 
-use crate::cluster_access::{ClusterAccess, block_on};
+use crate::cluster_access::ClusterAccess;
 use crate::output::Qualified;
 use crate::solver_settings::FeatureGates;
 
 #[derive(Debug, clap::Args)]
 #[group(id = "input")]
 pub(crate) struct Args {
-    /// Pools, classes, workloads and cluster dumps: files or folders of YAML or JSON, or - for standard input
+    /// Pools, classes, workloads, dumps and snapshots: files or folders of YAML or JSON, or - for standard input
     #[arg(short, long = "filename", value_name = "FILE", num_args = 1..)]
     files: Vec<PathBuf>,
 
-    /// The machines on offer, as JSON in the KWOK provider's format [default: the built-in types of EC2 or KWOK]
-    #[arg(long, value_name = "FILE")]
-    instance_types: Option<PathBuf>,
-
     #[command(flatten)]
-    ec2: ec2::Args,
+    prices: pricing::Args,
 }
 
 /// What was read, before workloads are expanded.
@@ -50,8 +47,9 @@ pub(crate) struct Read {
 struct Context {
     is_live: bool,
     gates: FeatureGates,
-    instance_types: Option<Arc<Catalog>>,
-    ec2: ec2::Classes,
+    pricing: Pricing,
+    /// When the snapshot was taken, if one was read.
+    time: Option<Timestamp>,
     definitions: Definitions,
     warnings: Vec<String>,
 }
@@ -68,41 +66,32 @@ pub(crate) struct Input {
     /// Everything that a plan leaves out, and why.
     pub(crate) warnings: Vec<String>,
     /// What stands in for the cloud's own answers, as sentences.
-    assumptions: Vec<String>,
+    pub(crate) assumptions: Vec<String>,
 }
 
 impl Args {
+    /// With every other setting at its default.
+    pub(crate) fn of_files(files: Vec<PathBuf>, instance_types: Option<PathBuf>) -> Self {
+        Self { files, prices: pricing::Args::of_file(instance_types) }
+    }
+
     /// The files if there are any, and otherwise the live cluster, which is only read.
     pub(crate) fn read(&self, access: &ClusterAccess, gates: FeatureGates) -> Result<Read> {
-        let (instance_types, is_live) = (self.instance_types()?.map(Arc::new), self.files.is_empty());
-        let (mut warnings, mut classes, mut definitions) = (Vec::new(), Vec::new(), Definitions::default());
-        let objects = if is_live {
-            let (index, objects) = block_on(live::fetch(access, gates.kinds))?;
-            for object in objects {
-                if object["kind"] == ClassKind::EC2.kind {
-                    // The index reports those that cannot be read.
-                    classes.extend(serde_json::from_value(object.clone()).ok());
-                }
-                definitions.insert(object);
-            }
-            Objects::Live(index.into())
-        } else {
-            let (mut files, mut validator) = (Files::new(gates.kinds), Validator::default());
-            manifest::read(&self.files, |document| -> Result<()> {
-                files.add(&document)?;
-                if crd::find(&document.api_version, &document.kind).is_some() && !document.is::<NodeClaim>() {
-                    warnings.extend(admit(&mut validator, &document)?);
-                    definitions.insert(document.to_value()?);
-                }
-                if document.is::<Ec2NodeClass>() {
-                    classes.push(document.parse()?);
-                }
-                Ok(())
-            })?;
-            Objects::Files(files.into())
-        };
-        let ec2 = ec2::Classes::new(&self.ec2, classes)?;
-        Ok(Read { objects, context: Context { is_live, gates, instance_types, ec2, definitions, warnings } })
+        if self.is_live() {
+            return Ok(self.prices.read_live(access, gates, |_, _, _| None::<()>)?.0);
+        }
+        self.open(gates)?.finish()
+    }
+
+    /// Reads the files, and leaves room for more objects after them.
+    pub(crate) fn open(&self, gates: FeatureGates) -> Result<Reader> {
+        let mut reader = Reader::new(self.prices.pricing()?, gates);
+        manifest::read(&self.files, |document| reader.add(&document))?;
+        Ok(reader)
+    }
+
+    pub(crate) fn pricing(&self) -> Result<Pricing> {
+        self.prices.pricing()
     }
 
     pub(crate) fn is_live(&self) -> bool {
@@ -112,20 +101,6 @@ impl Args {
     pub(crate) fn reads(&self, path: &Path) -> bool {
         self.files.iter().any(|file| file == path)
     }
-
-    fn instance_types(&self) -> Result<Option<Catalog>> {
-        let read = |path: &PathBuf| -> Result<_> { Ok(catalog::parse(&std::fs::read_to_string(path)?)?) };
-        self.instance_types.as_ref().map(|path| read(path).with_context(|| path.display().to_string())).transpose()
-    }
-}
-
-/// Refuses a pool, class or overlay that an API server would refuse. One that has a UID is in a cluster already,
-/// perhaps under other CRDs, so its faults are returned as warnings.
-fn admit(validator: &mut Validator, document: &Document<'_>) -> Result<Vec<String>> {
-    let verdict = validator.check(document);
-    let faults: Vec<_> = verdict.iter().flat_map(|verdict| &verdict.errors).map(ToString::to_string).collect();
-    ensure!(faults.is_empty() || document.to_value()?["metadata"]["uid"].is_string(), "{}", faults.join("\n  "));
-    Ok(faults)
 }
 
 impl Read {
@@ -142,18 +117,9 @@ impl Input {
     fn new(mut loaded: Loaded, mut context: Context) -> Self {
         let mut warnings = [&context.warnings[..], &loaded.warnings].concat();
         let Loaded { index, pool_sources, .. } = &mut loaded;
-        let has_price_list = context.instance_types.is_some();
-        let catalog = context.instance_types.clone().unwrap_or_else(|| Arc::new(catalog::built_in()));
-        let classes: BTreeSet<_> = index.cluster().pools.values().map(|pool| pool.template.class.clone()).collect();
-        let (of_ec2, others): (Vec<_>, Vec<_>) =
-            classes.into_iter().partition(|class| !has_price_list && ClassKind::EC2.includes(class));
-        for class in others {
-            index.set_catalog(class, catalog.clone());
-        }
-        let assumptions = context.ec2.set_catalogs(&of_ec2, index, &mut warnings);
-
+        let assumptions = context.pricing.set_catalogs(index, &mut warnings);
         warnings.extend(problems(index.cluster(), pool_sources, context.gates));
-        if has_price_list {
+        if context.pricing.has_price_list() {
             warnings.extend(price_list::unanswered(index.cluster(), pool_sources));
         }
         let mut seen = BTreeSet::new();
@@ -163,6 +129,23 @@ impl Input {
 
     pub(crate) fn cluster(&self) -> &Cluster {
         self.loaded.index.cluster()
+    }
+
+    pub(crate) fn index(&self) -> &Index {
+        &self.loaded.index
+    }
+
+    pub(crate) fn into_setup(self) -> Setup {
+        Setup::new(self.loaded.index, self.loaded.tolerances)
+    }
+
+    pub(crate) fn snapshot_time(&self) -> Option<Timestamp> {
+        self.context.time
+    }
+
+    /// The time to decide at.
+    pub(crate) fn now(&self) -> Timestamp {
+        self.context.time.unwrap_or_else(Timestamp::now)
     }
 
     pub(crate) fn is_live(&self) -> bool {

@@ -14,7 +14,7 @@ use std::time::Instant;
 use std::{io, panic, thread};
 
 use anyhow::{Result, bail, ensure};
-use dovetail_model::{Cluster, PoolProblem, Timestamp};
+use dovetail_model::{Cluster, PoolProblem};
 use impact::{Course, Impact};
 use preview::{Preview, Repacking, Summary};
 use report::Report;
@@ -74,7 +74,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         return preview(&args, input, started);
     }
     check_pools(&input)?;
-    let outlook = args.solver.outlook(input.cluster(), Timestamp::now());
+    let outlook = args.solver.outlook(input.cluster(), input.now());
     let course = Course { proposal: outlook.proposal(), outlook };
     let solve_time = started.elapsed();
 
@@ -84,7 +84,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn preview(args: &Args, input: Input, started: Instant) -> Result<ExitCode> {
-    let (unedited, now) = (input.cluster().clone(), Timestamp::now());
+    let (unedited, now) = (input.cluster().clone(), input.now());
     let (input, edits) = input.with_applied(&args.apply)?;
     // An edit that breaks the last working pool is worth showing.
     if !has_working_pool(&unedited) {
@@ -120,7 +120,7 @@ fn has_working_pool(cluster: &Cluster) -> bool {
     cluster.pools.values().any(|pool| matches!(cluster.catalog_for(pool), Ok(_) | Err(PoolProblem::Static)))
 }
 
-fn check_pools(input: &Input) -> Result<()> {
+pub(crate) fn check_pools(input: &Input) -> Result<()> {
     if has_working_pool(input.cluster()) {
         return Ok(());
     }

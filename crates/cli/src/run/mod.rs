@@ -12,8 +12,7 @@ use dovetail_controller::{Connection, Error, Settings};
 use dovetail_kwok::{Kwok, catalog};
 use dovetail_model::Catalog;
 use settings::Provider;
-pub(crate) use settings::{Args, boolean, name};
-use tokio::signal::unix::{SignalKind, signal};
+pub(crate) use settings::{Args, Pacing, boolean, name};
 
 use crate::cluster_access::block_on;
 
@@ -62,7 +61,15 @@ pub(crate) fn run(args: Args) -> Result<()> {
     block_on(async { control(&args, source, told_to_stop()?).await })
 }
 
+#[cfg(not(unix))]
 fn told_to_stop() -> Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}
+
+#[cfg(unix)]
+fn told_to_stop() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {

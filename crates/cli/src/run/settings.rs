@@ -34,17 +34,8 @@ pub(crate) struct Args {
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub(super) dry_run: bool,
 
-    /// Keep each new node for the pods that were planned on it, with a taint and tolerations
-    #[arg(long, env = "STEERING", default_value = "on", ignore_case = true)]
-    steering: Switch,
-
-    /// Plan a batch of pending pods once none has joined it for this long
-    #[arg(long, env = "BATCH_IDLE_DURATION", default_value = "1s", value_parser = duration)]
-    batch_idle_duration: SignedDuration,
-
-    /// Plan a batch of pending pods this long after its first, at the latest
-    #[arg(long, env = "BATCH_MAX_DURATION", default_value = "10s", value_parser = duration)]
-    batch_max_duration: SignedDuration,
+    #[command(flatten)]
+    pacing: Pacing,
 
     /// Act without holding the Lease. Safe only if no other replica runs
     #[arg(long, env = "DISABLE_LEADER_ELECTION", default_value = "false", value_parser = boolean)]
@@ -101,6 +92,36 @@ pub(crate) struct Args {
     pub(crate) inert: Inert,
 }
 
+// The planner's settings that no single plan depends on.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Pacing {
+    /// Keep each new node for the pods that were planned on it, with a taint and tolerations
+    #[arg(long, env = "STEERING", default_value = "on", ignore_case = true)]
+    steering: Switch,
+
+    /// Plan a batch of pending pods once none has joined it for this long
+    #[arg(long, env = "BATCH_IDLE_DURATION", default_value = "1s", value_parser = duration)]
+    batch_idle_duration: SignedDuration,
+
+    /// Plan a batch of pending pods this long after its first, at the latest
+    #[arg(long, env = "BATCH_MAX_DURATION", default_value = "10s", value_parser = duration)]
+    batch_max_duration: SignedDuration,
+}
+
+impl Pacing {
+    pub(crate) fn planner_settings(&self, solver: &SolverSettings) -> dovetail_planner::Settings {
+        dovetail_planner::Settings {
+            batch_idle: self.batch_idle_duration,
+            batch_max: self.batch_max_duration,
+            steering: self.steering == Switch::On,
+            solver: solver.options(),
+            terms: solver.terms(),
+            gates: solver.feature_gates.planner,
+            ..Default::default()
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub(super) enum Provider {
     /// EC2 instances that join an EKS cluster
@@ -118,15 +139,7 @@ enum Switch {
 impl Args {
     pub(crate) fn controller_settings(&self) -> dovetail_controller::Settings {
         dovetail_controller::Settings {
-            planner: dovetail_planner::Settings {
-                batch_idle: self.batch_idle_duration,
-                batch_max: self.batch_max_duration,
-                steering: self.steering == Switch::On,
-                solver: self.solver.options(),
-                terms: self.solver.terms(),
-                gates: self.solver.feature_gates.planner,
-                ..Default::default()
-            },
+            planner: self.pacing.planner_settings(&self.solver),
             gated: self.solver.feature_gates.kinds,
             has_election: !self.disable_leader_election,
             lease: LeaseName {

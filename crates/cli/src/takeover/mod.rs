@@ -13,7 +13,7 @@ use anyhow::Result;
 use dovetail_cloud::Provider;
 use dovetail_controller::Connection;
 use dovetail_kwok::Kwok;
-use dovetail_model::{ObjectId, Timestamp};
+use dovetail_model::ObjectId;
 use dovetail_planner::Shadow;
 use dovetail_state::ClassKind;
 use findings::{Findings, Report, Topic};
@@ -100,7 +100,7 @@ pub(crate) fn run(Command::Check(args): Command) -> Result<ExitCode> {
             Ok(())
         })?;
     }
-    let now = Timestamp::now();
+    let now = input.now();
     objects::check(&input, ca_bundle.as_deref(), now, &mut findings);
     let shadow = Shadow::of(input.cluster(), &settings.controller_settings().planner, now);
     let report = Report::new(findings, &shadow);

@@ -64,7 +64,8 @@ async fn what_is_applied_is_what_is_read_back() -> Result<()> {
     let documents: String = objects.iter().map(|object| format!("---\n{object}\n")).collect();
     testbed.kubectl_with_input(&["apply", "-f", "-"], &documents).await?;
 
-    let stored: Value = serde_json::from_str(&testbed.kubectl(&["get", "karpenter", "-o", "json"]).await?)?;
+    let stored: Value =
+        serde_json::from_str(&testbed.kubectl(&["get", "karpenter,capacitybuffers", "-o", "json"]).await?)?;
     for object in &objects {
         let mut stored = stored["items"].as_array().into_iter().flatten();
         let stored = stored.find(|stored| stored["metadata"]["name"] == object["metadata"]["name"]);

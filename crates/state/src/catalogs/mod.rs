@@ -44,6 +44,16 @@ impl Catalogs {
         self.stale = true;
     }
 
+    /// What each class's provider offers.
+    pub(crate) fn provided(&self) -> impl Iterator<Item = (&ClassRef, &Arc<Catalog>)> {
+        self.classes.iter().filter_map(|(class, catalog)| Some((class, catalog.provided.as_ref()?)))
+    }
+
+    pub(crate) fn copy(&mut self, from: &Self) {
+        from.provided().for_each(|(class, catalog)| self.set(class.clone(), catalog.clone()));
+        (self.overlays, self.stale) = (from.overlays.clone(), true);
+    }
+
     pub(crate) fn set_overlay(&mut self, name: Name, overlay: Option<Overlay>) {
         self.stale = true;
         match overlay {

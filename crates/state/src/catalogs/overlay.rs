@@ -12,7 +12,7 @@ use super::{Rebuilt, is_huge_pages};
 use crate::convert::{amounts, checked_requirement};
 use crate::problem::{Problem, Result, each};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Overlay {
     requirements: Vec<Requirement>,
     price: Option<Repricing>,

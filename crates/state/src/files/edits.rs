@@ -8,7 +8,6 @@ use dovetail_api::{DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, Nod
 use dovetail_model::{Cluster, ObjectId, Phase, Pod};
 use k8s_openapi::api::core::v1::{self as core, Node, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::Value;
 
 use super::replicas::workload_of;
@@ -16,7 +15,7 @@ use super::workload::{WorkloadId, WorkloadKind};
 use super::{Files, Loaded, daemon_pods};
 use crate::convert::{self, Shared};
 use crate::problem::Faults;
-use crate::{ClassKind, Edit, Object, admission};
+use crate::{ClassKind, Edit, Object, Tolerance, admission};
 
 /// Takes in documents one at a time, as [`Files`] does.
 #[derive(Debug)]
@@ -29,11 +28,11 @@ pub struct Edits {
 }
 
 impl Edits {
-    pub fn new(Loaded { mut index, pool_sources, policies, warnings }: Loaded) -> Self {
+    pub fn new(Loaded { mut index, pool_sources, tolerances, policies, warnings }: Loaded) -> Self {
         index.widen_scope(&[ClassKind::KWOK, ClassKind::EC2]);
         let before = index.cluster.clone();
         Self {
-            files: Files { index, pool_sources, policies, warnings, ..Files::new(Default::default()) },
+            files: Files { index, pool_sources, tolerances, policies, warnings, ..Files::new(Default::default()) },
             budgets: BTreeMap::new(),
             before,
             edits: Vec::new(),
@@ -156,23 +155,10 @@ fn compare(document: &Document<'_>, held: Option<&Value>) -> Result<Edit, Error>
 
 /// Gives the budget the status that Kubernetes would, without which it allows nothing. Returns the evictions allowed.
 fn settle_budget(cluster: &mut Cluster, id: &ObjectId, spec: &PodDisruptionBudgetSpec) -> Option<i32> {
-    let mut budget = cluster.pod_budgets.get(id)?.clone();
+    let budget = cluster.pod_budgets.get(id)?.clone();
     let mut pods = cluster.bound_pods_matching(&budget.selector, |namespace| *namespace == id.namespace);
     pods.retain(|pod| pod.deleting.is_none());
-    let (expected, healthy) = (pods.len() as i64, pods.iter().filter(|pod| pod.ready).count() as i64);
-    let in_pods = |amount: &IntOrString| match amount {
-        IntOrString::Int(count) => Some(i64::from(*count)),
-        IntOrString::String(text) => {
-            Some((expected * i64::from(text.strip_suffix('%')?.parse::<u8>().ok()?) + 99) / 100)
-        }
-    };
-    let desired = match (&spec.max_unavailable, &spec.min_available) {
-        (Some(most), _) => in_pods(most).map(|most| (expected - most).max(0)),
-        (None, least) => least.as_ref().and_then(in_pods),
-    };
-    budget.disruptions_allowed = desired.map_or(0, |desired| (healthy - desired).clamp(0, healthy) as i32);
-    budget.allows_unhealthy = spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
-        || desired.is_some_and(|desired| desired > 0 && healthy >= desired);
+    let budget = Tolerance(spec.clone()).settle(budget, pods.len(), pods.iter().filter(|pod| pod.ready).count());
     let allowed = budget.disruptions_allowed;
     cluster.pod_budgets.insert(id.clone(), budget);
     Some(allowed)

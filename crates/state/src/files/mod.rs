@@ -30,7 +30,7 @@ use workload::{Workload, WorkloadId, WorkloadKind};
 
 use crate::object::namespaced_id;
 use crate::problem::{Faults, Problem};
-use crate::{ClassKind, GatedKinds, Index, Object, Scope};
+use crate::{ClassKind, GatedKinds, Index, Object, Scope, Tolerance};
 
 /// Takes in documents one at a time. A later one replaces an earlier one of the same kind and name.
 #[derive(Debug)]
@@ -41,6 +41,7 @@ pub struct Files {
     daemon_sets: BTreeMap<ObjectId, DaemonSet>,
     policies: Policies,
     pool_sources: BTreeMap<Name, Source>,
+    tolerances: BTreeMap<ObjectId, Tolerance>,
     warnings: Vec<String>,
     generated_names: usize,
 }
@@ -51,6 +52,8 @@ pub struct Loaded {
     pub index: Index,
     /// Where each NodePool was written.
     pub pool_sources: BTreeMap<Name, Source>,
+    /// By PodDisruptionBudget.
+    pub tolerances: BTreeMap<ObjectId, Tolerance>,
     /// What was left out, or could not be taken into account.
     pub warnings: Vec<String>,
     policies: Policies,
@@ -58,7 +61,8 @@ pub struct Loaded {
 
 impl From<Index> for Loaded {
     fn from(index: Index) -> Self {
-        Self { index, pool_sources: BTreeMap::new(), warnings: Vec::new(), policies: Policies::default() }
+        let (pool_sources, tolerances, warnings, policies) = Default::default();
+        Self { index, pool_sources, tolerances, warnings, policies }
     }
 }
 
@@ -70,6 +74,7 @@ impl Files {
             daemon_sets: BTreeMap::new(),
             policies: Policies::default(),
             pool_sources: BTreeMap::new(),
+            tolerances: BTreeMap::new(),
             warnings: Vec::new(),
             generated_names: 0,
         }
@@ -99,7 +104,8 @@ impl Files {
             NodeOverlay => add_overlay,
             CapacityBuffer => add_buffer,
             PodTemplate => add_pod_template,
-            Node | NodeClaim | KwokNodeClass | Namespace | PodDisruptionBudget => add_object,
+            Node | NodeClaim | KwokNodeClass | Namespace => add_object,
+            PodDisruptionBudget => add_pod_budget,
             PersistentVolume | CSINode | VolumeAttachment | RuntimeClass | DisruptionPolicy => add_object,
         }
         if has_pod_template(document) {
@@ -108,9 +114,29 @@ impl Files {
         Ok(())
     }
 
+    /// Takes in an object as the controller would from an API server: no workload makes pods, and no pod is judged.
+    pub fn add_as_stored(&mut self, document: &Document<'_>) {
+        let Some(kind) = Object::kind_named(&document.kind) else { return };
+        let class = if document.is::<Ec2NodeClass>() { ClassKind::EC2 } else { ClassKind::KWOK };
+        self.index.apply_json(kind, class, document.body);
+        match kind {
+            Kind::PodDisruptionBudget => document.parse().iter().for_each(|budget| self.note_tolerance(budget)),
+            Kind::StorageClass => document.parse().iter().for_each(|class| self.policies.note_storage_class(class)),
+            _ => {}
+        }
+    }
+
+    pub fn set_kubernetes_minor(&mut self, minor: Option<u32>) {
+        self.index.set_kubernetes_minor(minor);
+    }
+
+    pub fn set_policies_unlisted(&mut self, cause: &str) {
+        self.index.set_policies_unlisted(Some(cause));
+    }
+
     /// Makes the pods of the workloads. Each pod that has no node and no scheduling gate counts as pending.
     pub fn finish(self) -> Result<Loaded, Error> {
-        let Self { mut index, workloads, daemon_sets, policies, pool_sources, mut warnings, .. } = self;
+        let Self { mut index, workloads, daemon_sets, policies, pool_sources, tolerances, mut warnings, .. } = self;
         for (id, mut daemon_set) in daemon_sets {
             if let Some(spec) = daemon_set.spec.as_mut().and_then(|spec| spec.template.spec.as_mut()) {
                 policies.admit(spec, &id.namespace);
@@ -122,7 +148,7 @@ impl Files {
         warnings.extend(bound_to_missing_nodes(&index.cluster));
         replicas::add(workloads, &policies, &mut index, &mut warnings)?;
         index.settle();
-        Ok(Loaded { index, pool_sources, warnings, policies })
+        Ok(Loaded { index, pool_sources, tolerances, warnings, policies })
     }
 
     fn parse<T: DeserializeOwned + Metadata<Ty = ObjectMeta>>(&mut self, document: &Document<'_>) -> Result<T, Error> {
@@ -200,6 +226,15 @@ impl Files {
             self.add_object(object.clone(), document)?;
         }
         self.add_workload(object, document)
+    }
+
+    fn add_pod_budget(&mut self, budget: PodDisruptionBudget, document: &Document<'_>) -> Added {
+        self.note_tolerance(&budget);
+        self.add_object(budget, document)
+    }
+
+    fn note_tolerance(&mut self, budget: &PodDisruptionBudget) {
+        self.tolerances.insert(namespaced_id(&budget.metadata), Tolerance(budget.spec.clone().unwrap_or_default()));
     }
 
     fn add_pod_template(&mut self, template: PodTemplate, document: &Document<'_>) -> Added {

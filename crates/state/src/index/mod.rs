@@ -1,6 +1,8 @@
 mod buffers;
 mod daemons;
+mod modelled;
 mod policies;
+mod relists;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,6 +11,7 @@ use dovetail_model::{Catalog, Claim, ClassRef, Cluster, Kind, Name, Node, Object
 use dovetail_model::{Class, ClassReading, Lookup, Pod, Pool, SharedMap};
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::api::node::v1::RuntimeClass;
+pub use modelled::Modelled;
 use serde_json::Value;
 
 use crate::catalogs::{Catalogs, Overlay};
@@ -68,6 +71,7 @@ pub struct Index {
     daemon_templates: BTreeMap<ObjectId, PodTemplateSpec>,
     buffers: buffers::Buffers,
     revisions: Revisions,
+    relists: BTreeMap<Kind, relists::Relist>,
     catalogs: Catalogs,
     changes: Vec<Change>,
 }
@@ -82,6 +86,7 @@ impl Index {
             daemon_templates: BTreeMap::new(),
             buffers: Default::default(),
             revisions: Revisions::default(),
+            relists: BTreeMap::new(),
             catalogs: Catalogs::default(),
             changes: Vec::new(),
         }
@@ -98,6 +103,14 @@ impl Index {
             self.store(object, Faults::default());
         }
         self.settle()
+    }
+
+    /// Takes in an object as an API server sent it.
+    pub fn apply_json(&mut self, kind: Kind, class: ClassKind, json: &str) -> Vec<Change> {
+        match Object::parse(kind, class, json) {
+            Ok(object) => self.apply(object),
+            Err(cause) => self.unreadable(kind, &serde_json::from_str(json).unwrap_or_default(), &cause),
+        }
     }
 
     /// Takes in what can be salvaged from an object that did not deserialize. `cause` should name the field.
@@ -147,6 +160,11 @@ impl Index {
     pub fn set_catalog(&mut self, class: ClassRef, catalog: Arc<Catalog>) -> Vec<Change> {
         self.catalogs.set(class, catalog);
         self.settle()
+    }
+
+    /// What [`set_catalog`](Self::set_catalog) was given.
+    pub fn provided_catalogs(&self) -> impl Iterator<Item = (&ClassRef, &Arc<Catalog>)> {
+        self.catalogs.provided()
     }
 
     /// Sets what the provider found for a class, if that is of a kind that needs a lookup.

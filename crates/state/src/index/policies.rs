@@ -7,6 +7,10 @@ use super::{Change, Index, put};
 const STAND_IN: &str = "unlisted-policies";
 
 impl Index {
+    pub fn policies_are_unlisted(&self) -> bool {
+        self.cluster.policies.get(STAND_IN).is_some_and(|policy| policy.meta.uid.is_empty())
+    }
+
     /// Says why DisruptionPolicies cannot be listed or, with `None`, that they can. Any of them could be a pause, so
     /// an invalid policy of every pool stands in for them.
     pub fn set_policies_unlisted(&mut self, cause: Option<&str>) -> Vec<Change> {
@@ -22,7 +26,7 @@ impl Index {
             };
             put(&mut self.cluster.policies, STAND_IN.into(), stand_in);
             self.set_problem(&object, problem);
-        } else if self.cluster.policies.get(STAND_IN).is_some_and(|policy| policy.meta.uid.is_empty()) {
+        } else if self.policies_are_unlisted() {
             self.discard(&object);
         }
         self.settle()

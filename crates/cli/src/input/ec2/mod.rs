@@ -17,12 +17,12 @@ use zones::Zones;
 
 use crate::cluster_access::block_on;
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, Clone, clap::Args)]
 #[group(id = "ec2")]
 pub(super) struct Args {
     /// Ask AWS for EC2's types and prices, with the usual AWS credentials and region [default: a built-in snapshot]
     #[arg(long, conflicts_with = "instance_types")]
-    current_prices: bool,
+    pub(super) current_prices: bool,
 
     #[command(flatten)]
     sizing: crate::ec2_sizing::Ec2Sizing,
@@ -37,13 +37,22 @@ pub(super) struct Classes {
 }
 
 impl Classes {
-    /// A later class replaces an earlier one of the same name. AWS is called only with `--current-prices`.
-    pub(super) fn new(args: &Args, classes: Vec<Ec2NodeClass>) -> Result<Self> {
-        let settings = args.sizing.settings();
-        let current = (args.current_prices && !classes.is_empty()).then(|| block_on(Goods::current()));
-        let current = current.transpose().context("--current-prices")?;
-        let named = |class: Ec2NodeClass| (Name::from(class.metadata.name.as_deref().unwrap_or_default()), class);
-        Ok(Self { by_name: classes.into_iter().map(named).collect(), settings, goods: current })
+    pub(super) fn new(args: &Args) -> Self {
+        Self { by_name: BTreeMap::new(), settings: args.sizing.settings(), goods: None }
+    }
+
+    pub(super) fn ask_aws(&mut self) -> Result<()> {
+        self.goods = Some(block_on(Goods::current()).context("--current-prices")?);
+        Ok(())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.by_name.is_empty()
+    }
+
+    /// It replaces an earlier one of the same name.
+    pub(super) fn insert(&mut self, class: Ec2NodeClass) {
+        self.by_name.insert(class.metadata.name.as_deref().unwrap_or_default().into(), class);
     }
 
     /// The status stays, but for the images if others are selected.

@@ -60,6 +60,7 @@ pub(crate) async fn check(stage: &Stage) -> Result<Value> {
     stage.kubectl(&["delete", "deployments,nodepools", "--all"]).await?;
     stage.until("the pool's machines to go", async || Ok(stage.list("nodeclaims", "").await?.is_empty())).await?;
     stage.until("its nodes to go", async || Ok(stage.nodes().await?.is_empty())).await?;
+    stage.kubectl(&["delete", "kwoknodeclasses", "main"]).await?;
     stage.until("its series to go", async || Ok(!controller.metrics().await?.contains("\"main\""))).await?;
     assert!(controller.terminate().await?.success());
     for line in controller.log()?.lines() {

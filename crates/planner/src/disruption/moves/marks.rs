@@ -55,8 +55,10 @@ impl Marks {
         }
     }
 
+    /// A node with no claim is not ours to taint.
     fn shuns(&self, machine: &MachineId) -> bool {
-        self.involved.get(machine).map_or_else(|| self.outgoing.contains(machine), |mark| mark.is_shunned)
+        matches!(machine, MachineId::Claim(_))
+            && self.involved.get(machine).map_or_else(|| self.outgoing.contains(machine), |mark| mark.is_shunned)
     }
 
     pub(super) fn machines(&self) -> impl Iterator<Item = &MachineId> {

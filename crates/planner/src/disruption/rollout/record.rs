@@ -79,6 +79,15 @@ impl Rollout {
         }
     }
 
+    /// This one, for the same pool under other names. The evidence of a halt holds the old ones, and is left out.
+    pub fn renamed(mut self, cluster: &Cluster, pool: &Pool) -> Self {
+        if let Phase::Halted(halt) = &mut self.phase {
+            halt.evidence.clear();
+        }
+        let resumed = pool.meta.annotations.get(keys::RESUME_ROLLOUT).cloned();
+        Self { revision: revision(cluster, pool), resumed, ..self }
+    }
+
     /// A record that cannot be read is none, so the rollout starts again from its canary.
     pub(super) fn recorded(pool: &Pool) -> Option<Self> {
         serde_json::from_str(pool.meta.annotations.get(keys::ROLLOUT)?).ok()

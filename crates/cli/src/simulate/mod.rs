@@ -1,0 +1,84 @@
+//! `dovetail simulate`
+
+mod page;
+mod schema;
+mod script;
+mod settings;
+mod stage;
+mod summary;
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::{fs, thread};
+
+use anyhow::{Context, Result};
+use dovetail_sim::{History, Scenario, World};
+use indicatif::{ProgressBar, ProgressStyle};
+use script::Script;
+use summary::Summary;
+
+use crate::output::{self, Format, Qualified};
+
+/// How many times a run reports its progress.
+const STRETCHES: i32 = 200;
+
+/// Run the controller through days of load in virtual time, and compare variants. Needs no cluster
+///
+/// The same scenario and seed give the same result. Settings come from the scenario, never from variables.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  dovetail simulate examples/scenarios/week.yaml --report week.html
+  dovetail simulate examples/scenarios/graviton.yaml -o json")]
+pub(crate) struct Args {
+    /// A YAML file that holds one Scenario, and any manifests
+    #[arg(value_name = "SCENARIO")]
+    scenario: PathBuf,
+
+    /// Fixes every chance, such as which machines are interrupted
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+
+    /// Also write one HTML page with charts and every decision
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+
+    /// A table for people, or JSON for programs
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    let Script { name, variants, warnings, assumptions } = Script::read(&args.scenario, args.seed)?;
+    output::warn(&warnings);
+    let (names, scenarios): (Vec<_>, Vec<_>) = variants.into_iter().unzip();
+    let (start, duration) = (scenarios[0].start, scenarios[0].duration);
+    let runs: Vec<_> = names.into_iter().zip(play(scenarios)?).collect();
+    let summary = Summary::new(&name, args.seed, (start, duration), &runs);
+    let printed = args.output.print(&Qualified { report: &summary, assumptions: &assumptions });
+    if let Some(path) = &args.report {
+        fs::write(path, page::render(&summary, &runs, &assumptions)?).with_context(|| path.display().to_string())?;
+    }
+    Ok(printed?)
+}
+
+/// Side by side. The bar shows only on a terminal.
+fn play(scenarios: Vec<Scenario>) -> Result<Vec<History>> {
+    let style = ProgressStyle::with_template("Simulating {wide_bar} {percent:>3}%, {eta} left")?;
+    let bar = ProgressBar::new(scenarios.len() as u64 * STRETCHES as u64).with_style(style);
+    let mut histories = vec![History::default(); scenarios.len()];
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(scenarios.len());
+    let queue = Mutex::new(scenarios.into_iter().zip(&mut histories));
+    let work = || {
+        while let Some((scenario, history)) = queue.lock().ok().and_then(|mut queue| queue.next()) {
+            let (duration, mut world) = (scenario.duration, World::new(scenario));
+            for stretch in 1..=STRETCHES {
+                world.run_until(duration * stretch / STRETCHES);
+                bar.inc(1);
+            }
+            *history = world.finish();
+        }
+    };
+    thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    bar.finish_and_clear();
+    Ok(histories)
+}

@@ -1,0 +1,130 @@
+//! The cluster of a scenario, after any number of its edits.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+use dovetail_api::field::closest;
+use dovetail_api::manifest::{self, Document};
+use dovetail_model::{ObjectId, Timestamp};
+use dovetail_sim::{Setup, Workload};
+use serde_json::{Value, json};
+
+use super::schema::{Patch, Spec};
+use crate::input::{self, Reader};
+use crate::plan::check_pools;
+use crate::solver_settings::FeatureGates;
+
+const PATCHABLE: [&str; 5] = ["NodePool", "EC2NodeClass", "DisruptionPolicy", "NodeOverlay", "CapacityBuffer"];
+
+/// Each with the field that asks for it.
+pub(super) enum Edit<'a> {
+    Apply(String, &'a Path),
+    Patch(String, &'a Patch),
+}
+
+pub(super) struct Stage<'a> {
+    document: &'a Document<'a>,
+    folder: &'a Path,
+    files: input::Args,
+    pub(super) warnings: Vec<String>,
+    pub(super) assumptions: Vec<String>,
+    pub(super) snapshot_time: Option<Timestamp>,
+}
+
+impl<'a> Stage<'a> {
+    pub(super) fn new(path: &'a Path, document: &'a Document<'a>, spec: &Spec) -> Result<Self> {
+        let folder = path.parent().unwrap_or(path);
+        let find = |field: &str, file| find(document, folder, field, file);
+        let files = spec.files.iter().enumerate().map(|(index, file)| find(&format!("spec.files[{index}]"), file));
+        let files = files.chain([Ok(path.into())]).collect::<Result<_>>()?;
+        let types = spec.instance_types.as_ref().map(|file| find("spec.instanceTypes", file)).transpose()?;
+        let (warnings, assumptions, snapshot_time) = Default::default();
+        Ok(Self { document, folder, files: input::Args::of_files(files, types), warnings, assumptions, snapshot_time })
+    }
+
+    pub(super) fn setup(&mut self, gates: FeatureGates, edits: &[Edit<'_>]) -> Result<Arc<Setup>> {
+        let mut reader = self.files.open(gates)?;
+        for edit in edits {
+            match edit {
+                Edit::Apply(field, file) => {
+                    manifest::read(&[find(self.document, self.folder, field, file)?], |each| reader.add(&each))?;
+                }
+                Edit::Patch(field, patch) => self.patch(&mut reader, field, patch)?,
+            }
+        }
+        let input = reader.finish()?.load()?;
+        if edits.is_empty() {
+            check_pools(&input)
+                .map_err(|error| self.document.error("spec.files", error.to_string().replace(", with -f", "")))?;
+        }
+        for (all, new) in [(&mut self.warnings, &input.warnings), (&mut self.assumptions, &input.assumptions)] {
+            let unseen: Vec<_> = new.iter().filter(|each| !all.contains(each)).cloned().collect();
+            all.extend(unseen);
+        }
+        self.snapshot_time = input.snapshot_time();
+        Ok(Arc::new(input.into_setup()))
+    }
+
+    /// A DisruptionPolicy that does not exist is made.
+    fn patch(&self, reader: &mut Reader, field: &str, Patch { kind, name, .. }: &Patch) -> Result<()> {
+        let fault = |part: &str, cause: String| self.document.error(&format!("{field}.{part}"), cause);
+        if !PATCHABLE.contains(&kind.as_str()) {
+            bail!(fault("kind", format!("write one of {}, or use apply", PATCHABLE.join(", "))));
+        }
+        let held = reader.definitions(kind).find(|held| held["metadata"]["name"] == *name).cloned();
+        let blank = || json!({"apiVersion": "dovetail.dev/v1alpha1", "kind": kind, "metadata": {"name": name}});
+        let mut object = held.or_else(|| (kind == "DisruptionPolicy").then(blank)).ok_or_else(|| {
+            let names = reader.definitions(kind).filter_map(|held| held["metadata"]["name"].as_str());
+            fault("name", missing(kind, name, names))
+        })?;
+        let pointer = format!("/{field}/spec").replace(['.', '['], "/").replace(']', "");
+        json_patch::merge(&mut object["spec"], self.document.to_value()?.pointer(&pointer).unwrap_or(&Value::Null));
+        // With a UID it would pass for one that an API server has accepted.
+        object["metadata"].as_object_mut().map(|metadata| metadata.remove("uid"));
+        manifest::read_str("", &object.to_string(), |patched| reader.add(&patched)).map_err(|error| {
+            let text = error.to_string();
+            let (_, rest) =
+                text.lines().next().and_then(|it| it.split_once(&format!("{name}: "))).unwrap_or(("", &text));
+            let (part, cause) = rest.split_once(": ").filter(|it| it.0.starts_with("spec")).unwrap_or(("spec", rest));
+            anyhow!(fault(part, cause.into()))
+        })
+    }
+
+    /// More than one while a Deployment has several ReplicaSets.
+    pub(super) fn workloads<'s>(
+        &self,
+        setup: &'s Setup,
+        field: &str,
+        name: &str,
+    ) -> Result<Vec<(&'s ObjectId, &'s Workload)>> {
+        let title = ObjectId::parse(name).unwrap_or_else(|| ObjectId::new("default", name));
+        let found: Vec<_> = setup.workloads.iter().filter(|(_, workload)| workload.title == title).collect();
+        if found.is_empty() {
+            let titles = setup.workloads.values().map(|workload| &workload.title);
+            let namesakes: Vec<_> =
+                titles.clone().filter(|it| it.name == title.name).map(ToString::to_string).collect();
+            let cause = match namesakes.first() {
+                Some(namesake) => format!("there is no workload {title}; did you mean {namesake}?"),
+                None => {
+                    let titles: Vec<_> = titles.map(ToString::to_string).collect();
+                    missing("workload with pods named", &title.to_string(), titles.iter().map(String::as_str))
+                }
+            };
+            bail!(self.document.error(field, cause));
+        }
+        Ok(found)
+    }
+}
+
+pub(super) fn missing<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let hint = closest(name, known).map(|similar| format!("; did you mean {similar}?")).unwrap_or_default();
+    format!("there is no {what} {name}{hint}")
+}
+
+/// A file is named from the scenario's own folder.
+fn find(document: &Document<'_>, folder: &Path, field: &str, file: &Path) -> Result<PathBuf> {
+    let path = folder.join(file);
+    path.metadata().map_err(|cause| document.error(field, format_args!("{}: {cause}", path.display())))?;
+    Ok(path)
+}

@@ -1,0 +1,149 @@
+//! What each run came to.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use dovetail_model::{SignedDuration, Timestamp};
+use dovetail_sim::History;
+use serde::Serialize;
+
+use crate::output::table;
+
+pub(super) const HEADINGS: [&str; 9] =
+    ["RUN", ">COST", ">CHANGE", ">OF BOUND", ">EVICTIONS", ">PENDING", ">P99 WAIT", ">LAUNCHED", ">REMOVED"];
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Summary<'a> {
+    pub(super) scenario: &'a str,
+    seed: u64,
+    pub(super) start: Timestamp,
+    pub(super) duration_seconds: i64,
+    runs: Vec<Run<'a>>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Run<'a> {
+    name: &'a str,
+    cost: f64,
+    lower_bound: f64,
+    evictions: usize,
+    evictions_by_reason: &'a BTreeMap<&'static str, usize>,
+    pending: Pending,
+    nodes: Nodes,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Pending {
+    pods_created: usize,
+    pod_seconds: i64,
+    median_seconds: i64,
+    p99_seconds: i64,
+    longest_seconds: i64,
+    pods_at_end: usize,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Nodes {
+    launched: usize,
+    removed: usize,
+    at_end: usize,
+    cost_per_hour_at_end: f64,
+}
+
+impl<'a> Summary<'a> {
+    pub(super) fn new(
+        scenario: &'a str,
+        seed: u64,
+        (start, duration): (Timestamp, SignedDuration),
+        runs: &'a [(String, History)],
+    ) -> Self {
+        let runs = runs.iter().map(|(name, history)| Run::new(name, history)).collect();
+        Self { scenario, seed, start, duration_seconds: duration.as_secs(), runs }
+    }
+
+    pub(super) fn title(&self) -> String {
+        let (span, start) = (span(self.duration_seconds), self.start.strftime("%a %Y-%m-%d %H:%M"));
+        format!("{span} from {start} UTC, seed {}", self.seed)
+    }
+
+    pub(super) fn rows(&self) -> impl Iterator<Item = [String; 9]> {
+        let ratio = |part: f64, whole: f64| (whole > 0.0).then(|| part / whole);
+        self.runs.iter().enumerate().map(move |(index, run)| {
+            let change = ratio(run.cost, self.runs[0].cost).filter(|_| index > 0);
+            [
+                run.name.to_owned(),
+                format!("${:.2}", run.cost),
+                change.map_or("-".into(), |ratio| format!("{:+.1}%", (ratio - 1.0) * 100.0)),
+                ratio(run.cost, run.lower_bound).map_or("-".into(), |ratio| format!("{ratio:.2}")),
+                run.evictions.to_string(),
+                format!("{:.1} pod-h", run.pending.pod_seconds as f64 / 3600.0),
+                span(run.pending.p99_seconds),
+                run.nodes.launched.to_string(),
+                run.nodes.removed.to_string(),
+            ]
+        })
+    }
+
+    /// What the table has no room for.
+    pub(super) fn notes(&self) -> impl Iterator<Item = String> {
+        self.runs.iter().flat_map(|run| {
+            let reasons: Vec<_> = run.evictions_by_reason.iter().map(|(why, count)| format!("{count} {why}")).collect();
+            let (name, waiting) = (run.name, run.pending.pods_at_end);
+            let evictions = (!reasons.is_empty()).then(|| format!("Evictions in {name}: {}.", reasons.join(", ")));
+            evictions
+                .into_iter()
+                .chain((waiting > 0).then(|| format!("Pods still pending at the end of {name}: {waiting}.")))
+        })
+    }
+}
+
+impl<'a> Run<'a> {
+    fn new(name: &'a str, history: &'a History) -> Self {
+        let History { waits, samples, .. } = history;
+        let rounded = |dollars: f64| (dollars * 1e4).round() / 1e4;
+        let wait =
+            |percent: usize| waits.get(waits.len().saturating_sub(1) * percent / 100).map_or(0, |it| it.as_secs());
+        let last = samples.last().cloned().unwrap_or_default();
+        Self {
+            name,
+            cost: rounded(history.dollars),
+            lower_bound: rounded(history.least_dollars),
+            evictions: history.evictions.values().sum(),
+            evictions_by_reason: &history.evictions,
+            pending: Pending {
+                pods_created: waits.len(),
+                pod_seconds: waits.iter().sum::<SignedDuration>().as_secs(),
+                median_seconds: wait(50),
+                p99_seconds: wait(99),
+                longest_seconds: wait(100),
+                pods_at_end: history.pending_at_end,
+            },
+            nodes: Nodes {
+                launched: history.nodes_launched,
+                removed: history.nodes_removed,
+                at_end: last.nodes.values().sum(),
+                cost_per_hour_at_end: rounded(last.cost.per_hour()),
+            },
+        }
+    }
+}
+
+impl fmt::Display for Summary<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Scenario {}: {}\n\n{}", self.scenario, self.title(), table(HEADINGS, self.rows()))?;
+        self.notes()
+            .enumerate()
+            .try_for_each(|(index, note)| writeln!(f, "{}{note}", if index == 0 { "\n" } else { "" }))
+    }
+}
+
+/// Such as `2d12h`.
+fn span(seconds: i64) -> String {
+    let parts = [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let text: String = parts.iter().filter(|it| it.0 > 0).map(|(count, unit)| format!("{count}{unit}")).collect();
+    if text.is_empty() { "0s".into() } else { text }
+}

@@ -1,0 +1,200 @@
+//! The file: a Kubernetes List of one `Snapshot`, then `PriceList`s, then the cluster's objects.
+//!
+//! Every later release must open version 1, so a change here takes a new version and a migration.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use dovetail_api::manifest::{Document, Source};
+use dovetail_model::{Catalog, ClassRef, InstanceType, Labels, Name, Offering, Price, Resources, Timestamp};
+use dovetail_state::Index;
+use serde::{Deserialize, Serialize};
+
+const API_VERSION: &str = "dovetail.dev/v1alpha1";
+const VERSION: u32 = 1;
+/// Keeps an item far below the limit on one object of a file.
+const TYPES_PER_LIST: usize = 100;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Header {
+    format_version: u32,
+    pub(crate) time: Timestamp,
+    pub(crate) kubernetes_minor: Option<u32>,
+    pub(crate) policies_unlisted: bool,
+    pub(crate) assumptions: Vec<String>,
+}
+
+/// Some of the types of a class.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PriceList {
+    pub(super) class: Class,
+    pub(super) decided_labels: BTreeSet<Name>,
+    /// The labels that offerings share.
+    pub(super) markets: Vec<Arc<Labels>>,
+    pub(super) types: Vec<Type>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Class {
+    group: Name,
+    kind: Name,
+    pub(super) name: Name,
+}
+
+/// CPU is in thousandths, and memory in bytes.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Type {
+    pub(super) name: Name,
+    pub(super) labels: Labels,
+    pub(super) capacity: BTreeMap<Name, i64>,
+    allocatable: BTreeMap<Name, i64>,
+    offerings: Vec<Offer>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Offer {
+    market: usize,
+    price: f64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    unavailable: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    awaits_price: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reserved: Option<u32>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Item<'a, T> {
+    api_version: &'a str,
+    kind: &'a str,
+    #[serde(flatten)]
+    body: &'a T,
+}
+
+impl Header {
+    pub(super) fn new(time: Timestamp, index: &Index, assumptions: Vec<String>) -> Self {
+        let (kubernetes_minor, policies_unlisted) = (index.cluster().kubernetes_minor, index.policies_are_unlisted());
+        Self { format_version: VERSION, time, kubernetes_minor, policies_unlisted, assumptions }
+    }
+}
+
+impl PriceList {
+    pub(super) fn all(index: &Index) -> Vec<Self> {
+        let mut lists = Vec::new();
+        for (ClassRef { group, kind, name }, catalog) in index.provided_catalogs() {
+            let markets: Vec<_> = catalog.markets().iter().map(|market| market.labels.clone()).collect();
+            let chunks = catalog.types().chunks(TYPES_PER_LIST).chain(catalog.types().is_empty().then_some(&[][..]));
+            lists.extend(chunks.map(|types| Self {
+                class: Class { group: group.clone(), kind: kind.clone(), name: name.clone() },
+                decided_labels: catalog.decided_keys().clone(),
+                markets: markets.clone(),
+                types: types.iter().map(|each| Type::new(each, &markets)).collect(),
+            }));
+        }
+        lists
+    }
+}
+
+impl Type {
+    fn new(instance_type: &InstanceType, markets: &[Arc<Labels>]) -> Self {
+        let amounts = |resources: &Resources| resources.iter().map(|(name, amount)| (name.into(), amount)).collect();
+        let offer = |offering: &Offering| Offer {
+            market: markets.iter().take_while(|labels| **labels != offering.labels).count(),
+            price: offering.price.per_hour(),
+            unavailable: !offering.available,
+            awaits_price: offering.awaits_price,
+            reserved: offering.reserved,
+        };
+        Self {
+            name: instance_type.name.clone(),
+            labels: instance_type.labels.clone(),
+            capacity: amounts(&instance_type.capacity),
+            allocatable: amounts(&instance_type.allocatable),
+            offerings: instance_type.offerings.iter().map(offer).collect(),
+        }
+    }
+
+    /// `None` if an offering names no market.
+    fn into_model(self, markets: &[Arc<Labels>]) -> Option<InstanceType> {
+        let resources = |amounts: &BTreeMap<Name, i64>| amounts.iter().map(|(name, it)| (name.as_str(), *it)).collect();
+        let offering = |offer: &Offer| {
+            Some(Offering {
+                labels: markets.get(offer.market)?.clone(),
+                price: Price::from_dollars(offer.price),
+                available: !offer.unavailable,
+                awaits_price: offer.awaits_price,
+                reserved: offer.reserved,
+                price_overlaid: false,
+            })
+        };
+        Some(InstanceType {
+            capacity: resources(&self.capacity),
+            allocatable: resources(&self.allocatable),
+            offerings: self.offerings.iter().map(offering).collect::<Option<_>>()?,
+            name: self.name,
+            labels: self.labels,
+            capacity_overlaid: false,
+        })
+    }
+}
+
+/// One item to a line, for `grep`.
+pub(super) fn write(out: &mut impl Write, header: &Header, prices: &[PriceList], objects: &[String]) -> Result<()> {
+    let first = serde_json::to_string(&Item { api_version: API_VERSION, kind: "Snapshot", body: header })?;
+    write!(out, "{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{first}")?;
+    for body in prices {
+        write!(out, ",\n{}", serde_json::to_string(&Item { api_version: API_VERSION, kind: "PriceList", body })?)?;
+    }
+    objects.iter().try_for_each(|object| write!(out, ",\n{object}"))?;
+    Ok(writeln!(out, "\n]}}")?)
+}
+
+/// A snapshot that is being read.
+pub(crate) struct Opened {
+    pub(crate) header: Header,
+    source: Source,
+    types: BTreeMap<ClassRef, (BTreeSet<Name>, Vec<InstanceType>)>,
+}
+
+impl Opened {
+    /// `None` unless the document is the first item of one.
+    pub(crate) fn by(document: &Document<'_>) -> Result<Option<Self>> {
+        if document.api_version != API_VERSION || document.kind != "Snapshot" {
+            return Ok(None);
+        }
+        let version = &document.to_value()?["formatVersion"];
+        let cause = format!("this release reads version {VERSION}, not {version}; use the one that saved it");
+        ensure!(*version == VERSION, document.error("formatVersion", cause));
+        Ok(Some(Self { header: document.parse()?, source: document.source.clone(), types: BTreeMap::new() }))
+    }
+
+    pub(crate) fn holds(&self, document: &Document<'_>) -> bool {
+        self.source.file == document.source.file
+    }
+
+    /// Documents of other kinds are passed over.
+    pub(crate) fn add_prices(&mut self, document: &Document<'_>) -> Result<()> {
+        if document.api_version == API_VERSION && document.kind == "PriceList" {
+            let PriceList { class: Class { group, kind, name }, decided_labels, markets, types } = document.parse()?;
+            let (_, held) = self.types.entry(ClassRef { group, kind, name }).or_insert((decided_labels, Vec::new()));
+            for (index, each) in types.into_iter().enumerate() {
+                let lost = || document.error(&format!("types[{index}].offerings"), "one names no market");
+                held.push(each.into_model(&markets).ok_or_else(lost)?);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn close(self) -> (Header, BTreeMap<ClassRef, Arc<Catalog>>) {
+        let catalogs = self.types.into_iter().map(|(class, (decided, types))| {
+            (class, Arc::new(Catalog::new(types, &decided.iter().map(Name::as_str).collect::<Vec<_>>())))
+        });
+        (self.header, catalogs.collect())
+    }
+}

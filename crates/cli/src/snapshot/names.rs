@@ -1,0 +1,148 @@
+//! Made-up names. Each word gets one stand-in everywhere, so selectors, owners and names built from others still match.
+//!
+//! Every text is replaced unless it is known to be public, so that a new field cannot leak.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use dovetail_model::{Name, Stamp, Timestamp, keys, parse_duration};
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+use super::format::{Header, PriceList};
+
+/// Fields whose values Kubernetes, Karpenter or AWS chose.
+const VOCABULARY: &str = "alias amiFamily apiGroup apiVersion consolidationPolicy deviceName effect fsType group \
+    instanceMatchCriteria instanceStorePolicy interfaceType kind kubelet metadataOptions nestedVirtualization \
+    nodeAffinityPolicy nodeTaintsPolicy operator phase protocol provisioningStrategy reason reasons reservationType \
+    resourceVersion restartPolicy schedule state timeZone type unhealthyPodEvictionPolicy volumeBindingMode volumeType \
+    whenUnsatisfiable";
+/// Fields whose keys a user chose.
+const LABELS: &str = "annotations labels matchLabels nodeSelector tags";
+const AMOUNTS: &str = "allocatable allocatedResources capacity limits overhead podFixed requests resources";
+const PUBLIC_DOMAINS: &str = "kubernetes.io k8s.io karpenter.sh karpenter.k8s.aws k8s.aws kwok.sh dovetail.dev \
+    csi.aws.com vpc.amazonaws.com aws.amazon.com eks.amazonaws.com nvidia.com amd.com habana.ai";
+/// Words that mean something to Dovetail where a name could stand.
+const PUBLIC_WORDS: &str = "true false True False Unknown Never default system cluster node critical metadata name \
+    pod template hash cpu memory pods nodes ephemeral storage hugepages requests limits claims podFixed count spot on demand \
+    reserved dedicated Balanced";
+/// Annotations that hold only hashes, versions and counts, or are renewed afterwards.
+const NAMELESS: [&str; 4] = ["-hash", "-hash-version", Stamp::FIELDS, keys::ROLLOUT];
+
+struct Names {
+    /// An address in a node's name is one word, so that none of it is left.
+    word: Regex,
+    /// A quantity, a percentage or a number. One that could be an AWS account is not.
+    amount: Regex,
+    public: BTreeSet<String>,
+    stand_ins: BTreeMap<String, String>,
+}
+
+pub(super) fn replace(header: &mut Header, prices: &mut [PriceList], objects: &mut [String]) -> Result<()> {
+    let mut names = Names::new(prices)?;
+    // The first round only finds the words.
+    for object in objects.iter() {
+        names.of_value(&mut serde_json::from_str(object)?, "");
+    }
+    names.of_prices(prices);
+    // In order, since decisions break ties by name.
+    for (number, stand_in) in names.stand_ins.values_mut().enumerate() {
+        *stand_in = format!("x{number:06}");
+    }
+    for object in objects {
+        let mut value = serde_json::from_str(object)?;
+        names.of_value(&mut value, "");
+        *object = value.to_string();
+    }
+    names.of_prices(prices);
+    header.assumptions.retain(|each| !each.contains("EC2NodeClass"));
+    Ok(())
+}
+
+impl Names {
+    fn new(prices: &[PriceList]) -> Result<Self> {
+        let word = Regex::new(r"\bip(-\d+){4}|[\p{L}\p{N}]+")?;
+        let amount = Regex::new(r"^[+-]?(\d{1,11}|\d{13,})(\.\d+)?([mkMGTPE%]|[KMGTPE]i)?$")?;
+        let mut texts = vec![PUBLIC_WORDS];
+        for list in prices {
+            let labels = list.types.iter().map(|each| &each.labels).chain(list.markets.iter().map(|it| &**it));
+            let public = labels.flatten().filter(|(key, _)| !key.ends_with("reservation-id"));
+            texts.extend(public.map(|(_, value)| value.as_str()));
+            texts.extend(list.decided_labels.iter().filter(|key| !is_public_key(key)).map(Name::as_str));
+            let resources = list.types.iter().flat_map(|each| each.capacity.keys()).filter(|key| !is_public_key(key));
+            texts.extend(resources.chain(list.types.iter().map(|each| &each.name)).map(Name::as_str));
+        }
+        let texts: BTreeSet<_> = texts.into_iter().collect();
+        let public = texts.into_iter().flat_map(|text| word.find_iter(text)).map(|it| it.as_str().into()).collect();
+        Ok(Self { word, amount, public, stand_ins: BTreeMap::new() })
+    }
+
+    fn of_prices(&mut self, prices: &mut [PriceList]) {
+        for list in prices {
+            list.class.name = self.of_text(&list.class.name).into();
+            for market in &mut list.markets {
+                *market =
+                    std::sync::Arc::new(market.iter().map(|(k, v)| (k.clone(), self.of_text(v).into())).collect());
+            }
+        }
+    }
+
+    fn of_value(&mut self, value: &mut Value, field: &str) {
+        let is_among = |fields: &str| fields.split(' ').any(|each| each == field);
+        match value {
+            _ if is_among(VOCABULARY) => {}
+            Value::String(text) if field == "message" => text.clear(),
+            Value::String(text) => *text = self.of_text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.of_value(item, field)),
+            Value::Object(entries) if is_among(LABELS) || is_among(AMOUNTS) => {
+                for (key, mut entry) in std::mem::take(entries) {
+                    match &mut entry {
+                        Value::String(text) if key == keys::MOVE => *text = self.of_move(text),
+                        Value::String(_) if field == "annotations" && is_nameless(&key) => {}
+                        Value::String(_) if is_among(AMOUNTS) => {}
+                        Value::String(text) => *text = self.of_text(text),
+                        other => self.of_value(other, &key),
+                    }
+                    entries.insert(self.of_text(&key), entry);
+                }
+            }
+            Value::Object(fields) => fields.iter_mut().for_each(|(key, entry)| self.of_value(entry, key)),
+            _ => {}
+        }
+    }
+
+    fn of_move(&mut self, record: &str) -> String {
+        let pairs = record.split(',').map(|pair| match pair.strip_prefix("id=") {
+            Some(id) => format!("id={}", self.of_text(id)),
+            None => pair.into(),
+        });
+        pairs.collect::<Vec<_>>().join(",")
+    }
+
+    fn of_text(&mut self, text: &str) -> String {
+        let is_time = || parse_duration(text).is_ok() || text.parse::<Timestamp>().is_ok();
+        if is_public_key(text) || self.amount.is_match(text) || is_time() {
+            return text.into();
+        }
+        let Self { word, public, stand_ins, amount } = self;
+        let replaced = word.replace_all(text, |found: &Captures<'_>| match &found[0] {
+            // Ordinals and counts.
+            kept if public.contains(kept) || amount.is_match(kept) => kept.to_owned(),
+            private => stand_ins.entry(private.into()).or_insert_with(|| private.into()).clone(),
+        });
+        replaced.into_owned()
+    }
+}
+
+fn is_nameless(key: &str) -> bool {
+    is_public_key(key) && NAMELESS.iter().any(|end| key.ends_with(end))
+}
+
+/// A label, taint, resource or driver of Kubernetes, Karpenter or AWS. Users name roles and clusters under their domains.
+fn is_public_key(text: &str) -> bool {
+    let domain = text.split('/').next().unwrap_or_default();
+    let is_users = ["node-role.", "node-restriction.", "kubernetes.io/cluster/"].iter().any(|it| text.contains(it));
+    let is_under =
+        |public: &str| domain.strip_suffix(public).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    !is_users && (text.contains('/') || domain.ends_with(".csi.aws.com")) && PUBLIC_DOMAINS.split(' ').any(is_under)
+}

@@ -1,0 +1,143 @@
+//! What `top` shows of a cluster at one moment.
+
+use dovetail_model::{Cluster, LabelSource, Machine, MachineId, Name, ObjectId, Phase, Pod, Price, Timestamp};
+use dovetail_model::{format_quantity, keys};
+use dovetail_planner::{fullness, price_of};
+
+use crate::output::{counted, table};
+
+pub(super) struct Board {
+    pub(super) cluster: Cluster,
+    pub(super) now: Timestamp,
+    pub(super) nodes: Vec<Node>,
+    /// The longest waiting first.
+    pub(super) pending: Vec<Pending>,
+    cost: Price,
+}
+
+pub(super) struct Node {
+    pub(super) id: MachineId,
+    pub(super) name: Name,
+    pub(super) pool: Name,
+    pub(super) instance_type: Name,
+    pub(super) zone: Name,
+    pub(super) capacity_type: Name,
+    pub(super) price: Option<Price>,
+    /// Of its scarcest resource.
+    pub(super) fullness: f64,
+    /// Those that would need another node.
+    pub(super) pods: usize,
+    pub(super) state: &'static str,
+    /// Why it comes or goes, while it does.
+    pub(super) movement: Option<String>,
+}
+
+pub(super) struct Pending {
+    pub(super) id: ObjectId,
+    pub(super) created: Timestamp,
+    pub(super) cpu: String,
+    pub(super) memory: String,
+}
+
+impl Board {
+    pub(super) fn new(cluster: Cluster, now: Timestamp) -> Self {
+        let mut nodes: Vec<_> = cluster.machines().map(|machine| Node::new(&cluster, &machine)).collect();
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        let waiting = cluster.unbound_pods().filter(|pod| pod.phase != Phase::Finished && pod.deleting.is_none());
+        let mut pending: Vec<_> = waiting.map(|pod| Pending::new(pod)).collect();
+        pending.sort_by_key(|pod| pod.created);
+        Self { cost: nodes.iter().filter_map(|node| node.price).sum(), cluster, now, nodes, pending }
+    }
+
+    pub(super) fn moves(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.movement.is_some())
+    }
+
+    /// `saving` is `None` until the first search ends.
+    pub(super) fn headline(&self, saving: Option<Price>) -> String {
+        let saving = saving.map_or("...".into(), |saving| format!("${:.2}/h", saving.per_hour()));
+        let unpriced = match self.nodes.iter().filter(|node| node.price.is_none()).count() {
+            0 => String::new(),
+            count => format!(", {} unpriced", counted(count, "node")),
+        };
+        format!(
+            "Cost ${:.2}/h (${:.0}/month{unpriced})  Saving open {saving}",
+            self.cost.per_hour(),
+            self.cost.per_month()
+        )
+    }
+
+    pub(super) fn plain(&self, saving: Price) -> String {
+        let headings = ["NAME", "POOL", "TYPE", "ZONE", "CAPACITY", ">$/HOUR", ">FULL", ">PODS", "STATE"];
+        let rows = self.nodes.iter().map(|node| {
+            let [name, pool, kind, zone, capacity] =
+                [&node.name, &node.pool, &node.instance_type, &node.zone, &node.capacity_type].map(Name::to_string);
+            let state = node.movement.as_ref().map_or(node.state.into(), |why| format!("{}: {why}", node.state));
+            [name, pool, kind, zone, capacity, node.price_text(), node.fullness_text(), node.pods.to_string(), state]
+        });
+        let (pending, moves) = (self.pending.len(), self.moves().count());
+        format!(
+            "{}  Pending pods {pending}  Moving {moves}\n\n{}\n",
+            self.headline(Some(saving)),
+            table(headings, rows)
+        )
+    }
+}
+
+impl Node {
+    fn new(cluster: &Cluster, machine: &Machine<'_>) -> Self {
+        let metas = || machine.node.map(|node| &node.meta).into_iter().chain(machine.claim.map(|claim| &claim.meta));
+        let label = |key| metas().find_map(|meta| meta.labels.label(key)).unwrap_or("-").into();
+        let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
+        let (state, movement) = standing(machine);
+        Self {
+            id: machine.id(),
+            name: metas().next().map(|meta| meta.name.clone()).unwrap_or_default(),
+            pool: label(keys::NODE_POOL),
+            instance_type: label(keys::INSTANCE_TYPE),
+            zone: label(keys::ZONE),
+            capacity_type: label(keys::CAPACITY_TYPE),
+            price: price_of(cluster, machine),
+            fullness: fullness(cluster, machine),
+            pods: pods.filter(|pod| pod.is_movable()).count(),
+            state,
+            movement,
+        }
+    }
+
+    pub(super) fn price_text(&self) -> String {
+        self.price.map_or("-".into(), |price| format!("{:.3}", price.per_hour()))
+    }
+
+    /// Rounded down, so that 100% means full.
+    pub(super) fn fullness_text(&self) -> String {
+        format!("{}%", (self.fullness * 100.0 + 1e-9).floor())
+    }
+}
+
+/// Karpenter marks the nodes that it has chosen as Dovetail does.
+fn standing(machine: &Machine<'_>) -> (&'static str, Option<String>) {
+    let chosen = machine.claim.and_then(|claim| claim.status.conditions.get("DisruptionReason"));
+    let chosen = chosen.filter(|it| it.status == Some(true)).map(|it| it.reason.to_string());
+    let is_replacement = machine.claim.is_some_and(|claim| claim.meta.annotations.contains_key(keys::MOVE));
+    if machine.is_leaving() {
+        ("Leaving", chosen.or(Some("Deleted".into())))
+    } else if chosen.is_some() {
+        ("Chosen", chosen)
+    } else if machine.is_starting() {
+        ("Starting", Some(if is_replacement { "Replacement" } else { "New" }.into()))
+    } else if machine.node.is_some_and(|node| !node.conditions.is_true("Ready")) {
+        ("NotReady", None)
+    } else if machine.node.is_some_and(|node| node.cordoned) {
+        ("Cordoned", None)
+    } else {
+        ("Ready", None)
+    }
+}
+
+impl Pending {
+    fn new(pod: &Pod) -> Self {
+        let [cpu, memory] = [keys::CPU, keys::MEMORY].map(|it| format_quantity(it, pod.needs.requests.get(it)));
+        Self { id: pod.id.clone(), created: pod.created, cpu, memory }
+    }
+}

@@ -1,0 +1,130 @@
+//! All that is slow, on threads of its own, so that no key waits for it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::{Error, Result};
+use dovetail_cloud::Provider;
+use dovetail_controller::{Connection, Observer};
+use dovetail_kwok::Kwok;
+use dovetail_model::{Cluster, MachineId, ObjectId, Price, Timestamp};
+use dovetail_planner::Savings;
+use dovetail_state::GatedKinds;
+use tokio::time::sleep;
+
+use super::board::Board;
+use crate::cluster_access::{ClusterAccess, block_on};
+use crate::input::pricing::Pricing;
+use crate::solver_settings::SolverSettings;
+use crate::{explain, input};
+
+const REFRESH: Duration = Duration::from_secs(1);
+/// A search for savings is followed by a pause this many times as long.
+const REST: u32 = 4;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Subject {
+    Machine(MachineId),
+    Pod(ObjectId),
+}
+
+pub(super) enum News {
+    Board(Box<Board>),
+    Saving(Price),
+    Explained(Subject, String),
+    /// The board is out of date until the next one.
+    Disconnected,
+    Failed(Error),
+}
+
+#[derive(Clone)]
+pub(super) struct Feed {
+    sender: Sender<News>,
+    solver: Arc<SolverSettings>,
+}
+
+impl Feed {
+    pub(super) fn new(sender: Sender<News>, solver: Arc<SolverSettings>) -> Self {
+        Self { sender, solver }
+    }
+
+    pub(super) fn show(&self, cluster: &Cluster, now: Timestamp) {
+        self.send(News::Board(Box::new(Board::new(cluster.clone(), now))));
+    }
+
+    /// The thread ends when the next search is due.
+    pub(super) fn appraise(&self, cluster: Cluster, now: Timestamp) -> JoinHandle<()> {
+        let (feed, began) = (self.clone(), Instant::now());
+        thread::spawn(move || {
+            feed.send(News::Saving(Savings::of(&cluster, &feed.solver.outlook(&cluster, now).proposal()).open));
+            thread::sleep(began.elapsed() * REST);
+        })
+    }
+
+    pub(super) fn explain(&self, board: &Board, subject: Subject) {
+        let (feed, cluster, now) = (self.clone(), board.cluster.clone(), board.now);
+        thread::spawn(move || {
+            let text = match &subject {
+                Subject::Machine(id) => explain::of_machine(&cluster, id, &feed.solver, now),
+                Subject::Pod(id) => explain::of_pod(&cluster, id, &feed.solver),
+            };
+            feed.send(News::Explained(subject, text.unwrap_or_else(|| "It has gone.".into())));
+        });
+    }
+
+    pub(super) fn follow(&self, access: ClusterAccess, pricing: Pricing) {
+        let feed = self.clone();
+        thread::spawn(move || block_on(feed.watch(access, pricing)).map_err(|error| feed.send(News::Failed(error))));
+    }
+
+    async fn watch(&self, access: ClusterAccess, mut pricing: Pricing) -> Result<()> {
+        let mut observer = observe(&access.connect().await?, self.solver.feature_gates.kinds).await?;
+        let (mut priced, mut search) = (None, None::<JoinHandle<()>>);
+        loop {
+            if observer.is_synced() {
+                let pools = observer.index().cluster().pools.values();
+                let in_use: BTreeSet<_> = pools.map(|pool| pool.template.class.clone()).collect();
+                let basis = Some((in_use, observer.classes().clone()));
+                if priced != basis {
+                    let classes = observer.classes().values().filter(|json| json.contains(input::EC2.kind));
+                    classes.filter_map(|json| serde_json::from_str(json).ok()).for_each(|it| pricing.add_class(it));
+                    if priced.is_none() {
+                        // It runs a runtime of its own.
+                        thread::scope(|scope| scope.spawn(|| pricing.ask_aws()).join()).unwrap_or(Ok(()))?;
+                    }
+                    pricing.set_catalogs(observer.index(), &mut Vec::new());
+                    priced = basis;
+                }
+                let (cluster, now) = (observer.index().cluster(), Timestamp::now());
+                self.show(cluster, now);
+                if search.as_ref().is_none_or(JoinHandle::is_finished) {
+                    search = Some(self.appraise(cluster.clone(), now));
+                }
+            } else {
+                self.send(News::Disconnected);
+            }
+            observer.follow_during(sleep(REFRESH)).await;
+        }
+    }
+
+    /// Nobody listens once the user has quit.
+    fn send(&self, news: News) {
+        let _ = self.sender.send(news);
+    }
+}
+
+/// The cluster's KWOK pools or, if it has none, its EC2 pools.
+async fn observe(connection: &Connection, gated: GatedKinds) -> Result<Observer> {
+    let synced = async |kind| {
+        let mut observer = Observer::start(connection, kind, gated).await?;
+        while !observer.is_synced() {
+            observer.follow_during(sleep(REFRESH / 20)).await;
+        }
+        Ok(observer)
+    };
+    let Ok(mut as_kwok) = synced(Kwok::CLASS_KIND).await else { return synced(input::EC2).await };
+    if as_kwok.index().cluster().pools.is_empty() { synced(input::EC2).await.or(Ok(as_kwok)) } else { Ok(as_kwok) }
+}

@@ -1,0 +1,197 @@
+//! A cloud that behaves as EC2 does: one instance for each token, a listing that lags, and warnings on a queue.
+
+use std::collections::BTreeMap;
+
+use dovetail_model::{
+    Attempt, Claim, Instance, Interruption, InterruptionKind, LabelSource, Labels, LaunchError, Name,
+};
+use dovetail_model::{Offering, OfferingKey, Price, SignedDuration, Timestamp, keys};
+use dovetail_planner::{Outcome, price_of};
+use rand::RngExt;
+use rand::seq::SliceRandom;
+
+use crate::World;
+use crate::agenda::{Chore, Task, seconds};
+
+/// Until a new instance is listed.
+const VISIBLE_AFTER: SignedDuration = seconds(3);
+const SPOT_NOTICE: SignedDuration = seconds(120);
+
+#[derive(Default)]
+pub(crate) struct Cloud {
+    /// By provider ID, those that are paid for.
+    pub(crate) machines: BTreeMap<Name, Machine>,
+    /// Each with its end.
+    pub(crate) shortages: Vec<(OfferingKey, Timestamp)>,
+    /// By zone, the start and the end.
+    pub(crate) outages: BTreeMap<Name, (Timestamp, Timestamp)>,
+    /// By receipt, until they are acknowledged.
+    pub(crate) queue: BTreeMap<u64, Interruption>,
+    /// By claim UID and attempt, what it launched. A repeat gets the same answer, even once that has ended.
+    tokens: BTreeMap<(Name, u32), Instance>,
+}
+
+pub(crate) struct Machine {
+    pub(crate) instance: Instance,
+    pub(crate) claim_uid: Name,
+    pub(crate) price: Price,
+    /// What its kubelet registers with.
+    pub(crate) labels: Labels,
+    pub(crate) ready_at: Timestamp,
+    /// When it began to shut down.
+    pub(crate) ending: Option<Timestamp>,
+}
+
+impl Cloud {
+    pub(crate) fn list(&self, now: Timestamp) -> Vec<Instance> {
+        let visible = self.machines.values().filter(|it| it.instance.launched + VISIBLE_AFTER <= now);
+        visible.map(|machine| machine.instance.clone()).collect()
+    }
+
+    pub(crate) fn cost(&self) -> Price {
+        self.machines.values().map(|machine| machine.price).sum()
+    }
+
+    /// Since when the zone of these labels has been out, if it is.
+    pub(crate) fn outage(&self, labels: &Labels, now: Timestamp) -> Option<Timestamp> {
+        self.outages.get(labels.get(keys::ZONE)?).filter(|(_, end)| now < *end).map(|(start, _)| *start)
+    }
+
+    fn has(&self, key: &OfferingKey, offering: &Offering, now: Timestamp) -> bool {
+        let is_from_it = |machine: &&Machine| {
+            let labels = &machine.instance.labels;
+            OfferingKey::new(&key.instance_type, labels) == *key
+                && labels.get(keys::INSTANCE_TYPE) == Some(&key.instance_type)
+        };
+        offering.available
+            && offering
+                .reserved
+                .is_none_or(|places| self.machines.values().filter(is_from_it).count() < places as usize)
+            && !self.shortages.iter().any(|(short, end)| now < *end && short.covers(key))
+            && self.outage(&offering.labels, now).is_none()
+    }
+}
+
+impl World {
+    /// The machines of a snapshot.
+    pub(crate) fn adopt_machines(&mut self) {
+        let (cluster, now) = (self.setup.index.cluster(), self.agenda.now);
+        for claim in cluster.claims().values() {
+            let (machine, status) = (cluster.machine_of_claim(claim), claim.status.clone());
+            let Some(provider_id) = status.provider_id else { continue };
+            let instance = Instance {
+                provider_id: provider_id.clone(),
+                claim: claim.meta.name.clone(),
+                labels: claim.meta.labels.clone(),
+                capacity: status.capacity,
+                allocatable: status.allocatable,
+                launched: claim.meta.created,
+                ..Instance::default()
+            };
+            let claim_uid =
+                self.server.cluster.claims().get(&claim.meta.name).map(|it| it.meta.uid.clone()).unwrap_or_default();
+            let (price, labels) = (price_of(cluster, &machine).unwrap_or_default(), claim.known_labels());
+            self.cloud.machines.insert(
+                provider_id.clone(),
+                Machine { instance, claim_uid, price, labels, ready_at: now, ending: None },
+            );
+            if machine.node.is_none() {
+                self.agenda.after(self.scenario.timing.join, Task::Join(provider_id));
+            }
+        }
+    }
+
+    pub(crate) fn launch(&mut self, claim: &Claim, attempt: Attempt) -> Outcome {
+        let (now, token) = (self.agenda.now, (claim.meta.uid.clone(), attempt.number));
+        if let Some(earlier) = self.cloud.tokens.get(&token) {
+            return Outcome::Launched(Box::new(earlier.clone().into()));
+        }
+        let Some(catalog) = claim.pool().and_then(|pool| self.setup.index.cluster().catalogs.get(pool)) else {
+            return Outcome::LaunchFailed(LaunchError::ClassNotReady("it has no instance types".into()));
+        };
+        let mut shortages = Vec::new();
+        let found = catalog.offerings_for(claim).into_iter().find(|(instance_type, offering)| {
+            let key = OfferingKey::new(&instance_type.name, &offering.labels);
+            let is_in_stock = self.cloud.has(&key, offering, now);
+            shortages.extend((!is_in_stock).then_some(key));
+            is_in_stock
+        });
+        let Some((instance_type, offering)) = found else {
+            return Outcome::LaunchFailed(LaunchError::OutOfCapacity(shortages));
+        };
+        let instance = Instance {
+            provider_id: format!("sim:///i-{}", self.server.next_serial()).into(),
+            claim: claim.meta.name.clone(),
+            labels: instance_type.labels.clone().into_iter().chain(Labels::clone(&offering.labels)).collect(),
+            capacity: instance_type.capacity.clone(),
+            allocatable: instance_type.allocatable.clone(),
+            launched: now,
+            ..Instance::default()
+        };
+        let timing = self.scenario.timing;
+        let machine = Machine {
+            instance: instance.clone(),
+            claim_uid: claim.meta.uid.clone(),
+            price: offering.price,
+            labels: claim.known_labels().into_iter().chain(instance.labels.clone()).collect(),
+            ready_at: now + timing.join + seconds(self.rng.random_range(0..=timing.ready.as_secs())),
+            ending: None,
+        };
+        self.ledger.accrue(&self.cloud, now);
+        self.ledger.history.nodes_launched += 1;
+        self.cloud.machines.insert(instance.provider_id.clone(), machine);
+        self.cloud.tokens.insert(token, instance.clone());
+        self.check_launch(claim);
+        if !self.rng.random_bool(self.mishaps.never_joins) {
+            self.agenda.after(timing.join, Task::Join(instance.provider_id.clone()));
+        }
+        Outcome::Launched(Box::new(dovetail_model::Launch { shortages, ..instance.into() }))
+    }
+
+    pub(crate) fn terminate(&mut self, provider_id: Option<&Name>, claim_uid: Option<&Name>) -> Outcome {
+        let now = self.agenda.now;
+        let is_meant = |id: &Name, uid: &Name| provider_id.map_or(Some(uid) == claim_uid, |wanted| wanted == id);
+        let found = self.cloud.machines.iter().find(|(id, machine)| is_meant(id, &machine.claim_uid));
+        match found.map(|(id, machine)| (id.clone(), machine.instance.launched)) {
+            Some((_, launched)) if now < launched + VISIBLE_AFTER => Outcome::NotFound,
+            Some((id, _)) => {
+                self.shut_down(&id);
+                Outcome::Terminating
+            }
+            None if self.cloud.tokens.iter().any(|((uid, _), it)| is_meant(&it.provider_id, uid)) => {
+                Outcome::Terminated
+            }
+            None => Outcome::NotFound,
+        }
+    }
+
+    fn shut_down(&mut self, id: &Name) {
+        if let Some(machine) = self.cloud.machines.get_mut(id).filter(|machine| machine.ending.is_none()) {
+            machine.ending = Some(self.agenda.now);
+            self.agenda.after(self.scenario.timing.shutdown, Task::End(id.clone()));
+        }
+    }
+
+    pub(crate) fn end_machine(&mut self, id: &Name) {
+        self.ledger.accrue(&self.cloud, self.agenda.now);
+        self.ledger.history.nodes_removed += usize::from(self.cloud.machines.remove(id).is_some());
+        if let Some(node) = self.server.cluster.node_with_provider_id(id) {
+            self.agenda.soon(SignedDuration::ZERO, Chore::Node(node.meta.name.clone()));
+        }
+    }
+
+    pub(crate) fn interrupt_spot(&mut self, share: f64) {
+        let is_spot =
+            |it: &Machine| it.ending.is_none() && it.instance.labels.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
+        let mut ids: Vec<_> =
+            self.cloud.machines.iter().filter(|(_, it)| is_spot(it)).map(|(id, _)| id.clone()).collect();
+        ids.shuffle(&mut self.rng);
+        ids.truncate((ids.len() as f64 * share).ceil() as usize);
+        for id in ids {
+            let subject = id.rsplit('/').next().unwrap_or_default().into();
+            self.agenda
+                .after(seconds(1), Task::Announce(Interruption { subject, kind: InterruptionKind::SpotInterrupted }));
+            self.agenda.after(SPOT_NOTICE, Task::End(id));
+        }
+    }
+}

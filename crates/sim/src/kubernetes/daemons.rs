@@ -1,0 +1,57 @@
+//! The DaemonSet controller.
+
+use std::sync::Arc;
+
+use dovetail_model::{Name, Needs, NodeFilter, NodeTerm, ObjectId, Owner, Pod, Requirement};
+
+use crate::World;
+
+impl World {
+    pub(super) fn place_daemons(&mut self, name: &Name) {
+        let cluster = &self.server.cluster;
+        let pin = NodeFilter(vec![NodeTerm {
+            labels: Vec::new(),
+            names: vec![Requirement::equals("metadata.name", name.clone())],
+        }]);
+        let is_meant_for_it = |pod: &&Arc<Pod>| pod.is_daemon() && pinned_node(pod) == Some(name);
+        let waiting: Vec<_> = cluster.unbound_pods().filter(is_meant_for_it).cloned().collect();
+        let Some(node) = cluster.nodes().get(name) else {
+            return waiting.iter().for_each(|pod| self.server.remove_pod(&pod.id));
+        };
+        let mut missing = Vec::new();
+        for daemon in cluster.daemon_sets.values().filter(|it| it.runs_on(Some(name), &node.meta.labels, &node.taints))
+        {
+            let owner = Some(Owner { kind: "DaemonSet".into(), name: daemon.id.name.clone() });
+            if !cluster
+                .pods_on(name)
+                .chain(&waiting)
+                .any(|pod| pod.owner == owner && pod.id.namespace == daemon.id.namespace)
+            {
+                let needs = Arc::new(Needs { nodes: pin.clone(), ..Needs::clone(&daemon.needs) });
+                missing
+                    .push((daemon.id.clone(), Pod { labels: daemon.labels.clone(), needs, owner, ..Pod::default() }));
+            }
+        }
+        for (id, template) in missing {
+            let id = ObjectId::new(id.namespace, format!("{}-{}", id.name, self.server.next_serial()));
+            self.create_pod(id, &template);
+        }
+    }
+
+    /// Its pods are made anew.
+    pub(crate) fn restart_daemons(&mut self, id: &ObjectId) {
+        let is_its = |pod: &&Arc<Pod>| {
+            pod.is_daemon()
+                && pod.id.namespace == id.namespace
+                && pod.owner.as_ref().is_some_and(|it| it.name == id.name)
+        };
+        for pod in self.server.cluster.pods().values().filter(is_its).cloned().collect::<Vec<_>>() {
+            self.server.delete_pod(&pod, self.agenda.now);
+        }
+        self.revisit_nodes();
+    }
+}
+
+pub(super) fn pinned_node(pod: &Pod) -> Option<&Name> {
+    pod.needs.nodes.0.first()?.names.first()?.only_value()
+}

@@ -1,0 +1,82 @@
+//! kube-scheduler: one pod at a time, to the best node that passes its filters.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use dovetail_model::{Name, Needs, NodeFilter, ObjectId, Pod, Requirement, Volume, VolumeClaim, keys};
+use dovetail_state::Modelled;
+use rand::seq::IndexedRandom;
+
+use super::daemons::pinned_node;
+use super::rules::{Neighbours, suits};
+use super::scores;
+use crate::World;
+use crate::setup::workload_of;
+
+/// In a large cluster it stops looking once it has found this many.
+const ENOUGH_NODES: usize = 100;
+
+impl World {
+    /// `retries` is whether pods that it has refused get another turn.
+    pub(super) fn schedule(&mut self, retries: bool) {
+        let is_due = |pod: &&Arc<Pod>| pod.deleting.is_none() && (retries || !pod.unschedulable);
+        let mut queue: Vec<_> = self.server.cluster.unbound_pods().filter(is_due).cloned().collect();
+        queue.sort_by_key(|pod| (Reverse(pod.priority), pod.created));
+        let mut refused = BTreeSet::new();
+        for pod in queue {
+            let likeness =
+                (Arc::as_ptr(&pod.needs), Arc::as_ptr(&pod.labels), pod.tickets.clone(), pod.volume_claims.clone());
+            if let Some(node) = (!refused.contains(&likeness)).then(|| self.best_node(&pod)).flatten() {
+                self.bind(&pod, node);
+                continue;
+            }
+            refused.insert(likeness);
+            if !pod.unschedulable {
+                self.server.put(Pod { unschedulable: true, ..Pod::clone(&pod) });
+            }
+        }
+    }
+
+    fn best_node(&mut self, pod: &Pod) -> Option<Name> {
+        let cluster = &self.server.cluster;
+        if let Some(name) = pinned_node(pod).filter(|_| pod.is_daemon()) {
+            return cluster.nodes().get(name).filter(|node| suits(cluster, pod, node, true)).map(|_| name.clone());
+        }
+        let (all, start) = (cluster.nodes(), self.scheduled_up_to.clone());
+        let in_turn = all.range(start.clone()..).chain(all.range(..start)).map(|(_, node)| node);
+        let mut suited = in_turn.filter(|node| suits(cluster, pod, node, true)).peekable();
+        suited.peek()?;
+        let neighbours = Neighbours::of(cluster, pod);
+        let nodes: Vec<_> =
+            suited.filter(|node| neighbours.allow(node)).take(ENOUGH_NODES.max(all.len() / 10)).collect();
+        self.scheduled_up_to = nodes.last()?.meta.name.clone();
+        let names = workload_of(pod).and_then(|id| self.workloads.get(&id)).into_iter().flat_map(|it| it.pods.keys());
+        let siblings =
+            names.filter_map(|name| cluster.pods().get(&ObjectId::new(pod.id.namespace.clone(), name.clone())));
+        let homes = siblings.filter(|it| it.deleting.is_none()).filter_map(|it| it.node.as_ref());
+        let scores = scores::of(cluster, pod, &nodes, homes);
+        let top = scores.iter().max()?;
+        let best: Vec<_> = nodes.iter().zip(&scores).filter(|(_, score)| *score == top).collect();
+        best.choose(&mut self.rng).map(|(node, _)| node.meta.name.clone())
+    }
+
+    fn bind(&mut self, pod: &Pod, node: Name) {
+        let zone = self.server.cluster.nodes().get(&node).and_then(|node| node.meta.labels.get(keys::ZONE).cloned());
+        for name in &pod.volume_claims {
+            let id = ObjectId::new(pod.id.namespace.clone(), name.clone());
+            let Some(claim) = self.server.cluster.storage.claims.get(&id).filter(|it| it.volume.is_none()).cloned()
+            else {
+                continue;
+            };
+            let volume = Name::from(format!("volume-{}", self.server.next_serial()));
+            let nodes =
+                NodeFilter::all_of(zone.iter().map(|zone| Requirement::equals(keys::ZONE, zone.clone())).collect());
+            self.server.put(Modelled::Volume(volume.clone(), Volume { nodes, driver: None }));
+            self.server.put(Modelled::VolumeClaim(id, VolumeClaim { volume: Some(volume), ..claim }));
+        }
+        let unpinned = || Arc::new(Needs { nodes: NodeFilter::default(), ..Needs::clone(&pod.needs) });
+        let needs = if pod.is_daemon() { unpinned() } else { pod.needs.clone() };
+        self.server.put(Pod { node: Some(node), needs, unschedulable: false, nominated_node: None, ..pod.clone() });
+    }
+}

@@ -1,0 +1,171 @@
+//! What a run cost, and what was done in it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use dovetail_model::{Cluster, Name, ObjectId, Pod, Price, Resources, SignedDuration, Timestamp, keys};
+use dovetail_planner::{Notice, Severity, What};
+use dovetail_state::Modelled;
+
+use crate::agenda::{Task, seconds};
+use crate::cloud::Cloud;
+use crate::server::News;
+use crate::{Violation, World, bound};
+
+const SAMPLES: i32 = 672;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct History {
+    pub dollars: f64,
+    /// By the samples' lower bounds.
+    pub least_dollars: f64,
+    /// Of pods that are no daemons, by why their node went.
+    pub evictions: BTreeMap<&'static str, usize>,
+    /// For each pod but daemons, from its creation until it was bound, or until the end.
+    pub waits: Vec<SignedDuration>,
+    pub pending_at_end: usize,
+    pub nodes_launched: usize,
+    pub nodes_removed: usize,
+    pub samples: Vec<Sample>,
+    pub decisions: Vec<Decision>,
+    pub violations: Vec<Violation>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Sample {
+    pub time: Timestamp,
+    pub cost: Price,
+    /// What the demand would cost if machines came in fractions, with no daemons and no rules.
+    pub lower_bound: Price,
+    /// What the pods request, but daemons and those on nodes that are not ours.
+    pub demand: Resources,
+    pub nodes: BTreeMap<Name, usize>,
+    /// The most since the last sample.
+    pub pending_pods: usize,
+    /// Since the last sample.
+    pub evictions: usize,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Decision {
+    pub time: Timestamp,
+    pub object: Name,
+    pub text: String,
+}
+
+pub(crate) struct Ledger {
+    pub(crate) history: History,
+    pub(crate) sink: Option<fn(&str)>,
+    paid_until: Timestamp,
+    pending_since: BTreeMap<ObjectId, Timestamp>,
+    next: Sample,
+    /// By claim, why it was deleted.
+    removals: BTreeMap<Name, &'static str>,
+    /// For the definitions at this address.
+    frontier: Option<(usize, bound::Frontier)>,
+}
+
+impl Ledger {
+    pub(crate) fn new(start: Timestamp) -> Self {
+        let (history, pending_since, next, removals) = Default::default();
+        Self { history, sink: None, paid_until: start, pending_since, next, removals, frontier: None }
+    }
+
+    pub(crate) fn trace(&self, now: Timestamp, line: fmt::Arguments<'_>) {
+        self.sink.inspect(|sink| sink(&format!("{now:.3} {line}")));
+    }
+
+    /// Call it before the machines change.
+    pub(crate) fn accrue(&mut self, cloud: &Cloud, now: Timestamp) {
+        self.history.dollars += cloud.cost().per_hour() * now.duration_since(self.paid_until).as_secs_f64() / 3600.0;
+        self.paid_until = now;
+    }
+
+    pub(crate) fn see(&mut self, news: &News, previous: Option<&Pod>, now: Timestamp) {
+        match (&news.state, previous) {
+            (Some(Modelled::Pod(pod)), None) if pod.node.is_none() && !pod.is_daemon() => {
+                self.pending_since.insert(pod.id.clone(), now);
+            }
+            (Some(Modelled::Pod(pod)), _) if pod.node.is_none() => {
+                // By now kube-scheduler has refused it, which most new pods are spared.
+                self.next.pending_pods = self.next.pending_pods.max(self.pending_since.len());
+            }
+            (_, Some(pod)) => {
+                self.history.waits.extend(self.pending_since.remove(&pod.id).map(|since| now.duration_since(since)))
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn count_eviction(&mut self, cluster: &Cluster, pod: &Pod) {
+        let Some(node) = pod.node.as_ref().and_then(|name| cluster.nodes().get(name)).filter(|_| !pod.is_daemon())
+        else {
+            return;
+        };
+        let claim = cluster.machine_of_node(node).claim;
+        let marked = claim.and_then(|claim| claim.status.conditions.get("DisruptionReason")).map(|it| {
+            match it.reason.as_str() {
+                "Drifted" => "replaced",
+                _ => "consolidated",
+            }
+        });
+        let reason = marked.or_else(|| self.removals.get(&claim?.meta.name).copied());
+        *self.history.evictions.entry(reason.unwrap_or("deleted")).or_default() += 1;
+        self.next.evictions += 1;
+    }
+
+    pub(crate) fn note(&mut self, Notice { object, what, .. }: &Notice, now: Timestamp) {
+        self.trace(now, format_args!("{}: {what}", object.id));
+        if let What::Removed { why, .. } = what {
+            self.removals.insert(object.id.name.clone(), why.as_str());
+        }
+        let is_decision = match what {
+            What::Created { .. } | What::MoveStarted { .. } | What::MoveUndone { .. } | What::Removed { .. } => true,
+            What::OutOfCapacity { .. } | What::BackingOff { .. } | What::NotReplaced { .. } => true,
+            What::Transition(_) => {
+                what.severity() == Severity::Warning && object.kind == dovetail_model::Kind::NodePool
+            }
+            _ => false,
+        };
+        if is_decision {
+            self.history.decisions.push(Decision { time: now, object: object.id.name.clone(), text: what.to_string() });
+        }
+    }
+
+    pub(crate) fn close(mut self, now: Timestamp, violations: Vec<Violation>) -> History {
+        self.history.waits.extend(self.pending_since.values().map(|since| now.duration_since(*since)));
+        self.history.waits.sort();
+        let bounds = self.history.samples.windows(2).map(|pair| {
+            let hours = pair[1].time.duration_since(pair[0].time).as_secs_f64() / 3600.0;
+            (pair[0].lower_bound + pair[1].lower_bound).per_hour() / 2.0 * hours
+        });
+        History { least_dollars: bounds.sum(), pending_at_end: self.pending_since.len(), violations, ..self.history }
+    }
+}
+
+impl World {
+    pub(crate) fn sample(&mut self) {
+        let (ledger, now) = (&mut self.ledger, self.agenda.now);
+        if ledger.history.samples.last().is_some_and(|last| last.time == now) {
+            return;
+        }
+        ledger.accrue(&self.cloud, now);
+        let mut sample = Sample { time: now, cost: self.cloud.cost(), ..std::mem::take(&mut ledger.next) };
+        ledger.next.pending_pods = ledger.pending_since.len();
+        for machine in self.cloud.machines.values() {
+            *sample.nodes.entry(machine.labels.get(keys::INSTANCE_TYPE).cloned().unwrap_or_default()).or_default() += 1;
+        }
+        for pod in self.server.cluster.pods().values().filter(|pod| pod.is_movable()) {
+            if pod.node.as_ref().is_none_or(|node| !self.foreign_nodes.contains(node)) {
+                sample.demand += &pod.needs.requests;
+            }
+        }
+        let address = std::sync::Arc::as_ptr(&self.setup).addr();
+        ledger.frontier.take_if(|(known, _)| *known != address);
+        let (_, frontier) =
+            ledger.frontier.get_or_insert_with(|| (address, bound::Frontier::of(self.setup.index.cluster())));
+        sample.lower_bound = frontier.price_of(&sample.demand);
+        ledger.history.samples.push(sample);
+        self.agenda.after((self.scenario.duration / SAMPLES).max(seconds(5)), Task::Sample);
+    }
+}

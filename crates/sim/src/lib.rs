@@ -1,0 +1,27 @@
+//! The controller in virtual time. Internal to Dovetail: no stable API.
+//!
+//! The index and the planner are those that ship. The API server, Kubernetes' own controllers and the cloud are
+//! models, which hold objects in their converted form. One seed fixes everything.
+
+mod agenda;
+mod bound;
+mod checks;
+mod cloud;
+pub mod faults;
+mod kubernetes;
+mod ledger;
+mod process;
+mod scenario;
+mod server;
+mod setup;
+mod timeline;
+mod transport;
+mod world;
+mod writes;
+
+pub use checks::{Rule, Violation};
+pub use ledger::{Decision, History, Sample};
+pub use process::Tamper;
+pub use scenario::{Curve, Happening, Job, Mishaps, Scenario, Timing};
+pub use setup::{Setup, Style, Workload};
+pub use world::World;

@@ -1,0 +1,171 @@
+//! One run of the controller: its index, its planner and its watches.
+
+use std::collections::BTreeMap;
+
+use dovetail_model::{Cluster, Kind, SignedDuration, Timestamp};
+use dovetail_planner::{Event, Planner, Write};
+use dovetail_state::{Change, Index, Modelled};
+use rand::RngExt;
+
+use crate::World;
+use crate::agenda::{Life, Task, millis, seconds};
+use crate::server::News;
+
+/// As in the controller: events this close together share a step, and a watch that is back gets time to catch up.
+const GATHERING: SignedDuration = millis(15);
+const CATCHING_UP: SignedDuration = seconds(1);
+const WATCH_LAG: SignedDuration = millis(20);
+
+/// Stands between the controller and the world, to show that the checks notice a bug.
+pub trait Tamper {
+    fn see(&mut self, _object: &mut Modelled) {}
+
+    /// `view` is the cluster as the controller has it.
+    fn send(&mut self, _view: &Cluster, _writes: &mut Vec<Write>) {}
+}
+
+pub(crate) struct Process {
+    pub(crate) index: Index,
+    /// `None` on a standby.
+    pub(crate) planner: Option<Planner>,
+    pub(crate) life: Life,
+    pub(crate) is_doomed: bool,
+    clock_skew: SignedDuration,
+    watches: BTreeMap<Kind, Watch>,
+    step_at: Option<Timestamp>,
+    caught_up_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Watch {
+    connection: u64,
+    is_down: bool,
+    /// Events keep their order.
+    busy_until: Timestamp,
+}
+
+impl Process {
+    /// With one watch down, the others would paint a false picture.
+    pub(crate) fn next_step(&self) -> Option<Timestamp> {
+        let may_step = self.planner.is_some() && self.watches.values().all(|watch| !watch.is_down);
+        self.step_at.filter(|_| may_step).map(|due| due.max(self.caught_up_at))
+    }
+
+    pub(crate) fn observe(&mut self, event: Event, now: Timestamp) {
+        if let Some(planner) = &mut self.planner {
+            planner.observe(self.index.cluster(), event, now + self.clock_skew);
+            self.step_at = Some(self.step_at.map_or(now + GATHERING, |due| due.min(now + GATHERING)));
+        }
+    }
+
+    pub(crate) fn pass_on(&mut self, changes: Vec<Change>, now: Timestamp) {
+        for change in changes {
+            let event = match change {
+                Change::Pod { id, previous } => Event::Pod { id, previous },
+                Change::Node { name, previous } => Event::Node { name, previous },
+                Change::Claim { name, previous } => Event::Claim { name, previous },
+                Change::Other(object) => Event::Other(object),
+                Change::Catalogs => Event::Catalogs,
+            };
+            self.observe(event, now);
+        }
+    }
+}
+
+impl World {
+    /// A standby keeps its index. Either kind connects each watch anew.
+    pub(crate) fn start_controller(&mut self, is_warm: bool) {
+        let (now, life) = (self.agenda.now, self.server.next_serial());
+        let most = self.mishaps.clock_skew.as_secs();
+        let clock_skew = seconds(self.rng.random_range(-most..=most));
+        let standby = self.process.take().filter(|_| is_warm);
+        let (step_at, caught_up_at) = (Some(now), if standby.is_some() { now + CATCHING_UP } else { now });
+        let (index, watches) = (standby.map_or_else(|| self.setup.index.blank_copy(), |it| it.index), BTreeMap::new());
+        self.process =
+            Some(Process { index, planner: None, life, is_doomed: false, clock_skew, watches, step_at, caught_up_at });
+        for kind in Modelled::KINDS {
+            self.list(kind);
+        }
+        if let Some(process) = &mut self.process {
+            process.planner = Some(Planner::new(self.scenario.settings.clone(), self.rng.random()));
+        }
+        for interruption in std::mem::take(&mut self.cloud.queue).into_values() {
+            self.agenda.after(CATCHING_UP * 2, Task::Announce(interruption));
+        }
+    }
+
+    pub(crate) fn publish(&mut self, news: News) {
+        let (now, kind) = (self.agenda.now, news.object.kind);
+        let Some(process) = &mut self.process else { return };
+        let watch = process.watches.entry(kind).or_default();
+        if watch.is_down {
+            return;
+        }
+        if self.rng.random_bool(self.mishaps.broken_watch) {
+            *watch = Watch { is_down: true, ..Watch::default() };
+            return self.agenda.after(seconds(self.rng.random_range(1..10)), Task::Relist(process.life, kind));
+        }
+        let lag = if self.rng.random_bool(self.mishaps.stale_watch) {
+            seconds(self.rng.random_range(1..30))
+        } else {
+            WATCH_LAG
+        };
+        watch.busy_until = watch.busy_until.max(now + lag);
+        self.agenda.at(watch.busy_until, Task::Watch(watch.connection, Box::new(news)));
+    }
+
+    pub(crate) fn deliver(&mut self, connection: u64, news: News) {
+        let watch = self.process.as_ref().and_then(|process| process.watches.get(&news.object.kind));
+        if watch.is_some_and(|watch| watch.connection == connection) {
+            self.show(news);
+        }
+    }
+
+    pub(crate) fn relist(&mut self, kind: Kind) {
+        self.list(kind);
+        if let Some(process) = &mut self.process {
+            process.caught_up_at = self.agenda.now + CATCHING_UP;
+        }
+    }
+
+    fn list(&mut self, kind: Kind) {
+        let (connection, now) = (self.server.next_serial(), self.agenda.now);
+        self.process.iter_mut().for_each(|process| process.index.begin_list(kind));
+        for news in self.server.list(kind) {
+            self.process.iter_mut().for_each(|process| process.index.note_listed(&news.object, &news.uid));
+            self.show(news);
+        }
+        let Some(process) = &mut self.process else { return };
+        for (object, uid) in process.index.end_list(kind) {
+            let changes = process.index.remove(&object, Some(&uid));
+            process.pass_on(changes, now);
+        }
+        process.watches.insert(kind, Watch { connection, ..Watch::default() });
+    }
+
+    pub(crate) fn show(&mut self, News { object, uid, version, state }: News) {
+        let Some(process) = &mut self.process else { return };
+        let changes = match state {
+            Some(mut state) => {
+                self.tamper.iter_mut().for_each(|tamper| tamper.see(&mut state));
+                process.index.apply_modelled(state, &uid, version)
+            }
+            None => process.index.remove(&object, Some(&uid)),
+        };
+        process.pass_on(changes, self.agenda.now);
+    }
+
+    pub(crate) fn step(&mut self) {
+        let now = self.agenda.now;
+        let Some(Process { planner: Some(planner), index, clock_skew, step_at, life, .. }) = &mut self.process else {
+            return;
+        };
+        let (mut step, life) = (planner.step(index.cluster(), now + *clock_skew), *life);
+        *step_at = step.wake_at.map(|due| (due - *clock_skew).max(now + GATHERING));
+        self.tamper.iter_mut().for_each(|tamper| tamper.send(index.cluster(), &mut step.writes));
+        step.notices.iter().for_each(|notice| self.ledger.note(notice, now));
+        step.acknowledged.iter().for_each(|receipt| drop(self.cloud.queue.remove(receipt)));
+        step.jobs.into_iter().for_each(|job| self.agenda.after(millis(50), Task::Compute(life, Box::new(job))));
+        self.send(life, step.writes);
+    }
+}

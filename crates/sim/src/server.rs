@@ -1,0 +1,122 @@
+//! The API server's store: versions, UIDs and finalizers.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use dovetail_model::{Cluster, Kind, Meta, Name, ObjectId, ObjectRef, Pod, Timestamp};
+use dovetail_state::Modelled;
+
+/// An object as a watch or a reply shows it.
+#[derive(Debug, Clone)]
+pub(crate) struct News {
+    pub(crate) object: ObjectRef,
+    pub(crate) uid: Name,
+    pub(crate) version: u64,
+    /// `None` once it is gone.
+    pub(crate) state: Option<Modelled>,
+}
+
+#[derive(Default)]
+pub(crate) struct Server {
+    pub(crate) cluster: Cluster,
+    /// Each with the pod as it was, if it is of one.
+    pub(crate) changes: VecDeque<(News, Option<Arc<Pod>>)>,
+    revisions: BTreeMap<ObjectRef, (Name, u64)>,
+    serial: u64,
+}
+
+impl Server {
+    pub(crate) fn new(surroundings: Cluster) -> Self {
+        Self { cluster: surroundings, ..Self::default() }
+    }
+
+    pub(crate) fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
+    }
+
+    pub(crate) fn new_uid(&mut self) -> Name {
+        format!("uid-{}", self.next_serial()).into()
+    }
+
+    pub(crate) fn new_meta(&mut self, name: Name, now: Timestamp) -> Meta {
+        Meta { name, uid: self.new_uid(), generation: 1, created: whole_seconds(now), ..Meta::default() }
+    }
+
+    /// An object that is deleted and has no finalizer goes.
+    pub(crate) fn put(&mut self, state: impl Into<Modelled>) -> News {
+        let (mut state, version) = (state.into(), self.next_serial());
+        let object = state.reference();
+        let mut uid = self.revisions.get(&object).map(|(uid, _)| uid.clone());
+        if let Modelled::Pod(pod) = &mut state {
+            if pod.uid.is_empty() {
+                Arc::make_mut(pod).uid = self.new_uid();
+            }
+            uid = Some(pod.uid.clone());
+        }
+        let mut uid = uid.unwrap_or_else(|| self.new_uid());
+        if let Some(meta) = state.meta_mut() {
+            if meta.uid.is_empty() {
+                meta.uid = uid;
+            }
+            (uid, meta.version) = (meta.uid.clone(), version.to_string().into());
+            if meta.deleting.is_some() && meta.finalizers.is_empty() {
+                return self.remove(object);
+            }
+        }
+        let previous = self.pod_at(&object);
+        self.revisions.insert(object.clone(), (uid.clone(), version));
+        state.clone().store_in(&mut self.cluster);
+        self.announce(News { object, uid, version, state: Some(state) }, previous)
+    }
+
+    /// Only pods, Nodes and claims ever go.
+    pub(crate) fn remove(&mut self, object: ObjectRef) -> News {
+        let previous = self.pod_at(&object);
+        match object.kind {
+            Kind::Pod => drop(self.cluster.remove_pod(&object.id)),
+            Kind::Node => drop(self.cluster.remove_node(&object.id.name)),
+            _ => drop(self.cluster.remove_claim(&object.id.name)),
+        }
+        let (uid, _) = self.revisions.remove(&object).unwrap_or_default();
+        let version = self.next_serial();
+        self.announce(News { object, uid, version, state: None }, previous)
+    }
+
+    pub(crate) fn remove_pod(&mut self, id: &ObjectId) {
+        self.remove(ObjectRef { kind: Kind::Pod, id: id.clone() });
+    }
+
+    /// A pod with no node has nothing to wait for.
+    pub(crate) fn delete_pod(&mut self, pod: &Pod, now: Timestamp) {
+        if pod.node.is_none() {
+            self.remove_pod(&pod.id);
+        } else if pod.deleting.is_none() {
+            self.put(Pod { deleting: Some(whole_seconds(now) + pod.grace_period), ..pod.clone() });
+        }
+    }
+
+    pub(crate) fn get(&self, object: &ObjectRef) -> Option<News> {
+        let (uid, version) = self.revisions.get(object)?.clone();
+        Some(News { object: object.clone(), uid, version, state: Some(Modelled::of(&self.cluster, object)?) })
+    }
+
+    pub(crate) fn list(&self, kind: Kind) -> Vec<News> {
+        let objects = self.revisions.keys().filter(|object| object.kind == kind);
+        objects.filter_map(|object| self.get(object)).collect()
+    }
+
+    fn pod_at(&self, object: &ObjectRef) -> Option<Arc<Pod>> {
+        (object.kind == Kind::Pod).then(|| self.cluster.pods().get(&object.id).cloned()).flatten()
+    }
+
+    fn announce(&mut self, news: News, previous: Option<Arc<Pod>>) -> News {
+        self.changes.push_back((news.clone(), previous));
+        news
+    }
+}
+
+/// As Kubernetes stores times.
+pub(crate) fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}

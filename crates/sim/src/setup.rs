@@ -1,0 +1,68 @@
+//! A cluster as files or a snapshot define it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use dovetail_model::{ObjectId, Phase, Pod};
+use dovetail_state::{Index, Tolerance};
+
+pub(crate) const TEMPLATE_HASH: &str = "pod-template-hash";
+
+#[derive(Debug)]
+pub struct Setup {
+    /// With its catalogs.
+    pub index: Index,
+    /// By the pods' owner.
+    pub workloads: BTreeMap<ObjectId, Workload>,
+    pub tolerances: BTreeMap<ObjectId, Tolerance>,
+}
+
+/// What a controller of pods is taken to want: what it has.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Workload {
+    /// What a user calls it, which for a ReplicaSet is its Deployment.
+    pub title: ObjectId,
+    pub style: Style,
+    /// Its newest pod.
+    pub template: Arc<Pod>,
+    pub replicas: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// Pods are interchangeable.
+    Replicas,
+    /// Each pod comes back under its name, with its volumes.
+    Ordinals,
+    /// As replicas, but no load curve scales it unasked.
+    Batch,
+}
+
+impl Setup {
+    pub fn new(index: Index, tolerances: BTreeMap<ObjectId, Tolerance>) -> Self {
+        let mut workloads = BTreeMap::<_, Workload>::new();
+        let counts = |pod: &&Arc<Pod>| pod.phase != Phase::Finished && pod.is_movable();
+        for (pod, id) in index.cluster().pods().values().filter(counts).filter_map(|pod| Some((pod, workload_of(pod)?)))
+        {
+            let style = match pod.owner.as_ref().map(|owner| owner.kind.as_str()) {
+                Some("StatefulSet") => Style::Ordinals,
+                Some("Job" | "CronJob") => Style::Batch,
+                _ => Style::Replicas,
+            };
+            let stem =
+                pod.labels.get(TEMPLATE_HASH).and_then(|hash| id.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
+            let title = ObjectId::new(id.namespace.clone(), stem.unwrap_or(&id.name));
+            let workload = workloads.entry(id).or_insert(Workload { title, style, template: pod.clone(), replicas: 0 });
+            workload.replicas += 1;
+            if workload.template.created < pod.created {
+                workload.template = pod.clone();
+            }
+        }
+        Self { index, workloads, tolerances }
+    }
+}
+
+pub(crate) fn workload_of(pod: &Pod) -> Option<ObjectId> {
+    let owner = pod.owner.as_ref().filter(|_| !pod.is_daemon() && !pod.is_static())?;
+    Some(ObjectId::new(pod.id.namespace.clone(), owner.name.clone()))
+}

@@ -1,0 +1,144 @@
+//! What the scenario does to the world.
+
+use std::sync::Arc;
+
+use dovetail_model::{Class, Kind, Lookup, Meta, Name, ObjectId, Owner, Phase, Pod, Pool, SignedDuration};
+use dovetail_state::Modelled;
+
+use crate::agenda::{Chore, Task};
+use crate::kubernetes::Controlled;
+use crate::setup::workload_of;
+use crate::{Happening, Job, Setup, Style, Workload, World};
+
+impl World {
+    pub(crate) fn populate(&mut self) {
+        let (setup, start) = (self.setup.clone(), self.agenda.now);
+        let cluster = setup.index.cluster();
+        self.define(None, &setup);
+        for pod in cluster.pods().values().filter(|pod| pod.phase != Phase::Finished) {
+            let workload = workload_of(pod).and_then(|id| self.workloads.get_mut(&id));
+            // Pods that manifests only ask for are made by their controller, once a curve has had its say.
+            if workload.is_some() && pod.uid.is_empty() && pod.node.is_none() {
+                continue;
+            }
+            workload.map(|workload| workload.pods.insert(pod.id.name.clone(), 0));
+            self.server.put(Pod { nominated_node: None, ..Pod::clone(pod) });
+        }
+        cluster.nodes().values().for_each(|node| drop(self.server.put(node.clone())));
+        for mut claim in cluster.claims().values().cloned() {
+            // One in a file may have no age.
+            if claim.meta.created == Default::default() {
+                claim.meta.created = start;
+            }
+            self.server.put(claim);
+        }
+        self.adopt_machines();
+        for (index, (after, _)) in self.scenario.timeline.iter().enumerate() {
+            self.agenda.at(start + *after, Task::Happen(index));
+        }
+        (0..self.scenario.curves.len()).for_each(|index| self.agenda.at(start, Task::FollowCurve(index)));
+        self.agenda.at(start, Task::Start { is_warm: false });
+        self.agenda.at(start, Task::Sample);
+        self.agenda.soon(SignedDuration::ZERO, Chore::ScheduleAll);
+    }
+
+    pub(crate) fn follow_curve(&mut self, index: usize) {
+        let curve = self.scenario.curves[index].clone();
+        let share = curve.share_at(self.agenda.now);
+        for id in &curve.workloads {
+            self.edit_workload(id, |workload| workload.wanted = (workload.base as f64 * share - 1e-9).ceil() as usize);
+        }
+        self.agenda.after(curve.step, Task::FollowCurve(index));
+    }
+
+    pub(crate) fn happen(&mut self, happening: Happening) {
+        let now = self.agenda.now;
+        match happening {
+            Happening::Apply(setup) => {
+                let before = std::mem::replace(&mut self.setup, setup.clone());
+                self.define(Some(&before), &setup);
+                if let Some(process) = &mut self.process {
+                    let changes = process.index.copy_catalogs(&setup.index);
+                    process.pass_on(changes, now);
+                }
+            }
+            Happening::Deploy(id) => self.edit_workload(&id, |workload| workload.revision += 1),
+            Happening::Scale(id, replicas) => self.edit_workload(&id, |it| (it.base, it.wanted) = (replicas, replicas)),
+            Happening::Job(job) => self.start_job(job),
+            Happening::SpotInterruptions(share) => self.interrupt_spot(share),
+            Happening::StockOut(key, lasts) => self.cloud.shortages.push((key, now + lasts)),
+            Happening::ZoneOutage(zone, lasts) => {
+                self.cloud.outages.insert(zone, (now, now + lasts));
+                self.revisit_nodes();
+                self.agenda.after(lasts, Task::Chore(Chore::AllNodes));
+            }
+            Happening::Mishaps(mishaps) => self.mishaps = mishaps,
+        }
+    }
+
+    fn start_job(&mut self, Job { pod, pods, runs }: Job) {
+        let name = Name::from(format!("{}-{}", pod.id.name, self.server.next_serial()));
+        let id = ObjectId::new(pod.id.namespace.clone(), name.clone());
+        let template = Arc::new(Pod { owner: Some(Owner { kind: "Job".into(), name }), ..Pod::clone(&pod) });
+        let spec = Workload { title: pod.id.clone(), style: Style::Batch, template, replicas: pods };
+        self.workloads.insert(id.clone(), Controlled::new(spec));
+        self.edit_workload(&id, |job| job.runs = Some(runs));
+    }
+
+    /// Takes in what `after` defines otherwise than `before`, as `kubectl apply` would.
+    fn define(&mut self, before: Option<&Setup>, after: &Setup) {
+        let (old, new) = (before.map(|setup| setup.index.cluster()), after.index.cluster());
+        for object in Modelled::definitions(new) {
+            let reference = object.reference();
+            if old.and_then(|old| Modelled::of(old, &reference)).as_ref() == Some(&object) {
+                continue;
+            }
+            let held = self.server.get(&reference).and_then(|news| news.state);
+            self.server.put(edited(held, object));
+            if reference.kind == Kind::DaemonSet && old.is_some() {
+                self.restart_daemons(&reference.id);
+            }
+        }
+        self.doubted_budgets.extend(new.pod_budgets.keys().cloned());
+        self.agenda.soon(SignedDuration::ZERO, Chore::Budgets);
+        for (id, spec) in &after.workloads {
+            let earlier = before.and_then(|setup| setup.workloads.get(id));
+            if earlier == Some(spec) {
+                continue;
+            }
+            let workload = self.workloads.entry(id.clone()).or_insert_with(|| Controlled::new(spec.clone()));
+            if spec.style == Style::Ordinals {
+                let own = new.pods().values().filter(|pod| workload_of(pod).as_ref() == Some(id));
+                workload.volumes.extend(own.map(|pod| (pod.id.name.clone(), pod.volume_claims.clone())));
+            }
+            self.edit_workload(id, |workload| {
+                let shape = |spec: &Workload| (spec.template.needs.clone(), spec.template.labels.clone());
+                workload.revision += u32::from(shape(&workload.spec) != shape(spec));
+                if earlier.is_some_and(|earlier| earlier.replicas != spec.replicas) {
+                    (workload.base, workload.wanted) = (spec.replicas, spec.replicas);
+                }
+                workload.spec = spec.clone();
+            });
+        }
+    }
+}
+
+/// What controllers have written stays. A class needs no lookup here, and so drifts nothing.
+fn edited(held: Option<Modelled>, object: Modelled) -> Modelled {
+    let merged = |held: Meta, new: Meta| Meta {
+        generation: held.generation + 1,
+        labels: new.labels,
+        annotations: new.annotations.into_iter().chain(held.annotations.clone()).collect(),
+        ..held
+    };
+    match (held, object) {
+        (Some(Modelled::Pool(held)), Modelled::Pool(new)) => {
+            Pool { meta: merged(held.meta, new.meta), status: held.status, ..new }.into()
+        }
+        (None, Modelled::Class(reference, class)) => {
+            Modelled::Class(reference, Class { lookup: Lookup::NotNeeded, ..class })
+        }
+        (Some(held @ (Modelled::Class(..) | Modelled::VolumeClaim(..))), _) => held,
+        (_, object) => object,
+    }
+}

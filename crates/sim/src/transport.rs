@@ -1,0 +1,108 @@
+//! Between the controller and what it writes to, where things go wrong.
+
+use dovetail_model::{Kind, ObjectRef, SignedDuration};
+use dovetail_planner::{Election, Event, Lease, Outcome, Turn, Write};
+use rand::RngExt;
+
+use crate::World;
+use crate::agenda::{Life, Task, millis, seconds};
+use crate::server::News;
+
+/// Each way.
+const TO_KUBERNETES: SignedDuration = millis(10);
+const TO_CLOUD: SignedDuration = millis(500);
+
+impl World {
+    pub(crate) fn is_running(&self, life: Life) -> bool {
+        self.process.as_ref().is_some_and(|process| process.life == life)
+    }
+
+    pub(crate) fn send(&mut self, life: Life, writes: Vec<Write>) {
+        for write in writes {
+            if self.rng.random_bool(self.mishaps.crash) && self.process.take_if(|process| !process.is_doomed).is_some()
+            {
+                self.ledger.trace(self.agenda.now, format_args!("the controller crashes"));
+                // Longer than a request takes, as a restart and a first list are.
+                return self.agenda.after(seconds(self.rng.random_range(3..10)), Task::Start { is_warm: false });
+            }
+            if self.rng.random_bool(self.mishaps.lost_lease) {
+                self.stop_renewing(life);
+            }
+            self.check_decision(&write);
+            let delay = self.latency(&write);
+            self.agenda.after(delay, Task::Request(life, Box::new(write)));
+        }
+    }
+
+    /// The election says how long the leader still acts, and when the standby may.
+    fn stop_renewing(&mut self, life: Life) {
+        if self.process.as_mut().is_none_or(|process| std::mem::replace(&mut process.is_doomed, true)) {
+            return;
+        }
+        let now = self.agenda.now;
+        self.agenda.at(Election::new("leader".into()).written(now), Task::LoseLease(life));
+        let mut standby = Election::new("standby".into());
+        let (lease, mut time) =
+            (Lease { holder: "leader".into(), renewed: Some(now), duration: Election::DURATION }, now);
+        while standby.read(Some(lease.clone()), time) != Turn::Write {
+            time += standby.pause();
+        }
+        self.agenda.at(time, Task::Start { is_warm: true });
+    }
+
+    pub(crate) fn lose_lease(&mut self) {
+        self.ledger.trace(self.agenda.now, format_args!("the leader's term ends"));
+        if let Some(process) = &mut self.process {
+            (process.planner, process.life) = (None, 0);
+        }
+    }
+
+    pub(crate) fn receive(&mut self, life: Life, write: Write) {
+        let (outcome, reply) = if self.rng.random_bool(self.mishaps.throttling) {
+            (Outcome::Failed("too many requests".into()), Vec::new())
+        } else {
+            if self.rng.random_bool(self.mishaps.conflict) {
+                self.touch_target(&write);
+            }
+            self.check_write(&write);
+            let result = self.perform(&write);
+            if !matches!(write, Write::ListInstances) {
+                self.last_write = self.agenda.now;
+            }
+            self.ledger.trace(self.agenda.now, format_args!("{write:?}: {:?}", result.as_ref().err()));
+            match result {
+                _ if self.rng.random_bool(self.mishaps.lost_reply) => (Outcome::Failed("timed out".into()), Vec::new()),
+                Ok(reply) => (Outcome::Done, reply),
+                Err(outcome) => (outcome, Vec::new()),
+            }
+        };
+        let delay = self.latency(&write);
+        self.agenda.after(delay, Task::Reply(life, Box::new((write, outcome, reply))));
+    }
+
+    pub(crate) fn reply(&mut self, (write, outcome, reply): (Write, Outcome, Vec<News>)) {
+        reply.into_iter().for_each(|news| self.show(news));
+        self.tell(Event::Finished { write, outcome });
+    }
+
+    /// Someone else writes to the object first.
+    fn touch_target(&mut self, write: &Write) {
+        let (kind, at) = match write {
+            Write::PatchClaim { claim, .. } | Write::SetClaimStatus { claim, .. } => (Kind::NodeClaim, claim),
+            Write::PatchPool { pool, .. } | Write::SetPoolStatus { pool, .. } => (Kind::NodePool, pool),
+            Write::PatchNode { node, .. } => (Kind::Node, node),
+            Write::Delete { kind, object } => (*kind, object),
+            _ => return,
+        };
+        if let Some(state) = self.server.get(&ObjectRef::cluster_scoped(kind, at.name.clone())).and_then(|it| it.state)
+        {
+            self.server.put(state);
+        }
+    }
+
+    fn latency(&mut self, write: &Write) -> SignedDuration {
+        let is_to_cloud = matches!(write, Write::Launch { .. } | Write::Terminate { .. } | Write::ListInstances);
+        let jitter = millis(self.rng.random_range(0..=self.mishaps.jitter.as_millis() as i64));
+        jitter + if is_to_cloud { TO_CLOUD } else { TO_KUBERNETES }
+    }
+}

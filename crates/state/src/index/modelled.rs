@@ -1,0 +1,190 @@
+//! Objects that have been converted already, as a simulated API server holds them.
+
+use std::sync::Arc;
+
+use dovetail_model::{Buffer, Claim, Class, ClassRef, Cluster, Daemon, Kind, Meta, Name, Node, ObjectId, ObjectRef};
+use dovetail_model::{Pod, PodBudget, Policy, Pool, Storage, Volume, VolumeClaim};
+
+use super::{Change, Index};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Modelled {
+    Pod(Arc<Pod>),
+    Node(Node),
+    Claim(Claim),
+    Pool(Pool),
+    Class(ClassRef, Class),
+    Policy(Policy),
+    Buffer(Buffer),
+    Daemon(Daemon),
+    PodBudget(PodBudget),
+    VolumeClaim(ObjectId, VolumeClaim),
+    Volume(Name, Volume),
+}
+
+impl From<Pod> for Modelled {
+    fn from(pod: Pod) -> Self {
+        Self::Pod(Arc::new(pod))
+    }
+}
+
+impl From<Node> for Modelled {
+    fn from(node: Node) -> Self {
+        Self::Node(node)
+    }
+}
+
+impl From<Claim> for Modelled {
+    fn from(claim: Claim) -> Self {
+        Self::Claim(claim)
+    }
+}
+
+impl From<Pool> for Modelled {
+    fn from(pool: Pool) -> Self {
+        Self::Pool(pool)
+    }
+}
+
+impl Modelled {
+    pub const KINDS: [Kind; 11] = [
+        Kind::NodeClass,
+        Kind::NodePool,
+        Kind::DisruptionPolicy,
+        Kind::CapacityBuffer,
+        Kind::DaemonSet,
+        Kind::PodDisruptionBudget,
+        Kind::PersistentVolumeClaim,
+        Kind::PersistentVolume,
+        Kind::NodeClaim,
+        Kind::Node,
+        Kind::Pod,
+    ];
+
+    pub fn of(cluster: &Cluster, ObjectRef { kind, id }: &ObjectRef) -> Option<Self> {
+        let name = &id.name;
+        Some(match kind {
+            Kind::Pod => Self::Pod(cluster.pods().get(id)?.clone()),
+            Kind::Node => Self::Node(cluster.nodes().get(name)?.clone()),
+            Kind::NodeClaim => Self::Claim(cluster.claims().get(name)?.clone()),
+            Kind::NodePool => Self::Pool(cluster.pools.get(name)?.clone()),
+            Kind::NodeClass => cluster
+                .classes
+                .iter()
+                .find(|(it, _)| it.name == *name)
+                .map(|(it, class)| Self::Class(it.clone(), class.clone()))?,
+            Kind::DisruptionPolicy => Self::Policy(cluster.policies.get(name)?.clone()),
+            Kind::CapacityBuffer => Self::Buffer(cluster.buffers.get(id)?.clone()),
+            Kind::DaemonSet => Self::Daemon(cluster.daemon_sets.get(id)?.clone()),
+            Kind::PodDisruptionBudget => Self::PodBudget(cluster.pod_budgets.get(id)?.clone()),
+            Kind::PersistentVolumeClaim => Self::VolumeClaim(id.clone(), cluster.storage.claims.get(id)?.clone()),
+            Kind::PersistentVolume => Self::Volume(name.clone(), cluster.storage.volumes.get(name)?.clone()),
+            _ => return None,
+        })
+    }
+
+    /// All but pods, Nodes and claims.
+    pub fn definitions(cluster: &Cluster) -> impl Iterator<Item = Self> {
+        (cluster.classes.iter().map(|(reference, class)| Self::Class(reference.clone(), class.clone())))
+            .chain(cluster.pools.values().cloned().map(Self::Pool))
+            .chain(cluster.policies.values().cloned().map(Self::Policy))
+            .chain(cluster.buffers.values().cloned().map(Self::Buffer))
+            .chain(cluster.daemon_sets.values().cloned().map(Self::Daemon))
+            .chain(cluster.pod_budgets.values().cloned().map(Self::PodBudget))
+            .chain(cluster.storage.claims.iter().map(|(id, claim)| Self::VolumeClaim(id.clone(), claim.clone())))
+            .chain(cluster.storage.volumes.iter().map(|(name, volume)| Self::Volume(name.clone(), volume.clone())))
+    }
+
+    pub fn reference(&self) -> ObjectRef {
+        let named = |kind, name: &Name| ObjectRef::cluster_scoped(kind, name.clone());
+        let namespaced = |kind, id: &ObjectId| ObjectRef { kind, id: id.clone() };
+        match self {
+            Self::Pod(pod) => namespaced(Kind::Pod, &pod.id),
+            Self::Node(node) => named(Kind::Node, &node.meta.name),
+            Self::Claim(claim) => named(Kind::NodeClaim, &claim.meta.name),
+            Self::Pool(pool) => named(Kind::NodePool, &pool.meta.name),
+            Self::Class(reference, _) => named(Kind::NodeClass, &reference.name),
+            Self::Policy(policy) => named(Kind::DisruptionPolicy, &policy.meta.name),
+            Self::Buffer(buffer) => namespaced(Kind::CapacityBuffer, &buffer.id),
+            Self::Daemon(daemon) => namespaced(Kind::DaemonSet, &daemon.id),
+            Self::PodBudget(budget) => namespaced(Kind::PodDisruptionBudget, &budget.id),
+            Self::VolumeClaim(id, _) => namespaced(Kind::PersistentVolumeClaim, id),
+            Self::Volume(name, _) => named(Kind::PersistentVolume, name),
+        }
+    }
+
+    pub fn meta_mut(&mut self) -> Option<&mut Meta> {
+        match self {
+            Self::Node(Node { meta, .. })
+            | Self::Claim(Claim { meta, .. })
+            | Self::Pool(Pool { meta, .. })
+            | Self::Class(_, Class { meta, .. })
+            | Self::Policy(Policy { meta, .. })
+            | Self::Buffer(Buffer { meta, .. }) => Some(meta),
+            _ => None,
+        }
+    }
+
+    pub fn store_in(self, cluster: &mut Cluster) {
+        match self {
+            Self::Pod(pod) => drop(cluster.insert_pod(Arc::unwrap_or_clone(pod))),
+            Self::Node(node) => drop(cluster.insert_node(node)),
+            Self::Claim(claim) => drop(cluster.insert_claim(claim)),
+            Self::Pool(pool) => drop(cluster.pools.insert(pool.meta.name.clone(), pool)),
+            Self::Class(reference, class) => drop(cluster.classes.insert(reference, class)),
+            Self::Policy(policy) => drop(cluster.policies.insert(policy.meta.name.clone(), policy)),
+            Self::Buffer(buffer) => drop(cluster.buffers.insert(buffer.id.clone(), buffer)),
+            Self::Daemon(daemon) => drop(cluster.daemon_sets.insert(daemon.id.clone(), daemon)),
+            Self::PodBudget(budget) => drop(cluster.pod_budgets.insert(budget.id.clone(), budget)),
+            Self::VolumeClaim(id, claim) => drop(cluster.storage.claims.insert(id, claim)),
+            Self::Volume(name, volume) => drop(cluster.storage.volumes.insert(name, volume)),
+        }
+    }
+}
+
+impl Index {
+    /// As [`apply`](Self::apply) does after its conversion.
+    pub fn apply_modelled(&mut self, object: Modelled, uid: &str, version: u64) -> Vec<Change> {
+        let reference = object.reference();
+        if !self.revisions.admit_version(&reference, uid.into(), Some(version)) {
+            return Vec::new();
+        }
+        let changed = match object {
+            Modelled::Pod(pod) => return self.put_and_settle(|index| index.put_pod(Arc::unwrap_or_clone(pod))),
+            Modelled::Node(node) => return self.put_and_settle(|index| index.put_node(node)),
+            Modelled::Claim(claim) => return self.put_and_settle(|index| index.put_claim(claim)),
+            Modelled::Pool(pool) => self.put_pool(pool),
+            other => {
+                let differs = Modelled::of(&self.cluster, &reference).as_ref() != Some(&other);
+                other.store_in(&mut self.cluster);
+                differs
+            }
+        };
+        if changed {
+            self.report(&reference);
+        }
+        self.settle()
+    }
+
+    fn put_and_settle(&mut self, put: impl FnOnce(&mut Self)) -> Vec<Change> {
+        put(self);
+        self.settle()
+    }
+
+    /// It has this one's catalogs and what no [`Modelled`] stands for, such as namespaces, and no other object.
+    pub fn blank_copy(&self) -> Self {
+        let (mut copy, Storage { classes, attach_limits, .. }) =
+            (Self::new(self.scope.clone()), self.cluster.storage.clone());
+        copy.cluster.storage = Storage { classes, attach_limits, ..Storage::default() };
+        copy.cluster.namespaces = self.cluster.namespaces.clone();
+        copy.cluster.kubernetes_minor = self.cluster.kubernetes_minor;
+        copy.copy_catalogs(self);
+        copy
+    }
+
+    /// Takes what the providers offer, and the overlays, from another index.
+    pub fn copy_catalogs(&mut self, from: &Self) -> Vec<Change> {
+        self.catalogs.copy(&from.catalogs);
+        self.settle()
+    }
+}
