@@ -7,6 +7,7 @@ spec:
   files: [shop]
   load:
     - daily: { "04:00": 35%, "09:00": 80%, "14:00": 100%, "20:00": 75% }
+      step: 1h
   timeline:
     - { at: 2h, job: { workload: shop/report, runs: 45m } }
   variants:

@@ -8,6 +8,7 @@ spec:
   load:
     - daily: { "04:00": 35%, "09:00": 80%, "14:00": 100%, "20:00": 75% }
       weekend: 70%
+      step: 1h
   timeline:
     - { at: 2h, every: 1d, job: { workload: shop/report, runs: 45m } }
     - { at: 10h, every: 1d, deploy: shop/api }

@@ -102,6 +102,8 @@ pub struct Catalog {
     types: Vec<InstanceType>,
     markets: Vec<Market>,
     keys: BTreeSet<Name>,
+    /// By label and value, the indexes of the types that have it.
+    holders: BTreeMap<Name, BTreeMap<Name, Vec<usize>>>,
 }
 
 impl Catalog {
@@ -125,7 +127,13 @@ impl Catalog {
         let labels = types.iter().map(|each| &each.labels).chain(markets.iter().map(|market| &*market.labels));
         let declared = well_known.iter().map(|key| Name::from(*key));
         let keys = labels.flat_map(|labels| labels.keys().cloned()).chain(declared).collect();
-        Self { types, markets, keys }
+        let mut holders = BTreeMap::<Name, BTreeMap<Name, Vec<usize>>>::new();
+        for (index, each) in types.iter().enumerate() {
+            for (key, value) in &each.labels {
+                holders.entry(key.clone()).or_default().entry(value.clone()).or_default().push(index);
+            }
+        }
+        Self { types, markets, keys, holders }
     }
 
     /// The same provider's catalog with other types, such as these ones corrected.
@@ -149,6 +157,11 @@ impl Catalog {
     /// Whether the provider decides this label. A pool's other labels are its own to choose.
     pub fn decides(&self, key: &str) -> bool {
         self.keys.contains(keys::stable(key))
+    }
+
+    /// For each value that a type has for the label, the indexes of all that have it.
+    pub fn holders(&self, key: &str) -> impl Iterator<Item = &[usize]> {
+        self.holders.get(key).into_iter().flat_map(|values| values.values().map(Vec::as_slice))
     }
 
     pub fn decided_keys(&self) -> &BTreeSet<Name> {

@@ -10,5 +10,6 @@ mod explain;
 mod failover;
 mod monitoring;
 mod rollouts;
+mod snapshot;
 mod stage;
 mod switching;

@@ -4,7 +4,8 @@ use std::process::Command;
 
 use crate::support::{assert_says, dovetail};
 
-const COMMANDS: [&str; 8] = ["init", "plan", "explain", "run", "sweep", "validate", "crds", "completions"];
+const COMMANDS: [&str; 11] =
+    ["init", "plan", "explain", "top", "simulate", "snapshot", "run", "sweep", "validate", "crds", "completions"];
 
 fn outcome(command: &mut Command) -> (Option<i32>, String) {
     let output = command.output().unwrap();

@@ -12,6 +12,8 @@ mod plan;
 mod policies;
 mod preview;
 mod repack;
+mod simulate;
+mod snapshot;
 mod support;
 mod takeover;
 mod validate;

@@ -11,6 +11,7 @@ use crate::attempt::pack_and_grow;
 use crate::engine::Mark;
 use crate::pack::{Rates, Spending, pool_rates};
 use crate::problem::Problem;
+use crate::supply::Lane;
 use crate::survey::verdicts;
 use crate::vector::{CPU, MEMORY};
 
@@ -37,6 +38,8 @@ pub(super) struct Search<'p> {
     pub(super) terms: &'p Terms,
     /// The sources go whatever that costs, and may be drained all at once.
     pub(super) is_forced: bool,
+    /// Every pool would answer with spot, which may not replace spot.
+    is_spot_barred: bool,
     /// By bin.
     pub(super) sources: BTreeMap<usize, Source<'p>>,
     /// By pool: what its resources are worth.
@@ -73,7 +76,12 @@ impl<'p> Search<'p> {
         };
         let sources = candidates.iter().filter_map(source).collect();
         let allowances = terms.most_removed.iter().map(|(pool, most)| (pool, *most)).collect();
-        Self { scene, terms, is_forced: false, sources, rates, allowances }
+        let sells_spot =
+            |lanes: &[Lane<'_>]| lanes.iter().any(|it| it.is_spot() && it.on_sale(&it.types).next().is_some());
+        let is_spot_barred = !terms.spot_to_spot
+            && !problem.supply.lanes.iter().any(|lane| lane.slots.iter().any(|slot| slot.reserved.is_some()))
+            && problem.supply.pools.iter().all(|seller| sells_spot(&problem.supply.lanes[seller.lanes.clone()]));
+        Self { scene, terms, is_forced: false, is_spot_barred, sources, rates, allowances }
     }
 
     pub(super) fn run(&mut self) {
@@ -92,7 +100,14 @@ impl<'p> Search<'p> {
         for bin in alone {
             self.try_few(&[bin]);
         }
-        self.shuffle();
+        // With nothing to buy, several fit no better than each did alone.
+        if self.sources.values().any(|source| source.price > source.toll && self.may_be_replaced(source)) {
+            self.shuffle();
+        }
+    }
+
+    fn may_be_replaced(&self, source: &Source<'_>) -> bool {
+        source.replaceable && !(source.is_spot && self.is_spot_barred)
     }
 
     /// Removes the one source whatever that costs, for `moves` to judge.
@@ -219,8 +234,9 @@ impl<'p> Search<'p> {
         if bins.is_empty() || !sources.iter().all(is_allowed) {
             return;
         }
-        let spending =
-            if sources.iter().all(|source| source.replaceable) { Spending::Hasty } else { Spending::Nothing };
+        let may_buy = sources.iter().all(|source| source.replaceable)
+            && (sources.is_empty() || sources.iter().any(|source| self.may_be_replaced(source)));
+        let spending = if may_buy { Spending::Hasty } else { Spending::Nothing };
         let needs_gate = !self.terms.spot_to_spot && sources.iter().any(|source| source.is_spot);
         let (before, spent) = (self.scene.board.mark(), self.scene.board.spent());
         bins.iter().for_each(|bin| self.scene.board.vacate(*bin));

@@ -37,9 +37,7 @@ impl Matcher {
         let mut by_catalog = self.by_catalog.borrow_mut();
         let known = by_catalog.entry(setting.catalog).or_default();
         if !known.contains_key(requirement) {
-            let all = setting.catalog.types().iter().enumerate();
-            let matching = all.filter(|(_, each)| requirement.matches(&Prospective(&[&each.labels])));
-            known.insert(requirement.clone(), matching.map(|(index, _)| index).collect());
+            known.insert(requirement.clone(), matching_types(setting.catalog, requirement));
         }
         types.intersect_with(&known[requirement]);
     }
@@ -60,4 +58,21 @@ impl Matcher {
             types.union_with(&matching);
         }
     }
+}
+
+/// Of the types that share a value, only one is asked.
+fn matching_types(catalog: &Catalog, requirement: &Requirement) -> FixedBitSet {
+    let (types, key) = (catalog.types(), requirement.key.as_str());
+    let matches = |index: usize| requirement.matches(&Prospective(&[&types[index].labels]));
+    let mut matching = FixedBitSet::with_capacity(types.len());
+    matching.set_range(.., requirement.matches(&Prospective(&[])));
+    // An alias counts only where the stable label is absent, so that one goes last.
+    for holders in catalog.holders(key).filter(|_| keys::stable(key) != key) {
+        holders.iter().for_each(|index| matching.set(*index, matches(*index)));
+    }
+    for holders in catalog.holders(keys::stable(key)) {
+        let verdict = matches(holders[0]);
+        holders.iter().for_each(|index| matching.set(*index, verdict));
+    }
+    matching
 }

@@ -1,0 +1,196 @@
+//! `dovetail simulate`
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::support::{CLASS, assert_says, deployment, dovetail, pool};
+
+const JOB: &str =
+    "{apiVersion: batch/v1, kind: Job, metadata: {name: report}, spec: {parallelism: 2, template: {spec: {
+    containers: [{name: main, resources: {requests: {cpu: 3}}}]}}}}";
+
+/// A folder with a pool, ten pods of `web` and a scenario.
+struct Lab(TempDir);
+
+impl Lab {
+    /// `spec` is lines of the scenario's spec. The first is line 5 of its file.
+    fn new(spec: &[&str]) -> Self {
+        let lab = Self(TempDir::new().unwrap());
+        let pool = pool("main", "disruption: {consolidateAfter: 1m},");
+        lab.write("cluster.yaml", &[CLASS, &pool, &deployment("web", 10, "1", "")].join("\n---\n"));
+        let lines: String = spec.iter().map(|line| format!("  {line}\n")).collect();
+        lab.write(
+            "s.yaml",
+            &format!("apiVersion: dovetail.dev/v1alpha1\nkind: Scenario\nspec:\n  files: [cluster.yaml]\n{lines}"),
+        );
+        lab
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = dovetail(&["simulate", "s.yaml"]);
+        command.current_dir(self.0.path()).args(arguments);
+        command
+    }
+
+    #[track_caller]
+    fn text(&self, arguments: &[&str]) -> String {
+        let output = self.command(arguments).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn runs(&self) -> Value {
+        serde_json::from_str::<Value>(&self.text(&["-o", "json"])).unwrap()["runs"].take()
+    }
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+#[test]
+fn a_steady_load_costs_what_the_plan_does() {
+    let lab = Lab::new(&["duration: 2h"]);
+    let plan = dovetail(&["plan", "-o", "json", "-f"]).arg(lab.0.path().join("cluster.yaml")).output().unwrap();
+    let plan: Value = serde_json::from_slice(&plan.stdout).unwrap();
+    let per_hour: f64 = plan["newNodes"].as_array().unwrap().iter().map(|node| number(&node["pricePerHour"])).sum();
+    let run = &lab.runs()[0];
+    assert!((number(&run["cost"]) / (2.0 * per_hour) - 1.0).abs() < 0.005, "{run}");
+    assert!(number(&run["lowerBound"]) < number(&run["cost"]));
+    assert_eq!([&run["evictions"], &run["pending"]["podsCreated"], &run["pending"]["podsAtEnd"]], [0, 10, 0]);
+    assert!((30.0..60.0).contains(&number(&run["pending"]["longestSeconds"])), "{run}");
+    assert_says(&lab.text(&[]), &["Scenario s: 2h from Mon 2026-01-05 00:00 UTC, seed 0", "baseline $"]);
+}
+
+#[test]
+fn the_scenario_and_the_seed_fix_every_byte() {
+    let lab = Lab::new(&[
+        "duration: 6h",
+        "load: [{daily: {'00:00': 300%, '05:00': 20%}}]",
+        "timeline: [{at: 1h, every: 1h, deploy: web}]",
+    ]);
+    let first = lab.text(&["-o", "json"]);
+    let disturbed = lab.command(&["-o", "json"]).env("MAX_NODE_CPUS", "2").env("STEERING", "off").output().unwrap();
+    assert_eq!(first.as_bytes(), disturbed.stdout);
+    assert_ne!(first.replace("\"seed\": 0", "\"seed\": 1"), lab.text(&["-o", "json", "--seed", "1"]));
+}
+
+#[test]
+fn variants_share_the_timeline() {
+    let runs = Lab::new(&[
+        "duration: 2h",
+        "timeline: [{at: 30m, scale: {workload: web, replicas: 1}}]",
+        "variants:",
+        "- {name: same}",
+        "- {name: never, patches: [{kind: NodePool, name: main, spec: {disruption: {consolidateAfter: Never}}}]}",
+        "- {name: paused, patches: [{kind: DisruptionPolicy, name: stop, spec: {paused: true}}]}",
+        "- {name: small, settings: {max-node-cpus: 2, steering: off}}",
+    ])
+    .runs();
+    assert_eq!(runs[1]["cost"], runs[0]["cost"]);
+    for kept in [&runs[2], &runs[3]] {
+        assert!(number(&kept["cost"]) > 2.0 * number(&runs[0]["cost"]), "{runs}");
+        assert_eq!([&kept["evictions"], &kept["nodes"]["removed"]], [0, 0]);
+    }
+    assert_eq!(runs[4]["nodes"]["launched"], 10);
+}
+
+#[test]
+fn each_event_has_its_effect() {
+    let with = |event: &str| {
+        let lab = Lab::new(&["duration: 2h", &format!("timeline: [{event}]")]);
+        lab.write("job.yaml", JOB);
+        lab.runs()[0].take()
+    };
+    assert_eq!(with("{at: 1h, deploy: default/web}")["pending"]["podsCreated"], 20);
+    let edited = with("{at: 10m, patch: {kind: NodePool, name: main, spec: {template: {metadata: {labels: {a: b}}}}}}");
+    assert_eq!(edited["evictionsByReason"]["replaced"], 10);
+    let short = with("{at: 0, stockOut: {lasts: 30m}}");
+    assert!((1800.0..2400.0).contains(&number(&short["pending"]["medianSeconds"])), "{short}");
+    let jobs = with("{at: 0, apply: job.yaml}, {at: 10m, every: 40m, job: {workload: report, runs: 5m}}");
+    assert_eq!(jobs["pending"]["podsCreated"], 10 + 3 * 2);
+    assert_eq!(jobs["nodes"]["costPerHourAtEnd"], short["nodes"]["costPerHourAtEnd"]);
+    let spot = "{key: karpenter.sh/capacity-type, operator: In, values: [spot]}";
+    let interrupted = with(&format!(
+        "{{at: 0, patch: {{kind: NodePool, name: main, spec: {{template: {{spec: {{requirements: [{spot}]}}}}}}}}}}, \
+         {{at: 1h, spotInterruptions: 100%}}"
+    ));
+    assert_eq!(interrupted["evictionsByReason"]["spot_interrupted"], 10);
+}
+
+#[test]
+fn a_mistake_gets_its_file_line_and_cause() {
+    for (line, cause) in [
+        ("duraton: 1h", "unknown field `duraton`"),
+        ("duration: 2h", "it is written twice"),
+        ("instanceTypes: none.json", "spec.instanceTypes: none.json"),
+        ("settings: {max-node-cpu: 2}", "unknown setting"),
+        ("settings: {max-node-cpus: many}", "write auto, none or a whole number"),
+        ("load: [{daily: {'25:00': 50%}}]", "write a time of day"),
+        ("load: [{daily: {'9:00': 0.5}}]", "write a percentage, such as 20%, not 0.5"),
+        ("load: [{workloads: [wed], daily: {'09:00': 50%}}]", "did you mean default/web?"),
+        ("timeline: [{at: 10, deploy: web}]", "write a span of time"),
+        ("timeline: [{at: 400d, deploy: web}]", "past the limit of 366 days"),
+        ("timeline: [{at: 2h, deploy: web}]", "the scenario has ended by then"),
+        ("timeline: [{at: 1m}]", "exactly one of"),
+        ("timeline: [{at: 1m, every: 0s, deploy: web}]", "at least 1m"),
+        ("timeline: [{at: 1m, scale: {workload: web, replicas: 999999}}]", "the limit is 150000"),
+        ("timeline: [{at: 1m, job: {workload: web, runs: 1m}}]", "it is no Job or CronJob"),
+        ("timeline: [{at: 1m, zoneOutage: {zone: a, lasts: 1m}}]", "a is not one of test-zone-a"),
+        ("variants: [{name: baseline}]", "another run has this name"),
+        ("variants: [{name: a, patches: [{kind: NodePool, name: mian, spec: {}}]}]", "did you mean main?"),
+        ("variants: [{name: a, patches: [{kind: NodePool, name: main, spec: {limts: {}}}]}]", "patches[0].spec.limts"),
+    ] {
+        let output = Lab::new(&["duration: 1h", line]).command(&[]).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{line}");
+        assert_says(&String::from_utf8_lossy(&output.stderr), &["s.yaml:6:", cause]);
+    }
+}
+
+/// The long ones would take minutes in a debug build, so a last mistake stops them once all else has been accepted.
+#[test]
+fn the_examples_are_accepted() {
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/scenarios");
+    let outage = dovetail(&["simulate", "-o", "json"]).arg(examples.join("outage.yaml")).output().unwrap();
+    let run = &serde_json::from_slice::<Value>(&outage.stdout).unwrap()["runs"][0];
+    assert!(number(&run["pending"]["podsCreated"]) > 120.0 && run["pending"]["podsAtEnd"] == 0, "{run}");
+    for (name, ending) in [("week.yaml", "  variants: [{name: baseline}]"), ("graviton.yaml", "    - name: baseline")] {
+        let (lab, text) = (Lab::new(&[]), std::fs::read_to_string(examples.join(name)).unwrap());
+        lab.write("s.yaml", &(text.replace("[shop]", &format!("[{:?}]", examples.join("shop"))) + ending));
+        assert_says(
+            &String::from_utf8_lossy(&lab.command(&[]).output().unwrap().stderr),
+            &["another run has this name"],
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_browser_shows_the_charts_and_takes_names_as_text() {
+    let name = "</title><b id=injected>&amp;";
+    let lab = Lab::new(&["duration: 1h", &format!("variants: [{{name: '{name}'}}]")]);
+    lab.text(&["--report", "report.html"]);
+    let mut browser = Command::new("chromium");
+    // It may reach nothing, so the page must be whole by itself.
+    browser.args([
+        "--headless",
+        "--no-sandbox",
+        "--disable-background-networking",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+    ]);
+    browser
+        .args(["--no-proxy-server", "--dump-dom"])
+        .arg(format!("--user-data-dir={}", lab.0.path().join("profile").display()));
+    let page = String::from_utf8(browser.arg(lab.0.path().join("report.html")).output().unwrap().stdout).unwrap();
+    assert_eq!([page.matches("<svg").count(), page.matches("<details>").count()], [11, 2]);
+    assert_says(&page, &["<h2>&lt;/title&gt;&lt;b id=injected&gt;&amp;amp;</h2>", "created in pool main", "<polygon"]);
+    assert!(["<b ", "<script", " src=", " href="].iter().all(|markup| !page.contains(markup)));
+}
