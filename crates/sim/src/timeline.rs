@@ -56,9 +56,11 @@ impl World {
         match happening {
             Happening::Apply(setup) => {
                 let before = std::mem::replace(&mut self.setup, setup.clone());
+                self.server.cluster.storage.classes.clone_from(&setup.index.cluster().storage.classes);
+                self.server.cluster.namespaces.clone_from(&setup.index.cluster().namespaces);
                 self.define(Some(&before), &setup);
                 if let Some(process) = &mut self.process {
-                    let changes = process.index.copy_catalogs(&setup.index);
+                    let changes = process.index.copy_surroundings(&setup.index);
                     process.pass_on(changes, now);
                 }
             }
@@ -68,7 +70,9 @@ impl World {
             Happening::SpotInterruptions(share) => self.interrupt_spot(share),
             Happening::StockOut(key, lasts) => self.cloud.shortages.push((key, now + lasts)),
             Happening::ZoneOutage(zone, lasts) => {
-                self.cloud.outages.insert(zone, (now, now + lasts));
+                let ongoing = self.cloud.outages.remove(&zone).filter(|(_, end)| now < *end);
+                let (start, end) = ongoing.unwrap_or((now, now));
+                self.cloud.outages.insert(zone, (start, end.max(now + lasts)));
                 self.revisit_nodes();
                 self.agenda.after(lasts, Task::Chore(Chore::AllNodes));
             }
@@ -101,6 +105,11 @@ impl World {
         }
         self.doubted_budgets.extend(new.pod_budgets.keys().cloned());
         self.agenda.soon(SignedDuration::ZERO, Chore::Budgets);
+        // One that is scaled to nothing has no pods to be known by.
+        for id in before.iter().flat_map(|setup| setup.workloads.keys()).filter(|id| !after.workloads.contains_key(id))
+        {
+            self.edit_workload(id, |workload| (workload.base, workload.wanted) = (0, 0));
+        }
         for (id, spec) in &after.workloads {
             let earlier = before.and_then(|setup| setup.workloads.get(id));
             if earlier == Some(spec) {
@@ -112,9 +121,11 @@ impl World {
                 workload.volumes.extend(own.map(|pod| (pod.id.name.clone(), pod.volume_claims.clone())));
             }
             self.edit_workload(id, |workload| {
-                let shape = |spec: &Workload| (spec.template.needs.clone(), spec.template.labels.clone());
+                let shape = |Workload { template: pod, .. }: &Workload| {
+                    (pod.needs.clone(), pod.labels.clone(), pod.do_not_disrupt, pod.priority, pod.grace_period)
+                };
                 workload.revision += u32::from(shape(&workload.spec) != shape(spec));
-                if earlier.is_some_and(|earlier| earlier.replicas != spec.replicas) {
+                if earlier.is_none_or(|earlier| earlier.replicas != spec.replicas) {
                     (workload.base, workload.wanted) = (spec.replicas, spec.replicas);
                 }
                 workload.spec = spec.clone();

@@ -93,6 +93,10 @@ impl Pricing {
             };
             index.set_catalog(class, catalog.clone());
         }
+        for class in of_ec2.iter().filter(|_| !self.saved_assumptions.is_empty()) {
+            let name = &class.name;
+            warnings.push(format!("EC2NodeClass {name}: it is not as in the snapshot, so it gets the built-in prices"));
+        }
         let mut assumptions = if self.saved.is_empty() { Vec::new() } else { self.saved_assumptions.clone() };
         let fresh = self.ec2.set_catalogs(&of_ec2, index, warnings);
         assumptions.retain(|each| !fresh.contains(each));

@@ -212,10 +212,9 @@ impl Compiler<'_> {
             self.check(workload.style == Style::Batch, &field("job.workload"), "it is no Job or CronJob")?;
             let pods = job.pods.unwrap_or(workload.replicas);
             within_limit("job.pods", pods)?;
-            let applied = timeline.iter().rfind(|(_, it)| matches!(it, Happening::Apply(_))).map(|(time, _)| *time);
-            timeline.extend(
-                [SignedDuration::ZERO].into_iter().chain(applied).map(|it| (it, Happening::Scale(id.clone(), 0))),
-            );
+            let applied = timeline.iter().filter(|(_, it)| matches!(it, Happening::Apply(_))).map(|(time, _)| *time);
+            let times: BTreeSet<_> = applied.chain([SignedDuration::ZERO]).collect();
+            timeline.extend(times.into_iter().map(|time| (time, Happening::Scale(id.clone(), 0))));
             let pod = Arc::new(Pod { id: id.clone(), ..Pod::clone(&workload.template) });
             happenings.push(Happening::Job(Job { pod, pods, runs: job.runs.0 }));
         }

@@ -1,9 +1,10 @@
 //! The cluster of a scenario, after any number of its edits.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use dovetail_api::field::closest;
 use dovetail_api::manifest::{self, Document};
 use dovetail_model::{ObjectId, Timestamp};
@@ -15,6 +16,7 @@ use crate::input::{self, Reader};
 use crate::plan::check_pools;
 use crate::solver_settings::FeatureGates;
 
+const WORKLOADS: [&str; 5] = ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Job"];
 const PATCHABLE: [&str; 5] = ["NodePool", "EC2NodeClass", "DisruptionPolicy", "NodeOverlay", "CapacityBuffer"];
 
 /// Each with the field that asks for it.
@@ -27,6 +29,8 @@ pub(super) struct Stage<'a> {
     document: &'a Document<'a>,
     folder: &'a Path,
     files: input::Args,
+    /// The workloads that have pods on nodes at the start.
+    running: BTreeSet<ObjectId>,
     pub(super) warnings: Vec<String>,
     pub(super) assumptions: Vec<String>,
     pub(super) snapshot_time: Option<Timestamp>,
@@ -39,8 +43,16 @@ impl<'a> Stage<'a> {
         let files = spec.files.iter().enumerate().map(|(index, file)| find(&format!("spec.files[{index}]"), file));
         let files = files.chain([Ok(path.into())]).collect::<Result<_>>()?;
         let types = spec.instance_types.as_ref().map(|file| find("spec.instanceTypes", file)).transpose()?;
-        let (warnings, assumptions, snapshot_time) = Default::default();
-        Ok(Self { document, folder, files: input::Args::of_files(files, types), warnings, assumptions, snapshot_time })
+        let (running, warnings, assumptions, snapshot_time) = Default::default();
+        Ok(Self {
+            document,
+            folder,
+            files: input::Args::of_files(files, types),
+            running,
+            warnings,
+            assumptions,
+            snapshot_time,
+        })
     }
 
     pub(super) fn setup(&mut self, gates: FeatureGates, edits: &[Edit<'_>]) -> Result<Arc<Setup>> {
@@ -48,7 +60,14 @@ impl<'a> Stage<'a> {
         for edit in edits {
             match edit {
                 Edit::Apply(field, file) => {
-                    manifest::read(&[find(self.document, self.folder, field, file)?], |each| reader.add(&each))?;
+                    manifest::read(&[find(self.document, self.folder, field, file)?], |each| {
+                        let id = ObjectId::new(each.namespace.as_deref().unwrap_or("default"), each.name.as_str());
+                        let is_running = WORKLOADS.contains(&each.kind.as_str()) && self.running.contains(&id);
+                        let cause =
+                            "its pods are from a cluster, and a scenario can scale or deploy them but not edit them";
+                        ensure!(!is_running, each.error("", cause));
+                        reader.add(&each)
+                    })?;
                 }
                 Edit::Patch(field, patch) => self.patch(&mut reader, field, patch)?,
             }
@@ -63,7 +82,12 @@ impl<'a> Stage<'a> {
             all.extend(unseen);
         }
         self.snapshot_time = input.snapshot_time();
-        Ok(Arc::new(input.into_setup()))
+        let setup = input.into_setup();
+        let pods = setup.index.cluster().pods().values().filter(|pod| pod.node.is_some());
+        let owners =
+            pods.filter_map(|pod| Some(ObjectId::new(pod.id.namespace.clone(), pod.owner.as_ref()?.name.clone())));
+        self.running = owners.filter_map(|owner| Some(setup.workloads.get(&owner)?.title.clone())).collect();
+        Ok(Arc::new(setup))
     }
 
     /// A DisruptionPolicy that does not exist is made.
@@ -82,7 +106,10 @@ impl<'a> Stage<'a> {
         json_patch::merge(&mut object["spec"], self.document.to_value()?.pointer(&pointer).unwrap_or(&Value::Null));
         // With a UID it would pass for one that an API server has accepted.
         object["metadata"].as_object_mut().map(|metadata| metadata.remove("uid"));
-        manifest::read_str("", &object.to_string(), |patched| reader.add(&patched)).map_err(|error| {
+        // So that a warning about it names the patch.
+        let source = fault("kind", String::new()).source;
+        let text = format!("{}{object}", "\n".repeat(source.line.saturating_sub(1)));
+        manifest::read_str(&source.file, &text, |patched| reader.add(&patched)).map_err(|error| {
             let text = error.to_string();
             let (_, rest) =
                 text.lines().next().and_then(|it| it.split_once(&format!("{name}: "))).unwrap_or(("", &text));

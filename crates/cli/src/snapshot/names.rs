@@ -141,8 +141,37 @@ fn is_nameless(key: &str) -> bool {
 /// A label, taint, resource or driver of Kubernetes, Karpenter or AWS. Users name roles and clusters under their domains.
 fn is_public_key(text: &str) -> bool {
     let domain = text.split('/').next().unwrap_or_default();
-    let is_users = ["node-role.", "node-restriction.", "kubernetes.io/cluster/"].iter().any(|it| text.contains(it));
+    let is_users =
+        text.matches('/').count() > 1 || ["node-role.", "node-restriction."].iter().any(|it| text.contains(it));
     let is_under =
         |public: &str| domain.strip_suffix(public).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
     !is_users && (text.contains('/') || domain.ends_with(".csi.aws.com")) && PUBLIC_DOMAINS.split(' ').any(is_under)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_class_keeps_its_meaning_and_loses_its_names() {
+        let mut class = json!({"spec": {
+            "role": "shop-nodes",
+            "amiSelectorTerms": [{"alias": "al2023@latest"}, {"owner": "123456789012"}],
+            "tags": {"k8s.io/cluster-autoscaler/shop": "shop", "karpenter.sh/discovery": "ip-10-1-2-3", "type": "shop"},
+            "blockDeviceMappings": [{"ebs": {"volumeSize": "20Gi", "volumeType": "gp3"}}],
+        }});
+        let mut names = Names::new(&[]).unwrap();
+        names.of_value(&mut class.clone(), "");
+        names.stand_ins.values_mut().for_each(|stand_in| *stand_in = "x".into());
+        names.of_value(&mut class, "");
+        let expected = json!({"spec": {
+            "role": "x-nodes",
+            "amiSelectorTerms": [{"alias": "al2023@latest"}, {"owner": "x"}],
+            "tags": {"x.x/cluster-x/x": "x", "karpenter.sh/discovery": "x", "x": "x"},
+            "blockDeviceMappings": [{"ebs": {"volumeSize": "20Gi", "volumeType": "gp3"}}],
+        }});
+        assert_eq!(class, expected);
+    }
 }

@@ -110,7 +110,8 @@ fn each_event_has_its_effect() {
         lab.write("job.yaml", JOB);
         lab.runs()[0].take()
     };
-    assert_eq!(with("{at: 1h, deploy: default/web}")["pending"]["podsCreated"], 20);
+    let deployed = with("{at: 1h, deploy: default/web}");
+    assert_eq!(number(&deployed["pending"]["podsCreated"]), 20.0 + number(&deployed["evictions"]));
     let edited = with("{at: 10m, patch: {kind: NodePool, name: main, spec: {template: {metadata: {labels: {a: b}}}}}}");
     assert_eq!(edited["evictionsByReason"]["replaced"], 10);
     let short = with("{at: 0, stockOut: {lasts: 30m}}");
@@ -124,6 +125,28 @@ fn each_event_has_its_effect() {
          {{at: 1h, spotInterruptions: 100%}}"
     ));
     assert_eq!(interrupted["evictionsByReason"]["spot_interrupted"], 10);
+}
+
+#[test]
+fn an_applied_file_changes_workloads_and_brings_storage() {
+    let class = "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: disk}, provisioner: disk,
+        volumeBindingMode: WaitForFirstConsumer, allowedTopologies: [{matchLabelExpressions: [
+        {key: topology.kubernetes.io/zone, values: [test-zone-a]}]}]}";
+    let set = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {replicas: 1,
+        volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: disk}}],
+        template: {spec: {containers: [{name: main, resources: {requests: {cpu: 30}}}]}}}}";
+    let lab = Lab::new(&[
+        "duration: 20m",
+        "timeline:",
+        "- {at: 2m, apply: new.yaml}",
+        "- {at: 18m, stockOut: {zone: test-zone-a, lasts: 1h}}",
+        "- {at: 19m, scale: {workload: db, replicas: 3}}",
+    ]);
+    lab.write("new.yaml", &[class, set, &deployment("web", 0, "1", "")].join("\n---\n"));
+    let run = &lab.runs()[0];
+    // The first pod of db runs alone, and the other two can have volumes only in the zone that has run out.
+    assert_eq!([&run["pending"]["podsCreated"], &run["pending"]["podsAtEnd"]], [13, 2], "{run}");
+    assert!(number(&run["nodes"]["removed"]) > 0.0, "{run}");
 }
 
 #[test]

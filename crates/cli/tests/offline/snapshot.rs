@@ -39,11 +39,18 @@ fn a_scenario_starts_from_its_nodes() {
     let scenario = folder.path().join("s.yaml");
     let spec = format!("{{duration: 1h, files: [{FILE:?}]}}");
     std::fs::write(&scenario, format!("{{apiVersion: dovetail.dev/v1alpha1, kind: Scenario, spec: {spec}}}")).unwrap();
-    let output = dovetail(&["simulate", "-o", "json"]).arg(scenario).output().unwrap();
+    let output = dovetail(&["simulate", "-o", "json"]).arg(&scenario).output().unwrap();
     let run = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["runs"][0];
     let count = |field: &str| run["nodes"][field].as_u64().unwrap();
     assert_eq!(3 + count("launched") - count("removed"), count("atEnd"));
     assert!(count("removed") > 0 && run["evictionsByReason"]["replaced"].is_null(), "{run}");
+
+    std::fs::write(folder.path().join("web.yaml"), deployment("shopweb", 3, "2", "")).unwrap();
+    let text =
+        std::fs::read_to_string(&scenario).unwrap().replace("files:", "timeline: [{at: 1m, apply: web.yaml}], files:");
+    std::fs::write(&scenario, text).unwrap();
+    let refusal = dovetail(&["simulate"]).arg(&scenario).output().unwrap().stderr;
+    assert_says(&String::from_utf8_lossy(&refusal), &["web.yaml:1:", "its pods are from a cluster"]);
 }
 
 #[test]

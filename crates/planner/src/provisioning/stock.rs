@@ -57,7 +57,9 @@ pub(crate) fn offerings_of(cluster: &Cluster, claim: &Claim) -> Vec<OfferingKey>
         return offering_of(&claim.meta.labels).into_iter().collect();
     }
     let types = claim.pool().and_then(|pool| cluster.catalogs.get(pool)).into_iter().flat_map(|each| each.types());
+    let listings: Vec<_> = claim.requirements().filter(|each| each.key == keys::INSTANCE_TYPE).collect();
     types
+        .filter(|each| listings.iter().all(|listing| listing.allows(Some(&each.name))))
         .flat_map(|each| each.offerings.iter().map(move |offering| (each, offering)))
         .filter(|(each, offering)| {
             let layers = [&*offering.labels, &each.labels, &claim.meta.labels];

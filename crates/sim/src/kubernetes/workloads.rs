@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dovetail_model::{Name, ObjectId, Phase, Pod, SignedDuration};
+use dovetail_model::{Name, ObjectId, Phase, Pod, SignedDuration, VolumeClaim};
+use dovetail_state::Modelled;
 use rand::RngExt;
 
 use super::REACTION;
@@ -96,13 +97,26 @@ impl World {
         let template = workload.spec.template.clone();
         let volumes: Vec<_> = created.iter().map(|name| workload.volumes.get(name).cloned()).collect();
         for (name, own) in created.into_iter().zip(volumes) {
-            // A claim that is named after a pod is that pod's alone.
-            let shared =
-                || template.volume_claims.iter().filter(|it| !it.contains(&*template.id.name)).cloned().collect();
-            let pod = Pod { volume_claims: own.unwrap_or_else(shared), ..Pod::clone(&template) };
+            let volume_claims = own.unwrap_or_else(|| self.claim_volumes(&template, &name));
+            let pod = Pod { volume_claims, ..Pod::clone(&template) };
             self.create_pod(ObjectId::new(id.namespace.clone(), name), &pod);
         }
         deleted.iter().for_each(|pod| self.server.delete_pod(pod, self.agenda.now));
+    }
+
+    /// A claim that is named after the template's pod is that pod's alone, so a new pod gets one like it.
+    fn claim_volumes(&mut self, template: &Pod, pod: &Name) -> Vec<Name> {
+        let claim = |name: &Name| {
+            let [model, own] = [name.clone(), name.replace(&*template.id.name, pod).into()]
+                .map(|name| ObjectId::new(template.id.namespace.clone(), name));
+            let claims = &self.server.cluster.storage.claims;
+            if let Some(model) = claims.get(&model).filter(|_| !claims.contains_key(&own)) {
+                let fresh = VolumeClaim { volume: None, selected_node: None, ..model.clone() };
+                self.server.put(Modelled::VolumeClaim(own.clone(), fresh));
+            }
+            own.name
+        };
+        template.volume_claims.iter().map(claim).collect()
     }
 }
 
@@ -131,11 +145,12 @@ fn replicas(wanted: usize, mut current: Pods, mut outdated: Pods, rng: &mut impl
 
 /// A pod comes back once it is gone, and an update takes one at a time.
 fn ordinals(id: &ObjectId, workload: &Controlled, current: Pods, mut outdated: Pods) -> (Vec<Name>, Pods) {
-    let known = workload.volumes.keys().cloned();
+    let mut known: Vec<_> = workload.volumes.keys().cloned().collect();
+    known.sort_by_key(Name::len);
     let further = (0..)
         .map(|ordinal| Name::from(format!("{}-{ordinal}", id.name)))
         .filter(|it| !workload.volumes.contains_key(it));
-    let names: Vec<_> = known.chain(further).take(workload.wanted).collect();
+    let names: Vec<_> = known.into_iter().chain(further).take(workload.wanted).collect();
     let all = || current.iter().chain(&outdated);
     let mut deleted: Pods = all().filter(|pod| !names.contains(&pod.id.name)).cloned().collect();
     if deleted.is_empty() && all().filter(|pod| pod.ready).count() == workload.wanted {

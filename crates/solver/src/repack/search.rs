@@ -100,10 +100,7 @@ impl<'p> Search<'p> {
         for bin in alone {
             self.try_few(&[bin]);
         }
-        // With nothing to buy, several fit no better than each did alone.
-        if self.sources.values().any(|source| source.price > source.toll && self.may_be_replaced(source)) {
-            self.shuffle();
-        }
+        self.shuffle();
     }
 
     fn may_be_replaced(&self, source: &Source<'_>) -> bool {
@@ -211,7 +208,9 @@ impl<'p> Search<'p> {
 
     /// Dissolves a few machines, new or not, each the most wasteful of a few drawn at random.
     fn shuffle(&mut self) {
-        for _ in 0..(8 * self.sources.len()).min(100 + self.sources.len()) {
+        // With nothing to buy, several spot machines fit no better than each did alone.
+        let open = self.sources.values().filter(|source| !(source.is_spot && self.is_spot_barred)).count();
+        for _ in 0..(8 * open).min(100 + open) {
             let bins = self.scene.board.bins().len();
             let mut few = Vec::new();
             for _ in 0..self.scene.packer.rng.random_range(1..=3) {
@@ -234,8 +233,7 @@ impl<'p> Search<'p> {
         if bins.is_empty() || !sources.iter().all(is_allowed) {
             return;
         }
-        let may_buy = sources.iter().all(|source| source.replaceable)
-            && (sources.is_empty() || sources.iter().any(|source| self.may_be_replaced(source)));
+        let may_buy = sources.iter().all(|source| self.may_be_replaced(source));
         let spending = if may_buy { Spending::Hasty } else { Spending::Nothing };
         let needs_gate = !self.terms.spot_to_spot && sources.iter().any(|source| source.is_spot);
         let (before, spent) = (self.scene.board.mark(), self.scene.board.spent());

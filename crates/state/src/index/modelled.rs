@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dovetail_model::{Buffer, Claim, Class, ClassRef, Cluster, Daemon, Kind, Meta, Name, Node, ObjectId, ObjectRef};
-use dovetail_model::{Pod, PodBudget, Policy, Pool, Storage, Volume, VolumeClaim};
+use dovetail_model::{Pod, PodBudget, Policy, Pool, Volume, VolumeClaim};
 
 use super::{Change, Index};
 
@@ -171,19 +171,19 @@ impl Index {
         self.settle()
     }
 
-    /// It has this one's catalogs and what no [`Modelled`] stands for, such as namespaces, and no other object.
+    /// It has this one's surroundings, and no other object.
     pub fn blank_copy(&self) -> Self {
-        let (mut copy, Storage { classes, attach_limits, .. }) =
-            (Self::new(self.scope.clone()), self.cluster.storage.clone());
-        copy.cluster.storage = Storage { classes, attach_limits, ..Storage::default() };
-        copy.cluster.namespaces = self.cluster.namespaces.clone();
-        copy.cluster.kubernetes_minor = self.cluster.kubernetes_minor;
-        copy.copy_catalogs(self);
+        let mut copy = Self::new(self.scope.clone());
+        copy.copy_surroundings(self);
         copy
     }
 
-    /// Takes what the providers offer, and the overlays, from another index.
-    pub fn copy_catalogs(&mut self, from: &Self) -> Vec<Change> {
+    /// Takes from another index what no [`Modelled`] stands for, such as catalogs, overlays and namespaces.
+    pub fn copy_surroundings(&mut self, from: &Self) -> Vec<Change> {
+        self.cluster.storage.classes.clone_from(&from.cluster.storage.classes);
+        self.cluster.storage.attach_limits.clone_from(&from.cluster.storage.attach_limits);
+        self.cluster.namespaces.clone_from(&from.cluster.namespaces);
+        self.cluster.kubernetes_minor = from.cluster.kubernetes_minor;
         self.catalogs.copy(&from.catalogs);
         self.settle()
     }
