@@ -1,6 +1,6 @@
 //! What must hold whatever goes wrong. Nothing here asks the planner what it thinks.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 
 use dovetail_model::{BudgetSize, Claim, Cluster, DoNotDisrupt, Kind, Machine, Name, ObjectId, Resources};
@@ -43,6 +43,10 @@ pub(crate) struct Checks {
     /// When each claim that has gone lately went, and its pool.
     departures: VecDeque<(Timestamp, Name)>,
     pools: BTreeMap<Name, Name>,
+    /// By claim, the budget under which it was last chosen.
+    budgets: BTreeMap<Name, usize>,
+    /// Chosen claims that have lost a pod or been deleted.
+    disrupted: BTreeSet<Name>,
 }
 
 impl Checks {
@@ -110,34 +114,39 @@ impl World {
             node.filter(|node| self.foreign_nodes.contains(*node)).map(|node| format!("{node} is not ours: {write:?}"));
         let current =
             |at: &dovetail_planner::Revision| cluster.claims().get(&at.name).filter(|it| it.meta.version == at.version);
-        let (mut protected, mut overspent) = (None, None);
+        let (mut protected, mut disrupted) = (None, None);
         match write {
-            Write::Evict { pod, .. } => {
-                let pod = cluster.pods().get(pod).filter(|pod| pod.do_not_disrupt == DoNotDisrupt::Always);
+            Write::Evict { pod: id, .. } => {
+                let pod = cluster.pods().get(id).filter(|pod| pod.do_not_disrupt == DoNotDisrupt::Always);
                 protected = pod.map(|pod| format!("{} is protected, and is evicted", pod.id));
+                disrupted = machine_of_pod(cluster, id).and_then(|machine| Some(machine.claim?.meta.name.clone()));
             }
             Write::Delete { kind: Kind::NodeClaim, object } => {
-                protected = current(object)
-                    .filter(|it| it.status.conditions.is_true(CHOSEN))
-                    .and_then(|it| protection(cluster, it));
+                let claim = current(object).filter(|it| it.status.conditions.is_true(CHOSEN));
+                (protected, disrupted) =
+                    (claim.and_then(|it| protection(cluster, it)), claim.map(|it| it.meta.name.clone()));
             }
             Write::SetClaimStatus { claim, status } => {
                 let claim = current(claim).filter(|claim| !claim.status.conditions.is_true(CHOSEN));
                 let reason = status.conditions.get(CHOSEN).filter(|it| it.status == Some(true));
-                overspent = claim.zip(reason).and_then(|(claim, reason)| self.overspending(claim, &reason.reason));
+                if let Some((claim, reason)) = claim.zip(reason) {
+                    let budget = self.budget_of(claim, &reason.reason).unwrap_or(usize::MAX);
+                    self.checks.budgets.insert(claim.meta.name.clone(), budget);
+                    self.checks.disrupted.remove(&claim.meta.name);
+                }
             }
             _ => {}
         }
         self.violate(Rule::Ownership, foreign);
         self.violate(Rule::Protection, protected);
-        self.violate(Rule::Budget, overspent);
+        disrupted.iter().for_each(|claim| self.check_budget(claim));
     }
 
-    /// Only what the controller chose is counted, since it may not yet know of other losses. Schedules are not read.
-    fn overspending(&self, claim: &Claim, reason: &str) -> Option<String> {
+    /// How many nodes of the claim's pool may go at once. Schedules are not read.
+    fn budget_of(&self, claim: &Claim, reason: &str) -> Option<usize> {
         let (cluster, name) = (&self.server.cluster, claim.pool()?);
-        let claims = || cluster.claims().values().filter(|other| other.pool() == Some(name));
-        let size = claims().count() + self.checks.departures.iter().filter(|(_, pool)| pool == name).count();
+        let claims = cluster.claims().values().filter(|other| other.pool() == Some(name));
+        let size = claims.count() + self.checks.departures.iter().filter(|(_, pool)| pool == name).count();
         let budgets = cluster.pools.get(name)?.disruption.budgets.iter().filter(|budget| {
             budget.window.is_none()
                 && budget.reasons.as_ref().is_none_or(|all| all.iter().any(|it| format!("{it:?}") == reason))
@@ -146,20 +155,28 @@ impl World {
             BudgetSize::Nodes(count) => count as usize,
             BudgetSize::Percent(percent) => (size * percent as usize).div_ceil(100),
         });
-        // An empty node that has gained a pod stays, though its condition may take a moment to say so.
-        let is_reprieved = |it: &Claim| {
-            let mut pods = cluster.machine_of_claim(it).node_name().into_iter().flat_map(|node| cluster.pods_on(node));
-            let is_for_emptiness = it.status.conditions.get(CHOSEN).is_some_and(|chosen| chosen.reason == "Empty");
-            is_for_emptiness && it.meta.deleting.is_none() && pods.any(|pod| pod.is_movable())
+        allowed.min()
+    }
+
+    /// At the first eviction from a chosen node, or at its deletion: a choice alone harms nothing, and may be taken
+    /// back. Only chosen nodes count, since the controller may not yet know of other losses.
+    fn check_budget(&mut self, name: &Name) {
+        let (cluster, Checks { budgets, disrupted, .. }) = (&self.server.cluster, &mut self.checks);
+        let is_voluntary = |claim: &&Claim| {
+            let (conditions, id) = (&claim.status.conditions, claim.status.provider_id.as_ref());
+            conditions.is_true(CHOSEN)
+                && !conditions.is_true("InstanceTerminating")
+                && cluster.machine_of_claim(claim).node.is_some()
+                && id.and_then(|id| self.cloud.machines.get(id)).is_some_and(|machine| !machine.is_interrupted)
         };
-        let is_going = |it: &&Claim| {
-            let conditions = &it.status.conditions;
-            conditions.is_true(CHOSEN) && !conditions.is_true("InstanceTerminating") && !is_reprieved(it)
+        disrupted.retain(|other| cluster.claims().get(other).filter(is_voluntary).is_some());
+        let Some((claim, budget)) = cluster.claims().get(name).filter(is_voluntary).zip(budgets.get(name)) else {
+            return;
         };
-        let (allowed, going) = (allowed.min()?, claims().filter(is_going).count());
-        (going >= allowed).then(|| {
-            format!("{} is chosen as {reason} beside {going} others, under a budget of {allowed}", claim.meta.name)
-        })
+        let others = disrupted.iter().filter(|other| cluster.claims()[*other].pool() == claim.pool()).count();
+        let detail = format!("{name} is disrupted beside {others} others, under a budget of {budget}");
+        let is_overspent = disrupted.insert(name.clone()) && others >= *budget;
+        self.violate(Rule::Budget, is_overspent.then_some(detail));
     }
 
     /// Whether nothing but listings has been asked for this long.

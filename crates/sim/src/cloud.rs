@@ -40,6 +40,7 @@ pub(crate) struct Machine {
     pub(crate) ready_at: Timestamp,
     /// When it began to shut down.
     pub(crate) ending: Option<Timestamp>,
+    pub(crate) is_interrupted: bool,
 }
 
 impl Cloud {
@@ -93,7 +94,7 @@ impl World {
             let (price, labels) = (price_of(cluster, &machine).unwrap_or_default(), claim.known_labels());
             self.cloud.machines.insert(
                 provider_id.clone(),
-                Machine { instance, claim_uid, price, labels, ready_at: now, ending: None },
+                Machine { instance, claim_uid, price, labels, ready_at: now, ending: None, is_interrupted: false },
             );
             if machine.node.is_none() {
                 self.agenda.after(self.scenario.timing.join, Task::Join(provider_id));
@@ -136,6 +137,7 @@ impl World {
             labels: claim.known_labels().into_iter().chain(instance.labels.clone()).collect(),
             ready_at: now + timing.join + seconds(self.rng.random_range(0..=timing.ready.as_secs())),
             ending: None,
+            is_interrupted: false,
         };
         self.ledger.accrue(&self.cloud, now);
         self.ledger.history.nodes_launched += 1;
@@ -188,6 +190,7 @@ impl World {
         ids.shuffle(&mut self.rng);
         ids.truncate((ids.len() as f64 * share).ceil() as usize);
         for id in ids {
+            self.cloud.machines.entry(id.clone()).and_modify(|machine| machine.is_interrupted = true);
             let subject = id.rsplit('/').next().unwrap_or_default().into();
             self.agenda
                 .after(seconds(1), Task::Announce(Interruption { subject, kind: InterruptionKind::SpotInterrupted }));
