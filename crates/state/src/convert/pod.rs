@@ -5,7 +5,7 @@ use dovetail_model::{SignedDuration, Toleration, keys, parse_duration};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
 use super::common::{annotation, labels, list, name, resources, text, time};
 use super::needs::{host_ports, node_rules, pod_rules, spreads, toleration};
@@ -128,9 +128,17 @@ fn is_ticket(toleration: &Toleration) -> bool {
 
 fn owner(metadata: &ObjectMeta) -> Option<Owner> {
     let owners = list(&metadata.owner_references);
-    let pinning = owners.iter().find(|owner| matches!(owner.kind.as_str(), "DaemonSet" | "Node"));
+    let pinning = owners.iter().find(|owner| matches!(owner_kind(owner).as_str(), "DaemonSet" | "Node"));
     let owner = pinning.or_else(|| owners.iter().find(|owner| owner.controller == Some(true)))?;
-    Some(Owner { kind: (&owner.kind).into(), name: (&owner.name).into() })
+    Some(Owner { kind: owner_kind(owner), name: (&owner.name).into() })
+}
+
+/// Operators have kinds named `Node` too. Their pods are not static, so such a kind keeps its group.
+fn owner_kind(owner: &OwnerReference) -> Name {
+    match owner.api_version.split_once('/') {
+        Some((group, _)) if owner.kind == "Node" => format!("Node.{group}").into(),
+        _ => (&owner.kind).into(),
+    }
 }
 
 pub(crate) fn volume_claims(spec: &core::PodSpec, pod: &str) -> Vec<Name> {

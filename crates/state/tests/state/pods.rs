@@ -142,6 +142,15 @@ fn only_a_pod_that_the_scheduler_gave_up_on_is_provisionable() {
 }
 
 #[test]
+fn only_a_node_of_the_cluster_makes_its_pod_static() {
+    for (version, is_static) in [("v1", true), ("chain.example.com/v1", false)] {
+        let owner = format!("{{apiVersion: {version}, kind: Node, name: one, controller: true}}");
+        let pod = convert(&format!("{{metadata: {{name: p, ownerReferences: [{owner}]}}}}"));
+        assert_eq!((pod.is_static(), pod.is_movable()), (is_static, !is_static), "{version}");
+    }
+}
+
+#[test]
 fn reads_claims_and_protections() {
     let pod = with_spec(
         "volumes: [{name: tmp, ephemeral: {}}, {persistentVolumeClaim: {claimName: db}}], resourceClaims: [{}]",
