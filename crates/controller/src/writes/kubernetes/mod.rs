@@ -158,6 +158,9 @@ impl Call {
         };
         match result {
             Ok(json) => (Outcome::Done, self.answers_with.map(|kind| Reply { kind, json })),
+            Err(kube::Error::Api(status)) if matches!(write, Write::Evict { .. }) && is_webhook_denial(&status) => {
+                (Outcome::EvictionRefused(status.message), None)
+            }
             Err(kube::Error::Api(status)) => (outcome_of(*status), None),
             Err(error) => (Outcome::Failed(explain(&error)), None),
         }
@@ -168,9 +171,7 @@ impl Call {
         let mut attempts = 1;
         loop {
             match api::send(client, self.method.clone(), &self.path, self.format, &self.body).await {
-                Err(kube::Error::Api(status))
-                    if status.code == 429 && !is_budget_refusal(&status) && attempts < THROTTLED_ATTEMPTS =>
-                {
+                Err(kube::Error::Api(status)) if is_throttling(&status) && attempts < THROTTLED_ATTEMPTS => {
                     let asked = status.details.map_or(0, |details| details.retry_after_seconds);
                     tokio::time::sleep(Duration::from_secs(asked.clamp(attempts, LONGEST_THROTTLE_SECONDS).into()))
                         .await;
@@ -223,6 +224,15 @@ fn outcome_of(status: Status) -> Outcome {
         400 | 401 | 403 | 405 | 413 | 415 | 422 => Outcome::Forbidden(status.message),
         _ => Outcome::Failed(status.message),
     }
+}
+
+fn is_throttling(status: &Status) -> bool {
+    status.code == 429 && !is_budget_refusal(status) && !is_webhook_denial(status)
+}
+
+/// A webhook chooses its own code. Those that guard evictions often choose 429, so that a drain tries again.
+fn is_webhook_denial(status: &Status) -> bool {
+    status.message.starts_with("admission webhook ") && status.message.contains(" denied the request")
 }
 
 /// A spent budget is a 429, as throttling is, and two budgets on one pod are a 500. Only some carry a cause.

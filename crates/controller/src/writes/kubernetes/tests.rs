@@ -57,6 +57,15 @@ async fn a_budget_is_told_from_other_failures_and_never_retried() {
     }
 }
 
+#[tokio::test]
+async fn a_webhook_that_denies_an_eviction_has_refused_it_whatever_its_code() {
+    let denial = r#"admission webhook "guard.example.com" denied the request: the pod is being moved"#;
+    for code in [400, 429, 500] {
+        let (outcome, _) = perform(eviction(), [refusal(code, denial, json!({}))]).await;
+        assert_eq!(outcome, Outcome::EvictionRefused(denial.into()), "{code}");
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn throttling_is_waited_out_for_a_while() {
     let throttled = || (429, json!("Too many requests"));
