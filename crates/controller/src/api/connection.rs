@@ -1,9 +1,12 @@
 use std::path::Path;
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, USER_AGENT};
+use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Method};
+use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::Status;
+use kube::core::response::StatusDetails;
 use kube::{Client, Config};
 use serde_json::Value;
 
@@ -64,7 +67,30 @@ pub(crate) async fn send(
     let request =
         http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, format!("application/{format}"));
     let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-    within_timeout(client.request_text(request.body(body).map_err(kube::Error::HttpError)?)).await
+    within_timeout(exchange(client, request.body(body).map_err(kube::Error::HttpError)?)).await
+}
+
+/// kube's own requests drop the headers, and a throttled reply is plain text that says how long to wait only there.
+async fn exchange(client: &Client, request: http::Request<Vec<u8>>) -> kube::Result<String> {
+    let (head, body) = client.send(request.map(Body::from)).await?.into_parts();
+    let text = String::from_utf8(body.collect_bytes().await?.to_vec()).map_err(kube::Error::FromUtf8)?;
+    if !head.status.is_client_error() && !head.status.is_server_error() {
+        return Ok(text);
+    }
+    let status = serde_json::from_str::<Status>(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
+    let mut status = status.with_code(head.status.as_u16());
+    if let Some(seconds) = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok()) {
+        let details = status.details.get_or_insert_with(|| StatusDetails {
+            name: String::new(),
+            group: String::new(),
+            kind: String::new(),
+            uid: String::new(),
+            causes: Vec::new(),
+            retry_after_seconds: 0,
+        });
+        details.retry_after_seconds = seconds;
+    }
+    Err(kube::Error::Api(status.boxed()))
 }
 
 pub(crate) async fn within_timeout<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {

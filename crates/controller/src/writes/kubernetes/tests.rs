@@ -74,6 +74,16 @@ async fn throttling_is_waited_out_for_a_while() {
     assert_eq!(perform(eviction(), endless).await.0, Outcome::Failed("Too many requests".into()));
 }
 
+#[tokio::test(start_paused = true)]
+async fn throttling_is_waited_out_for_as_long_as_its_header_asks() {
+    let throttled = (StatusCode::TOO_MANY_REQUESTS, [(http::header::RETRY_AFTER, "4")], "Too many requests");
+    let server = Router::new().fallback(move || std::future::ready(throttled.clone()));
+    let (client, write, began) = (Client::new(server, "default"), eviction(), tokio::time::Instant::now());
+    let (outcome, _) = Call::of(&write, None).unwrap().perform(&client, &write).await;
+    assert_eq!(outcome, Outcome::Failed("Too many requests".into()));
+    assert_eq!(began.elapsed().as_secs(), 4 * u64::from(THROTTLED_ATTEMPTS - 1));
+}
+
 #[tokio::test]
 async fn a_pod_with_no_tolerations_gets_a_list_of_them() {
     let pod = (200, json!({"metadata": {"uid": "u1"}, "spec": {}}));
