@@ -94,7 +94,7 @@ impl Planner {
                 Task::Machine(id) => lifecycle::reconcile(cx, memory, &id),
                 Task::Create(claim) => memory.provisioner.create(cx, &claim),
                 Task::Provision => {
-                    memory.provisioner.run(cx, &memory.mover);
+                    memory.provisioner.run(cx, &memory.mover, &memory.machines);
                     if std::mem::take(&mut memory.provisioner.buffers.are_moved) {
                         memory.mover.changed(cx);
                     }

@@ -16,7 +16,7 @@ mod unplaced;
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Claim, Cluster, Name, ObjectRef, SignedDuration, Timestamp};
+use dovetail_model::{Claim, Cluster, MachineId, Name, ObjectRef, SignedDuration, Timestamp};
 use dovetail_solver::Options;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -24,6 +24,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::buffers::Seats;
 use crate::context::Context;
 use crate::disruption::Mover;
+use crate::lifecycle::Memo;
 use crate::time::{after, seconds};
 pub(crate) use arrivals::Arrivals;
 pub(crate) use misses::Miss;
@@ -81,10 +82,10 @@ impl Provisioner {
         self.has_solved
     }
 
-    pub(crate) fn run(&mut self, cx: &mut Context<'_>, mover: &Mover) {
+    pub(crate) fn run(&mut self, cx: &mut Context<'_>, mover: &Mover, memos: &BTreeMap<MachineId, Memo>) {
         if self.is_due(cx) {
             self.batch = Default::default();
-            self.solve(cx, mover);
+            self.solve(cx, mover, memos);
             self.has_solved = true;
             // A solve asks for retries only in the future.
             self.is_due(cx);

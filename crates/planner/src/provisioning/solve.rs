@@ -1,6 +1,6 @@
 //! One solve, and what follows from its plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dovetail_model::{Claim, Machine, MachineId, Name, NewNode, Plan, Pod, SignedDuration, Target, Unplaced, keys};
@@ -10,10 +10,11 @@ use super::intents::Creation;
 use super::{LAUNCH_WAIT, Miss, Provisioner};
 use crate::agenda::Task;
 use crate::context::Context;
-use crate::disruption::Mover;
+use crate::disruption::{Mover, protection};
+use crate::lifecycle::{Memo, annotated_deadline};
 use crate::plan::{audited, pods_to_place, provision, withdraw};
 use crate::time::{after, minutes, seconds};
-use crate::{Notice, Purpose, What};
+use crate::{Notice, Purpose, Removal, What};
 
 /// How often to see whether a pod's room on an open node is still there.
 const RECHECK: SignedDuration = seconds(5);
@@ -21,8 +22,9 @@ const RECHECK: SignedDuration = seconds(5);
 const SLOW_RECHECK: SignedDuration = minutes(1);
 
 impl Provisioner {
-    pub(super) fn solve(&mut self, cx: &mut Context<'_>, mover: &Mover) {
-        let pods = self.candidates(cx);
+    pub(super) fn solve(&mut self, cx: &mut Context<'_>, mover: &Mover, memos: &BTreeMap<MachineId, Memo>) {
+        let mut pods = self.candidates(cx);
+        pods.retain(|pod| !outstays_drain(cx, memos, pod));
         let plan = if pods.is_empty() { Plan::default() } else { self.plan(cx, &pods, mover) };
         if !plan.new_nodes.is_empty() || plan.placements.iter().any(|each| !self.nominations.contains(&each.pod.id)) {
             let unplaced = plan.unplaced.iter().map(|each| each.pods.len()).sum();
@@ -183,4 +185,16 @@ impl Provisioner {
             }
         }
     }
+}
+
+/// Whether `do-not-disrupt` keeps the pod on its leaving node, with no end in sight. Room for it could idle for days.
+fn outstays_drain(cx: &Context<'_>, memos: &BTreeMap<MachineId, Memo>, pod: &Pod) -> bool {
+    let is_protected = pod.deleting.is_none() && protection(pod, cx.now).is_some();
+    let node = pod.node.as_ref().and_then(|name| cx.cluster.nodes().get(name));
+    let Some(node) = node.filter(|node| is_protected && node.ready_since().is_some()) else { return false };
+    let machine = cx.cluster.machine_of_node(node);
+    let has_deadline =
+        |claim: &Claim| claim.spec.termination_grace_period.is_some() || annotated_deadline(claim).is_some();
+    let removal = memos.get(&machine.id()).and_then(|memo| memo.removal);
+    !machine.claim.is_some_and(has_deadline) && !matches!(removal, Some(Removal::Interrupted(_)))
 }

@@ -52,6 +52,7 @@ fn only_a_grace_period_ends_a_protected_pod() {
         assert_eq!((world.removals(), world.evictions()), (vec![Removal::Expired], 0));
         assert_eq!(world.count_writes(|write| matches!(write, Write::DeletePod { .. })), usize::from(grace.is_some()));
         assert_eq!(world.cluster.claims().contains_key(&name), grace.is_none());
+        assert_eq!(world.launches.len(), 1 + usize::from(grace.is_some()), "only a pod that will leave gets room");
     }
 }
 

@@ -83,6 +83,18 @@ fn a_spot_warning_launches_another_offering_while_the_pod_still_runs() {
 }
 
 #[test]
+fn a_spot_warning_buys_room_for_a_protected_pod_too() {
+    let mut world = World::new();
+    world.deploy("web", 1, Pod { do_not_disrupt: DoNotDisrupt::Always, ..pod(500) });
+    world.run_until(20, World::is_at_rest);
+    world.run(70);
+    let id = world.first_claim().status.provider_id.unwrap();
+    world.interrupt(&id, SpotInterrupted);
+    world.run(10);
+    assert_eq!((world.launches.len(), world.evictions()), (2, 0));
+}
+
+#[test]
 fn only_a_failed_status_check_overrides_a_budget() {
     let (mut world, id) = running();
     world.edit_pool(|pool| pool.template.termination_grace_period = Some(SignedDuration::from_hours(1)));
