@@ -1,6 +1,7 @@
 //! Looking up capacity reservations.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use dovetail_api::ec2::{self, Spec};
 use dovetail_model::keys;
@@ -13,8 +14,15 @@ use crate::api::{Aws, Reservation};
 use crate::fault::{Fault, optional};
 use crate::instances::capacity_type;
 
-/// EC2 begins to end a block's instances 30 minutes before its end. This leaves ten for the drain.
-const BLOCK_NOTICE: SignedDuration = SignedDuration::from_mins(40);
+/// How the names of the types that make up UltraServers begin.
+const ULTRASERVERS: [&str; 2] = ["p6e-", "trn2u"];
+
+/// EC2 begins to end a block's instances 30 minutes before its end, or an UltraServer's 60. Ten more are for the drain.
+fn drain_time(reservation: &Reservation) -> Option<Timestamp> {
+    let is_ultraserver = ULTRASERVERS.iter().any(|start| reservation.instance_type.starts_with(start));
+    let notice = SignedDuration::from_mins(if is_ultraserver { 70 } else { 40 });
+    reservation.end.filter(|_| reservation.capacity_block)?.checked_sub(notice).ok()
+}
 
 #[derive(Debug, Clone)]
 pub(super) struct Reserved {
@@ -58,18 +66,18 @@ impl Reserved {
     }
 
     fn is_expiring(&self, now: Timestamp) -> bool {
-        self.reservation.capacity_block && self.reservation.end.is_some_and(|end| end <= now + BLOCK_NOTICE)
+        drain_time(&self.reservation).is_some_and(|time| time <= now)
     }
 }
 
-/// The end of each capacity block that a class has selected, by ID.
+/// The time from the drain to the end of each capacity block that a class has selected, by ID.
 #[derive(Debug, Default)]
-pub(crate) struct Blocks(BTreeMap<String, Timestamp>);
+pub(crate) struct Blocks(BTreeMap<String, Range<Timestamp>>);
 
 impl Blocks {
     pub(crate) fn expiring(&mut self, now: Timestamp) -> Vec<String> {
-        self.0.retain(|_, end| now < *end);
-        self.0.iter().filter(|(_, end)| **end <= now + BLOCK_NOTICE).map(|(id, _)| id.clone()).collect()
+        self.0.retain(|_, drain| now < drain.end);
+        self.0.iter().filter(|(_, drain)| drain.start <= now).map(|(id, _)| id.clone()).collect()
     }
 }
 
@@ -97,8 +105,10 @@ impl<A: Aws> Ec2<A> {
         if found.is_empty() {
             return Ok(Vec::new());
         }
-        let blocks = found.iter().filter(|each| each.capacity_block);
-        self.blocks.lock().0.extend(blocks.filter_map(|block| Some((block.id.clone(), block.end?))));
+        self.blocks
+            .lock()
+            .0
+            .extend(found.iter().filter_map(|each| Some((each.id.clone(), drain_time(each)?..each.end?))));
         let mut instances = self.our_instances(None).await?;
         // One that EC2 matched of its own accord is on demand to the planner, which will not charge it a place.
         instances.retain(|instance| capacity_type(instance) == keys::RESERVED);

@@ -145,3 +145,21 @@ async fn a_block_expires_forty_minutes_before_its_end() {
     world.settle().await;
     assert_eq!([0, 1].map(|i| &world.object["status"]["capacityReservations"][i]["state"]), ["expiring", "active"]);
 }
+
+#[tokio::test]
+async fn an_ultraservers_block_expires_seventy_minutes_before_its_end() {
+    let mut world = World::new();
+    let block = |id: &str, instance_type: &str| Reservation {
+        instance_type: instance_type.into(),
+        capacity_block: true,
+        end: Some(at(71)),
+        ..reservation(id, 1)
+    };
+    world.account().reservations =
+        vec![block("cr-1", "p6e-gb200.36xlarge"), block("cr-2", "trn2u.48xlarge"), block("cr-3", "trn2.48xlarge")];
+    world.edit("capacityReservationSelectorTerms", json!([{"id": "cr-1"}, {"id": "cr-2"}, {"id": "cr-3"}]));
+    world.settle().await;
+    assert_eq!(watch(&world, |_| true).await, []);
+    world.pass_minutes(1);
+    assert_eq!(watch(&world, |_| true).await, expect([("cr-1", ReservationExpiring), ("cr-2", ReservationExpiring)]));
+}
