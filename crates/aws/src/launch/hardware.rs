@@ -91,11 +91,15 @@ pub(super) fn interfaces(class: &Class, efa_interfaces: i64) -> Vec<Interface> {
 }
 
 /// By default only the node itself, and no pod behind a further hop, can read its credentials.
-pub(super) fn metadata_options(spec: &Spec) -> MetadataOptions {
+pub(super) fn metadata_options(spec: &Spec, region: &str) -> MetadataOptions {
     let given = spec.metadata_options.clone().unwrap_or_default();
     MetadataOptions {
         http_endpoint: given.http_endpoint.or(Some("enabled".into())),
-        http_protocol_ipv6: given.http_protocol_ipv6.or(Some("disabled".into())),
+        // The isolated regions of the US refuse this option, even as `disabled`.
+        http_protocol_ipv6: given
+            .http_protocol_ipv6
+            .or(Some("disabled".into()))
+            .filter(|_| !region.starts_with("us-iso")),
         http_put_response_hop_limit: given.http_put_response_hop_limit.or(Some(1)),
         http_tokens: given.http_tokens.or(Some("required".into())),
     }

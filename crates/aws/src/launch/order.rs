@@ -107,7 +107,7 @@ impl Order<'_> {
             user_data: self.user_data(shape, choice)?,
             disks: hardware::disks(spec)?,
             interfaces: hardware::interfaces(class, shape.efa_interfaces),
-            metadata_options: hardware::metadata_options(spec),
+            metadata_options: hardware::metadata_options(spec, choice.label(keys::REGION).unwrap_or_default()),
             detailed_monitoring: spec.detailed_monitoring.unwrap_or_default(),
             enclaves: self.claim.spec.requests.get(ENCLAVE_SLOTS) > 0,
             nested_virtualization: spec.cpu_options.as_ref().and_then(|cpu| cpu.nested_virtualization.clone()),

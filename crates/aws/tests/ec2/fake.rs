@@ -14,6 +14,8 @@ pub(crate) struct Fake(Arc<Mutex<Account>>);
 #[derive(Default)]
 pub(crate) struct Account {
     pub now: Timestamp,
+    /// `us-west-2` unless it is set. The zones keep their names.
+    pub region: Option<&'static str>,
     pub calls: Vec<Action>,
     /// The code and message with which an action fails.
     pub failing: BTreeMap<Action, (&'static str, &'static str)>,
@@ -163,7 +165,7 @@ fn select<T: Clone>(all: &[T], keep: impl Fn(&T) -> bool) -> Result<Vec<T>, Refu
 
 impl Aws for Fake {
     fn region(&self) -> &str {
-        "us-west-2"
+        self.account().region.unwrap_or("us-west-2")
     }
 
     fn describe_instance_types(&self) -> impl Reply<Vec<TypeFacts>> {

@@ -115,3 +115,16 @@ async fn each_kind_of_reservation_has_its_market() {
         assert_eq!(world.template().reservation, Some(ReservationUse::Only(id.into())));
     }
 }
+
+#[tokio::test]
+async fn an_isolated_region_is_sent_no_ipv6_metadata_option() {
+    let mut world = World::new();
+    world.account().region = Some("us-isob-east-1");
+    world.edit("metadataOptions", json!({"httpProtocolIPv6": "disabled"}));
+    world.settle().await;
+    world.launch(&small_claim("a"), FIRST).await.unwrap();
+    assert_eq!(
+        json!(world.template().metadata_options),
+        json!({"httpEndpoint": "enabled", "httpPutResponseHopLimit": 1, "httpTokens": "required"})
+    );
+}
