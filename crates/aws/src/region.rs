@@ -130,7 +130,9 @@ impl<A: Aws> Ec2<A> {
             Some(prices) => goods.prices.on_demand.extend(prices),
             None => {}
         }
-        for (name, by_zone) in new_spot.into_iter().flatten() {
+        // Beside the snapshot's dollars, spot in yuan would look dearer than on-demand.
+        let is_one_currency = on_demand.was_read || !is_in_china(aws.region());
+        for (name, by_zone) in new_spot.filter(|_| is_one_currency).into_iter().flatten() {
             goods.prices.spot.get_or_insert_default().entry(name).or_default().extend(by_zone);
         }
 

@@ -87,3 +87,14 @@ async fn a_standby_keeps_its_prices_current() {
     world.settle().await;
     assert_eq!(world.offering("m5.large", A, keys::SPOT).price, Price::from_dollars(0.05));
 }
+
+#[tokio::test]
+async fn spot_in_yuan_is_not_compared_with_the_snapshots_dollars() {
+    let mut world = World::with(Settings { isolated_vpc: true, ..Settings::default() });
+    world.account().region = Some("cn-north-1");
+    world.account().spot.push(spot_price("m5.large", A, "0.22", 1));
+    world.settle().await;
+    let on_demand = world.offering("m5.large", A, keys::ON_DEMAND).price;
+    let assumed = Price::from_dollars(on_demand.per_hour() * dovetail_aws_catalog::ASSUMED_SPOT_SHARE);
+    assert_eq!(world.offering("m5.large", A, keys::SPOT).price, assumed);
+}
