@@ -8,7 +8,7 @@ use aws_sdk_ec2::types::{
     FleetType, InstanceNetworkInterfaceSpecification, LaunchTemplateSpecification, OnDemandOptionsRequest,
     ReservedCapacityOptionsRequest, ResourceType, SpotOptionsRequest, TargetCapacitySpecificationRequest,
 };
-use dovetail_aws::api::{FleetOverride, FleetRequest, FleetTemplate, Market, RunRequest};
+use dovetail_aws::api::{FleetOverride, FleetRequest, FleetTemplate, Interface, Market, RunRequest};
 
 use super::{new_client_token, tags_for, unless_empty};
 
@@ -67,7 +67,14 @@ fn fleet_override(choice: &FleetOverride) -> FleetLaunchTemplateOverridesRequest
 
 pub(crate) fn dry_run(ec2: &Ec2, request: &RunRequest) -> RunInstancesFluentBuilder {
     let template = LaunchTemplateSpecification::builder().launch_template_name(&request.template_name).version(LATEST);
-    let interface = InstanceNetworkInterfaceSpecification::builder().device_index(0).subnet_id(&request.subnet_id);
+    let in_subnet = |interface: &Interface| {
+        InstanceNetworkInterfaceSpecification::builder()
+            .set_network_card_index(interface.network_card_index)
+            .device_index(interface.device_index)
+            .set_interface_type(interface.interface_type.clone())
+            .subnet_id(&request.subnet_id)
+            .build()
+    };
     let tagged = [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface];
     ec2.run_instances()
         .dry_run(true)
@@ -75,6 +82,6 @@ pub(crate) fn dry_run(ec2: &Ec2, request: &RunRequest) -> RunInstancesFluentBuil
         .max_count(1)
         .launch_template(template.build())
         .instance_type(request.instance_type.as_str().into())
-        .network_interfaces(interface.build())
+        .set_network_interfaces(unless_empty(request.interfaces.iter().map(in_subnet)))
         .set_tag_specifications(tags_for(&tagged, &request.tags))
 }

@@ -1,6 +1,6 @@
 //! Requests for instances.
 
-use super::Tags;
+use super::{Interface, Tags};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct FleetRequest {
@@ -96,13 +96,15 @@ pub struct FleetError {
     pub zone: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct RunRequest {
     /// Of which version `$Latest` is used.
     pub template_name: String,
     pub instance_type: String,
-    /// Sent as `NetworkInterfaces[0]`, with device index 0, as the template has interfaces of its own.
+    /// Sent on each interface, as the template has interfaces of its own.
     pub subnet_id: String,
+    /// The template's. Only the card, device index and type of each are sent.
+    pub interfaces: Vec<Interface>,
     /// For the resource types `instance`, `volume` and `network-interface`.
     pub tags: Tags,
 }

@@ -78,6 +78,7 @@ impl<A: Aws> Ec2<A> {
                 template_name: template.name.clone(),
                 instance_type: choice.instance_type.name.to_string(),
                 subnet_id: subnet.id.clone(),
+                interfaces: template.data.interfaces.clone(),
                 tags: fleet.tags.clone(),
             };
             let outcome = self.dry_run(template, FleetRequest { dry_run: true, ..fleet }, &run).await;

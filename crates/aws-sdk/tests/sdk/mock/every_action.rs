@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use dovetail_aws::api::{
-    Action, Aws, Filter, Fleet, FleetRequest, Instance, InstanceState, Market, PlacementGroup, Reservation, RunRequest,
-    ScheduledEvent, StatusCheck, Strategy, Tags,
+    Action, Aws, Filter, Fleet, FleetRequest, Instance, InstanceState, Interface, Market, PlacementGroup, Reservation,
+    RunRequest, ScheduledEvent, StatusCheck, Strategy, Tags,
 };
 use jiff::Timestamp;
 use serde_json::json;
@@ -194,6 +194,7 @@ async fn launch(account: &Account) -> Instance {
         template_name: "aaa".into(),
         instance_type: "m5.large".into(),
         subnet_id: subnet.id.clone(),
+        interfaces: vec![Interface::default()],
         tags: account.tags(),
     };
     assert_eq!(aws.dry_run_instances(&run).await, Ok(()));

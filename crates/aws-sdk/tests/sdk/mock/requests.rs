@@ -2,7 +2,8 @@
 
 use dovetail_api::ec2::{ConnectionTracking, MetadataOptions};
 use dovetail_aws::api::{
-    Aws, Disk, FleetRequest, Interface, Market, ReservationUse, Strategy, Tags, TemplateData, TemplateRequest,
+    Aws, Disk, FleetRequest, Interface, Market, ReservationUse, RunRequest, Strategy, Tags, TemplateData,
+    TemplateRequest,
 };
 use serde_json::{Value, json};
 
@@ -27,6 +28,7 @@ async fn every_field_is_sent_and_nothing_that_is_unset() {
     full_template(&account).await;
     bare_template(&account).await;
     fleets(&account).await;
+    dry_run(&account).await;
 }
 
 async fn full_template(account: &Account) {
@@ -172,4 +174,24 @@ async fn fleets(account: &Account) {
         }
         assert_eq!(last_sent(account), expected);
     }
+}
+
+async fn dry_run(account: &Account) {
+    let subnet = &account.mock.cluster().subnets[0];
+    let efa =
+        Interface { network_card_index: Some(1), interface_type: Some("efa-only".into()), ..Interface::default() };
+    let run = RunRequest {
+        template_name: "full".into(),
+        instance_type: "m5.large".into(),
+        subnet_id: subnet.id.clone(),
+        interfaces: vec![Interface::default(), efa],
+        tags: Tags::new(),
+    };
+    account.aws.dry_run_instances(&run).await.ok();
+
+    let expected = json!([
+        {"DeviceIndex": 0, "SubnetId": subnet.id},
+        {"NetworkCardIndex": 1, "DeviceIndex": 0, "InterfaceType": "efa-only", "SubnetId": subnet.id},
+    ]);
+    assert_eq!(last_sent(account)["NetworkInterfaces"], expected);
 }
