@@ -48,8 +48,10 @@ fn component(number: &str, unit: &str) -> Option<i64> {
         "h" => 3_600_000_000_000,
         _ => return None,
     };
-    let value: f64 = number.parse().ok()?;
-    (value.trunc() as i64).checked_mul(size)?.checked_add((value.fract() * size as f64).round() as i64)
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let whole: i64 = if whole.is_empty() && !fraction.is_empty() { 0 } else { whole.parse().ok()? };
+    let fraction: f64 = format!("0.{fraction}0").parse().ok()?;
+    whole.checked_mul(size)?.checked_add((fraction * size as f64).round() as i64)
 }
 
 #[cfg(test)]
@@ -78,5 +80,12 @@ mod tests {
         assert_eq!(format_duration(SignedDuration::from_hours(720)), "720h");
         assert_eq!(format_duration(SignedDuration::from_secs(3605)), "1h5s");
         assert_eq!(format_duration(SignedDuration::ZERO), "0s");
+    }
+
+    #[test]
+    fn large_numbers_are_exact_or_refused() {
+        assert_eq!(parse_duration("9007199254740993ns"), Ok(SignedDuration::from_nanos(9_007_199_254_740_993)));
+        assert_eq!(parse_duration("9223372036854775807ns"), Ok(SignedDuration::from_nanos(i64::MAX)));
+        assert!(parse_duration("9223372036854775808ns").is_err());
     }
 }
