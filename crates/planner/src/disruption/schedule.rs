@@ -67,6 +67,7 @@ impl Schedule {
 /// Refuses croner's extensions (`L`, `W`, `#`, `+`, weekday 7), and respells what the two read differently.
 fn translate(index: usize, field: &str) -> Option<String> {
     const WEEKDAY: usize = 4;
+    let (least, most): (usize, usize) = *[(0, 59), (0, 23), (1, 31), (1, 12), (0, 6)].get(index)?;
     let field = field.to_lowercase().replace('?', "*");
     let names: &[&str] = match index {
         3 => &MONTHS,
@@ -74,8 +75,8 @@ fn translate(index: usize, field: &str) -> Option<String> {
         _ => &[],
     };
     let bound = |text: &str| {
-        let named = names.iter().position(|name| *name == text).map(|at| at + usize::from(index != WEEKDAY));
-        named.or_else(|| text.parse().ok()).filter(|value| index != WEEKDAY || *value < WEEKDAYS.len())
+        let named = names.iter().position(|name| *name == text).map(|at| at + least);
+        named.or_else(|| text.parse().ok()).filter(|value| (least..=most).contains(value))
     };
     let mut parts = Vec::new();
     for part in field.split(',').filter(|part| !part.is_empty()) {
@@ -85,7 +86,10 @@ fn translate(index: usize, field: &str) -> Option<String> {
         };
         let range = match range.split_once('-') {
             _ if range == "*" => range.to_owned(),
-            Some((low, high)) => format!("{}-{}", bound(low)?, bound(high)?),
+            Some((low, high)) => {
+                let (low, high) = (bound(low)?, bound(high)?);
+                (low <= high).then(|| format!("{low}-{high}"))?
+            }
             // An open range would reach croner's second Sunday.
             None if index == WEEKDAY && step.is_some() => format!("{}-6", bound(range)?),
             None => bound(range)?.to_string(),
@@ -162,6 +166,13 @@ mod tests {
     fn refuses_what_robfig_refuses() {
         let refused = ["", "* * * *", "0 * * * * *", "60 * * * *", "0 0 L * *", "0 0 * * 7", "0 0 * * 1#2", "@Daily"];
         for text in refused.into_iter().chain(["0 0 * * fri-sun", "*/0 * * * *", "0 0 0 * *", "0 22-2 * * *"]) {
+            assert!(Schedule::parse(text).is_none(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_star_does_not_hide_a_bad_neighbour() {
+        for text in ["*,60 * * * *", "0 22-2,* * * *", "0 0 *,0 * *"] {
             assert!(Schedule::parse(text).is_none(), "{text}");
         }
     }
