@@ -112,11 +112,7 @@ impl FeatureGates {
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             let malformed = || format!("write each gate as NAME=true or NAME=false, not {entry:?}");
             let (name, value) = entry.split_once('=').ok_or_else(malformed)?;
-            let is_on = match value.trim().to_lowercase().as_str() {
-                "true" | "t" | "1" => true,
-                "false" | "f" | "0" => false,
-                _ => return Err(malformed()),
-            };
+            let is_on = crate::run::boolean(value.trim()).map_err(|_| malformed())?;
             match name.trim() {
                 "ReservedCapacity" => gates.reserved_capacity = is_on,
                 "NodeOverlay" => gates.kinds.overlays = is_on,

@@ -1,11 +1,12 @@
 //! DisruptionPolicies.
 
 use dovetail_api as api;
-use dovetail_model::{AllowWindow, BudgetSize, DisruptionReason, Policy, Selector};
+use dovetail_model::{AllowWindow, BudgetSize, Policy, Selector};
 use jiff::tz::TimeZone;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::common::{duration, list, meta, optional_duration};
+use super::pool::{budget_size, reason};
 use super::selector::selector;
 use crate::problem::{Faults, Problem, Result, Within, each};
 
@@ -65,15 +66,6 @@ fn zone(name: &str) -> Result<TimeZone> {
     found.ok_or_else(|| Problem::new("", format_args!("{name:?} is not an IANA time zone, such as Europe/Paris")))
 }
 
-fn reason(written: &str) -> Result<DisruptionReason> {
-    match written {
-        "Empty" => Ok(DisruptionReason::Empty),
-        "Underutilized" => Ok(DisruptionReason::Underutilized),
-        "Drifted" => Ok(DisruptionReason::Drifted),
-        other => Err(Problem::not_one_of("", other, "Empty, Underutilized, Drifted")),
-    }
-}
-
 fn count(written: Option<i32>, least: u32, most: u32) -> Result<Option<u32>> {
     let check = |written: i32| match u32::try_from(written) {
         Ok(count) if count > most => Err(Problem::new("", format_args!("must be at most {most}, not {written}"))),
@@ -84,15 +76,10 @@ fn count(written: Option<i32>, least: u32, most: u32) -> Result<Option<u32>> {
 }
 
 fn size(written: &IntOrString) -> Result<BudgetSize> {
-    let text = match written {
-        IntOrString::Int(count) => count.to_string(),
-        IntOrString::String(text) => text.clone(),
-    };
-    let size = match text.strip_suffix('%') {
-        Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(BudgetSize::Percent),
-        None => text.parse().ok().map(BudgetSize::Nodes),
-    };
-    size.ok_or_else(|| Problem::new("", format_args!("{text:?} is not a count or a percentage")))
+    match written {
+        IntOrString::Int(count) => budget_size(&count.to_string()),
+        IntOrString::String(text) => budget_size(text),
+    }
 }
 
 fn share(written: &str) -> Result<f64> {

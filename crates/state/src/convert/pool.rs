@@ -91,12 +91,7 @@ fn budgets(written: Option<Vec<api::Budget>>) -> Result<Vec<Budget>> {
 }
 
 fn budget(written: &api::Budget) -> Result<Budget> {
-    let nodes = written.nodes.as_deref().unwrap_or(DEFAULT_BUDGET);
-    let size = match nodes.strip_suffix('%') {
-        Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(BudgetSize::Percent),
-        None => nodes.parse().ok().map(BudgetSize::Nodes),
-    };
-    let size = size.ok_or_else(|| Problem::new("nodes", format_args!("{nodes:?} is not a count or a percentage")))?;
+    let size = budget_size(written.nodes.as_deref().unwrap_or(DEFAULT_BUDGET)).within("nodes")?;
     let window = match (&written.schedule, &written.duration) {
         (None, None) => None,
         (Some(schedule), Some(length)) => Some((schedule.into(), duration("duration", length)?)),
@@ -106,7 +101,15 @@ fn budget(written: &api::Budget) -> Result<Budget> {
     Ok(Budget { size, reasons, window })
 }
 
-fn reason(written: &str) -> Result<DisruptionReason> {
+pub(super) fn budget_size(written: &str) -> Result<BudgetSize> {
+    let size = match written.strip_suffix('%') {
+        Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(BudgetSize::Percent),
+        None => written.parse().ok().map(BudgetSize::Nodes),
+    };
+    size.ok_or_else(|| Problem::new("", format_args!("{written:?} is not a count or a percentage")))
+}
+
+pub(super) fn reason(written: &str) -> Result<DisruptionReason> {
     match written {
         "Empty" => Ok(DisruptionReason::Empty),
         "Underutilized" => Ok(DisruptionReason::Underutilized),
