@@ -9,6 +9,7 @@ pub mod ec2;
 pub mod field;
 pub mod go_hash;
 pub mod manifest;
+pub mod names;
 
 mod capacity_buffer;
 mod disruption_policy;

@@ -1,10 +1,7 @@
 //! What an API server asks of any object's metadata.
 
-use std::sync::LazyLock;
-
-use dovetail_api::crd::{LABEL_NAME, SUBDOMAIN};
+use dovetail_api::names::{is_label_key, is_label_value, is_subdomain};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use regex::Regex;
 use serde_json::Value;
 
 use crate::Fault;
@@ -12,25 +9,9 @@ use crate::Fault;
 const ANNOTATION_BYTES: usize = 256 << 10;
 const LABEL_RULE: &str = "up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
 
-fn anchored(pattern: &str) -> Regex {
-    Regex::new(&format!("^({pattern})$")).expect("the pattern is valid")
-}
-
-fn is_subdomain(text: &str) -> bool {
-    static PATTERN: LazyLock<Regex> = LazyLock::new(|| anchored(SUBDOMAIN));
-    text.len() <= 253 && PATTERN.is_match(text)
-}
-
-fn is_label_value(text: &str) -> bool {
-    static PATTERN: LazyLock<Regex> = LazyLock::new(|| anchored(LABEL_NAME));
-    text.is_empty() || (text.len() <= 63 && PATTERN.is_match(text))
-}
-
 /// Why `text` cannot be the key of a label, if it cannot.
 pub(crate) fn key_fault(text: &str) -> Option<String> {
-    let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
-    let is_valid = prefix.is_none_or(is_subdomain) && !name.is_empty() && is_label_value(name);
-    (!is_valid).then(|| format!("{text:?} is not a valid key: an optional domain and `/`, then {LABEL_RULE}"))
+    (!is_label_key(text)).then(|| format!("{text:?} is not a valid key: an optional domain and `/`, then {LABEL_RULE}"))
 }
 
 pub(crate) fn value_fault(text: &str) -> Option<String> {

@@ -1,5 +1,6 @@
 //! The rules for pools and overlays that Karpenter checks at run time, since its schemas cannot.
 
+use dovetail_api::names::{is_label_key, is_label_value};
 use dovetail_model::{Operator, PoolRequirement, Requirement, Taint, Template, keys};
 
 use super::common::pool_requirement;
@@ -78,27 +79,13 @@ fn check_label_key(key: &str) -> Result<()> {
 }
 
 fn check_key(key: &str) -> Result<()> {
-    let is_valid = key.split_once('/').map_or(is_name(key), |(domain, name)| is_domain(domain) && is_name(name));
-    ensure(is_valid, || format!("{key:?} is not a key: write an optional domain and `/`, then {NAME_RULE}"))
+    ensure(is_label_key(key), || format!("{key:?} is not a key: write an optional domain and `/`, then {NAME_RULE}"))
 }
 
 fn check_value(value: &str) -> Result<()> {
-    ensure(value.is_empty() || is_name(value), || format!("{value:?} is not a label value: write {NAME_RULE}"))
+    ensure(is_label_value(value), || format!("{value:?} is not a label value: write {NAME_RULE}"))
 }
 
 fn ensure(holds: bool, cause: impl FnOnce() -> String) -> Result<()> {
     if holds { Ok(()) } else { Err(Problem::new("", cause())) }
-}
-
-fn is_name(text: &str) -> bool {
-    text.len() <= 63 && is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
-}
-
-fn is_domain(text: &str) -> bool {
-    text.len() <= 253
-        && text.split('.').all(|part| is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-"))
-}
-
-fn is_word(text: &str, is_plain: fn(char) -> bool, joiners: &str) -> bool {
-    text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(|c| is_plain(c) || joiners.contains(c))
 }
