@@ -163,4 +163,23 @@ mod tests {
         assert_eq!(size_cap("32"), Ok(SizeCap::Cpus(32)));
         assert!(["0", "1.5", ""].into_iter().all(|text| size_cap(text).is_err()));
     }
+
+    #[test]
+    fn fuzzed_gates_take_their_last_value() {
+        let samples = ["NodeOverlay=true,ReservedCapacity=false", "Drift=1, NodeOverlay = T,NodeOverlay=0,", ""];
+        dovetail_fuzz::mutations(&samples, 3000, |text| {
+            let entries = text.split(',').filter(|entry| !entry.trim().is_empty()).map(|entry| {
+                let (name, value) = entry.split_once('=')?;
+                let words = ["true", "t", "1", "false", "f", "0"];
+                Some((name.trim(), words.iter().position(|word| word.eq_ignore_ascii_case(value.trim()))? < 3))
+            });
+            let expected = entries.collect::<Option<Vec<_>>>().map(|entries| {
+                let last = |gate: &str| entries.iter().rfind(|entry| entry.0 == gate).map(|entry| entry.1);
+                (last("ReservedCapacity").unwrap_or(true), last("NodeOverlay").unwrap_or(false))
+            });
+            let read = FeatureGates::parse(text).map(|gates| (gates.reserved_capacity, gates.kinds.overlays));
+            assert_eq!(read.ok(), expected);
+            assert!(FeatureGates::unknown_in(text).all(|name| !["NodeOverlay", "ReservedCapacity"].contains(&name)));
+        });
+    }
 }

@@ -88,4 +88,41 @@ mod tests {
         assert_eq!(parse_duration("9223372036854775807ns"), Ok(SignedDuration::from_nanos(i64::MAX)));
         assert!(parse_duration("9223372036854775808ns").is_err());
     }
+
+    /// In wide integers, with each fraction cut to whole nanoseconds.
+    fn reference(text: &str) -> Option<i128> {
+        const SECOND: i128 = 1_000_000_000;
+        let small = [("ns", 1), ("us", 1000), ("µs", 1000), ("μs", 1000), ("ms", 1_000_000)];
+        let units = small.into_iter().chain([("s", SECOND), ("m", 60 * SECOND), ("h", 3600 * SECOND)]);
+        let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
+        if rest == "0" || rest.is_empty() {
+            return rest.parse().ok();
+        }
+        let mut total = 0;
+        while !rest.is_empty() {
+            let tail = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+            let number = rest.strip_suffix(tail).filter(|number| number.parse::<f64>().is_ok())?;
+            let (unit, size) = units.clone().find(|(unit, _)| tail.starts_with(*unit))?;
+            let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+            total += i128::from(format!("0{whole}").parse::<u64>().ok()?) * size;
+            total += fraction.bytes().rev().fold(0, |sum: i128, byte| (sum + i128::from(byte - b'0') * size) / 10);
+            rest = &tail[unit.len()..];
+        }
+        Some(if text.starts_with('-') { -total } else { total })
+    }
+
+    #[test]
+    fn fuzzed_durations_agree_with_wide_integers() {
+        let samples = ["0", "720h", "30m1h", "1.5s", "-5ms", "+.25h3.m", "10us7ns", "2µs", "15ns"];
+        dovetail_fuzz::mutations(&samples, 5000, |text| {
+            let slack = text.matches('.').count() as i128;
+            let expected = reference(text);
+            let Ok(read) = parse_duration(text) else {
+                assert!(expected.is_none_or(|expected| expected.abs() + slack > i128::from(i64::MAX)));
+                return;
+            };
+            assert!(expected.is_some_and(|expected| (read.as_nanos() - expected).abs() <= slack), "{read:?}");
+            assert_eq!(parse_duration(&format_duration(read)), Ok(SignedDuration::from_secs(read.as_secs().max(0))));
+        });
+    }
 }

@@ -113,4 +113,47 @@ mod tests {
             assert_eq!(format_quantity(resource, parse_quantity(resource, text).unwrap()), text);
         }
     }
+
+    /// Long multiplication, one decimal digit at a time.
+    fn reference(text: &str, mut exponent: i64) -> Option<i64> {
+        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let suffix = unsigned.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let number = unsigned.strip_suffix(suffix)?;
+        // It needs a digit, and has one point at most.
+        number.parse::<f64>().ok()?;
+        let (doublings, power) = scale(suffix)?;
+        exponent += i64::from(power) - number.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i64);
+
+        let mut digits: Vec<u8> = number.bytes().rev().filter(u8::is_ascii_digit).map(|byte| byte - b'0').collect();
+        for _ in 0..doublings {
+            let mut carry = 0;
+            for digit in &mut digits {
+                let doubled = *digit * 2 + carry;
+                (*digit, carry) = (doubled % 10, doubled / 10);
+            }
+            digits.push(carry);
+        }
+        let (fraction, whole) = digits.split_at((-exponent).clamp(0, digits.len() as i64) as usize);
+        let zeros = std::iter::repeat_n(0, exponent.clamp(0, 20) as usize);
+        let whole = whole.iter().rev().map(|digit| i64::from(*digit)).chain(zeros);
+        let whole = whole.fold(0, |sum: i64, digit| sum.saturating_mul(10).saturating_add(digit));
+        let amount = whole.saturating_add(i64::from(fraction.iter().any(|digit| *digit != 0)));
+        Some(if text.starts_with('-') { -amount } else { amount })
+    }
+
+    #[test]
+    fn fuzzed_quantities_agree_with_long_multiplication() {
+        let samples = ["250m", "1.5Gi", "129e6", "-2", "+.5Ki", "7Ei", "100n", "12.75E-3", "3055Mi", "9P"];
+        dovetail_fuzz::mutations(&samples, 3000, |text| {
+            for (resource, exponent) in [("cpu", 3), ("memory", 0)] {
+                let (read, expected) = (parse_quantity(resource, text).ok(), reference(text.trim(), exponent));
+                assert_eq!(read.is_some(), expected.is_some());
+                let Some((read, expected)) = read.zip(expected) else { continue };
+                // Digits past the twentieth are rounded up before a binary suffix multiplies them.
+                let slack = u64::from(text.len() > 20 && text.contains('i'));
+                assert!(read.abs_diff(expected) <= slack, "{read} for {expected}");
+                assert_eq!(parse_quantity(resource, &format_quantity(resource, read)), Ok(read));
+            }
+        });
+    }
 }

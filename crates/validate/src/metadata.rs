@@ -64,3 +64,26 @@ fn name_fault(metadata: &ObjectMeta) -> Option<String> {
         format!("{name:?} is not a valid name: up to 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_names_agree_with_the_patterns_of_the_crds() {
+        use dovetail_api::crd::{LABEL_NAME, SUBDOMAIN};
+
+        let [domain, name] = [SUBDOMAIN, LABEL_NAME].map(|it| regex::Regex::new(&format!("^({it})$")).unwrap());
+        let is_domain = |text: &str| text.len() <= 253 && domain.is_match(text);
+        let is_name = |text: &str| text.len() <= 63 && name.is_match(text);
+        dovetail_fuzz::mutations(&["karpenter.sh/capacity-type", "a-1.b2/C_d.9", "web", "m5.large"], 3000, |text| {
+            let is_key = match text.rsplit_once('/') {
+                Some((prefix, rest)) => is_domain(prefix) && is_name(rest),
+                None => is_name(text),
+            };
+            assert_eq!(is_subdomain(text), is_domain(text));
+            assert_eq!(key_fault(text).is_none(), is_key);
+            assert_eq!(value_fault(text).is_none(), text.is_empty() || is_name(text));
+        });
+    }
+}

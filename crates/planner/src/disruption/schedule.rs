@@ -176,4 +176,69 @@ mod tests {
             assert!(Schedule::parse(text).is_none(), "{text}");
         }
     }
+
+    /// A field's values and whether it has a star, as robfig reads them. It also takes `*-5`, a lone comma and a step
+    /// above 255, which are refused here.
+    fn values(field: &str, least: i16, most: i16, names: &[&str]) -> Option<(Vec<i16>, bool)> {
+        let number = |text: &str| {
+            let named = (least..).zip(names).find(|(_, name)| name.eq_ignore_ascii_case(text));
+            named.map(|(value, _)| value).or_else(|| text.parse().ok()).filter(|_| !text.starts_with('-'))
+        };
+        let (mut values, mut has_star) = (Vec::new(), false);
+        for part in field.split(',').filter(|part| !part.is_empty()) {
+            let (range, step) = part.split_once('/').unwrap_or((part, "1"));
+            let step = step.parse::<u8>().ok().filter(|step| *step > 0)?;
+            let is_star = matches!(range, "*" | "?");
+            let (low, high) = match range.split_once('-') {
+                Some((low, high)) => (number(low)?, number(high)?),
+                None if is_star => (least, most),
+                None if part.contains('/') => (number(range)?, most),
+                None => (number(range)?, number(range)?),
+            };
+            if low < least || high > most || low > high {
+                return None;
+            }
+            values.extend((low..=high).step_by(usize::from(step)));
+            has_star |= is_star && step == 1;
+        }
+        values.sort_unstable();
+        values.dedup();
+        (!values.is_empty()).then_some((values, has_star))
+    }
+
+    fn fields(text: &str) -> Option<[(Vec<i16>, bool); 5]> {
+        let words: Vec<_> = text.split_whitespace().collect();
+        let [minute, hour, day, month, weekday] = words[..] else { return None };
+        Some([
+            values(minute, 0, 59, &[])?,
+            values(hour, 0, 23, &[])?,
+            values(day, 1, 31, &[])?,
+            values(month, 1, 12, &MONTHS)?,
+            values(weekday, 0, 6, &WEEKDAYS)?,
+        ])
+    }
+
+    #[test]
+    fn fuzzed_schedules_hit_when_a_walk_through_the_calendar_does() {
+        let samples =
+            ["0 9 * * MON-fri", "*/15 0-6/2 1,15 * ?", "5/30 22 */2 jan-jun 1/2", "*,7 3 *,3 * sun", "59 23 28 2 6"];
+        let eve = jiff::civil::date(2027, 12, 30);
+        let now = TimeZone::UTC.to_timestamp(eve.at(23, 59, 30, 0)).unwrap();
+        dovetail_fuzz::mutations(&samples, 1500, |text| {
+            let (read, expected) = (Schedule::parse(text), fields(text));
+            assert_eq!(read.is_some(), expected.is_some());
+            let Some((schedule, [minutes, hours, days, months, weekdays])) = read.zip(expected) else { return };
+            let dates = std::iter::successors(eve.tomorrow().ok(), |date| date.tomorrow().ok());
+            let first = dates.take(400).find(|date| {
+                let by_day = days.0.contains(&i16::from(date.day()));
+                let by_weekday = weekdays.0.contains(&i16::from(date.weekday().to_sunday_zero_offset()));
+                let is_day = if days.1 || weekdays.1 { by_day && by_weekday } else { by_day || by_weekday };
+                is_day && months.0.contains(&i16::from(date.month()))
+            });
+            // The search for one that never hits takes too long to repeat here.
+            let Some(first) = first else { return };
+            let hit = TimeZone::UTC.to_timestamp(first.at(hours.0[0] as i8, minutes.0[0] as i8, 0, 0)).unwrap();
+            assert_eq!(schedule.first_open_hit(SignedDuration::ZERO, now), Some(hit));
+        });
+    }
 }

@@ -3,6 +3,7 @@
 mod buffers;
 mod catalogs;
 mod files;
+mod fuzz;
 mod ordering;
 mod pod_budgets;
 mod pods;

@@ -133,3 +133,33 @@ impl Mover {
         self.changed(cx);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Option<(Record, Role)> {
+        let mut claim = Claim::default();
+        claim.meta.annotations.insert(keys::MOVE.into(), text.into());
+        Record::on(&claim)
+    }
+
+    #[test]
+    fn fuzzed_records_are_written_as_they_were_read() {
+        let samples = [
+            "id=a1,role=source,phase=draining,sources=3,replacements=1,before=1.536,toll=0.02",
+            "id=b,role=replacement,phase=launching,sources=1,replacements=2,before=0.1,toll=0,purpose=drifted",
+        ];
+        dovetail_fuzz::mutations(&samples, 3000, |text| {
+            let Some((record, role)) = read(text) else {
+                assert!(!samples.contains(&text));
+                return;
+            };
+            let again = read(&record.annotation(role)).unwrap();
+            // A float holds every billionth of a dollar only so far.
+            if record.before.max(record.toll).per_hour() < 1e6 {
+                assert_eq!(again, (record, role));
+            }
+        });
+    }
+}
