@@ -153,3 +153,17 @@ impl<A: Aws> Ec2<A> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_provider_ids_are_written_as_they_were_read() {
+        let samples = ["aws:///us-east-1a/i-0123456789abcdef0", "aws:///us-west-2-lax-1b/i-1"];
+        dovetail_fuzz::mutations(&samples, 3000, |text| match parse_provider_id(text) {
+            Ok((zone, id)) => assert_eq!(provider_id(zone, id).as_str(), text),
+            Err(_) => assert!(!samples.contains(&text)),
+        });
+    }
+}

@@ -1,6 +1,7 @@
 mod class_hash;
 mod errors;
 mod forms;
+mod fuzz;
 mod limits;
 mod schemas;
 

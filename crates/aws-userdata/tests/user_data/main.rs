@@ -3,6 +3,7 @@
 mod al2;
 mod al2023;
 mod bottlerocket;
+mod fuzz;
 mod limits;
 mod windows;
 

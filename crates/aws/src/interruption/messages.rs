@@ -83,3 +83,40 @@ fn awaiting_change(detail: HealthDetail) -> impl Iterator<Item = String> {
     let is_pending = move |entity: &Entity| applies && entity.status.as_deref() != Some("RESOLVED");
     detail.affected_entities.into_iter().filter(is_pending).map(|entity| entity.entity_value)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_messages_name_only_the_instances_that_they_hold() {
+        const WARNING: &str = "EC2 Spot Instance Interruption Warning";
+
+        let event = |source: &str, kind: &str, detail: &str| {
+            format!(r#"{{"source":"{source}","detail-type":"{kind}","time":"2026-01-05T09:00:00Z","detail":{detail}}}"#)
+        };
+        let health =
+            r#"{"service":"EC2","eventTypeCategory":"scheduledChange","affectedEntities":[{"entityValue":"i-3"}]}"#;
+        let samples = [
+            event("aws.ec2", WARNING, r#"{"instance-id":"i-1"}"#),
+            event("aws.ec2", "EC2 Instance State-change Notification", r#"{"instance-id":"i-2","state":"stopped"}"#),
+            event("aws.health", "AWS Health Event", health),
+        ];
+        dovetail_fuzz::mutations(&samples.each_ref().map(String::as_str), 3000, |text| {
+            let found = parse(text).map(|notice| notice.interruptions);
+            let (Ok(found), Ok(event)) = (found, serde_json::from_str::<serde_json::Value>(text)) else {
+                assert!(samples.iter().all(|sample| sample != text));
+                return;
+            };
+            let detail = &event["detail"];
+            let id = detail["instance-id"].as_str().filter(|id| !id.is_empty());
+            let entities = detail["affectedEntities"].as_array().into_iter().flatten();
+            let named: Vec<_> = entities.filter_map(|entity| entity["entityValue"].as_str()).chain(id).collect();
+            assert!(found.iter().all(|each| named.contains(&each.subject.as_str())));
+
+            let warned = found.iter().find(|each| each.kind == InterruptionKind::SpotInterrupted);
+            let is_warning = event["source"] == "aws.ec2" && event["detail-type"] == WARNING;
+            assert_eq!(warned.map(|each| each.subject.as_str()), id.filter(|_| is_warning));
+        });
+    }
+}
