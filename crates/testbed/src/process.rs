@@ -68,6 +68,10 @@ impl Process {
         Ok(Self { recipe, leash: child.stdin.take(), child })
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Sends SIGKILL, and returns once the process is gone.
     pub(crate) fn kill(&mut self) {
         // Either call fails only if the process is gone already.

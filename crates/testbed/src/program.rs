@@ -15,7 +15,8 @@ use crate::process::{self, Process, Recipe};
 pub struct ProgramBuilder(Recipe);
 
 impl ProgramBuilder {
-    pub(crate) fn new(executable: PathBuf, kubeconfig: &Path, log: PathBuf) -> Self {
+    /// For an API server that is not a testbed's.
+    pub fn new(executable: PathBuf, kubeconfig: &Path, log: PathBuf) -> Self {
         Self(Recipe { executable, args: Vec::new(), env: Vec::new(), log })
             .env("KUBECONFIG", kubeconfig)
             .env("DISABLE_LEADER_ELECTION", "true")
@@ -72,6 +73,11 @@ pub struct Program {
 }
 
 impl Program {
+    /// The process's.
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.process.kill();

@@ -1,4 +1,4 @@
-//! `cargo xtask`: tests, a demo and upkeep, with all the set-up that they need.
+//! `cargo xtask`: tests, benchmarks, a demo and upkeep, with all the set-up that they need.
 
 use std::env;
 use std::ffi::OsString;
@@ -14,6 +14,7 @@ Usage: cargo xtask <COMMAND>
 Commands:
   test [ARGS]    Run every Rust test, the live ones included. ARGS go to `cargo test`
   demo [--keep]  Show Dovetail buying nodes for an example. --keep leaves the cluster running
+  bench [ARGS]   Measure a release build on generated workloads. See `bench --help`
   up             Run an empty cluster until Ctrl-C
   ec2-snapshot   Regenerate the built-in EC2 types and prices from AWS's APIs, for AWS_REGION";
 
@@ -21,6 +22,7 @@ fn main() -> ExitCode {
     let args: Vec<_> = env::args_os().skip(1).collect();
     let result = match args.first().and_then(|command| command.to_str()) {
         Some("test") => test(&args[1..]),
+        Some("bench") => bench(&args[1..]),
         Some("demo" | "up") => prepare("testbed").and_then(|mut testbed| Err(testbed.args(&args).exec())),
         Some("ec2-snapshot") => prepare("ec2-snapshot").and_then(|mut program| Err(program.args(&args[1..]).exec())),
         Some("help" | "--help" | "-h") => {
@@ -44,6 +46,12 @@ fn test(args: &[OsString]) -> io::Result<()> {
     let threads =
         env::var_os("RUST_TEST_THREADS").unwrap_or((available_parallelism()?.get() * 3 / 2).to_string().into());
     run(cargo().env("RUST_TEST_THREADS", threads).args(["test", "--workspace", "--no-fail-fast"]).args(args))
+}
+
+fn bench(args: &[OsString]) -> io::Result<()> {
+    let program = env::current_exe()?.with_file_name("../release/bench");
+    run(cargo().args(["build", "--release", "--package", "dovetail-autoscaler", "--package", "dovetail-bench"]))?;
+    Err(Command::new(program).args(args).exec())
 }
 
 /// Builds the workspace's programs, and returns the command that runs one of them.
