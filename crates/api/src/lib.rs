@@ -12,6 +12,7 @@ pub mod manifest;
 pub mod names;
 
 mod capacity_buffer;
+mod class_kind;
 mod disruption_policy;
 mod ec2_blueprint;
 mod ec2_family;
@@ -23,6 +24,7 @@ mod node_pool;
 mod resource;
 
 pub use capacity_buffer::{CapacityBuffer, CapacityBufferSpec, CapacityBufferStatus, PodTemplateRef, ScalableRef};
+pub use class_kind::ClassKind;
 pub use disruption_policy::{AllowWindow, DisruptionPolicy, DisruptionPolicySpec, Rollout};
 pub use ec2::Ec2NodeClass;
 pub use kwok::{KwokNodeClass, KwokNodeClassSpec, KwokNodeClassStatus};

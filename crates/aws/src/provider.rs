@@ -93,8 +93,7 @@ impl<A: Aws> Provider for Ec2<A> {
     type Class = Class;
 
     const NAME: &'static str = "aws";
-    const CLASS_KIND: ClassKind =
-        ClassKind { group: "karpenter.k8s.aws", version: "v1", kind: "EC2NodeClass", plural: "ec2nodeclasses" };
+    const CLASS_KIND: ClassKind = ClassKind::EC2;
     const CLASS_FINALIZER: Option<&'static str> = Some("karpenter.k8s.aws/termination");
     const TAGGED_ANNOTATIONS: &'static [&'static str] =
         &["karpenter.k8s.aws/tagged", "compatibility.karpenter.k8s.aws/cluster-name-tagged"];

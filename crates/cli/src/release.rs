@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::{fmt, io};
 
 use anyhow::Result;
-use dovetail_cloud::Provider;
+use dovetail_cloud::{ClassKind, Provider};
 use dovetail_controller::{LeaseName, Released};
 use dovetail_kwok::Kwok;
 use dovetail_model::{Cluster, Name, Timestamp};
@@ -13,7 +13,6 @@ use dovetail_planner::{Surprise, surprises};
 use serde::Serialize;
 
 use crate::cluster_access::{ClusterAccess, block_on};
-use crate::input;
 use crate::output::{Format, counted};
 
 /// No error exits with it.
@@ -57,7 +56,7 @@ struct Report {
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let lease = LeaseName { namespace: None, name: args.leader_election_name };
-    let kinds = [Kwok::CLASS_KIND, input::EC2];
+    let kinds = [Kwok::CLASS_KIND, ClassKind::EC2];
     let released =
         block_on(async { Ok(dovetail_controller::release(&args.cluster.connect().await?, &lease, &kinds).await?) })?;
     let report = Report::new(released);

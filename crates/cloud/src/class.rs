@@ -7,15 +7,6 @@ use std::time::Duration;
 use dovetail_model::{Claim, Finding, Outline};
 use serde_json::{Map, Value};
 
-/// The custom resource that holds a provider's node classes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct ClassKind {
-    pub group: &'static str,
-    pub version: &'static str,
-    pub kind: &'static str,
-    pub plural: &'static str,
-}
-
 /// What a machine must know to join. It is read again every few minutes, since clusters are upgraded.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ClusterFacts {

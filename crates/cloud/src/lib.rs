@@ -7,7 +7,8 @@ mod class;
 mod inbox;
 mod provider;
 
-pub use class::{ClassInUse, ClassKind, ClusterFacts, InUse, Lookup, Reading};
+pub use class::{ClassInUse, ClusterFacts, InUse, Lookup, Reading};
+pub use dovetail_api::ClassKind;
 use dovetail_model::Name;
 pub use dovetail_model::{Attempt, Finding, Interruption, InterruptionKind, Launch, LaunchError};
 pub use inbox::{Delivery, Inbox};

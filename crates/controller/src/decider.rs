@@ -5,9 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use dovetail_cloud::{Delivery, InUse, Provider};
-use dovetail_model::{Kind, Timestamp};
+use dovetail_model::{Change, Kind, Timestamp};
 use dovetail_planner::{Answer, Event, Outcome, Planner, Settings, Write};
-use dovetail_state::Change;
 use tokio::sync::mpsc::Receiver;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout_at};
@@ -19,10 +18,8 @@ use crate::mirror::{Header, Mirror};
 use crate::report::Reporter;
 use crate::writes::{Finished, Writer};
 
-/// Events that come this close together share one step.
-const GATHERING: Duration = Duration::from_millis(15);
-/// A watch that comes back has yet to deliver what it missed, or to learn that it must list again.
-const CATCHING_UP: Duration = Duration::from_secs(1);
+const GATHERING: Duration = Planner::GATHERING.unsigned_abs();
+const CATCHING_UP: Duration = Planner::CATCHING_UP.unsigned_abs();
 /// How long the start waits for lookups. Without one, pods would go to a pool of lower weight.
 const FIRST_LOOKUPS: Duration = Duration::from_secs(30);
 const GAUGE_PERIOD: Duration = Duration::from_secs(1);
@@ -273,14 +270,7 @@ impl<P: Provider> Decider<P> {
             if self.has_started() {
                 self.reporter.metrics.see(self.mirror.cluster(), &change, Timestamp::now());
             }
-            let event = match change {
-                Change::Pod { id, previous } => Event::Pod { id, previous },
-                Change::Node { name, previous } => Event::Node { name, previous },
-                Change::Claim { name, previous } => Event::Claim { name, previous },
-                Change::Other(object) => Event::Other(object),
-                Change::Catalogs => Event::Catalogs,
-            };
-            self.observe(event);
+            self.observe(Event::Changed(change));
         }
     }
 

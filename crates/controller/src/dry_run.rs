@@ -14,7 +14,6 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::decider::Phase;
 use crate::report::ShadowReport;
-use crate::run::class_kind;
 use crate::{Connection, Error, Observer, Settings, server};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
@@ -48,7 +47,7 @@ pub async fn dry_run<P: Provider>(
         let (present, facts) = (observer.classes().clone(), facts.borrow().clone());
         observer.follow_during(look_up(&provider, &present, &facts, &mut classes)).await;
         for (name, class) in classes.iter().filter_map(|(name, known)| Some((name, known.class.as_ref()?))) {
-            observer.index().set_catalog(class_kind::<P>().named(name.clone()), provider.catalog(class));
+            observer.index().set_catalog(P::CLASS_KIND.named(name.clone()), provider.catalog(class));
         }
         let (cluster, settings, began) = (observer.index().cluster().clone(), settings.clone(), Instant::now());
         let job = tokio::task::spawn_blocking(move || Shadow::of(&cluster, &settings, Timestamp::now()));

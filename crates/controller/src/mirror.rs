@@ -1,8 +1,8 @@
 //! Keeps the index in step with what the API server sends.
 
-use dovetail_model::{Cluster, Kind, Meta, Name, ObjectId, ObjectRef};
+use dovetail_model::{Change, Cluster, Kind, Meta, Name, ObjectId, ObjectRef};
 use dovetail_planner::Write;
-use dovetail_state::{Change, ClassKind, GatedKinds, Index, Scope};
+use dovetail_state::{ClassKind, GatedKinds, Index, Scope};
 use serde::Deserialize;
 
 use crate::writes::kubernetes::Reply;

@@ -24,11 +24,7 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub async fn start(
-        connection: &Connection,
-        kind: dovetail_cloud::ClassKind,
-        gated: GatedKinds,
-    ) -> Result<Self, Error> {
+    pub async fn start(connection: &Connection, kind: ClassKind, gated: GatedKinds) -> Result<Self, Error> {
         let watched = Resource::all(kind, gated);
         watch::check_access(&connection.client, &watched).await?;
         let (sender, updates) = mpsc::channel(BACKLOG);
@@ -36,7 +32,7 @@ impl Observer {
             tokio::spawn(watch::follow(connection.client.clone(), resource, sender.clone(), pending()));
         }
         Ok(Self {
-            mirror: Mirror::new(ClassKind { group: kind.group, kind: kind.kind }, gated, connection.minor_version),
+            mirror: Mirror::new(kind, gated, connection.minor_version),
             updates,
             disconnected: watched.iter().map(|resource| resource.kind).collect(),
             classes: BTreeMap::new(),

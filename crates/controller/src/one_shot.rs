@@ -24,13 +24,13 @@ const CONCURRENT_WRITES: usize = 8;
 /// Classes and pools come first.
 pub async fn load<T>(
     connection: &Connection,
-    kind: dovetail_cloud::ClassKind,
+    kind: ClassKind,
     gated: GatedKinds,
     mut keep: impl FnMut(&str, &str, &str) -> Option<T>,
 ) -> Result<(Index, Vec<T>), Error> {
     let resources = Resource::all(kind, gated);
     check_access(&connection.client, &resources).await?;
-    let mut mirror = Mirror::new(ClassKind { group: kind.group, kind: kind.kind }, gated, connection.minor_version);
+    let mut mirror = Mirror::new(kind, gated, connection.minor_version);
     let mut kept = Vec::new();
     for resource in resources {
         let api_version = resource.api_version();

@@ -10,7 +10,6 @@ use std::time::Duration;
 use dovetail_cloud::Provider;
 use dovetail_model::SignedDuration;
 use dovetail_planner::CloudTraits;
-use dovetail_state::ClassKind;
 use governor::Quota;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch::Receiver;
@@ -166,7 +165,7 @@ async fn start<P: Provider>(
     let writer = Writer::start(client.clone(), quota, provider, cloud_metrics, inputs.clone(), &tenure);
     let kubernetes_slots = writer.kubernetes_slots();
     let reporter = Reporter::new(metrics, Events::start(client.clone(), tenure), P::CLASS_KIND);
-    let mirror = Mirror::new(class_kind::<P>(), settings.gated, connection.minor_version);
+    let mirror = Mirror::new(P::CLASS_KIND, settings.gated, connection.minor_version);
     let planner = dovetail_planner::Settings { cloud: cloud_traits::<P>(), ..settings.planner };
     let mut decider = Decider::new(classes, mirror, planner, &watched, writer, reporter, announce);
     if stands_by {
@@ -182,10 +181,6 @@ async fn start<P: Provider>(
     };
     std::thread::Builder::new().name("decider".into()).spawn(decide).map_err(stopped)?;
     Ok(Parts { inputs, phase, kubernetes_slots, decider: ended, duties })
-}
-
-pub(crate) fn class_kind<P: Provider>() -> ClassKind {
-    ClassKind { group: P::CLASS_KIND.group, kind: P::CLASS_KIND.kind }
 }
 
 fn cloud_traits<P: Provider>() -> CloudTraits {

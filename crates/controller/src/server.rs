@@ -9,6 +9,7 @@ use axum::routing::get;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -30,8 +31,11 @@ pub(crate) async fn serve_probes(port: u16, phase: watch::Receiver<Phase>) -> Re
 }
 
 /// A large cluster takes a while to write out, so that is kept off the threads that do the I/O.
-pub(crate) async fn serve_metrics(port: u16, registry: Registry, summaries: Vec<Summary>) -> Result<(), Error> {
+pub(crate) async fn serve_metrics(port: u16, mut registry: Registry, summaries: Vec<Summary>) -> Result<(), Error> {
+    let (tasks, runtime) = (Gauge::<i64>::default(), tokio::runtime::Handle::current().metrics());
+    registry.register("dovetail_tasks", "Asynchronous tasks that are alive", tasks.clone());
     let encode = Arc::new(move || {
+        tasks.set(runtime.num_alive_tasks() as i64);
         let mut text = String::new();
         prometheus_text::encode(&mut text, &registry)?;
         summaries.iter().try_for_each(|summary| summary.encode(&mut text, Instant::now())).map(|()| text)

@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use dovetail_api::KwokNodeClass;
 use dovetail_cloud::{ClassKind, Error, Lookup, Provider, Reading, Target, Termination};
 use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name, Timestamp};
 use dovetail_model::{SignedDuration, Symptom};
-use k8s_openapi::Resource;
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Api, Client};
@@ -104,12 +102,7 @@ impl Provider for Kwok {
     type Class = Class;
 
     const NAME: &'static str = "kwok";
-    const CLASS_KIND: ClassKind = ClassKind {
-        group: KwokNodeClass::GROUP,
-        version: KwokNodeClass::VERSION,
-        kind: KwokNodeClass::KIND,
-        plural: KwokNodeClass::URL_PATH_SEGMENT,
-    };
+    const CLASS_KIND: ClassKind = ClassKind::KWOK;
     const SYMPTOMS: &'static [Symptom] = &[
         Symptom { condition: "Ready", status: Some(false), tolerated_for: SignedDuration::from_mins(10) },
         Symptom { condition: "Ready", status: None, tolerated_for: SignedDuration::from_mins(10) },

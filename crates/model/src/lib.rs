@@ -4,6 +4,7 @@
 
 mod buffer;
 mod catalog;
+mod change;
 mod claim;
 mod cluster;
 mod duration;
@@ -34,6 +35,7 @@ mod topology;
 
 pub use buffer::{Buffer, BufferDemand, BufferStatus, Unresolved};
 pub use catalog::{Catalog, InstanceType, Market, Offer, Offering, OfferingKey, is_on_sale_to};
+pub use change::Change;
 pub use claim::{Claim, ClaimSpec, ClaimStatus};
 pub use cluster::Cluster;
 pub use duration::{DurationError, format_duration, parse_duration};

@@ -87,6 +87,19 @@ pub enum DisruptionReason {
     Drifted,
 }
 
+impl DisruptionReason {
+    pub const ALL: [Self; 3] = [Self::Empty, Self::Underutilized, Self::Drifted];
+
+    /// As a budget spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Empty => "Empty",
+            Self::Underutilized => "Underutilized",
+            Self::Drifted => "Drifted",
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct PoolStatus {
     pub conditions: Conditions,

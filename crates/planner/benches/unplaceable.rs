@@ -25,7 +25,7 @@ fn main() {
             cluster.insert_pod(pod);
             #[expect(clippy::disallowed_methods, reason = "a benchmark needs a clock")]
             let start = Instant::now();
-            planner.observe(&cluster, Event::Pod { id, previous: None }, now);
+            planner.observe(&cluster, Event::Changed(Change::Pod { id, previous: None }), now);
             assert_eq!(decide(&mut planner, &cluster, &mut now), 1, "the pod gets a node");
             start.elapsed()
         };

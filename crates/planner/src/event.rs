@@ -1,28 +1,11 @@
-use std::sync::Arc;
-
-use dovetail_model::{Claim, Interruption, Name, Node, ObjectId, ObjectRef, Pod};
+use dovetail_model::{Change, Interruption};
 
 use crate::{Answer, Outcome, Write};
 
-/// Something that happened. The cluster already shows it; `previous` is what the cluster showed before.
+/// Something that happened.
 #[derive(Debug, Clone)]
 pub enum Event {
-    Pod {
-        id: ObjectId,
-        previous: Option<Arc<Pod>>,
-    },
-    Node {
-        name: Name,
-        previous: Option<Box<Node>>,
-    },
-    Claim {
-        name: Name,
-        previous: Option<Box<Claim>>,
-    },
-    /// An object of any other kind came, changed or went.
-    Other(ObjectRef),
-    /// A pool's catalog changed.
-    Catalogs,
+    Changed(Change),
     /// The cloud has announced something. A later [`Step`](crate::Step) acknowledges the receipt.
     Interrupted {
         interruption: Interruption,

@@ -1,6 +1,6 @@
 use std::cell::OnceCell;
 
-use dovetail_model::{Cluster, Daemon, Kind, Timestamp};
+use dovetail_model::{Change, Cluster, Daemon, Kind, SignedDuration, Timestamp};
 
 use crate::agenda::{Agenda, Task};
 use crate::context::Context;
@@ -36,6 +36,12 @@ pub struct Planner {
 }
 
 impl Planner {
+    /// Events that come this close together should share one step.
+    pub const GATHERING: SignedDuration = SignedDuration::from_millis(15);
+    /// How long to hold steps after a watch is back. It has yet to deliver what it missed, or to learn that it must
+    /// list again.
+    pub const CATCHING_UP: SignedDuration = SignedDuration::from_secs(1);
+
     /// `seed` names new claims, so each run of the controller needs a fresh one.
     pub fn new(settings: Settings, seed: u64) -> Self {
         Self {
@@ -57,21 +63,13 @@ impl Planner {
         if !self.has_started {
             return;
         }
-        self.update_index(cluster, &event);
+        if let Event::Changed(change) = &event {
+            self.update_index(cluster, change);
+        }
         let daemons = OnceCell::new();
         let (cx, memory) = &mut self.context(cluster, &daemons, now);
         match event {
-            Event::Pod { id, previous } => changes::pod(cx, memory, id, previous.as_deref()),
-            Event::Node { name, previous } => changes::node(cx, memory, name, previous.as_deref()),
-            Event::Claim { name, previous } => changes::claim(cx, memory, name, previous.as_deref()),
-            Event::Other(object) => changes::other(cx, memory, object),
-            Event::Catalogs => {
-                memory.provisioner.catalogs_changed(cx);
-                for pool in cluster.pools.keys() {
-                    memory.bases.review(cx, pool);
-                }
-                memory.mover.changed(cx);
-            }
+            Event::Changed(change) => react(cx, memory, change),
             Event::Interrupted { interruption, receipt } => interruption::arrived(cx, memory, &interruption, receipt),
             Event::Answered(answer) => memory.mover.answered(cx, answer),
             Event::Finished { write, outcome } => replies::finished(cx, memory, write, outcome),
@@ -117,20 +115,20 @@ impl Planner {
         }
     }
 
-    fn update_index(&mut self, cluster: &Cluster, event: &Event) {
-        match event {
-            Event::Pod { id, previous } => {
+    fn update_index(&mut self, cluster: &Cluster, change: &Change) {
+        match change {
+            Change::Pod { id, previous } => {
                 self.index.pod_changed(previous.as_deref(), cluster.pods().get(id).map(|pod| &**pod));
             }
-            Event::Claim { name, previous } => {
+            Change::Claim { name, previous } => {
                 self.index.claim_changed(cluster, previous.as_deref(), cluster.claims().get(name));
             }
-            Event::Node { name, previous } => {
+            Change::Node { name, previous } => {
                 for claim in changes::claims_of(cluster, previous.as_deref(), cluster.nodes().get(name)) {
                     self.index.machine_changed(cluster, claim);
                 }
             }
-            Event::Other(object) if matches!(object.kind, Kind::NodePool | Kind::NodeClass) => {
+            Change::Other(object) if matches!(object.kind, Kind::NodePool | Kind::NodeClass) => {
                 self.index.classes_changed(cluster);
             }
             _ => {}
@@ -148,6 +146,22 @@ impl Planner {
             Context { cluster, index, settings, now, task: Task::Provision, agenda, outbox, notices, jobs, daemons },
             memory,
         )
+    }
+}
+
+fn react(cx: &mut Context<'_>, memory: &mut Memory, change: Change) {
+    match change {
+        Change::Pod { id, previous } => changes::pod(cx, memory, id, previous.as_deref()),
+        Change::Node { name, previous } => changes::node(cx, memory, name, previous.as_deref()),
+        Change::Claim { name, previous } => changes::claim(cx, memory, name, previous.as_deref()),
+        Change::Other(object) => changes::other(cx, memory, object),
+        Change::Catalogs => {
+            memory.provisioner.catalogs_changed(cx);
+            for pool in cx.cluster.pools.keys() {
+                memory.bases.review(cx, pool);
+            }
+            memory.mover.changed(cx);
+        }
     }
 }
 

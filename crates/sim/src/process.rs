@@ -2,18 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Cluster, Kind, SignedDuration, Timestamp};
+use dovetail_model::{Change, Cluster, Kind, SignedDuration, Timestamp};
 use dovetail_planner::{Event, Planner, Write};
-use dovetail_state::{Change, Index, Modelled};
+use dovetail_state::{Index, Modelled};
 use rand::RngExt;
 
 use crate::World;
 use crate::agenda::{Life, Task, millis, seconds};
 use crate::server::News;
 
-/// As in the controller: events this close together share a step, and a watch that is back gets time to catch up.
-const GATHERING: SignedDuration = millis(15);
-const CATCHING_UP: SignedDuration = seconds(1);
+const GATHERING: SignedDuration = Planner::GATHERING;
+const CATCHING_UP: SignedDuration = Planner::CATCHING_UP;
 const WATCH_LAG: SignedDuration = millis(20);
 
 /// Stands between the controller and the world, to show that the checks notice a bug.
@@ -60,14 +59,7 @@ impl Process {
 
     pub(crate) fn pass_on(&mut self, changes: Vec<Change>, now: Timestamp) {
         for change in changes {
-            let event = match change {
-                Change::Pod { id, previous } => Event::Pod { id, previous },
-                Change::Node { name, previous } => Event::Node { name, previous },
-                Change::Claim { name, previous } => Event::Claim { name, previous },
-                Change::Other(object) => Event::Other(object),
-                Change::Catalogs => Event::Catalogs,
-            };
-            self.observe(event, now);
+            self.observe(Event::Changed(change), now);
         }
     }
 }

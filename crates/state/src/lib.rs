@@ -17,9 +17,9 @@ mod salvage;
 mod tolerance;
 
 pub use convert::{buffer_fault, read_policy};
+pub use dovetail_api::ClassKind;
 pub use files::{Edits, Files, Loaded};
-pub use index::{Change, GatedKinds, Index, Modelled, Scope};
-pub use object::{ClassKind, Object};
+pub use index::{GatedKinds, Index, Modelled, Scope};
+pub use object::Object;
 pub use preview::Edit;
-pub use revisions::Epoch;
 pub use tolerance::Tolerance;

@@ -1,7 +1,7 @@
 //! The Kubernetes objects that an index takes in.
 
 use dovetail_api::{CapacityBuffer, DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
-use dovetail_model::{ClassRef, Kind, Name, ObjectId, ObjectRef};
+use dovetail_model::{Kind, ObjectId, ObjectRef};
 use k8s_openapi::Resource;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplate};
@@ -10,6 +10,8 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
+
+use crate::ClassKind;
 
 macro_rules! objects {
     ($($variant:ident($type:ty) is $kind:ident,)*) => {
@@ -107,28 +109,4 @@ pub(crate) fn reference(kind: Kind, metadata: &ObjectMeta) -> ObjectRef {
 pub(crate) fn namespaced_id(metadata: &ObjectMeta) -> ObjectId {
     let namespace = metadata.namespace.as_deref().filter(|namespace| !namespace.is_empty());
     ObjectId::new(namespace.unwrap_or("default"), metadata.name.as_deref().unwrap_or_default())
-}
-
-/// A provider's kind of node class.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct ClassKind {
-    pub group: &'static str,
-    pub kind: &'static str,
-}
-
-impl ClassKind {
-    pub const KWOK: Self = Self::of::<KwokNodeClass>();
-    pub const EC2: Self = Self::of::<Ec2NodeClass>();
-
-    pub const fn of<T: Resource>() -> Self {
-        Self { group: T::GROUP, kind: T::KIND }
-    }
-
-    pub fn named(self, name: impl Into<Name>) -> ClassRef {
-        ClassRef { group: self.group.into(), kind: self.kind.into(), name: name.into() }
-    }
-
-    pub fn includes(self, class: &ClassRef) -> bool {
-        class.group == self.group && class.kind == self.kind
-    }
 }

@@ -19,7 +19,7 @@ pub(crate) struct Revisions {
 
 /// Tells what was learnt before a list was requested from what was learnt since.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Epoch(u64);
+pub(crate) struct Epoch(u64);
 
 #[derive(Debug)]
 struct Revision {
@@ -70,6 +70,8 @@ impl Revisions {
         self.epoch
     }
 
+    /// Lets an object of a list outrank what was known before it, a removal included. After etcd is restored from a
+    /// backup, the truth has the lower version.
     pub(crate) fn forget_before(&mut self, epoch: Epoch, object: &ObjectRef, uid: &str) {
         if let Some(held) = self.held.get_mut(object).filter(|held| held.epoch < epoch) {
             held.version = None;

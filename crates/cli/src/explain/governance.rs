@@ -9,9 +9,6 @@ use serde::Serialize;
 use super::Scene;
 use crate::output::counted;
 
-const REASONS: [DisruptionReason; 3] =
-    [DisruptionReason::Empty, DisruptionReason::Underutilized, DisruptionReason::Drifted];
-
 #[derive(Debug, Default, Serialize)]
 pub(super) struct Governance {
     r#static: Option<Static>,
@@ -84,7 +81,7 @@ impl InForce {
     fn new(policy: &Policy, rules: &Rules<'_>, now: Timestamp) -> Self {
         let name = &policy.meta.name;
         let brake = |reason| Some((reason, rules.stops(reason, now).find(|brake| brake.policy == *name)?));
-        let brakes: Vec<_> = REASONS.into_iter().filter_map(brake).collect();
+        let brakes: Vec<_> = DisruptionReason::ALL.into_iter().filter_map(brake).collect();
         let invalid = brakes.iter().find_map(|(_, brake)| match &brake.kind {
             BrakeKind::Invalid(problem) => Some(problem.clone()),
             _ => None,

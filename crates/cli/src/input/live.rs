@@ -13,13 +13,6 @@ use super::{Context, Objects, Read, pricing};
 use crate::cluster_access::{ClusterAccess, block_on};
 use crate::solver_settings::FeatureGates;
 
-pub(crate) const EC2: ClassKind = ClassKind {
-    group: dovetail_state::ClassKind::EC2.group,
-    version: "v1",
-    kind: dovetail_state::ClassKind::EC2.kind,
-    plural: "ec2nodeclasses",
-};
-
 impl pricing::Args {
     /// `keep` is shown the API version, kind and JSON of each object.
     pub(crate) fn read_live<T>(
@@ -38,7 +31,7 @@ impl pricing::Args {
             kept.extend(own);
             let Some::<Value>(object) = definition else { continue };
             // The index reports those that cannot be read.
-            if object["kind"] == EC2.kind
+            if object["kind"] == ClassKind::EC2.kind
                 && let Ok(class) = serde_json::from_value(object.clone())
             {
                 pricing.add_class(class);
@@ -67,7 +60,7 @@ async fn fetch<T>(
         }
         unused => unused,
     };
-    match load(EC2).await {
+    match load(ClassKind::EC2).await {
         Ok((index, _)) if index.cluster().pools.is_empty() && matches!(as_kwok, Err(List { .. })) => Ok(as_kwok?),
         Err(error) if as_kwok.is_ok() || matches!(error, MissingCrds(_)) => Ok(as_kwok?),
         as_ec2 => Ok(as_ec2?),

@@ -17,7 +17,6 @@ use dovetail_api::manifest::{self, Source};
 use dovetail_model::{Cluster, Kind, Name, PoolProblem, Timestamp};
 use dovetail_sim::Setup;
 use dovetail_state::{Files, Index, Loaded};
-pub(crate) use live::EC2;
 use pricing::Pricing;
 pub(crate) use reader::Reader;
 use serde_json::Value;

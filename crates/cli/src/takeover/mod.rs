@@ -129,7 +129,8 @@ async fn inspect(
         return findings.unchecked(Topic::Permission, "the service account", "name it with --service-account");
     };
     let is_simulated = input.cluster().classes.keys().any(|class| ClassKind::KWOK.includes(class));
-    let (class, settings) = (if is_simulated { Kwok::CLASS_KIND } else { input::EC2 }, settings.controller_settings());
+    let (class, settings) =
+        (if is_simulated { Kwok::CLASS_KIND } else { ClassKind::EC2 }, settings.controller_settings());
     let subject = format!("ServiceAccount {account}");
     match connection.missing_rights(account, (class, settings.gated), settings.planner.steering).await {
         Ok(missing) if missing.is_empty() => {}

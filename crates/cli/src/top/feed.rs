@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
-use dovetail_cloud::Provider;
+use dovetail_cloud::{ClassKind, Provider};
 use dovetail_controller::{Connection, Observer};
 use dovetail_kwok::Kwok;
 use dovetail_model::{Cluster, MachineId, ObjectId, Price, Timestamp};
@@ -17,9 +17,9 @@ use tokio::time::sleep;
 
 use super::board::Board;
 use crate::cluster_access::{ClusterAccess, block_on};
+use crate::explain;
 use crate::input::pricing::Pricing;
 use crate::solver_settings::SolverSettings;
-use crate::{explain, input};
 
 const REFRESH: Duration = Duration::from_secs(1);
 /// A search for savings is followed by a pause this many times as long.
@@ -89,7 +89,7 @@ impl Feed {
                 let in_use: BTreeSet<_> = pools.map(|pool| pool.template.class.clone()).collect();
                 let basis = Some((in_use, observer.classes().clone()));
                 if priced != basis {
-                    let classes = observer.classes().values().filter(|json| json.contains(input::EC2.kind));
+                    let classes = observer.classes().values().filter(|json| json.contains(ClassKind::EC2.kind));
                     classes.filter_map(|json| serde_json::from_str(json).ok()).for_each(|it| pricing.add_class(it));
                     if priced.is_none() {
                         // It runs a runtime of its own.
@@ -125,6 +125,6 @@ async fn observe(connection: &Connection, gated: GatedKinds) -> Result<Observer>
         }
         Ok(observer)
     };
-    let Ok(mut as_kwok) = synced(Kwok::CLASS_KIND).await else { return synced(input::EC2).await };
-    if as_kwok.index().cluster().pools.is_empty() { synced(input::EC2).await.or(Ok(as_kwok)) } else { Ok(as_kwok) }
+    let Ok(mut as_kwok) = synced(Kwok::CLASS_KIND).await else { return synced(ClassKind::EC2).await };
+    if as_kwok.index().cluster().pools.is_empty() { synced(ClassKind::EC2).await.or(Ok(as_kwok)) } else { Ok(as_kwok) }
 }

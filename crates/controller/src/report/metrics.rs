@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 
 use dovetail_cloud::ClassKind;
 use dovetail_model::{
-    Cluster, DisruptionReason, Kind, LabelSource, Labels, ObjectId, Phase, Pod, Price, Timestamp, keys,
+    Change, Cluster, DisruptionReason, Kind, LabelSource, Labels, ObjectId, Phase, Pod, Price, Timestamp, keys,
 };
 use dovetail_planner::{Notice, Purpose, Removal, Rollout, What, allowance};
-use dovetail_state::Change;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
@@ -335,10 +334,10 @@ fn allowed_disruptions(cluster: &Cluster, now: Timestamp) -> Vec<(LabelSet, f64)
     cluster.machines().for_each(|machine| by_pool.entry(machine.pool()).or_default().push(machine));
     let mut series = Vec::new();
     for (name, pool) in &cluster.pools {
-        for reason in [DisruptionReason::Empty, DisruptionReason::Underutilized, DisruptionReason::Drifted] {
+        for reason in DisruptionReason::ALL {
             let machines = by_pool.get(&Some(name)).into_iter().flatten().copied();
             let budget = allowance(pool, machines, reason, now).budget.min(i32::MAX as usize);
-            series.push((label_set(&[(POOL_LABEL, name), ("reason", &format!("{reason:?}"))]), budget as f64));
+            series.push((label_set(&[(POOL_LABEL, name), ("reason", reason.as_str())]), budget as f64));
         }
     }
     series

@@ -110,12 +110,10 @@ pub(super) fn budget_size(written: &str) -> Result<BudgetSize> {
 }
 
 pub(super) fn reason(written: &str) -> Result<DisruptionReason> {
-    match written {
-        "Empty" => Ok(DisruptionReason::Empty),
-        "Underutilized" => Ok(DisruptionReason::Underutilized),
-        "Drifted" => Ok(DisruptionReason::Drifted),
-        other => Err(Problem::not_one_of("", other, "Empty, Underutilized, Drifted")),
-    }
+    let known = DisruptionReason::ALL.into_iter().find(|reason| reason.as_str() == written);
+    known.ok_or_else(|| {
+        Problem::not_one_of("", written, &DisruptionReason::ALL.map(DisruptionReason::as_str).join(", "))
+    })
 }
 
 fn status(written: &api::NodePoolStatus) -> PoolStatus {

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use dovetail_model::{Buffer, Claim, Class, ClassRef, Cluster, Daemon, Kind, Meta, Name, Node, ObjectId, ObjectRef};
+use dovetail_model::{
+    Buffer, Change, Claim, Class, ClassRef, Cluster, Daemon, Kind, Meta, Name, Node, ObjectId, ObjectRef,
+};
 use dovetail_model::{Pod, PodBudget, Policy, Pool, Volume, VolumeClaim};
 
-use super::{Change, Index};
+use super::Index;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Modelled {

@@ -1,8 +1,8 @@
 //! The stand-in for policies that may exist, and may not be listed.
 
-use dovetail_model::{Kind, Meta, ObjectRef, Policy, Selector};
+use dovetail_model::{Change, Kind, Meta, ObjectRef, Policy, Selector};
 
-use super::{Change, Index, put};
+use super::{Index, put};
 
 const STAND_IN: &str = "unlisted-policies";
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dovetail_model::{Kind, Name, ObjectId, ObjectRef};
 
 use super::Index;
-use crate::Epoch;
+use crate::revisions::Epoch;
 
 #[derive(Debug)]
 pub(super) struct Relist {
@@ -17,7 +17,7 @@ pub(super) struct Relist {
 impl Index {
     /// Whatever is held now must be older than the list.
     pub fn begin_list(&mut self, kind: Kind) {
-        let relist = Relist { epoch: self.begin_epoch(), unlisted: self.keys(kind) };
+        let relist = Relist { epoch: self.revisions.begin_epoch(), unlisted: self.revisions.uids(kind) };
         self.relists.insert(kind, relist);
     }
 

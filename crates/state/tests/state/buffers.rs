@@ -1,8 +1,8 @@
 //! How many pods a CapacityBuffer comes to, as what it refers to comes, changes and goes.
 
 use dovetail_api::CapacityBuffer;
-use dovetail_model::{BufferDemand, Kind};
-use dovetail_state::{Change, Index};
+use dovetail_model::{BufferDemand, Change, Kind};
+use dovetail_state::Index;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::PodTemplate;
 use k8s_openapi::api::node::v1::RuntimeClass;

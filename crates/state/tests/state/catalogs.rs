@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use dovetail_api::{NodeClaim, NodeOverlay, NodePool};
-use dovetail_model::{Catalog, InstanceType, Kind, ObjectRef, Offering, Price, Resources, keys};
-use dovetail_state::{Change, ClassKind, Index};
+use dovetail_model::{Catalog, Change, InstanceType, Kind, ObjectRef, Offering, Price, Resources, keys};
+use dovetail_state::{ClassKind, Index};
 use k8s_openapi::api::core::v1::Node;
 
 use crate::{KWOK_CLASS, index, yaml};

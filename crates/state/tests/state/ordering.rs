@@ -1,7 +1,7 @@
 //! News that is late, repeated or unreadable.
 
-use dovetail_model::{DoNotDisrupt, Kind, Labels, ObjectRef};
-use dovetail_state::{Change, Index};
+use dovetail_model::{Change, DoNotDisrupt, Kind, Labels, ObjectRef};
+use dovetail_state::Index;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
 
@@ -41,7 +41,7 @@ fn nothing_brings_a_removed_object_back() {
     // Its removal can even be the first that is heard of it.
     index.remove(&namespaced(Kind::Pod, "web"), Some("b"));
     assert_eq!(index.apply(pod("b", 3, "one")), []);
-    assert!(index.keys(Kind::Pod).is_empty());
+    assert!(index.cluster().pods().is_empty());
 }
 
 #[test]
@@ -52,8 +52,8 @@ fn late_news_of_an_object_spares_its_successor() {
     assert_eq!(index.apply(pod("a", 2, "old")), []);
     assert_eq!(index.remove(&namespaced(Kind::Pod, "web"), Some("a")), []);
     assert_eq!(node_of_web(&index), Some("new"));
-    assert_eq!(index.keys(Kind::Pod), [(id("web"), "b".into())].into());
-    assert!(index.keys(Kind::Node).is_empty());
+    index.begin_list(Kind::Pod);
+    assert_eq!(index.end_list(Kind::Pod).collect::<Vec<_>>(), [(namespaced(Kind::Pod, "web"), "b".into())]);
 }
 
 #[test]

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use dovetail_model::{DoNotDisrupt, Effect, Kind, Labels, Pod, Selector, SignedDuration, Taint};
-use dovetail_state::Change;
+use dovetail_model::{Change, DoNotDisrupt, Effect, Kind, Labels, Pod, Selector, SignedDuration, Taint};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::node::v1::RuntimeClass;

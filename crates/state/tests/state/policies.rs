@@ -1,8 +1,9 @@
 //! DisruptionPolicies, sound and not.
 
 use dovetail_api::DisruptionPolicy;
-use dovetail_model::{BudgetSize, DisruptionReason, Kind, Labels, ObjectRef, Policy, SignedDuration, Timestamp};
-use dovetail_state::Change;
+use dovetail_model::{
+    BudgetSize, Change, DisruptionReason, Kind, Labels, ObjectRef, Policy, SignedDuration, Timestamp,
+};
 
 use crate::{index, yaml};
 

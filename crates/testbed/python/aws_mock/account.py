@@ -17,7 +17,6 @@ class Settings:
     endpoint: str
     certificate_authority: str
     service_cidr: str
-    all_instance_types: bool
     stock_policy: bool
     page_size: int | None
 

@@ -18,13 +18,12 @@ class Fault:
     # `None` is without end.
     times: int | None
     containing: str
-    dry_runs: bool
 
     def strikes(self, call: Call) -> bool:
         return (
             self.action in (call.action, "*")
             and self.times != 0
-            and (self.dry_runs or not call.is_dry_run)
+            and not call.is_dry_run
             and self.containing in json.dumps(call.params, default=str)
         )
 

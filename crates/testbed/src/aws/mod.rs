@@ -48,8 +48,6 @@ const CLUSTER_NAME: &str = "testbed";
 
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 pub struct AwsOptions {
-    /// Offer all that moto knows, which is slow, in place of 20. The others get prices made up from their size.
-    pub all_instance_types: bool,
     /// Refuse what Karpenter's stock IAM policy refuses, by its conditions on tags too.
     pub stock_policy: bool,
     /// Send at most this many items in a page, as AWS may whatever was asked.

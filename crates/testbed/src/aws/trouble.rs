@@ -15,7 +15,6 @@ pub struct Fault {
     code: String,
     times: Option<u32>,
     containing: String,
-    dry_runs: bool,
 }
 
 impl Fault {
@@ -58,13 +57,9 @@ impl Fault {
         Self { containing: text.into(), ..self }
     }
 
-    pub fn in_dry_runs_too(self) -> Self {
-        Self { dry_runs: true, ..self }
-    }
-
     fn new(action: &str, effect: &'static str) -> Self {
         let (code, containing) = Default::default();
-        Self { action: action.into(), effect, status: 0, code, times: Some(1), containing, dry_runs: false }
+        Self { action: action.into(), effect, status: 0, code, times: Some(1), containing }
     }
 }
 

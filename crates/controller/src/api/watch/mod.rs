@@ -23,6 +23,10 @@ use super::{Lack, Resource};
 use crate::error::{Error, explain};
 
 const PAGE_SIZE: u32 = 500;
+/// As many as client-go makes.
+const PAGE_RETRIES: u32 = 10;
+/// How long a kind counts as connected between two watches.
+const LONGEST_GAP: Duration = Duration::from_secs(1);
 /// The API server ends each watch after this long, and a connection that outlasts it is dead.
 const WATCH_SECONDS: u32 = 120;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
@@ -79,8 +83,19 @@ impl Pages {
 
     pub(crate) async fn next(&mut self, client: &Client) -> kube::Result<Option<Page>> {
         let Some(params) = self.next.take() else { return Ok(None) };
-        let request = Request::new(self.resource.path()).list(&params).map_err(kube::Error::BuildRequest)?;
-        let page: Page = within_timeout(client.request(request)).await?;
+        // To start again would add to the load that the server is shedding.
+        let mut retries = if params.continue_token.is_some() { PAGE_RETRIES } else { 0 };
+        let page: Page = loop {
+            let request = Request::new(self.resource.path()).list(&params).map_err(kube::Error::BuildRequest)?;
+            match within_timeout(client.request(request)).await {
+                Err(kube::Error::Api(status)) if status.code == 429 && retries > 0 => {
+                    let seconds = status.details.map_or(0, |details| details.retry_after_seconds);
+                    tokio::time::sleep(Duration::from_secs(seconds.clamp(1, 30).into())).await;
+                    retries -= 1;
+                }
+                page => break page?,
+            }
+        };
         let token = &page.metadata.next_page;
         self.next = (!token.is_empty()).then(|| params.continue_token(token));
         Ok(Some(page))
@@ -196,9 +211,19 @@ impl<T: From<(Resource, Update)>> Watcher<T> {
     /// large. A list that names no version is answered as of now, so it alone can tell.
     async fn rewind(&self) -> kube::Result<Option<(u64, u64)>> {
         let Some(reached) = self.reached else { return Ok(None) };
-        let page = Pages::first_only(self.resource).next(&self.client).await?;
+        let page = self.in_the_gap(Pages::first_only(self.resource).next(&self.client)).await?;
         let current = page.and_then(|page| page.metadata.version.parse().ok());
         Ok(current.filter(|current| *current < reached).map(|current| (reached, current)))
+    }
+
+    /// Awaits a request that is made while no watch is open, and says so if it drags on.
+    async fn in_the_gap<R>(&self, request: impl Future<Output = R>) -> R {
+        let mut request = pin!(request);
+        if let Ok(reply) = tokio::time::timeout(LONGEST_GAP, &mut request).await {
+            return reply;
+        }
+        self.send(Update::Disconnected).await;
+        request.await
     }
 
     /// Lets decisions go on with no watch. The next try starts with a list.
@@ -235,7 +260,7 @@ impl<T: From<(Resource, Update)>> Watcher<T> {
         self.advance_to(version);
 
         let client = self.client.clone();
-        let mut events = pin!(within_timeout(client.request_events::<Box<RawValue>>(request)).await?);
+        let mut events = pin!(self.in_the_gap(within_timeout(client.request_events::<Box<RawValue>>(request))).await?);
         self.send(Update::Connected).await;
         let patience = Duration::from_secs(u64::from(WATCH_SECONDS) + 15);
         let silent = |_| kube::Error::Service("the connection has gone silent".into());

@@ -24,6 +24,9 @@ fn event(kind: &str, object: Value) -> String {
 /// A part of the request's address, and the reply's code and body.
 type Exchange = (&'static str, u16, String);
 
+/// A success that takes 20 seconds.
+const SLOW: u16 = 299;
+
 fn current(version: &str) -> Exchange {
     ("limit=1", 200, page(&[], version, ""))
 }
@@ -33,7 +36,12 @@ fn scripted(script: Vec<Exchange>) -> Client {
     let server = Router::new().fallback(move |uri: Uri| {
         let (expected, code, body) = script.lock().unwrap().pop_front().unwrap_or(("", 503, String::new()));
         assert!(uri.to_string().contains(expected), "{uri} lacks {expected}");
-        std::future::ready((StatusCode::from_u16(code).unwrap(), body))
+        async move {
+            if code == SLOW {
+                tokio::time::sleep(Duration::from_secs(20)).await;
+            }
+            (StatusCode::from_u16(code).unwrap(), body)
+        }
     });
     Client::new(server, "default")
 }
@@ -107,6 +115,30 @@ async fn an_optional_kind_is_absent_only_on_the_word_of_a_server_that_has_starte
     let (sender, mut updates) = tokio::sync::mpsc::channel::<(Resource, Update)>(1);
     tokio::spawn(keep_up(client, resource, sender, std::future::pending()));
     for expected in tries.iter().flat_map(|(_, expected)| expected.split(' ')) {
+        assert_eq!(format!("{:?}", updates.recv().await.unwrap().1), expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_page_is_asked_for_again_when_the_server_says() {
+    let throttled = json!({"kind": "Status", "code": 429, "details": {"retryAfterSeconds": 7}});
+    let client = scripted(vec![
+        ("limit=500", 200, page(&["1"], "5", "more")),
+        ("continue=more", 429, throttled.to_string()),
+        ("continue=more", 200, page(&["2", "3"], "5", "")),
+    ]);
+    let (mut pages, began) = (Pages::of(Resource::POD), Instant::now());
+    pages.next(&client).await.unwrap();
+    assert_eq!(pages.next(&client).await.unwrap().unwrap().items.len(), 2);
+    assert_eq!(began.elapsed().as_secs(), 7);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_is_slow_to_open_counts_as_disconnected() {
+    let client = scripted(vec![("limit=500", 200, page(&[], "5", "")), ("watch", SLOW, String::new())]);
+    let (sender, mut updates) = tokio::sync::mpsc::channel::<(Resource, Update)>(1);
+    tokio::spawn(keep_up(client, Resource::POD, sender, std::future::pending()));
+    for expected in ["Listing", "Listed", "Disconnected", "Connected"] {
         assert_eq!(format!("{:?}", updates.recv().await.unwrap().1), expected);
     }
 }

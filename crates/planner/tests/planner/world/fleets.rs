@@ -56,7 +56,7 @@ impl World {
         offerings.for_each(|offering| offering.price = Price::from_dollars(dollars));
         self.cluster.catalogs.insert("default".into(), Arc::new(catalog.with_types(types)));
         self.view.catalogs = self.cluster.catalogs.clone();
-        self.tell(Event::Catalogs);
+        self.tell(Event::Changed(Change::Catalogs));
     }
 
     pub(crate) fn add_pod_budget(&mut self, name: &str, app: &str, disruptions_allowed: i32) {

@@ -232,31 +232,31 @@ impl World {
         self.unseen.remove(object);
         let (Self { cluster, view, .. }, id, name) = (&mut *self, object.id.clone(), object.id.name.clone());
         view.problems = cluster.problems.clone();
-        let event = match object.kind {
+        let change = match object.kind {
             Kind::Pod => {
                 let previous = view.remove_pod(&id);
                 cluster.pods().get(&id).map(|pod| view.insert_pod(Pod::clone(pod)));
-                Event::Pod { id, previous }
+                Change::Pod { id, previous }
             }
             Kind::Node => {
                 let previous = view.remove_node(&name).map(Box::new);
                 cluster.nodes().get(&name).map(|node| view.insert_node(node.clone()));
-                Event::Node { name, previous }
+                Change::Node { name, previous }
             }
             Kind::NodeClaim => {
                 let previous = view.remove_claim(&name).map(Box::new);
                 cluster.claims().get(&name).map(|claim| view.insert_claim(claim.clone()));
-                Event::Claim { name, previous }
+                Change::Claim { name, previous }
             }
             _ => {
                 (view.pools, view.classes) = (cluster.pools.clone(), cluster.classes.clone());
                 (view.daemon_sets, view.storage) = (cluster.daemon_sets.clone(), cluster.storage.clone());
                 (view.pod_budgets, view.policies) = (cluster.pod_budgets.clone(), cluster.policies.clone());
                 view.buffers = cluster.buffers.clone();
-                Event::Other(object.clone())
+                Change::Other(object.clone())
             }
         };
-        self.tell(event);
+        self.tell(Event::Changed(change));
     }
 }
 

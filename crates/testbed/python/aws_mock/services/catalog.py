@@ -53,12 +53,10 @@ SPOT_FILTERS = {
 
 
 def stock(account: Account) -> None:
-    chosen = {} if account.settings.all_instance_types else {"InstanceTypes": list(PRICES)}
-    for facts in account.moto.call("ec2", "DescribeInstanceTypes", **chosen)["InstanceTypes"]:
+    for facts in account.moto.call("ec2", "DescribeInstanceTypes", InstanceTypes=list(PRICES))["InstanceTypes"]:
         name = facts["InstanceType"]
-        by_size = 0.034 * facts["VCpuInfo"]["DefaultVCpus"] + 0.0035 * facts["MemoryInfo"]["SizeInMiB"] / 1024
         account.instance_types[name] = facts
-        account.on_demand_prices[name] = PRICES.get(name, round(by_size, 4))
+        account.on_demand_prices[name] = PRICES[name]
     filters = [{"Name": "location", "Values": ZONES}, {"Name": "instance-type", "Values": list(account.instance_types)}]
     listing = account.moto.call(
         "ec2", "DescribeInstanceTypeOfferings", LocationType="availability-zone", Filters=filters

@@ -1,0 +1,208 @@
+//! Where each kind of object goes in the cluster.
+
+use std::collections::BTreeMap;
+
+use dovetail_model::{Change, Claim, Class, ClassRef, Kind, Node, ObjectRef, Pod, Pool, SharedMap};
+
+use super::Index;
+use crate::catalogs::Overlay;
+use crate::problem::{Faults, Problem};
+use crate::{ClassKind, Object, convert};
+
+impl Index {
+    /// Converts and files an object, and returns its problem.
+    pub(crate) fn store(&mut self, object: Object, mut faults: Faults) -> Option<Problem> {
+        let reference = object.reference();
+        if !self.is_in_scope(&object) {
+            self.discard(&reference);
+            return None;
+        }
+        let (id, name) = (reference.id.clone(), reference.id.name.clone());
+        let (cluster, found) = (&mut self.cluster, &mut faults);
+        let changed = match object {
+            Object::Pod(pod) => {
+                let pod = convert::pod(&pod, &mut self.shared, found);
+                self.put_pod(pod);
+                false
+            }
+            Object::Node(node) => {
+                self.put_node(convert::node(&node, found));
+                false
+            }
+            Object::NodeClaim(claim) => {
+                self.put_claim(convert::claim(&claim, found));
+                false
+            }
+            Object::NodePool(pool) => self.put_pool(convert::pool(&pool, found)),
+            Object::KwokNodeClass(class) => {
+                put(&mut cluster.classes, ClassKind::KWOK.named(name), convert::kwok_class(&class, found))
+            }
+            Object::Ec2NodeClass(class) => {
+                self.put_class(ClassKind::EC2.named(name), convert::ec2_class(&class, found))
+            }
+            Object::NodeOverlay(overlay) => {
+                self.catalogs.set_overlay(name, found.absorb(Overlay::read(&overlay.spec).map(Some)));
+                false
+            }
+            Object::DisruptionPolicy(policy) => put(&mut cluster.policies, name, convert::policy(&policy, found)),
+            Object::CapacityBuffer(buffer) => {
+                // Its problem depends on what it refers to, which may come later, so it is no fault of its own.
+                self.put_buffer(&id, *buffer);
+                return None;
+            }
+            Object::PodTemplate(_) | Object::Deployment(_) | Object::StatefulSet(_) | Object::ReplicaSet(_) => {
+                self.put_referent(object);
+                false
+            }
+            Object::DaemonSet(set) => {
+                let template = set.spec.map(|spec| spec.template).unwrap_or_default();
+                self.daemon_templates.insert(id.clone(), template);
+                self.refresh_daemon(&id, found)
+            }
+            Object::RuntimeClass(class) => {
+                found.absorb(convert::check_runtime_class(&class));
+                self.runtime_classes.insert(name, *class);
+                self.refresh_daemons();
+                self.refresh_shapes();
+                false
+            }
+            Object::Namespace(namespace) => put_shared(&mut cluster.namespaces, name, convert::namespace(&namespace)),
+            Object::PodDisruptionBudget(budget) => {
+                put_shared(&mut cluster.pod_budgets, id, convert::pod_budget(&budget, found))
+            }
+            Object::PersistentVolumeClaim(claim) => {
+                put_shared(&mut cluster.storage.claims, id, convert::volume_claim(&claim))
+            }
+            Object::PersistentVolume(volume) => {
+                put_shared(&mut cluster.storage.volumes, name, convert::volume(&volume, found))
+            }
+            Object::StorageClass(class) => put(&mut cluster.storage.classes, name, convert::storage_class(&class)),
+            Object::CsiNode(node) => {
+                put_shared(&mut cluster.storage.attach_limits, name, convert::attach_limits(&node))
+            }
+            Object::VolumeAttachment(attachment) => {
+                put_shared(&mut cluster.storage.attachments, name, convert::attachment(&attachment))
+            }
+        };
+        if changed {
+            self.report(&reference);
+        }
+        // The problem of a readable overlay is its conflict, which the rebuild of the catalogs decides.
+        if reference.kind != Kind::NodeOverlay || faults.0.is_some() {
+            self.set_problem(&reference, faults.text());
+        }
+        faults.0
+    }
+
+    pub(crate) fn discard(&mut self, object: &ObjectRef) {
+        let (id, name) = (&object.id, &object.id.name);
+        let cluster = &mut self.cluster;
+        let changed = match object.kind {
+            Kind::Pod => {
+                let previous = cluster.remove_pod(id);
+                self.changes.extend(previous.is_some().then(|| Change::Pod { id: id.clone(), previous }));
+                false
+            }
+            Kind::Node => {
+                let previous = cluster.remove_node(name).map(Box::new);
+                self.changes.extend(previous.is_some().then(|| Change::Node { name: name.clone(), previous }));
+                false
+            }
+            Kind::NodeClaim => {
+                let previous = cluster.remove_claim(name).map(Box::new);
+                self.changes.extend(previous.is_some().then(|| Change::Claim { name: name.clone(), previous }));
+                false
+            }
+            Kind::NodePool => {
+                self.catalogs.invalidate();
+                cluster.pools.remove(name).is_some()
+            }
+            Kind::NodeClass => cluster.classes.extract_if(.., |class, _| class.name == *name).count() > 0,
+            Kind::NodeOverlay => {
+                self.catalogs.set_overlay(name.clone(), None);
+                false
+            }
+            Kind::DisruptionPolicy => cluster.policies.remove(name).is_some(),
+            Kind::CapacityBuffer => self.discard_buffer(id),
+            Kind::PodTemplate | Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet => {
+                self.discard_referent(object);
+                false
+            }
+            Kind::DaemonSet => {
+                self.daemon_templates.remove(id);
+                cluster.daemon_sets.remove(id).is_some()
+            }
+            Kind::RuntimeClass => {
+                self.runtime_classes.remove(name);
+                self.refresh_daemons();
+                self.refresh_shapes();
+                false
+            }
+            Kind::Namespace => cluster.namespaces.remove(name).is_some(),
+            Kind::PodDisruptionBudget => cluster.pod_budgets.remove(id).is_some(),
+            Kind::PersistentVolumeClaim => cluster.storage.claims.remove(id).is_some(),
+            Kind::PersistentVolume => cluster.storage.volumes.remove(name).is_some(),
+            Kind::StorageClass => cluster.storage.classes.remove(name).is_some(),
+            Kind::CsiNode => cluster.storage.attach_limits.remove(name).is_some(),
+            Kind::VolumeAttachment => cluster.storage.attachments.remove(name).is_some(),
+        };
+        if changed {
+            self.report(object);
+        }
+        self.set_problem(object, None);
+    }
+
+    pub(super) fn put_pod(&mut self, pod: Pod) {
+        if self.cluster.pods().get(&pod.id).is_none_or(|held| **held != pod) {
+            self.changes.push(Change::Pod { id: pod.id.clone(), previous: self.cluster.insert_pod(pod) });
+        }
+    }
+
+    pub(super) fn put_node(&mut self, node: Node) {
+        let name = node.meta.name.clone();
+        if self.cluster.nodes().get(&name) != Some(&node) {
+            self.catalogs.learn(self.cluster.machine_of_node(&node));
+            self.changes.push(Change::Node { name, previous: self.cluster.insert_node(node).map(Box::new) });
+        }
+    }
+
+    pub(super) fn put_claim(&mut self, claim: Claim) {
+        let name = claim.meta.name.clone();
+        if self.cluster.claims().get(&name) != Some(&claim) {
+            self.catalogs.learn(self.cluster.machine_of_claim(&claim));
+            self.changes.push(Change::Claim { name, previous: self.cluster.insert_claim(claim).map(Box::new) });
+        }
+    }
+
+    /// A reading outlasts changes to its class, but not the class.
+    pub(super) fn put_class(&mut self, reference: ClassRef, mut class: Class) -> bool {
+        if let Some(held) = self.cluster.classes.get(&reference).filter(|held| held.meta.uid == class.meta.uid) {
+            class.lookup = held.lookup.clone();
+        }
+        put(&mut self.cluster.classes, reference, class)
+    }
+
+    pub(super) fn put_pool(&mut self, pool: Pool) -> bool {
+        if self.cluster.pools.get(&pool.meta.name).is_none_or(|held| held.template != pool.template) {
+            self.catalogs.invalidate();
+        }
+        put(&mut self.cluster.pools, pool.meta.name.clone(), pool)
+    }
+}
+
+/// Says whether the map changed.
+pub(super) fn put<K: Ord, V: PartialEq>(map: &mut BTreeMap<K, V>, key: K, value: V) -> bool {
+    let changed = map.get(&key) != Some(&value);
+    if changed {
+        map.insert(key, value);
+    }
+    changed
+}
+
+pub(super) fn put_shared<K: Ord + Clone, V: PartialEq + Clone>(map: &mut SharedMap<K, V>, key: K, value: V) -> bool {
+    let changed = map.get(&key) != Some(&value);
+    if changed {
+        map.insert(key, value);
+    }
+    changed
+}
