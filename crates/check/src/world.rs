@@ -106,7 +106,7 @@ impl<'a> World<'a> {
 
 impl<'a> Host<'a> {
     fn existing(cluster: &'a Cluster, machine: Machine<'a>, daemons: &'a [Daemon]) -> Self {
-        let planned = machine.claim.into_iter().flat_map(|claim| cluster.planned_pods(claim));
+        let planned = machine.planning_claim().into_iter().flat_map(|claim| cluster.planned_pods(claim));
         Self {
             site: Site::Existing(machine),
             awaited_pods: planned.map(|pod| &**pod).collect(),

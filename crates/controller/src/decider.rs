@@ -23,6 +23,9 @@ const CATCHING_UP: Duration = Planner::CATCHING_UP.unsigned_abs();
 /// How long the start waits for lookups. Without one, pods would go to a pool of lower weight.
 const FIRST_LOOKUPS: Duration = Duration::from_secs(30);
 const GAUGE_PERIOD: Duration = Duration::from_secs(1);
+/// In a large cluster the gauges are set less often, so that they take one part in this many of the thread.
+const GAUGE_THRIFT: u32 = 400;
+const LONGEST_GAUGE_PERIOD: Duration = Duration::from_secs(10);
 /// The planner's clock is the wall's, which may jump.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
@@ -73,6 +76,7 @@ pub(crate) struct Decider<P: Provider> {
     caught_up_at: Instant,
     step_at: Option<Instant>,
     measure_at: Option<Instant>,
+    gauge_period: Duration,
 }
 
 impl<P: Provider> Decider<P> {
@@ -103,6 +107,7 @@ impl<P: Provider> Decider<P> {
             caught_up_at: now,
             step_at: Some(now),
             measure_at: Some(now),
+            gauge_period: GAUGE_PERIOD,
         }
     }
 
@@ -279,7 +284,8 @@ impl<P: Provider> Decider<P> {
             self.planner.observe(self.mirror.cluster(), event, Timestamp::now());
             let now = Instant::now();
             self.step_at = Some(self.step_at.map_or(now + GATHERING, |due| due.min(now + GATHERING)));
-            self.measure_at = Some(self.measure_at.map_or(now + GAUGE_PERIOD, |due| due.min(now + GAUGE_PERIOD)));
+            let latest = now + self.gauge_period;
+            self.measure_at = Some(self.measure_at.map_or(latest, |due| due.min(latest)));
         }
     }
 
@@ -320,7 +326,9 @@ impl<P: Provider> Decider<P> {
         self.reporter.metrics.set_unsynced_time(self.unsynced_since.map(|since| since.elapsed()));
         // Dashboards add up the series of all replicas.
         if !self.is_standby {
+            let began = Instant::now();
             self.reporter.metrics.measure(self.mirror.cluster());
+            self.gauge_period = (began.elapsed() * GAUGE_THRIFT).clamp(GAUGE_PERIOD, LONGEST_GAUGE_PERIOD);
         }
         // A scheduled budget begins and ends with no event.
         let mut budgets = self.mirror.cluster().pools.values().flat_map(|pool| &pool.disruption.budgets);

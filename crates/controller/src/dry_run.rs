@@ -33,7 +33,7 @@ pub async fn dry_run<P: Provider>(
     let mut report = ShadowReport::new(&mut registry);
     let (announce, phase) = watch::channel(Phase::Reading);
     server::serve_probes(settings.health_probe_port, phase).await?;
-    server::serve_metrics(settings.metrics_port, registry, Vec::new()).await?;
+    server::serve_metrics(settings.metrics_port, registry, Vec::new(), Registry::default()).await?;
     let mut observer = Observer::start(&connection, P::CLASS_KIND, settings.gated).await?;
     let (facts, settings) = (connection.follow_facts().await?, Arc::new(settings.planner));
     let (mut classes, mut pause) = (BTreeMap::new(), Duration::from_millis(100));

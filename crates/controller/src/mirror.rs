@@ -63,9 +63,12 @@ impl Mirror {
 
     /// Takes in an object from a list or a watch.
     pub(crate) fn apply(&mut self, kind: Kind, json: &str) -> Vec<Change> {
-        if self.index.is_listing(kind) {
+        if self.index.is_relisting(kind) {
             let header = Header::of(json);
-            self.index.note_listed(&ObjectRef { kind, id: header.id() }, &header.metadata.uid);
+            let Metadata { uid, resource_version, .. } = &header.metadata;
+            if !self.index.note_listed(&ObjectRef { kind, id: header.id() }, uid, resource_version.parse().ok()) {
+                return Vec::new();
+            }
         }
         self.store(kind, json)
     }

@@ -143,7 +143,7 @@ async fn start<P: Provider>(
     provider.register_metrics(&mut registry);
     let (announce, phase) = tokio::sync::watch::channel(Phase::Reading);
     server::serve_probes(settings.health_probe_port, phase.clone()).await?;
-    server::serve_metrics(settings.metrics_port, registry, metrics.summaries()).await?;
+    server::serve_metrics(settings.metrics_port, registry, metrics.summaries(), metrics.of_objects()).await?;
 
     let watched = Resource::all(P::CLASS_KIND, settings.gated);
     watch::check_access(client, &watched).await?;

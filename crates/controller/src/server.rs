@@ -1,18 +1,22 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
+use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::Router;
+use axum::body::Body;
 use axum::routing::get;
+use futures::{StreamExt, stream};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, watch};
 
 use crate::Error;
 use crate::decider::Phase;
@@ -30,21 +34,58 @@ pub(crate) async fn serve_probes(port: u16, phase: watch::Receiver<Phase>) -> Re
     serve("HEALTH_PROBE_PORT", port, Router::new().route("/healthz", get("ok")).route("/readyz", get(readiness))).await
 }
 
-/// A large cluster takes a while to write out, so that is kept off the threads that do the I/O.
-pub(crate) async fn serve_metrics(port: u16, mut registry: Registry, summaries: Vec<Summary>) -> Result<(), Error> {
-    let (tasks, runtime) = (Gauge::<i64>::default(), tokio::runtime::Handle::current().metrics());
+/// A large cluster has 100 MB of `objects`, so they are sent as they are written, off the threads that do the I/O.
+/// The `registry` is written first: a slow reader must not hold its locks.
+pub(crate) async fn serve_metrics(
+    port: u16,
+    mut registry: Registry,
+    summaries: Vec<Summary>,
+    objects: Registry,
+) -> Result<(), Error> {
+    let (tasks, runtime) = (Gauge::<i64>::default(), Handle::current());
     registry.register("dovetail_tasks", "Asynchronous tasks that are alive", tasks.clone());
-    let encode = Arc::new(move || {
-        tasks.set(runtime.num_alive_tasks() as i64);
-        let mut text = String::new();
-        prometheus_text::encode(&mut text, &registry)?;
-        summaries.iter().try_for_each(|summary| summary.encode(&mut text, Instant::now())).map(|()| text)
+    let encode = Arc::new(move |reader| {
+        tasks.set(runtime.metrics().num_alive_tasks() as i64);
+        let mut chunks = Chunks { text: String::new(), reader, runtime: &runtime };
+        prometheus_text::encode(&mut chunks.text, &registry)?;
+        summaries.iter().try_for_each(|summary| summary.encode(&mut chunks.text, Instant::now()))?;
+        prometheus_text::encode(&mut chunks, &objects)?;
+        chunks.flush()
     });
-    let scrape = async move || match tokio::task::spawn_blocking(move || encode()).await {
-        Ok(Ok(text)) => Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)),
-        _ => Err(StatusCode::INTERNAL_SERVER_ERROR),
+    let scrape = async move || {
+        let (reader, mut chunks) = mpsc::channel(4);
+        let writing = tokio::task::spawn_blocking(move || encode(reader));
+        // An error breaks the connection, so that a part is not taken for the whole.
+        let end = stream::once(async { writing.await.unwrap_or(Err(fmt::Error)).map(|()| String::new()) });
+        let body = stream::poll_fn(move |context| chunks.poll_recv(context)).map(Ok).chain(end);
+        ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], Body::from_stream(body))
     };
     serve("METRICS_PORT", port, Router::new().route("/metrics", get(scrape))).await
+}
+
+struct Chunks<'a> {
+    text: String,
+    reader: mpsc::Sender<String>,
+    runtime: &'a Handle,
+}
+
+impl Chunks<'_> {
+    const SIZE: usize = 1 << 17;
+    const PATIENCE: Duration = Duration::from_secs(30);
+
+    fn flush(&mut self) -> fmt::Result {
+        let text = std::mem::replace(&mut self.text, String::with_capacity(Self::SIZE));
+        self.runtime.block_on(self.reader.send_timeout(text, Self::PATIENCE)).map_err(|_| fmt::Error)
+    }
+}
+
+impl fmt::Write for Chunks<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.text.len() + text.len() > Self::SIZE {
+            self.flush()?;
+        }
+        self.text.write_str(text)
+    }
 }
 
 async fn serve(setting: &'static str, port: u16, routes: Router) -> Result<(), Error> {

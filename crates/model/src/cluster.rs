@@ -1,10 +1,11 @@
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::fleet::Fleet;
 use crate::pod_index::PodIndex;
-use crate::provider_ids::ProviderIds;
 use crate::{AffinityTerm, Catalog, Claim, Class, ClassRef, Daemon, Labels, Machine, MachineId, Name, Needs, Node};
-use crate::{Buffer, Policy, Storage, keys};
+use crate::{Buffer, Policy, Storage, Table, keys};
 use crate::{ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Prospective, Resources, Selector, SharedMap};
 
 /// The snapshot that decisions read. It is edited in place as objects change.
@@ -30,10 +31,7 @@ pub struct Cluster {
     /// The API server's minor version, where there is one to ask.
     pub kubernetes_minor: Option<u32>,
     pods: PodIndex,
-    nodes: SharedMap<Name, Node>,
-    claims: SharedMap<Name, Claim>,
-    node_ids: ProviderIds,
-    claim_ids: ProviderIds,
+    fleet: Fleet,
 }
 
 /// Edits. Each returns what was there before.
@@ -47,63 +45,50 @@ impl Cluster {
     }
 
     pub fn insert_node(&mut self, node: Node) -> Option<Node> {
-        let previous = self.remove_node(&node.meta.name);
-        self.node_ids.insert(node.provider_id.as_ref(), &node.meta);
-        self.nodes.insert(node.meta.name.clone(), node);
-        previous
+        self.fleet.set_node(&node.meta.name.clone(), Some(node))
     }
 
     pub fn remove_node(&mut self, name: &str) -> Option<Node> {
-        let node = self.nodes.remove(name)?;
-        self.node_ids.remove(node.provider_id.as_ref(), name);
-        Some(node)
+        self.fleet.set_node(name, None)
     }
 
     pub fn insert_claim(&mut self, claim: Claim) -> Option<Claim> {
-        let previous = self.remove_claim(&claim.meta.name);
-        self.claim_ids.insert(claim.status.provider_id.as_ref(), &claim.meta);
-        self.claims.insert(claim.meta.name.clone(), claim);
-        previous
+        self.fleet.set_claim(&claim.meta.name.clone(), Some(claim))
     }
 
     pub fn remove_claim(&mut self, name: &str) -> Option<Claim> {
-        let claim = self.claims.remove(name)?;
-        self.claim_ids.remove(claim.status.provider_id.as_ref(), name);
-        Some(claim)
+        self.fleet.set_claim(name, None)
     }
 }
 
 /// Machines. Of several Nodes or claims with one provider ID, only the first is linked, and the others stand alone.
 impl Cluster {
-    pub fn nodes(&self) -> &SharedMap<Name, Node> {
-        &self.nodes
+    pub fn nodes(&self) -> &Table<Node> {
+        &self.fleet.nodes
     }
 
-    pub fn claims(&self) -> &SharedMap<Name, Claim> {
-        &self.claims
+    pub fn claims(&self) -> &Table<Claim> {
+        &self.fleet.claims
     }
 
     /// Every claim with its Node, then every Node that has no claim.
     pub fn machines(&self) -> impl Iterator<Item = Machine<'_>> {
-        let unmanaged = self.nodes.values().map(|node| self.machine_of_node(node)).filter(|each| each.claim.is_none());
-        self.claims.values().map(|claim| self.machine_of_claim(claim)).chain(unmanaged)
+        self.claims().machines().chain(self.nodes().machines().filter(|each| each.claim.is_none()))
     }
 
     pub fn machine(&self, id: &MachineId) -> Option<Machine<'_>> {
         match id {
-            MachineId::Claim(name) => self.claims.get(name).map(|claim| self.machine_of_claim(claim)),
-            MachineId::Node(name) => self.nodes.get(name).map(|node| self.machine_of_node(node)),
+            MachineId::Claim(name) => self.claims().machine(name),
+            MachineId::Node(name) => self.nodes().machine(name),
         }
     }
 
     pub fn machine_of_claim<'a>(&'a self, claim: &'a Claim) -> Machine<'a> {
-        let id = claim.status.provider_id.as_ref().filter(|id| self.claim_ids.leads(id, &claim.meta));
-        Machine { claim: Some(claim), node: id.and_then(|id| self.node_with_provider_id(id)) }
+        self.fleet.machine_of_claim(claim)
     }
 
     pub fn machine_of_node<'a>(&'a self, node: &'a Node) -> Machine<'a> {
-        let id = node.provider_id.as_ref().filter(|id| self.node_ids.leads(id, &node.meta));
-        Machine { claim: id.and_then(|id| self.claim_with_provider_id(id)), node: Some(node) }
+        self.fleet.machine_of_node(node)
     }
 
     pub fn node_with_provider_id(&self, id: &str) -> Option<&Node> {
@@ -116,12 +101,12 @@ impl Cluster {
 
     /// Those that stay before those that are being deleted, and then the oldest first.
     pub fn nodes_with_provider_id(&self, id: &str) -> impl Iterator<Item = &Node> + use<'_> {
-        self.node_ids.holders(id).filter_map(|name| self.nodes.get(name))
+        self.fleet.node_ids.holders(id).filter_map(|name| self.nodes().get(name))
     }
 
     /// In the order of [`Self::nodes_with_provider_id`].
     pub fn claims_with_provider_id(&self, id: &str) -> impl Iterator<Item = &Claim> + use<'_> {
-        self.claim_ids.holders(id).filter_map(|name| self.claims.get(name))
+        self.fleet.claim_ids.holders(id).filter_map(|name| self.claims().get(name))
     }
 }
 
@@ -179,9 +164,7 @@ impl Cluster {
     pub fn awaits_node(&self, pod: &Pod) -> bool {
         match &pod.node {
             None => pod.deleting.is_none() && pod.is_movable(),
-            Some(name) => {
-                pod.is_movable() && self.nodes.get(name).is_some_and(|node| self.machine_of_node(node).is_leaving())
-            }
+            Some(name) => pod.is_movable() && self.nodes().machine(name).is_some_and(|machine| machine.is_leaving()),
         }
     }
 
@@ -251,8 +234,8 @@ impl Cluster {
     /// By pool, what its machines count against its limits. Those that are leaving have given their share back.
     pub fn pool_usage(&self) -> BTreeMap<Name, Resources> {
         let mut usage: BTreeMap<Name, Resources> = BTreeMap::new();
-        for claim in self.claims.values().filter(|claim| claim.meta.deleting.is_none()) {
-            if let Some(pool) = claim.pool() {
+        for machine in self.claims().machines() {
+            if let Some((claim, pool)) = machine.claim.filter(|it| it.meta.deleting.is_none()).zip(machine.pool()) {
                 let used = usage.entry(pool.clone()).or_default();
                 *used += &self.capacity_of(claim);
                 used.set(keys::NODES, used.get(keys::NODES) + 1);
@@ -262,13 +245,13 @@ impl Cluster {
     }
 
     /// Until a claim is launched, it counts as the most of each resource that it could turn out to have.
-    fn capacity_of(&self, claim: &Claim) -> Resources {
+    fn capacity_of<'a>(&self, claim: &'a Claim) -> Cow<'a, Resources> {
         if claim.is_launched() {
-            return claim.status.capacity.clone();
+            return Cow::Borrowed(&claim.status.capacity);
         }
         let mut most = claim.spec.requests.clone();
         let Some(catalog) = claim.pool().and_then(|pool| self.catalogs.get(pool)) else {
-            return most;
+            return Cow::Owned(most);
         };
         for each in catalog.types() {
             let labels = Prospective(&[&each.labels]);
@@ -277,6 +260,6 @@ impl Cluster {
                 most.raise_to(&each.capacity);
             }
         }
-        most
+        Cow::Owned(most)
     }
 }

@@ -8,6 +8,7 @@ mod change;
 mod claim;
 mod cluster;
 mod duration;
+mod fleet;
 mod health;
 mod instance;
 mod interruption;
@@ -30,6 +31,7 @@ mod requirement;
 mod resources;
 mod stamp;
 mod storage;
+mod table;
 mod taint;
 mod topology;
 
@@ -61,6 +63,7 @@ pub use resources::Resources;
 pub use stamp::{HashKeys, SpecDigest, Stamp, differing_keys};
 pub use storage::{Attachment, Storage, StorageClass, Volume, VolumeAttachment, VolumeClaim};
 pub use storage::{VolumeNeeds, VolumeProblem};
+pub use table::Table;
 pub use taint::{Effect, Taint, Toleration, first_untolerated};
 pub use topology::{AffinityTerm, Spread};
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use crate::{Claim, Effect, LabelSource, Name, Node, Prospective, Resources, Taint, keys};
 
@@ -25,11 +25,71 @@ impl fmt::Display for MachineId {
 pub struct Machine<'a> {
     pub claim: Option<&'a Claim>,
     pub node: Option<&'a Node>,
+    pool: Option<&'a Name>,
+    state: State,
+}
+
+/// What every pass over the fleet asks. Reading it from the objects would take most of a decision's time.
+#[derive(Debug, Clone, Copy, Default)]
+struct State {
+    is_leaving: bool,
+    is_unreadable: bool,
+    is_starting: bool,
+    is_open: bool,
+    is_ready: bool,
+    has_sound_claim: bool,
+    has_planned_pods: bool,
+}
+
+/// A [`Machine`] that owns its parts.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Linked {
+    claim: Option<Arc<Claim>>,
+    node: Option<Arc<Node>>,
+    pool: Option<Name>,
+    state: State,
+}
+
+impl Linked {
+    pub(crate) fn new(claim: Option<&Arc<Claim>>, node: Option<&Arc<Node>>) -> Self {
+        let Machine { pool, state, .. } = Machine::new(claim.map(|it| &**it), node.map(|it| &**it));
+        Self { claim: claim.cloned(), node: node.cloned(), pool: pool.cloned(), state }
+    }
+
+    pub(crate) fn view(&self) -> Machine<'_> {
+        Machine {
+            claim: self.claim.as_deref(),
+            node: self.node.as_deref(),
+            pool: self.pool.as_ref(),
+            state: self.state,
+        }
+    }
 }
 
 static CORDON: LazyLock<Taint> = LazyLock::new(|| Taint::new(keys::UNSCHEDULABLE_TAINT, "", Effect::NoSchedule));
 
 impl<'a> Machine<'a> {
+    pub fn new(claim: Option<&'a Claim>, node: Option<&'a Node>) -> Self {
+        let is_starting =
+            claim.is_some() && node.is_none_or(|node| node.meta.labels.label(keys::INITIALIZED) != Some("true"));
+        let is_sound = |claim: &Claim| {
+            // A claim whose Node has come and gone is waiting to be collected.
+            let lost_node = node.is_none() && claim.status.conditions.is_true("Registered");
+            claim.is_launched() && !lost_node && !claim.is_overdue()
+        };
+        let state = State {
+            is_leaving: claim.is_some_and(|it| it.meta.deleting.is_some())
+                || node.is_some_and(|it| it.meta.deleting.is_some()),
+            is_unreadable: claim.is_some_and(|it| it.problem.is_some()) || node.is_some_and(|it| it.problem.is_some()),
+            is_starting,
+            is_open: !is_starting && node.is_some_and(|node| !node.is_gated() && !node.is_held_for_daemons()),
+            is_ready: node.is_some_and(|node| node.ready_since().is_some()),
+            has_sound_claim: claim.is_none_or(is_sound),
+            has_planned_pods: claim.is_some_and(|claim| !claim.planned_pods.is_empty()),
+        };
+        Self { claim, node, pool: claim.and_then(Claim::pool), state }
+    }
+
     pub fn id(&self) -> MachineId {
         match self.claim {
             Some(claim) => MachineId::Claim(claim.meta.name.clone()),
@@ -42,38 +102,42 @@ impl<'a> Machine<'a> {
     }
 
     pub fn pool(&self) -> Option<&'a Name> {
-        self.claim?.pool()
+        self.pool
     }
 
     /// Either object is being deleted.
     pub fn is_leaving(&self) -> bool {
-        self.claim.is_some_and(|claim| claim.meta.deleting.is_some())
-            || self.node.is_some_and(|node| node.meta.deleting.is_some())
+        self.state.is_leaving
     }
 
     /// Either object could not be read in full.
     pub fn is_unreadable(&self) -> bool {
-        self.claim.is_some_and(|claim| claim.problem.is_some()) || self.node.is_some_and(|node| node.problem.is_some())
+        self.state.is_unreadable
     }
 
     /// It has a claim, and no initialized Node yet.
     pub fn is_starting(&self) -> bool {
-        self.claim.is_some() && self.node.is_none_or(|node| node.meta.labels.label(keys::INITIALIZED) != Some("true"))
+        self.state.is_starting
     }
 
     /// kube-scheduler can use it now, with no help from steering.
     pub fn is_open(&self) -> bool {
-        !self.is_starting() && self.node.is_some_and(|node| !node.is_gated() && !node.is_held_for_daemons())
+        self.state.is_open
+    }
+
+    /// It has a Node, and that is Ready.
+    pub fn is_ready(&self) -> bool {
+        self.state.is_ready
+    }
+
+    /// Its claim, if that lists pods that wait for it.
+    pub fn planning_claim(&self) -> Option<&'a Claim> {
+        self.claim.filter(|_| self.state.has_planned_pods)
     }
 
     /// Whether a plan may add pods. Before its launch, a claim's type is not known, and so neither is its room.
     pub fn takes_pods(&self) -> bool {
-        let claim_is_sound = |claim: &Claim| {
-            // A claim whose Node has come and gone is waiting to be collected.
-            let lost_node = self.node.is_none() && claim.status.conditions.is_true("Registered");
-            claim.is_launched() && !lost_node && !claim.is_overdue()
-        };
-        !self.is_leaving() && !self.is_unreadable() && self.claim.is_none_or(claim_is_sound)
+        !self.is_leaving() && !self.is_unreadable() && self.state.has_sound_claim
     }
 
     /// The taints that will last: not those of its start, nor steering's.
@@ -85,7 +149,7 @@ impl<'a> Machine<'a> {
             })
         };
         let on_node = self.node.into_iter().flat_map(|node| &node.taints);
-        let held = self.node.is_some_and(Node::is_held_for_daemons);
+        let held = !self.is_open() && self.node.is_some_and(Node::is_held_for_daemons);
         let steers = move |taint: &Taint| taint.key == keys::STEERING_TAINT || (held && taint.is_same(&CORDON));
         let cordon = self.node.filter(|node| node.cordoned && !held).map(|_| &*CORDON);
         on_node

@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use imbl::shared_ptr::DefaultSharedPtr;
+use rustc_hash::FxBuildHasher;
+
 use crate::{AffinityTerm, Labels, Name, ObjectId, Phase, Pod, Resources, Selector, SharedMap, Timestamp};
 
 pub(crate) type Pods = BTreeMap<ObjectId, Arc<Pod>>;
@@ -18,7 +21,8 @@ type Lookalikes = (Name, Arc<Labels>);
 pub(crate) struct PodIndex {
     pub(crate) all: SharedMap<ObjectId, Arc<Pod>>,
     pub(crate) unbound: SharedMap<ObjectId, Arc<Pod>>,
-    pub(crate) by_node: Shelves<Name, Tenants>,
+    /// Never iterated, and read for every machine in every decision.
+    pub(crate) by_node: imbl::GenericHashMap<Name, Arc<Tenants>, FxBuildHasher, DefaultSharedPtr>,
     pub(crate) by_anti_affinity: Shelves<AffinityTerm, Pods>,
     pub(crate) with_host_ports: SharedMap<ObjectId, Arc<Pod>>,
     /// Oldest first.
@@ -48,7 +52,7 @@ impl PodIndex {
             self.unbound.insert(pod.id.clone(), pod.clone());
             return previous;
         };
-        let tenants = shelf(&mut self.by_node, node.clone());
+        let tenants = Arc::make_mut(self.by_node.entry(node.clone()).or_default());
         tenants.requests += &pod.needs.requests;
         file(&mut tenants.pods);
         for term in &pod.needs.anti_affinity {
@@ -80,10 +84,12 @@ impl PodIndex {
         let Some(node) = pod.node.as_ref().filter(|_| pod.phase != Phase::Finished) else {
             return Some(pod);
         };
-        prune(&mut self.by_node, node, |tenants| {
+        if let Some(tenants) = self.by_node.get_mut(node).map(Arc::make_mut) {
             tenants.requests -= &pod.needs.requests;
-            unfile(&mut tenants.pods)
-        });
+            if unfile(&mut tenants.pods) {
+                self.by_node.remove(node);
+            }
+        }
         for term in &pod.needs.anti_affinity {
             prune(&mut self.by_anti_affinity, term, unfile);
         }

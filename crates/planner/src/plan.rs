@@ -14,7 +14,7 @@ pub fn pods_to_place(cluster: &Cluster) -> Vec<Arc<Pod>> {
         if machine.is_leaving() {
             let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
             displaced.extend(pods.filter(|pod| pod.is_movable()));
-        } else if let Some(claim) = machine.claim.filter(|_| !machine.is_unreadable()) {
+        } else if let Some(claim) = machine.planning_claim().filter(|_| !machine.is_unreadable()) {
             planned.extend(&claim.planned_pods);
         }
     }

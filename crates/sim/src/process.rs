@@ -124,8 +124,10 @@ impl World {
         let (connection, now) = (self.server.next_serial(), self.agenda.now);
         self.process.iter_mut().for_each(|process| process.index.begin_list(kind));
         for news in self.server.list(kind) {
-            self.process.iter_mut().for_each(|process| process.index.note_listed(&news.object, &news.uid));
-            self.show(news);
+            let index = self.process.as_mut().map(|process| &mut process.index);
+            if index.is_some_and(|index| index.note_listed(&news.object, &news.uid, Some(news.version))) {
+                self.show(news);
+            }
         }
         let Some(process) = &mut self.process else { return };
         for (object, uid) in process.index.end_list(kind) {

@@ -140,11 +140,8 @@ impl<'a> Problem<'a> {
 
 /// Pods that are not bound but have a machine waiting for them: planned on its claim, or nominated to its node.
 pub(crate) fn expected_pods(cluster: &Cluster) -> impl Iterator<Item = (Machine<'_>, &Arc<Pod>)> {
-    let claims = cluster.claims().values().filter(|claim| !claim.planned_pods.is_empty());
-    let planned = claims.flat_map(|claim| {
-        let machine = cluster.machine_of_claim(claim);
-        cluster.planned_pods(claim).map(move |pod| (machine, pod))
-    });
+    let planning = cluster.machines().filter_map(|machine| Some((machine, machine.planning_claim()?)));
+    let planned = planning.flat_map(|(machine, claim)| cluster.planned_pods(claim).map(move |pod| (machine, pod)));
     let nominated = cluster
         .unbound_pods()
         .filter_map(|pod| Some((cluster.machine_of_node(cluster.nodes().get(pod.nominated_node.as_ref()?)?), pod)));

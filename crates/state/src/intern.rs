@@ -1,6 +1,7 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
+use dovetail_model::{Labels, Name};
 use rustc_hash::FxHashSet;
 
 /// Hands out one `Arc` for equal values. It never holds much more than twice the values that are in use.
@@ -24,6 +25,33 @@ impl<T: Eq + Hash> Interner<T> {
         let shared = Arc::new(value);
         self.values.insert(shared.clone());
         shared
+    }
+}
+
+/// Lets equal names share their text, which saves memory and keeps comparisons within the cache.
+#[derive(Debug, Default)]
+pub(crate) struct Names(FxHashSet<Name>);
+
+impl Names {
+    /// Forgetting them all costs only a second copy of each.
+    const MOST: usize = 50_000;
+
+    pub(crate) fn share(&mut self, name: Name) -> Name {
+        if !name.is_heap_allocated() {
+            return name;
+        }
+        if let Some(shared) = self.0.get(&name) {
+            return shared.clone();
+        }
+        if self.0.len() >= Self::MOST {
+            self.0.clear();
+        }
+        self.0.insert(name.clone());
+        name
+    }
+
+    pub(crate) fn share_keys(&mut self, labels: &mut Labels) {
+        *labels = std::mem::take(labels).into_iter().map(|(key, value)| (self.share(key), value)).collect();
     }
 }
 

@@ -9,6 +9,7 @@ mod convert;
 mod files;
 mod index;
 mod intern;
+mod lean;
 mod object;
 mod preview;
 mod problem;

@@ -65,6 +65,14 @@ impl Revisions {
         is_held && self.held.remove(object).is_some()
     }
 
+    pub(crate) fn holds(&self, object: &ObjectRef, uid: &str, version: Option<u64>) -> bool {
+        version.is_some() && self.held.get(object).is_some_and(|held| held.uid == uid && held.version == version)
+    }
+
+    pub(crate) fn has_removals(&self) -> bool {
+        !self.removed.is_empty()
+    }
+
     pub(crate) fn begin_epoch(&mut self) -> Epoch {
         self.epoch.0 += 1;
         self.epoch

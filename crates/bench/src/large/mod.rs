@@ -127,7 +127,7 @@ impl Run {
         self.until("rest", |state| state.last_write.elapsed() > Duration::from_secs(20)).await
     }
 
-    /// Sends one pod after another. Each is timed from the end of its batch window until its claim arrives.
+    /// Sends one pod after another. Each is timed from the end of its batch window until a write names it.
     async fn decisions(&mut self, seconds: u64, scrapes: bool) -> Result<String> {
         let (server, dovetail, sent) = (&self.server, &self.dovetail, &mut self.pods_sent);
         let send = async {
@@ -135,17 +135,16 @@ impl Run {
             while began.elapsed().as_secs() < seconds {
                 *sent += 1;
                 let name = format!("late-{sent}-pod");
-                server.lock().store.put(population::pending_pod(&name));
+                server.lock().send_pod(&name);
                 let due = Instant::now() + BATCH_WINDOW;
-                let claimed = loop {
+                let decided_at = loop {
                     sleep(Duration::from_millis(250)).await;
-                    let state = server.lock();
-                    match state.claimed.iter().find(|(pods, _)| pods.contains(&name)) {
-                        Some((_, at)) => break *at,
-                        None => ensure!(due.elapsed() < PATIENCE, "no claim was made for {name}"),
+                    match server.lock().decided_at {
+                        Some(at) => break at,
+                        None => ensure!(due.elapsed() < PATIENCE, "no place was found for {name}"),
                     }
                 };
-                times.push(claimed.saturating_duration_since(due));
+                times.push(decided_at.saturating_duration_since(due));
             }
             times.sort();
             let [median, high, worst] = [50, 90, 100].map(|percent| time(times[(times.len() - 1) * percent / 100]));

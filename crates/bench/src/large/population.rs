@@ -16,8 +16,10 @@ use crate::{Bench, offline};
 
 /// The fleet that Dovetail plans for these pods, so there is nothing to consolidate at first.
 pub(super) async fn store(bench: &Bench, pods: usize) -> Result<Store> {
-    // Daemons are the other tenth.
-    let (apps, daemons) = (services(pods / 10 * 9, bench.seed), daemons());
+    // Daemons are the other tenth. A little more to each pod makes it 30 to a node, as at Kubernetes' limits.
+    let enlarge = |app: App| App { millicores: app.millicores * 11 / 10, memory_mib: app.memory_mib * 11 / 10, ..app };
+    let apps: Vec<_> = services(pods / 10 * 9, bench.seed).into_iter().map(enlarge).collect();
+    let daemons = daemons();
     let (plan, _) = offline::plan(bench, offline::asking_for(&apps), &bench.types.small, 1).await?;
     let mut store = Store::default();
     // No new node ever joins.

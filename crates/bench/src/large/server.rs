@@ -20,8 +20,9 @@ use super::store::Store;
 pub(super) struct State {
     pub(super) store: Store,
     pub(super) last_write: Instant,
-    /// By the pods that it is planned for, when a claim was created.
-    pub(super) claimed: BTreeMap<String, Instant>,
+    awaited_pod: String,
+    /// When a write first named that pod: a claim that is planned for it, or the event of its nomination.
+    pub(super) decided_at: Option<Instant>,
 }
 
 #[derive(Clone)]
@@ -30,7 +31,8 @@ pub(super) struct Server(Arc<Mutex<State>>);
 impl Server {
     /// Returns it with a kubeconfig.
     pub(super) async fn start(store: Store) -> Result<(Self, String)> {
-        let server = Self(Arc::new(Mutex::new(State { store, last_write: Instant::now(), claimed: BTreeMap::new() })));
+        let state = State { store, last_write: Instant::now(), awaited_pod: String::new(), decided_at: None };
+        let server = Self(Arc::new(Mutex::new(state)));
         let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let kubeconfig = json!({
             "current-context": "bench",
@@ -39,7 +41,11 @@ impl Server {
         });
         let handle = server.clone();
         let routes = Router::new().fallback(async move |method: Method, uri: Uri, body: Bytes| {
-            let answer = handle.lock().answer(&method, &uri, serde_json::from_slice(&body).unwrap_or_default());
+            let mut state = handle.lock();
+            if state.decided_at.is_none() && String::from_utf8_lossy(&body).contains(&state.awaited_pod) {
+                state.decided_at = Some(Instant::now());
+            }
+            let answer = state.answer(&method, &uri, serde_json::from_slice(&body).unwrap_or_default());
             answer.unwrap_or_else(|| refusal(StatusCode::NOT_FOUND))
         });
         tokio::spawn(axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), routes).into_future());
@@ -52,6 +58,11 @@ impl Server {
 }
 
 impl State {
+    pub(super) fn send_pod(&mut self, name: &str) {
+        (self.awaited_pod, self.decided_at) = (name.into(), None);
+        self.store.put(super::population::pending_pod(name));
+    }
+
     fn answer(&mut self, method: &Method, uri: &Uri, body: Value) -> Option<Response> {
         let query: BTreeMap<_, _> = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect();
         let option = |name| query.get(name).map_or("", |value| value);
@@ -79,8 +90,6 @@ impl State {
             // Nothing here would replace the pod.
             ("POST", ["pods", _, "eviction"]) => return Some(refusal(StatusCode::TOO_MANY_REQUESTS)),
             ("POST", [_]) => {
-                let pods = body["metadata"]["annotations"]["dovetail.dev/planned-pods"].as_str().unwrap_or_default();
-                self.claimed.insert(pods.into(), Instant::now());
                 let mut object = body;
                 object["metadata"]["creationTimestamp"] = super::now().into();
                 self.write(object)

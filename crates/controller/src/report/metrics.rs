@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use dovetail_cloud::ClassKind;
-use dovetail_model::{
-    Change, Cluster, DisruptionReason, Kind, LabelSource, Labels, ObjectId, Phase, Pod, Price, Timestamp, keys,
-};
+use dovetail_model::{Change, Cluster, DisruptionReason, Kind, Labels, ObjectId, Phase, Pod, Price, Timestamp, keys};
 use dovetail_planner::{Notice, Purpose, Removal, Rollout, What, allowance};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -74,9 +72,7 @@ impl Metrics {
         }
         let observers = observes_objects.then(|| {
             let naming = Naming::new(class);
-            let objects = Objects::new(naming.clone());
-            r.register_collector(Box::new(objects.clone()));
-            (objects, Transitions::new(r, naming))
+            (Objects::new(naming.clone()), Transitions::new(r, naming))
         });
         let mut endings = |name, help, buckets| Series::new(family(r, name, help, buckets));
         let claim_termination =
@@ -134,6 +130,13 @@ impl Metrics {
 
     pub(crate) fn summaries(&self) -> Vec<Summary> {
         vec![self.node_termination.clone(), self.pod_startup.clone()]
+    }
+
+    /// The series of single objects. Writing them out holds no lock.
+    pub(crate) fn of_objects(&self) -> Registry {
+        let mut registry = Registry::default();
+        self.observers.iter().for_each(|(objects, _)| registry.register_collector(Box::new(objects.clone())));
+        registry
     }
 
     pub(super) fn count(&mut self, notice: &Notice) {
@@ -274,7 +277,7 @@ impl Metrics {
     pub(crate) fn measure(&mut self, cluster: &Cluster) {
         self.node_count.set(cluster.machines().count() as f64);
         let pending = cluster.unbound_pods().filter(|pod| pod.is_provisionable()).count();
-        let planned = cluster.claims().values().flat_map(|claim| cluster.planned_pods(claim));
+        let planned = cluster.machines().filter_map(|it| it.planning_claim()).flat_map(|it| cluster.planned_pods(it));
         let unplanned = pending.saturating_sub(planned.filter(|pod| pod.is_provisionable()).count());
         self.pending_pods.set(pending as f64);
         self.queue_depth.with(&[("controller", "provisioner"), ("scheduling_id", "")]).set(unplanned as f64);
@@ -346,8 +349,7 @@ fn allowed_disruptions(cluster: &Cluster, now: Timestamp) -> Vec<(LabelSet, f64)
 /// Every pool that exists or still has a claim. A machine is paid for until its claim is released.
 fn costs_by_pool(cluster: &Cluster) -> BTreeMap<&str, Price> {
     let mut costs: BTreeMap<_, _> = cluster.pools.keys().map(|name| (name.as_str(), Price::ZERO)).collect();
-    for claim in cluster.claims().values() {
-        let Some(pool) = claim.meta.labels.label(keys::NODE_POOL) else { continue };
+    for (claim, pool) in cluster.machines().filter_map(|machine| machine.claim.zip(machine.pool())) {
         let catalog = cluster.catalogs.get(pool).filter(|_| claim.is_launched());
         let offering = catalog.and_then(|catalog| catalog.offering_of(&claim.meta.labels));
         let cost = costs.entry(pool).or_default();

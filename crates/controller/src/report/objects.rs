@@ -2,7 +2,7 @@
 //! the latest snapshot. Labels with no value are left out, which is the same to Prometheus.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -159,25 +159,30 @@ fn node_labels<'a>(cluster: &Cluster, node: &'a Node) -> Vec<(Cow<'static, str>,
     labels.into_iter().collect()
 }
 
-fn pods(encoder: &mut DescriptorEncoder<'_>, cluster: &Cluster) -> fmt::Result {
+fn pods<'a>(encoder: &mut DescriptorEncoder<'_>, cluster: &'a Cluster) -> fmt::Result {
     let mut gauge = encoder.encode_descriptor("karpenter_pods_state", "1 for each pod", None, MetricType::Gauge)?;
+    let of_node = |node: &'a Node| {
+        let keys = [keys::NODE_POOL, keys::ZONE, keys::ARCH, keys::CAPACITY_TYPE, keys::INSTANCE_TYPE];
+        (&node.meta.name, keys.map(|key| node.meta.labels.label(key).unwrap_or_default()))
+    };
+    let by_node: HashMap<_, _> = cluster.nodes().values().map(of_node).collect();
     cluster.pods().values().try_for_each(|pod| {
-        let node = pod.node.as_ref().and_then(|name| cluster.nodes().get(name));
-        let of_node = |key| node.and_then(|node| node.meta.labels.label(key)).unwrap_or_default();
+        let of_node = pod.node.as_ref().and_then(|name| by_node.get(name));
+        let [pool, zone, arch, capacity_type, instance_type] = of_node.copied().unwrap_or_default();
         let labels = vec![
             ("name", &*pod.id.name),
             ("namespace", &pod.id.namespace),
             ("owner", &pod.details.owner_path),
             ("node", pod.node.as_deref().unwrap_or_default()),
             ("scheduled", text(pod.node.is_some())),
-            (POOL_LABEL, of_node(keys::NODE_POOL)),
-            ("zone", of_node(keys::ZONE)),
-            ("arch", of_node(keys::ARCH)),
-            ("capacity_type", of_node(keys::CAPACITY_TYPE)),
-            ("instance_type", of_node(keys::INSTANCE_TYPE)),
+            (POOL_LABEL, pool),
+            ("zone", zone),
+            ("arch", arch),
+            ("capacity_type", capacity_type),
+            ("instance_type", instance_type),
             ("phase", &pod.details.phase),
             ("ready", text(pod.ready)),
-            ("managed", text(!of_node(keys::NODE_POOL).is_empty())),
+            ("managed", text(!pool.is_empty())),
         ];
         put(&mut gauge, labels, 1.0)
     })

@@ -65,9 +65,9 @@ fn headcount<'a>(machines: impl IntoIterator<Item = Machine<'a>>) -> (usize, usi
 
 /// Whether the machine counts against a budget. `None` if percentages are not taken of it either.
 pub(super) fn counts(machine: &Machine<'_>) -> Option<bool> {
-    let (conditions, node) = (&machine.claim?.status.conditions, machine.node?);
+    let conditions = &machine.claim?.status.conditions;
     (!machine.is_starting() && !conditions.is_true(INSTANCE_TERMINATING))
-        .then(|| conditions.is_true(DISRUPTION_REASON) || machine.is_leaving() || node.ready_since().is_none())
+        .then(|| conditions.is_true(DISRUPTION_REASON) || machine.is_leaving() || !machine.is_ready())
 }
 
 pub(super) fn smallest_budget(pool: &Pool, nodes: usize, reason: DisruptionReason, now: Timestamp) -> usize {

@@ -64,7 +64,7 @@ impl Field {
             {
                 changes.extend(until);
             }
-            let is_usable = machine.is_open() && is_ready(&machine) && !judge.is_in_doubt(&machine);
+            let is_usable = machine.is_open() && machine.is_ready() && !judge.is_in_doubt(&machine);
             if !is_usable || verdict == Err(Kept::Empty) || situation.busy.contains(&id) {
                 options.closed.insert(id.clone());
             } else if is_outgoing && options.closed.insert(id.clone()) {
@@ -248,7 +248,7 @@ impl<'a> Judge<'a> {
         if !machine.is_open() {
             return Err(Kept::NotInitialized);
         }
-        if must_be_ready && !is_ready(machine) {
+        if must_be_ready && !machine.is_ready() {
             return Err(Kept::NotReady);
         }
         let pool = self.cluster.pools.get(name).ok_or_else(|| Kept::PoolMissing(name.clone()))?;
@@ -275,8 +275,4 @@ fn settling_until(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> O
     let span = pool.disruption.consolidate_after.filter(|span| span.is_positive() && pool.replicas.is_none())?;
     let since = claim.status.last_pod_event.or(claim.status.conditions.true_since(INITIALIZED));
     Some(after(since.unwrap_or(claim.meta.created), span)).filter(|until| now < *until)
-}
-
-fn is_ready(machine: &Machine<'_>) -> bool {
-    machine.node.is_some_and(|node| node.ready_since().is_some())
 }

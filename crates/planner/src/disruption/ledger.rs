@@ -55,9 +55,9 @@ impl<'a> Ledger<'a> {
             tallies.entry(&pool.meta.name).or_default().hourly = claims.len();
             recent.extend(claims.into_keys());
         }
-        for claim in cluster.claims().values() {
-            if let Some(tally) = claim.pool().and_then(|pool| tallies.get_mut(pool)) {
-                tally.add(&cluster.machine_of_claim(claim), recent.contains(&claim.meta.name), now);
+        for machine in cluster.machines() {
+            if let Some((claim, tally)) = machine.claim.zip(machine.pool().and_then(|pool| tallies.get_mut(pool))) {
+                tally.add(&machine, recent.contains(&claim.meta.name), now);
             }
         }
         Self { cluster, now, tallies, caps: BTreeMap::new() }

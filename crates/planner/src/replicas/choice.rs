@@ -18,7 +18,7 @@ pub(crate) fn replica(
     let mut population = BTreeMap::<String, usize>::new();
     let claims = cluster.claims().values().filter(|claim| claim.pool() == Some(&pool.meta.name));
     for claim in claims.filter(|claim| claim.meta.deleting.is_none()) {
-        if let Some(zone) = (Machine { claim: Some(claim), node: None }).label(keys::ZONE) {
+        if let Some(zone) = Machine::new(Some(claim), None).label(keys::ZONE) {
             *population.entry(zone.into()).or_default() += 1;
         }
     }

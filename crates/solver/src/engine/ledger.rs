@@ -102,7 +102,7 @@ impl<'a> Ledger<'a> {
 
 /// A claim that is being deleted still holds its place until its machine has stopped.
 fn draws_on(claim: &Claim, market: &Labels, instance_type: &Name) -> bool {
-    let machine = Machine { claim: Some(claim), node: None };
+    let machine = Machine::new(Some(claim), None);
     market.iter().all(|(key, value)| machine.label(key) == Some(value))
         && machine.label(keys::INSTANCE_TYPE).is_none_or(|name| name == instance_type)
 }

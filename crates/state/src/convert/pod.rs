@@ -11,7 +11,7 @@ use super::common::{annotation, labels, list, name, resources, text, time};
 use super::needs::{host_ports, node_rules, pod_rules, spreads, toleration};
 use super::requests::{limits, requests};
 use super::selector::{normalized, selector};
-use crate::intern::Interner;
+use crate::intern::{Interner, Names};
 use crate::object::namespaced_id;
 use crate::problem::{Faults, Result, Within, each};
 
@@ -24,6 +24,7 @@ pub(crate) struct Shared {
     labels: Interner<Labels>,
     needs: Interner<Needs>,
     details: Interner<Details>,
+    pub(crate) names: Names,
 }
 
 pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults) -> Pod {
@@ -34,7 +35,8 @@ pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults)
     let condition = |kind| list(&status.conditions).iter().find(|condition| condition.type_ == kind);
 
     let id = namespaced_id(metadata);
-    let labels = labels(&metadata.labels);
+    let mut labels = labels(&metadata.labels);
+    shared.names.share_keys(&mut labels);
     let owner = owner(metadata);
     let mut needs = needs(spec, status, &id.namespace, &labels, faults);
     let tickets = needs.tolerations.extract_if(.., |each| is_ticket(each)).filter_map(|each| each.value).collect();
@@ -52,7 +54,7 @@ pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults)
         id,
         tickets,
         owner,
-        node: name(&spec.node_name),
+        node: name(&spec.node_name).map(|node| shared.names.share(node)),
         nominated_node: name(&status.nominated_node_name),
         phase: match text(&status.phase) {
             "" | "Pending" => Phase::Pending,

@@ -26,11 +26,15 @@ impl Index {
                 false
             }
             Object::Node(node) => {
-                self.put_node(convert::node(&node, found));
+                let mut node = convert::node(&node, found);
+                self.shared.names.share_keys(&mut node.meta.labels);
+                self.put_node(node);
                 false
             }
             Object::NodeClaim(claim) => {
-                self.put_claim(convert::claim(&claim, found));
+                let mut claim = convert::claim(&claim, found);
+                self.shared.names.share_keys(&mut claim.meta.labels);
+                self.put_claim(claim);
                 false
             }
             Object::NodePool(pool) => self.put_pool(convert::pool(&pool, found)),

@@ -19,7 +19,7 @@ use crate::catalogs::Catalogs;
 use crate::convert::{self, Shared};
 use crate::problem::{Faults, Problem};
 use crate::revisions::Revisions;
-use crate::{ClassKind, Object, object, salvage};
+use crate::{ClassKind, Object, lean, object, salvage};
 
 /// What an index is for.
 #[derive(Debug, Clone)]
@@ -87,7 +87,7 @@ impl Index {
 
     /// Takes in an object as an API server sent it.
     pub fn apply_json(&mut self, kind: Kind, class: ClassKind, json: &str) -> Vec<Change> {
-        match Object::parse(kind, class, json) {
+        match lean::parse(kind, json).map_or_else(|| Object::parse(kind, class, json), Ok) {
             Ok(object) => self.apply(object),
             Err(cause) => self.unreadable(kind, &serde_json::from_str(json).unwrap_or_default(), &cause),
         }

@@ -214,5 +214,5 @@ impl Mover {
 }
 
 fn is_fit(machine: &Machine<'_>) -> bool {
-    machine.is_open() && machine.node.is_some_and(|node| node.ready_since().is_some())
+    machine.is_open() && machine.is_ready()
 }

@@ -111,7 +111,7 @@ impl World {
     pub(crate) fn assert_clean(&self) {
         assert!(self.is_at_rest());
         assert_eq!((self.instances.len(), self.disrupting()), (self.cluster.nodes().len(), 0));
-        for Machine { claim, node } in self.cluster.machines() {
+        for Machine { claim, node, .. } in self.cluster.machines() {
             let (claim, node) = (claim.unwrap(), node.unwrap());
             assert_eq!(node.taints, claim.spec.taints);
             assert!([&claim.meta, &node.meta].iter().all(|meta| !meta.annotations.contains_key(keys::MOVE)));

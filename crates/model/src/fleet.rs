@@ -1,0 +1,142 @@
+//! Which Node belongs to which claim. Of several with one provider ID, only the first is linked, and the others stand
+//! alone.
+
+use std::sync::Arc;
+
+use crate::machine::Linked;
+use crate::provider_ids::ProviderIds;
+use crate::{Claim, Machine, Name, Node, Table};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Fleet {
+    pub(crate) nodes: Table<Node>,
+    pub(crate) claims: Table<Claim>,
+    pub(crate) node_ids: ProviderIds,
+    pub(crate) claim_ids: ProviderIds,
+}
+
+impl Fleet {
+    /// With `None`, removes it. Returns what was there before.
+    pub(crate) fn set_node(&mut self, name: &str, node: Option<Node>) -> Option<Node> {
+        let old_id = self.nodes.get(name).and_then(|node| node.provider_id.clone());
+        self.node_ids.remove(old_id.as_ref(), name);
+        let new_id = node.as_ref().and_then(|node| node.provider_id.clone());
+        let previous = match node {
+            Some(node) => {
+                self.node_ids.insert(new_id.as_ref(), &node.meta);
+                self.nodes.insert(node.meta.name.clone(), node)
+            }
+            None => self.nodes.remove(name),
+        };
+        if new_id.is_none() {
+            self.link_node(name);
+        }
+        self.link_holders(old_id, new_id);
+        previous.map(Arc::unwrap_or_clone)
+    }
+
+    /// As [`Self::set_node`].
+    pub(crate) fn set_claim(&mut self, name: &str, claim: Option<Claim>) -> Option<Claim> {
+        let old_id = self.claims.get(name).and_then(|claim| claim.status.provider_id.clone());
+        self.claim_ids.remove(old_id.as_ref(), name);
+        let new_id = claim.as_ref().and_then(|claim| claim.status.provider_id.clone());
+        let previous = match claim {
+            Some(claim) => {
+                self.claim_ids.insert(new_id.as_ref(), &claim.meta);
+                self.claims.insert(claim.meta.name.clone(), claim)
+            }
+            None => self.claims.remove(name),
+        };
+        if new_id.is_none() {
+            self.link_claim(name);
+        }
+        self.link_holders(old_id, new_id);
+        previous.map(Arc::unwrap_or_clone)
+    }
+
+    /// The claim may be one that has gone, or is yet to be inserted.
+    pub(crate) fn machine_of_claim<'a>(&'a self, claim: &'a Claim) -> Machine<'a> {
+        let held =
+            self.claims.machine(&claim.meta.name).filter(|it| it.claim.is_some_and(|it| std::ptr::eq(it, claim)));
+        held.unwrap_or_else(|| Machine::new(Some(claim), self.node_of(claim).map(|node| &**node)))
+    }
+
+    pub(crate) fn machine_of_node<'a>(&'a self, node: &'a Node) -> Machine<'a> {
+        let held = self.nodes.machine(&node.meta.name).filter(|it| it.node.is_some_and(|it| std::ptr::eq(it, node)));
+        held.unwrap_or_else(|| Machine::new(self.claim_of(node).map(|claim| &**claim), Some(node)))
+    }
+
+    fn node_of(&self, claim: &Claim) -> Option<&Arc<Node>> {
+        let id = claim.status.provider_id.as_ref().filter(|id| self.claim_ids.leads(id, &claim.meta))?;
+        self.nodes.shared(self.node_ids.holders(id).next()?)
+    }
+
+    fn claim_of(&self, node: &Node) -> Option<&Arc<Claim>> {
+        let id = node.provider_id.as_ref().filter(|id| self.node_ids.leads(id, &node.meta))?;
+        self.claims.shared(self.claim_ids.holders(id).next()?)
+    }
+
+    fn link_holders(&mut self, old_id: Option<Name>, new_id: Option<Name>) {
+        for id in new_id.iter().chain(old_id.iter().filter(|id| Some(*id) != new_id.as_ref())) {
+            let [nodes, claims] =
+                [&self.node_ids, &self.claim_ids].map(|it| it.holders(id).cloned().collect::<Vec<_>>());
+            nodes.iter().for_each(|name| self.link_node(name));
+            claims.iter().for_each(|name| self.link_claim(name));
+        }
+    }
+
+    fn link_node(&mut self, name: &str) {
+        if let Some(node) = self.nodes.shared(name) {
+            self.nodes.link(name, Linked::new(self.claim_of(node), Some(node)));
+        }
+    }
+
+    fn link_claim(&mut self, name: &str) {
+        if let Some(claim) = self.claims.shared(name) {
+            self.claims.link(name, Linked::new(Some(claim), self.node_of(claim)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Meta, Timestamp};
+
+    /// Every sequence of three edits to two Nodes and two claims, which compete for two instances.
+    #[test]
+    fn the_links_that_are_kept_are_those_that_follow_from_the_objects() {
+        let states =
+            [None, Some((None, false)), Some((Some("a"), false)), Some((Some("a"), true)), Some((Some("b"), false))];
+        for sequence in 0..20usize.pow(3) {
+            let mut fleet = Fleet::default();
+            for edit in [1, 20, 400].map(|place| sequence / place % 20) {
+                let name = ["first", "second"][edit % 2];
+                let state = states[edit / 4].map(|(id, is_deleting)| {
+                    let deleting = is_deleting.then_some(Timestamp::UNIX_EPOCH);
+                    (Meta { name: name.into(), deleting, ..Meta::default() }, id.map(Name::from))
+                });
+                if edit % 4 < 2 {
+                    fleet
+                        .set_node(name, state.map(|(meta, provider_id)| Node { meta, provider_id, ..Node::default() }));
+                } else {
+                    let claim = |(meta, provider_id)| {
+                        let status = crate::ClaimStatus { provider_id, ..Default::default() };
+                        Claim { meta, status, ..Claim::default() }
+                    };
+                    fleet.set_claim(name, state.map(claim));
+                }
+            }
+            // A copy is not the object that is held, so its machine is worked out afresh.
+            let same = |kept: Machine<'_>, fresh: Machine<'_>| {
+                assert_eq!((kept.claim, kept.node, kept.is_leaving()), (fresh.claim, fresh.node, fresh.is_leaving()));
+            };
+            for (kept, node) in fleet.nodes.machines().zip(fleet.nodes.values()) {
+                same(kept, fleet.machine_of_node(&node.clone()));
+            }
+            for (kept, claim) in fleet.claims.machines().zip(fleet.claims.values()) {
+                same(kept, fleet.machine_of_claim(&claim.clone()));
+            }
+        }
+    }
+}
