@@ -63,6 +63,7 @@ controller:
   # An entry replaces the chart's variable of the same name.
   env: []
   envFrom: []
+  # If empty, it requests 250m of CPU and 192Mi, which holds 1,000 nodes. docs/performance.md has other sizes.
   resources: {}
   # Added to a context that meets the restricted Pod Security Standard.
   securityContext:

@@ -3,7 +3,7 @@ groups:
   - name: dovetail
     rules:
       - alert: DovetailIsNotActing
-        # Only a replica that has begun to act serves a fleet's cost.
+        # A standby serves no fleet's cost. A leader and a dry run do.
         expr: absent(dovetail_fleet_cost_dollars_per_hour)
         for: 5m
         labels: {severity: critical}

@@ -19,10 +19,9 @@ image: {{ quote $reference }}
 {{- with .Values.imagePullPolicy }}
 imagePullPolicy: {{ quote . }}
 {{- end }}
-{{- with .Values.controller.resources }}
+{{- /* A default in values.yaml would be merged with the user's own, and could exceed a limit that they set. */}}
 resources:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
+  {{- .Values.controller.resources | default (dict "requests" (dict "cpu" "250m" "memory" "192Mi")) | toYaml | nindent 2 }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:
   allowPrivilegeEscalation: false

@@ -19,13 +19,16 @@ pub(crate) struct Revisions {
 
 /// Tells what was learnt before a list was requested from what was learnt since.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Epoch(u64);
+pub(crate) struct Epoch(u32);
 
 #[derive(Debug)]
 struct Revision {
     uid: Name,
     version: Option<u64>,
+    /// When this version came.
     epoch: Epoch,
+    /// When the object first came, or was last in a list.
+    sighted: Epoch,
 }
 
 impl Revisions {
@@ -50,8 +53,17 @@ impl Revisions {
                 self.bury(held.uid.clone());
             }
         }
-        self.held.insert(object.clone(), Revision { uid, version, epoch: self.epoch });
+        let epoch = self.epoch;
+        match self.held.get_mut(object).filter(|held| held.uid == uid) {
+            Some(held) => (held.version, held.epoch) = (version, epoch),
+            None => drop(self.held.insert(object.clone(), Revision { uid, version, epoch, sighted: epoch })),
+        }
         true
+    }
+
+    /// The name and UID that are held, so that the object can share their text.
+    pub(crate) fn identity(&self, object: &ObjectRef) -> Option<(ObjectId, Name)> {
+        self.held.get_key_value(object).map(|(object, held)| (object.id.clone(), held.uid.clone()))
     }
 
     /// Records a removal, and says whether it concerns the object that is held and not a namesake.
@@ -65,12 +77,15 @@ impl Revisions {
         is_held && self.held.remove(object).is_some()
     }
 
-    pub(crate) fn holds(&self, object: &ObjectRef, uid: &str, version: Option<u64>) -> bool {
-        version.is_some() && self.held.get(object).is_some_and(|held| held.uid == uid && held.version == version)
+    /// Records that a list has the object, and says whether this very version is held.
+    pub(crate) fn sight(&mut self, object: &ObjectRef, uid: &str, version: Option<u64>) -> bool {
+        let Some(held) = self.held.get_mut(object) else { return false };
+        held.sighted = self.epoch;
+        version.is_some() && held.uid == uid && held.version == version
     }
 
-    pub(crate) fn has_removals(&self) -> bool {
-        !self.removed.is_empty()
+    pub(crate) fn has_past(&self, kind: Kind) -> bool {
+        !self.removed.is_empty() || self.of_kind(kind).next().is_some()
     }
 
     pub(crate) fn begin_epoch(&mut self) -> Epoch {
@@ -89,10 +104,15 @@ impl Revisions {
         }
     }
 
-    pub(crate) fn uids(&self, kind: Kind) -> BTreeMap<ObjectId, Name> {
+    /// What was known before `epoch` and has been in no list since, with its UID.
+    pub(crate) fn unsighted_since(&self, kind: Kind, epoch: Epoch) -> Vec<(ObjectRef, Name)> {
+        let unsighted = self.of_kind(kind).filter(|(_, held)| held.sighted < epoch);
+        unsighted.map(|(object, held)| (object.clone(), held.uid.clone())).collect()
+    }
+
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectRef, &Revision)> {
         let from = self.held.range(ObjectRef { kind, id: ObjectId::default() }..);
-        let of_kind = from.take_while(|(object, _)| object.kind == kind);
-        of_kind.map(|(object, held)| (object.id.clone(), held.uid.clone())).collect()
+        from.take_while(move |(object, _)| object.kind == kind)
     }
 
     fn bury(&mut self, uid: Name) {

@@ -45,6 +45,16 @@ async fn the_defaults_are_fit_for_production() -> Result<()> {
 }
 
 #[tokio::test]
+async fn any_resources_of_the_users_replace_the_default_requests() -> Result<()> {
+    let resources =
+        async |values| Ok::<_, anyhow::Error>(pod(&render(values).await?)["containers"][0]["resources"].clone());
+    assert_eq!(resources(json!({})).await?, json!({"requests": {"cpu": "250m", "memory": "192Mi"}}));
+    let limits = json!({"limits": {"memory": "100Mi"}});
+    assert_eq!(resources(json!({"controller": {"resources": limits}})).await?, limits);
+    Ok(())
+}
+
+#[tokio::test]
 async fn settings_become_variables_and_env_wins() -> Result<()> {
     let objects = render(json!({
         "global": {"queue": "events"},

@@ -7,6 +7,7 @@ mod ec2;
 mod explain;
 mod fleet;
 mod init;
+mod manual;
 mod outdated;
 mod plan;
 mod policies;

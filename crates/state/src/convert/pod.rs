@@ -37,7 +37,7 @@ pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults)
     let id = namespaced_id(metadata);
     let mut labels = labels(&metadata.labels);
     shared.names.share_keys(&mut labels);
-    let owner = owner(metadata);
+    let owner = owner(metadata).map(|owner| Owner { name: shared.names.share(owner.name), ..owner });
     let mut needs = needs(spec, status, &id.namespace, &labels, faults);
     let tickets = needs.tolerations.extract_if(.., |each| is_ticket(each)).filter_map(|each| each.value).collect();
     if owner.as_ref().is_some_and(|owner| owner.kind == "DaemonSet") && name(&spec.node_name).is_some() {

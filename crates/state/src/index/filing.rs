@@ -21,7 +21,10 @@ impl Index {
         let (cluster, found) = (&mut self.cluster, &mut faults);
         let changed = match object {
             Object::Pod(pod) => {
-                let pod = convert::pod(&pod, &mut self.shared, found);
+                let mut pod = convert::pod(&pod, &mut self.shared, found);
+                if let Some(identity) = self.revisions.identity(&reference).filter(|(_, uid)| *uid == pod.uid) {
+                    (pod.id, pod.uid) = identity;
+                }
                 self.put_pod(pod);
                 false
             }

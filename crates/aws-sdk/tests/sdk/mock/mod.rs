@@ -22,7 +22,7 @@ struct Account {
 impl Account {
     /// Pages are so small that most listings have several.
     fn start() -> Self {
-        let options = AwsOptions { stock_policy: true, page_size: Some(2), ..AwsOptions::default() };
+        let options = AwsOptions { stock_policy: true, page_size: Some(2) };
         let mock = AwsMock::start(options).unwrap();
         let image = Image { deprecated: Some("2025-06-01T00:00:00Z"), ..Image::new("ours", Family::Other) };
         Self { aws: crate::client_at(mock.url()), image: mock.add_image(&image).unwrap(), mock }

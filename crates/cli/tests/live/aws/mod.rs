@@ -91,8 +91,7 @@ impl Cloud {
     async fn empty() -> Result<Self> {
         let stage = Stage::start(Options::default()).await?;
         // With small pages, a listing that stops at the first would miss types and prices.
-        let aws =
-            stage.start_aws(AwsOptions { stock_policy: true, page_size: Some(15), ..AwsOptions::default() }).await?;
+        let aws = stage.start_aws(AwsOptions { stock_policy: true, page_size: Some(15) }).await?;
         stage.create(&[manifests::kube_dns()]).await?;
         Ok(Self { aws, stage })
     }
