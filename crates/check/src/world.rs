@@ -47,11 +47,13 @@ impl<'a> World<'a> {
         variants: &'a [Variants<'a>],
         faults: &mut Vec<Fault>,
     ) -> Self {
-        let mut hosts = Vec::new();
-        let (mut by_node_name, mut by_claim_name) = (FxHashMap::default(), FxHashMap::default());
+        let mut hosts = Vec::with_capacity(cluster.nodes().len() + variants.len());
+        let mut by_node_name = FxHashMap::with_capacity_and_hasher(cluster.nodes().len(), Default::default());
+        let mut by_claim_name = FxHashMap::default();
+        let names_claims = plan.placements.iter().any(|it| matches!(it.target, Target::Existing(MachineId::Claim(_))));
         for machine in cluster.machines().filter(|machine| !machine.is_leaving()) {
             by_node_name.extend(machine.node_name().map(|name| (name, hosts.len())));
-            by_claim_name.extend(machine.claim.map(|claim| (&claim.meta.name, hosts.len())));
+            by_claim_name.extend(machine.claim.filter(|_| names_claims).map(|claim| (&claim.meta.name, hosts.len())));
             hosts.push(Host::existing(cluster, machine, daemons));
         }
         for pod in cluster.unbound_pods() {

@@ -27,6 +27,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+// glibc's allocator is slower, and keeps more of what a relist frees.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A Kubernetes node autoscaler that launches the cheapest machines for pending pods
 #[derive(Debug, Parser)]
 #[command(name = "dovetail", version)]

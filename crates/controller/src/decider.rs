@@ -309,7 +309,7 @@ impl<P: Provider> Decider<P> {
         let (began, now) = (Instant::now(), Timestamp::now());
         let step = self.planner.step(self.mirror.cluster(), now);
         let took = began.elapsed();
-        step.writes.into_iter().for_each(|write| self.writer.submit(write, &self.classes));
+        step.writes.into_iter().for_each(|write| self.writer.submit(write, self.mirror.cluster(), &self.classes));
         for sender in step.acknowledged.iter().filter_map(|receipt| self.unacknowledged.remove(receipt)) {
             sender.send(()).ok();
         }

@@ -121,7 +121,7 @@ impl Cluster {
     }
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.pods.by_node.get(node).into_iter().flat_map(|tenants| tenants.pods.values())
+        self.pods.by_node.get(node).into_iter().flat_map(|tenants| tenants.pods.iter())
     }
 
     /// The sum over [`Self::pods_on`], kept up to date.
@@ -135,11 +135,11 @@ impl Cluster {
 
     /// Each required anti-affinity term of a bound pod, with the pods that have it.
     pub fn bound_anti_affinity(&self) -> impl Iterator<Item = (&AffinityTerm, impl Iterator<Item = &Arc<Pod>>)> {
-        self.pods.by_anti_affinity.iter().map(|(term, pods)| (term, pods.values()))
+        self.pods.by_anti_affinity.iter().map(|(term, pods)| (term, pods.iter()))
     }
 
     pub fn bound_pods_with_anti_affinity(&self, term: &AffinityTerm) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.pods.by_anti_affinity.get(term).into_iter().flat_map(|pods| pods.values())
+        self.pods.by_anti_affinity.get(term).into_iter().flat_map(|pods| pods.iter())
     }
 
     pub fn bound_pods_with_host_ports(&self) -> impl Iterator<Item = &Arc<Pod>> {

@@ -20,6 +20,7 @@ mod node;
 mod plan;
 mod pod;
 mod pod_index;
+mod pod_set;
 mod policy;
 mod pool;
 mod price;

@@ -25,9 +25,17 @@ impl fmt::Display for MachineId {
 pub struct Machine<'a> {
     pub claim: Option<&'a Claim>,
     pub node: Option<&'a Node>,
+    node_name: Option<&'a Name>,
     pool: Option<&'a Name>,
+    /// Its values of [`PLACE`], if they have been looked up.
+    place: Option<&'a Place>,
     state: State,
 }
+
+/// The labels that most solves ask of every machine.
+const PLACE: [&str; 3] = [keys::ZONE, keys::PARTITION, keys::HOSTNAME];
+
+type Place = [Option<Name>; PLACE.len()];
 
 /// What every pass over the fleet asks. Reading it from the objects would take most of a decision's time.
 #[derive(Debug, Clone, Copy, Default)]
@@ -46,21 +54,33 @@ struct State {
 pub(crate) struct Linked {
     claim: Option<Arc<Claim>>,
     node: Option<Arc<Node>>,
+    node_name: Option<Name>,
     pool: Option<Name>,
+    place: Place,
     state: State,
 }
 
 impl Linked {
     pub(crate) fn new(claim: Option<&Arc<Claim>>, node: Option<&Arc<Node>>) -> Self {
-        let Machine { pool, state, .. } = Machine::new(claim.map(|it| &**it), node.map(|it| &**it));
-        Self { claim: claim.cloned(), node: node.cloned(), pool: pool.cloned(), state }
+        let machine = Machine::new(claim.map(|it| &**it), node.map(|it| &**it));
+        Self {
+            claim: claim.cloned(),
+            node: node.cloned(),
+            node_name: machine.node_name.cloned(),
+            pool: machine.pool.cloned(),
+            place: PLACE.map(|key| machine.label(key).map(Name::from)),
+            state: machine.state,
+        }
     }
 
+    #[inline]
     pub(crate) fn view(&self) -> Machine<'_> {
         Machine {
             claim: self.claim.as_deref(),
             node: self.node.as_deref(),
+            node_name: self.node_name.as_ref(),
             pool: self.pool.as_ref(),
+            place: Some(&self.place),
             state: self.state,
         }
     }
@@ -87,7 +107,8 @@ impl<'a> Machine<'a> {
             has_sound_claim: claim.is_none_or(is_sound),
             has_planned_pods: claim.is_some_and(|claim| !claim.planned_pods.is_empty()),
         };
-        Self { claim, node, pool: claim.and_then(Claim::pool), state }
+        let (node_name, pool) = (node.map(|node| &node.meta.name), claim.and_then(Claim::pool));
+        Self { claim, node, node_name, pool, place: None, state }
     }
 
     pub fn id(&self) -> MachineId {
@@ -98,7 +119,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn node_name(&self) -> Option<&'a Name> {
-        self.node.map(|node| &node.meta.name)
+        self.node_name
     }
 
     pub fn pool(&self) -> Option<&'a Name> {
@@ -173,6 +194,9 @@ impl<'a> Machine<'a> {
 
 impl LabelSource for Machine<'_> {
     fn label(&self, key: &str) -> Option<&str> {
+        if let Some((place, index)) = self.place.zip(PLACE.iter().position(|each| *each == key)) {
+            return place[index].as_deref();
+        }
         let on_node = self.node.and_then(|node| node.meta.labels.label(key));
         if on_node.is_some() || !self.is_starting() {
             return on_node;

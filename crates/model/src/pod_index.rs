@@ -6,9 +6,8 @@ use std::sync::Arc;
 use imbl::shared_ptr::DefaultSharedPtr;
 use rustc_hash::FxBuildHasher;
 
+use crate::pod_set::PodSet;
 use crate::{AffinityTerm, Labels, Name, ObjectId, Phase, Pod, Resources, Selector, SharedMap, Timestamp};
-
-pub(crate) type Pods = BTreeMap<ObjectId, Arc<Pod>>;
 
 /// Each value is a plain collection, which is quick to read, and is copied when a clone first edits it.
 type Shelves<K, V> = SharedMap<K, Arc<V>>;
@@ -23,24 +22,24 @@ pub(crate) struct PodIndex {
     pub(crate) unbound: SharedMap<ObjectId, Arc<Pod>>,
     /// Never iterated, and read for every machine in every decision.
     pub(crate) by_node: imbl::GenericHashMap<Name, Arc<Tenants>, FxBuildHasher, DefaultSharedPtr>,
-    pub(crate) by_anti_affinity: Shelves<AffinityTerm, Pods>,
+    pub(crate) by_anti_affinity: Shelves<AffinityTerm, PodSet>,
     pub(crate) with_host_ports: SharedMap<ObjectId, Arc<Pod>>,
     /// Oldest first.
     pub(crate) by_daemon_set: Shelves<ObjectId, BTreeMap<(Timestamp, Name), Arc<Pod>>>,
-    by_labels: Shelves<Lookalikes, Pods>,
+    by_labels: Shelves<Lookalikes, PodSet>,
     by_label: Shelves<(Name, Name), BTreeSet<Lookalikes>>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Tenants {
-    pub(crate) pods: Pods,
+    pub(crate) pods: PodSet,
     pub(crate) requests: Resources,
 }
 
 impl PodIndex {
     pub(crate) fn insert(&mut self, pod: Arc<Pod>) -> Option<Arc<Pod>> {
         let previous = self.remove(&pod.id);
-        let file = |pods: &mut Pods| drop(pods.insert(pod.id.clone(), pod.clone()));
+        let file = |pods: &mut PodSet| pods.insert(pod.clone());
         self.all.insert(pod.id.clone(), pod.clone());
         if pod.phase == Phase::Finished {
             return previous;
@@ -75,7 +74,7 @@ impl PodIndex {
         let pod = self.all.remove(id)?;
         self.unbound.remove(id);
         self.with_host_ports.remove(id);
-        let unfile = |pods: &mut Pods| pods.remove(id).is_some() && pods.is_empty();
+        let unfile = |pods: &mut PodSet| pods.remove(id) && pods.is_empty();
         if let Some(daemon_set) = daemon_set(&pod) {
             prune(&mut self.by_daemon_set, &daemon_set, |pods| {
                 pods.remove(&(pod.created, id.name.clone())).is_some() && pods.is_empty()
@@ -124,7 +123,7 @@ impl PodIndex {
             .into_iter()
             .filter(|(namespace, labels)| in_namespace(namespace) && selector.matches(&**labels))
             .filter_map(|lookalikes| self.by_labels.get(lookalikes))
-            .flat_map(|pods| pods.values())
+            .flat_map(|pods| pods.iter())
             .collect()
     }
 }
@@ -160,7 +159,7 @@ mod tests {
         };
         let view = |index: &PodIndex| {
             let web = index.bound_matching(&Selector::AllOf(vec![Requirement::equals("app", "web")]), |_| true);
-            let on_a = index.by_node["a"].pods.values();
+            let on_a = index.by_node["a"].pods.iter();
             web.into_iter().chain(on_a).map(|pod| pod.id.name.to_string()).collect::<Vec<_>>()
         };
         let mut index = PodIndex::default();

@@ -8,13 +8,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use dovetail_cloud::Provider;
-use dovetail_model::Kind;
+use dovetail_model::{Cluster, Kind};
 use dovetail_planner::{Job, Outcome, Write};
+use futures::channel::mpsc::{UnboundedSender, unbounded};
+use futures::stream::{PollNext, select_with_strategy};
+use futures::{Stream, StreamExt};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use kube::Client;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
-use tokio::sync::mpsc::{self, Sender, UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::Sender;
 
 use crate::api::Resource;
 use crate::classes::Classes;
@@ -25,13 +28,14 @@ use crate::report::CloudMetrics;
 /// Each call to the API server takes a connection of its own.
 const CONCURRENT_CALLS: u32 = 32;
 
-/// Three queues, so that a slow API server, a crowd of launches and the cloud's other calls hold up only their own.
+/// Separate queues, so that a slow API server, a crowd of launches and the cloud's other calls hold up only their own.
 pub(crate) struct Writer<C> {
-    classes: Resource,
     runtime: Handle,
     inputs: Sender<Input<C>>,
     kubernetes_slots: Slots,
-    to_kubernetes: UnboundedSender<(Write, kubernetes::Call)>,
+    to_kubernetes: UnboundedSender<Write>,
+    /// Served only while `to_kubernetes` is empty.
+    to_kubernetes_later: UnboundedSender<Write>,
     to_launch: UnboundedSender<(Write, cloud::Call<C>)>,
     to_cloud: UnboundedSender<(Write, cloud::Call<C>)>,
 }
@@ -46,19 +50,25 @@ impl<C: Send + Sync + 'static> Writer<C> {
         inputs: Sender<Input<C>>,
         tenure: &Tenure,
     ) -> Self {
-        let (to_kubernetes, queue) = mpsc::unbounded_channel();
+        let classes = Resource::of(Kind::NodeClass, P::CLASS_KIND);
+        let ((to_kubernetes, first), (to_kubernetes_later, later)) = (unbounded(), unbounded());
+        let queue = select_with_strategy(first, later, |(): &mut ()| PollNext::Left);
         let (kubernetes_slots, limiter, ours) = (Slots::new(), Some(RateLimiter::direct(quota)), tenure.clone());
-        tokio::spawn(serve(queue, kubernetes_slots.clone(), limiter, inputs.clone(), move |write, call| {
+        tokio::spawn(serve(queue, kubernetes_slots.clone(), limiter, inputs.clone(), move |write| {
             let client = client.clone();
             ours.clone().guard(async move {
-                let (outcome, reply) = kubernetes::Call::perform(&call, &client, &write).await;
+                // Made only now, since thousands of waiting bodies would take much memory.
+                let (outcome, reply) = match kubernetes::Call::of(&write, Some(classes)) {
+                    Some(call) => call.perform(&client, &write).await,
+                    None => (Outcome::Failed("it is no call to the API server".into()), None),
+                };
                 Finished { write, outcome, reply }
             })
         }));
         let [to_launch, to_cloud] = std::array::from_fn(|_| {
-            let (sender, queue) = mpsc::unbounded_channel();
+            let (sender, queue) = unbounded();
             let (provider, metrics, tenure) = (provider.clone(), metrics.clone(), tenure.clone());
-            tokio::spawn(serve(queue, Slots::new(), None, inputs.clone(), move |write, call| {
+            tokio::spawn(serve(queue, Slots::new(), None, inputs.clone(), move |(write, call)| {
                 let (provider, metrics) = (provider.clone(), metrics.clone());
                 tenure.clone().guard(async move {
                     let outcome = cloud::Call::perform(&call, &*provider, &metrics).await;
@@ -67,8 +77,8 @@ impl<C: Send + Sync + 'static> Writer<C> {
             }));
             sender
         });
-        let classes = Resource::of(Kind::NodeClass, P::CLASS_KIND);
-        Self { classes, runtime: Handle::current(), inputs, kubernetes_slots, to_kubernetes, to_launch, to_cloud }
+        let runtime = Handle::current();
+        Self { runtime, inputs, kubernetes_slots, to_kubernetes, to_kubernetes_later, to_launch, to_cloud }
     }
 
     pub(crate) fn kubernetes_slots(&self) -> Slots {
@@ -88,12 +98,13 @@ impl<C: Send + Sync + 'static> Writer<C> {
     }
 
     /// The queues close only when the process ends, so a write that they refuse needs no answer.
-    pub(crate) fn submit<P: Provider<Class = C>>(&self, write: Write, classes: &Classes<P>) {
+    pub(crate) fn submit<P: Provider<Class = C>>(&self, write: Write, cluster: &Cluster, classes: &Classes<P>) {
         if let Some(call) = cloud::Call::of(&write, classes) {
             let queue = if matches!(write, Write::Launch { .. }) { &self.to_launch } else { &self.to_cloud };
-            queue.send((write, call)).ok();
-        } else if let Some(call) = kubernetes::Call::of(&write, Some(self.classes)) {
-            self.to_kubernetes.send((write, call)).ok();
+            queue.unbounded_send((write, call)).ok();
+        } else {
+            let queue = if write.can_wait(cluster) { &self.to_kubernetes_later } else { &self.to_kubernetes };
+            queue.unbounded_send(write).ok();
         }
     }
 }
@@ -122,19 +133,19 @@ pub(crate) struct Finished {
     pub(crate) reply: Option<kubernetes::Reply>,
 }
 
-async fn serve<C: Send + Sync + 'static, Call, F: Future<Output = Finished> + Send + 'static>(
-    mut queue: UnboundedReceiver<(Write, Call)>,
+async fn serve<C: Send + Sync + 'static, Item, F: Future<Output = Finished> + Send + 'static>(
+    mut queue: impl Stream<Item = Item> + Unpin,
     slots: Slots,
     limiter: Option<DefaultDirectRateLimiter>,
     inputs: Sender<Input<C>>,
-    perform: impl Fn(Write, Call) -> F,
+    perform: impl Fn(Item) -> F,
 ) {
-    while let Some((write, call)) = queue.recv().await {
+    while let Some(item) = queue.next().await {
         let slot = slots.0.clone().acquire_owned().await;
         if let Some(limiter) = &limiter {
             limiter.until_ready().await;
         }
-        let (finished, inputs) = (perform(write, call), inputs.clone());
+        let (finished, inputs) = (perform(item), inputs.clone());
         tokio::spawn(async move {
             let finished = finished.await;
             drop(slot);

@@ -1,12 +1,16 @@
 //! What forbids the voluntary disruption of a node.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::rc::Rc;
+use std::sync::Arc;
 
 use dovetail_model::{
-    Cluster, DoNotDisrupt, Kind, LabelSource, Machine, Name, ObjectId, ObjectRef, Phase, Pod, PodBudget, Timestamp,
-    keys,
+    Cluster, DoNotDisrupt, Kind, LabelSource, Labels, Machine, Name, ObjectId, ObjectRef, Phase, Pod, PodBudget,
+    Timestamp, keys,
 };
+use rustc_hash::FxHashMap;
 
 use super::Purpose;
 use crate::time::after;
@@ -64,11 +68,15 @@ pub(super) struct BudgetIndex<'a> {
     by_label: BTreeMap<(&'a Name, &'a Name, &'a Name), Vec<&'a PodBudget>>,
     /// By namespace, those that require no one value.
     others: BTreeMap<&'a Name, Vec<&'a PodBudget>>,
+    /// Replicas share their labels, and so their answer.
+    known: RefCell<FxHashMap<(&'a Name, *const Labels), Budgets<'a>>>,
 }
+
+type Budgets<'a> = Rc<[&'a PodBudget]>;
 
 impl<'a> BudgetIndex<'a> {
     pub(super) fn new(cluster: &'a Cluster) -> Self {
-        let mut index = Self { cluster, by_label: BTreeMap::new(), others: BTreeMap::new() };
+        let mut index = Self { cluster, by_label: BTreeMap::new(), others: BTreeMap::new(), known: RefCell::default() };
         for budget in cluster.pod_budgets.values() {
             let namespace = &budget.id.namespace;
             // Budgets often share a label, such as the release's, so each is filed under its least crowded one.
@@ -94,14 +102,22 @@ impl<'a> BudgetIndex<'a> {
         first_blocker(self.cluster, machine, now, |pod| self.budgets_of(pod), counts)
     }
 
-    fn budgets_of(&self, pod: &'a Pod) -> Vec<&'a PodBudget> {
+    fn budgets_of(&self, pod: &'a Pod) -> Budgets<'a> {
+        if pod.phase == Phase::Pending {
+            return self.look_up(pod);
+        }
+        let key = (&pod.id.namespace, Arc::as_ptr(&pod.labels));
+        self.known.borrow_mut().entry(key).or_insert_with(|| self.look_up(pod)).clone()
+    }
+
+    fn look_up(&self, pod: &'a Pod) -> Budgets<'a> {
         let namespace = &pod.id.namespace;
         let filed = pod.labels.iter().filter_map(|(key, value)| self.by_label.get(&(namespace, key, value)));
         let near = filed.chain(self.others.get(namespace)).flatten().copied();
         let mut budgets: Vec<_> = near.filter(|budget| covers(budget, pod)).collect();
         budgets.sort_by_key(|budget| &budget.id);
         budgets.dedup_by_key(|budget| &budget.id);
-        budgets
+        budgets.into()
     }
 }
 
@@ -109,7 +125,7 @@ fn first_blocker<'a>(
     cluster: &'a Cluster,
     machine: &Machine<'_>,
     now: Timestamp,
-    budgets_of: impl Fn(&'a Pod) -> Vec<&'a PodBudget>,
+    budgets_of: impl Fn(&'a Pod) -> Budgets<'a>,
     counts: impl Fn(&Blocker) -> bool,
 ) -> Option<Blocker> {
     let meta = machine.node.map(|node| &node.meta).or(machine.claim.map(|claim| &claim.meta));
