@@ -51,7 +51,8 @@ fn every_setting_has_a_row_with_its_default() {
         let mut rows = settings.lines().map(|line| line.split(" | ").collect::<Vec<_>>());
         let row = rows.find(|cells| cells[0].starts_with('|') && cells[0].contains(&variable));
         let row = row.unwrap_or_else(|| panic!("settings.md has no row for {variable}"));
-        for default in all(r"\[default: ([^\]]+)\]", option) {
+        // A default that the help describes in words is no value.
+        for default in all(r"\[default: (\S+)\]", option).into_iter().filter(|default| default != "none") {
             assert!(row[1].contains(&format!("`{default}`")), "the default of {variable} is {default}, not {}", row[1]);
         }
     }
