@@ -26,6 +26,8 @@ const GAUGE_PERIOD: Duration = Duration::from_secs(1);
 /// In a large cluster the gauges are set less often, so that they take one part in this many of the thread.
 const GAUGE_THRIFT: u32 = 400;
 const LONGEST_GAUGE_PERIOD: Duration = Duration::from_secs(10);
+/// While nothing but heartbeats arrives.
+const IDLE_GAUGE_PERIOD: Duration = Duration::from_mins(1);
 /// The planner's clock is the wall's, which may jump.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
@@ -281,10 +283,13 @@ impl<P: Provider> Decider<P> {
 
     fn observe(&mut self, event: Event) {
         if self.has_started() {
-            self.planner.observe(self.mirror.cluster(), event, Timestamp::now());
+            let cluster = self.mirror.cluster();
+            let is_heartbeat = matches!(&event, Event::Changed(Change::Node { name, previous: Some(previous) })
+                if cluster.nodes().get(name).is_some_and(|node| node.repeats(previous)));
+            self.planner.observe(cluster, event, Timestamp::now());
             let now = Instant::now();
             self.step_at = Some(self.step_at.map_or(now + GATHERING, |due| due.min(now + GATHERING)));
-            let latest = now + self.gauge_period;
+            let latest = now + if is_heartbeat { IDLE_GAUGE_PERIOD } else { self.gauge_period };
             self.measure_at = Some(self.measure_at.map_or(latest, |due| due.min(latest)));
         }
     }

@@ -20,6 +20,13 @@ impl Node {
         self.conditions.true_since("Ready")
     }
 
+    /// Whether only its version tells it from `other`, as after a kubelet's heartbeat.
+    pub fn repeats(&self, other: &Self) -> bool {
+        let mut other = other.clone();
+        other.meta.version.clone_from(&self.meta.version);
+        *self == other
+    }
+
     /// Whether its cordon is steering's, and so about to end.
     pub fn is_held_for_daemons(&self) -> bool {
         self.meta.annotations.contains_key(keys::HELD_FOR_DAEMONS)

@@ -40,6 +40,7 @@ mod stand_ins;
 mod status;
 mod steering;
 mod time;
+mod urgency;
 mod write;
 
 pub use disruption::{Allowance, Blocker, allowance, blocker};

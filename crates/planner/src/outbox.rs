@@ -4,12 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::{self, Discriminant};
 use std::sync::Arc;
 
-use dovetail_model::{
-    ClaimStatus, Cluster, Kind, LaunchError, Name, ObjectId, ObjectRef, Pod, SignedDuration, Timestamp,
-};
+use dovetail_model::{Cluster, Kind, LaunchError, Name, ObjectId, ObjectRef, Pod, SignedDuration, Timestamp};
 
 use crate::agenda::{Agenda, Task};
-use crate::conditions::CONSOLIDATABLE;
 use crate::time::{Backoff, after, seconds};
 use crate::{Outcome, Write};
 
@@ -152,18 +149,6 @@ impl Outbox {
 }
 
 impl Write {
-    /// Whether it only records that a node's pods have changed. A large deploy asks for one such write for each node,
-    /// and no launch should queue behind those.
-    pub fn can_wait(&self, cluster: &Cluster) -> bool {
-        let Self::SetClaimStatus { claim, status } = self else { return false };
-        let substance = |status: &ClaimStatus| {
-            let mut status = ClaimStatus { last_pod_event: None, ..status.clone() };
-            status.conditions.0.retain(|condition| condition.kind != CONSOLIDATABLE);
-            status
-        };
-        cluster.claims().get(&claim.name).is_some_and(|held| substance(&held.status) == substance(status))
-    }
-
     pub(crate) fn subject(&self) -> Subject {
         let object = |kind, name: &Name| Subject::Object(ObjectRef::cluster_scoped(kind, name.clone()));
         match self {
@@ -195,51 +180,5 @@ impl Write {
             Self::Evict { pod, .. } | Self::DeletePod { pod, .. } | Self::AddTicket { pod, .. } => Some(pod),
             _ => None,
         }
-    }
-
-    /// What pending pods wait for comes first.
-    fn rank(&self) -> u8 {
-        match self {
-            Self::Launch { .. } | Self::PatchNode { .. } => 0,
-            Self::PatchClaim { .. } | Self::SetClaimStatus { .. } | Self::Delete { .. } => 1,
-            Self::CreateClaim { .. } => 2,
-            Self::AddTicket { .. } => 3,
-            Self::Evict { .. } | Self::DeletePod { .. } | Self::Terminate { .. } | Self::ReadPods { .. } => 4,
-            Self::PatchPool { .. }
-            | Self::SetPoolStatus { .. }
-            | Self::SetBufferStatus { .. }
-            | Self::PatchClass { .. }
-            | Self::SetClassStatus { .. } => 5,
-            Self::ListInstances | Self::TagInstance { .. } | Self::ReleaseClass { .. } => 5,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use dovetail_model::{Claim, Condition, Meta};
-
-    use super::*;
-    use crate::conditions::DISRUPTION_REASON;
-
-    #[test]
-    fn only_news_of_a_nodes_pods_can_wait() {
-        let (mut cluster, meta) = (Cluster::default(), Meta { name: "a".into(), ..Meta::default() });
-        cluster.insert_claim(Claim { meta: meta.clone(), ..Claim::default() });
-        let setting = |kind: &str| {
-            let mut status = ClaimStatus { last_pod_event: Some(Timestamp::UNIX_EPOCH), ..ClaimStatus::default() };
-            status.conditions.0.push(Condition {
-                kind: kind.into(),
-                status: Some(true),
-                reason: kind.into(),
-                message: String::new(),
-                since: Timestamp::UNIX_EPOCH,
-                observed_generation: None,
-            });
-            Write::SetClaimStatus { claim: (&meta).into(), status: Box::new(status) }
-        };
-        assert!(setting(CONSOLIDATABLE).can_wait(&cluster));
-        assert!(!setting(DISRUPTION_REASON).can_wait(&cluster));
-        assert!(!Write::Delete { kind: Kind::NodeClaim, object: (&meta).into() }.can_wait(&cluster));
     }
 }

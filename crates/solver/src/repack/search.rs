@@ -13,7 +13,7 @@ use crate::pack::{Rates, Spending, pool_rates};
 use crate::problem::Problem;
 use crate::supply::Lane;
 use crate::survey::verdicts;
-use crate::vector::{CPU, MEMORY};
+use crate::vector::{CPU, MEMORY, Vector};
 
 /// Less than this, in dollars per hour, is rounding.
 pub(super) const CRUMB: f64 = 1e-7;
@@ -95,9 +95,10 @@ impl<'p> Search<'p> {
             ranked.truncate(self.allowance(pool));
             self.remove_in_bulk(&ranked, if only_delete { Spending::Nothing } else { Spending::Hasty });
         }
-        let mut alone: Vec<_> = self.sources.keys().copied().filter(|bin| self.may_go(*bin)).collect();
-        alone.sort_by(|a, b| self.waste(*b).total_cmp(&self.waste(*a)));
-        for bin in alone {
+        let alone = self.sources.keys().copied().filter(|bin| self.may_go(*bin));
+        let mut alone: Vec<_> = alone.map(|bin| (self.waste(bin), bin)).collect();
+        alone.sort_by(|a, b| b.0.total_cmp(&a.0));
+        for (_, bin) in alone {
             self.try_few(&[bin]);
         }
         self.shuffle();
@@ -302,10 +303,15 @@ impl<'p> Search<'p> {
         let board = &self.scene.board;
         let (bins, waiting) = (board.bins(), board.waiting_groups());
         let offset = self.scene.packer.rng.random_range(0..bins.len());
-        let has_room = |bin: &usize| {
-            bins[*bin].takes_pods()
-                && waiting.iter().rev().any(|group| board.problem.groups[*group].size.fits_in(&bins[*bin].free))
-        };
+        // In a tight fleet this looks at every machine, so it asks only about sizes that hold no other.
+        let mut least: Vec<&Vector> = Vec::new();
+        for size in waiting.iter().map(|group| &board.problem.groups[*group].size) {
+            if !least.iter().any(|other| other.fits_in(size)) {
+                least.retain(|other| !size.fits_in(other));
+                least.push(size);
+            }
+        }
+        let has_room = |bin: &usize| least.iter().any(|size| size.fits_in(&bins[*bin].free)) && bins[*bin].takes_pods();
         (offset..bins.len()).chain(0..offset).filter(has_room).take(HOLES_TRIED).collect()
     }
 

@@ -61,7 +61,7 @@ impl Marks {
             && self.involved.get(machine).map_or_else(|| self.outgoing.contains(machine), |mark| mark.is_shunned)
     }
 
-    pub(super) fn machines(&self) -> impl Iterator<Item = &MachineId> {
+    pub(super) fn machines(&self) -> impl ExactSizeIterator<Item = &MachineId> {
         self.involved.keys()
     }
 

@@ -33,8 +33,8 @@ use crate::context::Context;
 use crate::job::{Answer, Finding};
 use crate::lifecycle::Memo;
 use crate::provisioning::Provisioner;
-use crate::time::seconds;
-use crate::{Notice, What};
+use crate::time::{after, seconds};
+use crate::{Notice, Planner, What};
 pub(crate) use marks::{is_replacement, is_spare};
 use record::Record;
 pub(crate) use refit::{Refit, Refitted};
@@ -42,6 +42,9 @@ use source::Source;
 
 /// While moves are under way: how often to look at the clocks of budgets and deadlines.
 const POLL: SignedDuration = seconds(1);
+/// A turn looks at every machine that a move involves. So a move of thousands has fewer turns, and leaves the thread to
+/// pending pods.
+const REST_PER_MACHINE: SignedDuration = SignedDuration::from_micros(50);
 
 type Memos = BTreeMap<MachineId, Memo>;
 
@@ -62,6 +65,7 @@ pub(crate) struct Mover {
     progress: BTreeMap<Name, Timestamp>,
     /// How many proposals in a row the cluster had outgrown by the time that they came.
     stale_proposals: u32,
+    rests_until: Option<Timestamp>,
     searcher: search::Searcher,
     waves: waves::Waves,
     successors: successors::Successors,
@@ -102,6 +106,9 @@ impl Mover {
         provisioner: &mut Provisioner,
         empties: &Empties,
     ) {
+        if self.rests_until.is_some_and(|end| !cx.reached(end)) {
+            return;
+        }
         self.take_proposal(cx, provisioner);
         self.follow_rollouts(cx);
         let mut is_outdated = self.review_outgoing(cx);
@@ -126,6 +133,8 @@ impl Mover {
         self.unsaved.save(cx);
         self.watch_successors(cx);
         self.search(cx, provisioner);
+        let rest = REST_PER_MACHINE.saturating_mul(self.marks.machines().len().try_into().unwrap_or(i32::MAX));
+        self.rests_until = (rest > Planner::GATHERING).then(|| after(cx.now, rest));
     }
 
     pub(crate) fn answered(&mut self, cx: &mut Context<'_>, Answer(finding): Answer) {
