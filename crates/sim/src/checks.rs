@@ -100,6 +100,12 @@ impl World {
     /// By the truth, as the write arrives.
     pub(crate) fn check_write(&mut self, write: &Write) {
         let cluster = &self.server.cluster;
+        // A StatefulSet's pod comes back under its name, and the server refuses a write to the old one.
+        if let Write::Evict { pod, uid } | Write::DeletePod { pod, uid, .. } = write
+            && cluster.pods().get(pod).is_some_and(|held| held.uid != *uid)
+        {
+            return;
+        }
         let node = match write {
             Write::PatchNode { node, .. } | Write::Delete { kind: Kind::Node, object: node } => Some(&node.name),
             Write::Evict { pod, .. } | Write::DeletePod { pod, .. } => {
@@ -123,6 +129,7 @@ impl World {
             }
             Write::Delete { kind: Kind::NodeClaim, object } => {
                 let claim = current(object).filter(|it| it.status.conditions.is_true(CHOSEN));
+                let claim = claim.filter(|it| !self.is_interrupted(it));
                 (protected, disrupted) =
                     (claim.and_then(|it| protection(cluster, it)), claim.map(|it| it.meta.name.clone()));
             }
@@ -140,6 +147,12 @@ impl World {
         self.violate(Rule::Ownership, foreign);
         self.violate(Rule::Protection, protected);
         disrupted.iter().for_each(|claim| self.check_budget(claim));
+    }
+
+    /// Its removal is then no choice, even if it had been chosen.
+    fn is_interrupted(&self, claim: &Claim) -> bool {
+        let machine = claim.status.provider_id.as_ref().and_then(|id| self.cloud.machines.get(id));
+        machine.is_some_and(|machine| machine.is_interrupted)
     }
 
     /// How many nodes of the claim's pool may go at once. Schedules are not read.

@@ -22,6 +22,16 @@ fn the_second_hundred_bad_days_pass() {
 }
 
 #[test]
+fn a_late_eviction_of_a_namesake_is_not_held_against_the_controller() {
+    survive(6150..6151);
+}
+
+#[test]
+fn a_chosen_node_may_go_under_a_protected_pod_when_it_is_interrupted() {
+    survive(7000..7001);
+}
+
+#[test]
 fn one_seed_fixes_everything() {
     let history = |seed| {
         let mut world = world(seed);
