@@ -1,13 +1,13 @@
 //! What an EC2NodeClass's status says that a new machine is made of.
 
-use dovetail_model::{Blueprint, BootImage, Operator, Requirement};
+use dovetail_model::{BootImage, Operator, Requirement, ResolvedSelectors};
 
 use crate::ec2::{Image, Status};
 
 impl Status {
     /// If one image cannot be understood there are none, since a shorter list would read as drift.
-    pub fn blueprint(&self) -> Blueprint {
-        Blueprint {
+    pub fn blueprint(&self) -> ResolvedSelectors {
+        ResolvedSelectors {
             images: self.amis.iter().flatten().map(image).collect::<Option<_>>().unwrap_or_default(),
             subnets: self.subnets.iter().flatten().map(|each| ((&each.id).into(), (&each.zone).into())).collect(),
             security_groups: self.security_groups.iter().flatten().map(|each| (&each.id).into()).collect(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Labels, Name, SpecDigest, Stamp, parse_duration};
+use dovetail_model::{ClassHash, Labels, Name, SpecDigest, parse_duration};
 use serde::Serialize;
 
 use crate::ec2::{BlockDevice, ConnectionTracking, Kubelet, MetadataOptions, NetworkInterface, Spec, Volume};
@@ -10,10 +10,10 @@ use crate::go_hash::{duration, fnv, list, map, record, text};
 
 impl Spec {
     /// `ca_bundle` is in base64, and empty if there is none.
-    pub fn stamp(&self, ca_bundle: &str) -> Stamp {
+    pub fn stamp(&self, ca_bundle: &str) -> ClassHash {
         let SpecDigest { hash, hashed: mut fields, .. } = self.digest();
-        fields.insert(Stamp::CA_BUNDLE.into(), short(fnv(ca_bundle)));
-        Stamp { hash: (hash ^ fnv(ca_bundle)).to_string().into(), fields }
+        fields.insert(ClassHash::CA_BUNDLE.into(), short(fnv(ca_bundle)));
+        ClassHash { hash: (hash ^ fnv(ca_bundle)).to_string().into(), fields }
     }
 
     pub fn digest(&self) -> SpecDigest {

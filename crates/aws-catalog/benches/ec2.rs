@@ -7,7 +7,7 @@ use std::time::Instant;
 use dovetail_api::ec2::Spec;
 use dovetail_aws_catalog::{Inputs, Prices, Settings, Snapshot, Zone, build};
 use dovetail_model::{
-    AffinityTerm, ClassRef, Cluster, Meta, Needs, ObjectId, Pod, Pool, Price, Requirement, Resources,
+    AffinityTerm, ClassRef, Cluster, Meta, ObjectId, Pod, Pool, Price, Requirement, Resources, SchedulingSpec,
 };
 use dovetail_model::{Labels, Selector, Spread, keys};
 use dovetail_solver::{Options, solve};
@@ -62,7 +62,7 @@ fn with_spot_prices(prices: Prices, rng: &mut ChaCha8Rng) -> Prices {
 fn add_service(cluster: &mut Cluster, app: &str, replicas: usize, rng: &mut ChaCha8Rng) {
     let millicores: i64 = [100, 250, 500, 500, 1000, 1000, 2000, 3000][rng.random_range(0..8)];
     let requests = Resources::new(millicores, millicores << rng.random_range(20..24), 1);
-    let mut needs = Needs { requests, ..Needs::default() };
+    let mut needs = SchedulingSpec { requests, ..SchedulingSpec::default() };
     let selector = Selector::AllOf(vec![Requirement::equals("app", app)]);
     match rng.random_range(0..10) {
         0 => needs.anti_affinity.push(AffinityTerm {

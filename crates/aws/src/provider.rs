@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dovetail_cloud::{ClassKind, Error, InUse, Inbox, Lookup, Provider, Reading, Target, Termination};
-use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name, Symptom};
+use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name, RepairPolicy};
 use jiff::{SignedDuration, Timestamp};
 use prometheus_client::registry::Registry;
 
@@ -75,7 +75,7 @@ impl<A: Aws> Ec2<A> {
 }
 
 /// All but `Ready` come from EKS's node monitoring agent.
-pub const SYMPTOMS: &[Symptom] = &[
+pub const SYMPTOMS: &[RepairPolicy] = &[
     symptom("Ready", Some(false), 30),
     symptom("Ready", None, 30),
     symptom("AcceleratedHardwareReady", Some(false), 10),
@@ -85,8 +85,8 @@ pub const SYMPTOMS: &[Symptom] = &[
     symptom("ContainerRuntimeReady", Some(false), 30),
 ];
 
-const fn symptom(condition: &'static str, status: Option<bool>, minutes: i64) -> Symptom {
-    Symptom { condition, status, tolerated_for: SignedDuration::from_mins(minutes) }
+const fn symptom(condition: &'static str, status: Option<bool>, minutes: i64) -> RepairPolicy {
+    RepairPolicy { condition, status, tolerated_for: SignedDuration::from_mins(minutes) }
 }
 
 impl<A: Aws> Provider for Ec2<A> {
@@ -99,7 +99,7 @@ impl<A: Aws> Provider for Ec2<A> {
         &["karpenter.k8s.aws/tagged", "compatibility.karpenter.k8s.aws/cluster-name-tagged"];
     /// EC2 gives no bound. An instance that shows later still is collected as garbage.
     const VISIBILITY_LAG: Duration = Duration::from_secs(60);
-    const SYMPTOMS: &'static [Symptom] = SYMPTOMS;
+    const SYMPTOMS: &'static [RepairPolicy] = SYMPTOMS;
 
     fn register_metrics(&self, registry: &mut Registry) {
         self.aws.register_metrics(registry);

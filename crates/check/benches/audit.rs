@@ -94,7 +94,7 @@ fn plan(cluster: &Cluster, pods: usize) -> Plan {
 fn template(app: usize) -> Pod {
     let name = Name::from(format!("app-{app}"));
     let selector = Selector::AllOf(vec![Requirement::equals("app", name.clone())]);
-    let mut needs = Needs { requests: Resources::new(500, 1 << 30, 1), ..Needs::default() };
+    let mut needs = SchedulingSpec { requests: Resources::new(500, 1 << 30, 1), ..SchedulingSpec::default() };
     match app % 10 {
         0 => needs.anti_affinity.push(AffinityTerm {
             key: keys::HOSTNAME.into(),

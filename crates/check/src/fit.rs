@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 
-use dovetail_model::{Attachment, HostPort, Machine, Name, Needs, NodeFilter, Placement, Pod, Resources};
+use dovetail_model::{Attachment, HostPort, Machine, Name, NodeFilter, Placement, Pod, Resources, SchedulingSpec};
 use dovetail_model::{Storage, VolumeNeeds};
 
 use crate::purchase::Variant;
@@ -61,7 +61,7 @@ impl<'a> Load<'a> {
         load
     }
 
-    fn add(&mut self, needs: &'a Needs) {
+    fn add(&mut self, needs: &'a SchedulingSpec) {
         self.requests += &needs.requests;
         self.ports.extend(&needs.host_ports);
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use dovetail_model::{Catalog, Cluster, Daemon, InstanceType, LabelSource, Labels, Name, NewNode, Plan, Pool};
-use dovetail_model::{Prospective, Resources, keys};
+use dovetail_model::{ExpectedLabels, Resources, keys};
 use rustc_hash::FxHashMap;
 
 use crate::{Fault, Problem};
@@ -30,7 +30,7 @@ impl<'a> Variant<'a> {
         let reserved = offering.ok_or(Problem::NotOffered)?.reserved;
 
         let layers = [&*node.market, &instance_type.labels, &node.labels];
-        let labels = Prospective(&layers);
+        let labels = ExpectedLabels(&layers);
         check_labels(node, pool, &labels)?;
 
         let daemons: Vec<_> =
@@ -42,14 +42,14 @@ impl<'a> Variant<'a> {
         Ok(Rc::new(Self { pool, instance_type, daemons, overhead, layers, reserved }))
     }
 
-    pub(crate) fn labels(&self) -> Prospective<'_> {
-        Prospective(&self.layers)
+    pub(crate) fn labels(&self) -> ExpectedLabels<'_> {
+        ExpectedLabels(&self.layers)
     }
 }
 
 type Outcome<'a> = Result<Rc<Variant<'a>>, Problem>;
 
-fn check_labels(node: &NewNode, pool: &Pool, labels: &Prospective<'_>) -> Result<(), Problem> {
+fn check_labels(node: &NewNode, pool: &Pool, labels: &ExpectedLabels<'_>) -> Result<(), Problem> {
     let given = pool.node_labels();
     let requirements = || pool.template.requirements.iter().map(|each| &each.requirement);
     let altered = given.iter().find(|(key, value)| labels.label(key) != Some(value)).map(|(key, _)| key);
@@ -144,7 +144,7 @@ impl<'a> Ledger<'a> {
         let name = &variant.instance_type.name;
         let drawn = self.reservations.entry((name, market)).or_insert_with(|| {
             (self.cluster.machines())
-                .filter(|machine| machine.claim.is_some() && !machine.is_leaving())
+                .filter(|machine| machine.claim.is_some() && !machine.is_deleting())
                 .filter(|machine| market.iter().all(|(key, value)| machine.label(key) == Some(value)))
                 .filter(|machine| match machine.label(keys::INSTANCE_TYPE) {
                     Some(its_type) => its_type == name,

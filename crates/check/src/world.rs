@@ -1,7 +1,7 @@
 //! The nodes that a plan is judged among, and what is on them before it starts.
 
 use dovetail_model::{Cluster, Daemon, LabelSource, Machine, MachineId, Name, ObjectId, Placement, Plan, Pod};
-use dovetail_model::{Prospective, Taint, Target, Toleration, first_untolerated};
+use dovetail_model::{ExpectedLabels, Taint, Target, Toleration, first_untolerated};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::purchase::Variants;
@@ -33,7 +33,7 @@ pub(crate) enum Site<'a> {
     /// `labels` are those of its first type.
     New {
         index: usize,
-        labels: Prospective<'a>,
+        labels: ExpectedLabels<'a>,
         taints: &'a [Taint],
         variants: &'a Variants<'a>,
     },
@@ -51,7 +51,7 @@ impl<'a> World<'a> {
         let mut by_node_name = FxHashMap::with_capacity_and_hasher(cluster.nodes().len(), Default::default());
         let mut by_claim_name = FxHashMap::default();
         let names_claims = plan.placements.iter().any(|it| matches!(it.target, Target::Existing(MachineId::Claim(_))));
-        for machine in cluster.machines().filter(|machine| !machine.is_leaving()) {
+        for machine in cluster.machines().filter(|machine| !machine.is_deleting()) {
             by_node_name.extend(machine.node_name().map(|name| (name, hosts.len())));
             by_claim_name.extend(machine.claim.filter(|_| names_claims).map(|claim| (&claim.meta.name, hosts.len())));
             hosts.push(Host::existing(cluster, machine, daemons));

@@ -9,7 +9,7 @@ use dovetail_cloud::{ClassKind, Provider};
 use dovetail_controller::{LeaseName, Released};
 use dovetail_kwok::Kwok;
 use dovetail_model::{Cluster, Name, Timestamp};
-use dovetail_planner::{Surprise, surprises};
+use dovetail_reconciler::{HandBackWarning, hand_back_warnings};
 use serde::Serialize;
 
 use crate::cluster_access::{ClusterAccess, block_on};
@@ -82,22 +82,26 @@ impl Report {
     }
 
     fn review(&mut self, cluster: &Cluster) {
-        for ((pool, surprise), claims) in surprises(cluster, Timestamp::now()) {
+        for ((pool, surprise), claims) in hand_back_warnings(cluster, Timestamp::now()) {
             let these = format!("{} of NodePool {pool}, such as {}", counted(claims.len(), "claim"), claims[0]);
             match surprise {
-                Surprise::HeldDrift(why) => self.steps.push(format!(
+                HandBackWarning::HeldDrift(why) => self.steps.push(format!(
                     "Karpenter would replace {these}, which stay now because {why}. Undo the change that drifted them, \
                      or give the pool the budget {{nodes: \"0\", reasons: [Drifted]}}."
                 )),
-                Surprise::Overdue => self.steps.push(format!(
+                HandBackWarning::Overdue => self.steps.push(format!(
                     "Karpenter would at once drain {these}, which are past their expireAfter. Let Dovetail replace \
                      them first, or delete them one by one."
                 )),
-                Surprise::Drift => self.note(format!("Karpenter goes on replacing {these}, which have drifted.")),
-                Surprise::Unlaunched => self.note(format!(
+                HandBackWarning::Drift => {
+                    self.note(format!("Karpenter goes on replacing {these}, which have drifted."))
+                }
+                HandBackWarning::Unlaunched => self.note(format!(
                     "Karpenter launches {these}. If that makes a second instance, it terminates the first."
                 )),
-                Surprise::Unreadable => self.note(format!("These cannot be read, and are left as they are: {these}.")),
+                HandBackWarning::Unreadable => {
+                    self.note(format!("These cannot be read, and are left as they are: {these}."))
+                }
             }
         }
         for policy in cluster.policies.keys() {

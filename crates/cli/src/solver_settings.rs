@@ -3,7 +3,7 @@
 //! No setting has a `value_name`, so that an error names its variable as well as its flag.
 
 use dovetail_model::{Cluster, Timestamp};
-use dovetail_planner::{Gates, MinValuesPolicy, Options, Outlook, PreferencePolicy, SizeCap, Terms};
+use dovetail_planner::{ConsolidationParams, Forecast, Gates, MinValuesPolicy, Options, PreferencePolicy, SizeCap};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Solver")]
@@ -82,15 +82,15 @@ impl SolverSettings {
         }
     }
 
-    pub(crate) fn outlook(&self, cluster: &Cluster, now: Timestamp) -> Outlook {
-        Outlook::new(cluster, self.terms(), self.feature_gates.planner, self.options(), now)
+    pub(crate) fn outlook(&self, cluster: &Cluster, now: Timestamp) -> Forecast {
+        Forecast::new(cluster, self.terms(), self.feature_gates.planner, self.options(), now)
     }
 
-    pub(crate) fn terms(&self) -> Terms {
-        Terms {
+    pub(crate) fn terms(&self) -> ConsolidationParams {
+        ConsolidationParams {
             saving_per_eviction: self.saving_per_eviction,
             spot_to_spot: self.feature_gates.spot_to_spot,
-            ..Terms::default()
+            ..ConsolidationParams::default()
         }
     }
 }

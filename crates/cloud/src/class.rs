@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dovetail_model::{Claim, Finding, Outline};
+use dovetail_model::{Claim, LaunchSpec, ProviderCondition};
 use serde_json::{Map, Value};
 
 /// What a machine must know to join. It is read again every few minutes, since clusters are upgraded.
@@ -36,11 +36,11 @@ pub struct Reading<C> {
     /// `None` if too little was found to make one. Then nothing launches, and the last catalog stays.
     pub class: Option<C>,
     /// The class's conditions but `Ready`, which holds when all of these do. Only then does anything launch.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<ProviderCondition>,
     /// Replaces all of the status but its conditions. Lists need a stable order. `None` leaves it as it is.
     pub status: Option<Map<String, Value>>,
     /// What drift is told by. With `None`, nothing drifts from the class.
-    pub outline: Option<Outline>,
+    pub outline: Option<LaunchSpec>,
     /// When to look again. `None` is only after a change.
     pub again_in: Option<Duration>,
 }

@@ -10,7 +10,7 @@ mod provider;
 pub use class::{ClassInUse, ClusterFacts, InUse, Lookup, Reading};
 pub use dovetail_api::ClassKind;
 use dovetail_model::Name;
-pub use dovetail_model::{Attempt, Finding, Interruption, InterruptionKind, Launch, LaunchError};
+pub use dovetail_model::{Attempt, Interruption, InterruptionKind, Launch, LaunchError, ProviderCondition};
 pub use inbox::{Delivery, Inbox};
 pub use prometheus_client;
 pub use provider::Provider;

@@ -2,7 +2,7 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Symptom};
+use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, RepairPolicy};
 use prometheus_client::registry::Registry;
 
 use crate::{ClassKind, Error, InUse, Inbox, Lookup, Reading, Target, Termination};
@@ -26,7 +26,7 @@ pub trait Provider: Send + Sync + 'static {
     /// How long after a launch the cloud may still deny that the instance exists.
     const VISIBILITY_LAG: Duration = Duration::ZERO;
     /// What node repair acts on.
-    const SYMPTOMS: &'static [Symptom] = &[];
+    const SYMPTOMS: &'static [RepairPolicy] = &[];
 
     /// Called once, before any other call. The registry has no prefix.
     fn register_metrics(&self, _registry: &mut Registry) {}

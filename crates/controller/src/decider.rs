@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use dovetail_cloud::{Delivery, InUse, Provider};
 use dovetail_model::{Change, Kind, Timestamp};
-use dovetail_planner::{Answer, Event, Outcome, Planner, Settings, Write};
+use dovetail_reconciler::{Input, Outcome, QueryResult, Reconciler, Request, Settings};
 use tokio::sync::mpsc::Receiver;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout_at};
@@ -18,8 +18,8 @@ use crate::mirror::{Header, Mirror};
 use crate::report::Reporter;
 use crate::writes::{Finished, Writer};
 
-const GATHERING: Duration = Planner::GATHERING.unsigned_abs();
-const CATCHING_UP: Duration = Planner::CATCHING_UP.unsigned_abs();
+const GATHERING: Duration = Reconciler::GATHERING.unsigned_abs();
+const CATCHING_UP: Duration = Reconciler::CATCHING_UP.unsigned_abs();
 /// How long the start waits for lookups. Without one, pods would go to a pool of lower weight.
 const FIRST_LOOKUPS: Duration = Duration::from_secs(30);
 const GAUGE_PERIOD: Duration = Duration::from_secs(1);
@@ -40,7 +40,7 @@ pub(crate) enum Phase {
     Started,
 }
 
-pub(crate) enum Input<C> {
+pub(crate) enum Message<C> {
     /// This replica has won the Lease, and every watch is about to connect anew.
     Elected,
     Watch(Resource, Update),
@@ -50,11 +50,11 @@ pub(crate) enum Input<C> {
     Census(oneshot::Sender<InUse<C>>),
     Finished(Box<Finished>),
     /// A job's answer and, for a search, how long it took.
-    Answered(Box<Answer>, Option<Duration>),
+    Answered(Box<QueryResult>, Option<Duration>),
     JobPanicked,
 }
 
-impl<C> From<(Resource, Update)> for Input<C> {
+impl<C> From<(Resource, Update)> for Message<C> {
     fn from((resource, update): (Resource, Update)) -> Self {
         Self::Watch(resource, update)
     }
@@ -62,7 +62,7 @@ impl<C> From<(Resource, Update)> for Input<C> {
 
 pub(crate) struct Decider<P: Provider> {
     mirror: Mirror,
-    planner: Planner,
+    planner: Reconciler,
     writer: Writer<P::Class>,
     reporter: Reporter,
     classes: Classes<P>,
@@ -95,7 +95,7 @@ impl<P: Provider> Decider<P> {
         let watched: BTreeSet<_> = watched.iter().map(|resource| resource.kind).collect();
         Self {
             mirror,
-            planner: Planner::new(settings, RandomState::new().hash_one(Timestamp::now())),
+            planner: Reconciler::new(settings, RandomState::new().hash_one(Timestamp::now())),
             writer,
             reporter,
             classes,
@@ -113,13 +113,13 @@ impl<P: Provider> Decider<P> {
         }
     }
 
-    /// Decides nothing before [`Input::Elected`].
+    /// Decides nothing before [`Message::Elected`].
     pub(crate) fn stand_by(&mut self) {
         self.is_standby = true;
     }
 
     /// Returns when every sender is gone.
-    pub(crate) async fn run(mut self, mut inputs: Receiver<Input<P::Class>>) {
+    pub(crate) async fn run(mut self, mut inputs: Receiver<Message<P::Class>>) {
         loop {
             let now = Instant::now();
             if self.next_step().is_some_and(|due| due <= now) {
@@ -153,27 +153,27 @@ impl<P: Provider> Decider<P> {
         *self.phase.borrow() == Phase::Started
     }
 
-    fn take(&mut self, input: Input<P::Class>) {
+    fn take(&mut self, input: Message<P::Class>) {
         match input {
             // The last leader's final writes must be seen before anything is decided.
-            Input::Elected => (self.is_standby, self.disconnected) = (false, self.watched.clone()),
-            Input::Watch(resource, update) => self.update(resource.kind, update),
-            Input::Class(news) => self.take_class(news),
-            Input::Interrupted(Delivery { interruption, acknowledge }) => {
+            Message::Elected => (self.is_standby, self.disconnected) = (false, self.watched.clone()),
+            Message::Watch(resource, update) => self.update(resource.kind, update),
+            Message::Class(news) => self.take_class(news),
+            Message::Interrupted(Delivery { interruption, acknowledge }) => {
                 self.receipts_issued += 1;
                 self.unacknowledged.retain(|_, sender| !sender.is_closed());
                 self.unacknowledged.insert(self.receipts_issued, acknowledge);
-                self.observe(Event::Interrupted { interruption, receipt: self.receipts_issued });
+                self.observe(Input::Interrupted { interruption, receipt: self.receipts_issued });
             }
-            Input::Census(reply) if self.disconnected.is_empty() && self.caught_up_at <= Instant::now() => {
+            Message::Census(reply) if self.disconnected.is_empty() && self.caught_up_at <= Instant::now() => {
                 let claims = self.mirror.cluster().claims().values().cloned().collect();
                 reply.send(InUse { classes: self.classes.in_use(), claims }).ok();
             }
-            Input::Census(_) => {}
-            Input::Finished(finished) => {
+            Message::Census(_) => {}
+            Message::Finished(finished) => {
                 let Finished { write, mut outcome, reply } = *finished;
                 match (&write, reply) {
-                    (Write::ReadPods { .. }, Some(reply)) => outcome = self.take_pods(&reply.json),
+                    (Request::ReadPods { .. }, Some(reply)) => outcome = self.take_pods(&reply.json),
                     (_, Some(reply)) => {
                         let changes = self.mirror.apply_reply(&write, &reply);
                         self.follow_class(reply.kind, Some(&reply.json));
@@ -181,13 +181,13 @@ impl<P: Provider> Decider<P> {
                     }
                     (_, None) => {}
                 }
-                self.observe(Event::Finished { write, outcome });
+                self.observe(Input::Finished { write, outcome });
             }
             // The planner would wait for the answer for ever. A new process takes up its moves.
-            Input::JobPanicked => panic!("a job of the planner has panicked"),
-            Input::Answered(answer, search_time) => {
+            Message::JobPanicked => panic!("a job of the planner has panicked"),
+            Message::Answered(answer, search_time) => {
                 search_time.inspect(|took| self.reporter.metrics.time_search(*took));
-                self.observe(Event::Answered(*answer));
+                self.observe(Input::Answered(*answer));
             }
         }
     }
@@ -277,14 +277,14 @@ impl<P: Provider> Decider<P> {
             if self.has_started() {
                 self.reporter.metrics.see(self.mirror.cluster(), &change, Timestamp::now());
             }
-            self.observe(Event::Changed(change));
+            self.observe(Input::Changed(change));
         }
     }
 
-    fn observe(&mut self, event: Event) {
+    fn observe(&mut self, event: Input) {
         if self.has_started() {
             let cluster = self.mirror.cluster();
-            let is_heartbeat = matches!(&event, Event::Changed(Change::Node { name, previous: Some(previous) })
+            let is_heartbeat = matches!(&event, Input::Changed(Change::Node { name, previous: Some(previous) })
                 if cluster.nodes().get(name).is_some_and(|node| node.repeats(previous)));
             self.planner.observe(cluster, event, Timestamp::now());
             let now = Instant::now();
@@ -319,8 +319,8 @@ impl<P: Provider> Decider<P> {
             sender.send(()).ok();
         }
         step.jobs.into_iter().for_each(|job| self.writer.run(job));
-        self.reporter.metrics.time_step(took, &step.notices);
-        for notice in &step.notices {
+        self.reporter.metrics.time_step(took, &step.decisions);
+        for notice in &step.decisions {
             self.reporter.tell(notice);
         }
         let sleep = step.wake_at.map(|due| Duration::try_from(due.duration_since(now)).unwrap_or_default());

@@ -1,7 +1,7 @@
 //! Keeps the index in step with what the API server sends.
 
 use dovetail_model::{Change, Cluster, Kind, Meta, Name, ObjectId, ObjectRef};
-use dovetail_planner::Write;
+use dovetail_reconciler::Request;
 use dovetail_state::{ClassKind, GatedKinds, Index, Scope};
 use serde::Deserialize;
 
@@ -79,11 +79,11 @@ impl Mirror {
     }
 
     /// A write that ends a claim or a Node is answered with its last state or a bare `Status`, never with "gone".
-    pub(crate) fn apply_reply(&mut self, write: &Write, Reply { kind, json }: &Reply) -> Vec<Change> {
+    pub(crate) fn apply_reply(&mut self, write: &Request, Reply { kind, json }: &Reply) -> Vec<Change> {
         if matches!(kind, Kind::Node | Kind::NodeClaim) {
             let Metadata { finalizers, deletion_timestamp, .. } = Header::of(json).metadata;
             match write {
-                Write::Delete { object, .. } if finalizers.is_empty() => {
+                Request::Delete { object, .. } if finalizers.is_empty() => {
                     return self
                         .index
                         .remove(&ObjectRef::cluster_scoped(*kind, object.name.clone()), Some(&object.uid));
@@ -102,7 +102,7 @@ impl Mirror {
 
 #[cfg(test)]
 mod tests {
-    use dovetail_planner::Revision;
+    use dovetail_reconciler::Precondition;
     use serde_json::{Value, json};
 
     use super::*;
@@ -119,13 +119,13 @@ mod tests {
         mirror
     }
 
-    fn reply(mirror: &mut Mirror, write: &Write, json: Value) {
+    fn reply(mirror: &mut Mirror, write: &Request, json: Value) {
         mirror.apply_reply(write, &Reply { kind: Kind::Node, json: json.to_string() });
     }
 
-    fn deletion(name: &str) -> Write {
-        let object = Revision { name: name.into(), uid: format!("uid-{name}").into(), version: "1".into() };
-        Write::Delete { kind: Kind::Node, object }
+    fn deletion(name: &str) -> Request {
+        let object = Precondition { name: name.into(), uid: format!("uid-{name}").into(), version: "1".into() };
+        Request::Delete { kind: Kind::Node, object }
     }
 
     #[test]
@@ -133,7 +133,7 @@ mod tests {
         let mut mirror = holding(&["stays", "vanished"]);
         mirror.index.begin_list(Kind::Node);
         mirror.apply(Kind::Node, &node("stays", 1).to_string());
-        reply(&mut mirror, &Write::ListInstances, node("newer", 9));
+        reply(&mut mirror, &Request::ListInstances, node("newer", 9));
         let gone: Vec<_> = mirror.index.end_list(Kind::Node).collect();
         assert_eq!(gone, [(ObjectRef::cluster_scoped(Kind::Node, "vanished"), "uid-vanished".into())]);
     }
@@ -144,7 +144,7 @@ mod tests {
         mirror.apply(Kind::Node, &node("edited", 7).to_string());
         mirror.remove(Kind::Node, &node("deleted", 8).to_string());
         mirror.index.begin_list(Kind::Node);
-        reply(&mut mirror, &Write::ListInstances, node("edited-since", 1001));
+        reply(&mut mirror, &Request::ListInstances, node("edited-since", 1001));
         reply(&mut mirror, &deletion("deleted-since"), json!({"kind": "Status"}));
         for name in ["edited", "deleted", "edited-since", "deleted-since"] {
             mirror.apply(Kind::Node, &node(name, 1).to_string());
@@ -165,7 +165,7 @@ mod tests {
         assert_eq!(mirror.cluster().nodes().keys().collect::<Vec<_>>(), ["held"]);
         assert!(mirror.cluster().nodes()["held"].meta.deleting.is_some());
 
-        reply(&mut mirror, &Write::ListInstances, released);
+        reply(&mut mirror, &Request::ListInstances, released);
         mirror.apply(Kind::Node, &node("held", 1).to_string());
         assert!(mirror.cluster().nodes().is_empty(), "a late watch event brought the Node back");
     }

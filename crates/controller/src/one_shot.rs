@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use dovetail_model::{Kind, Name};
-use dovetail_planner::{Outcome, Write};
+use dovetail_reconciler::{Outcome, Request};
 use dovetail_state::{ClassKind, GatedKinds, Index};
 use futures::{StreamExt, stream};
 use serde_json::value::RawValue;
@@ -53,12 +53,12 @@ pub async fn sweep(connection: &Connection) -> Result<BTreeSet<Name>, Error> {
         // No class is read, so any kind will do.
         let mut mirror = Mirror::new(ClassKind::KWOK, GatedKinds::default(), connection.minor_version);
         list(connection, Resource::NODE, |node| drop(mirror.apply(Kind::Node, node.get()))).await?;
-        let writes = dovetail_planner::sweep(mirror.cluster());
+        let writes = dovetail_reconciler::sweep(mirror.cluster());
         if writes.is_empty() {
             return Ok(swept);
         }
         for write in perform(connection, writes, None).await.map_err(Error::Sweep)? {
-            if let Write::PatchNode { node, .. } = write {
+            if let Request::PatchNode { node, .. } = write {
                 swept.insert(node.name);
             }
         }
@@ -69,9 +69,9 @@ pub async fn sweep(connection: &Connection) -> Result<BTreeSet<Name>, Error> {
 /// Returns those that took effect. One that met a conflict is left to the next round.
 pub(crate) async fn perform(
     connection: &Connection,
-    writes: Vec<Write>,
+    writes: Vec<Request>,
     classes: Option<Resource>,
-) -> Result<Vec<Write>, String> {
+) -> Result<Vec<Request>, String> {
     let calls = writes.into_iter().filter_map(|write| Some((Call::of(&write, classes)?, write)));
     let perform = async |(call, write): (Call, _)| (call.perform(&connection.client, &write).await.0, write);
     let (mut outcomes, mut done) = (stream::iter(calls).map(perform).buffer_unordered(CONCURRENT_WRITES), Vec::new());

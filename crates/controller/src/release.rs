@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use dovetail_cloud::ClassKind;
 use dovetail_model::{Cluster, Kind, Name, Timestamp};
-use dovetail_planner::{Write, hand_back};
+use dovetail_reconciler::{Request, hand_back};
 use dovetail_state::GatedKinds;
 use http::Method;
 use serde_json::Value;
@@ -69,13 +69,13 @@ async fn tidy(connection: &Connection, kind: ClassKind, released: &mut Released)
             perform(connection, writes, Some(Resource::of(Kind::NodeClass, kind))).await.map_err(Error::Release)?
         {
             match write {
-                Write::Delete { object, .. } => released.deleted_claims.insert(object.name),
-                Write::PatchNode { node, .. } => released.changed.insert(format!("node/{}", node.name)),
-                Write::SetPoolStatus { pool, .. } => released.changed.insert(format!("nodepool/{}", pool.name)),
-                Write::PatchClaim { claim, .. } | Write::SetClaimStatus { claim, .. } => {
+                Request::Delete { object, .. } => released.deleted_claims.insert(object.name),
+                Request::PatchNode { node, .. } => released.changed.insert(format!("node/{}", node.name)),
+                Request::SetPoolStatus { pool, .. } => released.changed.insert(format!("nodepool/{}", pool.name)),
+                Request::PatchClaim { claim, .. } | Request::SetClaimStatus { claim, .. } => {
                     released.changed.insert(format!("nodeclaim/{}", claim.name))
                 }
-                Write::PatchClass { class, .. } => {
+                Request::PatchClass { class, .. } => {
                     released.changed.insert(format!("{}/{}", kind.kind.to_lowercase(), class.name))
                 }
                 _ => false,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use dovetail_cloud::Provider;
 use dovetail_model::SignedDuration;
-use dovetail_planner::CloudTraits;
+use dovetail_reconciler::CloudTraits;
 use governor::Quota;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch::Receiver;
@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::api::{Connection, Resource, watch};
 use crate::classes::Classes;
-use crate::decider::{Decider, Input, Phase};
+use crate::decider::{Decider, Message, Phase};
 use crate::leadership::{Campaign, LeaseName, Lookout, Tenure};
 use crate::mirror::Mirror;
 use crate::report::{CloudMetrics, Events, Metrics, Reporter};
@@ -34,7 +34,7 @@ const LAST_WRITES: Duration = Duration::from_secs(5);
 #[derive(Debug, Clone)]
 pub struct Settings {
     /// Its `cloud` is replaced by what the provider says.
-    pub planner: dovetail_planner::Settings,
+    pub planner: dovetail_reconciler::Settings,
     pub gated: dovetail_state::GatedKinds,
     pub lease: LeaseName,
     /// Without one, the Lease is only watched.
@@ -77,7 +77,7 @@ pub async fn run<P: Provider>(
             // A replica that cannot read the cluster must not keep the Lease from one that can.
             phase.wait_for(|phase| *phase != Phase::Reading).await.ok();
             first_end = await_turn(campaign.as_mut(), &mut lookout).await?;
-            inputs.send(Input::Elected).await.ok();
+            inputs.send(Message::Elected).await.ok();
         }
         let hold = async {
             let Some((campaign, end)) = campaign.as_mut().zip(first_end) else {
@@ -122,7 +122,7 @@ async fn await_turn(mut campaign: Option<&mut Campaign>, lookout: &mut Lookout) 
 }
 
 struct Parts<C> {
-    inputs: mpsc::Sender<Input<C>>,
+    inputs: mpsc::Sender<Message<C>>,
     phase: Receiver<Phase>,
     kubernetes_slots: Slots,
     /// Closes when the thread ends.
@@ -166,7 +166,7 @@ async fn start<P: Provider>(
     let kubernetes_slots = writer.kubernetes_slots();
     let reporter = Reporter::new(metrics, Events::start(client.clone(), tenure), P::CLASS_KIND);
     let mirror = Mirror::new(P::CLASS_KIND, settings.gated, connection.minor_version);
-    let planner = dovetail_planner::Settings { cloud: cloud_traits::<P>(), ..settings.planner };
+    let planner = dovetail_reconciler::Settings { cloud: cloud_traits::<P>(), ..settings.planner };
     let mut decider = Decider::new(classes, mirror, planner, &watched, writer, reporter, announce);
     if stands_by {
         decider.stand_by();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Conditions, Labels, Meta, Name, Needs, ObjectId, Owner, Pod};
+use crate::{Conditions, Labels, Meta, Name, ObjectId, Owner, Pod, SchedulingSpec};
 
 const KIND: &str = "CapacityBuffer";
 /// No real pod has this in its name.
@@ -21,7 +21,7 @@ pub struct Buffer {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct BufferDemand {
     pub labels: Arc<Labels>,
-    pub needs: Arc<Needs>,
+    pub needs: Arc<SchedulingSpec>,
     pub replicas: u32,
     /// The name and generation of its PodTemplate, if it has one.
     pub template: Option<(Name, i64)>,

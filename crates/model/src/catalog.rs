@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Claim, Labels, Name, Price, Prospective, Requirement, Resources, keys};
+use crate::{Claim, ExpectedLabels, Labels, Name, Price, Requirement, Resources, keys};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct InstanceType {
@@ -181,7 +181,7 @@ impl Catalog {
         let mut allowed: Vec<_> = types
             .flat_map(|each| each.offerings.iter().map(move |offering| (each, offering)))
             .filter(|(each, offering)| {
-                let labels = Prospective(&[&each.labels, &offering.labels, &claim.meta.labels]);
+                let labels = ExpectedLabels(&[&each.labels, &offering.labels, &claim.meta.labels]);
                 agrees(&offering.labels) && decided.iter().all(|requirement| requirement.matches(&labels))
             })
             .collect();

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use crate::fleet::Fleet;
 use crate::pod_index::PodIndex;
-use crate::{AffinityTerm, Catalog, Claim, Class, ClassRef, Daemon, Labels, Machine, MachineId, Name, Needs, Node};
+use crate::{
+    AffinityTerm, Catalog, Claim, Class, ClassRef, Daemon, Labels, Machine, MachineId, Name, Node, SchedulingSpec,
+};
 use crate::{Buffer, Policy, Storage, Table, keys};
-use crate::{ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Prospective, Resources, Selector, SharedMap};
+use crate::{ExpectedLabels, ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Resources, Selector, SharedMap};
 
 /// The snapshot that decisions read. It is edited in place as objects change.
 ///
@@ -164,7 +166,7 @@ impl Cluster {
     pub fn awaits_node(&self, pod: &Pod) -> bool {
         match &pod.node {
             None => pod.deleting.is_none() && pod.is_movable(),
-            Some(name) => pod.is_movable() && self.nodes().machine(name).is_some_and(|machine| machine.is_leaving()),
+            Some(name) => pod.is_movable() && self.nodes().machine(name).is_some_and(|machine| machine.is_deleting()),
         }
     }
 
@@ -182,9 +184,12 @@ impl Cluster {
     pub fn daemons(&self) -> Vec<Daemon> {
         let as_admitted = |daemon: &Daemon| {
             let (_, newest) = self.pods.by_daemon_set.get(&daemon.id)?.last_key_value()?;
-            let Needs { requests, host_ports, .. } = &*newest.needs;
-            let needs =
-                Needs { requests: requests.clone(), host_ports: host_ports.clone(), ..Needs::clone(&daemon.needs) };
+            let SchedulingSpec { requests, host_ports, .. } = &*newest.needs;
+            let needs = SchedulingSpec {
+                requests: requests.clone(),
+                host_ports: host_ports.clone(),
+                ..SchedulingSpec::clone(&daemon.needs)
+            };
             Some(Daemon { needs: Arc::new(needs), ..daemon.clone() })
         };
         self.daemon_sets.values().map(|daemon| as_admitted(daemon).unwrap_or_else(|| daemon.clone())).collect()
@@ -192,7 +197,7 @@ impl Cluster {
 
     /// Of `daemons`, those whose pods will come to a machine that is not open yet. Their room is taken.
     pub fn awaited_daemons<'a>(&self, machine: &Machine<'_>, daemons: &'a [Daemon]) -> Vec<&'a Daemon> {
-        if machine.is_open() {
+        if machine.is_in_service() {
             return Vec::new();
         }
         let name = machine.node_name().map(Name::as_str);
@@ -254,7 +259,7 @@ impl Cluster {
             return Cow::Owned(most);
         };
         for each in catalog.types() {
-            let labels = Prospective(&[&each.labels]);
+            let labels = ExpectedLabels(&[&each.labels]);
             let decided = |key: &str| each.labels.contains_key(keys::stable(key));
             if claim.requirements().all(|requirement| !decided(&requirement.key) || requirement.matches(&labels)) {
                 most.raise_to(&each.capacity);

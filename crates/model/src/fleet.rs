@@ -129,7 +129,7 @@ mod tests {
             }
             // A copy is not the object that is held, so its machine is worked out afresh.
             let same = |kept: Machine<'_>, fresh: Machine<'_>| {
-                assert_eq!((kept.claim, kept.node, kept.is_leaving()), (fresh.claim, fresh.node, fresh.is_leaving()));
+                assert_eq!((kept.claim, kept.node, kept.is_deleting()), (fresh.claim, fresh.node, fresh.is_deleting()));
             };
             for (kept, node) in fleet.nodes.machines().zip(fleet.nodes.values()) {
                 same(kept, fleet.machine_of_node(&node.clone()));

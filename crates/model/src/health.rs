@@ -4,7 +4,7 @@ use crate::SignedDuration;
 
 /// A condition of a Node that calls for repair, once it has lasted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Symptom {
+pub struct RepairPolicy {
     pub condition: &'static str,
     /// `None` is `Unknown`.
     pub status: Option<bool>,

@@ -19,9 +19,9 @@ impl LabelSource for Labels {
 /// The labels that a node will have once it has joined: those of several layers, the first winning, and their
 /// [aliases](keys::ALIASES).
 #[derive(Debug, Clone, Copy)]
-pub struct Prospective<'a>(pub &'a [&'a Labels]);
+pub struct ExpectedLabels<'a>(pub &'a [&'a Labels]);
 
-impl LabelSource for Prospective<'_> {
+impl LabelSource for ExpectedLabels<'_> {
     fn label(&self, key: &str) -> Option<&str> {
         let find = |key| self.0.iter().find_map(|layer| layer.label(key));
         match keys::stable(key) {

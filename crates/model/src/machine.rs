@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use crate::{Claim, Effect, LabelSource, Name, Node, Prospective, Resources, Taint, keys};
+use crate::{Claim, Effect, ExpectedLabels, LabelSource, Name, Node, Resources, Taint, keys};
 
 /// Names a machine: by its claim if it has one, since that outlasts the Node at both ends.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,10 +40,10 @@ type Place = [Option<Name>; PLACE.len()];
 /// What every pass over the fleet asks. Reading it from the objects would take most of a decision's time.
 #[derive(Debug, Clone, Copy, Default)]
 struct State {
-    is_leaving: bool,
+    is_deleting: bool,
     is_unreadable: bool,
     is_starting: bool,
-    is_open: bool,
+    is_in_service: bool,
     is_ready: bool,
     has_sound_claim: bool,
     has_planned_pods: bool,
@@ -98,11 +98,11 @@ impl<'a> Machine<'a> {
             claim.is_launched() && !lost_node && !claim.is_overdue()
         };
         let state = State {
-            is_leaving: claim.is_some_and(|it| it.meta.deleting.is_some())
+            is_deleting: claim.is_some_and(|it| it.meta.deleting.is_some())
                 || node.is_some_and(|it| it.meta.deleting.is_some()),
             is_unreadable: claim.is_some_and(|it| it.problem.is_some()) || node.is_some_and(|it| it.problem.is_some()),
             is_starting,
-            is_open: !is_starting && node.is_some_and(|node| !node.is_gated() && !node.is_held_for_daemons()),
+            is_in_service: !is_starting && node.is_some_and(|node| !node.is_gated() && !node.is_held_for_daemons()),
             is_ready: node.is_some_and(|node| node.ready_since().is_some()),
             has_sound_claim: claim.is_none_or(is_sound),
             has_planned_pods: claim.is_some_and(|claim| !claim.planned_pods.is_empty()),
@@ -127,8 +127,8 @@ impl<'a> Machine<'a> {
     }
 
     /// Either object is being deleted.
-    pub fn is_leaving(&self) -> bool {
-        self.state.is_leaving
+    pub fn is_deleting(&self) -> bool {
+        self.state.is_deleting
     }
 
     /// Either object could not be read in full.
@@ -142,8 +142,8 @@ impl<'a> Machine<'a> {
     }
 
     /// kube-scheduler can use it now, with no help from steering.
-    pub fn is_open(&self) -> bool {
-        self.state.is_open
+    pub fn is_in_service(&self) -> bool {
+        self.state.is_in_service
     }
 
     /// It has a Node, and that is Ready.
@@ -158,7 +158,7 @@ impl<'a> Machine<'a> {
 
     /// Whether a plan may add pods. Before its launch, a claim's type is not known, and so neither is its room.
     pub fn takes_pods(&self) -> bool {
-        !self.is_leaving() && !self.is_unreadable() && self.state.has_sound_claim
+        !self.is_deleting() && !self.is_unreadable() && self.state.has_sound_claim
     }
 
     /// The taints that will last: not those of its start, nor steering's.
@@ -170,7 +170,7 @@ impl<'a> Machine<'a> {
             })
         };
         let on_node = self.node.into_iter().flat_map(|node| &node.taints);
-        let held = !self.is_open() && self.node.is_some_and(Node::is_held_for_daemons);
+        let held = !self.is_in_service() && self.node.is_some_and(Node::is_held_for_daemons);
         let steers = move |taint: &Taint| taint.key == keys::STEERING_TAINT || (held && taint.is_same(&CORDON));
         let cordon = self.node.filter(|node| node.cordoned && !held).map(|_| &*CORDON);
         on_node
@@ -207,6 +207,11 @@ impl LabelSource for Machine<'_> {
             return Some(&claim.meta.name);
         }
         let required = || claim.requirements().filter(|each| each.key == stable).find_map(|each| each.only_value());
-        claim.meta.labels.label(stable).or_else(|| required().map(Name::as_str)).or_else(|| Prospective(&[]).label(key))
+        claim
+            .meta
+            .labels
+            .label(stable)
+            .or_else(|| required().map(Name::as_str))
+            .or_else(|| ExpectedLabels(&[]).label(key))
     }
 }

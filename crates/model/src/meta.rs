@@ -104,7 +104,7 @@ pub struct Condition {
 
 /// A condition as a provider reports it, with no time or generation.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Finding {
+pub struct ProviderCondition {
     pub kind: Name,
     /// `None` is `Unknown`.
     pub status: Option<bool>,
@@ -113,7 +113,7 @@ pub struct Finding {
     pub message: String,
 }
 
-impl Finding {
+impl ProviderCondition {
     pub fn holds(kind: &str) -> Self {
         Self { kind: kind.into(), status: Some(true), reason: kind.into(), message: String::new() }
     }

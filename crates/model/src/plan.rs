@@ -17,7 +17,7 @@
 
 use std::sync::Arc;
 
-use crate::{Labels, MachineId, Name, Pod, Price, Reason, Resources};
+use crate::{Labels, MachineId, Name, Pod, Price, Resources, UnschedulableReason};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Plan {
@@ -61,7 +61,7 @@ pub enum Target {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Unplaced {
     pub pods: Vec<Arc<Pod>>,
-    pub reason: Reason,
+    pub reason: UnschedulableReason,
 }
 
 impl Plan {

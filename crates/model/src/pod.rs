@@ -11,7 +11,7 @@ pub struct Pod {
     pub id: ObjectId,
     pub uid: Name,
     pub labels: Arc<Labels>,
-    pub needs: Arc<Needs>,
+    pub needs: Arc<SchedulingSpec>,
     pub details: Arc<Details>,
     /// Names of its PersistentVolumeClaims, those of ephemeral volumes included.
     pub volume_claims: Vec<Name>,
@@ -109,7 +109,7 @@ pub enum DoNotDisrupt {
 
 /// What a pod asks of a node.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Needs {
+pub struct SchedulingSpec {
     /// As kube-scheduler adds them up, with one of `pods`.
     pub requests: Resources,
     /// The required node affinity, with the node selector added to each term.
@@ -166,7 +166,7 @@ impl fmt::Display for HostPort {
 pub struct Daemon {
     pub id: ObjectId,
     pub labels: Arc<Labels>,
-    pub needs: Arc<Needs>,
+    pub needs: Arc<SchedulingSpec>,
 }
 
 impl Daemon {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Blueprint, ClassReading, SpecDigest};
 use crate::{Conditions, Labels, Lookup, Meta, Name, PoolRequirement, Resources, SignedDuration, Taint, keys};
+use crate::{ResolvedClass, ResolvedSelectors, SpecDigest};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Pool {
@@ -127,10 +127,10 @@ impl ClassRef {
 pub struct Class {
     pub meta: Meta,
     pub conditions: Conditions,
-    /// The rest of its status, in the form of [`ClassReading::fields`](crate::ClassReading::fields).
+    /// The rest of its status, in the form of [`ResolvedClass::fields`](crate::ClassReading::fields).
     pub fields: String,
     /// The lists in its status.
-    pub blueprint: Blueprint,
+    pub blueprint: ResolvedSelectors,
     pub digest: SpecDigest,
     pub lookup: Lookup,
     /// Why it cannot launch machines now.
@@ -139,7 +139,7 @@ pub struct Class {
 
 impl Class {
     /// That of its current spec.
-    pub fn reading(&self) -> Option<&ClassReading> {
+    pub fn reading(&self) -> Option<&ResolvedClass> {
         match &self.lookup {
             Lookup::Done(reading) if reading.generation == self.meta.generation => Some(reading),
             _ => None,

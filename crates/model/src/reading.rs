@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::{Finding, Name, Requirement, Stamp};
+use crate::{ClassHash, Name, ProviderCondition, Requirement};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Lookup {
@@ -11,35 +11,35 @@ pub enum Lookup {
     #[default]
     NotNeeded,
     Awaited,
-    Done(Arc<ClassReading>),
+    Done(Arc<ResolvedClass>),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct ClassReading {
+pub struct ResolvedClass {
     /// Of the spec that was looked up.
     pub generation: i64,
     /// The conditions but `Ready`.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<ProviderCondition>,
     /// What `Ready` is whatever the findings say, since the lookup gave nothing to launch with.
-    pub failure: Option<Finding>,
+    pub failure: Option<ProviderCondition>,
     /// The status without its conditions, as a JSON object with sorted keys. `None` leaves it as it is.
     pub fields: Option<String>,
-    pub outline: Option<Outline>,
+    pub outline: Option<LaunchSpec>,
 }
 
 /// What a machine that was launched now would be. One that differs has drifted.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Outline {
-    pub stamp: Stamp,
+pub struct LaunchSpec {
+    pub stamp: ClassHash,
     /// As the status will have it.
-    pub blueprint: Blueprint,
+    pub blueprint: ResolvedSelectors,
     /// Its ID, which the status has no field for.
     pub placement_group: Option<Name>,
 }
 
 /// What a class's selectors match, by ID.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Blueprint {
+pub struct ResolvedSelectors {
     /// A type boots the first that fits it.
     pub images: Vec<BootImage>,
     /// Each with its zone.
@@ -54,26 +54,31 @@ pub struct BootImage {
     pub requirements: Vec<Requirement>,
 }
 
-impl Finding {
+impl ProviderCondition {
     /// The reason of a finding that holds, though the cloud's answer had a gap. What is missing is not taken as gone.
     pub const INCOMPLETE: &str = "Incomplete";
 }
 
-impl ClassReading {
+impl ResolvedClass {
     pub const READY: &str = "Ready";
 
     /// The `Ready` condition. Its message repeats the causes, since pools and pods quote it.
-    pub fn readiness(&self) -> Finding {
+    pub fn readiness(&self) -> ProviderCondition {
         let verdicts = [(Some(false), "UnhealthyDependents"), (None, "ReconcilingDependents")];
         let unready = verdicts.into_iter().find_map(|(status, reason)| {
             let causes: Vec<_> = self.findings.iter().filter(|each| each.status == status).map(cause).collect();
             let message = causes.join("; ");
-            (!causes.is_empty()).then(|| Finding { kind: Self::READY.into(), status, reason: reason.into(), message })
+            (!causes.is_empty()).then(|| ProviderCondition {
+                kind: Self::READY.into(),
+                status,
+                reason: reason.into(),
+                message,
+            })
         });
-        unready.or_else(|| self.failure.clone()).unwrap_or_else(|| Finding::holds(Self::READY))
+        unready.or_else(|| self.failure.clone()).unwrap_or_else(|| ProviderCondition::holds(Self::READY))
     }
 }
 
-fn cause(Finding { kind, reason, message, .. }: &Finding) -> String {
+fn cause(ProviderCondition { kind, reason, message, .. }: &ProviderCondition) -> String {
     format!("{kind}: {}", if message.is_empty() { reason.as_str() } else { message })
 }

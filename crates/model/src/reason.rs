@@ -7,7 +7,7 @@ use crate::{HostPort, Name, ObjectId, PoolProblem, Requirement, Selector, Taint,
 
 /// Why a pod has no place.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Reason {
+pub enum UnschedulableReason {
     Unreadable(Name),
     UsesDra,
     Volume(VolumeProblem),
@@ -24,12 +24,12 @@ pub struct PoolVerdict {
     /// Before any rule.
     pub offerings: usize,
     /// The rules that removed any, in order.
-    pub cuts: Vec<Cut>,
+    pub cuts: Vec<FilterStep>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Cut {
-    pub refusal: Refusal,
+pub struct FilterStep {
+    pub refusal: FilterFailure,
     pub removed: usize,
 }
 
@@ -39,14 +39,14 @@ impl PoolVerdict {
     }
 
     /// The rule that removed the last offering, if none is left.
-    pub fn decisive(&self) -> Option<&Refusal> {
+    pub fn decisive(&self) -> Option<&FilterFailure> {
         self.cuts.last().filter(|_| self.remaining() == 0).map(|cut| &cut.refusal)
     }
 }
 
 /// The rule that keeps a pod off a machine or an offering.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Refusal {
+pub enum FilterFailure {
     Pool(PoolProblem),
     PoolRequirement(Requirement),
     OutOfStock,
@@ -112,10 +112,10 @@ pub enum Refusal {
     },
 }
 
-impl Refusal {
+impl FilterFailure {
     /// Of a refusal by a pool: whether it would hold in an empty cluster with everything in stock, so that only an edit can lift it.
     pub fn is_lasting(&self) -> bool {
-        use Refusal::*;
+        use FilterFailure::*;
         matches!(
             self,
             Pool(_)
@@ -170,7 +170,7 @@ impl Refusal {
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for FilterFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pool(problem) => problem.fmt(f),
@@ -216,7 +216,7 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for UnschedulableReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unreadable(problem) => write!(f, "the pod cannot be read: {problem}"),

@@ -46,12 +46,12 @@ impl HashKeys {
 
 /// A class's hash, with a short digest of each field in it, so that a drift can name the field.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Stamp {
+pub struct ClassHash {
     pub hash: Name,
     pub fields: Labels,
 }
 
-impl Stamp {
+impl ClassHash {
     /// `HASH field=digest ...`. It repeats the hash, since Karpenter changes that and leaves this behind.
     /// A release that digests a field differently needs another key.
     pub const FIELDS: &str = "dovetail.dev/ec2nodeclass-fields";

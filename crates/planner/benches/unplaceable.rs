@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dovetail_model::*;
-use dovetail_planner::{Event, Planner, Settings, Write};
+use dovetail_planner::{Input, Reconciler, Request, Settings};
 
 const DECISIONS: usize = 21;
 
@@ -15,7 +15,7 @@ fn main() {
         for index in 0..unplaceable {
             cluster.insert_pod(pod(&format!("huge-{index}"), 100_000 + index));
         }
-        let mut planner = Planner::new(Settings::default(), 1);
+        let mut planner = Reconciler::new(Settings::default(), 1);
         let mut now = Timestamp::UNIX_EPOCH;
         decide(&mut planner, &cluster, &mut now);
 
@@ -25,7 +25,7 @@ fn main() {
             cluster.insert_pod(pod);
             #[expect(clippy::disallowed_methods, reason = "a benchmark needs a clock")]
             let start = Instant::now();
-            planner.observe(&cluster, Event::Changed(Change::Pod { id, previous: None }), now);
+            planner.observe(&cluster, Input::Changed(Change::Pod { id, previous: None }), now);
             assert_eq!(decide(&mut planner, &cluster, &mut now), 1, "the pod gets a node");
             start.elapsed()
         };
@@ -36,11 +36,11 @@ fn main() {
 }
 
 /// Steps until any batch has closed, and returns how many claims were asked for.
-fn decide(planner: &mut Planner, cluster: &Cluster, now: &mut Timestamp) -> usize {
+fn decide(planner: &mut Reconciler, cluster: &Cluster, now: &mut Timestamp) -> usize {
     let step = |_| {
         *now += SignedDuration::from_secs(5);
         let writes = planner.step(cluster, *now).writes;
-        writes.iter().filter(|write| matches!(write, Write::CreateClaim { .. })).count()
+        writes.iter().filter(|write| matches!(write, Request::CreateClaim { .. })).count()
     };
     (0..3).map(step).sum()
 }
@@ -68,6 +68,7 @@ fn cluster() -> Cluster {
 }
 
 fn pod(name: &str, millicores: i64) -> Pod {
-    let needs = Arc::new(Needs { requests: Resources::new(millicores, 1 << 30, 1), ..Needs::default() });
+    let needs =
+        Arc::new(SchedulingSpec { requests: Resources::new(millicores, 1 << 30, 1), ..SchedulingSpec::default() });
     Pod { id: ObjectId::new("default", name), uid: name.into(), needs, unschedulable: true, ..Pod::default() }
 }

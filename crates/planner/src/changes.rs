@@ -6,7 +6,7 @@ use crate::agenda::Task;
 use crate::conditions::{DISRUPTION_REASON, INSTANCE_TERMINATING};
 use crate::context::Context;
 use crate::memory::Memory;
-use crate::{Notice, What, lifecycle};
+use crate::{Decision, DecisionKind, lifecycle};
 
 /// The first look at a cluster.
 pub(crate) fn start(cx: &mut Context<'_>, memory: &mut Memory) {
@@ -37,7 +37,7 @@ pub(crate) fn pod(cx: &mut Context<'_>, memory: &mut Memory, id: ObjectId, previ
     memory.mover.pod_changed(cx, previous, current);
     let is_invalid = |pod: &&Pod| pod.do_not_disrupt == DoNotDisrupt::Invalid;
     if let Some(pod) = current.filter(|pod| is_invalid(pod) && previous.filter(is_invalid).is_none()) {
-        cx.tell_pod(pod, What::InvalidProtection);
+        cx.tell_pod(pod, DecisionKind::InvalidProtection);
     }
     for claim in cx.index.claims_planning(&id) {
         cx.agenda.wake(Task::claim(claim));
@@ -50,7 +50,7 @@ pub(crate) fn pod(cx: &mut Context<'_>, memory: &mut Memory, id: ObjectId, previ
         if machine.claim.is_some() && is_activity && pod.node.is_some() {
             memory.machines.entry(machine.id()).or_default().pod_event = Some(cx.now);
         }
-        if machine.claim.is_some() || machine.is_leaving() {
+        if machine.claim.is_some() || machine.is_deleting() {
             cx.agenda.wake(Task::Machine(machine.id()));
         }
     }
@@ -159,7 +159,11 @@ fn touched(cx: &mut Context<'_>, memory: &mut Memory, object: ObjectRef) {
         None => drop(memory.problems.remove(&object)),
         Some(problem) if memory.problems.get(&object) != Some(problem) => {
             memory.problems.insert(object.clone(), problem.clone());
-            cx.notices.push(Notice::about_object(cx.cluster, object.clone(), What::Unreadable(problem.clone())));
+            cx.decisions.push(Decision::about_object(
+                cx.cluster,
+                object.clone(),
+                DecisionKind::Unreadable(problem.clone()),
+            ));
         }
         Some(_) => {}
     }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Class, ClassReading, ClassRef, Conditions, Finding, Kind, Labels, Lookup, Name};
+use dovetail_model::{Class, ClassRef, Conditions, Kind, Labels, Lookup, Name, ProviderCondition, ResolvedClass};
 
 use crate::conditions::{Editor, READY};
 use crate::context::Context;
-use crate::{MetaPatch, Revision, What, Write, class_hash};
+use crate::{DecisionKind, MetaPatch, Precondition, Request, class_hash};
 
 /// By UID.
 #[derive(Debug, Default)]
@@ -41,7 +41,7 @@ impl Classes {
         }
     }
 
-    pub(crate) fn fields_written(&mut self, cx: &Context<'_>, class: &Revision, fields: String) {
+    pub(crate) fn fields_written(&mut self, cx: &Context<'_>, class: &Precondition, fields: String) {
         if let Some(memo) = self.0.get_mut(&class.uid)
             && let Some(stored) = cx.cluster.classes.values().find(|each| each.meta.uid == class.uid)
         {
@@ -49,14 +49,14 @@ impl Classes {
         }
     }
 
-    pub(crate) fn released(&mut self, class: &Revision) {
+    pub(crate) fn released(&mut self, class: &Precondition) {
         if let Some(memo) = self.0.get_mut(&class.uid) {
             memo.is_released = true;
         }
     }
 }
 
-fn own_verdict(cx: &Context<'_>, class: &Class) -> Option<Write> {
+fn own_verdict(cx: &Context<'_>, class: &Class) -> Option<Request> {
     let mut conditions = class.conditions.clone();
     let mut editor = Editor::new(&mut conditions, &class.meta, cx.now);
     match &class.problem {
@@ -64,20 +64,20 @@ fn own_verdict(cx: &Context<'_>, class: &Class) -> Option<Write> {
         None => editor.affirm(READY),
     }
     let has_changed = conditions != class.conditions;
-    has_changed.then(|| Write::SetClassStatus { class: (&class.meta).into(), conditions, fields: None })
+    has_changed.then(|| Request::SetClassStatus { class: (&class.meta).into(), conditions, fields: None })
 }
 
-fn metadata(cx: &Context<'_>, class: &Class, stamp: Labels) -> Option<Write> {
+fn metadata(cx: &Context<'_>, class: &Class, stamp: Labels) -> Option<Request> {
     let mut wanted = class.meta.clone();
     let finalizer = cx.settings.cloud.class_finalizer.map(Name::from);
     wanted.finalizers.extend(finalizer.filter(|finalizer| !class.meta.finalizers.contains(finalizer)));
     wanted.annotations.extend(stamp);
     let meta = MetaPatch::between(&class.meta, &wanted);
-    (!meta.is_empty()).then(|| Write::PatchClass { class: (&class.meta).into(), meta })
+    (!meta.is_empty()).then(|| Request::PatchClass { class: (&class.meta).into(), meta })
 }
 
 impl Memo {
-    fn status(&self, cx: &Context<'_>, class: &Class, reading: &ClassReading) -> Option<Write> {
+    fn status(&self, cx: &Context<'_>, class: &Class, reading: &ResolvedClass) -> Option<Request> {
         let conditions = conditions(cx, class, reading);
         let is_stored = |fields: &String| {
             *fields == class.fields
@@ -85,10 +85,10 @@ impl Memo {
         };
         let fields = reading.fields.as_ref().filter(|fields| !is_stored(fields)).cloned();
         let has_changed = fields.is_some() || conditions != class.conditions;
-        has_changed.then(|| Write::SetClassStatus { class: (&class.meta).into(), conditions, fields })
+        has_changed.then(|| Request::SetClassStatus { class: (&class.meta).into(), conditions, fields })
     }
 
-    fn finalize(&mut self, cx: &mut Context<'_>, reference: &ClassRef, class: &Class) -> Option<Write> {
+    fn finalize(&mut self, cx: &mut Context<'_>, reference: &ClassRef, class: &Class) -> Option<Request> {
         let ours =
             cx.settings.cloud.class_finalizer.filter(|ours| class.meta.finalizers.iter().any(|each| each == ours))?;
         // An unreadable claim may not say which class it is of.
@@ -98,19 +98,22 @@ impl Memo {
         let claims: Vec<_> = users.map(|claim| claim.meta.name.clone()).collect();
         if !claims.is_empty() {
             if !std::mem::replace(&mut self.has_told_of_wait, true) {
-                cx.tell(Kind::NodeClass, &class.meta, What::AwaitingClaims(claims));
+                cx.tell(Kind::NodeClass, &class.meta, DecisionKind::AwaitingClaims(claims));
             }
             return None;
         }
         if !self.is_released {
-            return Some(Write::ReleaseClass { class: (&class.meta).into() });
+            return Some(Request::ReleaseClass { class: (&class.meta).into() });
         }
         let finalizers = Some(class.meta.finalizers.iter().filter(|each| *each != ours).cloned().collect());
-        Some(Write::PatchClass { class: (&class.meta).into(), meta: MetaPatch { finalizers, ..MetaPatch::default() } })
+        Some(Request::PatchClass {
+            class: (&class.meta).into(),
+            meta: MetaPatch { finalizers, ..MetaPatch::default() },
+        })
     }
 }
 
-fn conditions(cx: &Context<'_>, class: &Class, reading: &ClassReading) -> Conditions {
+fn conditions(cx: &Context<'_>, class: &Class, reading: &ResolvedClass) -> Conditions {
     let mut conditions = class.conditions.clone();
     let readiness = reading.readiness();
     if reading.findings.is_empty() {
@@ -123,7 +126,7 @@ fn conditions(cx: &Context<'_>, class: &Class, reading: &ClassReading) -> Condit
         conditions.0.retain(|old| old.kind == READY || reading.findings.iter().any(|each| each.kind == old.kind));
     }
     let mut editor = Editor::new(&mut conditions, &class.meta, cx.now);
-    for Finding { kind, status, reason, message } in reading.findings.iter().chain([&readiness]) {
+    for ProviderCondition { kind, status, reason, message } in reading.findings.iter().chain([&readiness]) {
         editor.set(kind, *status, reason, message);
     }
     conditions

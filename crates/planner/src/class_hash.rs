@@ -1,11 +1,11 @@
 //! The hash annotations of a class and its claims. The provider computes the hash, and gives it to each launch.
 
-use dovetail_model::{Claim, Class, ClassRef, HashKeys, LabelSource, Labels, Meta, Stamp};
+use dovetail_model::{Claim, Class, ClassHash, ClassRef, HashKeys, LabelSource, Labels, Meta};
 
 use crate::conditions::READY;
 use crate::context::Context;
 use crate::draft::ClaimDraft;
-use crate::{MetaPatch, Write};
+use crate::{MetaPatch, Request};
 
 const KEYS: HashKeys = HashKeys::CLASS;
 
@@ -16,9 +16,9 @@ pub(crate) fn is_edited(class: &Class) -> bool {
 }
 
 /// The stamp of the current spec and the version to write it under, once that spec has been looked up.
-fn wanted(class: &Class) -> Option<(&Stamp, &'static str)> {
+fn wanted(class: &Class) -> Option<(&ClassHash, &'static str)> {
     let stamp = &class.reading()?.outline.as_ref()?.stamp;
-    let is_explained = is_edited(class) || Stamp::of(&class.meta).is_some_and(|ours| ours.fields != stamp.fields);
+    let is_explained = is_edited(class) || ClassHash::of(&class.meta).is_some_and(|ours| ours.fields != stamp.fields);
     let differs = class.meta.annotations.get(KEYS.hash).is_some_and(|hash| *hash != stamp.hash);
     Some((stamp, KEYS.version_for(&class.meta, differs && !is_explained)))
 }
@@ -34,7 +34,7 @@ pub(crate) fn stamp(cx: &mut Context<'_>, reference: &ClassRef, class: &Class) -
             let mut wanted = claim.meta.clone();
             wanted.annotations.extend(stamp.for_claim(version, claim, &class.meta));
             let meta = MetaPatch::between(&claim.meta, &wanted);
-            cx.send(Write::PatchClaim { claim: (&claim.meta).into(), meta, planned_pods: None });
+            cx.send(Request::PatchClaim { claim: (&claim.meta).into(), meta, planned_pods: None });
             claims_are_stamped = false;
         }
     }

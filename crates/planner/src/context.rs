@@ -8,7 +8,7 @@ use crate::index::Index;
 use crate::job::Question;
 use crate::outbox::Outbox;
 use crate::time::after;
-use crate::{Job, MetaPatch, Notice, Settings, What, Write};
+use crate::{Computation, Decision, DecisionKind, MetaPatch, Request, Settings};
 
 /// What a task reads, and where it leaves what it decides.
 pub(crate) struct Context<'a> {
@@ -19,15 +19,15 @@ pub(crate) struct Context<'a> {
     pub(crate) task: Task,
     pub(crate) agenda: &'a mut Agenda,
     pub(crate) outbox: &'a mut Outbox,
-    pub(crate) notices: &'a mut Vec<Notice>,
-    pub(crate) jobs: &'a mut Vec<Job>,
+    pub(crate) decisions: &'a mut Vec<Decision>,
+    pub(crate) jobs: &'a mut Vec<Computation>,
     /// Worked out once for a step, if any task asks.
     pub(crate) daemons: &'a OnceCell<Vec<Daemon>>,
 }
 
 impl<'a> Context<'a> {
     /// The write may have to wait. The task runs again when it has ended or can go, and then decides afresh.
-    pub(crate) fn send(&mut self, write: Write) {
+    pub(crate) fn send(&mut self, write: Request) {
         self.outbox.offer(write, &self.task, self.cluster, self.agenda, self.now);
     }
 
@@ -37,7 +37,7 @@ impl<'a> Context<'a> {
     }
 
     pub(crate) fn ask_about(&mut self, cluster: Cluster, question: Question, options: Options) {
-        self.jobs.push(Job { cluster: Box::new(cluster), options, now: self.now, question });
+        self.jobs.push(Computation { cluster: Box::new(cluster), options, now: self.now, question });
     }
 
     /// Whether `time` has come. If not, the task runs again when it does.
@@ -53,12 +53,12 @@ impl<'a> Context<'a> {
         self.reached(after(self.now, interval));
     }
 
-    pub(crate) fn tell(&mut self, kind: Kind, meta: &Meta, what: What) {
-        self.notices.push(Notice::about(kind, meta, what));
+    pub(crate) fn tell(&mut self, kind: Kind, meta: &Meta, what: DecisionKind) {
+        self.decisions.push(Decision::about(kind, meta, what));
     }
 
-    pub(crate) fn tell_pod(&mut self, pod: &Pod, what: What) {
-        self.notices.push(Notice::about_pod(pod, what));
+    pub(crate) fn tell_pod(&mut self, pod: &Pod, what: DecisionKind) {
+        self.decisions.push(Decision::about_pod(pod, what));
     }
 
     /// Returns whether the pool shows that already. `None` removes the annotation.
@@ -66,7 +66,7 @@ impl<'a> Context<'a> {
         let is_shown = pool.meta.annotations.get(key) == value.as_ref();
         if !is_shown {
             let meta = MetaPatch { annotations: [(key.into(), value)].into(), ..MetaPatch::default() };
-            self.send(Write::PatchPool { pool: (&pool.meta).into(), meta });
+            self.send(Request::PatchPool { pool: (&pool.meta).into(), meta });
         }
         is_shown
     }

@@ -4,7 +4,7 @@ use dovetail_model::{Claim, DisruptionReason, Effect, Kind, Machine, Meta, Node,
 
 use crate::conditions::{DISRUPTION_REASON, Editor};
 use crate::context::Context;
-use crate::{MetaPatch, Revision, Write};
+use crate::{MetaPatch, Precondition, Request};
 
 pub(crate) struct ClaimDraft<'a> {
     pub(crate) seen: &'a Claim,
@@ -23,18 +23,18 @@ impl<'a> ClaimDraft<'a> {
     }
 
     /// Metadata goes before status, so a claim that says it is launched has its instance's labels.
-    pub(crate) fn into_write(self) -> Option<Write> {
+    pub(crate) fn into_write(self) -> Option<Request> {
         let Self { seen, wanted, .. } = self;
-        let claim = Revision::from(&seen.meta);
+        let claim = Precondition::from(&seen.meta);
         let meta = MetaPatch::between(&seen.meta, &wanted.meta);
         let planned_pods = (seen.planned_pods != wanted.planned_pods).then_some(wanted.planned_pods);
         if self.delete {
-            Some(Write::Delete { kind: Kind::NodeClaim, object: claim })
+            Some(Request::Delete { kind: Kind::NodeClaim, object: claim })
         } else if !meta.is_empty() || planned_pods.is_some() {
-            Some(Write::PatchClaim { claim, meta, planned_pods })
+            Some(Request::PatchClaim { claim, meta, planned_pods })
         } else if seen.status != wanted.status && seen.problem.is_none() {
             // The write replaces the whole status, and would drop what could not be read.
-            Some(Write::SetClaimStatus { claim, status: Box::new(wanted.status) })
+            Some(Request::SetClaimStatus { claim, status: Box::new(wanted.status) })
         } else {
             None
         }
@@ -48,7 +48,7 @@ impl<'a> ClaimDraft<'a> {
 pub(crate) struct NodeDraft<'a> {
     pub(crate) seen: &'a Node,
     pub(crate) wanted: Node,
-    pub(crate) owner: Option<Revision>,
+    pub(crate) owner: Option<Precondition>,
     pub(crate) delete: bool,
 }
 
@@ -73,16 +73,16 @@ impl<'a> NodeDraft<'a> {
     }
 
     /// A patch goes before a deletion.
-    pub(crate) fn into_write(self) -> Option<Write> {
+    pub(crate) fn into_write(self) -> Option<Request> {
         let Self { seen, wanted, owner, delete } = self;
-        let node = Revision::from(&seen.meta);
+        let node = Precondition::from(&seen.meta);
         let meta = MetaPatch::between(&seen.meta, &wanted.meta);
         let cordoned = (seen.cordoned != wanted.cordoned).then_some(wanted.cordoned);
         let taints = (seen.taints != wanted.taints).then_some(wanted.taints);
         if !meta.is_empty() || taints.is_some() || cordoned.is_some() {
-            return Some(Write::PatchNode { node, meta, taints, cordoned, owner });
+            return Some(Request::PatchNode { node, meta, taints, cordoned, owner });
         }
-        delete.then_some(Write::Delete { kind: Kind::Node, object: node })
+        delete.then_some(Request::Delete { kind: Kind::Node, object: node })
     }
 }
 

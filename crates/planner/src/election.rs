@@ -18,12 +18,12 @@ pub struct Lease {
 
 /// What to do about a Lease that has just been read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Turn {
+pub enum LeaseAction {
     Wait,
     /// Name this replica as its holder, on the condition that it has not changed.
     Write,
     /// Another replica has taken it from this one, which must stop for good.
-    Abdicate,
+    StepDown,
 }
 
 #[derive(Debug)]
@@ -45,15 +45,15 @@ impl Election {
     }
 
     /// `None` is a Lease that does not exist. Deleting one does not end its holder's term.
-    pub fn read(&mut self, lease: Option<Lease>, now: Timestamp) -> Turn {
+    pub fn read(&mut self, lease: Option<Lease>, now: Timestamp) -> LeaseAction {
         if let Some(lease) = lease.filter(|lease| self.seen.as_ref().is_none_or(|(last, _)| last != lease)) {
             self.seen = Some((lease, now));
         }
         match &self.seen {
-            Some((lease, _)) if lease.holder.is_empty() || lease.holder == self.identity => Turn::Write,
-            Some(_) if self.has_won => Turn::Abdicate,
-            Some((lease, since)) if now < after(*since, lease.duration) => Turn::Wait,
-            _ => Turn::Write,
+            Some((lease, _)) if lease.holder.is_empty() || lease.holder == self.identity => LeaseAction::Write,
+            Some(_) if self.has_won => LeaseAction::StepDown,
+            Some((lease, since)) if now < after(*since, lease.duration) => LeaseAction::Wait,
+            _ => LeaseAction::Write,
         }
     }
 

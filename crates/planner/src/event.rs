@@ -1,10 +1,10 @@
 use dovetail_model::{Change, Interruption};
 
-use crate::{Answer, Outcome, Write};
+use crate::{Outcome, QueryResult, Request};
 
 /// Something that happened.
 #[derive(Debug, Clone)]
-pub enum Event {
+pub enum Input {
     Changed(Change),
     /// The cloud has announced something. A later [`Step`](crate::Step) acknowledges the receipt.
     Interrupted {
@@ -12,9 +12,9 @@ pub enum Event {
         receipt: u64,
     },
     /// A job has been run.
-    Answered(Answer),
+    Answered(QueryResult),
     Finished {
-        write: Write,
+        write: Request,
         outcome: Outcome,
     },
 }

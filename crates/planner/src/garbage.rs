@@ -12,7 +12,7 @@ use crate::draft::has_finalizer;
 use crate::drift::Sighting;
 use crate::memory::Memory;
 use crate::time::{after, minutes};
-use crate::{Notice, Removal, What, Write};
+use crate::{Cause, Decision, DecisionKind, Request};
 
 const PERIOD: SignedDuration = minutes(2);
 const PERIOD_WITH_RESERVATIONS: SignedDuration = minutes(1);
@@ -36,7 +36,7 @@ pub(crate) fn run(cx: &mut Context<'_>, memory: &mut Memory) {
     if cx.reached(collector.next_listing) {
         collector.asked.get_or_insert(cx.now);
         cx.outbox.tidy(cx.now);
-        cx.send(Write::ListInstances);
+        cx.send(Request::ListInstances);
     }
 }
 
@@ -62,7 +62,7 @@ pub(crate) fn listed(cx: &mut Context<'_>, memory: &mut Memory, instances: Vec<I
     }
     for claim in cluster.claims().values().filter(|claim| is_bereft(cluster, claim, &alive, settled)) {
         let memo = memory.machines.entry(MachineId::Claim(claim.meta.name.clone())).or_default();
-        memo.removal.get_or_insert(Removal::InstanceGone);
+        memo.removal.get_or_insert(Cause::InstanceGone);
         memo.skips_drain = true;
         cx.agenda.wake(Task::claim(&claim.meta.name));
     }
@@ -109,12 +109,14 @@ fn dispose_of(cx: &mut Context<'_>, instance: &Instance) -> bool {
         Some(node) if node.problem.is_some() => return false,
         // Deleting it starts a drain, if the Node has our finalizer.
         Some(node) if node.meta.deleting.is_none() => {
-            cx.send(Write::Delete { kind: Kind::Node, object: (&node.meta).into() });
+            cx.send(Request::Delete { kind: Kind::Node, object: (&node.meta).into() });
         }
         Some(node) if has_finalizer(&node.meta) && cx.index.is_ours(node) => {}
-        _ => {
-            cx.send(Write::Terminate { claim: claim.clone(), claim_uid: None, provider_id: Some(provider_id.clone()) })
-        }
+        _ => cx.send(Request::Terminate {
+            claim: claim.clone(),
+            claim_uid: None,
+            provider_id: Some(provider_id.clone()),
+        }),
     }
     true
 }
@@ -122,7 +124,7 @@ fn dispose_of(cx: &mut Context<'_>, instance: &Instance) -> bool {
 /// An instance with no claim has been told to end, or is `gone`.
 pub(crate) fn terminate_finished(cx: &mut Context<'_>, memory: &mut Memory, provider_id: &Name, gone: bool) {
     if memory.collector.orphans.remove(provider_id).is_some() {
-        cx.notices.push(Notice::general(What::OrphanTerminated { provider_id: provider_id.clone() }));
+        cx.decisions.push(Decision::general(DecisionKind::OrphanTerminated { provider_id: provider_id.clone() }));
     }
     if let Some(node) = cx.cluster.node_with_provider_id(provider_id).filter(|_| gone) {
         memory.machines.entry(MachineId::Node(node.meta.name.clone())).or_default().instance_gone = true;

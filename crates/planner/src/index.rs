@@ -50,7 +50,7 @@ impl Index {
 
     pub(crate) fn machine_changed(&mut self, cluster: &Cluster, claim: &Claim) {
         let machine = cluster.machine_of_claim(claim);
-        if machine.is_open() || machine.is_leaving() || machine.is_unreadable() || claim.is_overdue() {
+        if machine.is_in_service() || machine.is_deleting() || machine.is_unreadable() || claim.is_overdue() {
             self.starting.remove(&claim.meta.name);
         } else {
             self.starting.insert(claim.meta.name.clone());

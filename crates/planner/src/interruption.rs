@@ -12,7 +12,7 @@ use crate::lifecycle::{annotated_deadline, reservation_label};
 use crate::memory::Memory;
 use crate::provisioning::offerings_of;
 use crate::time::{after, minutes, whole_seconds};
-use crate::{Removal, What};
+use crate::{Cause, DecisionKind};
 
 /// Capacity that is being taken back stays short for a while.
 const REST: SignedDuration = minutes(3);
@@ -41,7 +41,7 @@ pub(crate) fn arrived(cx: &mut Context<'_>, memory: &mut Memory, interruption: &
         InterruptionKind::ZonalShiftActive | InterruptionKind::ZonalShiftCleared => {
             let pools: BTreeSet<_> = claims.iter().filter_map(|claim| claim.pool()).collect();
             for pool in pools.into_iter().filter_map(|name| cx.cluster.pools.get(name)) {
-                cx.tell(Kind::NodePool, &pool.meta, What::Interrupted(interruption.clone()));
+                cx.tell(Kind::NodePool, &pool.meta, DecisionKind::Interrupted(interruption.clone()));
             }
         }
         InterruptionKind::RebalanceRecommended => claims.iter().for_each(|claim| announce(cx, claim, subject, *kind)),
@@ -75,7 +75,7 @@ fn announce(cx: &mut Context<'_>, claim: &Claim, subject: &Name, kind: Interrupt
     if claim.status.conditions.is_true(INSTANCE_TERMINATING) {
         return;
     }
-    let what = What::Interrupted(Interruption { subject: subject.clone(), kind });
+    let what = DecisionKind::Interrupted(Interruption { subject: subject.clone(), kind });
     if let Some(node) = cx.cluster.machine_of_claim(claim).node {
         cx.tell(Kind::Node, &node.meta, what.clone());
     }
@@ -84,7 +84,7 @@ fn announce(cx: &mut Context<'_>, claim: &Claim, subject: &Name, kind: Interrupt
 
 fn doom(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim, kind: InterruptionKind) {
     let memo = memory.machines.entry(MachineId::Claim(claim.meta.name.clone())).or_default();
-    memo.removal.get_or_insert(Removal::Interrupted(kind));
+    memo.removal.get_or_insert(Cause::Interrupted(kind));
     match kind {
         InterruptionKind::StatusCheckFailed => drop(memo.forced_end.get_or_insert(whole_seconds(cx.now))),
         InterruptionKind::Terminating => memo.skips_drain = true,

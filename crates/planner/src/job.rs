@@ -3,11 +3,11 @@
 use dovetail_model::{Cluster, Timestamp};
 use dovetail_solver::Options;
 
-use crate::disruption::{Proposal, Refit, Refitted, Situation, propose};
+use crate::disruption::{DisruptionInputs, DisruptionPlan, Refit, Refitted, propose};
 
-/// Each must be run, on any thread, and its answer come back in an [`Event`](crate::Event).
+/// Each must be run, on any thread, and its answer come back in an [`Input`](crate::Event).
 #[derive(Debug)]
-pub struct Job {
+pub struct Computation {
     pub(crate) cluster: Box<Cluster>,
     pub(crate) options: Options,
     pub(crate) now: Timestamp,
@@ -16,28 +16,28 @@ pub struct Job {
 
 #[derive(Debug)]
 pub(crate) enum Question {
-    Search(Situation),
+    Search(DisruptionInputs),
     Wave(Refit),
 }
 
 #[derive(Debug, Clone)]
-pub struct Answer(pub(crate) Finding);
+pub struct QueryResult(pub(crate) Finding);
 
 #[derive(Debug, Clone)]
 pub(crate) enum Finding {
-    Search(Proposal),
+    Search(DisruptionPlan),
     Wave(Refitted),
 }
 
-impl Job {
+impl Computation {
     /// Whether it looks for moves, as opposed to the next wave of those under way.
     pub fn is_search(&self) -> bool {
         matches!(self.question, Question::Search(_))
     }
 
-    pub fn run(self) -> Answer {
+    pub fn run(self) -> QueryResult {
         let Self { cluster, options, now, question } = self;
-        Answer(match question {
+        QueryResult(match question {
             Question::Search(situation) => Finding::Search(propose(&cluster, &situation, &options, now)),
             Question::Wave(refit) => Finding::Wave(refit.run(&cluster, &options, now)),
         })

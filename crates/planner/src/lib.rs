@@ -1,6 +1,6 @@
 //! Every decision of the controller, as pure steps. Internal to Dovetail: no stable API.
 //!
-//! A [`Planner`] is told of [`Event`]s, and each [`Step`] gives the [`Write`]s that follow. An event only marks the
+//! A [`Reconciler`] is told of [`Input`]s, and each [`Step`] gives the [`Request`]s that follow. An event only marks the
 //! tasks that it concerns. A task then reads the cluster as it is and asks for the next write, so it does not matter
 //! which earlier writes a crash cut off.
 
@@ -11,6 +11,7 @@ mod class;
 mod class_hash;
 mod conditions;
 mod context;
+mod decision;
 mod disruption;
 mod draft;
 mod drift;
@@ -23,7 +24,6 @@ mod interruption;
 mod job;
 mod lifecycle;
 mod memory;
-mod notice;
 mod outbox;
 mod outlook;
 mod plan;
@@ -43,24 +43,29 @@ mod time;
 mod urgency;
 mod write;
 
+pub use decision::{Decision, DecisionKind, Severity};
 pub use disruption::{Allowance, Blocker, allowance, blocker};
-pub use disruption::{Brake, BrakeKind, Due, Halt, HaltReason, Outdated, Phase, Purpose, Renewal, Rollout, Rules};
-pub use disruption::{Kept, Proposal, Savings, Situation, budget_reason, fullness, price_of, propose};
+pub use disruption::{
+    DisruptionInputs, DisruptionPlan, KeepReason, Savings, budget_reason, fullness, price_of, propose,
+};
+pub use disruption::{
+    Due, EffectivePolicy, Halt, HaltReason, Outdated, Phase, PolicyBlock, PolicyBlockKind, Purpose, ReplacementPlan,
+    Rollout,
+};
+pub use dovetail_solver::{ConsolidationParams, Move, Stay};
 pub use dovetail_solver::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
-pub use dovetail_solver::{Move, Stay, Terms};
 pub use drift::{Drift, drift_of, revision};
-pub use election::{Election, Lease, Turn};
-pub use event::Event;
-pub use hand_back::{Surprise, hand_back, surprises};
-pub use job::{Answer, Job};
+pub use election::{Election, Lease, LeaseAction};
+pub use event::Input;
+pub use hand_back::{HandBackWarning, hand_back, hand_back_warnings};
+pub use job::{Computation, QueryResult};
 pub use lifecycle::{Diagnosis, NoRepair, diagnose};
-pub use notice::{Notice, Severity, What};
-pub use outlook::{Expiry, Fate, Outlook, Prospect};
+pub use outlook::{ClaimForecast, Expiry, Forecast, NodeOutcome};
 pub use plan::{pods_to_place, provision};
-pub use planner::{Planner, Step};
-pub use removal::Removal;
-pub use rivals::{Rival, Rivals};
+pub use planner::{Reconciler, Step};
+pub use removal::Cause;
+pub use rivals::{ForeignLease, ForeignLeases};
 pub use settings::{CloudTraits, Gates, Settings};
 pub use shadow::{Costs, Removed, Shadow};
 pub use steering::sweep;
-pub use write::{MetaPatch, Outcome, Revision, Write};
+pub use write::{MetaPatch, Outcome, Precondition, Request};

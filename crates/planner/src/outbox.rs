@@ -8,7 +8,7 @@ use dovetail_model::{Cluster, Kind, LaunchError, Name, ObjectId, ObjectRef, Pod,
 
 use crate::agenda::{Agenda, Task};
 use crate::time::{Backoff, after, seconds};
-use crate::{Outcome, Write};
+use crate::{Outcome, Request};
 
 /// Of tickets, and of evictions. Thousands at once would put every launch behind them in the client's rate limit.
 const POD_WRITES_IN_FLIGHT: usize = 32;
@@ -37,7 +37,7 @@ pub(crate) struct Outbox {
     /// With the tasks to wake when the write ends. Writes that wait in a lane are here too.
     in_flight: BTreeMap<Subject, BTreeSet<Task>>,
     pauses: BTreeMap<Subject, Pause>,
-    ready: Vec<Write>,
+    ready: Vec<Request>,
     tickets: Lane,
     evictions: Lane,
 }
@@ -45,7 +45,7 @@ pub(crate) struct Outbox {
 /// Holds back one kind of write to one subject.
 #[derive(Debug)]
 struct Pause {
-    kind: Discriminant<Write>,
+    kind: Discriminant<Request>,
     count: u32,
     until: Timestamp,
     ends_on_change: bool,
@@ -54,13 +54,20 @@ struct Pause {
 #[derive(Debug, Default)]
 struct Lane {
     /// Each with its pod as it was when the write was decided.
-    waiting: VecDeque<(Write, Arc<Pod>)>,
+    waiting: VecDeque<(Request, Arc<Pod>)>,
     running: usize,
 }
 
 impl Outbox {
     /// Takes the write, unless its subject is busy or paused. Either way `task` runs again when there is news.
-    pub(crate) fn offer(&mut self, write: Write, task: &Task, cluster: &Cluster, agenda: &mut Agenda, now: Timestamp) {
+    pub(crate) fn offer(
+        &mut self,
+        write: Request,
+        task: &Task,
+        cluster: &Cluster,
+        agenda: &mut Agenda,
+        now: Timestamp,
+    ) {
         let subject = write.subject();
         if let Some(waiters) = self.in_flight.get_mut(&subject) {
             waiters.insert(task.clone());
@@ -96,12 +103,12 @@ impl Outbox {
         }
     }
 
-    pub(crate) fn take(&mut self) -> Vec<Write> {
-        self.ready.sort_by_key(Write::rank);
+    pub(crate) fn take(&mut self) -> Vec<Request> {
+        self.ready.sort_by_key(Request::rank);
         mem::take(&mut self.ready)
     }
 
-    pub(crate) fn finish(&mut self, write: &Write, outcome: &Outcome, agenda: &mut Agenda, now: Timestamp) {
+    pub(crate) fn finish(&mut self, write: &Request, outcome: &Outcome, agenda: &mut Agenda, now: Timestamp) {
         let subject = write.subject();
         let Some(waiters) = self.in_flight.remove(&subject) else { return };
         waiters.into_iter().for_each(|task| agenda.wake(task));
@@ -112,7 +119,7 @@ impl Outbox {
         let (backoff, ends_on_change) = match outcome {
             Outcome::Conflict | Outcome::NotFound | Outcome::AlreadyExists => (STALE, true),
             // These replies need not carry the object.
-            Outcome::Done if write.pod().is_some() || matches!(write, Write::Delete { .. }) => (AWAITED, true),
+            Outcome::Done if write.pod().is_some() || matches!(write, Request::Delete { .. }) => (AWAITED, true),
             Outcome::Terminating => (AWAITED, false),
             Outcome::EvictionRefused(_) => (REFUSED, false),
             Outcome::Forbidden(_) | Outcome::Failed(_) => (FAILED, false),
@@ -143,12 +150,12 @@ impl Outbox {
             .retain(|subject, pause| now < after(pause.until, FAILED.longest) || self.in_flight.contains_key(subject));
     }
 
-    fn lane(&mut self, write: &Write) -> &mut Lane {
-        if matches!(write, Write::AddTicket { .. }) { &mut self.tickets } else { &mut self.evictions }
+    fn lane(&mut self, write: &Request) -> &mut Lane {
+        if matches!(write, Request::AddTicket { .. }) { &mut self.tickets } else { &mut self.evictions }
     }
 }
 
-impl Write {
+impl Request {
     pub(crate) fn subject(&self) -> Subject {
         let object = |kind, name: &Name| Subject::Object(ObjectRef::cluster_scoped(kind, name.clone()));
         match self {

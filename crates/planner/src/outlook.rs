@@ -5,19 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{Claim, Cluster, DisruptionReason, Machine, MachineId, Name, NewNode, Plan};
 use dovetail_model::{Placement, Price, Target, Timestamp, keys};
-use dovetail_solver::{Move, Options, Stay, Terms, appraise};
+use dovetail_solver::{ConsolidationParams, Move, Options, Stay, evaluate_single};
 
 use crate::buffers::{Filling, Seats, fill, seated, without_placeholders};
-use crate::disruption::{Balance, Due, Field, Kept, Proposal, Renewal, Situation};
+use crate::disruption::{Balance, DisruptionInputs, DisruptionPlan, Due, Field, KeepReason, ReplacementPlan};
 use crate::disruption::{budget_reason, propose, renewal_waves, waves};
 use crate::lifecycle::expiry;
 use crate::plan::{pods_to_place, provision};
-use crate::replicas::Forecast;
+use crate::replicas::StaticPoolPlan;
 use crate::stand_ins::{stand_in, stand_in_index, with_room_taken};
-use crate::{Gates, Removal};
+use crate::{Cause, Gates};
 
 /// The cluster once its pending pods have their room.
-pub struct Outlook {
+pub struct Forecast {
     /// What is launched for static pools and CapacityBuffers, and what is launched and placed for pending pods.
     pub pending: Plan,
     /// What static pools have beyond their `replicas`. Their pods count as pending.
@@ -25,21 +25,21 @@ pub struct Outlook {
     /// By static pool, why it stays short of its `replicas`.
     pub shortfalls: BTreeMap<Name, String>,
     cluster: Cluster,
-    situation: Situation,
+    situation: DisruptionInputs,
     options: Options,
     now: Timestamp,
 }
 
 /// What becomes of one machine.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Fate {
+pub enum NodeOutcome {
     Replaced(Due, Move),
     /// It should be replaced, and is neither that nor consolidated.
-    Held(Due, Kept),
+    Held(Due, KeepReason),
     /// Consolidation removes it.
     Goes(Move),
     Surplus,
-    Kept(Kept),
+    Kept(KeepReason),
     /// It may go, but that is not worth it.
     Stays(Stay),
     /// Removing it alone would save this much, but the moves that were chosen leave no way to.
@@ -48,7 +48,7 @@ pub enum Fate {
 
 /// What lies ahead of one claim, whatever may hold it back.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Prospect {
+pub struct ClaimForecast {
     pub dues: Vec<Due>,
     pub expiry: Option<Expiry>,
 }
@@ -61,10 +61,10 @@ pub struct Expiry {
     pub postponed_until: Option<Timestamp>,
 }
 
-impl Outlook {
-    pub fn new(cluster: &Cluster, terms: Terms, gates: Gates, options: Options, now: Timestamp) -> Self {
-        let Forecast { launched, surplus, shortfalls } =
-            if gates.static_capacity { Forecast::of(cluster, &options, now) } else { Forecast::default() };
+impl Forecast {
+    pub fn new(cluster: &Cluster, terms: ConsolidationParams, gates: Gates, options: Options, now: Timestamp) -> Self {
+        let StaticPoolPlan { launched, surplus, shortfalls } =
+            if gates.static_capacity { StaticPoolPlan::of(cluster, &options, now) } else { StaticPoolPlan::default() };
         let mut scaled = cluster.clone();
         for mut claim in surplus.iter().filter_map(|id| cluster.machine(id)?.claim.cloned()) {
             claim.meta.deleting = Some(now);
@@ -76,7 +76,7 @@ impl Outlook {
         let shared = pending.new_nodes.len();
         pending.new_nodes.extend(new_nodes);
         pending.unplaced.extend(unplaced);
-        let situation = Situation { terms, gates, ..Situation::default() };
+        let situation = DisruptionInputs { terms, gates, ..DisruptionInputs::default() };
         let mut outdated = BTreeSet::new();
         if pending.placements.iter().any(|each| matches!(each.target, Target::Existing(_))) {
             let dues = Field::survey(&scaled, &situation, &options, now).dues;
@@ -96,35 +96,42 @@ impl Outlook {
         Self { pending, surplus, shortfalls, cluster, situation, options, now }
     }
 
-    pub fn proposal(&self) -> Proposal {
+    pub fn proposal(&self) -> DisruptionPlan {
         self.propose(&self.situation)
     }
 
-    fn propose(&self, situation: &Situation) -> Proposal {
+    fn propose(&self, situation: &DisruptionInputs) -> DisruptionPlan {
         let mut proposal = propose(&self.cluster, situation, &self.options, self.now);
         for moves in proposal.renewals.iter_mut().map(|each| &mut each.moves).chain([&mut proposal.moves]) {
             *moves = std::mem::take(moves).into_iter().map(without_placeholders).collect();
         }
         proposal.kept.retain(|(machine, _)| stand_in_index(machine).is_none());
         // No move is under way here, so only renewals make a machine busy.
-        proposal.kept.iter_mut().filter(|(_, why)| *why == Kept::Busy).for_each(|(_, why)| *why = Kept::AfterRenewals);
+        proposal
+            .kept
+            .iter_mut()
+            .filter(|(_, why)| *why == KeepReason::Busy)
+            .for_each(|(_, why)| *why = KeepReason::AfterRenewals);
         proposal.outdated.retain(|each| stand_in_index(&each.machine).is_none());
         proposal
     }
 
     /// The proposal without consolidation, whose search takes far longer.
-    pub fn renewals(&self) -> Proposal {
-        let situation =
-            Situation { pools_backing_off: self.cluster.pools.keys().cloned().collect(), ..self.situation.clone() };
-        let Proposal { renewals, outdated, .. } = self.propose(&situation);
-        Proposal { renewals, outdated, ..Proposal::default() }
+    pub fn renewals(&self) -> DisruptionPlan {
+        let situation = DisruptionInputs {
+            pools_backing_off: self.cluster.pools.keys().cloned().collect(),
+            ..self.situation.clone()
+        };
+        let DisruptionPlan { renewals, outdated, .. } = self.propose(&situation);
+        DisruptionPlan { renewals, outdated, ..DisruptionPlan::default() }
     }
 
     /// `None` if there is no such machine. It searches only if this one is outdated, or nothing forbids removing it.
-    pub fn fate(&self, machine: &MachineId) -> Option<Fate> {
-        let why_kept = |kept: Vec<(MachineId, Kept)>| kept.into_iter().find(|(id, _)| id == machine).map(|it| it.1);
+    pub fn fate(&self, machine: &MachineId) -> Option<NodeOutcome> {
+        let why_kept =
+            |kept: Vec<(MachineId, KeepReason)>| kept.into_iter().find(|(id, _)| id == machine).map(|it| it.1);
         if self.surplus.contains(machine) {
-            return Some(Fate::Surplus);
+            return Some(NodeOutcome::Surplus);
         }
         let mut field = self.field();
         if matches!(machine, MachineId::Claim(name) if field.dues.claims.contains_key(name)) {
@@ -132,27 +139,31 @@ impl Outlook {
         }
         field.close_unsettled(&self.cluster, self.now);
         let Some(candidate) = field.candidates.iter().find(|each| each.machine == *machine) else {
-            return why_kept(field.kept).map(Fate::Kept);
+            return why_kept(field.kept).map(NodeOutcome::Kept);
         };
-        let Proposal { moves, kept, .. } = self.proposal();
-        let chosen = moves.into_iter().find(|each| each.sources.contains(machine)).map(Fate::Goes);
-        let alone = || match appraise(&field.shop(&self.cluster), candidate, &field.terms, &field.options) {
-            Err(stay) => Fate::Stays(stay),
+        let DisruptionPlan { moves, kept, .. } = self.proposal();
+        let chosen = moves.into_iter().find(|each| each.sources.contains(machine)).map(NodeOutcome::Goes);
+        let alone = || match evaluate_single(&field.shop(&self.cluster), candidate, &field.terms, &field.options) {
+            Err(stay) => NodeOutcome::Stays(stay),
             Ok(step) => match Balance::new(&self.cluster).objector(&step) {
-                Some(pool) => Fate::Kept(Kept::Unbalanced(pool.clone())),
-                None => Fate::Outbid(step.saving()),
+                Some(pool) => NodeOutcome::Kept(KeepReason::Unbalanced(pool.clone())),
+                None => NodeOutcome::Outbid(step.saving()),
             },
         };
-        Some(chosen.or_else(|| why_kept(kept).map(Fate::Kept)).unwrap_or_else(alone))
+        Some(chosen.or_else(|| why_kept(kept).map(NodeOutcome::Kept)).unwrap_or_else(alone))
     }
 
-    fn fate_of_outdated(&self, machine: &MachineId) -> Option<Fate> {
-        let Proposal { renewals, outdated, moves, .. } = self.proposal();
+    fn fate_of_outdated(&self, machine: &MachineId) -> Option<NodeOutcome> {
+        let DisruptionPlan { renewals, outdated, moves, .. } = self.proposal();
         let outdated = outdated.into_iter().find(|each| each.machine == *machine)?;
         let removes = |each: &Move| each.sources.contains(machine);
         Some(match outdated.hold {
-            None => Fate::Replaced(outdated.due, renewals.into_iter().flat_map(|each| each.moves).find(removes)?),
-            Some(why) => moves.into_iter().find(removes).map_or(Fate::Held(outdated.due, why), Fate::Goes),
+            None => {
+                NodeOutcome::Replaced(outdated.due, renewals.into_iter().flat_map(|each| each.moves).find(removes)?)
+            }
+            Some(why) => {
+                moves.into_iter().find(removes).map_or(NodeOutcome::Held(outdated.due, why), NodeOutcome::Goes)
+            }
         })
     }
 
@@ -160,9 +171,9 @@ impl Outlook {
     pub fn removals<'a>(
         &'a self,
         cluster: &'a Cluster,
-        proposal: &'a Proposal,
-    ) -> impl Iterator<Item = (Machine<'a>, Removal)> {
-        let surplus = self.surplus.iter().map(|id| (id, Some(Removal::Overprovisioned)));
+        proposal: &'a DisruptionPlan,
+    ) -> impl Iterator<Item = (Machine<'a>, Cause)> {
+        let surplus = self.surplus.iter().map(|id| (id, Some(Cause::Overprovisioned)));
         let replaced = proposal.renewals.iter().flat_map(|renewal| {
             renewal.moves.iter().flat_map(|each| &each.sources).map(|id| (id, Some(renewal.purpose.removal())))
         });
@@ -170,20 +181,20 @@ impl Outlook {
         surplus.chain(replaced).chain(repacked).filter_map(|(id, why): (&MachineId, _)| {
             let machine = cluster.machine(id)?;
             let for_saving = || match budget_reason(cluster, &machine) {
-                DisruptionReason::Empty => Removal::Empty,
-                _ => Removal::Underutilized,
+                DisruptionReason::Empty => Cause::Empty,
+                _ => Cause::Underutilized,
             };
             Some((machine, why.unwrap_or_else(for_saving)))
         })
     }
 
     /// By claim, for those that are not leaving.
-    pub fn prospects(&self) -> BTreeMap<Name, Prospect> {
+    pub fn prospects(&self) -> BTreeMap<Name, ClaimForecast> {
         let mut dues = self.field().dues;
         let mut prospect = |claim: &Claim| {
             let postponed_until = claim.meta.annotations.get(keys::EXPIRY_POSTPONED).and_then(|it| it.parse().ok());
             let times = expiry(claim).zip(dues.starts.get(&claim.meta.name).copied());
-            Prospect {
+            ClaimForecast {
                 dues: dues.claims.remove(&claim.meta.name).unwrap_or_default(),
                 expiry: times.map(|(deadline, replacement_starts)| Expiry {
                     deadline,
@@ -196,7 +207,7 @@ impl Outlook {
     }
 
     /// By pool, how many waves the renewals take under the budgets now in force. Pools go side by side.
-    pub fn renewal_waves(&self, renewals: &[Renewal]) -> BTreeMap<Name, usize> {
+    pub fn renewal_waves(&self, renewals: &[ReplacementPlan]) -> BTreeMap<Name, usize> {
         renewal_waves(&self.cluster, renewals, self.now)
     }
 

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dovetail_check::audit;
-use dovetail_model::{Cluster, ObjectId, Placement, Plan, Pod, Reason, Target, Unplaced};
+use dovetail_model::{Cluster, ObjectId, Placement, Plan, Pod, Target, Unplaced, UnschedulableReason};
 use dovetail_solver::{Options, solve};
 
 /// Provisionable pods and the movable pods of leaving machines, less those already planned on a live claim.
 pub fn pods_to_place(cluster: &Cluster) -> Vec<Arc<Pod>> {
     let (mut planned, mut displaced) = (BTreeSet::new(), Vec::new());
     for machine in cluster.machines() {
-        if machine.is_leaving() {
+        if machine.is_deleting() {
             let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
             displaced.extend(pods.filter(|pod| pod.is_movable()));
         } else if let Some(claim) = machine.planning_claim().filter(|_| !machine.is_unreadable()) {
@@ -54,7 +54,9 @@ pub(crate) fn audited(cluster: &Cluster, mut plan: Plan) -> Plan {
             let fault = fault_of(&each).or(by_pod.values().chain(by_target.values()).next());
             by_fault.entry(fault.cloned().unwrap_or_default()).or_default().push(each.pod);
         }
-        let unplaced = by_fault.into_iter().map(|(fault, pods)| Unplaced { pods, reason: Reason::FailedAudit(fault) });
+        let unplaced = by_fault
+            .into_iter()
+            .map(|(fault, pods)| Unplaced { pods, reason: UnschedulableReason::FailedAudit(fault) });
         plan.unplaced.extend(unplaced);
         if plan.placements.is_empty() {
             return plan;
@@ -90,12 +92,12 @@ pub(crate) fn withdraw(plan: &mut Plan, unwanted: impl Fn(&Placement) -> bool) -
 
 #[cfg(test)]
 mod tests {
-    use dovetail_model::{MachineId, Meta, Needs, NewNode, Node, Resources};
+    use dovetail_model::{MachineId, Meta, NewNode, Node, Resources, SchedulingSpec};
 
     use super::*;
 
     fn placement(name: &str, cpu: i64, target: Target) -> Placement {
-        let needs = Arc::new(Needs { requests: Resources::new(cpu, 0, 1), ..Needs::default() });
+        let needs = Arc::new(SchedulingSpec { requests: Resources::new(cpu, 0, 1), ..SchedulingSpec::default() });
         Placement { pod: Arc::new(Pod { id: ObjectId::new("default", name), needs, ..Pod::default() }), target }
     }
 
@@ -113,7 +115,7 @@ mod tests {
         let plan = audited(&cluster, Plan { new_nodes: vec![NewNode::default()], placements, unplaced: Vec::new() });
 
         assert_eq!((plan.new_nodes, plan.placements), (vec![], vec![sound]));
-        assert!(plan.unplaced.iter().all(|each| matches!(each.reason, Reason::FailedAudit(_))));
+        assert!(plan.unplaced.iter().all(|each| matches!(each.reason, UnschedulableReason::FailedAudit(_))));
         let dropped = plan.unplaced.iter().flat_map(|each| &each.pods).map(|pod| pod.id.name.as_str());
         assert_eq!(dropped.collect::<BTreeSet<_>>(), ["large", "poolless"].into());
     }

@@ -7,15 +7,17 @@ use crate::context::Context;
 use crate::index::Index;
 use crate::memory::Memory;
 use crate::outbox::Outbox;
-use crate::{Event, Job, Notice, Settings, Write, changes, garbage, interruption, lifecycle, replicas, replies};
+use crate::{
+    Computation, Decision, Input, Request, Settings, changes, garbage, interruption, lifecycle, replicas, replies,
+};
 
 /// What to do now.
 #[derive(Debug, Default)]
 pub struct Step {
     /// Most urgent first. They may run side by side.
-    pub writes: Vec<Write>,
-    pub notices: Vec<Notice>,
-    pub jobs: Vec<Job>,
+    pub writes: Vec<Request>,
+    pub decisions: Vec<Decision>,
+    pub jobs: Vec<Computation>,
     /// The receipts of the interruptions whose consequences are now on the cluster's objects.
     pub acknowledged: Vec<u64>,
     /// When to step again if no event comes first.
@@ -24,18 +26,18 @@ pub struct Step {
 
 /// Its first step reads the whole cluster, which must be complete by then. Events before that are not needed.
 #[derive(Debug)]
-pub struct Planner {
+pub struct Reconciler {
     settings: Settings,
     has_started: bool,
     index: Index,
     agenda: Agenda,
     outbox: Outbox,
-    notices: Vec<Notice>,
-    jobs: Vec<Job>,
+    decisions: Vec<Decision>,
+    jobs: Vec<Computation>,
     memory: Memory,
 }
 
-impl Planner {
+impl Reconciler {
     /// Events that come this close together should share one step.
     pub const GATHERING: SignedDuration = SignedDuration::from_millis(15);
     /// How long to hold steps after a watch is back. It has yet to deliver what it missed, or to learn that it must
@@ -50,7 +52,7 @@ impl Planner {
             index: Index::default(),
             agenda: Agenda::default(),
             outbox: Outbox::default(),
-            notices: Vec::new(),
+            decisions: Vec::new(),
             jobs: Vec::new(),
             memory: Memory::new(seed),
         }
@@ -58,21 +60,21 @@ impl Planner {
 
     /// Call it for every event, in order, each right after the cluster has taken that event in.
     ///
-    /// That includes the change that the reply to a write makes, before that write's [`Event::Finished`].
-    pub fn observe(&mut self, cluster: &Cluster, event: Event, now: Timestamp) {
+    /// That includes the change that the reply to a write makes, before that write's [`Input::Finished`].
+    pub fn observe(&mut self, cluster: &Cluster, event: Input, now: Timestamp) {
         if !self.has_started {
             return;
         }
-        if let Event::Changed(change) = &event {
+        if let Input::Changed(change) = &event {
             self.update_index(cluster, change);
         }
         let daemons = OnceCell::new();
         let (cx, memory) = &mut self.context(cluster, &daemons, now);
         match event {
-            Event::Changed(change) => react(cx, memory, change),
-            Event::Interrupted { interruption, receipt } => interruption::arrived(cx, memory, &interruption, receipt),
-            Event::Answered(answer) => memory.mover.answered(cx, answer),
-            Event::Finished { write, outcome } => replies::finished(cx, memory, write, outcome),
+            Input::Changed(change) => react(cx, memory, change),
+            Input::Interrupted { interruption, receipt } => interruption::arrived(cx, memory, &interruption, receipt),
+            Input::Answered(answer) => memory.mover.answered(cx, answer),
+            Input::Finished { write, outcome } => replies::finished(cx, memory, write, outcome),
         }
     }
 
@@ -108,7 +110,7 @@ impl Planner {
         }
         Step {
             writes: self.outbox.take(),
-            notices: std::mem::take(&mut self.notices),
+            decisions: std::mem::take(&mut self.decisions),
             jobs: std::mem::take(&mut self.jobs),
             acknowledged: self.memory.receipts.settle(cluster, now),
             wake_at: self.agenda.next_timer(),
@@ -141,9 +143,9 @@ impl Planner {
         daemons: &'a OnceCell<Vec<Daemon>>,
         now: Timestamp,
     ) -> (Context<'a>, &'a mut Memory) {
-        let Self { settings, index, agenda, outbox, notices, jobs, memory, .. } = self;
+        let Self { settings, index, agenda, outbox, decisions, jobs, memory, .. } = self;
         (
-            Context { cluster, index, settings, now, task: Task::Provision, agenda, outbox, notices, jobs, daemons },
+            Context { cluster, index, settings, now, task: Task::Provision, agenda, outbox, decisions, jobs, daemons },
             memory,
         )
     }

@@ -4,7 +4,7 @@ use dovetail_model::{Claim, HashKeys, LabelSource, Meta, Pool, keys};
 
 use crate::conditions::VALIDATED;
 use crate::context::Context;
-use crate::{MetaPatch, Write, drift};
+use crate::{MetaPatch, Request, drift};
 
 const KEYS: HashKeys = HashKeys::POOL;
 
@@ -24,14 +24,14 @@ pub(crate) fn stamp(cx: &mut Context<'_>, pool: &Pool) -> bool {
         for claim in claims.filter(|claim| claim.problem.is_none() && is_outdated(&claim.meta)) {
             let hash = (!has_drifted(claim, pool)).then_some(pool.template_hash.as_str());
             let meta = patch(&claim.meta, version, hash);
-            cx.send(Write::PatchClaim { claim: (&claim.meta).into(), meta, planned_pods: None });
+            cx.send(Request::PatchClaim { claim: (&claim.meta).into(), meta, planned_pods: None });
             claims_are_stamped = false;
         }
     }
     let meta = patch(&pool.meta, version, Some(&pool.template_hash));
     let is_stamped = meta.is_empty();
     if claims_are_stamped && !is_stamped {
-        cx.send(Write::PatchPool { pool: (&pool.meta).into(), meta });
+        cx.send(Request::PatchPool { pool: (&pool.meta).into(), meta });
     }
     is_stamped
 }

@@ -7,7 +7,7 @@ use dovetail_model::InterruptionKind;
 use crate::interruption::words;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Removal {
+pub enum Cause {
     Empty,
     /// A move has drained it.
     Underutilized,
@@ -34,7 +34,7 @@ pub enum Removal {
     Interrupted(InterruptionKind),
 }
 
-impl Removal {
+impl Cause {
     pub fn is_voluntary(self) -> bool {
         matches!(
             self,
@@ -72,7 +72,7 @@ impl Removal {
     }
 }
 
-impl fmt::Display for Removal {
+impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Empty => "its node is empty",

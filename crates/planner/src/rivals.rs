@@ -11,17 +11,17 @@ use crate::{Election, Lease};
 const LONG_DEAD: SignedDuration = minutes(5);
 
 #[derive(Debug, Default)]
-pub struct Rivals(BTreeMap<ObjectId, Seen>);
+pub struct ForeignLeases(BTreeMap<ObjectId, Seen>);
 
 #[derive(Debug)]
 struct Seen {
     lease: Lease,
-    rival: Rival,
+    rival: ForeignLease,
     live_until: Timestamp,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Rival {
+pub struct ForeignLease {
     pub lease: ObjectId,
     /// The last that it had.
     pub holder: Name,
@@ -29,7 +29,7 @@ pub struct Rival {
     pub is_renewed: bool,
 }
 
-impl Rivals {
+impl ForeignLeases {
     /// `now` is from a steady clock, and `wall` from the one that Leases show.
     pub fn read(&mut self, id: ObjectId, lease: Lease, now: Timestamp, wall: Timestamp) {
         let before = self.0.get(&id);
@@ -41,12 +41,12 @@ impl Rivals {
             && (lease.holder.is_empty() || lease.renewed.is_some_and(|time| after(time, LONG_DEAD) < wall));
         let holder = before.filter(|_| lease.holder.is_empty()).map_or(&lease.holder, |it| &it.rival.holder).clone();
         let live_until = if is_dead { now } else { after(now, lease.duration.max(Election::DURATION)) };
-        let rival = Rival { lease: id.clone(), holder, is_renewed: before.is_some() };
+        let rival = ForeignLease { lease: id.clone(), holder, is_renewed: before.is_some() };
         self.0.insert(id, Seen { lease, rival, live_until });
     }
 
     /// Deleting a Lease does not end its holder's term.
-    pub fn live(&self, now: Timestamp) -> Option<&Rival> {
+    pub fn live(&self, now: Timestamp) -> Option<&ForeignLease> {
         self.0.values().find(|seen| now < seen.live_until).map(|seen| &seen.rival)
     }
 }
@@ -62,7 +62,7 @@ mod tests {
 
     /// The seconds, up to 60, at which a rival is live. Each reading is a time, a holder and when it renewed.
     fn live_seconds(readings: &[(i64, &str, i64)]) -> usize {
-        let mut rivals = Rivals::default();
+        let mut rivals = ForeignLeases::default();
         let mut is_live = |second: &i64| {
             if let Some((_, holder, renewed)) = readings.iter().rfind(|(time, ..)| time <= second) {
                 let lease = Lease { holder: (*holder).into(), renewed: Some(at(*renewed)), duration: seconds(1) };

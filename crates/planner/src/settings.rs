@@ -1,5 +1,5 @@
-use dovetail_model::{SignedDuration, Symptom};
-use dovetail_solver::{Options, Terms};
+use dovetail_model::{RepairPolicy, SignedDuration};
+use dovetail_solver::{ConsolidationParams, Options};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settings {
@@ -11,7 +11,7 @@ pub struct Settings {
     /// Used as they are, seed included, so that the controller plans what `plan` prints.
     pub solver: Options,
     /// What a move must save. The planner sets `most_removed` itself.
-    pub terms: Terms,
+    pub terms: ConsolidationParams,
     pub gates: Gates,
     pub cloud: CloudTraits,
 }
@@ -32,7 +32,7 @@ pub struct CloudTraits {
     pub tagged_annotations: &'static [&'static str],
     /// How long after a launch the cloud may still deny that the instance exists.
     pub visibility_lag: SignedDuration,
-    pub symptoms: &'static [Symptom],
+    pub symptoms: &'static [RepairPolicy],
 }
 
 impl Default for Settings {
@@ -42,7 +42,7 @@ impl Default for Settings {
             batch_max: SignedDuration::from_secs(10),
             steering: true,
             solver: Options::default(),
-            terms: Terms::default(),
+            terms: ConsolidationParams::default(),
             gates: Gates::default(),
             cloud: CloudTraits::default(),
         }

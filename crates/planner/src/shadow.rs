@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use dovetail_model::{Cluster, MachineId, Name, NewNode, Price, Timestamp};
 
-use crate::{Outlook, Removal, Savings, Settings, price_of};
+use crate::{Cause, Forecast, Savings, Settings, price_of};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Shadow {
@@ -22,7 +22,7 @@ pub struct Removed {
     pub claim: Name,
     pub node: Option<Name>,
     pub pool: Name,
-    pub why: Removal,
+    pub why: Cause,
 }
 
 /// Of a pool's machines that are not being deleted.
@@ -40,7 +40,7 @@ impl Shadow {
         let mut shadow = Self::default();
         shadow.costs.extend(cluster.pools.keys().map(|pool| (pool.clone(), Costs::default())));
         let mut own = cluster.clone();
-        for machine in cluster.machines().filter(|machine| !machine.is_leaving()) {
+        for machine in cluster.machines().filter(|machine| !machine.is_deleting()) {
             let Some((claim, pool)) = machine.claim.zip(machine.pool()) else { continue };
             let (costs, price) = (shadow.costs.entry(pool.clone()).or_default(), price_of(cluster, &machine));
             costs.today = costs.today + price.unwrap_or_default();
@@ -52,7 +52,7 @@ impl Shadow {
                 costs.planned = costs.planned + price.unwrap_or_default();
             }
         }
-        let outlook = Outlook::new(&own, settings.terms.clone(), settings.gates, settings.solver.clone(), now);
+        let outlook = Forecast::new(&own, settings.terms.clone(), settings.gates, settings.solver.clone(), now);
         let proposal = outlook.proposal();
         for (machine, why) in outlook.removals(&own, &proposal) {
             let (MachineId::Claim(claim), Some(pool)) = (machine.id(), machine.pool()) else { continue };
@@ -64,7 +64,7 @@ impl Shadow {
         }
         let replaced =
             proposal.renewals.iter().flat_map(|it| it.moves.iter().map(|each| (&each.plan, it.purpose.as_str())));
-        let repacked = proposal.moves.iter().map(|each| (&each.plan, Removal::Underutilized.as_str()));
+        let repacked = proposal.moves.iter().map(|each| (&each.plan, Cause::Underutilized.as_str()));
         for (plan, reason) in [(&outlook.pending, "provisioned")].into_iter().chain(replaced).chain(repacked) {
             for node in &plan.new_nodes {
                 let costs = shadow.costs.entry(node.pool.clone()).or_default();

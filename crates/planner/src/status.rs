@@ -11,7 +11,7 @@ use crate::conditions::{AWAITING, CLASS_READY, Editor, REGISTRATION_HEALTHY, VAL
 use crate::context::Context;
 use crate::disruption::{bad_schedule, rollout};
 use crate::time::{after, seconds};
-use crate::{Gates, What, Write, pool_hash};
+use crate::{DecisionKind, Gates, Request, pool_hash};
 
 /// A scale-up changes a pool's totals hundreds of times.
 const DEBOUNCE: SignedDuration = seconds(5);
@@ -74,7 +74,7 @@ impl Pools {
         }
         if is_due {
             let status = PoolStatus { resources, nodes: Some(nodes), ..status };
-            cx.send(Write::SetPoolStatus { pool: (&pool.meta).into(), status });
+            cx.send(Request::SetPoolStatus { pool: (&pool.meta).into(), status });
         }
     }
 }
@@ -115,7 +115,7 @@ impl PoolMemo {
         alone.catalogs.insert(pool.meta.name.clone(), catalog.clone());
         alone.pools.insert(pool.meta.name.clone(), Pool { limits: BTreeMap::new(), ..pool.clone() });
         if pool_types(&alone, pool, &cx.settings.solver).is_empty() {
-            cx.tell(Kind::NodePool, &pool.meta, What::NoInstanceTypes);
+            cx.tell(Kind::NodePool, &pool.meta, DecisionKind::NoInstanceTypes);
         }
     }
 
@@ -170,7 +170,7 @@ impl Verdicts {
         let Some(before) = self.0.insert(object.clone(), conditions.clone()) else { return };
         for condition in &conditions.0 {
             if before.get(&condition.kind).and_then(|earlier| earlier.status) != condition.status {
-                cx.tell(object.kind, meta, What::Transition(condition.clone()));
+                cx.tell(object.kind, meta, DecisionKind::Transition(condition.clone()));
             }
         }
     }

@@ -2,10 +2,10 @@
 
 use dovetail_model::{ClaimStatus, Cluster, Effect, Taint, keys};
 
-use crate::Write;
+use crate::Request;
 use crate::conditions::CONSOLIDATABLE;
 
-impl Write {
+impl Request {
     /// Whether it only records that a node's pods have changed, or that a move involves the node. A large deploy or
     /// move asks for such writes by the thousand, and no launch should queue behind those.
     pub fn can_wait(&self, cluster: &Cluster) -> bool {
@@ -79,17 +79,17 @@ mod tests {
                 since: Timestamp::UNIX_EPOCH,
                 observed_generation: None,
             });
-            Write::SetClaimStatus { claim: (&meta).into(), status: Box::new(status) }
+            Request::SetClaimStatus { claim: (&meta).into(), status: Box::new(status) }
         };
         assert!(setting(CONSOLIDATABLE).can_wait(&cluster));
         assert!(!setting(DISRUPTION_REASON).can_wait(&cluster));
-        assert!(!Write::Delete { kind: Kind::NodeClaim, object: (&meta).into() }.can_wait(&cluster));
+        assert!(!Request::Delete { kind: Kind::NodeClaim, object: (&meta).into() }.can_wait(&cluster));
     }
 
     #[test]
     fn of_patches_only_the_marks_of_a_move_can_wait() {
         let (cluster, meta) = one_machine();
-        let tainting = |effect| Write::PatchNode {
+        let tainting = |effect| Request::PatchNode {
             node: (&meta).into(),
             meta: MetaPatch::default(),
             taints: Some(vec![Taint::new(keys::STEERING_TAINT, "", effect)]),
@@ -98,7 +98,7 @@ mod tests {
         };
         assert!(tainting(Effect::PreferNoSchedule).can_wait(&cluster));
         assert!(!tainting(Effect::NoSchedule).can_wait(&cluster));
-        let removing = |key: &str| Write::PatchClaim {
+        let removing = |key: &str| Request::PatchClaim {
             claim: (&meta).into(),
             meta: MetaPatch { annotations: [(key.into(), None)].into(), ..MetaPatch::default() },
             planned_pods: None,

@@ -5,61 +5,61 @@ use std::collections::BTreeMap;
 use dovetail_model::{Attempt, BufferStatus, Launch, PoolStatus, SignedDuration, Taint, Timestamp};
 use dovetail_model::{Claim, ClaimStatus, Conditions, Instance, Kind, Labels, LaunchError, Meta, Name, ObjectId};
 
-/// One call to the API server or the cloud. Each must come back exactly once, in an [`Event`](crate::Event).
+/// One call to the API server or the cloud. Each must come back exactly once, in an [`Input`](crate::Event).
 #[derive(Debug, Clone, PartialEq)]
-pub enum Write {
+pub enum Request {
     /// Sends the claim's name, labels, annotations, finalizers, planned pods and spec. Its owner is the pool.
     CreateClaim {
         claim: Box<Claim>,
-        pool: Revision,
+        pool: Precondition,
     },
     /// One merge patch of a claim's metadata. An empty `planned_pods` removes their annotation.
     PatchClaim {
-        claim: Revision,
+        claim: Precondition,
         meta: MetaPatch,
         planned_pods: Option<Vec<ObjectId>>,
     },
     /// One merge patch of a Node. `taints` replaces the whole list. `owner` is a claim to add to its owners.
     PatchNode {
-        node: Revision,
+        node: Precondition,
         meta: MetaPatch,
         taints: Option<Vec<Taint>>,
         /// `spec.unschedulable`.
         cordoned: Option<bool>,
-        owner: Option<Revision>,
+        owner: Option<Precondition>,
     },
     PatchPool {
-        pool: Revision,
+        pool: Precondition,
         meta: MetaPatch,
     },
     PatchClass {
-        class: Revision,
+        class: Precondition,
         meta: MetaPatch,
     },
     /// Replaces the status: what is absent here is removed.
     SetClaimStatus {
-        claim: Revision,
+        claim: Precondition,
         status: Box<ClaimStatus>,
     },
     SetPoolStatus {
-        pool: Revision,
+        pool: Precondition,
         status: PoolStatus,
     },
     SetBufferStatus {
         namespace: Name,
-        buffer: Revision,
+        buffer: Precondition,
         status: BufferStatus,
     },
     /// Replaces the conditions and, if `fields` are given as a JSON object, the rest of the status.
     SetClassStatus {
-        class: Revision,
+        class: Precondition,
         conditions: Conditions,
         fields: Option<String>,
     },
     /// Deletes a NodeClaim or a Node, provided that both its UID and its version still match.
     Delete {
         kind: Kind,
-        object: Revision,
+        object: Precondition,
     },
     Evict {
         pod: ObjectId,
@@ -99,11 +99,11 @@ pub enum Write {
     ListInstances,
     /// Deletes what the provider made for a class.
     ReleaseClass {
-        class: Revision,
+        class: Precondition,
     },
 }
 
-impl Write {
+impl Request {
     /// What it does, in words that follow "could not".
     pub fn action(&self) -> &'static str {
         match self {
@@ -132,13 +132,13 @@ impl Write {
 
 /// An object as it was read. A write to it fails with a conflict if it has changed since.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Revision {
+pub struct Precondition {
     pub name: Name,
     pub uid: Name,
     pub version: Name,
 }
 
-impl From<&Meta> for Revision {
+impl From<&Meta> for Precondition {
     fn from(meta: &Meta) -> Self {
         Self { name: meta.name.clone(), uid: meta.uid.clone(), version: meta.version.clone() }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{Interruption, Kind, Name, ObjectId, SignedDuration, Timestamp};
-use dovetail_planner::{Job, Outcome, Write};
+use dovetail_reconciler::{Computation, Outcome, Request};
 
 use crate::server::News;
 
@@ -34,9 +34,9 @@ pub(crate) enum Task {
     Watch(u64, Box<News>),
     Relist(Life, Kind),
     /// A write lands whatever has become of its sender.
-    Request(Life, Box<Write>),
-    Reply(Life, Box<(Write, Outcome, Vec<News>)>),
-    Compute(Life, Box<Job>),
+    Request(Life, Box<Request>),
+    Reply(Life, Box<(Request, Outcome, Vec<News>)>),
+    Compute(Life, Box<Computation>),
 }
 
 /// Work that reads the state as it is, so that one run serves many causes.

@@ -1,6 +1,6 @@
 //! The least that CPU and memory can cost, if machines come in fractions.
 
-use dovetail_model::{Cluster, Price, Prospective, Resources, is_on_sale_to};
+use dovetail_model::{Cluster, ExpectedLabels, Price, Resources, is_on_sale_to};
 
 /// The CPU and memory that a dollar an hour buys, for each offering that no other beats in both.
 pub(crate) struct Frontier(Vec<(f64, f64)>);
@@ -16,7 +16,7 @@ impl Frontier {
             for (each, offering) in
                 catalog.types().iter().flat_map(|each| each.offerings.iter().map(move |it| (each, it)))
             {
-                let is_allowed = rules().all(|rule| rule.matches(&Prospective(&[&offering.labels, &each.labels])));
+                let is_allowed = rules().all(|rule| rule.matches(&ExpectedLabels(&[&offering.labels, &each.labels])));
                 if is_allowed
                     && offering.available
                     && offering.reserved.is_none()

@@ -5,7 +5,7 @@ use std::fmt;
 
 use dovetail_model::{BudgetSize, Claim, Cluster, DoNotDisrupt, Kind, Machine, Name, ObjectId, Resources};
 use dovetail_model::{SignedDuration, Timestamp, keys};
-use dovetail_planner::Write;
+use dovetail_reconciler::Request;
 
 use crate::World;
 use crate::agenda::seconds;
@@ -86,54 +86,55 @@ impl World {
     }
 
     /// By what the controller knew as it decided.
-    pub(crate) fn check_decision(&mut self, write: &Write) {
-        let (Write::Evict { pod, .. }, Some(process)) = (write, &self.process) else { return };
+    pub(crate) fn check_decision(&mut self, write: &Request) {
+        let (Request::Evict { pod, .. }, Some(process)) = (write, &self.process) else { return };
         let view = process.index.cluster();
         let Some((pod, home)) = view.pods().get(pod).zip(machine_of_pod(view, pod)) else { return };
-        let is_open = |other: &Machine<'_>| other.id() != home.id() && !other.is_leaving();
+        let is_in_service = |other: &Machine<'_>| other.id() != home.id() && !other.is_deleting();
         let has_slot =
-            || view.machines().filter(is_open).filter_map(|it| it.node).any(|node| suits(view, pod, node, false));
-        let is_homeless = !home.is_leaving() && pod.is_movable() && !has_slot();
+            || view.machines().filter(is_in_service).filter_map(|it| it.node).any(|node| suits(view, pod, node, false));
+        let is_homeless = !home.is_deleting() && pod.is_movable() && !has_slot();
         self.violate(Rule::Slot, is_homeless.then(|| format!("{} is evicted, and no node has room for it", pod.id)));
     }
 
     /// By the truth, as the write arrives.
-    pub(crate) fn check_write(&mut self, write: &Write) {
+    pub(crate) fn check_write(&mut self, write: &Request) {
         let cluster = &self.server.cluster;
         // A StatefulSet's pod comes back under its name, and the server refuses a write to the old one.
-        if let Write::Evict { pod, uid } | Write::DeletePod { pod, uid, .. } = write
+        if let Request::Evict { pod, uid } | Request::DeletePod { pod, uid, .. } = write
             && cluster.pods().get(pod).is_some_and(|held| held.uid != *uid)
         {
             return;
         }
         let node = match write {
-            Write::PatchNode { node, .. } | Write::Delete { kind: Kind::Node, object: node } => Some(&node.name),
-            Write::Evict { pod, .. } | Write::DeletePod { pod, .. } => {
+            Request::PatchNode { node, .. } | Request::Delete { kind: Kind::Node, object: node } => Some(&node.name),
+            Request::Evict { pod, .. } | Request::DeletePod { pod, .. } => {
                 cluster.pods().get(pod).and_then(|pod| pod.node.as_ref())
             }
-            Write::Terminate { provider_id: Some(id), .. } => {
+            Request::Terminate { provider_id: Some(id), .. } => {
                 cluster.node_with_provider_id(id).map(|node| &node.meta.name)
             }
             _ => None,
         };
         let foreign =
             node.filter(|node| self.foreign_nodes.contains(*node)).map(|node| format!("{node} is not ours: {write:?}"));
-        let current =
-            |at: &dovetail_planner::Revision| cluster.claims().get(&at.name).filter(|it| it.meta.version == at.version);
+        let current = |at: &dovetail_reconciler::Precondition| {
+            cluster.claims().get(&at.name).filter(|it| it.meta.version == at.version)
+        };
         let (mut protected, mut disrupted) = (None, None);
         match write {
-            Write::Evict { pod: id, .. } => {
+            Request::Evict { pod: id, .. } => {
                 let pod = cluster.pods().get(id).filter(|pod| pod.do_not_disrupt == DoNotDisrupt::Always);
                 protected = pod.map(|pod| format!("{} is protected, and is evicted", pod.id));
                 disrupted = machine_of_pod(cluster, id).and_then(|machine| Some(machine.claim?.meta.name.clone()));
             }
-            Write::Delete { kind: Kind::NodeClaim, object } => {
+            Request::Delete { kind: Kind::NodeClaim, object } => {
                 let claim = current(object).filter(|it| it.status.conditions.is_true(CHOSEN));
                 let claim = claim.filter(|it| !self.is_interrupted(it));
                 (protected, disrupted) =
                     (claim.and_then(|it| protection(cluster, it)), claim.map(|it| it.meta.name.clone()));
             }
-            Write::SetClaimStatus { claim, status } => {
+            Request::SetClaimStatus { claim, status } => {
                 let claim = current(claim).filter(|claim| !claim.status.conditions.is_true(CHOSEN));
                 let reason = status.conditions.get(CHOSEN).filter(|it| it.status == Some(true));
                 if let Some((claim, reason)) = claim.zip(reason) {
@@ -215,7 +216,7 @@ impl World {
             let is_ours = |key: &Name| {
                 [keys::STEERING_TAINT, keys::DISRUPTED_TAINT, keys::UNREGISTERED_TAINT].contains(&key.as_str())
             };
-            machine.is_leaving()
+            machine.is_deleting()
                 || machine.node.is_none_or(|node| node.cordoned || node.taints.iter().any(|taint| is_ours(&taint.key)))
                 || machine.claim.is_some_and(|it| {
                     it.status.conditions.is_true(CHOSEN) || it.meta.annotations.contains_key(keys::MOVE)

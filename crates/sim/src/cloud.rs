@@ -6,7 +6,8 @@ use dovetail_model::{
     Attempt, Claim, Instance, Interruption, InterruptionKind, LabelSource, Labels, LaunchError, Name,
 };
 use dovetail_model::{Offering, OfferingKey, Price, SignedDuration, Timestamp, keys};
-use dovetail_planner::{Outcome, price_of};
+use dovetail_planner::price_of;
+use dovetail_reconciler::Outcome;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use dovetail_model::{Cluster, Name, ObjectId, Pod, Price, Resources, SignedDuration, Timestamp, keys};
-use dovetail_planner::{Notice, Severity, What};
-use dovetail_state::Modelled;
+use dovetail_reconciler::{Decision, DecisionKind, Severity};
+use dovetail_state::ModelObject;
 
 use crate::agenda::{Task, seconds};
 use crate::cloud::Cloud;
@@ -27,7 +27,7 @@ pub struct History {
     pub nodes_launched: usize,
     pub nodes_removed: usize,
     pub samples: Vec<Sample>,
-    pub decisions: Vec<Decision>,
+    pub decisions: Vec<HistoryEntry>,
     pub violations: Vec<Violation>,
 }
 
@@ -47,7 +47,7 @@ pub struct Sample {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Decision {
+pub struct HistoryEntry {
     pub time: Timestamp,
     pub object: Name,
     pub text: String,
@@ -83,10 +83,10 @@ impl Ledger {
 
     pub(crate) fn see(&mut self, news: &News, previous: Option<&Pod>, now: Timestamp) {
         match (&news.state, previous) {
-            (Some(Modelled::Pod(pod)), None) if pod.node.is_none() && !pod.is_daemon() => {
+            (Some(ModelObject::Pod(pod)), None) if pod.node.is_none() && !pod.is_daemon() => {
                 self.pending_since.insert(pod.id.clone(), now);
             }
-            (Some(Modelled::Pod(pod)), _) if pod.node.is_none() => {
+            (Some(ModelObject::Pod(pod)), _) if pod.node.is_none() => {
                 // By now kube-scheduler has refused it, which most new pods are spared.
                 self.next.pending_pods = self.next.pending_pods.max(self.pending_since.len());
             }
@@ -114,21 +114,30 @@ impl Ledger {
         self.next.evictions += 1;
     }
 
-    pub(crate) fn note(&mut self, Notice { object, what, .. }: &Notice, now: Timestamp) {
+    pub(crate) fn note(&mut self, Decision { object, what, .. }: &Decision, now: Timestamp) {
         self.trace(now, format_args!("{}: {what}", object.id));
-        if let What::Removed { why, .. } = what {
+        if let DecisionKind::Removed { why, .. } = what {
             self.removals.insert(object.id.name.clone(), why.as_str());
         }
         let is_decision = match what {
-            What::Created { .. } | What::MoveStarted { .. } | What::MoveUndone { .. } | What::Removed { .. } => true,
-            What::OutOfCapacity { .. } | What::BackingOff { .. } | What::NotReplaced { .. } => true,
-            What::Transition(_) => {
+            DecisionKind::Created { .. }
+            | DecisionKind::MoveStarted { .. }
+            | DecisionKind::MoveUndone { .. }
+            | DecisionKind::Removed { .. } => true,
+            DecisionKind::OutOfCapacity { .. } | DecisionKind::BackingOff { .. } | DecisionKind::NotReplaced { .. } => {
+                true
+            }
+            DecisionKind::Transition(_) => {
                 what.severity() == Severity::Warning && object.kind == dovetail_model::Kind::NodePool
             }
             _ => false,
         };
         if is_decision {
-            self.history.decisions.push(Decision { time: now, object: object.id.name.clone(), text: what.to_string() });
+            self.history.decisions.push(HistoryEntry {
+                time: now,
+                object: object.id.name.clone(),
+                text: what.to_string(),
+            });
         }
     }
 

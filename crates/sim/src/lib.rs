@@ -20,8 +20,8 @@ mod world;
 mod writes;
 
 pub use checks::{Rule, Violation};
-pub use ledger::{Decision, History, Sample};
-pub use process::Tamper;
-pub use scenario::{Curve, Happening, Job, Mishaps, Scenario, Timing};
+pub use ledger::{History, HistoryEntry, Sample};
+pub use process::BugInjector;
+pub use scenario::{Curve, FaultRates, Job, Scenario, ScenarioEvent, Timing};
 pub use setup::{Setup, Style, Workload};
 pub use world::World;

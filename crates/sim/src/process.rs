@@ -3,30 +3,30 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::{Change, Cluster, Kind, SignedDuration, Timestamp};
-use dovetail_planner::{Event, Planner, Write};
-use dovetail_state::{Index, Modelled};
+use dovetail_reconciler::{Input, Reconciler, Request};
+use dovetail_state::{Index, ModelObject};
 use rand::RngExt;
 
 use crate::World;
 use crate::agenda::{Life, Task, millis, seconds};
 use crate::server::News;
 
-const GATHERING: SignedDuration = Planner::GATHERING;
-const CATCHING_UP: SignedDuration = Planner::CATCHING_UP;
+const GATHERING: SignedDuration = Reconciler::GATHERING;
+const CATCHING_UP: SignedDuration = Reconciler::CATCHING_UP;
 const WATCH_LAG: SignedDuration = millis(20);
 
 /// Stands between the controller and the world, to show that the checks notice a bug.
-pub trait Tamper {
-    fn see(&mut self, _object: &mut Modelled) {}
+pub trait BugInjector {
+    fn see(&mut self, _object: &mut ModelObject) {}
 
     /// `view` is the cluster as the controller has it.
-    fn send(&mut self, _view: &Cluster, _writes: &mut Vec<Write>) {}
+    fn send(&mut self, _view: &Cluster, _writes: &mut Vec<Request>) {}
 }
 
 pub(crate) struct Process {
     pub(crate) index: Index,
     /// `None` on a standby.
-    pub(crate) planner: Option<Planner>,
+    pub(crate) planner: Option<Reconciler>,
     pub(crate) life: Life,
     pub(crate) is_doomed: bool,
     clock_skew: SignedDuration,
@@ -50,7 +50,7 @@ impl Process {
         self.step_at.filter(|_| may_step).map(|due| due.max(self.caught_up_at))
     }
 
-    pub(crate) fn observe(&mut self, event: Event, now: Timestamp) {
+    pub(crate) fn observe(&mut self, event: Input, now: Timestamp) {
         if let Some(planner) = &mut self.planner {
             planner.observe(self.index.cluster(), event, now + self.clock_skew);
             self.step_at = Some(self.step_at.map_or(now + GATHERING, |due| due.min(now + GATHERING)));
@@ -59,7 +59,7 @@ impl Process {
 
     pub(crate) fn pass_on(&mut self, changes: Vec<Change>, now: Timestamp) {
         for change in changes {
-            self.observe(Event::Changed(change), now);
+            self.observe(Input::Changed(change), now);
         }
     }
 }
@@ -75,11 +75,11 @@ impl World {
         let (index, watches) = (standby.map_or_else(|| self.setup.index.blank_copy(), |it| it.index), BTreeMap::new());
         self.process =
             Some(Process { index, planner: None, life, is_doomed: false, clock_skew, watches, step_at, caught_up_at });
-        for kind in Modelled::KINDS {
+        for kind in ModelObject::KINDS {
             self.list(kind);
         }
         if let Some(process) = &mut self.process {
-            process.planner = Some(Planner::new(self.scenario.settings.clone(), self.rng.random()));
+            process.planner = Some(Reconciler::new(self.scenario.settings.clone(), self.rng.random()));
         }
         for interruption in std::mem::take(&mut self.cloud.queue).into_values() {
             self.agenda.after(CATCHING_UP * 2, Task::Announce(interruption));
@@ -142,7 +142,7 @@ impl World {
         let changes = match state {
             Some(mut state) => {
                 self.tamper.iter_mut().for_each(|tamper| tamper.see(&mut state));
-                process.index.apply_modelled(state, &uid, version)
+                process.index.apply_model_object(state, &uid, version)
             }
             None => process.index.remove(&object, Some(&uid)),
         };
@@ -157,7 +157,7 @@ impl World {
         let (mut step, life) = (planner.step(index.cluster(), now + *clock_skew), *life);
         *step_at = step.wake_at.map(|due| (due - *clock_skew).max(now + GATHERING));
         self.tamper.iter_mut().for_each(|tamper| tamper.send(index.cluster(), &mut step.writes));
-        step.notices.iter().for_each(|notice| self.ledger.note(notice, now));
+        step.decisions.iter().for_each(|decision| self.ledger.note(decision, now));
         step.acknowledged.iter().for_each(|receipt| drop(self.cloud.queue.remove(receipt)));
         step.jobs.into_iter().for_each(|job| self.agenda.after(millis(50), Task::Compute(life, Box::new(job))));
         self.send(life, step.writes);

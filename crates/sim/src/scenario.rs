@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dovetail_model::{ObjectId, OfferingKey, Pod, SignedDuration, Timestamp};
-use dovetail_planner::Settings;
+use dovetail_reconciler::Settings;
 
 use crate::Setup;
 
@@ -16,7 +16,7 @@ pub struct Scenario {
     pub setup: Arc<Setup>,
     pub curves: Vec<Curve>,
     /// Each with its time from the start.
-    pub timeline: Vec<(SignedDuration, Happening)>,
+    pub timeline: Vec<(SignedDuration, ScenarioEvent)>,
     pub settings: Settings,
     pub timing: Timing,
     pub seed: u64,
@@ -47,7 +47,7 @@ pub struct Curve {
 }
 
 #[derive(Debug, Clone)]
-pub enum Happening {
+pub enum ScenarioEvent {
     /// The cluster's definitions become these.
     Apply(Arc<Setup>),
     /// A rolling update.
@@ -61,7 +61,7 @@ pub enum Happening {
     /// Its machines fall silent, and none can be launched there.
     ZoneOutage(dovetail_model::Name, SignedDuration),
     /// These replace those in force.
-    Mishaps(Mishaps),
+    FaultRates(FaultRates),
 }
 
 #[derive(Debug, Clone)]
@@ -75,7 +75,7 @@ pub struct Job {
 
 /// What goes wrong around the controller. Chances are for each write, unless they say otherwise.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Mishaps {
+pub struct FaultRates {
     pub crash: f64,
     pub lost_lease: f64,
     pub conflict: f64,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use dovetail_model::{Cluster, Kind, Meta, Name, ObjectId, ObjectRef, Pod, Timestamp};
-use dovetail_state::Modelled;
+use dovetail_state::ModelObject;
 
 /// An object as a watch or a reply shows it.
 #[derive(Debug, Clone)]
@@ -13,7 +13,7 @@ pub(crate) struct News {
     pub(crate) uid: Name,
     pub(crate) version: u64,
     /// `None` once it is gone.
-    pub(crate) state: Option<Modelled>,
+    pub(crate) state: Option<ModelObject>,
 }
 
 #[derive(Default)]
@@ -44,11 +44,11 @@ impl Server {
     }
 
     /// An object that is deleted and has no finalizer goes.
-    pub(crate) fn put(&mut self, state: impl Into<Modelled>) -> News {
+    pub(crate) fn put(&mut self, state: impl Into<ModelObject>) -> News {
         let (mut state, version) = (state.into(), self.next_serial());
         let object = state.reference();
         let mut uid = self.revisions.get(&object).map(|(uid, _)| uid.clone());
-        if let Modelled::Pod(pod) = &mut state {
+        if let ModelObject::Pod(pod) = &mut state {
             if pod.uid.is_empty() {
                 Arc::make_mut(pod).uid = self.new_uid();
             }
@@ -98,7 +98,7 @@ impl Server {
 
     pub(crate) fn get(&self, object: &ObjectRef) -> Option<News> {
         let (uid, version) = self.revisions.get(object)?.clone();
-        Some(News { object: object.clone(), uid, version, state: Some(Modelled::of(&self.cluster, object)?) })
+        Some(News { object: object.clone(), uid, version, state: Some(ModelObject::of(&self.cluster, object)?) })
     }
 
     pub(crate) fn list(&self, kind: Kind) -> Vec<News> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_model::{ObjectId, Phase, Pod};
-use dovetail_state::{Index, Tolerance};
+use dovetail_state::{Index, PdbSpec};
 
 pub(crate) const TEMPLATE_HASH: &str = "pod-template-hash";
 
@@ -14,7 +14,7 @@ pub struct Setup {
     pub index: Index,
     /// By the pods' owner.
     pub workloads: BTreeMap<ObjectId, Workload>,
-    pub tolerances: BTreeMap<ObjectId, Tolerance>,
+    pub tolerances: BTreeMap<ObjectId, PdbSpec>,
 }
 
 /// What a controller of pods is taken to want: what it has.
@@ -39,7 +39,7 @@ pub enum Style {
 }
 
 impl Setup {
-    pub fn new(index: Index, tolerances: BTreeMap<ObjectId, Tolerance>) -> Self {
+    pub fn new(index: Index, tolerances: BTreeMap<ObjectId, PdbSpec>) -> Self {
         let mut workloads = BTreeMap::<_, Workload>::new();
         let counts = |pod: &&Arc<Pod>| pod.phase != Phase::Finished && pod.is_movable();
         for (pod, id) in index.cluster().pods().values().filter(counts).filter_map(|pod| Some((pod, workload_of(pod)?)))

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use dovetail_model::{Class, Kind, Lookup, Meta, Name, ObjectId, Owner, Phase, Pod, Pool, SignedDuration};
-use dovetail_state::Modelled;
+use dovetail_state::ModelObject;
 
 use crate::agenda::{Chore, Task};
 use crate::kubernetes::Controlled;
 use crate::setup::workload_of;
-use crate::{Happening, Job, Setup, Style, Workload, World};
+use crate::{Job, ScenarioEvent, Setup, Style, Workload, World};
 
 impl World {
     pub(crate) fn populate(&mut self) {
@@ -51,10 +51,10 @@ impl World {
         self.agenda.after(curve.step, Task::FollowCurve(index));
     }
 
-    pub(crate) fn happen(&mut self, happening: Happening) {
+    pub(crate) fn happen(&mut self, happening: ScenarioEvent) {
         let now = self.agenda.now;
         match happening {
-            Happening::Apply(setup) => {
+            ScenarioEvent::Apply(setup) => {
                 let before = std::mem::replace(&mut self.setup, setup.clone());
                 self.server.cluster.storage.classes.clone_from(&setup.index.cluster().storage.classes);
                 self.server.cluster.namespaces.clone_from(&setup.index.cluster().namespaces);
@@ -64,19 +64,21 @@ impl World {
                     process.pass_on(changes, now);
                 }
             }
-            Happening::Deploy(id) => self.edit_workload(&id, |workload| workload.revision += 1),
-            Happening::Scale(id, replicas) => self.edit_workload(&id, |it| (it.base, it.wanted) = (replicas, replicas)),
-            Happening::Job(job) => self.start_job(job),
-            Happening::SpotInterruptions(share) => self.interrupt_spot(share),
-            Happening::StockOut(key, lasts) => self.cloud.shortages.push((key, now + lasts)),
-            Happening::ZoneOutage(zone, lasts) => {
+            ScenarioEvent::Deploy(id) => self.edit_workload(&id, |workload| workload.revision += 1),
+            ScenarioEvent::Scale(id, replicas) => {
+                self.edit_workload(&id, |it| (it.base, it.wanted) = (replicas, replicas))
+            }
+            ScenarioEvent::Job(job) => self.start_job(job),
+            ScenarioEvent::SpotInterruptions(share) => self.interrupt_spot(share),
+            ScenarioEvent::StockOut(key, lasts) => self.cloud.shortages.push((key, now + lasts)),
+            ScenarioEvent::ZoneOutage(zone, lasts) => {
                 let ongoing = self.cloud.outages.remove(&zone).filter(|(_, end)| now < *end);
                 let (start, end) = ongoing.unwrap_or((now, now));
                 self.cloud.outages.insert(zone, (start, end.max(now + lasts)));
                 self.revisit_nodes();
                 self.agenda.after(lasts, Task::Chore(Chore::AllNodes));
             }
-            Happening::Mishaps(mishaps) => self.mishaps = mishaps,
+            ScenarioEvent::FaultRates(mishaps) => self.mishaps = mishaps,
         }
     }
 
@@ -92,9 +94,9 @@ impl World {
     /// Takes in what `after` defines otherwise than `before`, as `kubectl apply` would.
     fn define(&mut self, before: Option<&Setup>, after: &Setup) {
         let (old, new) = (before.map(|setup| setup.index.cluster()), after.index.cluster());
-        for object in Modelled::definitions(new) {
+        for object in ModelObject::definitions(new) {
             let reference = object.reference();
-            if old.and_then(|old| Modelled::of(old, &reference)).as_ref() == Some(&object) {
+            if old.and_then(|old| ModelObject::of(old, &reference)).as_ref() == Some(&object) {
                 continue;
             }
             let held = self.server.get(&reference).and_then(|news| news.state);
@@ -135,7 +137,7 @@ impl World {
 }
 
 /// What controllers have written stays. A class needs no lookup here, and so drifts nothing.
-fn edited(held: Option<Modelled>, object: Modelled) -> Modelled {
+fn edited(held: Option<ModelObject>, object: ModelObject) -> ModelObject {
     let merged = |held: Meta, new: Meta| Meta {
         generation: held.generation + 1,
         labels: new.labels,
@@ -143,13 +145,13 @@ fn edited(held: Option<Modelled>, object: Modelled) -> Modelled {
         ..held
     };
     match (held, object) {
-        (Some(Modelled::Pool(held)), Modelled::Pool(new)) => {
+        (Some(ModelObject::Pool(held)), ModelObject::Pool(new)) => {
             Pool { meta: merged(held.meta, new.meta), status: held.status, ..new }.into()
         }
-        (None, Modelled::Class(reference, class)) => {
-            Modelled::Class(reference, Class { lookup: Lookup::NotNeeded, ..class })
+        (None, ModelObject::Class(reference, class)) => {
+            ModelObject::Class(reference, Class { lookup: Lookup::NotNeeded, ..class })
         }
-        (Some(held @ (Modelled::Class(..) | Modelled::VolumeClaim(..))), _) => held,
+        (Some(held @ (ModelObject::Class(..) | ModelObject::VolumeClaim(..))), _) => held,
         (_, object) => object,
     }
 }

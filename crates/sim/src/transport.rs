@@ -1,7 +1,7 @@
 //! Between the controller and what it writes to, where things go wrong.
 
 use dovetail_model::{Kind, ObjectRef, SignedDuration};
-use dovetail_planner::{Election, Event, Lease, Outcome, Turn, Write};
+use dovetail_reconciler::{Election, Input, Lease, LeaseAction, Outcome, Request};
 use rand::RngExt;
 
 use crate::World;
@@ -17,7 +17,7 @@ impl World {
         self.process.as_ref().is_some_and(|process| process.life == life)
     }
 
-    pub(crate) fn send(&mut self, life: Life, writes: Vec<Write>) {
+    pub(crate) fn send(&mut self, life: Life, writes: Vec<Request>) {
         for write in writes {
             if self.rng.random_bool(self.mishaps.crash) && self.process.take_if(|process| !process.is_doomed).is_some()
             {
@@ -44,7 +44,7 @@ impl World {
         let mut standby = Election::new("standby".into());
         let (lease, mut time) =
             (Lease { holder: "leader".into(), renewed: Some(now), duration: Election::DURATION }, now);
-        while standby.read(Some(lease.clone()), time) != Turn::Write {
+        while standby.read(Some(lease.clone()), time) != LeaseAction::Write {
             time += standby.pause();
         }
         self.agenda.at(time, Task::Start { is_warm: true });
@@ -57,7 +57,7 @@ impl World {
         }
     }
 
-    pub(crate) fn receive(&mut self, life: Life, write: Write) {
+    pub(crate) fn receive(&mut self, life: Life, write: Request) {
         let (outcome, reply) = if self.rng.random_bool(self.mishaps.throttling) {
             (Outcome::Failed("too many requests".into()), Vec::new())
         } else {
@@ -66,7 +66,7 @@ impl World {
             }
             self.check_write(&write);
             let result = self.perform(&write);
-            if !matches!(write, Write::ListInstances) {
+            if !matches!(write, Request::ListInstances) {
                 self.last_write = self.agenda.now;
             }
             self.ledger.trace(self.agenda.now, format_args!("{write:?}: {:?}", result.as_ref().err()));
@@ -80,18 +80,18 @@ impl World {
         self.agenda.after(delay, Task::Reply(life, Box::new((write, outcome, reply))));
     }
 
-    pub(crate) fn reply(&mut self, (write, outcome, reply): (Write, Outcome, Vec<News>)) {
+    pub(crate) fn reply(&mut self, (write, outcome, reply): (Request, Outcome, Vec<News>)) {
         reply.into_iter().for_each(|news| self.show(news));
-        self.tell(Event::Finished { write, outcome });
+        self.tell(Input::Finished { write, outcome });
     }
 
     /// Someone else writes to the object first.
-    fn touch_target(&mut self, write: &Write) {
+    fn touch_target(&mut self, write: &Request) {
         let (kind, at) = match write {
-            Write::PatchClaim { claim, .. } | Write::SetClaimStatus { claim, .. } => (Kind::NodeClaim, claim),
-            Write::PatchPool { pool, .. } | Write::SetPoolStatus { pool, .. } => (Kind::NodePool, pool),
-            Write::PatchNode { node, .. } => (Kind::Node, node),
-            Write::Delete { kind, object } => (*kind, object),
+            Request::PatchClaim { claim, .. } | Request::SetClaimStatus { claim, .. } => (Kind::NodeClaim, claim),
+            Request::PatchPool { pool, .. } | Request::SetPoolStatus { pool, .. } => (Kind::NodePool, pool),
+            Request::PatchNode { node, .. } => (Kind::Node, node),
+            Request::Delete { kind, object } => (*kind, object),
             _ => return,
         };
         if let Some(state) = self.server.get(&ObjectRef::cluster_scoped(kind, at.name.clone())).and_then(|it| it.state)
@@ -100,8 +100,8 @@ impl World {
         }
     }
 
-    fn latency(&mut self, write: &Write) -> SignedDuration {
-        let is_to_cloud = matches!(write, Write::Launch { .. } | Write::Terminate { .. } | Write::ListInstances);
+    fn latency(&mut self, write: &Request) -> SignedDuration {
+        let is_to_cloud = matches!(write, Request::Launch { .. } | Request::Terminate { .. } | Request::ListInstances);
         let jitter = millis(self.rng.random_range(0..=self.mishaps.jitter.as_millis() as i64));
         jitter + if is_to_cloud { TO_CLOUD } else { TO_KUBERNETES }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dovetail_model::{Name, ObjectId, SignedDuration, Timestamp};
-use dovetail_planner::Event;
+use dovetail_reconciler::Input;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -15,13 +15,13 @@ use crate::kubernetes::Controlled;
 use crate::ledger::Ledger;
 use crate::process::Process;
 use crate::server::Server;
-use crate::{History, Mishaps, Scenario, Setup, Tamper};
+use crate::{BugInjector, FaultRates, History, Scenario, Setup};
 
 pub struct World {
     pub(crate) scenario: Scenario,
     /// The definitions now in force.
     pub(crate) setup: Arc<Setup>,
-    pub(crate) mishaps: Mishaps,
+    pub(crate) mishaps: FaultRates,
     pub(crate) agenda: Agenda,
     pub(crate) rng: ChaCha8Rng,
     pub(crate) server: Server,
@@ -37,7 +37,7 @@ pub struct World {
     pub(crate) last_write: Timestamp,
     pub(crate) ledger: Ledger,
     pub(crate) checks: Checks,
-    pub(crate) tamper: Option<Box<dyn Tamper>>,
+    pub(crate) tamper: Option<Box<dyn BugInjector>>,
 }
 
 impl World {
@@ -47,7 +47,7 @@ impl World {
         let cluster = setup.index.cluster();
         let foreign = cluster.machines().filter(|machine| machine.claim.is_none());
         let mut world = Self {
-            mishaps: Mishaps::default(),
+            mishaps: FaultRates::default(),
             agenda: Agenda::new(start),
             rng: ChaCha8Rng::seed_from_u64(scenario.seed),
             server: Server::new(setup.index.blank_copy().cluster().clone()),
@@ -68,7 +68,7 @@ impl World {
         world
     }
 
-    pub fn tamper_with(&mut self, tamper: Box<dyn Tamper>) {
+    pub fn tamper_with(&mut self, tamper: Box<dyn BugInjector>) {
         self.tamper = Some(tamper);
     }
 
@@ -111,7 +111,7 @@ impl World {
             Task::Announce(interruption) => {
                 let receipt = self.server.next_serial();
                 self.cloud.queue.insert(receipt, interruption.clone());
-                self.tell(Event::Interrupted { interruption, receipt });
+                self.tell(Input::Interrupted { interruption, receipt });
             }
             Task::PodStarts(id, uid) => self.start_pod(&id, &uid),
             Task::PodStops(id, uid) => drop(self.stop_pod(&id, &uid, Task::PodStops)),
@@ -124,11 +124,11 @@ impl World {
             Task::LoseLease(_) => self.lose_lease(),
             Task::Relist(_, kind) => self.relist(kind),
             Task::Reply(_, reply) => self.reply(*reply),
-            Task::Compute(_, job) => self.tell(Event::Answered(job.run())),
+            Task::Compute(_, job) => self.tell(Input::Answered(job.run())),
         }
     }
 
-    pub(crate) fn tell(&mut self, event: Event) {
+    pub(crate) fn tell(&mut self, event: Input) {
         if let Some(process) = &mut self.process {
             process.observe(event, self.agenda.now);
         }

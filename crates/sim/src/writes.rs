@@ -3,34 +3,34 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::{Buffer, Claim, Class, Kind, Labels, Meta, Name, ObjectId, ObjectRef, Pod, Pool};
-use dovetail_planner::{MetaPatch, Outcome, Revision, Write};
-use dovetail_state::Modelled;
+use dovetail_reconciler::{MetaPatch, Outcome, Precondition, Request};
+use dovetail_state::ModelObject;
 
 use crate::World;
 use crate::server::{News, whole_seconds};
 
 impl World {
     /// Returns the objects that the reply carries or, if there is no such reply, how the call ended.
-    pub(crate) fn perform(&mut self, write: &Write) -> Result<Vec<News>, Outcome> {
+    pub(crate) fn perform(&mut self, write: &Request) -> Result<Vec<News>, Outcome> {
         let (cluster, now) = (&self.server.cluster, self.agenda.now);
-        let class_at = |at: &Revision| {
+        let class_at = |at: &Precondition| {
             let (reference, class) =
                 cluster.classes.iter().find(|(it, _)| it.name == at.name).ok_or(Outcome::NotFound)?;
             current(Some(class), |class| &class.meta, at).map(|class| (reference.clone(), class))
         };
-        let claim_at = |at: &Revision| current(cluster.claims().get(&at.name), |claim| &claim.meta, at);
-        let node_at = |at: &Revision| current(cluster.nodes().get(&at.name), |node| &node.meta, at);
-        let pool_at = |at: &Revision| current(cluster.pools.get(&at.name), |pool| &pool.meta, at);
+        let claim_at = |at: &Precondition| current(cluster.claims().get(&at.name), |claim| &claim.meta, at);
+        let node_at = |at: &Precondition| current(cluster.nodes().get(&at.name), |node| &node.meta, at);
+        let pool_at = |at: &Precondition| current(cluster.pools.get(&at.name), |pool| &pool.meta, at);
         let pod_at = |id: &ObjectId, uid: &Name| match cluster.pods().get(id) {
             Some(pod) if pod.uid == *uid => Ok(Pod::clone(pod)),
             Some(_) => Err(Outcome::Conflict),
             None => Err(Outcome::NotFound),
         };
-        let state: Modelled = match write {
-            Write::CreateClaim { claim, .. } if cluster.claims().contains_key(&claim.meta.name) => {
+        let state: ModelObject = match write {
+            Request::CreateClaim { claim, .. } if cluster.claims().contains_key(&claim.meta.name) => {
                 return Err(Outcome::AlreadyExists);
             }
-            Write::CreateClaim { claim, .. } => {
+            Request::CreateClaim { claim, .. } => {
                 let Meta { name, labels, annotations, finalizers, .. } = claim.meta.clone();
                 Claim {
                     meta: Meta { labels, annotations, finalizers, ..self.server.new_meta(name, now) },
@@ -38,76 +38,76 @@ impl World {
                 }
                 .into()
             }
-            Write::PatchClaim { claim, meta, planned_pods } => {
+            Request::PatchClaim { claim, meta, planned_pods } => {
                 let mut claim = claim_at(claim)?;
                 patch(&mut claim.meta, meta);
                 Claim { planned_pods: planned_pods.clone().unwrap_or(claim.planned_pods), ..claim }.into()
             }
-            Write::SetClaimStatus { claim, status } => Claim { status: *status.clone(), ..claim_at(claim)? }.into(),
-            Write::PatchNode { node, meta, taints, cordoned, .. } => {
+            Request::SetClaimStatus { claim, status } => Claim { status: *status.clone(), ..claim_at(claim)? }.into(),
+            Request::PatchNode { node, meta, taints, cordoned, .. } => {
                 let mut node = node_at(node)?;
                 patch(&mut node.meta, meta);
                 node.taints = taints.clone().unwrap_or(node.taints);
                 node.cordoned = cordoned.unwrap_or(node.cordoned);
                 node.into()
             }
-            Write::PatchPool { pool, meta } => {
+            Request::PatchPool { pool, meta } => {
                 let mut pool = pool_at(pool)?;
                 patch(&mut pool.meta, meta);
                 pool.into()
             }
-            Write::SetPoolStatus { pool, status } => Pool { status: status.clone(), ..pool_at(pool)? }.into(),
-            Write::SetBufferStatus { namespace, buffer, status } => {
+            Request::SetPoolStatus { pool, status } => Pool { status: status.clone(), ..pool_at(pool)? }.into(),
+            Request::SetBufferStatus { namespace, buffer, status } => {
                 let held = cluster.buffers.get(&ObjectId::new(namespace.clone(), buffer.name.clone()));
-                Modelled::Buffer(Buffer { status: status.clone(), ..current(held, |held| &held.meta, buffer)? })
+                ModelObject::Buffer(Buffer { status: status.clone(), ..current(held, |held| &held.meta, buffer)? })
             }
-            Write::PatchClass { class, meta } => {
+            Request::PatchClass { class, meta } => {
                 let (reference, mut class) = class_at(class)?;
                 patch(&mut class.meta, meta);
-                Modelled::Class(reference, class)
+                ModelObject::Class(reference, class)
             }
-            Write::SetClassStatus { class, conditions, .. } => {
+            Request::SetClassStatus { class, conditions, .. } => {
                 let (reference, class) = class_at(class)?;
-                Modelled::Class(reference, Class { conditions: conditions.clone(), ..class })
+                ModelObject::Class(reference, Class { conditions: conditions.clone(), ..class })
             }
-            Write::Delete { kind, object } => {
-                let mut state: Modelled =
+            Request::Delete { kind, object } => {
+                let mut state: ModelObject =
                     if *kind == Kind::Node { node_at(object)?.into() } else { claim_at(object)?.into() };
                 state.meta_mut().map(|meta| meta.deleting.get_or_insert(whole_seconds(now)));
                 state
             }
-            Write::AddTicket { pod, uid, claim } => {
+            Request::AddTicket { pod, uid, claim } => {
                 let mut pod = pod_at(pod, uid)?;
                 pod.tickets.push(claim.clone());
                 pod.into()
             }
-            Write::Evict { pod, uid } => {
+            Request::Evict { pod, uid } => {
                 let pod = pod_at(pod, uid)?;
                 return self.evict(&pod).map(|()| Vec::new());
             }
-            Write::DeletePod { pod, uid, grace_period } => {
+            Request::DeletePod { pod, uid, grace_period } => {
                 let pod = pod_at(pod, uid)?;
                 let end = pod.deleting.into_iter().chain([whole_seconds(now) + *grace_period]).min();
                 Pod { deleting: end, grace_period: *grace_period, ..pod }.into()
             }
-            Write::ReadPods { node, .. } => {
+            Request::ReadPods { node, .. } => {
                 let pods = cluster.pods_on(node).map(|pod| ObjectRef { kind: Kind::Pod, id: pod.id.clone() });
                 return Ok(pods.filter_map(|pod| self.server.get(&pod)).collect());
             }
-            Write::Launch { claim, attempt } => return Err(self.launch(claim, *attempt)),
-            Write::Terminate { claim_uid, provider_id, .. } => {
+            Request::Launch { claim, attempt } => return Err(self.launch(claim, *attempt)),
+            Request::Terminate { claim_uid, provider_id, .. } => {
                 return Err(self.terminate(provider_id.as_ref(), claim_uid.as_ref()));
             }
-            Write::ListInstances => return Err(Outcome::Instances(self.cloud.list(now))),
-            Write::TagInstance { .. } | Write::ReleaseClass { .. } => return Ok(Vec::new()),
+            Request::ListInstances => return Err(Outcome::Instances(self.cloud.list(now))),
+            Request::TagInstance { .. } | Request::ReleaseClass { .. } => return Ok(Vec::new()),
         };
         Ok(vec![self.server.put(state)])
     }
 }
 
-fn current<T: Clone>(object: Option<&T>, meta: fn(&T) -> &Meta, at: &Revision) -> Result<T, Outcome> {
+fn current<T: Clone>(object: Option<&T>, meta: fn(&T) -> &Meta, at: &Precondition) -> Result<T, Outcome> {
     let object = object.ok_or(Outcome::NotFound)?;
-    if Revision::from(meta(object)) == *at { Ok(object.clone()) } else { Err(Outcome::Conflict) }
+    if Precondition::from(meta(object)) == *at { Ok(object.clone()) } else { Err(Outcome::Conflict) }
 }
 
 fn patch(meta: &mut Meta, patch: &MetaPatch) {

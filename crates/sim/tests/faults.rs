@@ -1,10 +1,10 @@
 //! The controller keeps its promises on bad days, and the checks notice one that does not.
 
 use dovetail_model::{BudgetSize, Cluster, DoNotDisrupt, Effect, Pod, Taint, keys};
-use dovetail_planner::{MetaPatch, Write};
+use dovetail_reconciler::{MetaPatch, Request};
 use dovetail_sim::faults::{complaint, endure, world};
-use dovetail_sim::{Rule, Tamper};
-use dovetail_state::Modelled;
+use dovetail_sim::{BugInjector, Rule};
+use dovetail_state::ModelObject;
 
 fn survive(seeds: std::ops::Range<u64>) {
     let complaints: Vec<_> = seeds.filter_map(|seed| Some(complaint(seed, endure(world(seed)).first()?))).collect();
@@ -45,21 +45,21 @@ fn one_seed_fixes_everything() {
 #[derive(Clone, Copy)]
 enum Bug {
     /// In what the controller is shown.
-    Misreads(fn(&mut Modelled)),
+    Misreads(fn(&mut ModelObject)),
     /// In each write.
-    Miswrites(fn(&mut Write)),
+    Miswrites(fn(&mut Request)),
     /// Given each write, it may send another beside it or, if it returns the same, withhold it.
-    Strays(fn(&Cluster, &Write) -> Option<Write>),
+    Strays(fn(&Cluster, &Request) -> Option<Request>),
 }
 
-impl Tamper for Bug {
-    fn see(&mut self, object: &mut Modelled) {
+impl BugInjector for Bug {
+    fn see(&mut self, object: &mut ModelObject) {
         if let Self::Misreads(bug) = self {
             bug(object);
         }
     }
 
-    fn send(&mut self, view: &Cluster, writes: &mut Vec<Write>) {
+    fn send(&mut self, view: &Cluster, writes: &mut Vec<Request>) {
         match *self {
             Self::Misreads(_) => {}
             Self::Miswrites(bug) => writes.iter_mut().for_each(bug),
@@ -90,7 +90,7 @@ fn a_new_token_for_a_repeated_launch_is_caught() {
     assert_caught(
         Rule::OneInstance,
         Bug::Miswrites(|write| {
-            if let Write::Launch { attempt, .. } = write {
+            if let Request::Launch { attempt, .. } = write {
                 attempt.number += u32::from(attempt.may_be_repeat);
             }
         }),
@@ -102,7 +102,7 @@ fn ignoring_budgets_limits_or_protections_is_caught() {
     assert_caught(
         Rule::Budget,
         Bug::Misreads(|object| {
-            if let Modelled::Pool(pool) = object {
+            if let ModelObject::Pool(pool) = object {
                 pool.disruption.budgets[0].size = BudgetSize::Percent(100);
             }
         }),
@@ -110,7 +110,7 @@ fn ignoring_budgets_limits_or_protections_is_caught() {
     assert_caught(
         Rule::Limits,
         Bug::Misreads(|object| {
-            if let Modelled::Pool(pool) = object {
+            if let ModelObject::Pool(pool) = object {
                 pool.limits.clear();
             }
         }),
@@ -118,7 +118,7 @@ fn ignoring_budgets_limits_or_protections_is_caught() {
     assert_caught(
         Rule::Protection,
         Bug::Misreads(|object| {
-            if let Modelled::Pod(pod) = object {
+            if let ModelObject::Pod(pod) = object {
                 *object = Pod { do_not_disrupt: DoNotDisrupt::Unset, ..Pod::clone(pod) }.into();
             }
         }),
@@ -130,12 +130,12 @@ fn evicting_before_the_replacement_is_there_is_caught() {
     assert_caught(
         Rule::Slot,
         Bug::Strays(|view, write| {
-            let Write::PatchClaim { claim, meta, .. } = write else { return None };
+            let Request::PatchClaim { claim, meta, .. } = write else { return None };
             meta.annotations.get(keys::MOVE)?;
             let node = view.machine_of_claim(view.claims().get(&claim.name)?).node_name()?;
             view.pods_on(node)
                 .find(|pod| pod.is_movable())
-                .map(|pod| Write::Evict { pod: pod.id.clone(), uid: pod.uid.clone() })
+                .map(|pod| Request::Evict { pod: pod.id.clone(), uid: pod.uid.clone() })
         }),
     );
 }
@@ -146,7 +146,7 @@ fn touching_a_node_that_is_not_ours_is_caught() {
         Rule::Ownership,
         Bug::Strays(|view, write| {
             let node = (&view.nodes()["foreign"].meta).into();
-            matches!(write, Write::CreateClaim { .. }).then(|| Write::PatchNode {
+            matches!(write, Request::CreateClaim { .. }).then(|| Request::PatchNode {
                 node,
                 meta: MetaPatch::default(),
                 taints: None,
@@ -161,12 +161,12 @@ fn touching_a_node_that_is_not_ours_is_caught() {
 fn what_is_left_over_in_the_end_is_caught() {
     assert_caught(
         Rule::PodsRun,
-        Bug::Strays(|_, write| matches!(write, Write::CreateClaim { .. }).then(|| write.clone())),
+        Bug::Strays(|_, write| matches!(write, Request::CreateClaim { .. }).then(|| write.clone())),
     );
     assert_caught(
         Rule::NoLeftInstance,
         Bug::Miswrites(|write| {
-            if let Write::Terminate { provider_id, .. } = write {
+            if let Request::Terminate { provider_id, .. } = write {
                 *provider_id = Some("sim:///another".into());
             }
         }),
@@ -174,7 +174,7 @@ fn what_is_left_over_in_the_end_is_caught() {
     assert_caught(
         Rule::NoLeftMark,
         Bug::Misreads(|object| {
-            if let Modelled::Node(node) = object {
+            if let ModelObject::Node(node) = object {
                 node.taints.retain(|taint| !taint.is_same(&Taint::new(keys::STEERING_TAINT, "", Effect::NoSchedule)));
             }
         }),
@@ -182,7 +182,7 @@ fn what_is_left_over_in_the_end_is_caught() {
     assert_caught(
         Rule::NoLeftMark,
         Bug::Misreads(|object| {
-            if let Modelled::Claim(claim) = object {
+            if let ModelObject::Claim(claim) = object {
                 claim.meta.finalizers.retain(|_| claim.meta.deleting.is_none());
             }
         }),
@@ -191,7 +191,7 @@ fn what_is_left_over_in_the_end_is_caught() {
         Rule::AtRest,
         Bug::Strays(|view, write| {
             let pool = (&view.pools["default"].meta).into();
-            (*write == Write::ListInstances).then(|| Write::PatchPool { pool, meta: MetaPatch::default() })
+            (*write == Request::ListInstances).then(|| Request::PatchPool { pool, meta: MetaPatch::default() })
         }),
     );
 }

@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use dovetail_model::*;
-use dovetail_solver::{Terms, repack, solve};
+use dovetail_solver::{ConsolidationParams, repack, solve};
 use fixture::*;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -22,7 +22,7 @@ fn main() {
         leaving.iter().for_each(|pod| drop(world.cluster.remove_pod(pod)));
         let candidates = world.candidates();
         time("  repacking after 55% have gone", || {
-            repack(&world.cluster, &candidates, &Terms::default(), &world.options)
+            repack(&world.cluster, &candidates, &ConsolidationParams::default(), &world.options)
         });
     }
 
@@ -45,7 +45,7 @@ fn main() {
     let mut world = services(150_000, rng);
     world.options.size_cap = dovetail_solver::SizeCap::Cpus(32);
     run_pending(&mut world);
-    world.pending("late", 1, Needs { spread: vec![spread(keys::ZONE, "late")], ..needs(20_000, 1024) });
+    world.pending("late", 1, SchedulingSpec { spread: vec![spread(keys::ZONE, "late")], ..needs(20_000, 1024) });
     time_solve(&format!("1 pod among 150000 on {} nodes", world.cluster.nodes().len()), &world);
 }
 
@@ -61,7 +61,7 @@ fn services(pods: usize, rng: &mut ChaCha8Rng) -> World {
 }
 
 /// Four workloads in ten spread over zones, and one keeps its pods apart.
-fn with_rule(mut needs: Needs, app: &str, rng: &mut ChaCha8Rng) -> Needs {
+fn with_rule(mut needs: SchedulingSpec, app: &str, rng: &mut ChaCha8Rng) -> SchedulingSpec {
     match rng.random_range(0..10) {
         0 => needs.anti_affinity.push(term(keys::HOSTNAME, app)),
         1..5 => needs.spread.push(spread(keys::ZONE, app)),

@@ -1,6 +1,6 @@
 //! One solve with a fixed set of preferences: the strategies in turn, then the plan.
 
-use dovetail_model::{Plan, Reason, Unplaced};
+use dovetail_model::{Plan, Unplaced, UnschedulableReason};
 
 use crate::engine::{Bin, Board, Mark, Purchase, Seat, View};
 use crate::grow::grow;
@@ -21,7 +21,7 @@ impl<'p> Attempt<'p> {
     pub(crate) fn run(problem: &'p Problem<'p>) -> Self {
         let mut board = Board::new(problem);
         let start = board.mark();
-        settle(&mut board, View::Scheduler, |bin| bin.machine().is_some_and(|machine| machine.is_open()));
+        settle(&mut board, View::Scheduler, |bin| bin.machine().is_some_and(|machine| machine.is_in_service()));
         let before_buying = board.mark();
         let mut packer = Packer::new(problem);
         let mut buy = |board: &mut Board<'p>| {
@@ -57,7 +57,7 @@ impl<'p> Attempt<'p> {
         let left_over = self.board.waiting_groups();
         grow(&mut self.board, left_over, View::Scheduler);
         let problem = self.board.problem;
-        let reason = |board: &mut Board<'p>, group| Reason::Pools(verdicts(board, group));
+        let reason = |board: &mut Board<'p>, group| UnschedulableReason::Pools(verdicts(board, group));
         let mut unplaced = problem.hopeless.clone();
         for group in self.board.waiting_groups() {
             let pods = self.left_over(group).iter().map(|member| problem.applicants[*member].pod.clone()).collect();

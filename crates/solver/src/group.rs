@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, Daemon, Effect, Name, Needs, Pod, Reason, Selector, Unplaced, VolumeNeeds};
+use dovetail_model::{
+    Cluster, Daemon, Effect, Name, Pod, SchedulingSpec, Selector, Unplaced, UnschedulableReason, VolumeNeeds,
+};
 use rustc_hash::FxHashMap;
 
 use crate::vector::{Axes, Vector};
@@ -105,11 +107,11 @@ fn replicas(applicants: &[Applicant<'_>]) -> Vec<Vec<usize>> {
 }
 
 /// Fails for a pod that no node would help.
-pub(crate) fn volume_needs<'a>(cluster: &'a Cluster, pod: &Pod) -> Result<VolumeNeeds<'a>, Reason> {
+pub(crate) fn volume_needs<'a>(cluster: &'a Cluster, pod: &Pod) -> Result<VolumeNeeds<'a>, UnschedulableReason> {
     match &pod.problem {
-        Some(problem) => Err(Reason::Unreadable(problem.clone())),
-        None if pod.needs.uses_dra => Err(Reason::UsesDra),
-        None => cluster.storage.needs_of(pod).map_err(Reason::Volume),
+        Some(problem) => Err(UnschedulableReason::Unreadable(problem.clone())),
+        None if pod.needs.uses_dra => Err(UnschedulableReason::UsesDra),
+        None => cluster.storage.needs_of(pod).map_err(UnschedulableReason::Volume),
     }
 }
 
@@ -129,8 +131,8 @@ fn selected_keys<'a>(
         .collect()
 }
 
-fn selectors(needs: &Needs) -> impl Iterator<Item = &Selector> {
-    let Needs { spread, affinity, anti_affinity, preferences, .. } = needs;
+fn selectors(needs: &SchedulingSpec) -> impl Iterator<Item = &Selector> {
+    let SchedulingSpec { spread, affinity, anti_affinity, preferences, .. } = needs;
     let preferred = preferences.affinity.iter().chain(&preferences.anti_affinity).map(|weighted| &weighted.term);
     let terms = affinity.iter().chain(anti_affinity).chain(preferred).map(|term| &term.selector);
     terms.chain(spread.iter().chain(&preferences.spread).map(|spread| &spread.selector))

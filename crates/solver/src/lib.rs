@@ -24,8 +24,8 @@ mod wishes;
 
 pub use options::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
 pub use relax::solve;
-pub use repack::{Candidate, Drain, Move, Replacement, SPOT_TO_SPOT_TYPES, Stay, Terms, Wave};
-pub use repack::{appraise, next_wave, repack, replace};
+pub use repack::{Candidate, ConsolidationParams, Drain, EvictionBatch, Move, Replacement, SPOT_TO_SPOT_TYPES, Stay};
+pub use repack::{evaluate_single, next_eviction_batch, repack, replace};
 pub use supply::bare_nodes;
 pub use survey::{machine_verdicts, pool_types, survey};
 

@@ -48,7 +48,7 @@ impl<'a> Problem<'a> {
             daemons.iter().map(|daemon| topology.feeds(&daemon.id.namespace, &daemon.labels, &daemon.needs)).collect();
 
         let mut locales = Locales::new(topology.shared_keys.iter().copied().collect());
-        let staying = cluster.machines().filter(|machine| !machine.is_leaving());
+        let staying = cluster.machines().filter(|machine| !machine.is_deleting());
         let machines = staying.map(|machine| (machine, locales.locate(&machine))).collect();
         let supply = Supply::new(cluster, &groups, &mut locales, &Context { axes: &axes, daemons, options });
 
@@ -145,5 +145,5 @@ pub(crate) fn expected_pods(cluster: &Cluster) -> impl Iterator<Item = (Machine<
     let nominated = cluster
         .unbound_pods()
         .filter_map(|pod| Some((cluster.machine_of_node(cluster.nodes().get(pod.nominated_node.as_ref()?)?), pod)));
-    planned.chain(nominated).filter(|(machine, _)| !machine.is_leaving())
+    planned.chain(nominated).filter(|(machine, _)| !machine.is_deleting())
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, Daemon, Name, Needs, Plan, Pod, Reason, Refusal, Resources, Unplaced};
+use dovetail_model::{
+    Cluster, Daemon, FilterFailure, Name, Plan, Pod, Resources, SchedulingSpec, Unplaced, UnschedulableReason,
+};
 use rustc_hash::FxHashMap;
 
 use crate::attempt::Attempt;
@@ -68,8 +70,8 @@ fn placeable(cluster: &Cluster, daemons: &[Daemon], applicants: &mut [Applicant<
 }
 
 fn meets_limit(unplaced: &Unplaced) -> bool {
-    let Reason::Pools(verdicts) = &unplaced.reason else { return false };
-    verdicts.iter().flat_map(|verdict| &verdict.cuts).any(|cut| matches!(cut.refusal, Refusal::Limit { .. }))
+    let UnschedulableReason::Pools(verdicts) = &unplaced.reason else { return false };
+    verdicts.iter().flat_map(|verdict| &verdict.cuts).any(|cut| matches!(cut.refusal, FilterFailure::Limit { .. }))
 }
 
 /// Also gives up the preferences of each workload whose pods cost more than `share` over what they would without any.
@@ -130,7 +132,7 @@ fn bounded(
     plain
 }
 
-pub(crate) type Workload<'a> = (&'a Name, &'a Needs);
+pub(crate) type Workload<'a> = (&'a Name, &'a SchedulingSpec);
 
 pub(crate) fn workload(pod: &Pod) -> Workload<'_> {
     (&pod.id.namespace, &pod.needs)

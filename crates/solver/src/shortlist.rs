@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Name, Price, Refusal, keys};
+use dovetail_model::{FilterFailure, Name, Price, keys};
 use fixedbitset::FixedBitSet;
 
 use crate::MinValuesPolicy;
@@ -68,10 +68,10 @@ impl<'p> Order<'p> {
     }
 
     /// The `minValues` that the list falls short of.
-    pub(crate) fn shortfall(&self, purchase: &Purchase) -> Option<Refusal> {
+    pub(crate) fn shortfall(&self, purchase: &Purchase) -> Option<FilterFailure> {
         self.min_values().find_map(|(key, wanted)| {
             let found = self.values(purchase, key).len() as u32;
-            (found < wanted).then(|| Refusal::MinValues { key: key.clone(), wanted, found })
+            (found < wanted).then(|| FilterFailure::MinValues { key: key.clone(), wanted, found })
         })
     }
 

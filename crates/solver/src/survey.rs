@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use dovetail_model::{
-    Cluster, Cut, InstanceType, LabelSource, Labels, MachineId, Market, NodeFilter, Pod, Pool, PoolVerdict,
+    Cluster, FilterStep, InstanceType, LabelSource, Labels, MachineId, Market, NodeFilter, Pod, Pool, PoolVerdict,
 };
-use dovetail_model::{Prospective, Reason, Refusal, Requirement, Resources};
+use dovetail_model::{ExpectedLabels, FilterFailure, Requirement, Resources, UnschedulableReason};
 use fixedbitset::FixedBitSet;
 
 use crate::engine::{Board, Purchase, View};
@@ -23,7 +23,10 @@ pub fn survey(cluster: &Cluster, pod: &Arc<Pod>, options: &Options) -> Vec<PoolV
 }
 
 /// For each machine that stays, the rule by which kube-scheduler would refuse the pod there, if any.
-pub fn machine_verdicts(cluster: &Cluster, pod: &Arc<Pod>) -> Result<Vec<(MachineId, Option<Refusal>)>, Reason> {
+pub fn machine_verdicts(
+    cluster: &Cluster,
+    pod: &Arc<Pod>,
+) -> Result<Vec<(MachineId, Option<FilterFailure>)>, UnschedulableReason> {
     with_board(cluster, pod, &Options::default(), |board| {
         let refusal = |bin| board.obstacle(0, bin, View::Scheduler).map(|obstacle| board.describe(obstacle, 0, bin));
         board.problem.machines.iter().enumerate().map(|(bin, (machine, _))| (machine.id(), refusal(bin))).collect()
@@ -44,7 +47,7 @@ fn with_board<T>(
     pod: &Arc<Pod>,
     options: &Options,
     ask: impl FnOnce(&mut Board<'_>) -> T,
-) -> Result<T, Reason> {
+) -> Result<T, UnschedulableReason> {
     let (daemons, applicants) = (cluster.daemons(), [Applicant { pod, given_up: ALL_WISHES }]);
     let problem = Problem::new(cluster, &daemons, &applicants, options);
     match problem.hopeless.first() {
@@ -62,11 +65,11 @@ pub(crate) fn verdicts(board: &mut Board<'_>, group: usize) -> Vec<PoolVerdict> 
         }
         let markets = problem.cluster.catalogs.get(&name).map_or(&[][..], |catalog| catalog.markets());
         let offerings = markets.iter().map(|market| market.offers.len()).sum();
-        let refusal = problem.cluster.catalog_for(pool).err().map(Refusal::Pool);
+        let refusal = problem.cluster.catalog_for(pool).err().map(FilterFailure::Pool);
         PoolVerdict {
             pool: name,
             offerings,
-            cuts: refusal.map(|refusal| Cut { refusal, removed: offerings }).into_iter().collect(),
+            cuts: refusal.map(|refusal| FilterStep { refusal, removed: offerings }).into_iter().collect(),
         }
     };
     by_weight(problem.cluster).into_iter().map(verdict).collect()
@@ -97,7 +100,7 @@ impl<'p> Funnel<'p> {
                 let setting = Setting { catalog, pool: &labels, market: &market.labels };
                 problem.supply.matcher.keep_requirement(types, setting, requirement);
             }
-            record(&mut verdict, count(&markets), || Refusal::PoolRequirement(requirement.clone()));
+            record(&mut verdict, count(&markets), || FilterFailure::PoolRequirement(requirement.clone()));
         }
         let own = |(index, lane): (usize, &Lane)| {
             if seller.lanes.contains(&index) { lane.types.clone() } else { FixedBitSet::new() }
@@ -109,10 +112,10 @@ impl<'p> Funnel<'p> {
         let problem = self.problem;
         let filter = &problem.filters[group];
         if let Some(taint) = filter.first_untolerated(&self.seller.pool.template.taints) {
-            self.cut(|_, types| types.clear(), || Refusal::Taint(taint.clone()));
+            self.cut(|_, types| types.clear(), || FilterFailure::Taint(taint.clone()));
         }
-        self.cut_by_filter(filter.nodes, Refusal::NodeAffinity);
-        filter.volumes.iter().for_each(|volume| self.cut_by_filter(volume, Refusal::VolumeAffinity));
+        self.cut_by_filter(filter.nodes, FilterFailure::NodeAffinity);
+        filter.volumes.iter().for_each(|volume| self.cut_by_filter(volume, FilterFailure::VolumeAffinity));
         let overfull = self.slots().find_map(|(lane, slot)| overfull(problem, lane, slot));
         if let Some(refusal) = overfull {
             self.cut_slots(|_, slot| slot.is_overfull, refusal);
@@ -120,7 +123,7 @@ impl<'p> Funnel<'p> {
         for (axis, &asked) in problem.groups[group].size.iter().enumerate() {
             let free = self.slots().map(|(_, slot)| slot.room[axis]).max().unwrap_or(0);
             let resource = problem.axes.name(axis).into();
-            self.cut_slots(|_, slot| slot.room[axis] < asked, Refusal::Resources { resource, asked, free });
+            self.cut_slots(|_, slot| slot.room[axis] < asked, FilterFailure::Resources { resource, asked, free });
         }
         for daemon in &filter.rivals {
             let shuns = |rule: &&Rule| problem.daemon_feeds[*daemon].contains(&rule.tally);
@@ -140,18 +143,18 @@ impl<'p> Funnel<'p> {
         }
         let needs = &problem.groups[group].pod.needs;
         for key in needs.spread.iter().map(|spread| &spread.key).chain(needs.affinity.iter().map(|term| &term.key)) {
-            let lacks = |lane: &Lane, slot: &Slot| Prospective(&lane.layers(slot)).label(key).is_none();
-            self.cut_slots(lacks, Refusal::NoTopologyKey(key.clone()));
+            let lacks = |lane: &Lane, slot: &Slot| ExpectedLabels(&lane.layers(slot)).label(key).is_none();
+            self.cut_slots(lacks, FilterFailure::NoTopologyKey(key.clone()));
         }
         self.cut_slots(
             |_, slot| slot.reserved.is_some() && !problem.options.use_reservations,
-            Refusal::ReservationsOff,
+            FilterFailure::ReservationsOff,
         );
         let awaits_price = |lane: &Lane, slot: &Slot| {
             slot.instance_type.offerings.iter().any(|each| each.awaits_price && each.labels == lane.market.labels)
         };
-        self.cut_slots(awaits_price, Refusal::Unpriced);
-        self.cut_slots(|_, slot| !slot.in_stock, Refusal::OutOfStock);
+        self.cut_slots(awaits_price, FilterFailure::Unpriced);
+        self.cut_slots(|_, slot| !slot.in_stock, FilterFailure::OutOfStock);
         let ledger = board.ledger();
         loop {
             let Some(refusal) = self.slots().find_map(|(lane, slot)| ledger.refusal(lane, slot)) else { break };
@@ -166,7 +169,7 @@ impl<'p> Funnel<'p> {
             let broken = board.broken_rule(group, bin, View::Buyer);
             board.undo_to(before);
             broken.map(|rule| match rule.test {
-                Test::Spread { spread, .. } if spread.min_domains > 1 => Refusal::MinDomains {
+                Test::Spread { spread, .. } if spread.min_domains > 1 => FilterFailure::MinDomains {
                     key: spread.key.clone(),
                     max_skew: spread.max_skew,
                     min_domains: spread.min_domains,
@@ -177,7 +180,7 @@ impl<'p> Funnel<'p> {
         self.verdict
     }
 
-    fn cut_by_filter(&mut self, filter: &NodeFilter, refusal: fn(Option<Requirement>) -> Refusal) {
+    fn cut_by_filter(&mut self, filter: &NodeFilter, refusal: fn(Option<Requirement>) -> FilterFailure) {
         let matcher = &self.problem.supply.matcher;
         if let [only] = filter.0.as_slice() {
             for each in &only.labels {
@@ -190,8 +193,8 @@ impl<'p> Funnel<'p> {
         // Of several terms, name what the first one lacks.
         let unmet = filter.0.first().and_then(|term| {
             let (lane, slot) =
-                self.slots().find(|(lane, slot)| !filter.matches(None, &Prospective(&lane.layers(slot))))?;
-            term.first_unmet(None, &Prospective(&lane.layers(slot))).cloned()
+                self.slots().find(|(lane, slot)| !filter.matches(None, &ExpectedLabels(&lane.layers(slot))))?;
+            term.first_unmet(None, &ExpectedLabels(&lane.layers(slot))).cloned()
         });
         self.cut(|lane, types| matcher.keep_filter(types, lane.setting(), filter), || refusal(unmet));
     }
@@ -199,7 +202,7 @@ impl<'p> Funnel<'p> {
     fn cut_by_min_values(&mut self, board: &Board<'p>, group: usize) {
         let problem = self.problem;
         if let Some((key, wanted, found)) = self.left.short_of_markets(self.seller, &problem.supply.lanes) {
-            self.cut(|_, types| types.clear(), || Refusal::MinValues { key: key.clone(), wanted, found });
+            self.cut(|_, types| types.clear(), || FilterFailure::MinValues { key: key.clone(), wanted, found });
         }
         self.cut_lanes(|lane, slot| {
             let order = Order::of(problem, lane, [(group, 1)]);
@@ -208,7 +211,7 @@ impl<'p> Funnel<'p> {
     }
 
     /// Asks about each lane's cheapest slot, and lets the answer stand for the lane.
-    fn cut_lanes(&mut self, mut refusal: impl FnMut(usize, usize) -> Option<Refusal>) {
+    fn cut_lanes(&mut self, mut refusal: impl FnMut(usize, usize) -> Option<FilterFailure>) {
         for index in self.seller.lanes.clone() {
             let cheapest = self.problem.supply.lanes[index].on_sale(&self.left.0[index]).next().map(|(slot, _)| slot);
             if let Some(refusal) = cheapest.and_then(|slot| refusal(index, slot)) {
@@ -218,14 +221,14 @@ impl<'p> Funnel<'p> {
         }
     }
 
-    fn cut_slots(&mut self, is_refused: impl Fn(&Lane<'p>, &Slot<'p>) -> bool, refusal: Refusal) {
+    fn cut_slots(&mut self, is_refused: impl Fn(&Lane<'p>, &Slot<'p>) -> bool, refusal: FilterFailure) {
         let thin = |lane: &Lane<'p>, types: &mut FixedBitSet| {
             lane.slots.iter().filter(|slot| is_refused(lane, slot)).for_each(|slot| types.remove(slot.index));
         };
         self.cut(thin, || refusal);
     }
 
-    fn cut(&mut self, thin: impl Fn(&Lane<'p>, &mut FixedBitSet), refusal: impl FnOnce() -> Refusal) {
+    fn cut(&mut self, thin: impl Fn(&Lane<'p>, &mut FixedBitSet), refusal: impl FnOnce() -> FilterFailure) {
         let lanes = &self.problem.supply.lanes;
         // An offering counts once, however many of the pool's variants have it.
         let mut by_market: Vec<(&Market, FixedBitSet)> = Vec::new();
@@ -252,16 +255,16 @@ impl<'p> Funnel<'p> {
 }
 
 /// Names the daemon that asks for most of the resource that runs out.
-fn overfull(problem: &Problem<'_>, lane: &Lane<'_>, slot: &Slot<'_>) -> Option<Refusal> {
+fn overfull(problem: &Problem<'_>, lane: &Lane<'_>, slot: &Slot<'_>) -> Option<FilterFailure> {
     let daemons = || lane.daemons_on(slot.index).filter(|_| slot.is_overfull).map(|daemon| &problem.daemons[daemon]);
     let mut overhead = Resources::default();
     daemons().for_each(|daemon| overhead += &daemon.needs.requests);
     let resource = overhead.exceeds(&slot.instance_type.allocatable)?;
     let daemon = daemons().max_by_key(|daemon| daemon.needs.requests.get(resource))?;
-    Some(Refusal::Daemons { resource: resource.into(), largest: daemon.id.clone() })
+    Some(FilterFailure::Daemons { resource: resource.into(), largest: daemon.id.clone() })
 }
 
-fn record(verdict: &mut PoolVerdict, left: usize, refusal: impl FnOnce() -> Refusal) {
+fn record(verdict: &mut PoolVerdict, left: usize, refusal: impl FnOnce() -> FilterFailure) {
     let removed = verdict.remaining().saturating_sub(left);
     if removed == 0 {
         return;
@@ -269,6 +272,6 @@ fn record(verdict: &mut PoolVerdict, left: usize, refusal: impl FnOnce() -> Refu
     let refusal = refusal();
     match verdict.cuts.last_mut().filter(|last| last.refusal == refusal) {
         Some(last) => last.removed += removed,
-        None => verdict.cuts.push(Cut { refusal, removed }),
+        None => verdict.cuts.push(FilterStep { refusal, removed }),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use dovetail_model::{AffinityTerm, Needs, NodeTerm, Spread, Weighted, keys};
+use dovetail_model::{AffinityTerm, NodeTerm, SchedulingSpec, Spread, Weighted, keys};
 
 use crate::PreferencePolicy;
 
@@ -28,7 +28,12 @@ pub(crate) struct Wishes<'a>(Vec<(WishSet, Wish<'a>)>);
 
 impl<'a> Wishes<'a> {
     /// `soft_taints` says whether any pool has one.
-    pub(crate) fn of(needs: &'a Needs, policy: PreferencePolicy, soft_taints: bool, given_up: WishSet) -> Self {
+    pub(crate) fn of(
+        needs: &'a SchedulingSpec,
+        policy: PreferencePolicy,
+        soft_taints: bool,
+        given_up: WishSet,
+    ) -> Self {
         let mut wishes = Vec::new();
         wishes.extend((needs.nodes.0.len() > 1).then_some(Wish::EarliestTerm));
         if policy != PreferencePolicy::Ignore {

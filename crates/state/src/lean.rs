@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::Object;
 
 #[derive(Deserialize)]
-struct Lean<Spec, Status> {
+struct WithoutManagedFields<Spec, Status> {
     metadata: Metadata,
     spec: Option<Spec>,
     status: Option<Status>,
@@ -43,7 +43,7 @@ pub(crate) fn parse(kind: Kind, json: &str) -> Option<Object> {
 }
 
 fn parts<S: DeserializeOwned, T: DeserializeOwned>(json: &str) -> Option<(ObjectMeta, Option<S>, Option<T>)> {
-    let Lean { metadata, spec, status } = serde_json::from_str(json).ok()?;
+    let WithoutManagedFields { metadata, spec, status } = serde_json::from_str(json).ok()?;
     let metadata = ObjectMeta {
         namespace: metadata.namespace,
         name: metadata.name,

@@ -1,6 +1,6 @@
 //! An edit that has not been applied, taken in as if it had been and the controller had answered.
 
-use dovetail_model::{Claim, Class, ClassRef, HashKeys, Labels, Meta, Name, Pool, Stamp, differing_keys, keys};
+use dovetail_model::{Claim, Class, ClassHash, ClassRef, HashKeys, Labels, Meta, Name, Pool, differing_keys, keys};
 
 use crate::problem::Faults;
 use crate::{ClassKind, Index, Object};
@@ -113,8 +113,8 @@ impl Index {
         // The annotation stands for the spec as it is, whether or not we reproduce it. The CA bundle cancels out.
         let annotated = held.meta.annotations.get(HashKeys::CLASS.hash).and_then(|hash| hash.parse().ok());
         let hash: u64 = annotated.unwrap_or(held.digest.hash);
-        let bundle = Stamp::of(&held.meta).and_then(|mut stamp| stamp.fields.remove_entry(Stamp::CA_BUNDLE));
-        let stamp = |class: &Class| Stamp {
+        let bundle = ClassHash::of(&held.meta).and_then(|mut stamp| stamp.fields.remove_entry(ClassHash::CA_BUNDLE));
+        let stamp = |class: &Class| ClassHash {
             hash: (hash ^ held.digest.hash ^ class.digest.hash).to_string().into(),
             fields: class.digest.hashed.clone().into_iter().chain(bundle.clone()).collect(),
         };

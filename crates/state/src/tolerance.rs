@@ -5,9 +5,9 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudgetSpec;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Tolerance(pub(crate) PodDisruptionBudgetSpec);
+pub struct PdbSpec(pub(crate) PodDisruptionBudgetSpec);
 
-impl Tolerance {
+impl PdbSpec {
     pub fn of_unavailable(pods: i32) -> Self {
         Self(PodDisruptionBudgetSpec { max_unavailable: Some(IntOrString::Int(pods)), ..Default::default() })
     }

@@ -1,13 +1,13 @@
 //! The vectors are those that Karpenter 1.14 publishes in its tests.
 
 use dovetail_api::ec2::Spec;
-use dovetail_model::{Stamp, differing_keys};
+use dovetail_model::{ClassHash, differing_keys};
 use serde_json::{Value, json};
 
 const DISK: &str = "/blockDeviceMappings/0";
 
 /// Each edit is a JSON pointer and a value.
-fn stamp(edits: &[(&str, Value)]) -> Stamp {
+fn stamp(edits: &[(&str, Value)]) -> ClassHash {
     let mut spec = json!({
         "amiSelectorTerms": [], "subnetSelectorTerms": [], "securityGroupSelectorTerms": [],
         "role": "role-1", "context": "fake-context", "userData": "userdata-test-1",

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use dovetail_api::ec2::{self, Alias, ImageTerm};
-use dovetail_cloud::Finding;
+use dovetail_cloud::ProviderCondition;
 use jiff::{SignedDuration, Timestamp};
 
 use super::image_choice::{choose, is_deprecated};
@@ -155,7 +155,7 @@ fn inherited(subject: &Subject<'_>, kubernetes: &str) -> Option<Vec<ec2::Image>>
     let version = format!("-{kubernetes}-");
     let is_for_version = |image: &ec2::Image| image.name.as_ref().is_some_and(|name| name.contains(&version));
     let mut conditions = subject.status.conditions.iter().flatten();
-    let has_gap = conditions.any(|each| each.type_ == status::AMIS && each.reason == Finding::INCOMPLETE);
+    let has_gap = conditions.any(|each| each.type_ == status::AMIS && each.reason == ProviderCondition::INCOMPLETE);
     let list = subject.status.amis.clone().filter(|_| subject.held(status::AMIS) && !has_gap)?;
     (!list.is_empty() && list.iter().all(is_for_version)).then_some(list)
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use dovetail_api::ec2::{Spec, Status};
 use dovetail_aws_catalog::{Sizing, SpecError};
 use dovetail_aws_userdata::Inputs;
-use dovetail_cloud::{ClusterFacts, Error, Finding, Lookup, Reading};
-use dovetail_model::{HashKeys, Outline, Stamp};
+use dovetail_cloud::{ClusterFacts, Error, Lookup, ProviderCondition, Reading};
+use dovetail_model::{ClassHash, HashKeys, LaunchSpec};
 use jiff::{SignedDuration, Timestamp};
 
 use super::selectors::given;
@@ -62,7 +62,7 @@ impl<A: Aws> Ec2<A> {
         let metadata = &object.metadata;
         let is_annotated = |key| metadata.annotations.as_ref().is_some_and(|all| all.contains_key(key));
         let subject = Subject {
-            is_karpenters: is_annotated(HashKeys::CLASS.hash) && !is_annotated(Stamp::FIELDS),
+            is_karpenters: is_annotated(HashKeys::CLASS.hash) && !is_annotated(ClassHash::FIELDS),
             uid: metadata.uid.as_deref().unwrap_or_default(),
             generation: metadata.generation,
             created: metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
@@ -130,7 +130,7 @@ impl<A: Aws> Ec2<A> {
 
         // EKS's bundle may be what a machine gets, but Karpenter hashes only these.
         let ca_bundle = self.settings.cluster_ca_bundle.as_ref().or(subject.cluster.ca_bundle.as_ref());
-        let outline = Outline {
+        let outline = LaunchSpec {
             stamp: spec.stamp(ca_bundle.map_or("", String::as_str)),
             blueprint: status.blueprint(),
             placement_group: placement_group.iter().flatten().next().map(|group| group.id.clone()),
@@ -204,7 +204,7 @@ impl<A: Aws> Ec2<A> {
 }
 
 /// The finding on validation when a part is missing. A fault in user data is told at once even so.
-fn unvalidated(spec: &Spec, surroundings: Finding, parts: &[Finding]) -> Finding {
+fn unvalidated(spec: &Spec, surroundings: ProviderCondition, parts: &[ProviderCondition]) -> ProviderCondition {
     if surroundings.status != Some(true) {
         return surroundings;
     }

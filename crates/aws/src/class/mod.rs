@@ -15,7 +15,7 @@ use dovetail_api::ec2::{Ec2NodeClass, Family, Spec};
 use dovetail_aws_catalog::PlacementGroup;
 use dovetail_aws_userdata::Inputs;
 use dovetail_cloud::Error;
-use dovetail_model::Stamp;
+use dovetail_model::ClassHash;
 use jiff::Timestamp;
 pub(crate) use reservations::Blocks;
 
@@ -26,7 +26,7 @@ use crate::guarded::Guarded;
 #[derive(Debug)]
 pub struct Class {
     pub(crate) spec: Spec,
-    pub(crate) stamp: Stamp,
+    pub(crate) stamp: ClassHash,
     /// For all that is made for it.
     pub(crate) tags: Tags,
     pub(crate) subnets: network::Subnets,

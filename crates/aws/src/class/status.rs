@@ -1,7 +1,7 @@
 //! A class's status and conditions, from the parts of a lookup.
 
 use dovetail_api::ec2::{SecurityGroup, Status, Subnet};
-use dovetail_cloud::{Error, Finding};
+use dovetail_cloud::{Error, ProviderCondition};
 use serde_json::{Map, Value};
 
 use crate::api;
@@ -25,20 +25,20 @@ pub(super) fn update<T, F>(field: &mut Option<F>, part: &Result<T, Fault>, entry
 }
 
 /// A fault that may pass voids the whole lookup, so that the last one stays in force.
-pub(super) fn finding<T>(kind: &str, part: &Result<T, Fault>) -> Result<Finding, Error> {
+pub(super) fn finding<T>(kind: &str, part: &Result<T, Fault>) -> Result<ProviderCondition, Error> {
     match part {
-        Ok(_) => Ok(Finding::holds(kind)),
+        Ok(_) => Ok(ProviderCondition::holds(kind)),
         Err(Fault::Passing(message)) => Err(Error::Unavailable(message.clone())),
         Err(Fault::Refused { reason, message } | Fault::Absent { reason, message }) => {
-            Ok(Finding::fails(kind, reason, message))
+            Ok(ProviderCondition::fails(kind, reason, message))
         }
     }
 }
 
 /// The class still launches, but what the gap hides does not drift.
-pub(super) fn with_gap(finding: Finding, gap: Option<String>) -> Finding {
+pub(super) fn with_gap(finding: ProviderCondition, gap: Option<String>) -> ProviderCondition {
     match gap {
-        Some(message) => Finding { reason: Finding::INCOMPLETE.into(), message, ..finding },
+        Some(message) => ProviderCondition { reason: ProviderCondition::INCOMPLETE.into(), message, ..finding },
         None => finding,
     }
 }

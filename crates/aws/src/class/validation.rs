@@ -2,7 +2,7 @@
 
 use dovetail_api::ec2::Spec;
 use dovetail_aws_catalog::keys;
-use dovetail_cloud::Finding;
+use dovetail_cloud::ProviderCondition;
 use dovetail_model::{Catalog, Claim, InstanceType, Offering, is_on_sale_to, keys as core};
 use jiff::{SignedDuration, Timestamp};
 
@@ -41,21 +41,21 @@ pub(super) fn check_spec(spec: &Spec) -> Result<Vec<String>, Fault> {
     Ok(notes)
 }
 
-pub(super) fn verdict(outcome: Result<Vec<String>, Fault>) -> Finding {
+pub(super) fn verdict(outcome: Result<Vec<String>, Fault>) -> ProviderCondition {
     match outcome {
-        Ok(notes) => Finding { message: notes.join("; "), ..Finding::holds(VALIDATION) },
+        Ok(notes) => ProviderCondition { message: notes.join("; "), ..ProviderCondition::holds(VALIDATION) },
         Err(Fault::Passing(message)) => {
-            Finding { status: None, ..Finding::fails(VALIDATION, "DryRunPending", message) }
+            ProviderCondition { status: None, ..ProviderCondition::fails(VALIDATION, "DryRunPending", message) }
         }
         Err(Fault::Refused { reason, message } | Fault::Absent { reason, message }) => {
-            Finding::fails(VALIDATION, reason, message)
+            ProviderCondition::fails(VALIDATION, reason, message)
         }
     }
 }
 
 impl<A: Aws> Ec2<A> {
     /// `held` is whether the status says that this spec is valid. A dry run that settles nothing does not undo that.
-    pub(super) async fn validate(&self, class: &mut Class, held: bool) -> Finding {
+    pub(super) async fn validate(&self, class: &mut Class, held: bool) -> ProviderCondition {
         verdict(self.check(class, held).await)
     }
 

@@ -2,7 +2,7 @@
 
 use dovetail_aws_catalog::keys as ec2;
 use dovetail_model::{Catalog, Claim, InstanceType, LabelSource, Labels, Offering, OfferingKey};
-use dovetail_model::{Operator, Price, Prospective, is_on_sale_to, keys};
+use dovetail_model::{ExpectedLabels, Operator, Price, is_on_sale_to, keys};
 
 use crate::api::Instance;
 use crate::instances::capacity_type;
@@ -111,7 +111,7 @@ fn allowed<'a>(catalog: &'a Catalog, claim: &Claim) -> Vec<Choice<'a>> {
     };
     let decided: Vec<_> = claim.requirements().filter(|each| catalog.decides(&each.key)).collect();
     let is_allowed = |choice: &Choice<'_>| {
-        let labels = Prospective(&[&choice.offering.labels, &choice.instance_type.labels, &claim.meta.labels]);
+        let labels = ExpectedLabels(&[&choice.offering.labels, &choice.instance_type.labels, &claim.meta.labels]);
         // A label that is already on the claim binds too, as it will be on the Node.
         claim.meta.labels.iter().all(|(key, value)| choice.label(key).is_none_or(|own| own == value))
             && is_on_sale_to(&choice.offering.labels, claim.requirements())

@@ -1,10 +1,10 @@
 //! What the provider gives the planner to tell drift by.
 
-use dovetail_model::{Meta, Stamp};
+use dovetail_model::{ClassHash, Meta};
 
 use crate::*;
 
-async fn stamp(world: &World) -> Stamp {
+async fn stamp(world: &World) -> ClassHash {
     world.read(false).await.unwrap().outline.unwrap().stamp
 }
 
@@ -13,7 +13,7 @@ async fn a_launch_carries_the_stamp_of_its_class_and_is_listed_with_its_network(
     let world = World::ready().await;
     let launch = world.launch(&claim("a", &["m5.large"], A, keys::ON_DEMAND), FIRST).await.unwrap();
     let outline = world.read(false).await.unwrap().outline.unwrap();
-    assert_eq!(Stamp::of(&Meta { annotations: launch.annotations, ..Meta::default() }), Some(outline.stamp));
+    assert_eq!(ClassHash::of(&Meta { annotations: launch.annotations, ..Meta::default() }), Some(outline.stamp));
 
     assert_eq!(world.ec2.list().await.unwrap()[0].network, None);
     world.account().instances[0].subnet_id = "subnet-x".into();
@@ -37,7 +37,7 @@ async fn an_image_that_ec2_does_not_show_is_a_gap_and_is_sought_again() {
         world.account().parameters.insert(X86_PARAMETER.into(), "ami-new".into());
         world.settle().await;
         assert_eq!(world.message("AMIsReady"), "SSM names ami-new, which EC2 does not show");
-        assert_eq!(world.object["status"]["conditions"][0]["reason"], Finding::INCOMPLETE);
+        assert_eq!(world.object["status"]["conditions"][0]["reason"], ProviderCondition::INCOMPLETE);
 
         world.account().images.push(image("ami-new", "x86_64", 0));
         if restarts {

@@ -15,7 +15,7 @@ use std::sync::MutexGuard;
 use dovetail_aws::api::{Image, Reservation, SecurityGroup, SpotPrice, Subnet, Tags, TemplateData};
 use dovetail_aws::{Class, Ec2, Settings};
 use dovetail_aws_catalog::Snapshot;
-use dovetail_cloud::{Attempt, ClusterFacts, Error, Finding, Launch, LaunchError, Lookup, Provider, Reading};
+use dovetail_cloud::{Attempt, ClusterFacts, Error, Launch, LaunchError, Lookup, Provider, ProviderCondition, Reading};
 use dovetail_model::{Claim, Offering, Operator, PoolRequirement, Requirement, keys};
 use fake::{Account, Fake};
 use jiff::{SignedDuration, Timestamp};
@@ -106,9 +106,9 @@ impl World {
     }
 
     /// Looks the class up, writes its status, and gives the conditions that do not hold.
-    async fn look_up(&mut self) -> Result<Vec<Finding>, Error> {
+    async fn look_up(&mut self) -> Result<Vec<ProviderCondition>, Error> {
         let Reading { class, findings, status, .. } = self.read(false).await?;
-        let condition = |finding: &Finding| {
+        let condition = |finding: &ProviderCondition| {
             json!({
                 "type": finding.kind,
                 "status": finding.status.map_or("Unknown", |holds| if holds { "True" } else { "False" }),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dovetail_model::{Daemon, Labels, Name, Needs, Pod, Selector};
+use dovetail_model::{Daemon, Labels, Name, Pod, SchedulingSpec, Selector};
 use rustc_hash::FxHashMap;
 
 /// An index into [`Groups::all`].
@@ -12,7 +12,7 @@ pub(super) type GroupId = usize;
 pub(super) struct Group<'a> {
     pub(super) namespace: &'a Name,
     pub(super) labels: &'a Labels,
-    pub(super) needs: &'a Needs,
+    pub(super) needs: &'a SchedulingSpec,
     /// The plan places one of them, so their own rules matter.
     pub(super) is_placed: bool,
 }
@@ -20,7 +20,7 @@ pub(super) struct Group<'a> {
 #[derive(Default)]
 pub(super) struct Groups<'a> {
     pub(super) all: Vec<Group<'a>>,
-    by_identity: FxHashMap<(&'a Name, *const Labels, *const Needs), GroupId>,
+    by_identity: FxHashMap<(&'a Name, *const Labels, *const SchedulingSpec), GroupId>,
     by_label: FxHashMap<(&'a Name, &'a Name), Vec<GroupId>>,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Groups<'a> {
         self.intern(&daemon.id.namespace, &daemon.labels, &daemon.needs)
     }
 
-    fn intern(&mut self, namespace: &'a Name, labels: &'a Arc<Labels>, needs: &'a Arc<Needs>) -> GroupId {
+    fn intern(&mut self, namespace: &'a Name, labels: &'a Arc<Labels>, needs: &'a Arc<SchedulingSpec>) -> GroupId {
         *self.by_identity.entry((namespace, Arc::as_ptr(labels), Arc::as_ptr(needs))).or_insert_with(|| {
             let id = self.all.len();
             self.all.push(Group { namespace, labels, needs, is_placed: false });

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use dovetail_model::{LabelSource, Name, Needs, NodeFilter, Spread, Toleration, keys};
+use dovetail_model::{LabelSource, Name, NodeFilter, SchedulingSpec, Spread, Toleration, keys};
 use rustc_hash::FxHashMap;
 
 use crate::world::{Host, HostId, Site, World};
@@ -22,7 +22,7 @@ impl<'a> Scope<'a> {
     }
 
     /// kube-scheduler counts a node only if it has the keys of all of the pod's constraints.
-    pub(super) fn of_spread(spread: &'a Spread, needs: &'a Needs) -> Self {
+    pub(super) fn of_spread(spread: &'a Spread, needs: &'a SchedulingSpec) -> Self {
         Self {
             key: &spread.key,
             required_keys: needs.spread.iter().map(|each| &each.key).collect(),

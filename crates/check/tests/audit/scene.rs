@@ -26,8 +26,8 @@ pub(crate) fn only(key: &str, value: &str) -> NodeFilter {
 }
 
 /// Asks for 100m of CPU unless `edit` says otherwise. `web-1` has the label `app=web`.
-pub(crate) fn pod(name: &str, edit: impl FnOnce(&mut Needs)) -> Pod {
-    let mut needs = Needs { requests: Resources::new(100, 0, 1), ..Needs::default() };
+pub(crate) fn pod(name: &str, edit: impl FnOnce(&mut SchedulingSpec)) -> Pod {
+    let mut needs = SchedulingSpec { requests: Resources::new(100, 0, 1), ..SchedulingSpec::default() };
     edit(&mut needs);
     let app = name.split('-').next().unwrap();
     let labels = Arc::new(labels(&[("app", app)]));

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use dovetail_model::{BudgetSize, Cluster, DisruptionReason, Name, Policy, Pool, Timestamp, format_duration, keys};
-use dovetail_planner::{BrakeKind, Due, Halt, Phase, Rollout, Rules};
+use dovetail_planner::{Due, EffectivePolicy, Halt, Phase, PolicyBlockKind, Rollout};
 use serde::Serialize;
 
 use super::Scene;
@@ -57,8 +57,8 @@ struct Progress {
 impl Governance {
     pub(super) fn new(scene: &Scene<'_>, pool: &Pool) -> Self {
         let &Scene { cluster, ref outlook, gates, now, .. } = scene;
-        let (name, rules) = (&pool.meta.name, Rules::of(cluster, pool));
-        let machines = || cluster.machines().filter(|it| it.pool() == Some(name) && !it.is_leaving());
+        let (name, rules) = (&pool.meta.name, EffectivePolicy::of(cluster, pool));
+        let machines = || cluster.machines().filter(|it| it.pool() == Some(name) && !it.is_deleting());
         let dues = machines().filter_map(|machine| scene.prospect(&machine)).flat_map(|prospect| &prospect.dues);
         let drifted = dues.filter(|due| matches!(due, Due::Drifted(_))).count();
         let r#static = pool.replicas.map(|replicas| Static {
@@ -78,12 +78,12 @@ impl Governance {
 }
 
 impl InForce {
-    fn new(policy: &Policy, rules: &Rules<'_>, now: Timestamp) -> Self {
+    fn new(policy: &Policy, rules: &EffectivePolicy<'_>, now: Timestamp) -> Self {
         let name = &policy.meta.name;
         let brake = |reason| Some((reason, rules.stops(reason, now).find(|brake| brake.policy == *name)?));
         let brakes: Vec<_> = DisruptionReason::ALL.into_iter().filter_map(brake).collect();
         let invalid = brakes.iter().find_map(|(_, brake)| match &brake.kind {
-            BrakeKind::Invalid(problem) => Some(problem.clone()),
+            PolicyBlockKind::Invalid(problem) => Some(problem.clone()),
             _ => None,
         });
         Self {
@@ -122,7 +122,7 @@ fn settings(policy: &Policy) -> Vec<String> {
 }
 
 impl Progress {
-    fn new(cluster: &Cluster, pool: &Pool, rules: &Rules<'_>, drifted_nodes: usize) -> Option<Self> {
+    fn new(cluster: &Cluster, pool: &Pool, rules: &EffectivePolicy<'_>, drifted_nodes: usize) -> Option<Self> {
         let rollout =
             Rollout::of(cluster, pool).or_else(|| (drifted_nodes > 0).then(|| Rollout::or_new(cluster, pool)))?;
         let resume = |_| {

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, anyhow};
 use dovetail_api::field::closest;
 use dovetail_model::{Cluster, Machine, MachineId, Name, ObjectId, Timestamp};
-use dovetail_planner::{Gates, Outlook, Prospect};
+use dovetail_planner::{ClaimForecast, Forecast, Gates};
 
 use crate::cluster_access::ClusterAccess;
 use crate::input::{self, Input};
@@ -81,9 +81,9 @@ impl Common {
 /// What the reports on a node and on a pool both draw on.
 struct Scene<'a> {
     cluster: &'a Cluster,
-    outlook: Outlook,
+    outlook: Forecast,
     /// By claim.
-    prospects: BTreeMap<Name, Prospect>,
+    prospects: BTreeMap<Name, ClaimForecast>,
     gates: Gates,
     now: Timestamp,
 }
@@ -94,7 +94,7 @@ impl<'a> Scene<'a> {
         Self { cluster, prospects: outlook.prospects(), outlook, gates: solver.feature_gates.planner, now }
     }
 
-    fn prospect(&self, machine: &Machine<'_>) -> Option<&Prospect> {
+    fn prospect(&self, machine: &Machine<'_>) -> Option<&ClaimForecast> {
         self.prospects.get(&machine.claim?.meta.name)
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use dovetail_model::{Cluster, LabelSource, Machine, Name, ObjectId, Price, keys};
-use dovetail_planner::{Fate, Stay, price_of};
+use dovetail_planner::{NodeOutcome, Stay, price_of};
 use dovetail_solver::SPOT_TO_SPOT_TYPES;
 use serde::Serialize;
 
@@ -70,7 +70,7 @@ struct Why {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(scene: &Scene<'a>, machine: &Machine<'a>, fate: &Fate) -> Self {
+    pub(super) fn new(scene: &Scene<'a>, machine: &Machine<'a>, fate: &NodeOutcome) -> Self {
         let cluster = scene.cluster;
         let pool = machine.pool().and_then(|pool| cluster.pools.get(pool));
         let cost_per_hour = price_of(cluster, machine).map(Price::per_hour);
@@ -94,20 +94,20 @@ impl<'a> Report<'a> {
 }
 
 impl Outcome {
-    fn of(cluster: &Cluster, fate: &Fate) -> Self {
+    fn of(cluster: &Cluster, fate: &NodeOutcome) -> Self {
         match fate {
-            Fate::Replaced(due, step) => Self::Replaced {
+            NodeOutcome::Replaced(due, step) => Self::Replaced {
                 reason: due.to_string(),
                 r#move: Move::new(cluster, step, &NewNode::all([&step.plan])),
             },
-            Fate::Surplus => Self::Leaving { reason: "its static pool has more nodes than replicas".into() },
-            Fate::Goes(step) => Self::Removed { r#move: Move::new(cluster, step, &NewNode::all([&step.plan])) },
-            Fate::Kept(kept) if kept.is_going() => Self::Leaving { reason: kept.to_string() },
-            Fate::Kept(kept) | Fate::Held(_, kept) => {
+            NodeOutcome::Surplus => Self::Leaving { reason: "its static pool has more nodes than replicas".into() },
+            NodeOutcome::Goes(step) => Self::Removed { r#move: Move::new(cluster, step, &NewNode::all([&step.plan])) },
+            NodeOutcome::Kept(kept) if kept.is_going() => Self::Leaving { reason: kept.to_string() },
+            NodeOutcome::Kept(kept) | NodeOutcome::Held(_, kept) => {
                 Self::Blocked(Why::new(kept.cause(), kept.to_string(), kept.remedy()).for_pod(cluster, kept.pod()))
             }
-            Fate::Stays(stay) => Self::Stays(Why::of(cluster, stay)),
-            Fate::Outbid(saving) => Self::Stays(Why::new(
+            NodeOutcome::Stays(stay) => Self::Stays(Why::of(cluster, stay)),
+            NodeOutcome::Outbid(saving) => Self::Stays(Why::new(
                 "other moves first",
                 format!("removing it alone would save {}, but other moves need it or the same room", daily(*saving)),
                 Some("ask again once the moves of `dovetail plan` are done".into()),
@@ -138,9 +138,13 @@ impl Why {
                 format!("its pods would need new nodes at {}, which is no less", daily(*price)),
                 "lower its pods' requests, or allow cheaper types in a NodePool",
             ),
-            Stay::NotWorthEvictions { saving, toll } => (
+            Stay::NotWorthEvictions { saving, eviction_cost } => (
                 "not worth the evictions",
-                format!("removing it would save {}, and its evictions must save {}", daily(*saving), daily(*toll)),
+                format!(
+                    "removing it would save {}, and its evictions must save {}",
+                    daily(*saving),
+                    daily(*eviction_cost)
+                ),
                 "lower --saving-per-eviction",
             ),
             Stay::NeedsReplacement => (

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, MachineId, Name, Phase, Plan, Pod, PoolVerdict, Reason, Refusal, Resources, Target};
+use dovetail_model::{
+    Cluster, FilterFailure, MachineId, Name, Phase, Plan, Pod, PoolVerdict, Resources, Target, UnschedulableReason,
+};
 use dovetail_planner::{Options, pods_to_place, provision};
 use dovetail_solver::{machine_verdicts, survey};
 use serde::Serialize;
@@ -76,7 +78,7 @@ pub(super) fn plan_with(cluster: &Cluster, pod: &Arc<Pod>, options: &Options) ->
 }
 
 fn planned_claim(cluster: &Cluster, pod: &Pod) -> Option<MachineId> {
-    let mut staying = cluster.machines().filter(|machine| !machine.is_leaving());
+    let mut staying = cluster.machines().filter(|machine| !machine.is_deleting());
     let lists_pod = |claim| cluster.planned_pods(claim).any(|planned| planned.id == pod.id);
     staying.find(|machine| machine.claim.is_some_and(lists_pod)).map(|machine| machine.id())
 }
@@ -91,7 +93,7 @@ impl<'a> Report<'a> {
         let needs_new_node = matches!(outcome, Outcome::NewNode { .. } | Outcome::Unplaced { .. });
         let pools = match reason {
             // These count what the rest of the plan has used up.
-            Some(Reason::Pools(verdicts)) => verdicts.iter().map(Funnel::new).collect(),
+            Some(UnschedulableReason::Pools(verdicts)) => verdicts.iter().map(Funnel::new).collect(),
             None if needs_new_node => survey(cluster, pod, options).iter().map(Funnel::new).collect(),
             _ => Vec::new(),
         };
@@ -140,14 +142,14 @@ fn refusers(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<Refusers> {
     let verdicts = machine_verdicts(cluster, pod).unwrap_or_default();
     let mut most_free: BTreeMap<Name, i64> = BTreeMap::new();
     for (_, refusal) in &verdicts {
-        if let Some(Refusal::Resources { resource, free, .. }) = refusal {
+        if let Some(FilterFailure::Resources { resource, free, .. }) = refusal {
             let most = most_free.entry(resource.clone()).or_default();
             *most = (*most).max(*free);
         }
     }
     let mut nodes: BTreeMap<String, usize> = BTreeMap::new();
     for (_, mut refusal) in verdicts {
-        if let Some(Refusal::Resources { resource, free, .. }) = &mut refusal {
+        if let Some(FilterFailure::Resources { resource, free, .. }) = &mut refusal {
             *free = most_free[resource];
         }
         let passed_over = || "it would fit, but the plan has other pods or a preference to serve".to_owned();
@@ -158,9 +160,9 @@ fn refusers(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<Refusers> {
 
 impl Funnel {
     fn new(verdict: &PoolVerdict) -> Self {
-        let rule = |refusal: &Refusal| match refusal {
+        let rule = |refusal: &FilterFailure| match refusal {
             // Larger types are left, so the most that is free says nothing of those that went.
-            Refusal::Resources { resource, asked, free } if asked <= free => {
+            FilterFailure::Resources { resource, asked, free } if asked <= free => {
                 format!("too little {resource} for the pod")
             }
             _ => refusal.to_string(),
@@ -170,8 +172,8 @@ impl Funnel {
             offerings: verdict.offerings,
             cuts: verdict.cuts.iter().map(|cut| Cut { rule: rule(&cut.refusal), removed: cut.removed }).collect(),
             remaining: verdict.remaining(),
-            decisive_rule: verdict.decisive().map(Refusal::to_string),
-            remedy: verdict.decisive().map(Refusal::remedy),
+            decisive_rule: verdict.decisive().map(FilterFailure::to_string),
+            remedy: verdict.decisive().map(FilterFailure::remedy),
         }
     }
 }

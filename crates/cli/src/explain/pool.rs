@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use dovetail_model::{
-    Budget, BudgetSize, Cluster, InstanceType, Labels, Pool, PoolProblem, PoolRequirement, Prospective,
+    Budget, BudgetSize, Cluster, ExpectedLabels, InstanceType, Labels, Pool, PoolProblem, PoolRequirement,
 };
 use dovetail_model::{Requirement, Resources, SignedDuration, format_duration, format_quantity, is_on_sale_to, keys};
 use dovetail_planner::Options;
@@ -110,7 +110,7 @@ impl<'a> Type<'a> {
             let is_decided = |rule: &&Requirement| layers.iter().any(|each| each.contains_key(keys::stable(&rule.key)));
             !offering.awaits_price
                 && is_on_sale_to(&offering.labels, rules)
-                && rules.iter().filter(is_decided).all(|rule| rule.matches(&Prospective(&layers)))
+                && rules.iter().filter(is_decided).all(|rule| rule.matches(&ExpectedLabels(&layers)))
         });
         let prices: Vec<_> = allowed.map(|offering| offering.price).collect();
         Self {

@@ -43,7 +43,7 @@ impl Expiry {
 
 impl Repair {
     pub(super) fn of(&Scene { cluster, gates, .. }: &Scene<'_>, machine: &Machine<'_>) -> Option<Self> {
-        let is_ec2 = ClassKind::EC2.includes(&machine.claim.filter(|_| !machine.is_leaving())?.spec.class);
+        let is_ec2 = ClassKind::EC2.includes(&machine.claim.filter(|_| !machine.is_deleting())?.spec.class);
         let symptoms = if is_ec2 { dovetail_aws::SYMPTOMS } else { Kwok::SYMPTOMS };
         let diagnosis = diagnose(cluster, machine, symptoms, gates.node_repair)?;
         Some(Self {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use dovetail_model::{Cluster, LabelSource, Machine, Name, Plan, Price, keys};
-use dovetail_planner::{Outlook, Proposal, Removal, price_of};
+use dovetail_planner::{Cause, DisruptionPlan, Forecast, price_of};
 use serde::Serialize;
 
 use super::report::{PodName, machine_name};
@@ -49,8 +49,8 @@ impl<'a> Fleets<'a> {
     pub(super) fn new(
         before: Option<&Cluster>,
         cluster: &'a Cluster,
-        outlook: &'a Outlook,
-        proposal: &'a Proposal,
+        outlook: &'a Forecast,
+        proposal: &'a DisruptionPlan,
         plans: &[&Plan],
     ) -> Self {
         let earlier = before.unwrap_or(cluster);
@@ -82,7 +82,7 @@ impl<'a> Fleets<'a> {
 }
 
 fn managed(cluster: &Cluster) -> impl Iterator<Item = Machine<'_>> {
-    cluster.machines().filter(|machine| machine.claim.is_some() && !machine.is_leaving())
+    cluster.machines().filter(|machine| machine.claim.is_some() && !machine.is_deleting())
 }
 
 impl Fleet {
@@ -99,7 +99,7 @@ impl Fleet {
 }
 
 impl<'a> RemovedNode<'a> {
-    fn new(cluster: &'a Cluster, machine: &Machine<'a>, price: Option<Price>, why: Removal) -> Self {
+    fn new(cluster: &'a Cluster, machine: &Machine<'a>, price: Option<Price>, why: Cause) -> Self {
         let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
         Self {
             name: machine_name(cluster, &machine.id()),
@@ -124,7 +124,7 @@ impl fmt::Display for Fleets<'_> {
             let nodes = counted(self.today.unpriced_nodes, "node");
             writeln!(f, "\nThe costs leave out {nodes} whose price is not known. --instance-types gives prices.")?;
         }
-        let surplus = self.removed_nodes.iter().filter(|node| node.reason == Removal::Overprovisioned.as_str());
+        let surplus = self.removed_nodes.iter().filter(|node| node.reason == Cause::Overprovisioned.as_str());
         if let surplus @ [first, ..] = &surplus.collect::<Vec<_>>()[..] {
             let nodes = counted(surplus.len(), "node");
             let evictions = counted(surplus.iter().map(|node| node.pods.len()).sum(), "eviction");

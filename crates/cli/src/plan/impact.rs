@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{Cluster, MachineId};
-use dovetail_planner::{Brake, BrakeKind, Due, Kept, Outdated, Outlook, Proposal};
+use dovetail_planner::{DisruptionPlan, Due, Forecast, KeepReason, Outdated, PolicyBlock, PolicyBlockKind};
 use dovetail_state::Edit;
 
 /// A cluster's future, with the edits or without them.
 pub(super) struct Course {
-    pub(super) outlook: Outlook,
-    pub(super) proposal: Proposal,
+    pub(super) outlook: Forecast,
+    pub(super) proposal: DisruptionPlan,
 }
 
 #[derive(Debug, Default)]
@@ -51,8 +51,11 @@ fn is_set_going(was: &Outdated, is: &Outdated) -> bool {
 }
 
 /// These do not put a replacement off, but say that none is wanted.
-fn is_exempt(why: &Kept) -> bool {
-    matches!(why, Kept::NoResizing(_) | Kept::Braked(Brake { kind: BrakeKind::NewNodesOnly, .. }))
+fn is_exempt(why: &KeepReason) -> bool {
+    matches!(
+        why,
+        KeepReason::NoResizing(_) | KeepReason::Braked(PolicyBlock { kind: PolicyBlockKind::NewNodesOnly, .. })
+    )
 }
 
 /// Whether the edit may change what consolidation does with nodes that are not outdated.

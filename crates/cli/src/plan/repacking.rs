@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use dovetail_model::{Cluster, MachineId, Name, Price};
-use dovetail_planner::{Kept, Proposal, price_of};
+use dovetail_planner::{DisruptionPlan, KeepReason, price_of};
 use serde::Serialize;
 
 use super::report::{NewNode, launches, machine_name};
@@ -61,7 +61,7 @@ impl Repacking {
     /// `removed` is all that the plan removes. `new_nodes` are those of the moves, in their order.
     pub(super) fn new(
         cluster: &Cluster,
-        proposal: &Proposal,
+        proposal: &DisruptionPlan,
         removed: &BTreeSet<MachineId>,
         mut new_nodes: &[NewNode<'_>],
         waves: usize,
@@ -105,13 +105,13 @@ impl Move {
 }
 
 /// Dearest first, both the causes and their nodes. Nodes that are going anyway are not blocked.
-fn blocked(cluster: &Cluster, kept: BTreeMap<&MachineId, &Kept>) -> Vec<Blocked> {
+fn blocked(cluster: &Cluster, kept: BTreeMap<&MachineId, &KeepReason>) -> Vec<Blocked> {
     let mut by_cause = BTreeMap::<_, Vec<_>>::new();
     for (id, why) in kept.into_iter().filter(|(_, why)| !why.is_going()) {
         let price = cluster.machine(id).and_then(|machine| price_of(cluster, &machine));
         by_cause.entry(why.cause()).or_default().push((price, id, why));
     }
-    let group = |(cause, mut nodes): (_, Vec<(Option<Price>, &MachineId, &Kept)>)| {
+    let group = |(cause, mut nodes): (_, Vec<(Option<Price>, &MachineId, &KeepReason)>)| {
         nodes.sort_by_key(|(price, ..)| std::cmp::Reverse(*price));
         let cost: Price = nodes.iter().filter_map(|(price, ..)| *price).sum();
         let nodes = nodes.into_iter().map(|(price, id, why)| BlockedNode {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use dovetail_model::{Cluster, MachineId, Name};
-use dovetail_planner::{Due, Kept, Outdated, Outlook, Proposal};
+use dovetail_planner::{DisruptionPlan, Due, Forecast, KeepReason, Outdated};
 use serde::Serialize;
 
 use super::report::{launches, machine_name};
@@ -79,8 +79,8 @@ impl Replacing {
     /// `caused` are the machines that the edits of a preview account for.
     pub(super) fn new(
         cluster: &Cluster,
-        outlook: &Outlook,
-        proposal: &Proposal,
+        outlook: &Forecast,
+        proposal: &DisruptionPlan,
         caused: Option<&BTreeSet<MachineId>>,
     ) -> Self {
         let moves = || proposal.renewals.iter().flat_map(|renewal| &renewal.moves);
@@ -97,7 +97,7 @@ impl Replacing {
 }
 
 impl OutdatedNodes {
-    pub(crate) fn new(cluster: &Cluster, proposal: &Proposal, caused: Option<&BTreeSet<MachineId>>) -> Self {
+    pub(crate) fn new(cluster: &Cluster, proposal: &DisruptionPlan, caused: Option<&BTreeSet<MachineId>>) -> Self {
         let repacked: BTreeSet<_> = proposal.moves.iter().flat_map(|each| &each.sources).collect();
         let node = |Outdated { machine, due, hold }: &Outdated| {
             let outcome = match hold {
@@ -105,7 +105,8 @@ impl OutdatedNodes {
                 Some(_) if repacked.contains(machine) => Outcome::Consolidated,
                 Some(_) => Outcome::Held,
             };
-            let blocker = |why: &Kept| Blocker { cause: why.cause(), reason: why.to_string(), remedy: why.remedy() };
+            let blocker =
+                |why: &KeepReason| Blocker { cause: why.cause(), reason: why.to_string(), remedy: why.remedy() };
             OutdatedNode {
                 name: machine_name(cluster, machine),
                 pool: cluster.machine(machine).and_then(|machine| machine.pool().cloned()).unwrap_or_default(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dovetail_model::{
-    Cluster, MachineId, Name, ObjectId, Plan, Pod, Price, Reason, Resources, Target, VolumeProblem, keys,
+    Cluster, MachineId, Name, ObjectId, Plan, Pod, Price, Resources, Target, UnschedulableReason, VolumeProblem, keys,
 };
 use serde::{Serialize, Serializer};
 
@@ -221,7 +221,7 @@ fn existing_nodes<'a>(cluster: &'a Cluster, plans: impl IntoIterator<Item = &'a 
 }
 
 fn unplaced(plan: &Plan) -> Vec<Unplaced<'_>> {
-    let mut groups: BTreeMap<(String, String), (&Reason, Vec<PodName<'_>>)> = BTreeMap::new();
+    let mut groups: BTreeMap<(String, String), (&UnschedulableReason, Vec<PodName<'_>>)> = BTreeMap::new();
     for dovetail_model::Unplaced { pods, reason } in &plan.unplaced {
         let text = reason.to_string();
         for pod in pods {
@@ -242,9 +242,9 @@ pub(crate) fn workload(pod: &Pod) -> String {
     }
 }
 
-pub(crate) fn causes(reason: &Reason) -> Vec<Cause> {
+pub(crate) fn causes(reason: &UnschedulableReason) -> Vec<Cause> {
     let remedy = match reason {
-        Reason::Pools(verdicts) if !verdicts.is_empty() => {
+        UnschedulableReason::Pools(verdicts) if !verdicts.is_empty() => {
             let causes = verdicts.iter().map(|verdict| Cause {
                 pool: Some(verdict.pool.clone()),
                 reason: verdict.to_string(),
@@ -252,12 +252,12 @@ pub(crate) fn causes(reason: &Reason) -> Vec<Cause> {
             });
             return causes.collect();
         }
-        Reason::Pools(_) => Some("add a NodePool"),
-        Reason::Unreadable(_) => Some("correct that field"),
-        Reason::UsesDra => Some("ask for the device as an extended resource"),
-        Reason::Volume(VolumeProblem::MissingClaim(_)) => Some("add the claim"),
-        Reason::Volume(VolumeProblem::MissingVolume(_)) => Some("add the PersistentVolume"),
-        Reason::Volume(VolumeProblem::Unbound(_) | VolumeProblem::NoProvisioner(_)) => {
+        UnschedulableReason::Pools(_) => Some("add a NodePool"),
+        UnschedulableReason::Unreadable(_) => Some("correct that field"),
+        UnschedulableReason::UsesDra => Some("ask for the device as an extended resource"),
+        UnschedulableReason::Volume(VolumeProblem::MissingClaim(_)) => Some("add the claim"),
+        UnschedulableReason::Volume(VolumeProblem::MissingVolume(_)) => Some("add the PersistentVolume"),
+        UnschedulableReason::Volume(VolumeProblem::Unbound(_) | VolumeProblem::NoProvisioner(_)) => {
             Some("add a StorageClass with a provisioner and volumeBindingMode: WaitForFirstConsumer, or bind the claim")
         }
         _ => None,

@@ -109,8 +109,8 @@ pub(crate) struct Pacing {
 }
 
 impl Pacing {
-    pub(crate) fn planner_settings(&self, solver: &SolverSettings) -> dovetail_planner::Settings {
-        dovetail_planner::Settings {
+    pub(crate) fn planner_settings(&self, solver: &SolverSettings) -> dovetail_reconciler::Settings {
+        dovetail_reconciler::Settings {
             batch_idle: self.batch_idle_duration,
             batch_max: self.batch_max_duration,
             steering: self.steering == Switch::On,

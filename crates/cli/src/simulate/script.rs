@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use dovetail_api::manifest::{self, Document};
 use dovetail_model::{Name, OfferingKey, Pod, SignedDuration, Timestamp, keys};
-use dovetail_sim::{Curve, Happening, Job, Scenario, Setup, Style, Timing};
+use dovetail_sim::{Curve, Job, Scenario, ScenarioEvent, Setup, Style, Timing};
 
 use super::schema::{self, Entry, Span, Spec, Variant};
 use super::settings::Settings;
@@ -94,7 +94,7 @@ impl Compiler<'_> {
         let (mut current, mut timeline) = (setup.clone(), Vec::new());
         if !edits.is_empty() {
             current = self.stage.setup(solver.feature_gates, &edits)?;
-            timeline.push((SignedDuration::ZERO, Happening::Apply(current.clone())));
+            timeline.push((SignedDuration::ZERO, ScenarioEvent::Apply(current.clone())));
         }
         let curves = self.curves(&current)?;
         let mut entries: Vec<_> = spec.timeline.iter().enumerate().collect();
@@ -108,7 +108,7 @@ impl Compiler<'_> {
                 self.check(entry.every.is_none(), &format!("{field}.every"), "an edit cannot repeat")?;
                 edits.push(edit);
                 current = self.stage.setup(solver.feature_gates, &edits)?;
-                vec![Happening::Apply(current.clone())]
+                vec![ScenarioEvent::Apply(current.clone())]
             } else {
                 self.happenings(&field, entry, &current, &mut timeline)?
             };
@@ -191,36 +191,37 @@ impl Compiler<'_> {
         field: &str,
         entry: &Entry,
         setup: &Setup,
-        timeline: &mut Vec<(SignedDuration, Happening)>,
-    ) -> Result<Vec<Happening>> {
+        timeline: &mut Vec<(SignedDuration, ScenarioEvent)>,
+    ) -> Result<Vec<ScenarioEvent>> {
         let field = |part: &str| format!("{field}.{part}");
         let named = |part: &str, name: &str| self.stage.workloads(setup, &field(part), name);
         let within_limit =
             |part: &str, pods| self.check(pods <= MOST_PODS, &field(part), format!("the limit is {MOST_PODS}"));
         let mut happenings = Vec::new();
         if let Some(name) = &entry.deploy {
-            happenings.extend(named("deploy", name)?.into_iter().map(|(id, _)| Happening::Deploy(id.clone())));
+            happenings.extend(named("deploy", name)?.into_iter().map(|(id, _)| ScenarioEvent::Deploy(id.clone())));
         }
         if let Some(scale) = &entry.scale {
             within_limit("scale.replicas", scale.replicas)?;
             let counts = [scale.replicas].into_iter().chain(std::iter::repeat(0));
             let sets = named("scale.workload", &scale.workload)?.into_iter().zip(counts);
-            happenings.extend(sets.map(|((id, _), replicas)| Happening::Scale(id.clone(), replicas)));
+            happenings.extend(sets.map(|((id, _), replicas)| ScenarioEvent::Scale(id.clone(), replicas)));
         }
         if let Some(job) = &entry.job {
             let (id, workload) = named("job.workload", &job.workload)?[0];
             self.check(workload.style == Style::Batch, &field("job.workload"), "it is no Job or CronJob")?;
             let pods = job.pods.unwrap_or(workload.replicas);
             within_limit("job.pods", pods)?;
-            let applied = timeline.iter().filter(|(_, it)| matches!(it, Happening::Apply(_))).map(|(time, _)| *time);
+            let applied =
+                timeline.iter().filter(|(_, it)| matches!(it, ScenarioEvent::Apply(_))).map(|(time, _)| *time);
             let times: BTreeSet<_> = applied.chain([SignedDuration::ZERO]).collect();
-            timeline.extend(times.into_iter().map(|time| (time, Happening::Scale(id.clone(), 0))));
+            timeline.extend(times.into_iter().map(|time| (time, ScenarioEvent::Scale(id.clone(), 0))));
             let pod = Arc::new(Pod { id: id.clone(), ..Pod::clone(&workload.template) });
-            happenings.push(Happening::Job(Job { pod, pods, runs: job.runs.0 }));
+            happenings.push(ScenarioEvent::Job(Job { pod, pods, runs: job.runs.0 }));
         }
         if let Some(share) = entry.spot_interruptions {
             self.check(share.0 <= 1.0, &field("spotInterruptions"), "it must be at most 100%")?;
-            happenings.push(Happening::SpotInterruptions(share.0));
+            happenings.push(ScenarioEvent::SpotInterruptions(share.0));
         }
         if let Some(it) = &entry.stock_out {
             let key = OfferingKey {
@@ -238,11 +239,11 @@ impl Compiler<'_> {
                     it.capacity_type.as_ref(),
                 )?,
             };
-            happenings.push(Happening::StockOut(key, it.lasts.0));
+            happenings.push(ScenarioEvent::StockOut(key, it.lasts.0));
         }
         if let Some(it) = &entry.zone_outage {
             let zone = self.on_offer(setup, &field("zoneOutage.zone"), keys::ZONE, Some(&it.zone))?;
-            happenings.push(Happening::ZoneOutage(zone, it.lasts.0));
+            happenings.push(ScenarioEvent::ZoneOutage(zone, it.lasts.0));
         }
         Ok(happenings)
     }

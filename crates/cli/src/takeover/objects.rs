@@ -96,7 +96,7 @@ fn hash(subject: &str, keys: HashKeys, meta: &Meta, ours: &str, hint: &str, find
 /// Drift that Karpenter has marked too is among the first moves.
 fn drift(cluster: &Cluster, now: Timestamp, findings: &mut Findings) {
     let mut unmarked = BTreeMap::<_, Vec<_>>::new();
-    for (machine, claim) in cluster.machines().filter(|it| !it.is_leaving()).filter_map(|it| Some((it, it.claim?))) {
+    for (machine, claim) in cluster.machines().filter(|it| !it.is_deleting()).filter_map(|it| Some((it, it.claim?))) {
         if let Some(drift) = drift_of(cluster, &machine, now).filter(|_| !claim.status.conditions.is_true("Drifted")) {
             unmarked.entry((claim.pool(), drift.reason.clone())).or_default().push((&claim.meta.name, drift));
         }

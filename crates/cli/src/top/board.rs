@@ -120,7 +120,7 @@ fn standing(machine: &Machine<'_>) -> (&'static str, Option<String>) {
     let chosen = machine.claim.and_then(|claim| claim.status.conditions.get("DisruptionReason"));
     let chosen = chosen.filter(|it| it.status == Some(true)).map(|it| it.reason.to_string());
     let is_replacement = machine.claim.is_some_and(|claim| claim.meta.annotations.contains_key(keys::MOVE));
-    if machine.is_leaving() {
+    if machine.is_deleting() {
         ("Leaving", chosen.or(Some("Deleted".into())))
     } else if chosen.is_some() {
         ("Chosen", chosen)

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dovetail_cloud::{ClusterFacts, Error, Lookup, Provider, Reading};
-use dovetail_model::{Catalog, ClassReading, Finding, Meta};
+use dovetail_model::{Catalog, Meta, ProviderCondition, ResolvedClass};
 use serde_json::Value;
 use tokio::sync::mpsc::Sender;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::News;
-use crate::decider::Input;
+use crate::decider::Message;
 use crate::leadership::Tenure;
 
 const TIMEOUT: Duration = Duration::from_mins(5);
@@ -38,7 +38,7 @@ pub(super) struct Follower<P: Provider> {
     provider: Arc<P>,
     version: watch::Receiver<Version>,
     facts: watch::Receiver<Arc<ClusterFacts>>,
-    inputs: Sender<Input<P::Class>>,
+    inputs: Sender<Message<P::Class>>,
     /// The last that a lookup gave.
     class: Option<Arc<P::Class>>,
     /// The last that was passed on.
@@ -52,7 +52,7 @@ impl<P: Provider> Follower<P> {
         provider: Arc<P>,
         version: watch::Receiver<Version>,
         facts: watch::Receiver<Arc<ClusterFacts>>,
-        inputs: Sender<Input<P::Class>>,
+        inputs: Sender<Message<P::Class>>,
     ) -> Self {
         Self { provider, version, facts, inputs, class: None, catalog: None, judged_generation: None }
     }
@@ -109,10 +109,10 @@ impl<P: Provider> Follower<P> {
     }
 
     /// `None` leaves the last reading in force.
-    fn take(&mut self, meta: &Meta, result: Result<Reading<P::Class>, Error>) -> Option<ClassReading> {
+    fn take(&mut self, meta: &Meta, result: Result<Reading<P::Class>, Error>) -> Option<ResolvedClass> {
         let generation = meta.generation;
         let failure = |status, reason: &str, message| {
-            Some(Finding { kind: ClassReading::READY.into(), status, reason: reason.into(), message })
+            Some(ProviderCondition { kind: ResolvedClass::READY.into(), status, reason: reason.into(), message })
         };
         if let Err(error) = &result {
             tracing::warn!(kind = P::CLASS_KIND.kind, object = %meta.name, %error, "the class could not be looked up");
@@ -133,10 +133,10 @@ impl<P: Provider> Follower<P> {
                     fields.sort_all_objects();
                     fields.to_string()
                 });
-                return Some(ClassReading { generation, findings, failure, fields, outline });
+                return Some(ResolvedClass { generation, findings, failure, fields, outline });
             }
         };
-        Some(ClassReading { generation, failure, ..ClassReading::default() })
+        Some(ResolvedClass { generation, failure, ..ResolvedClass::default() })
     }
 
     /// Prices and zones change while the task waits.
@@ -154,13 +154,13 @@ impl<P: Provider> Follower<P> {
         }
     }
 
-    async fn pass_on(&mut self, reading: Option<ClassReading>) {
+    async fn pass_on(&mut self, reading: Option<ResolvedClass>) {
         let current = self.class.as_ref().map(|class| self.provider.catalog(class));
         let catalog = current.clone().filter(|_| current != self.catalog);
         if catalog.is_some() || reading.is_some() {
             let Meta { name, uid, .. } = self.version.borrow().meta.clone();
             let news = News { name, uid, catalog, reading: reading.map(Arc::new), class: self.class.clone() };
-            self.inputs.send(Input::Class(news)).await.ok();
+            self.inputs.send(Message::Class(news)).await.ok();
         }
         // Not before, since this future may be dropped while it waits to send.
         self.catalog = current;

@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_cloud::{ClassInUse, ClusterFacts, Provider};
-use dovetail_model::{Catalog, Claim, ClassReading, LaunchError, Meta, Name};
+use dovetail_model::{Catalog, Claim, LaunchError, Meta, Name, ResolvedClass};
 use follower::{Follower, Version};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
-use crate::decider::Input;
+use crate::decider::Message;
 use crate::leadership::Tenure;
 
 /// From a class's task.
@@ -24,14 +24,14 @@ pub(crate) struct News<C> {
     pub(crate) uid: Name,
     pub(crate) catalog: Option<Arc<Catalog>>,
     /// `None` if only the catalog has changed.
-    pub(crate) reading: Option<Arc<ClassReading>>,
+    pub(crate) reading: Option<Arc<ResolvedClass>>,
     class: Option<Arc<C>>,
 }
 
 pub(crate) struct Classes<P: Provider> {
     provider: Arc<P>,
     facts: watch::Receiver<Arc<ClusterFacts>>,
-    inputs: Sender<Input<P::Class>>,
+    inputs: Sender<Message<P::Class>>,
     tenure: Tenure,
     runtime: Handle,
     known: BTreeMap<Name, Known<P::Class>>,
@@ -41,7 +41,7 @@ struct Known<C> {
     version: watch::Sender<Version>,
     /// Runs while the class has its finalizer, and is not being deleted.
     task: Option<Task>,
-    reading: Option<Arc<ClassReading>>,
+    reading: Option<Arc<ResolvedClass>>,
     /// From the last lookup that gave one.
     class: Option<Arc<C>>,
 }
@@ -59,7 +59,7 @@ impl<P: Provider> Classes<P> {
     pub(crate) fn new(
         provider: Arc<P>,
         facts: watch::Receiver<Arc<ClusterFacts>>,
-        inputs: Sender<Input<P::Class>>,
+        inputs: Sender<Message<P::Class>>,
         tenure: Tenure,
     ) -> Self {
         Self { provider, facts, inputs, tenure, runtime: Handle::current(), known: BTreeMap::new() }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use dovetail_cloud::{Attempt, ClassKind, Error, Finding, Launch, Lookup, Reading, Target, Termination};
+use dovetail_cloud::{Attempt, ClassKind, Error, Launch, Lookup, ProviderCondition, Reading, Target, Termination};
 use dovetail_model::{Instance, Timestamp};
 use tokio::sync::mpsc::{self, Receiver};
 use tokio::time::{Instant, timeout_at};
@@ -31,8 +31,8 @@ impl Provider for Scripted {
         let findings = match lookup.json {
             "slow" => std::future::pending().await,
             "throttled" => return Err(Error::Unavailable("slow down".into())),
-            "unmatched" => vec![Finding::fails("SubnetsReady", "SubnetsNotFound", "no subnet matches")],
-            _ => vec![Finding::holds("SubnetsReady")],
+            "unmatched" => vec![ProviderCondition::fails("SubnetsReady", "SubnetsNotFound", "no subnet matches")],
+            _ => vec![ProviderCondition::holds("SubnetsReady")],
         };
         Ok(Reading { findings, again_in: Some(Duration::from_mins(1)), ..Reading::of(()) })
     }
@@ -56,7 +56,7 @@ impl Provider for Scripted {
 
 struct Rig {
     classes: Classes<Scripted>,
-    inputs: Receiver<Input<()>>,
+    inputs: Receiver<Message<()>>,
 }
 
 impl Rig {
@@ -75,7 +75,7 @@ impl Rig {
 
     async fn run(&mut self, seconds: u64) -> Vec<News<()>> {
         let (end, mut heard) = (Instant::now() + Duration::from_secs(seconds), Vec::new());
-        while let Ok(Some(Input::Class(news))) = timeout_at(end, self.inputs.recv()).await {
+        while let Ok(Some(Message::Class(news))) = timeout_at(end, self.inputs.recv()).await {
             assert!(self.classes.take(&news));
             heard.push(news);
         }

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use dovetail_model::{SignedDuration, Timestamp};
-use dovetail_planner::{Election, Turn};
+use dovetail_reconciler::{Election, LeaseAction};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::PostParams;
@@ -158,8 +158,8 @@ impl Campaign {
         let holder = seen.as_ref().map_or("another replica", |lease| &lease.holder).to_owned();
         let now = Timestamp::UNIX_EPOCH + self.began.elapsed();
         match self.election.read(seen, now) {
-            Turn::Wait | Turn::Abdicate => return Ok(Standing::Behind(holder)),
-            Turn::Write => self.may_hold = true,
+            LeaseAction::Wait | LeaseAction::StepDown => return Ok(Standing::Behind(holder)),
+            LeaseAction::Write => self.may_hold = true,
         }
         let (exists, params) = (found.is_some(), PostParams::default());
         let lease = self.as_ours(found.unwrap_or_default());
@@ -185,8 +185,8 @@ impl Campaign {
     }
 }
 
-pub(super) fn summary(spec: LeaseSpec) -> dovetail_planner::Lease {
-    dovetail_planner::Lease {
+pub(super) fn summary(spec: LeaseSpec) -> dovetail_reconciler::Lease {
+    dovetail_reconciler::Lease {
         holder: spec.holder_identity.unwrap_or_default().into(),
         renewed: spec.renew_time.map(|time| time.0),
         duration: spec

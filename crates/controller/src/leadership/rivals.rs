@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use dovetail_model::{ObjectId, Timestamp};
-use dovetail_planner::{Rival, Rivals};
+use dovetail_reconciler::{ForeignLease, ForeignLeases};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::ListParams;
 use kube::{Api, Client};
@@ -26,7 +26,7 @@ pub(crate) struct Lookout {
     namespace: String,
     /// The election takes care of this one.
     ours: Option<ObjectId>,
-    rivals: Rivals,
+    rivals: ForeignLeases,
     began: Instant,
     is_waiting: Gauge,
     has_warned: bool,
@@ -41,7 +41,7 @@ impl Lookout {
             names: [LeaseName::KARPENTERS.into(), lease.name.clone()].into(),
             ours: is_contested.then(|| ObjectId::new(namespace.as_str(), lease.name.as_str())),
             namespace,
-            rivals: Rivals::default(),
+            rivals: ForeignLeases::default(),
             began: Instant::now(),
             is_waiting: Gauge::default(),
             has_warned: false,
@@ -64,7 +64,7 @@ impl Lookout {
                     self.is_waiting.set(0);
                     return;
                 }
-                Ok(Some(Rival { lease, holder, .. })) => {
+                Ok(Some(ForeignLease { lease, holder, .. })) => {
                     self.is_waiting.set(1);
                     format!("standing by, since {holder} holds the Lease {lease}. Stop that controller first")
                 }
@@ -80,7 +80,7 @@ impl Lookout {
         }
     }
 
-    pub(crate) async fn until_rival(&mut self) -> Rival {
+    pub(crate) async fn until_rival(&mut self) -> ForeignLease {
         loop {
             sleep(PERIOD).await;
             if let Ok(Some(rival)) = self.look().await {
@@ -90,7 +90,7 @@ impl Lookout {
     }
 
     /// Watches a Lease for as long as it takes to tell whether it is renewed.
-    pub(crate) async fn verdict(&mut self) -> Result<Option<Rival>, Error> {
+    pub(crate) async fn verdict(&mut self) -> Result<Option<ForeignLease>, Error> {
         loop {
             match self.look().await.map_err(|error| Error::Read { what: "the Leases", cause: explain(&error) })? {
                 Some(rival) if !rival.is_renewed => sleep(PERIOD).await,
@@ -99,7 +99,7 @@ impl Lookout {
         }
     }
 
-    pub(crate) async fn look(&mut self) -> kube::Result<Option<Rival>> {
+    pub(crate) async fn look(&mut self) -> kube::Result<Option<ForeignLease>> {
         let mut leases = Vec::new();
         for name in self.names.clone() {
             leases.extend(self.named(&name).await?);

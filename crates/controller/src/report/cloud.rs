@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use dovetail_model::LaunchError;
-use dovetail_planner::Outcome;
+use dovetail_reconciler::Outcome;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;

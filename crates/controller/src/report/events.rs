@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use dovetail_model::Timestamp;
-use dovetail_planner::{Notice, Severity, What};
+use dovetail_reconciler::{Decision, DecisionKind, Severity};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http::Method;
 use kube::Client;
@@ -37,7 +37,7 @@ pub(crate) struct Events {
 
 struct Event {
     resource: Resource,
-    notice: Notice,
+    notice: Decision,
     message: String,
     occurrence: Occurrence,
     time: Timestamp,
@@ -52,11 +52,17 @@ impl Events {
     }
 
     /// False if the notice has an event, and there was no room for it.
-    pub(super) fn publish(&self, resource: Resource, notice: &Notice, message: String, occurrence: Occurrence) -> bool {
+    pub(super) fn publish(
+        &self,
+        resource: Resource,
+        notice: &Decision,
+        message: String,
+        occurrence: Occurrence,
+    ) -> bool {
         if notice.what.event_reason().is_none() {
             return true;
         }
-        if matches!(notice.what, What::Nominated { .. }) && self.nominations.check().is_err() {
+        if matches!(notice.what, DecisionKind::Nominated { .. }) && self.nominations.check().is_err() {
             return false;
         }
         let queue = if notice.pod().is_some() { &self.about_pods } else { &self.about_others };
@@ -99,7 +105,7 @@ impl Event {
     }
 
     fn body(&self, name: &str) -> Value {
-        let Notice { object, uid, what } = &self.notice;
+        let Decision { object, uid, what } = &self.notice;
         json!({
             "metadata": {"name": name},
             "involvedObject": {

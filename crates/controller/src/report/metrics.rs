@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use dovetail_cloud::ClassKind;
 use dovetail_model::{Change, Cluster, DisruptionReason, Kind, Labels, ObjectId, Phase, Pod, Price, Timestamp, keys};
-use dovetail_planner::{Notice, Purpose, Removal, Rollout, What, allowance};
+use dovetail_planner::{Cause, Purpose, Rollout, allowance};
+use dovetail_reconciler::{Decision, DecisionKind};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
@@ -139,28 +140,28 @@ impl Metrics {
         registry
     }
 
-    pub(super) fn count(&mut self, notice: &Notice) {
+    pub(super) fn count(&mut self, notice: &Decision) {
         let of = |labels: &Labels, key| labels.get(key).cloned().unwrap_or_default();
         match &notice.what {
-            What::Created { pool, purpose, min_values_relaxed, .. } => {
+            DecisionKind::Created { pool, purpose, min_values_relaxed, .. } => {
                 let relaxed = ("min_values_relaxed", if *min_values_relaxed { "true" } else { "false" });
                 let reason = purpose.map_or("provisioned", Purpose::as_str);
                 self.claims_created.with(&[("reason", reason), (POOL_LABEL, pool), relaxed]).inc();
             }
-            What::Registered { labels, .. } => {
+            DecisionKind::Registered { labels, .. } => {
                 let (pool, zone) = (of(labels, keys::NODE_POOL), of(labels, keys::ZONE));
                 self.nodes_created.with(&[(POOL_LABEL, &pool), ("zone", &zone)]).inc();
             }
-            What::Removed { why, labels } => {
+            DecisionKind::Removed { why, labels } => {
                 let (pool, bought) = (of(labels, keys::NODE_POOL), of(labels, keys::CAPACITY_TYPE));
                 let labels = [("reason", why.as_str()), (POOL_LABEL, &pool), ("capacity_type", &bought)];
                 self.claims_disrupted.with(&labels).inc();
-                if *why == Removal::Empty {
+                if *why == Cause::Empty {
                     let labels = [("decision", "delete"), ("reason", "empty"), ("consolidation_type", "empty")];
                     self.disruption_decisions.with(&labels).inc();
                 }
             }
-            What::Finalized { labels, took } => {
+            DecisionKind::Finalized { labels, took } => {
                 let [pool, zone, bought] =
                     [keys::NODE_POOL, keys::ZONE, keys::CAPACITY_TYPE].map(|key| of(labels, key));
                 if notice.object.kind == Kind::Node {
@@ -173,26 +174,26 @@ impl Metrics {
                     self.claim_termination.with(&[(POOL_LABEL, &pool)]).observe(took.as_secs_f64());
                 }
             }
-            What::MoveStarted { purpose, replacements, .. } => {
+            DecisionKind::MoveStarted { purpose, replacements, .. } => {
                 self.disruption_decisions.with(&of_move(*purpose, *replacements > 0)).inc();
             }
-            What::MoveUndone { purpose, replaces, .. } => {
+            DecisionKind::MoveUndone { purpose, replaces, .. } => {
                 self.undone_moves.with(&of_move(*purpose, *replaces)).inc();
             }
-            What::Searched { eligible, empty, drifted, savings } => {
+            DecisionKind::Searched { eligible, empty, drifted, savings } => {
                 self.money.show_savings(savings);
                 self.eligible_nodes.with(&[("reason", "drifted")]).set(*drifted as f64);
                 self.eligible_nodes.with(&[("reason", "underutilized")]).set(*eligible as f64);
                 self.eligible_nodes.with(&[("reason", "empty")]).set(*empty as f64);
             }
-            What::Evicted(why) => {
-                self.evictions.with(&[("reason", why.map_or("deleted", Removal::as_str))]).inc();
+            DecisionKind::Evicted(why) => {
+                self.evictions.with(&[("reason", why.map_or("deleted", Cause::as_str))]).inc();
             }
-            What::DeletedAtDeadline { .. } => drop(self.evictions.with(&[("reason", "deadline")]).inc()),
-            What::GateExpired { waiting } => self.count_misses("gate_expired", *waiting),
-            What::TicketRefused(_) => self.count_misses("ticket_refused", 1),
-            What::DidNotBind { .. } => self.count_misses("did_not_bind", 1),
-            What::WriteFailed { action, .. } => drop(self.failed_writes.with(&[("action", action)]).inc()),
+            DecisionKind::DeletedAtDeadline { .. } => drop(self.evictions.with(&[("reason", "deadline")]).inc()),
+            DecisionKind::GateExpired { waiting } => self.count_misses("gate_expired", *waiting),
+            DecisionKind::TicketRefused(_) => self.count_misses("ticket_refused", 1),
+            DecisionKind::DidNotBind { .. } => self.count_misses("did_not_bind", 1),
+            DecisionKind::WriteFailed { action, .. } => drop(self.failed_writes.with(&[("action", action)]).inc()),
             _ => {}
         }
     }
@@ -205,11 +206,11 @@ impl Metrics {
         self.dropped_events.inc();
     }
 
-    pub(crate) fn time_step(&mut self, took: Duration, notices: &[Notice]) {
+    pub(crate) fn time_step(&mut self, took: Duration, decisions: &[Decision]) {
         self.decisions.observe(took.as_secs_f64());
         self.step_time.observe(took.as_secs_f64());
         self.steps.inc();
-        if notices.iter().any(|notice| matches!(notice.what, What::Planned { .. })) {
+        if decisions.iter().any(|notice| matches!(notice.what, DecisionKind::Planned { .. })) {
             self.scheduling.with(&[("controller", "provisioner")]).observe(took.as_secs_f64());
         }
     }

@@ -15,7 +15,7 @@ mod summary;
 use std::time::Instant;
 
 use dovetail_cloud::ClassKind;
-use dovetail_planner::{Notice, What};
+use dovetail_reconciler::{Decision, DecisionKind};
 
 pub(crate) use cloud::CloudMetrics;
 pub(crate) use events::Events;
@@ -39,12 +39,12 @@ impl Reporter {
     }
 
     /// Every notice is counted, but one that repeats is told only now and then.
-    pub(crate) fn tell(&mut self, notice: &Notice) {
+    pub(crate) fn tell(&mut self, notice: &Decision) {
         self.metrics.count(notice);
         let message = notice.what.to_string();
         match notice.what {
-            What::Planned { .. } => return logs::write(notice, "", &message),
-            What::Searched { .. } => return tracing::debug!("{message}"),
+            DecisionKind::Planned { .. } => return logs::write(notice, "", &message),
+            DecisionKind::Searched { .. } => return tracing::debug!("{message}"),
             _ => {}
         }
         let Some(occurrence) = self.repeats.admit((&notice.object, &notice.uid, &message), Instant::now()) else {

@@ -2,12 +2,12 @@
 
 use dovetail_model::{BufferStatus, Claim, ClaimStatus, Conditions, ObjectId, PoolRequirement, PoolStatus, Resources};
 use dovetail_model::{SignedDuration, Taint, Timestamp, format_duration, format_quantity, keys};
-use dovetail_planner::{MetaPatch, Revision};
+use dovetail_reconciler::{MetaPatch, Precondition};
 use serde_json::{Value, json};
 
 use crate::api::Resource;
 
-pub(super) fn new_claim(Claim { meta, spec, planned_pods, .. }: &Claim, pool: &Revision) -> Value {
+pub(super) fn new_claim(Claim { meta, spec, planned_pods, .. }: &Claim, pool: &Precondition) -> Value {
     let mut annotations = json!(meta.annotations);
     annotations[keys::PLANNED_PODS] = pod_list(planned_pods);
     without_nulls(json!({
@@ -33,7 +33,7 @@ pub(super) fn new_claim(Claim { meta, spec, planned_pods, .. }: &Claim, pool: &R
 }
 
 /// A merge patch that holds only at the object's version.
-pub(super) fn metadata_patch(object: &Revision, patch: &MetaPatch) -> Value {
+pub(super) fn metadata_patch(object: &Precondition, patch: &MetaPatch) -> Value {
     let mut metadata = json!({"resourceVersion": object.version});
     for (field, changes) in [("labels", &patch.labels), ("annotations", &patch.annotations)] {
         if !changes.is_empty() {
@@ -48,7 +48,7 @@ pub(super) fn metadata_patch(object: &Revision, patch: &MetaPatch) -> Value {
 
 /// A JSON patch, since a merge would keep what the new status lacks. Setting the version, where testing it would
 /// give a bare 422, makes a stale write a conflict.
-pub(super) fn status_replacement(object: &Revision, status: Value) -> Value {
+pub(super) fn status_replacement(object: &Precondition, status: Value) -> Value {
     json!([
         {"op": "replace", "path": "/metadata/resourceVersion", "value": object.version},
         {"op": "add", "path": "/status", "value": without_nulls(status)},
@@ -118,7 +118,7 @@ pub(super) fn taints(taints: &[Taint]) -> Value {
     each.collect()
 }
 
-pub(super) fn owner(resource: Resource, owner: &Revision) -> Value {
+pub(super) fn owner(resource: Resource, owner: &Precondition) -> Value {
     json!({
         "apiVersion": resource.api_version(),
         "kind": resource.kind_name,

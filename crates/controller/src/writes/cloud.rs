@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use dovetail_cloud::{Provider, Target, Termination};
 use dovetail_model::{Attempt, Claim, LaunchError};
-use dovetail_planner::{Outcome, Write};
+use dovetail_reconciler::{Outcome, Request};
 
 use crate::classes::Classes;
 use crate::report::CloudMetrics;
@@ -24,18 +24,18 @@ pub(super) enum Call<C> {
 }
 
 impl<C> Call<C> {
-    pub(super) fn of<P: Provider<Class = C>>(write: &Write, classes: &Classes<P>) -> Option<Self> {
+    pub(super) fn of<P: Provider<Class = C>>(write: &Request, classes: &Classes<P>) -> Option<Self> {
         match write {
-            Write::Launch { claim, attempt } => {
+            Request::Launch { claim, attempt } => {
                 Some(Self::Launch(claim.clone(), *attempt, classes.for_launch(&claim.spec.class.name)))
             }
-            Write::TagInstance { claim } => Some(Self::Tag(claim.clone())),
-            Write::ReleaseClass { class } => Some(Self::ReleaseClass(classes.json(&class.name))),
-            Write::Terminate { claim, claim_uid, provider_id } => {
+            Request::TagInstance { claim } => Some(Self::Tag(claim.clone())),
+            Request::ReleaseClass { class } => Some(Self::ReleaseClass(classes.json(&class.name))),
+            Request::Terminate { claim, claim_uid, provider_id } => {
                 let by_claim = claim_uid.clone().map(|uid| Target::Claim { name: claim.clone(), uid });
                 Some(Self::Terminate(provider_id.clone().map(Target::ProviderId).or(by_claim)))
             }
-            Write::ListInstances => Some(Self::List),
+            Request::ListInstances => Some(Self::List),
             _ => None,
         }
     }

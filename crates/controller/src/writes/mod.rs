@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use dovetail_cloud::Provider;
 use dovetail_model::{Cluster, Kind};
-use dovetail_planner::{Job, Outcome, Write};
+use dovetail_reconciler::{Computation, Outcome, Request};
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::stream::{PollNext, select_with_strategy};
 use futures::{Stream, StreamExt};
@@ -21,7 +21,7 @@ use tokio::sync::mpsc::Sender;
 
 use crate::api::Resource;
 use crate::classes::Classes;
-use crate::decider::Input;
+use crate::decider::Message;
 use crate::leadership::Tenure;
 use crate::report::CloudMetrics;
 
@@ -31,13 +31,13 @@ const CONCURRENT_CALLS: u32 = 32;
 /// Separate queues, so that a slow API server, a crowd of launches and the cloud's other calls hold up only their own.
 pub(crate) struct Writer<C> {
     runtime: Handle,
-    inputs: Sender<Input<C>>,
+    inputs: Sender<Message<C>>,
     kubernetes_slots: Slots,
-    to_kubernetes: UnboundedSender<Write>,
+    to_kubernetes: UnboundedSender<Request>,
     /// Served only while `to_kubernetes` is empty.
-    to_kubernetes_later: UnboundedSender<Write>,
-    to_launch: UnboundedSender<(Write, cloud::Call<C>)>,
-    to_cloud: UnboundedSender<(Write, cloud::Call<C>)>,
+    to_kubernetes_later: UnboundedSender<Request>,
+    to_launch: UnboundedSender<(Request, cloud::Call<C>)>,
+    to_cloud: UnboundedSender<(Request, cloud::Call<C>)>,
 }
 
 impl<C: Send + Sync + 'static> Writer<C> {
@@ -47,7 +47,7 @@ impl<C: Send + Sync + 'static> Writer<C> {
         quota: Quota,
         provider: Arc<P>,
         metrics: CloudMetrics,
-        inputs: Sender<Input<C>>,
+        inputs: Sender<Message<C>>,
         tenure: &Tenure,
     ) -> Self {
         let classes = Resource::of(Kind::NodeClass, P::CLASS_KIND);
@@ -86,21 +86,21 @@ impl<C: Send + Sync + 'static> Writer<C> {
     }
 
     /// Runs a job on a thread of its own, so that it delays no step.
-    pub(crate) fn run(&self, job: Job) {
+    pub(crate) fn run(&self, job: Computation) {
         let (inputs, is_search, began) = (self.inputs.clone(), job.is_search(), Instant::now());
         self.runtime.spawn(async move {
             let input = match tokio::task::spawn_blocking(|| job.run()).await {
-                Ok(answer) => Input::Answered(Box::new(answer), is_search.then(|| began.elapsed())),
-                Err(_) => Input::JobPanicked,
+                Ok(answer) => Message::Answered(Box::new(answer), is_search.then(|| began.elapsed())),
+                Err(_) => Message::JobPanicked,
             };
             inputs.send(input).await.ok();
         });
     }
 
     /// The queues close only when the process ends, so a write that they refuse needs no answer.
-    pub(crate) fn submit<P: Provider<Class = C>>(&self, write: Write, cluster: &Cluster, classes: &Classes<P>) {
+    pub(crate) fn submit<P: Provider<Class = C>>(&self, write: Request, cluster: &Cluster, classes: &Classes<P>) {
         if let Some(call) = cloud::Call::of(&write, classes) {
-            let queue = if matches!(write, Write::Launch { .. }) { &self.to_launch } else { &self.to_cloud };
+            let queue = if matches!(write, Request::Launch { .. }) { &self.to_launch } else { &self.to_cloud };
             queue.unbounded_send((write, call)).ok();
         } else {
             let queue = if write.can_wait(cluster) { &self.to_kubernetes_later } else { &self.to_kubernetes };
@@ -128,7 +128,7 @@ impl Slots {
 
 #[derive(Debug)]
 pub(crate) struct Finished {
-    pub(crate) write: Write,
+    pub(crate) write: Request,
     pub(crate) outcome: Outcome,
     pub(crate) reply: Option<kubernetes::Reply>,
 }
@@ -137,7 +137,7 @@ async fn serve<C: Send + Sync + 'static, Item, F: Future<Output = Finished> + Se
     mut queue: impl Stream<Item = Item> + Unpin,
     slots: Slots,
     limiter: Option<DefaultDirectRateLimiter>,
-    inputs: Sender<Input<C>>,
+    inputs: Sender<Message<C>>,
     perform: impl Fn(Item) -> F,
 ) {
     while let Some(item) = queue.next().await {
@@ -149,7 +149,7 @@ async fn serve<C: Send + Sync + 'static, Item, F: Future<Output = Finished> + Se
         tokio::spawn(async move {
             let finished = finished.await;
             drop(slot);
-            inputs.send(Input::Finished(Box::new(finished))).await.ok();
+            inputs.send(Message::Finished(Box::new(finished))).await.ok();
         });
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, Machine, MachineId, Name, NewNode, Placement, Plan, Pod, Reason, Refusal};
+use dovetail_model::{
+    Cluster, FilterFailure, Machine, MachineId, Name, NewNode, Placement, Plan, Pod, UnschedulableReason,
+};
 use dovetail_model::{Target, Unplaced, keys};
 use dovetail_solver::Options;
 
@@ -66,7 +68,7 @@ pub(crate) fn fill(
 /// Until a claim is launched its room is not known, so its seats are taken on trust.
 fn sound(cluster: &Cluster, seats: Vec<Seat>) -> Vec<Seat> {
     let is_coming = |id: &MachineId| {
-        let machine = cluster.machine(id).filter(|machine| !machine.is_leaving() && !machine.is_unreadable());
+        let machine = cluster.machine(id).filter(|machine| !machine.is_deleting() && !machine.is_unreadable());
         machine.and_then(|machine| machine.claim).is_some_and(|claim| !claim.is_launched() && !claim.is_overdue())
     };
     let (mut sound, mut doubted): (Vec<_>, Vec<_>) = seats.into_iter().partition(|seat| is_coming(&seat.machine));
@@ -89,10 +91,10 @@ fn sound(cluster: &Cluster, seats: Vec<Seat>) -> Vec<Seat> {
 fn cede_limits(cluster: &mut Cluster, pending: &Plan, options: &Options) -> BTreeSet<MachineId> {
     let (mut starved, mut pools) = (Vec::<Arc<Pod>>::new(), BTreeSet::<&Name>::new());
     for Unplaced { pods, reason } in &pending.unplaced {
-        let Reason::Pools(verdicts) = reason else { continue };
+        let UnschedulableReason::Pools(verdicts) = reason else { continue };
         let limited: Vec<_> = verdicts
             .iter()
-            .filter(|it| it.cuts.iter().any(|cut| matches!(cut.refusal, Refusal::Limit { .. })))
+            .filter(|it| it.cuts.iter().any(|cut| matches!(cut.refusal, FilterFailure::Limit { .. })))
             .collect();
         starved.extend(pods.iter().filter(|_| !limited.is_empty()).cloned());
         pools.extend(limited.iter().map(|verdict| &verdict.pool));
@@ -100,8 +102,8 @@ fn cede_limits(cluster: &mut Cluster, pending: &Plan, options: &Options) -> BTre
     pools.retain(|name| cluster.pools.get(*name).is_some_and(|pool| pool.disruption.consolidate_after.is_some()));
     let is_idle = |machine: &Machine<'_>| {
         machine.pool().is_some_and(|pool| pools.contains(pool))
-            && machine.is_open()
-            && !machine.is_leaving()
+            && machine.is_in_service()
+            && !machine.is_deleting()
             && machine.node_name().is_some_and(|node| !cluster.pods_on(node).any(|pod| pod.is_movable()))
     };
     let (mut without, mut idle) = (cluster.clone(), BTreeSet::new());

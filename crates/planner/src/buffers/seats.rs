@@ -75,7 +75,7 @@ impl Seats {
 pub(crate) fn seated<'a>(cluster: &'a Cluster, seats: &[Seat]) -> Cow<'a, Cluster> {
     let (mut seated, mut claims) = (Cow::Borrowed(cluster), BTreeMap::new());
     for Seat { pod, machine } in seats {
-        let Some(machine) = cluster.machine(machine).filter(|machine| !machine.is_leaving()) else { continue };
+        let Some(machine) = cluster.machine(machine).filter(|machine| !machine.is_deleting()) else { continue };
         seated.to_mut().insert_pod(Pod { node: machine.node_name().cloned(), ..Pod::clone(pod) });
         if let Some(claim) = machine.claim.filter(|_| machine.node.is_none()) {
             claims.entry(&claim.meta.name).or_insert_with(|| claim.clone()).planned_pods.push(pod.id.clone());

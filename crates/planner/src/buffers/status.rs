@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Buffer, BufferStatus, Name, ObjectId, Reason, Timestamp, Unplaced};
+use dovetail_model::{Buffer, BufferStatus, Name, ObjectId, Timestamp, Unplaced, UnschedulableReason};
 
 use super::Seat;
-use crate::Write;
+use crate::Request;
 use crate::agenda::Task;
 use crate::conditions::Editor;
 use crate::context::Context;
@@ -23,7 +23,7 @@ struct Tally<'a> {
     open: u32,
     starting: u32,
     /// Why some have no seat.
-    reason: Option<&'a Reason>,
+    reason: Option<&'a UnschedulableReason>,
     has_ceded: bool,
 }
 
@@ -32,8 +32,8 @@ impl Statuses {
         let mut tallies = BTreeMap::<ObjectId, Tally<'_>>::new();
         for (buffer, machine) in seats.iter().filter_map(|seat| Some((seat.pod.buffer()?, &seat.machine))) {
             let tally = tallies.entry(buffer).or_default();
-            let is_open = cx.cluster.machine(machine).is_some_and(|machine| machine.is_open());
-            *(if is_open { &mut tally.open } else { &mut tally.starting }) += 1;
+            let is_in_service = cx.cluster.machine(machine).is_some_and(|machine| machine.is_in_service());
+            *(if is_in_service { &mut tally.open } else { &mut tally.starting }) += 1;
         }
         for Unplaced { pods, reason } in unplaced {
             for buffer in pods.iter().filter_map(|pod| pod.buffer()) {
@@ -53,7 +53,7 @@ impl Statuses {
         for (id, (uid, status)) in &self.0 {
             if let Some(buffer) = cluster.buffers.get(id).filter(|it| it.meta.uid == *uid && it.status != *status) {
                 let (namespace, buffer, status) = (id.namespace.clone(), (&buffer.meta).into(), status.clone());
-                cx.send(Write::SetBufferStatus { namespace, buffer, status });
+                cx.send(Request::SetBufferStatus { namespace, buffer, status });
             }
         }
     }

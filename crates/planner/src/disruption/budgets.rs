@@ -67,7 +67,7 @@ fn headcount<'a>(machines: impl IntoIterator<Item = Machine<'a>>) -> (usize, usi
 pub(super) fn counts(machine: &Machine<'_>) -> Option<bool> {
     let conditions = &machine.claim?.status.conditions;
     (!machine.is_starting() && !conditions.is_true(INSTANCE_TERMINATING))
-        .then(|| conditions.is_true(DISRUPTION_REASON) || machine.is_leaving() || !machine.is_ready())
+        .then(|| conditions.is_true(DISRUPTION_REASON) || machine.is_deleting() || !machine.is_ready())
 }
 
 pub(super) fn smallest_budget(pool: &Pool, nodes: usize, reason: DisruptionReason, now: Timestamp) -> usize {

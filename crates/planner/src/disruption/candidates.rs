@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{Cluster, MachineId, Name, ObjectId, Price, Timestamp};
-use dovetail_solver::{Candidate, Move, Options, Terms, repack};
+use dovetail_solver::{Candidate, ConsolidationParams, Move, Options, repack};
 
 use super::field::Field;
 use super::flaws::keep_sound;
 use super::ledger::Ledger;
-use super::renewal::{self, Outdated, Renewal, without_limits};
+use super::renewal::{self, Outdated, ReplacementPlan, without_limits};
 use super::worth::Balance;
-use super::{Kept, Purpose};
+use super::{KeepReason, Purpose};
 use crate::Gates;
 
 /// When `Balanced` refuses a move, the search is repeated with the pool's tolls at these multiples.
@@ -18,8 +18,8 @@ const HIGHER_TOLLS: [f64; 4] = [1.5, 2.5, 4.0, 8.0];
 
 /// What a proposal depends on besides the cluster and the time.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Situation {
-    pub terms: Terms,
+pub struct DisruptionInputs {
+    pub terms: ConsolidationParams,
     pub gates: Gates,
     /// Neither sources nor destinations.
     pub busy: BTreeSet<MachineId>,
@@ -39,7 +39,7 @@ pub struct Situation {
     pub is_live: bool,
 }
 
-impl Situation {
+impl DisruptionInputs {
     pub(super) fn ledger<'a>(&self, cluster: &'a Cluster, now: Timestamp) -> Ledger<'a> {
         let mut ledger = Ledger::of(cluster, now);
         self.reserved.iter().for_each(|(pool, nodes)| ledger.reserve(pool, *nodes));
@@ -48,21 +48,21 @@ impl Situation {
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Proposal {
+pub struct DisruptionPlan {
     /// The replacements of outdated nodes.
-    pub renewals: Vec<Renewal>,
+    pub renewals: Vec<ReplacementPlan>,
     /// Every node that is drifted, near its expiry or too full for a daemon.
     pub outdated: Vec<Outdated>,
     /// Of consolidation, valid beside the renewals. They are the whole target, whatever budgets allow at once.
     pub moves: Vec<Move>,
     /// Why consolidation leaves machines alone. One that is neither here nor in a move is not worth removing.
-    pub kept: Vec<(MachineId, Kept)>,
+    pub kept: Vec<(MachineId, KeepReason)>,
     /// The earliest time at which the clock alone may change the answer.
     pub next_change: Option<Timestamp>,
 }
 
 /// The moves that replace what is outdated, and that lead to the cheapest fleet that is worth its evictions.
-pub fn propose(cluster: &Cluster, situation: &Situation, options: &Options, now: Timestamp) -> Proposal {
+pub fn propose(cluster: &Cluster, situation: &DisruptionInputs, options: &Options, now: Timestamp) -> DisruptionPlan {
     let mut field = Field::survey(cluster, situation, options, now);
     let (renewals, outdated) = renewal::plan(cluster, &mut field, situation, now);
     field.close_unsettled(cluster, now);
@@ -71,19 +71,19 @@ pub fn propose(cluster: &Cluster, situation: &Situation, options: &Options, now:
     refused.extend(super::headroom::review(&shop, &field.candidates, &mut moves));
     if !field.earlier.is_empty() {
         let shop = if situation.is_live { shop } else { without_limits(shop) };
-        refused.extend(keep_sound(&shop, &field.earlier, &mut moves).into_iter().map(|(id, _)| (id, Kept::Busy)));
+        refused.extend(keep_sound(&shop, &field.earlier, &mut moves).into_iter().map(|(id, _)| (id, KeepReason::Busy)));
     }
     field.kept.extend(refused);
-    Proposal { renewals, outdated, moves, kept: field.kept, next_change: field.next_change }
+    DisruptionPlan { renewals, outdated, moves, kept: field.kept, next_change: field.next_change }
 }
 
 /// The moves that passed, and the sources of those that did not.
 struct Outcome {
     moves: Vec<Move>,
-    refused: Vec<(MachineId, Kept)>,
+    refused: Vec<(MachineId, KeepReason)>,
 }
 
-fn search(cluster: &Cluster, candidates: &[Candidate], terms: &Terms, options: &Options) -> Outcome {
+fn search(cluster: &Cluster, candidates: &[Candidate], terms: &ConsolidationParams, options: &Options) -> Outcome {
     let balance = Balance::new(cluster);
     let mut best = Outcome::vet(cluster, &balance, repack(cluster, candidates, terms, options));
     let first_refused = best.refused.clone();
@@ -101,7 +101,7 @@ fn search(cluster: &Cluster, candidates: &[Candidate], terms: &Terms, options: &
             Candidate { eviction_weight: each.eviction_weight * rate, ..each.clone() }
         };
         let dearer: Vec<_> = candidates.iter().map(reweigh).collect();
-        let flat = Terms { saving_per_eviction: 1.0, saving_by_pool: BTreeMap::new(), ..terms.clone() };
+        let flat = ConsolidationParams { saving_per_eviction: 1.0, saving_by_pool: BTreeMap::new(), ..terms.clone() };
         let moves = repack(cluster, &dearer, &flat, options);
         let outcome = Outcome::vet(cluster, &balance, moves);
         objectors = outcome.objectors();
@@ -120,7 +120,9 @@ impl Outcome {
         let (mut moves, mut refused) = (Vec::new(), Vec::new());
         for each in proposed {
             match balance.objector(&each) {
-                Some(pool) => refused.extend(each.sources.into_iter().map(|id| (id, Kept::Unbalanced(pool.clone())))),
+                Some(pool) => {
+                    refused.extend(each.sources.into_iter().map(|id| (id, KeepReason::Unbalanced(pool.clone()))))
+                }
                 None => moves.push(each),
             }
         }
@@ -129,7 +131,8 @@ impl Outcome {
     }
 
     fn objectors(&self) -> BTreeSet<Name> {
-        let pool = |(_, why): &(_, Kept)| if let Kept::Unbalanced(pool) = why { Some(pool.clone()) } else { None };
+        let pool =
+            |(_, why): &(_, KeepReason)| if let KeepReason::Unbalanced(pool) = why { Some(pool.clone()) } else { None };
         self.refused.iter().filter_map(pool).collect()
     }
 

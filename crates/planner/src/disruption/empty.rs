@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::lifecycle::Memo;
 use crate::provisioning::Provisioner;
 use crate::time::seconds;
-use crate::{What, Write};
+use crate::{DecisionKind, Request};
 
 /// No event on the node tells that a blocker has gone, or that a budget's window has ended.
 const RECHECK: SignedDuration = seconds(10);
@@ -95,7 +95,7 @@ impl Empties {
                         if !told && used >= budget && is_unrecorded(cluster, name) {
                             let spent = || format!("the disruption budget of pool {pool} is spent");
                             let why = limit.brake().map_or_else(spent, ToString::to_string);
-                            cx.tell(Kind::NodeClaim, &claim.meta, What::DisruptionBlocked(why));
+                            cx.tell(Kind::NodeClaim, &claim.meta, DecisionKind::DisruptionBlocked(why));
                             *stage = Stage::AwaitsBudget { told: true };
                         }
                         is_waiting = true;
@@ -107,7 +107,9 @@ impl Empties {
                         cx.agenda.wake(Task::claim(name));
                         cx.poll(RECHECK);
                     }
-                    Stage::Confirmed => cx.send(Write::Delete { kind: Kind::NodeClaim, object: (&claim.meta).into() }),
+                    Stage::Confirmed => {
+                        cx.send(Request::Delete { kind: Kind::NodeClaim, object: (&claim.meta).into() })
+                    }
                     Stage::Granted => {}
                 }
             }
@@ -148,7 +150,7 @@ fn is_unrecorded(cluster: &Cluster, claim: &Name) -> bool {
 
 fn is_removable(cx: &mut Context<'_>, memo: &mut Memo, provisioner: &Provisioner, machine: &Machine<'_>) -> bool {
     let Some((claim, node)) = machine.claim.zip(machine.node_name()) else { return false };
-    let is_idle = machine.is_open()
+    let is_idle = machine.is_in_service()
         && claim.planned_pods.is_empty()
         && !provisioner.buffers.seats.any_on(&machine.id())
         && !cx.index.has_nominees(node)
@@ -162,7 +164,7 @@ fn is_removable(cx: &mut Context<'_>, memo: &mut Memo, provisioner: &Provisioner
         return false;
     }
     let Some(blocker) = blocker(cx.cluster, machine, cx.now) else { return true };
-    memo.tell_once(cx, Kind::NodeClaim, &claim.meta, What::DisruptionBlocked(blocker.to_string()));
+    memo.tell_once(cx, Kind::NodeClaim, &claim.meta, DecisionKind::DisruptionBlocked(blocker.to_string()));
     cx.poll(RECHECK);
     false
 }

@@ -6,7 +6,7 @@ use dovetail_check::audit;
 use dovetail_model::{Cluster, MachineId, ObjectId, Placement, Plan, Target, Timestamp};
 use dovetail_solver::Move;
 
-use super::Kept;
+use super::KeepReason;
 use super::worth::movable_pods;
 
 /// What is wrong with one move.
@@ -19,7 +19,7 @@ pub(super) struct Flaw {
 }
 
 /// Drops the moves that are not sound together and beside `earlier`, and returns their sources.
-pub(super) fn keep_sound(cluster: &Cluster, earlier: &[Move], moves: &mut Vec<Move>) -> Vec<(MachineId, Kept)> {
+pub(super) fn keep_sound(cluster: &Cluster, earlier: &[Move], moves: &mut Vec<Move>) -> Vec<(MachineId, KeepReason)> {
     let mut refused = Vec::new();
     // The moves that are left may have depended on one that is dropped.
     while !moves.is_empty() {
@@ -30,7 +30,7 @@ pub(super) fn keep_sound(cluster: &Cluster, earlier: &[Move], moves: &mut Vec<Mo
         for (each, flaw) in std::mem::take(moves).into_iter().zip(own) {
             match flaw.or_else(|| caused.clone()) {
                 Some(Flaw { problem, .. }) => {
-                    refused.extend(each.sources.into_iter().map(|id| (id, Kept::FailedAudit(problem.clone()))));
+                    refused.extend(each.sources.into_iter().map(|id| (id, KeepReason::FailedAudit(problem.clone()))));
                 }
                 None => moves.push(each),
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use dovetail_model::{Claim, Cluster, Name, Pool, SignedDuration, Timestamp, keys};
 
-use super::policy::Rules;
+use super::policy::EffectivePolicy;
 use crate::context::Context;
 use crate::time::{after, minutes, whole_seconds};
 
@@ -34,7 +34,7 @@ pub(super) fn next_lapse(cluster: &Cluster, now: Timestamp) -> Option<Timestamp>
 impl Unsaved {
     pub(super) fn add(&mut self, cluster: &Cluster, claim: &Claim, now: Timestamp) {
         if let Some(pool) = claim.pool().and_then(|pool| cluster.pools.get(pool))
-            && Rules::of(cluster, pool).nodes_per_hour().is_some()
+            && EffectivePolicy::of(cluster, pool).nodes_per_hour().is_some()
         {
             let deleted = claim.meta.deleting.unwrap_or(whole_seconds(now));
             self.0.entry(pool.meta.name.clone()).or_default().insert(claim.meta.name.clone(), deleted);

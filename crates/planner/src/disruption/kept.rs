@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use dovetail_model::{DisruptionReason, Name, ObjectId, Reason, Timestamp, keys};
+use dovetail_model::{DisruptionReason, Name, ObjectId, Timestamp, UnschedulableReason, keys};
 
-use super::{Allowance, Blocker, Brake, Halt};
+use super::{Allowance, Blocker, Halt, PolicyBlock};
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Kept {
+pub enum KeepReason {
     NotManaged,
     Leaving,
     /// It is part of a move under way.
@@ -51,7 +51,7 @@ pub enum Kept {
     Unbalanced(Name),
     /// The move that would remove it has this fault.
     FailedAudit(String),
-    Braked(Brake),
+    Braked(PolicyBlock),
     Halted {
         pool: Name,
         halt: Halt,
@@ -64,7 +64,7 @@ pub enum Kept {
     Queued,
     Homeless {
         pod: ObjectId,
-        reason: Reason,
+        reason: UnschedulableReason,
     },
     /// No policy of the pool asks for room to be made for daemons.
     NoResizing(Name),
@@ -77,7 +77,7 @@ pub enum Kept {
     NoReplica(String),
 }
 
-impl Kept {
+impl KeepReason {
     /// A few words that are the same for every node kept in this way.
     pub fn cause(&self) -> &'static str {
         match self {
@@ -197,7 +197,7 @@ impl Kept {
     }
 }
 
-impl fmt::Display for Kept {
+impl fmt::Display for KeepReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotManaged => f.write_str("it has no NodeClaim that Dovetail manages"),

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use dovetail_model::{Cluster, DisruptionReason, Machine, Name, Pool, SignedDuration, Timestamp};
 
 use super::budgets::{Allowance, counts, in_nodes, smallest_budget};
-use super::policy::{Brake, BrakeKind, Rules};
-use super::{Kept, hourly};
+use super::policy::{EffectivePolicy, PolicyBlock, PolicyBlockKind};
+use super::{KeepReason, hourly};
 use crate::conditions::DISRUPTION_REASON;
 use crate::time::{after, minutes};
 
@@ -36,14 +36,14 @@ struct Cap<'a> {
     /// Whose nodes count against it.
     pools: Vec<&'a Name>,
     /// `None` for the pool's own budgets.
-    brake: Option<Brake>,
+    brake: Option<PolicyBlock>,
 }
 
 /// The cap that leaves the least.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Limit {
     pub(crate) allowance: Allowance,
-    brake: Option<Brake>,
+    brake: Option<PolicyBlock>,
 }
 
 impl<'a> Ledger<'a> {
@@ -136,7 +136,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn caps_of(&self, pool: &'a Pool, reason: DisruptionReason) -> Vec<Cap<'a>> {
-        let (rules, own) = (Rules::of(self.cluster, pool), vec![&pool.meta.name]);
+        let (rules, own) = (EffectivePolicy::of(self.cluster, pool), vec![&pool.meta.name]);
         if let brake @ Some(_) = rules.stop(reason, self.now) {
             return vec![Cap { budget: 0, pools: own, brake }];
         }
@@ -146,10 +146,11 @@ impl<'a> Ledger<'a> {
             let selected = self.cluster.pools.values().filter(|pool| policy.selector.matches(&pool.meta.labels));
             let pools: Vec<_> = selected.map(|pool| &pool.meta.name).collect();
             let shared = policy.shared_budget.map(|size| in_nodes(size, self.total(&pools, |it| it.nodes)));
-            let shared = shared.map(|most| (most, BrakeKind::SharedBudget(most)));
-            let hourly = policy.nodes_per_hour.map(|most| (most as usize, BrakeKind::NodesPerHour(most as usize)));
+            let shared = shared.map(|most| (most, PolicyBlockKind::SharedBudget(most)));
+            let hourly =
+                policy.nodes_per_hour.map(|most| (most as usize, PolicyBlockKind::NodesPerHour(most as usize)));
             for (budget, kind) in shared.into_iter().chain(hourly) {
-                caps.push(Cap { budget, pools: pools.clone(), brake: Some(Brake::new(policy, kind)) });
+                caps.push(Cap { budget, pools: pools.clone(), brake: Some(PolicyBlock::new(policy, kind)) });
             }
         }
         caps
@@ -177,20 +178,20 @@ impl Tally {
 
 impl Cap<'_> {
     fn is_hourly(&self) -> bool {
-        matches!(self.brake, Some(Brake { kind: BrakeKind::NodesPerHour(_), .. }))
+        matches!(self.brake, Some(PolicyBlock { kind: PolicyBlockKind::NodesPerHour(_), .. }))
     }
 }
 
 impl Limit {
     /// Why a node stays, if nothing is left.
-    pub(crate) fn refusal(&self, pool: &Name, reason: DisruptionReason) -> Option<Kept> {
+    pub(crate) fn refusal(&self, pool: &Name, reason: DisruptionReason) -> Option<KeepReason> {
         (self.allowance.left() == 0).then(|| match &self.brake {
-            Some(brake) => Kept::Braked(brake.clone()),
-            None => Kept::PoolBudget { pool: pool.clone(), reason, allowance: self.allowance },
+            Some(brake) => KeepReason::Braked(brake.clone()),
+            None => KeepReason::PoolBudget { pool: pool.clone(), reason, allowance: self.allowance },
         })
     }
 
-    pub(crate) fn brake(&self) -> Option<&Brake> {
+    pub(crate) fn brake(&self) -> Option<&PolicyBlock> {
         self.brake.as_ref()
     }
 }

@@ -12,17 +12,17 @@ const BAKE_TIME: SignedDuration = minutes(1);
 const READY_TIMEOUT: SignedDuration = minutes(10);
 
 #[derive(Debug, Clone)]
-pub struct Rules<'a>(Vec<&'a Policy>);
+pub struct EffectivePolicy<'a>(Vec<&'a Policy>);
 
 /// How a policy holds disruption back.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Brake {
+pub struct PolicyBlock {
     pub policy: Name,
-    pub kind: BrakeKind,
+    pub kind: PolicyBlockKind,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum BrakeKind {
+pub enum PolicyBlockKind {
     Invalid(String),
     Paused,
     WindowClosed { opens: Option<Timestamp> },
@@ -31,7 +31,7 @@ pub enum BrakeKind {
     NewNodesOnly,
 }
 
-impl<'a> Rules<'a> {
+impl<'a> EffectivePolicy<'a> {
     pub fn of(cluster: &'a Cluster, pool: &Pool) -> Self {
         Self(cluster.policies.values().filter(|policy| policy.selector.matches(&pool.meta.labels)).collect())
     }
@@ -68,20 +68,21 @@ impl<'a> Rules<'a> {
         self.all(|it| it.resize_for_daemon_sets).min() == Some(true)
     }
 
-    pub(crate) fn new_nodes_only(&self) -> Option<Brake> {
-        self.0.iter().find(|it| it.new_nodes_only).map(|policy| Brake::new(policy, BrakeKind::NewNodesOnly))
+    pub(crate) fn new_nodes_only(&self) -> Option<PolicyBlock> {
+        self.0.iter().find(|it| it.new_nodes_only).map(|policy| PolicyBlock::new(policy, PolicyBlockKind::NewNodesOnly))
     }
 
     /// What forbids every disruption for this reason now.
-    pub(crate) fn stop(&self, reason: DisruptionReason, now: Timestamp) -> Option<Brake> {
+    pub(crate) fn stop(&self, reason: DisruptionReason, now: Timestamp) -> Option<PolicyBlock> {
         self.stops(reason, now).next()
     }
 
     /// Each policy that does.
-    pub fn stops(&self, reason: DisruptionReason, now: Timestamp) -> impl Iterator<Item = Brake> {
+    pub fn stops(&self, reason: DisruptionReason, now: Timestamp) -> impl Iterator<Item = PolicyBlock> {
         self.0.iter().filter_map(move |policy| {
-            let kind = problem(policy).map(BrakeKind::Invalid).or(policy.paused.then_some(BrakeKind::Paused));
-            Some(Brake::new(policy, kind.or_else(|| closed_window(policy, reason, now))?))
+            let kind =
+                problem(policy).map(PolicyBlockKind::Invalid).or(policy.paused.then_some(PolicyBlockKind::Paused));
+            Some(PolicyBlock::new(policy, kind.or_else(|| closed_window(policy, reason, now))?))
         })
     }
 
@@ -101,12 +102,12 @@ fn schedule(window: &AllowWindow) -> Option<Schedule> {
     Some(Schedule::parse(&window.schedule)?.in_zone(window.zone.clone()))
 }
 
-fn closed_window(policy: &Policy, reason: DisruptionReason, now: Timestamp) -> Option<BrakeKind> {
+fn closed_window(policy: &Policy, reason: DisruptionReason, now: Timestamp) -> Option<PolicyBlockKind> {
     let covers = |window: &&AllowWindow| window.reasons.as_ref().is_none_or(|reasons| reasons.contains(&reason));
     let mut windows = policy.windows.iter().filter(covers).peekable();
     windows.peek()?;
     let opens = windows.filter_map(|window| schedule(window)?.first_open_hit(window.duration, now)).min();
-    opens.is_none_or(|opens| now < opens).then_some(BrakeKind::WindowClosed { opens })
+    opens.is_none_or(|opens| now < opens).then_some(PolicyBlockKind::WindowClosed { opens })
 }
 
 /// When a window of any policy may next open or close.
@@ -115,40 +116,42 @@ pub(super) fn next_window_edge(cluster: &Cluster, now: Timestamp) -> Option<Time
     windows.filter_map(|window| schedule(window)?.next_edge(window.duration, now)).min()
 }
 
-impl Brake {
-    pub(super) fn new(policy: &Policy, kind: BrakeKind) -> Self {
+impl PolicyBlock {
+    pub(super) fn new(policy: &Policy, kind: PolicyBlockKind) -> Self {
         Self { policy: policy.meta.name.clone(), kind }
     }
 
     /// Whether it only makes nodes wait their turn.
     pub(super) fn is_passing(&self) -> bool {
-        matches!(self.kind, BrakeKind::SharedBudget(1..) | BrakeKind::NodesPerHour(1..))
+        matches!(self.kind, PolicyBlockKind::SharedBudget(1..) | PolicyBlockKind::NodesPerHour(1..))
     }
 
     pub(super) fn remedy(&self) -> String {
         let step = match self.kind {
-            BrakeKind::Invalid(_) => "correct or delete",
-            BrakeKind::Paused => "remove spec.paused from",
-            BrakeKind::WindowClosed { .. } => "wait for a window, or change spec.allowWindows of",
-            BrakeKind::SharedBudget(_) => "wait, or raise spec.sharedBudget of",
-            BrakeKind::NodesPerHour(_) => "wait, or raise spec.nodesPerHour of",
-            BrakeKind::NewNodesOnly => "remove spec.rollout.newNodesOnly from",
+            PolicyBlockKind::Invalid(_) => "correct or delete",
+            PolicyBlockKind::Paused => "remove spec.paused from",
+            PolicyBlockKind::WindowClosed { .. } => "wait for a window, or change spec.allowWindows of",
+            PolicyBlockKind::SharedBudget(_) => "wait, or raise spec.sharedBudget of",
+            PolicyBlockKind::NodesPerHour(_) => "wait, or raise spec.nodesPerHour of",
+            PolicyBlockKind::NewNodesOnly => "remove spec.rollout.newNodesOnly from",
         };
         format!("{step} DisruptionPolicy {}", self.policy)
     }
 }
 
-impl fmt::Display for Brake {
+impl fmt::Display for PolicyBlock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "DisruptionPolicy {} ", self.policy)?;
         match &self.kind {
-            BrakeKind::Invalid(problem) => write!(f, "is invalid: {problem}"),
-            BrakeKind::Paused => f.write_str("is paused"),
-            BrakeKind::WindowClosed { opens: Some(opens) } => write!(f, "has no window open until {opens}"),
-            BrakeKind::WindowClosed { opens: None } => f.write_str("has no window that ever opens"),
-            BrakeKind::SharedBudget(most) => write!(f, "has nothing left of its shared budget, which is {most}"),
-            BrakeKind::NodesPerHour(most) => write!(f, "has nothing left of its nodes per hour, which are {most}"),
-            BrakeKind::NewNodesOnly => f.write_str("applies changes to new nodes only"),
+            PolicyBlockKind::Invalid(problem) => write!(f, "is invalid: {problem}"),
+            PolicyBlockKind::Paused => f.write_str("is paused"),
+            PolicyBlockKind::WindowClosed { opens: Some(opens) } => write!(f, "has no window open until {opens}"),
+            PolicyBlockKind::WindowClosed { opens: None } => f.write_str("has no window that ever opens"),
+            PolicyBlockKind::SharedBudget(most) => write!(f, "has nothing left of its shared budget, which is {most}"),
+            PolicyBlockKind::NodesPerHour(most) => {
+                write!(f, "has nothing left of its nodes per hour, which are {most}")
+            }
+            PolicyBlockKind::NewNodesOnly => f.write_str("applies changes to new nodes only"),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a voluntary disruption is for.
 
-use crate::Removal;
+use crate::Cause;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Purpose {
@@ -21,13 +21,13 @@ impl Purpose {
         Self::RENEWALS.contains(&self)
     }
 
-    pub fn removal(self) -> Removal {
+    pub fn removal(self) -> Cause {
         match self {
-            Self::Emptiness => Removal::Empty,
-            Self::Consolidation => Removal::Underutilized,
-            Self::Drift => Removal::Drifted,
-            Self::Expiry => Removal::Expired,
-            Self::Resizing => Removal::Resized,
+            Self::Emptiness => Cause::Empty,
+            Self::Consolidation => Cause::Underutilized,
+            Self::Drift => Cause::Drifted,
+            Self::Expiry => Cause::Expired,
+            Self::Resizing => Cause::Resized,
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dovetail_model::{Cluster, Machine, Price};
 use dovetail_solver::Move;
 
-use super::{Kept, Proposal, price_of};
+use super::{DisruptionPlan, KeepReason, price_of};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Savings {
@@ -17,12 +17,12 @@ pub struct Savings {
 }
 
 impl Savings {
-    pub fn of(cluster: &Cluster, proposal: &Proposal) -> Self {
+    pub fn of(cluster: &Cluster, proposal: &DisruptionPlan) -> Self {
         let mut savings = Self { open: proposal.moves.iter().map(Move::saving).sum(), ..Self::default() };
         for (id, why) in &proposal.kept {
             let Some(machine) = cluster.machine(id) else { continue };
             let Some(price) = price_of(cluster, &machine) else { continue };
-            if *why == Kept::Empty {
+            if *why == KeepReason::Empty {
                 savings.open = savings.open + price;
             } else if !why.is_passing() {
                 let blocked = savings.blocked.entry(why.cause()).or_default();

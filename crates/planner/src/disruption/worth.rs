@@ -53,7 +53,7 @@ pub(crate) struct Balance<'a> {
 
 impl<'a> Balance<'a> {
     pub(crate) fn new(cluster: &'a Cluster) -> Self {
-        Self { cluster, pools: stakes(cluster, cluster.machines().filter(|machine| !machine.is_leaving())) }
+        Self { cluster, pools: stakes(cluster, cluster.machines().filter(|machine| !machine.is_deleting())) }
     }
 
     /// A pool that the move disturbs more than it repays. Pools share the saving by what their sources cost.

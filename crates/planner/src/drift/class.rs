@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Blueprint, BootImage, Catalog, Claim, Class, ClassReading, Finding, HashKeys, Lookup, Name};
-use dovetail_model::{Prospective, Stamp, differing_keys, keys};
+use dovetail_model::{
+    BootImage, Catalog, Claim, Class, HashKeys, Lookup, Name, ProviderCondition, ResolvedClass, ResolvedSelectors,
+};
+use dovetail_model::{ClassHash, ExpectedLabels, differing_keys, keys};
 
 use super::{Drift, Sighting, Verdict};
 use crate::class_hash::is_edited;
@@ -55,9 +57,9 @@ fn spec(&Subject { class, claim, .. }: &Subject<'_>) -> Difference {
     if !differs || claim.meta.annotations.get(HashKeys::CLASS.hash) == newest {
         return Some(None);
     }
-    let stamps = Stamp::of(&claim.meta).zip(Stamp::of(&class.meta));
+    let stamps = ClassHash::of(&claim.meta).zip(ClassHash::of(&class.meta));
     let name = |field: &Name| match field.as_str() {
-        Stamp::CA_BUNDLE => "the cluster's CA bundle".to_owned(),
+        ClassHash::CA_BUNDLE => "the cluster's CA bundle".to_owned(),
         field => format!("spec.{field}"),
     };
     let fields: Vec<_> =
@@ -67,7 +69,7 @@ fn spec(&Subject { class, claim, .. }: &Subject<'_>) -> Difference {
 }
 
 fn image(&Subject { class, claim, catalog, .. }: &Subject<'_>) -> Difference {
-    let is_whole = class.conditions.get(IMAGES_READY).is_none_or(|each| each.reason != Finding::INCOMPLETE);
+    let is_whole = class.conditions.get(IMAGES_READY).is_none_or(|each| each.reason != ProviderCondition::INCOMPLETE);
     let images = Some(&settled(class)?.images).filter(|images| is_whole && !images.is_empty())?;
     let (own, type_name) = claim.status.image_id.as_ref().zip(claim.meta.labels.get(keys::INSTANCE_TYPE))?;
     // A launch goes by the type's labels, which a claim's need not repeat.
@@ -76,7 +78,7 @@ fn image(&Subject { class, claim, catalog, .. }: &Subject<'_>) -> Difference {
         None if images.iter().any(|image| image.id == *own) => return Some(None),
         None => &claim.meta.labels,
     };
-    let fits = |image: &&BootImage| image.requirements.iter().all(|each| each.matches(&Prospective(&[labels])));
+    let fits = |image: &&BootImage| image.requirements.iter().all(|each| each.matches(&ExpectedLabels(&[labels])));
     let wanted = images.iter().find(fits).map_or("no AMI", |image| &image.id);
     Some((wanted != own).then(|| format!("it runs {own}, and its class now has {wanted} for {type_name}")))
 }
@@ -117,8 +119,8 @@ fn placement_group(&Subject { class, claim, .. }: &Subject<'_>) -> Difference {
 }
 
 /// The lists of the status, if they are of a lookup that wholly worked and no later one says otherwise.
-fn settled(class: &Class) -> Option<&Blueprint> {
-    let agrees = |reading: &ClassReading| {
+fn settled(class: &Class) -> Option<&ResolvedSelectors> {
+    let agrees = |reading: &ResolvedClass| {
         reading.readiness().status == Some(true)
             && reading.outline.as_ref().is_some_and(|outline| outline.blueprint == class.blueprint)
     };
@@ -133,7 +135,8 @@ fn joined<'a>(names: impl IntoIterator<Item = &'a Name>) -> String {
 /// Whether a type that the class's catalog lacks is really gone, and not just missing from a lookup. Without one,
 /// the catalog is from a snapshot.
 pub(super) fn has_whole_catalog(class: &Class) -> bool {
-    let is_whole = |reading: &ClassReading| reading.findings.iter().all(|each| each.reason != Finding::INCOMPLETE);
+    let is_whole =
+        |reading: &ResolvedClass| reading.findings.iter().all(|each| each.reason != ProviderCondition::INCOMPLETE);
     match class.lookup {
         Lookup::NotNeeded => class.problem.is_none(),
         _ => settled(class).and(class.reading()).is_some_and(is_whole),
@@ -145,7 +148,7 @@ pub(super) fn revision(class: &Class) -> String {
     if class.lookup == Lookup::NotNeeded {
         return format!("{}/{}", class.meta.uid, class.meta.generation);
     }
-    let Blueprint { images, subnets, security_groups, .. } = &class.blueprint;
+    let ResolvedSelectors { images, subnets, security_groups, .. } = &class.blueprint;
     let images: BTreeSet<_> = images.iter().map(|image| &image.id).collect();
     let spec = class.meta.annotations.get(HashKeys::CLASS.hash).into_iter();
     let spec = spec.chain(class.digest.unhashed.get("ipPrefixCount"));

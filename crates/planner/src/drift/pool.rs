@@ -1,6 +1,6 @@
 //! Drift from a pool's template, its requirements and the types on offer.
 
-use dovetail_model::{Catalog, Claim, LabelSource, Labels, Machine, Pool, Prospective, SignedDuration, Taint};
+use dovetail_model::{Catalog, Claim, ExpectedLabels, LabelSource, Labels, Machine, Pool, SignedDuration, Taint};
 use dovetail_model::{HashKeys, Timestamp, keys};
 
 use super::{Drift, Verdict};
@@ -55,7 +55,7 @@ pub(crate) fn changed_fields(pool: &Pool, claim: &Claim) -> Vec<&'static str> {
 
 pub(super) fn requirement_drift(pool: &Pool, machine: &Machine<'_>) -> Option<Drift> {
     let layers = [&machine.claim?.meta.labels];
-    let labels = Prospective(&layers);
+    let labels = ExpectedLabels(&layers);
     let requirements = pool.template.requirements.iter().map(|each| &each.requirement);
     requirements.into_iter().find_map(|requirement| {
         let key = &requirement.key;

@@ -8,7 +8,7 @@ use super::Memo;
 use crate::context::Context;
 use crate::disruption::{Blocker, overlapping_budgets, protection};
 use crate::time::{after, minutes, seconds};
-use crate::{What, Write};
+use crate::{DecisionKind, Request};
 
 /// A pod that outlives its grace period by this much has a kubelet that will not answer.
 const STUCK: SignedDuration = minutes(1);
@@ -26,14 +26,14 @@ pub(super) fn drain(cx: &mut Context<'_>, memo: &mut Memo, node: &Node, deadline
         let (id, uid) = (pod.id.clone(), pod.uid.clone());
         if let Some(deadline) = deadline.filter(|deadline| must_be_deleted(cx, pod, *deadline)) {
             let grace_period = seconds(deadline.duration_since(cx.now).as_secs().max(1));
-            cx.send(Write::DeletePod { pod: id, uid, grace_period });
+            cx.send(Request::DeletePod { pod: id, uid, grace_period });
         } else if wave(pod) == current && pod.deleting.is_none() {
             match obstacle(cx, pod) {
                 Some(blocker) => {
-                    memo.tell_once(cx, Kind::Node, &node.meta, What::FailedDraining(blocker.to_string()));
+                    memo.tell_once(cx, Kind::Node, &node.meta, DecisionKind::FailedDraining(blocker.to_string()));
                     cx.poll(RECHECK);
                 }
-                None => cx.send(Write::Evict { pod: id, uid }),
+                None => cx.send(Request::Evict { pod: id, uid }),
             }
         }
     }

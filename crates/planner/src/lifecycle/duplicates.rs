@@ -3,7 +3,7 @@
 use dovetail_model::{Claim, Kind, Machine, Name, Node};
 
 use super::Memo;
-use crate::What;
+use crate::DecisionKind;
 use crate::context::Context;
 use crate::draft::has_finalizer;
 
@@ -18,7 +18,7 @@ pub(super) fn report(cx: &mut Context<'_>, memo: &mut Memo, machine: &Machine<'_
     } else {
         return;
     };
-    memo.tell_once(cx, Kind::NodeClaim, &claim.meta, What::Inconsistent(text));
+    memo.tell_once(cx, Kind::NodeClaim, &claim.meta, DecisionKind::Inconsistent(text));
 }
 
 /// Whether the instance belongs to another claim or Node.

@@ -2,7 +2,7 @@
 
 use dovetail_model::{Claim, SignedDuration, Timestamp, keys};
 
-use crate::Removal;
+use crate::Cause;
 use crate::context::Context;
 use crate::draft::ClaimDraft;
 use crate::time::{after, minutes, whole_seconds};
@@ -18,7 +18,7 @@ pub(crate) fn expiry(claim: &Claim) -> Option<Timestamp> {
 }
 
 /// A postponement is recorded on the claim, so that restarts do not prolong it.
-pub(super) fn run(cx: &mut Context<'_>, claim: &mut ClaimDraft<'_>) -> Option<Removal> {
+pub(super) fn run(cx: &mut Context<'_>, claim: &mut ClaimDraft<'_>) -> Option<Cause> {
     let expiry = expiry(claim.seen)?;
     let postponed = claim.seen.meta.annotations.get(keys::EXPIRY_POSTPONED).and_then(|text| text.parse().ok());
     let deadline = postponed.map_or(expiry, |postponed| expiry.max(postponed));
@@ -27,5 +27,5 @@ pub(super) fn run(cx: &mut Context<'_>, claim: &mut ClaimDraft<'_>) -> Option<Re
         claim.wanted.meta.annotations.insert(keys::EXPIRY_POSTPONED.into(), until.to_string().into());
         return None;
     }
-    cx.reached(deadline).then_some(Removal::Expired)
+    cx.reached(deadline).then_some(Cause::Expired)
 }

@@ -3,7 +3,7 @@
 use dovetail_model::{Claim, Machine, Node, SignedDuration, format_quantity, keys};
 
 use super::{Memo, PATCH_PATIENCE, release_pods};
-use crate::Removal;
+use crate::Cause;
 use crate::conditions::{CONSISTENT, INITIALIZED, REGISTERED};
 use crate::context::Context;
 use crate::disruption::blocker;
@@ -19,7 +19,7 @@ pub(super) fn run(
     machine: &Machine<'_>,
     claim: &mut ClaimDraft<'_>,
     node: &mut NodeDraft<'_>,
-) -> Option<Removal> {
+) -> Option<Cause> {
     let registered = claim.wanted.status.conditions.true_since(REGISTERED)?;
     if !machine.is_starting() {
         claim.conditions().affirm(INITIALIZED);
@@ -55,7 +55,7 @@ pub(super) fn run(
         release_pods(claim);
         return None;
     }
-    cx.cluster.planned_pods(claim.seen).next().map(|_| Removal::InitializationTimeout)
+    cx.cluster.planned_pods(claim.seen).next().map(|_| Cause::InitializationTimeout)
 }
 
 fn obstacle(claim: &Claim, node: &Node) -> Option<(&'static str, String)> {

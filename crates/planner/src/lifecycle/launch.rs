@@ -9,13 +9,13 @@ use crate::draft::{ClaimDraft, has_finalizer, set_finalizer};
 use crate::memory::Memory;
 use crate::provisioning::{offerings_of, offerings_within};
 use crate::time::{after, minutes};
-use crate::{Outcome, Removal, What, Write};
+use crate::{Cause, DecisionKind, Outcome, Request};
 
 const TIMEOUT: SignedDuration = minutes(5);
 /// How long pods wait for a launch that fails or hangs, before they are planned on something else.
 const PATIENCE: SignedDuration = minutes(1);
 
-pub(super) fn run(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>) -> Option<Removal> {
+pub(super) fn run(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>) -> Option<Cause> {
     let seen = claim.seen;
     set_finalizer(&mut claim.wanted.meta, true);
     if seen.is_launched() {
@@ -34,10 +34,10 @@ pub(super) fn run(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<
     // Both limits need an attempt by this process: after a crash, the instance may well exist.
     let stalled = cx.reached(after(*memo.first_launch.get_or_insert(cx.now), PATIENCE));
     if (stalled || memo.launch_error.is_some()) && cx.reached(after(seen.meta.created, TIMEOUT)) {
-        return Some(Removal::LaunchTimeout);
+        return Some(Cause::LaunchTimeout);
     }
     if stalled && cx.cluster.planned_pods(seen).next().is_some() {
-        return Some(Removal::LaunchStalled);
+        return Some(Cause::LaunchStalled);
     }
     if memo.instance.is_some() {
         return None;
@@ -47,7 +47,7 @@ pub(super) fn run(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<
         claim.conditions().set(LAUNCHED, None, "LaunchFailed", error);
     }
     memo.is_queued = memo.launch_error.is_none();
-    cx.send(Write::Launch { claim: Box::new(seen.clone()), attempt });
+    cx.send(Request::Launch { claim: Box::new(seen.clone()), attempt });
     None
 }
 
@@ -109,15 +109,15 @@ pub(crate) fn launch_finished(
             memo.launch_error = None;
         }
         Outcome::LaunchFailed(LaunchError::OutOfCapacity(offerings)) => {
-            memo.removal.get_or_insert(Removal::OutOfCapacity);
-            cx.tell(Kind::NodeClaim, &claim.meta, What::OutOfCapacity { offerings });
+            memo.removal.get_or_insert(Cause::OutOfCapacity);
+            cx.tell(Kind::NodeClaim, &claim.meta, DecisionKind::OutOfCapacity { offerings });
         }
         Outcome::LaunchFailed(LaunchError::NoRoom(cause)) => {
-            memo.removal.get_or_insert(Removal::OutOfCapacity);
-            cx.tell(Kind::NodeClaim, &claim.meta, What::NoRoom(cause));
+            memo.removal.get_or_insert(Cause::OutOfCapacity);
+            cx.tell(Kind::NodeClaim, &claim.meta, DecisionKind::NoRoom(cause));
         }
         Outcome::LaunchFailed(LaunchError::ClassNotReady(_)) => {
-            memo.removal.get_or_insert(Removal::ClassNotReady);
+            memo.removal.get_or_insert(Cause::ClassNotReady);
         }
         Outcome::LaunchFailed(LaunchError::Other(error) | LaunchError::Refused { cause: error, .. })
         | Outcome::Failed(error)

@@ -22,7 +22,7 @@ use crate::draft::{ClaimDraft, NodeDraft, has_taint, is_unreadable, set_disrupti
 use crate::memory::Memory;
 use crate::replicas::is_static;
 use crate::time::{after, minutes, whole_seconds};
-use crate::{Removal, What, Write, drift, steering};
+use crate::{Cause, DecisionKind, Request, drift, steering};
 pub(crate) use activity::is_pod_event;
 pub(crate) use attempt::doubt_launches;
 pub(crate) use expiry::expiry;
@@ -58,11 +58,11 @@ pub(crate) struct Memo {
     /// When the last reading of its pods was asked for.
     pub(crate) pods_read: Option<Timestamp>,
     /// The warnings that have been given, so that each is given once.
-    told: Vec<What>,
+    told: Vec<DecisionKind>,
     /// Its claim is to be deleted.
-    pub(crate) removal: Option<Removal>,
+    pub(crate) removal: Option<Cause>,
     /// Why a move or the removal of empty nodes has deleted the claim.
-    pub(crate) deleted_for: Option<Removal>,
+    pub(crate) deleted_for: Option<Cause>,
     pub(crate) pod_event: Option<Timestamp>,
     /// The cloud says that its instance is gone. That counts only while its Node is not Ready.
     pub(crate) skips_drain: bool,
@@ -93,12 +93,12 @@ impl Memo {
     /// If not, they are read, and the task runs again.
     pub(crate) fn has_read_pods(&self, cx: &mut Context<'_>, node: &Name, since: Timestamp) -> bool {
         if self.pods_read < Some(since) {
-            cx.send(Write::ReadPods { node: node.clone(), asked: cx.now });
+            cx.send(Request::ReadPods { node: node.clone(), asked: cx.now });
         }
         self.pods_read >= Some(since)
     }
 
-    pub(crate) fn tell_once(&mut self, cx: &mut Context<'_>, kind: Kind, meta: &Meta, what: What) {
+    pub(crate) fn tell_once(&mut self, cx: &mut Context<'_>, kind: Kind, meta: &Meta, what: DecisionKind) {
         const REMEMBERED: usize = 16;
         if !self.told.contains(&what) {
             self.told.truncate(REMEMBERED - 1);
@@ -112,7 +112,7 @@ pub(crate) fn reconcile(cx: &mut Context<'_>, memory: &mut Memory, id: &MachineI
     let machine = cx.cluster.machine(id).filter(|machine| machine.id() == *id);
     if let MachineId::Claim(name) = id {
         memory.provisioner.settle(cx, name, machine.as_ref());
-        if machine.is_none_or(|machine| machine.is_leaving() || machine.node.is_none() || is_unreadable(&machine)) {
+        if machine.is_none_or(|machine| machine.is_deleting() || machine.node.is_none() || is_unreadable(&machine)) {
             memory.empties.withdraw(name, cx.agenda);
         }
     }
@@ -123,11 +123,11 @@ pub(crate) fn reconcile(cx: &mut Context<'_>, memory: &mut Memory, id: &MachineI
     let mut claim = machine.claim.map(|claim| ClaimDraft::new(claim, cx.now));
     let mut node = machine.node.map(NodeDraft::new);
     match (&mut claim, &mut node) {
-        (None, Some(node)) if !machine.is_leaving() || !cx.index.is_ours(node.seen) => {
+        (None, Some(node)) if !machine.is_deleting() || !cx.index.is_ours(node.seen) => {
             steering::lift_all(node);
             memory.mover.marks.put_soft_taint(id, node);
         }
-        (claim, node) if machine.is_leaving() => {
+        (claim, node) if machine.is_deleting() => {
             let memo = memory.machines.entry(id.clone()).or_default();
             // The deadline follows the deletion. Left on a node that recovers, it would cut a later drain short.
             if memo.forced_end.is_none() && repair::is_due(cx, memo, &machine) {
@@ -164,12 +164,12 @@ fn live(
         && !provisioner.is_adding_to(&claim.seen.meta.name);
     // Once it is open, pods can bind at any moment, and it goes as other empty nodes do.
     if is_spare && machine.is_starting() && blocker(cx.cluster, machine, cx.now).is_none() {
-        memo.removal.get_or_insert(Removal::Spare);
+        memo.removal.get_or_insert(Cause::Spare);
     }
     duplicates::report(cx, memo, machine);
     // Judged afresh each time, so that a node that recovers before its deletion gets through is kept.
-    if memo.removal.is_none_or(|why| why == Removal::Unhealthy) {
-        memo.removal = repair::is_due(cx, memo, machine).then_some(Removal::Unhealthy);
+    if memo.removal.is_none_or(|why| why == Cause::Unhealthy) {
+        memo.removal = repair::is_due(cx, memo, machine).then_some(Cause::Unhealthy);
     }
     if memo.removal.is_none() {
         memo.removal = expiry::run(cx, claim);

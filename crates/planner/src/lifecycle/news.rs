@@ -6,7 +6,7 @@ use crate::conditions::{CONSISTENT, DRAINED, INITIALIZED, LAUNCHED, READY, REGIS
 use crate::context::Context;
 use crate::memory::Memory;
 use crate::provisioning::{Miss, offerings_of};
-use crate::{Removal, What};
+use crate::{Cause, DecisionKind};
 
 pub(crate) fn claim_changed(
     cx: &mut Context<'_>,
@@ -22,7 +22,8 @@ pub(crate) fn claim_changed(
     let Some(claim) = current else {
         memory.machines.remove(&MachineId::Claim(previous.meta.name.clone()));
         if let Some(deleted) = previous.meta.deleting {
-            let what = What::Finalized { labels: previous.meta.labels.clone(), took: cx.now.duration_since(deleted) };
+            let what =
+                DecisionKind::Finalized { labels: previous.meta.labels.clone(), took: cx.now.duration_since(deleted) };
             cx.tell(Kind::NodeClaim, &previous.meta, what);
         }
         return;
@@ -32,28 +33,32 @@ pub(crate) fn claim_changed(
     let node = || status.node_name.clone().unwrap_or_default();
     if became(LAUNCHED) {
         let provider_id = status.provider_id.clone().unwrap_or_default();
-        cx.tell(Kind::NodeClaim, meta, What::Launched { provider_id, labels: meta.labels.clone() });
+        cx.tell(Kind::NodeClaim, meta, DecisionKind::Launched { provider_id, labels: meta.labels.clone() });
         if meta.annotations.contains_key(keys::MOVE) {
-            cx.tell(Kind::NodeClaim, meta, What::AwaitedByMove);
+            cx.tell(Kind::NodeClaim, meta, DecisionKind::AwaitedByMove);
         }
     }
     for condition in [READY, DRAINED, VOLUMES_DETACHED].into_iter().filter_map(|kind| status.conditions.get(kind)) {
         if previous.status.conditions.get(&condition.kind).is_some_and(|before| before.status != condition.status) {
-            cx.tell(Kind::NodeClaim, meta, What::Transition(condition.clone()));
+            cx.tell(Kind::NodeClaim, meta, DecisionKind::Transition(condition.clone()));
         }
     }
     if became(REGISTERED) {
         memory.pools.record_registration(claim, true);
-        cx.tell(Kind::NodeClaim, meta, What::Registered { node: node(), labels: meta.labels.clone() });
+        cx.tell(Kind::NodeClaim, meta, DecisionKind::Registered { node: node(), labels: meta.labels.clone() });
     }
     if became(INITIALIZED) {
         memory.provisioner.stock.delivered(&meta.labels);
-        cx.tell(Kind::NodeClaim, meta, What::Initialized { node: node(), took: cx.now.duration_since(meta.created) });
+        cx.tell(
+            Kind::NodeClaim,
+            meta,
+            DecisionKind::Initialized { node: node(), took: cx.now.duration_since(meta.created) },
+        );
     }
     if let Some(condition) = status.conditions.get(CONSISTENT).filter(|condition| condition.status == Some(false))
         && previous.status.conditions.get(CONSISTENT).is_none_or(|before| before.status != Some(false))
     {
-        cx.tell(Kind::NodeClaim, meta, What::Inconsistent(condition.message.clone()));
+        cx.tell(Kind::NodeClaim, meta, DecisionKind::Inconsistent(condition.message.clone()));
     }
 }
 
@@ -66,11 +71,11 @@ fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
         memo.deleted_for = chosen;
     }
     let Some(why) = decided.or(chosen) else { return };
-    cx.tell(Kind::NodeClaim, &claim.meta, What::Removed { why, labels: claim.meta.labels.clone() });
+    cx.tell(Kind::NodeClaim, &claim.meta, DecisionKind::Removed { why, labels: claim.meta.labels.clone() });
     let never_came_up = match why {
         _ if why.is_voluntary() => false,
-        Removal::OutOfCapacity | Removal::Interrupted(_) | Removal::NodeDeleted => false,
-        Removal::InstanceGone | Removal::Unhealthy => !claim.status.conditions.is_true(INITIALIZED),
+        Cause::OutOfCapacity | Cause::Interrupted(_) | Cause::NodeDeleted => false,
+        Cause::InstanceGone | Cause::Unhealthy => !claim.status.conditions.is_true(INITIALIZED),
         _ => true,
     };
     if never_came_up {
@@ -82,7 +87,7 @@ fn deleted(cx: &mut Context<'_>, memory: &mut Memory, claim: &Claim) {
         memory.mover.claim_failed(cx, claim, why);
     }
     // Or it may not, and then the pods must slow down, or they would pay for every offering in turn.
-    if was_paid_for && (!why.is_voluntary() || why == Removal::Expired) {
+    if was_paid_for && (!why.is_voluntary() || why == Cause::Expired) {
         memory.provisioner.count_misses(cx, claim, Miss::NoNode);
     }
 }
@@ -97,7 +102,7 @@ pub(crate) fn node_changed(cx: &mut Context<'_>, memory: &mut Memory, previous: 
         memory.machines.entry(MachineId::Claim(claim.meta.name.clone())).or_default().node_missing_since = Some(cx.now);
     }
     if let Some(deleted) = node.meta.deleting.filter(|_| cx.index.is_ours(node)) {
-        let what = What::Finalized { labels: node.meta.labels.clone(), took: cx.now.duration_since(deleted) };
+        let what = DecisionKind::Finalized { labels: node.meta.labels.clone(), took: cx.now.duration_since(deleted) };
         cx.tell(Kind::Node, &node.meta, what);
     }
 }

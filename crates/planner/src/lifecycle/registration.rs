@@ -7,7 +7,7 @@ use crate::conditions::REGISTERED;
 use crate::context::Context;
 use crate::draft::{ClaimDraft, NodeDraft, has_taint, set_finalizer};
 use crate::time::{after, minutes, seconds};
-use crate::{Removal, What};
+use crate::{Cause, DecisionKind};
 
 const TIMEOUT: SignedDuration = minutes(15);
 /// From then on, new pods are not planned on it.
@@ -20,7 +20,7 @@ pub(super) fn run(
     memo: &mut Memo,
     claim: &mut ClaimDraft<'_>,
     node: Option<&mut NodeDraft<'_>>,
-) -> Option<Removal> {
+) -> Option<Cause> {
     let Some(node) = node else { return await_node(cx, memo, claim) };
     memo.node_missing_since = None;
     let is_labelled = node.seen.meta.labels.label(keys::REGISTERED) == Some("true");
@@ -33,14 +33,14 @@ pub(super) fn run(
         return None;
     }
     if !is_tainted {
-        memo.tell_once(cx, Kind::NodeClaim, &claim.seen.meta, What::UnregisteredTaintMissing);
+        memo.tell_once(cx, Kind::NodeClaim, &claim.seen.meta, DecisionKind::UnregisteredTaintMissing);
     }
     register(claim.seen, node);
     await_patch(cx, memo, claim, node.seen)
 }
 
 /// The Node is there, but a policy may refuse the patch that registers it.
-fn await_patch(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>, node: &Node) -> Option<Removal> {
+fn await_patch(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>, node: &Node) -> Option<Cause> {
     if !cx.reached(after(*memo.registering_since.get_or_insert(cx.now), PATCH_PATIENCE)) {
         return None;
     }
@@ -53,11 +53,11 @@ fn await_patch(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>
     None
 }
 
-fn apply_limits(cx: &mut Context<'_>, claim: &mut ClaimDraft<'_>, reason: &str, message: &str) -> Option<Removal> {
+fn apply_limits(cx: &mut Context<'_>, claim: &mut ClaimDraft<'_>, reason: &str, message: &str) -> Option<Cause> {
     let created = claim.seen.meta.created;
     let reason = if cx.reached(after(created, OVERDUE)) { Claim::NODE_OVERDUE } else { reason };
     claim.conditions().set(REGISTERED, None, reason, message);
-    cx.reached(after(created, TIMEOUT)).then_some(Removal::RegistrationTimeout)
+    cx.reached(after(created, TIMEOUT)).then_some(Cause::RegistrationTimeout)
 }
 
 fn register(claim: &Claim, node: &mut NodeDraft<'_>) {
@@ -75,7 +75,7 @@ fn register(claim: &Claim, node: &mut NodeDraft<'_>) {
     node.owner = Some((&claim.meta).into());
 }
 
-fn await_node(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>) -> Option<Removal> {
+fn await_node(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>) -> Option<Cause> {
     memo.registering_since = None;
     let status = &claim.seen.status;
     if !status.conditions.is_true(REGISTERED) && memo.node_missing_since.is_none() {
@@ -86,5 +86,5 @@ fn await_node(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>)
     if status.node_name.as_ref().is_some_and(is_unreadable) {
         return None;
     }
-    cx.reached(after(*memo.node_missing_since.get_or_insert(cx.now), LOSS_CONFIRMED)).then_some(Removal::NodeDeleted)
+    cx.reached(after(*memo.node_missing_since.get_or_insert(cx.now), LOSS_CONFIRMED)).then_some(Cause::NodeDeleted)
 }

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use dovetail_model::{Cluster, Condition, Kind, Machine, Name, Node, SignedDuration, Symptom, Timestamp, keys};
+use dovetail_model::{Cluster, Condition, Kind, Machine, Name, Node, RepairPolicy, SignedDuration, Timestamp, keys};
 
 use super::Memo;
-use crate::What;
+use crate::DecisionKind;
 use crate::context::Context;
 use crate::time::{after, seconds};
 
@@ -36,7 +36,12 @@ pub enum NoRepair {
 }
 
 /// `None` if the machine is healthy, or is not Dovetail's. `is_enabled` is the gate `NodeRepair`.
-pub fn diagnose(cluster: &Cluster, machine: &Machine<'_>, symptoms: &[Symptom], is_enabled: bool) -> Option<Diagnosis> {
+pub fn diagnose(
+    cluster: &Cluster,
+    machine: &Machine<'_>,
+    symptoms: &[RepairPolicy],
+    is_enabled: bool,
+) -> Option<Diagnosis> {
     let (pool, (condition, due)) = (machine.claim?.pool(), first_symptom(machine.node?, symptoms)?);
     let repair = if !is_enabled {
         Err(NoRepair::GateOff)
@@ -58,12 +63,12 @@ pub(super) fn is_due(cx: &mut Context<'_>, memo: &mut Memo, machine: &Machine<'_
     let (Some(claim), Some(node)) = (machine.claim, machine.node) else { return false };
     // Every node is unready as it starts, so the pool is counted only once the toleration is over.
     if !first_symptom(node, symptoms).is_some_and(|(_, due)| cx.reached(due)) {
-        memo.told.retain(|what| !matches!(what, What::RepairBlocked(_)));
+        memo.told.retain(|what| !matches!(what, DecisionKind::RepairBlocked(_)));
         return false;
     }
     let Some(Diagnosis { repair, .. }) = diagnose(cx.cluster, machine, symptoms, true) else { return false };
     if let Err(why) = &repair {
-        let what = What::RepairBlocked(why.to_string());
+        let what = DecisionKind::RepairBlocked(why.to_string());
         if !memo.told.contains(&what) {
             cx.tell(Kind::Node, &node.meta, what.clone());
         }
@@ -74,7 +79,7 @@ pub(super) fn is_due(cx: &mut Context<'_>, memo: &mut Memo, machine: &Machine<'_
 }
 
 /// With the end of its toleration.
-fn first_symptom<'a>(node: &'a Node, symptoms: &[Symptom]) -> Option<(&'a Condition, Timestamp)> {
+fn first_symptom<'a>(node: &'a Node, symptoms: &[RepairPolicy]) -> Option<(&'a Condition, Timestamp)> {
     let shown = symptoms.iter().filter_map(|symptom| {
         let condition = node.conditions.get(symptom.condition).filter(|each| each.status == symptom.status)?;
         Some((condition, after(condition.since, symptom.tolerated_for)))
@@ -87,7 +92,7 @@ fn is_undated(condition: &Condition) -> bool {
 }
 
 /// Nodes that are still tolerated or already being deleted count too, so an outage is never repaired piecemeal.
-fn is_widespread(cluster: &Cluster, pool: Option<&Name>, symptoms: &[Symptom]) -> bool {
+fn is_widespread(cluster: &Cluster, pool: Option<&Name>, symptoms: &[RepairPolicy]) -> bool {
     let is_peer = |node: &&Node| pool.is_none() || node.meta.labels.get(keys::NODE_POOL) == pool;
     let (mut nodes, mut unhealthy) = (0, 0);
     for node in cluster.nodes().values().filter(is_peer) {

@@ -9,7 +9,7 @@ use crate::conditions::{DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
 use crate::context::Context;
 use crate::draft::{ClaimDraft, NodeDraft, has_finalizer, has_taint, set_finalizer};
 use crate::time::{after, seconds, whole_seconds};
-use crate::{Removal, What, Write};
+use crate::{Cause, DecisionKind, Request};
 
 /// Time for a pod that bound just before the taint to show.
 const SHORTEST_DRAIN: SignedDuration = seconds(5);
@@ -22,7 +22,7 @@ pub(super) fn run(
     mut node: Option<&mut NodeDraft<'_>>,
 ) {
     if let Some(claim) = claim.as_deref_mut().filter(|claim| claim.seen.meta.deleting.is_none()) {
-        memo.removal.get_or_insert(Removal::NodeDeleted);
+        memo.removal.get_or_insert(Cause::NodeDeleted);
         return claim.delete = true;
     }
     let holds_node = node.as_ref().is_some_and(|node| has_finalizer(&node.seen.meta));
@@ -67,7 +67,7 @@ fn deadline(cx: &mut Context<'_>, memo: &mut Memo, claim: &mut ClaimDraft<'_>) -
     if annotated != Some(deadline) {
         claim.wanted.meta.annotations.insert(keys::TERMINATION_TIMESTAMP.into(), deadline.to_string().into());
     }
-    memo.tell_once(cx, Kind::NodeClaim, &seen.meta, What::TerminationDeadline(deadline));
+    memo.tell_once(cx, Kind::NodeClaim, &seen.meta, DecisionKind::TerminationDeadline(deadline));
     Some(deadline)
 }
 
@@ -112,7 +112,7 @@ fn is_cleared(
         report(VOLUMES_DETACHED, Some(false), "TerminationGracePeriodElapsed");
     } else {
         report(VOLUMES_DETACHED, None, "AwaitingVolumeDetachment");
-        memo.tell_once(cx, Kind::Node, &node.meta, What::AwaitingVolumes(attached));
+        memo.tell_once(cx, Kind::Node, &node.meta, DecisionKind::AwaitingVolumes(attached));
         cx.poll(POLL);
         return false;
     }
@@ -127,12 +127,12 @@ fn terminate(cx: &mut Context<'_>, memo: &Memo, claim: Option<&mut ClaimDraft<'_
         if provider_id.is_some() {
             claim.conditions().affirm(INSTANCE_TERMINATING);
         }
-        cx.send(Write::Terminate {
+        cx.send(Request::Terminate {
             claim: seen.meta.name.clone(),
             claim_uid: Some(seen.meta.uid.clone()),
             provider_id,
         });
     } else if let Some(provider_id) = node.and_then(|node| node.provider_id.clone()) {
-        cx.send(Write::Terminate { claim: Default::default(), claim_uid: None, provider_id: Some(provider_id) });
+        cx.send(Request::Terminate { claim: Default::default(), claim_uid: None, provider_id: Some(provider_id) });
     }
 }

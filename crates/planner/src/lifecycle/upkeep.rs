@@ -3,7 +3,7 @@
 use dovetail_model::{Claim, LabelSource, Labels, keys};
 
 use super::Memo;
-use crate::Write;
+use crate::Request;
 use crate::conditions::REGISTERED;
 use crate::context::Context;
 use crate::draft::{ClaimDraft, NodeDraft};
@@ -24,7 +24,7 @@ pub(super) fn run(cx: &mut Context<'_>, memo: &Memo, claim: &mut ClaimDraft<'_>,
         if memo.is_tagged {
             claim.wanted.meta.annotations.extend(marks.iter().map(|key| ((*key).into(), "true".into())));
         } else {
-            cx.send(Write::TagInstance { claim: Box::new(seen.clone()) });
+            cx.send(Request::TagInstance { claim: Box::new(seen.clone()) });
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use dovetail_model::{Catalog, Claim, ClaimSpec, InstanceType, LabelSource, Meta, Name, NewNode, Operator};
-use dovetail_model::{Pool, PoolRequirement, Prospective, Requirement, keys};
+use dovetail_model::{ExpectedLabels, Pool, PoolRequirement, Requirement, keys};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
@@ -86,7 +86,7 @@ fn min_values(key: &str, node: &NewNode, pool: &Pool, types: &[&InstanceType]) -
         pool.template.requirements.iter().filter(|each| keys::stable(&each.requirement.key) == keys::stable(key));
     let asked = on_key.filter_map(|each| each.min_values).max()?;
     let value =
-        |each: &&InstanceType| Prospective(&[&node.market, &each.labels, &node.labels]).label(key).map(Name::from);
+        |each: &&InstanceType| ExpectedLabels(&[&node.market, &each.labels, &node.labels]).label(key).map(Name::from);
     let left = types.iter().filter_map(value).collect::<BTreeSet<_>>().len() as u32;
     Some(asked.min(left)).filter(|count| *count > 0)
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use dovetail_model::{Claim, Kind, Name, ObjectId};
 
 use crate::context::Context;
-use crate::{Revision, What, Write};
+use crate::{DecisionKind, Precondition, Request};
 
 #[derive(Debug, Default)]
 pub(super) struct Intents {
@@ -20,8 +20,8 @@ pub(super) struct Intents {
 #[derive(Debug)]
 pub(super) struct Creation {
     pub(super) claim: Claim,
-    pub(super) pool: Revision,
-    pub(super) announcement: What,
+    pub(super) pool: Precondition,
+    pub(super) announcement: DecisionKind,
     /// An attempt may have worked, although no reply said so.
     pub(super) in_doubt: bool,
     pub(super) refusals: u32,
@@ -43,7 +43,7 @@ impl Intents {
 
     pub(super) fn create(&mut self, cx: &mut Context<'_>, name: &Name) {
         if let Some(Creation { claim, pool, .. }) = self.creations.get(name) {
-            cx.send(Write::CreateClaim { claim: Box::new(claim.clone()), pool: pool.clone() });
+            cx.send(Request::CreateClaim { claim: Box::new(claim.clone()), pool: pool.clone() });
         }
     }
 

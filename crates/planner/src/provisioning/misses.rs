@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dovetail_model::{Needs, ObjectId, Pod, SignedDuration, Timestamp};
+use dovetail_model::{ObjectId, Pod, SchedulingSpec, SignedDuration, Timestamp};
 
 use crate::time::{Backoff, after, minutes, seconds};
 
@@ -12,7 +12,7 @@ const LONGEST: SignedDuration = minutes(24 * 60);
 const FREE_MISSES: u32 = 2;
 
 /// Pods that stand in for one another, so that a new name wipes no record. An edit of their needs does.
-type Workload = (ObjectId, Arc<Needs>);
+type Workload = (ObjectId, Arc<SchedulingSpec>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Miss {

@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::draft::{ClaimDraft, is_unreadable};
 use crate::steering::free_room;
 use crate::time::{after, seconds};
-use crate::{Outcome, What};
+use crate::{DecisionKind, Outcome};
 
 /// How long kube-scheduler takes to fill a node that has opened.
 const SCATTERING: SignedDuration = seconds(3);
@@ -23,14 +23,14 @@ impl Provisioner {
         if let Some(claim) = claim {
             self.intents.confirm(cx, claim);
         }
-        let live = claim.filter(|_| machine.is_some_and(|each| !each.is_leaving() && !is_unreadable(each)));
+        let live = claim.filter(|_| machine.is_some_and(|each| !each.is_deleting() && !is_unreadable(each)));
         let mut settled = false;
         if live.is_none_or(Claim::is_launched) && !self.is_creating(name) {
             settled |= self.intents.unlaunched.remove(name);
         }
         if let Some(pods) = self.intents.additions.get_mut(name) {
             pods.retain(|pod| claim.is_none_or(|claim| !claim.planned_pods.contains(pod)));
-            let too_late = live.is_none_or(Claim::is_overdue) || machine.is_some_and(Machine::is_open);
+            let too_late = live.is_none_or(Claim::is_overdue) || machine.is_some_and(Machine::is_in_service);
             if too_late && !pods.is_empty() {
                 self.batch.add_pod(cx.now);
             }
@@ -56,7 +56,7 @@ impl Provisioner {
         if let Some(pods) = self.intents.additions.get(&seen.meta.name) {
             claim.wanted.planned_pods = cx.cluster.planned_pods(seen).map(|pod| &pod.id).chain(pods).cloned().collect();
         } else if !seen.planned_pods.is_empty()
-            && machine.is_open()
+            && machine.is_in_service()
             && let Some(initialized) = seen.status.conditions.true_since(INITIALIZED)
             && (overrun
                 || cx.cluster.planned_pods(seen).next().is_none()
@@ -84,7 +84,10 @@ impl Provisioner {
         for pod in cx.cluster.planned_pods(claim).filter(|pod| pod.node.is_none()) {
             let delay = self.misses.left_over(pod, miss, claim.meta.created, cx.now);
             if let Some(retry_in) = delay.filter(|_| miss == Miss::NotBound) {
-                cx.tell_pod(pod, What::DidNotBind { machine: MachineId::Claim(claim.meta.name.clone()), retry_in });
+                cx.tell_pod(
+                    pod,
+                    DecisionKind::DidNotBind { machine: MachineId::Claim(claim.meta.name.clone()), retry_in },
+                );
             }
         }
     }

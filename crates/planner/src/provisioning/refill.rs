@@ -138,7 +138,7 @@ impl Provisioner {
         let seats = Seats::new(filling.seats.clone());
         for (name, (bought, pods)) in std::mem::take(&mut self.buffers.on_probation) {
             let id = MachineId::Claim(name.clone());
-            let machine = cluster.machine(&id).filter(|machine| !machine.is_leaving());
+            let machine = cluster.machine(&id).filter(|machine| !machine.is_deleting());
             let claim = machine.and_then(|machine| machine.claim).filter(|claim| !claim.is_overdue());
             let node = machine.and_then(|machine| machine.node_name());
             let is_used = seats.any_on(&id)

@@ -14,7 +14,7 @@ use crate::disruption::{Mover, protection};
 use crate::lifecycle::{Memo, annotated_deadline};
 use crate::plan::{audited, pods_to_place, provision, withdraw};
 use crate::time::{after, minutes, seconds};
-use crate::{Notice, Purpose, Removal, What};
+use crate::{Cause, Decision, DecisionKind, Purpose};
 
 /// How often to see whether a pod's room on an open node is still there.
 const RECHECK: SignedDuration = seconds(5);
@@ -29,7 +29,7 @@ impl Provisioner {
         if !plan.new_nodes.is_empty() || plan.placements.iter().any(|each| !self.nominations.contains(&each.pod.id)) {
             let unplaced = plan.unplaced.iter().map(|each| each.pods.len()).sum();
             let (pods, new_nodes, price) = (pods.len(), plan.new_nodes.len(), plan.price());
-            cx.notices.push(Notice::general(What::Planned { pods, new_nodes, unplaced, price }));
+            cx.decisions.push(Decision::general(DecisionKind::Planned { pods, new_nodes, unplaced, price }));
         }
         let filling = self.plan_buffers(cx, &plan, mover);
         self.intents.unlaunched.clear();
@@ -93,18 +93,18 @@ impl Provisioner {
     /// Returns whether the pod is left to kube-scheduler.
     fn place_on(&mut self, cx: &mut Context<'_>, pod: &Pod, machine: &Machine<'_>) -> bool {
         let id = machine.id();
-        if let Some(claim) = machine.claim.filter(|_| !machine.is_open()) {
+        if let Some(claim) = machine.claim.filter(|_| !machine.is_in_service()) {
             self.intents.additions.entry(claim.meta.name.clone()).or_default().push(pod.id.clone());
             cx.agenda.wake(Task::Machine(id.clone()));
-            cx.tell_pod(pod, What::Nominated { machine: id });
+            cx.tell_pod(pod, DecisionKind::Nominated { machine: id });
             return false;
         }
         match self.nominations.add(&pod.id, &id, cx.agenda, cx.now) {
-            None => cx.tell_pod(pod, What::Nominated { machine: id }),
+            None => cx.tell_pod(pod, DecisionKind::Nominated { machine: id }),
             Some(since) if pod.node.is_none() && cx.now >= self.arrivals.deadline(since) => {
                 let retry_in = self.misses.refused(pod, Miss::NotBound, cx.now);
                 self.batch.retry_within(retry_in, cx.now);
-                cx.tell_pod(pod, What::DidNotBind { machine: id, retry_in });
+                cx.tell_pod(pod, DecisionKind::DidNotBind { machine: id, retry_in });
                 return false;
             }
             Some(_) => {}
@@ -118,7 +118,7 @@ impl Provisioner {
         claim.planned_pods = pods.iter().map(|pod| pod.id.clone()).collect();
         let name = claim.meta.name.clone();
         for pod in pods {
-            cx.tell_pod(pod, What::Nominated { machine: MachineId::Claim(name.clone()) });
+            cx.tell_pod(pod, DecisionKind::Nominated { machine: MachineId::Claim(name.clone()) });
         }
         self.intents.unlaunched.insert(name.clone());
         Some(name)
@@ -156,7 +156,7 @@ impl Provisioner {
         let creation = Creation {
             claim: claim_for(name.clone(), node, pool, catalog),
             pool: (&pool.meta).into(),
-            announcement: What::Created {
+            announcement: DecisionKind::Created {
                 pool: node.pool.clone(),
                 pods,
                 purpose,
@@ -175,7 +175,7 @@ impl Provisioner {
         let reason = Arc::new(reason);
         for pod in &pods {
             if self.unplaced.add(pod, &reason, cx.now) {
-                cx.tell_pod(pod, What::FailedScheduling(reason.clone()));
+                cx.tell_pod(pod, DecisionKind::FailedScheduling(reason.clone()));
             }
         }
         if pods.iter().any(|pod| !self.unplaced.is_shelved(&pod.id)) {
@@ -196,5 +196,5 @@ fn outstays_drain(cx: &Context<'_>, memos: &BTreeMap<MachineId, Memo>, pod: &Pod
     let has_deadline =
         |claim: &Claim| claim.spec.termination_grace_period.is_some() || annotated_deadline(claim).is_some();
     let removal = memos.get(&machine.id()).and_then(|memo| memo.removal);
-    !machine.claim.is_some_and(has_deadline) && !matches!(removal, Some(Removal::Interrupted(_)))
+    !machine.claim.is_some_and(has_deadline) && !matches!(removal, Some(Cause::Interrupted(_)))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{Claim, Cluster, Labels, OfferingKey, Prospective, Timestamp, keys};
+use dovetail_model::{Claim, Cluster, ExpectedLabels, Labels, OfferingKey, Timestamp, keys};
 
 use crate::time::{Backoff, after, minutes};
 
@@ -63,7 +63,7 @@ pub(crate) fn offerings_of(cluster: &Cluster, claim: &Claim) -> Vec<OfferingKey>
         .flat_map(|each| each.offerings.iter().map(move |offering| (each, offering)))
         .filter(|(each, offering)| {
             let layers = [&*offering.labels, &each.labels, &claim.meta.labels];
-            claim.requirements().all(|requirement| requirement.matches(&Prospective(&layers)))
+            claim.requirements().all(|requirement| requirement.matches(&ExpectedLabels(&layers)))
         })
         .map(|(each, offering)| OfferingKey::new(&each.name, &offering.labels))
         .collect()

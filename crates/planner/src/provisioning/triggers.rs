@@ -186,5 +186,5 @@ fn asks_the_same(a: &Pod, b: &Pod) -> bool {
 
 fn is_planned(cx: &Context<'_>, pod: &Pod) -> bool {
     let claims = cx.index.claims_planning(&pod.id).filter_map(|name| cx.cluster.claims().get(name));
-    claims.map(|claim| cx.cluster.machine_of_claim(claim)).any(|each| !each.is_leaving() && !each.is_unreadable())
+    claims.map(|claim| cx.cluster.machine_of_claim(claim)).any(|each| !each.is_deleting() && !each.is_unreadable())
 }

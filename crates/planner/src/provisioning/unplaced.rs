@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 use std::sync::Arc;
 
-use dovetail_model::{ObjectId, Pod, PoolVerdict, Reason, SignedDuration, Timestamp};
+use dovetail_model::{ObjectId, Pod, PoolVerdict, SignedDuration, Timestamp, UnschedulableReason};
 
 use crate::time::{after, minutes};
 
@@ -13,7 +13,7 @@ const REPEAT: SignedDuration = minutes(5);
 
 #[derive(Debug, Default)]
 pub(super) struct UnplacedPods {
-    told: BTreeMap<ObjectId, (Arc<Reason>, Timestamp)>,
+    told: BTreeMap<ObjectId, (Arc<UnschedulableReason>, Timestamp)>,
     /// Only an edit can help these.
     shelved: BTreeSet<ObjectId>,
     /// An edit, or a change in storage.
@@ -22,7 +22,7 @@ pub(super) struct UnplacedPods {
 
 impl UnplacedPods {
     /// Returns whether the reason is news to the pod's owner.
-    pub(super) fn add(&mut self, pod: &Pod, reason: &Arc<Reason>, now: Timestamp) -> bool {
+    pub(super) fn add(&mut self, pod: &Pod, reason: &Arc<UnschedulableReason>, now: Timestamp) -> bool {
         if is_lasting(reason) {
             let shelf = if pod.volume_claims.is_empty() { &mut self.shelved } else { &mut self.shelved_with_volumes };
             shelf.insert(pod.id.clone());
@@ -62,19 +62,19 @@ impl UnplacedPods {
     }
 }
 
-fn is_lasting(reason: &Reason) -> bool {
+fn is_lasting(reason: &UnschedulableReason) -> bool {
     let is_final = |pool: &PoolVerdict| pool.remaining() == 0 && pool.cuts.iter().all(|cut| cut.refusal.is_lasting());
     match reason {
-        Reason::Unreadable(_) | Reason::UsesDra | Reason::Volume(_) => true,
-        Reason::Pools(verdicts) => verdicts.iter().all(is_final),
-        Reason::FailedAudit(_) => false,
+        UnschedulableReason::Unreadable(_) | UnschedulableReason::UsesDra | UnschedulableReason::Volume(_) => true,
+        UnschedulableReason::Pools(verdicts) => verdicts.iter().all(is_final),
+        UnschedulableReason::FailedAudit(_) => false,
     }
 }
 
-fn is_same_kind(a: &Reason, b: &Reason) -> bool {
+fn is_same_kind(a: &UnschedulableReason, b: &UnschedulableReason) -> bool {
     let kind = |pool: &PoolVerdict| (pool.pool.clone(), pool.decisive().map(discriminant));
     match (a, b) {
-        (Reason::Pools(a), Reason::Pools(b)) => a.iter().map(kind).eq(b.iter().map(kind)),
+        (UnschedulableReason::Pools(a), UnschedulableReason::Pools(b)) => a.iter().map(kind).eq(b.iter().map(kind)),
         _ => discriminant(a) == discriminant(b),
     }
 }

@@ -13,21 +13,21 @@ use crate::stand_ins::stand_in;
 const MOST_LAUNCHED: usize = 5000;
 
 #[derive(Debug, Default)]
-pub(crate) struct Forecast {
+pub(crate) struct StaticPoolPlan {
     pub(crate) launched: Vec<NewNode>,
     pub(crate) surplus: Vec<MachineId>,
     /// By pool, why it stays short of its `replicas`.
     pub(crate) shortfalls: BTreeMap<Name, String>,
 }
 
-impl Forecast {
+impl StaticPoolPlan {
     pub(crate) fn of(cluster: &Cluster, options: &Options, now: Timestamp) -> Self {
         let (mut forecast, mut grown) = (Self::default(), cluster.clone());
         for (name, pool) in cluster.pools.iter().filter(|(_, it)| it.meta.deleting.is_none() && it.problem.is_none()) {
             let Some(wanted) = pool.replicas.and_then(|replicas| usize::try_from(replicas).ok()) else { continue };
             let claims: Vec<_> = cluster.claims().values().filter(|claim| claim.pool() == Some(name)).collect();
             let machines = claims.iter().map(|claim| (cluster.machine_of_claim(claim), *claim));
-            let mut members: Vec<(Machine<'_>, &Claim)> = machines.filter(|(it, _)| !it.is_leaving()).collect();
+            let mut members: Vec<(Machine<'_>, &Claim)> = machines.filter(|(it, _)| !it.is_deleting()).collect();
             // During a move, a node and its successor stand side by side.
             let is_settled = members.iter().all(|(_, claim)| !claim.meta.annotations.contains_key(keys::MOVE));
             let (missing, spare) = (wanted.saturating_sub(members.len()), members.len().saturating_sub(wanted));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use dovetail_model::{Kind, Name, Pool, SignedDuration, Timestamp, keys};
 
 use super::replica;
-use crate::What;
+use crate::DecisionKind;
 use crate::conditions::INITIALIZED;
 use crate::context::Context;
 use crate::provisioning::Provisioner;
@@ -58,7 +58,7 @@ impl Growth {
         } else if let Err(why) = self.buy(cx, provisioner, pool, census)
             && self.told.insert(why.clone())
         {
-            cx.tell(Kind::NodePool, &pool.meta, What::ScalingBlocked(why));
+            cx.tell(Kind::NodePool, &pool.meta, DecisionKind::ScalingBlocked(why));
         }
     }
 

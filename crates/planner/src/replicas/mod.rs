@@ -15,7 +15,7 @@ use crate::context::Context;
 use crate::memory::Memory;
 use crate::time::seconds;
 pub(crate) use choice::replica;
-pub(crate) use forecast::Forecast;
+pub(crate) use forecast::StaticPoolPlan;
 
 /// No event on the pool or its claims tells that a class is ready, an offering is back or a move is over.
 const POLL: SignedDuration = seconds(5);
@@ -42,7 +42,7 @@ pub(crate) fn reconcile(cx: &mut Context<'_>, memory: &mut Memory, name: &Name) 
     let counts = |claim: &Claim| !surge.contains(&claim.meta.name);
     let claims: Vec<_> = cx.index.claims_of(cluster, name).collect();
     let members = claims.iter().filter(|claim| counts(claim)).map(|claim| cluster.machine_of_claim(claim));
-    let members: Vec<Machine<'_>> = members.filter(|machine| !machine.is_leaving()).collect();
+    let members: Vec<Machine<'_>> = members.filter(|machine| !machine.is_deleting()).collect();
     let is_unseen = |claim: &&Claim| claim.pool() == Some(name) && !cluster.claims().contains_key(&claim.meta.name);
     let unseen: Vec<_> = provisioner.claims_in_creation().filter(is_unseen).collect();
     let census = growth::Census {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use dovetail_model::{Claim, Cluster, LabelSource, Machine, MachineId, Name, Timestamp, keys};
 
-use crate::Removal;
+use crate::Cause;
 use crate::agenda::Task;
 use crate::conditions::DRIFTED;
 use crate::context::Context;
@@ -21,7 +21,7 @@ pub(super) fn remove<'a>(
     let (mut chosen, mut others) = (Vec::new(), Vec::new());
     for (machine, claim) in members.iter().filter_map(|machine| Some((machine, machine.claim?))) {
         match memos.get(&machine.id()).and_then(|memo| memo.removal) {
-            Some(Removal::Overprovisioned) => chosen.push((machine, claim)),
+            Some(Cause::Overprovisioned) => chosen.push((machine, claim)),
             Some(_) => {}
             None => others.push((machine, claim)),
         }
@@ -34,7 +34,7 @@ pub(super) fn remove<'a>(
         chosen.extend(others.into_iter().take(surplus - chosen.len()));
     }
     for (index, (machine, _)) in chosen.iter().enumerate() {
-        let removal = (index < surplus).then_some(Removal::Overprovisioned);
+        let removal = (index < surplus).then_some(Cause::Overprovisioned);
         if std::mem::replace(&mut memos.entry(machine.id()).or_default().removal, removal) != removal {
             cx.agenda.wake(Task::Machine(machine.id()));
         }

@@ -13,7 +13,7 @@ use crate::draft::NodeDraft;
 use crate::lifecycle::Memo;
 use crate::provisioning::Arrivals;
 use crate::time::{after, seconds};
-use crate::{What, Write};
+use crate::{DecisionKind, Request};
 
 /// How long a usable node stays gated at most when none of its own pods is missing.
 const LONGEST_HOLD: SignedDuration = seconds(30);
@@ -31,7 +31,7 @@ pub(crate) struct Trouble {
 }
 
 /// The writes that take all of steering off the cluster's nodes. Tickets cannot be removed, and match nothing then.
-pub fn sweep(cluster: &Cluster) -> Vec<Write> {
+pub fn sweep(cluster: &Cluster) -> Vec<Request> {
     let sweep_node = |node| {
         let mut draft = NodeDraft::new(node);
         lift_all(&mut draft);
@@ -73,7 +73,7 @@ pub(crate) fn run(
     }
     for pod in &waiting {
         if !pod.tickets.contains(&claim.meta.name) && !gate.is_tolerated_by(&pod.needs.tolerations) {
-            cx.send(Write::AddTicket { pod: pod.id.clone(), uid: pod.uid.clone(), claim: claim.meta.name.clone() });
+            cx.send(Request::AddTicket { pod: pod.id.clone(), uid: pod.uid.clone(), claim: claim.meta.name.clone() });
         }
     }
     let Some(node) = node else { return };
@@ -100,7 +100,7 @@ fn review_gate(
     let start = usable.max(claim.status.conditions.true_since(REGISTERED).unwrap_or(cx.now));
     if cx.reached(if waiting.is_empty() { after(start, LONGEST_HOLD) } else { arrivals.deadline(start) }) {
         if !waiting.is_empty() && !std::mem::replace(&mut memo.steering.expired, true) {
-            cx.tell(Kind::NodeClaim, &claim.meta, What::GateExpired { waiting: waiting.len() });
+            cx.tell(Kind::NodeClaim, &claim.meta, DecisionKind::GateExpired { waiting: waiting.len() });
         }
         return open(cx, machine, node);
     }

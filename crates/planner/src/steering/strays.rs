@@ -11,7 +11,7 @@ pub(super) fn could_come(cx: &Context<'_>, machine: &Machine<'_>) -> bool {
     let (cluster, room) = (cx.cluster, free_room(cx.cluster, machine));
     let would_stray = |pod: &Pod| {
         let planned_on = cx.index.claims_planning(&pod.id).filter_map(|name| cluster.claims().get(name));
-        let mut planned_on = planned_on.map(|claim| cluster.machine_of_claim(claim)).filter(|each| !each.is_leaving());
+        let mut planned_on = planned_on.map(|claim| cluster.machine_of_claim(claim)).filter(|each| !each.is_deleting());
         planned_on.any(|own| shared_keys(pod).any(|key| own.label(key) != machine.label(key)))
     };
     cluster.unbound_pods().any(|pod| {

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use dovetail_model::*;
-use dovetail_planner::{Outcome, Write};
+use dovetail_planner::{Outcome, Request};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use crate::world::*;
 
 fn attempts(world: &World) -> Vec<(u32, bool)> {
-    let of = |(_, write): &(_, Write)| match write {
-        Write::Launch { attempt, .. } => Some((attempt.number, attempt.may_be_repeat)),
+    let of = |(_, write): &(_, Request)| match write {
+        Request::Launch { attempt, .. } => Some((attempt.number, attempt.may_be_repeat)),
         _ => None,
     };
     world.writes.iter().filter_map(of).collect()
@@ -33,7 +33,7 @@ fn answering(outcomes: Vec<Outcome>) -> World {
     world.settings.cloud.visibility_lag = SignedDuration::from_mins(2);
     world.restart();
     let mut outcomes = outcomes.into_iter();
-    world.intercept = Box::new(move |write| matches!(write, Write::Launch { .. }).then(|| outcomes.next()).flatten());
+    world.intercept = Box::new(move |write| matches!(write, Request::Launch { .. }).then(|| outcomes.next()).flatten());
     world.deploy("web", 1, pod(500));
     world
 }
@@ -56,7 +56,7 @@ fn no_crash_moves_past_an_attempt_in_doubt_or_hides_a_repeat() {
         let sent = Rc::new(RefCell::new(BTreeSet::new()));
         let seen = sent.clone();
         world.intercept = Box::new(move |write| {
-            let Write::Launch { claim, attempt } = write else { return None };
+            let Request::Launch { claim, attempt } = write else { return None };
             assert_eq!(claim.meta.annotations[keys::LAUNCH_ATTEMPT], attempt.number.to_string(), "seed {seed}");
             let is_new = seen.borrow_mut().insert((claim.meta.uid.clone(), attempt.number));
             assert!(is_new || attempt.may_be_repeat, "seed {seed}: a repeat passed for new");
@@ -121,7 +121,7 @@ fn claims_wait_in_a_long_queue_for_as_long_as_it_moves() {
     world.run_until(200, World::is_at_rest);
     assert_eq!(world.launches.len(), world.cluster.claims().len());
     assert!(world.launches.len() > 4, "the queue was short");
-    assert_eq!(world.count_writes(|write| matches!(write, Write::CreateClaim { .. })), world.launches.len());
+    assert_eq!(world.count_writes(|write| matches!(write, Request::CreateClaim { .. })), world.launches.len());
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_class_with_no_room_backs_no_offering_off() {
     let mut world = answering(vec![Outcome::LaunchFailed(LaunchError::NoRoom("no addresses".into()))]);
     world.run_until(20, World::is_at_rest);
     let tried = world.writes.iter().filter_map(|(_, write)| match write {
-        Write::Launch { claim, .. } => Some(&claim.spec.requirements),
+        Request::Launch { claim, .. } => Some(&claim.spec.requirements),
         _ => None,
     });
     let [first, second] = tried.collect::<Vec<_>>()[..] else { panic!("not two launches") };
@@ -141,12 +141,16 @@ fn an_instance_is_tagged_once_its_node_has_joined_and_the_claim_says_so_only_the
     let mut world = World::new();
     world.settings.cloud.tagged_annotations = &["tagged"];
     world.restart();
-    let is_tagging = |write: &Write| matches!(write, Write::TagInstance { claim } if claim.status.node_name.is_some());
-    world.intercept = Box::new(|write| matches!(write, Write::TagInstance { .. }).then(lost));
+    let is_tagging =
+        |write: &Request| matches!(write, Request::TagInstance { claim } if claim.status.node_name.is_some());
+    world.intercept = Box::new(|write| matches!(write, Request::TagInstance { .. }).then(lost));
     world.deploy("web", 1, pod(500));
     world.run_until(20, World::is_at_rest);
     assert!(world.count_writes(is_tagging) > 0 && !world.first_claim().meta.annotations.contains_key("tagged"));
-    assert_eq!(world.count_writes(is_tagging), world.count_writes(|write| matches!(write, Write::TagInstance { .. })));
+    assert_eq!(
+        world.count_writes(is_tagging),
+        world.count_writes(|write| matches!(write, Request::TagInstance { .. }))
+    );
 
     world.intercept = Box::new(|_| None);
     world.run_until(35, |world| world.first_claim().meta.annotations.contains_key("tagged"));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_planner::{Fate, Kept, Outcome, Outlook, What, Write};
+use dovetail_planner::{DecisionKind, Forecast, KeepReason, NodeOutcome, Outcome, Request};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -25,7 +25,7 @@ fn assert_rests(world: &mut World) {
     world.run(10 * 60);
     world.restart();
     world.run(10 * 60);
-    let writes: Vec<_> = world.writes.iter().filter(|(_, write)| *write != Write::ListInstances).collect();
+    let writes: Vec<_> = world.writes.iter().filter(|(_, write)| *write != Request::ListInstances).collect();
     assert!(writes.is_empty(), "{writes:#?}");
 }
 
@@ -46,13 +46,16 @@ fn spread_over_zones(millicpus: i64) -> Pod {
 fn room_is_bought_kept_and_given_back_and_no_pod_is_written_to() {
     let mut world = with_buffer(6, 2000);
     assert_eq!(world.fleet(), ["large", "medium"]);
-    let is_to_pod = |write: &Write| matches!(write, Write::AddTicket { .. } | Write::Evict { .. });
+    let is_to_pod = |write: &Request| matches!(write, Request::AddTicket { .. } | Request::Evict { .. });
     assert_eq!(world.count_writes(is_to_pod), 0);
-    assert!(world.notices.iter().all(|notice| notice.pod().is_none()));
-    assert_eq!(world.count_notices(|it| matches!(it, What::Unconsolidatable(why) if why.contains("default/spare"))), 2);
-    let outlook = Outlook::new(&world.cluster, Default::default(), Default::default(), Default::default(), world.now);
+    assert!(world.decisions.iter().all(|decision| decision.pod().is_none()));
+    assert_eq!(
+        world.count_notices(|it| matches!(it, DecisionKind::Unconsolidatable(why) if why.contains("default/spare"))),
+        2
+    );
+    let outlook = Forecast::new(&world.cluster, Default::default(), Default::default(), Default::default(), world.now);
     let fate = outlook.fate(&MachineId::Claim(world.first_claim().meta.name));
-    assert_eq!(fate, Some(Fate::Kept(Kept::Buffer(ObjectId::new("default", "spare")))));
+    assert_eq!(fate, Some(NodeOutcome::Kept(KeepReason::Buffer(ObjectId::new("default", "spare")))));
     assert_eq!(outlook.pending, Plan::default());
     assert_rests(&mut world);
 
@@ -154,9 +157,9 @@ fn a_placeholder_does_not_make_up_a_real_pods_spread() {
     world.edit_pool(|pool| pool.disruption.consolidate_after = Some(SignedDuration::ZERO));
 
     // It fits beside the other pod, but zone b would then have a node and no pod of `web`.
-    let fate =
-        Outlook::new(&world.cluster, Default::default(), Default::default(), Default::default(), world.now).fate(&home);
-    assert_eq!(fate, Some(Fate::Kept(Kept::Buffer(ObjectId::new("default", "spare")))));
+    let fate = Forecast::new(&world.cluster, Default::default(), Default::default(), Default::default(), world.now)
+        .fate(&home);
+    assert_eq!(fate, Some(NodeOutcome::Kept(KeepReason::Buffer(ObjectId::new("default", "spare")))));
 }
 
 #[test]
@@ -200,14 +203,14 @@ fn a_replacement_that_never_joins_costs_no_room() {
 #[test]
 fn a_restart_before_the_launch_buys_nothing_twice() {
     let mut world = World::new();
-    world.intercept = Box::new(|write| matches!(write, Write::Launch { .. }).then(|| Outcome::Failed("slow".into())));
+    world.intercept = Box::new(|write| matches!(write, Request::Launch { .. }).then(|| Outcome::Failed("slow".into())));
     world.buffer("spare", 4, pod(2000));
     world.run(10);
     world.restart();
     world.run(30);
     world.intercept = Box::new(|_| None);
     world.run_until(90, World::buffers_are_full);
-    assert_eq!(world.count_writes(|write| matches!(write, Write::CreateClaim { .. })), 1);
+    assert_eq!(world.count_writes(|write| matches!(write, Request::CreateClaim { .. })), 1);
 }
 
 #[test]
@@ -231,11 +234,12 @@ fn nodes_that_turn_out_useless_are_not_bought_for_ever() {
 #[test]
 fn refused_claims_back_off() {
     let mut world = World::new();
-    let refuse = |write: &Write| matches!(write, Write::CreateClaim { .. }).then(|| Outcome::Forbidden("no".into()));
+    let refuse =
+        |write: &Request| matches!(write, Request::CreateClaim { .. }).then(|| Outcome::Forbidden("no".into()));
     world.intercept = Box::new(refuse);
     world.buffer("spare", 1, pod(2000));
     world.run(30 * 60);
-    assert!(world.count_writes(|write| matches!(write, Write::CreateClaim { .. })) < 40);
+    assert!(world.count_writes(|write| matches!(write, Request::CreateClaim { .. })) < 40);
     world.intercept = Box::new(|_| None);
     world.run_until(16 * 60, World::buffers_are_full);
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_planner::{Write, revision};
+use dovetail_planner::{Request, revision};
 
 use crate::drift_marks::{mark, one_node, restart_quietly};
 use crate::world::*;
@@ -11,24 +11,24 @@ use crate::world::*;
 const KEYS: HashKeys = HashKeys::CLASS;
 const RESERVATION: &str = "karpenter.kwok.sh/capacity-reservation-id";
 
-type Edit = fn(&mut Outline);
+type Edit = fn(&mut LaunchSpec);
 
-fn stamp(hash: &str, role: &str, bundle: &str) -> Stamp {
-    Stamp { hash: hash.into(), fields: labels(&[("role", role), ("tags", "t"), (Stamp::CA_BUNDLE, bundle)]) }
+fn stamp(hash: &str, role: &str, bundle: &str) -> ClassHash {
+    ClassHash { hash: hash.into(), fields: labels(&[("role", role), ("tags", "t"), (ClassHash::CA_BUNDLE, bundle)]) }
 }
 
 fn image(id: &str, arch: &str) -> BootImage {
     BootImage { id: id.into(), requirements: vec![Requirement::equals(keys::ARCH, arch)] }
 }
 
-fn outline() -> Outline {
-    let blueprint = Blueprint {
+fn outline() -> LaunchSpec {
+    let blueprint = ResolvedSelectors {
         images: vec![image("arm-image", "arm64"), image("image", "amd64")],
         subnets: labels(&[("subnet-a", "a"), ("subnet-b", "b")]),
         security_groups: ["sg-1".into()].into(),
         reservations: ["cr-1".into()].into(),
     };
-    Outline { stamp: stamp("1", "old", "ca"), blueprint, placement_group: None }
+    LaunchSpec { stamp: stamp("1", "old", "ca"), blueprint, placement_group: None }
 }
 
 fn class(world: &World) -> Class {
@@ -42,14 +42,14 @@ fn edit_class(world: &mut World, edit: impl FnOnce(&mut Class)) {
 }
 
 /// The status follows the reading at once, which this world's API server would not see to.
-fn read(world: &mut World, edit: impl FnOnce(&mut Outline, &mut Vec<Finding>)) {
+fn read(world: &mut World, edit: impl FnOnce(&mut LaunchSpec, &mut Vec<ProviderCondition>)) {
     let (mut outline, mut findings) =
-        (outline(), ["AMIsReady", "CapacityReservationsReady"].map(Finding::holds).into());
+        (outline(), ["AMIsReady", "CapacityReservationsReady"].map(ProviderCondition::holds).into());
     edit(&mut outline, &mut findings);
     edit_class(world, |class| {
         class.blueprint = outline.blueprint.clone();
         let (generation, outline) = (class.meta.generation, Some(outline));
-        let reading = ClassReading { generation, findings, outline, ..ClassReading::default() };
+        let reading = ResolvedClass { generation, findings, outline, ..ResolvedClass::default() };
         class.conditions.0.iter_mut().for_each(|condition| {
             let finding = reading.findings.iter().find(|finding| finding.kind == condition.kind);
             condition.reason = finding.map_or(condition.reason.clone(), |finding| finding.reason.clone());
@@ -90,8 +90,7 @@ fn hashes(world: &World) -> [String; 2] {
 }
 
 fn was_ever_marked(world: &World) -> bool {
-    let marks =
-        |write: &Write| matches!(write, Write::SetClaimStatus { status, .. } if status.conditions.is_true("Drifted"));
+    let marks = |write: &Request| matches!(write, Request::SetClaimStatus { status, .. } if status.conditions.is_true("Drifted"));
     world.count_writes(marks) > 0
 }
 
@@ -150,11 +149,11 @@ fn a_failed_or_partial_lookup_drifts_nothing() {
     let mut world = launched();
     read(&mut world, |outline, findings| {
         outline.blueprint.images.pop();
-        findings[0].reason = Finding::INCOMPLETE.into();
+        findings[0].reason = ProviderCondition::INCOMPLETE.into();
     });
     read(&mut world, |outline, findings| {
         (outline.blueprint.images, outline.blueprint.security_groups) = (Vec::new(), ["sg-2".into()].into());
-        findings[0] = Finding::fails("AMIsReady", "AMINotFound", "no image matches");
+        findings[0] = ProviderCondition::fails("AMIsReady", "AMINotFound", "no image matches");
     });
     // A status that is behind the last lookup, whose machines would all seem drifted.
     read(&mut world, |_, _| {});

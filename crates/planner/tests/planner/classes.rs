@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_planner::{Outcome, What, Write};
+use dovetail_planner::{DecisionKind, Outcome, Request};
 
 use crate::world::*;
 
@@ -28,13 +28,13 @@ fn guarded() -> World {
     world
 }
 
-fn read(world: &mut World, reading: ClassReading) {
+fn read(world: &mut World, reading: ResolvedClass) {
     edit(world, |class| class.lookup = Lookup::Done(Arc::new(reading)));
 }
 
-fn sound(fields: &str) -> ClassReading {
-    let findings = vec![Finding::holds("SubnetsReady"), Finding::holds("AMIsReady")];
-    ClassReading { generation: 1, findings, fields: Some(fields.into()), ..ClassReading::default() }
+fn sound(fields: &str) -> ResolvedClass {
+    let findings = vec![ProviderCondition::holds("SubnetsReady"), ProviderCondition::holds("AMIsReady")];
+    ResolvedClass { generation: 1, findings, fields: Some(fields.into()), ..ResolvedClass::default() }
 }
 
 fn ready(world: &World) -> Condition {
@@ -42,7 +42,7 @@ fn ready(world: &World) -> Condition {
 }
 
 fn status_writes(world: &World) -> usize {
-    world.count_writes(|write| matches!(write, Write::SetClassStatus { .. }))
+    world.count_writes(|write| matches!(write, Request::SetClassStatus { .. }))
 }
 
 #[test]
@@ -78,8 +78,8 @@ fn ready_repeats_the_cause_and_speaks_only_of_the_spec_that_was_read() {
     edit(&mut world, |class| class.meta.generation = 2);
     assert_eq!(ready(&world).observed_generation, Some(1));
 
-    let findings = vec![Finding::fails("SubnetsReady", "SubnetsNotFound", "no subnet has the tag a=b")];
-    read(&mut world, ClassReading { generation: 2, findings, ..sound("none") });
+    let findings = vec![ProviderCondition::fails("SubnetsReady", "SubnetsNotFound", "no subnet has the tag a=b")];
+    read(&mut world, ResolvedClass { generation: 2, findings, ..sound("none") });
     let Condition { status, observed_generation, message, .. } = ready(&world);
     assert_eq!((status, observed_generation), (Some(false), Some(2)));
     assert_eq!(message, "SubnetsReady: no subnet has the tag a=b");
@@ -88,8 +88,9 @@ fn ready_repeats_the_cause_and_speaks_only_of_the_spec_that_was_read() {
 
 #[test]
 fn a_lookup_that_could_not_be_made_overturns_no_verdict() {
-    let failure = Some(Finding { status: None, ..Finding::fails("Ready", "LookupFailed", "throttled") });
-    let failed = ClassReading { generation: 1, failure, ..ClassReading::default() };
+    let failure =
+        Some(ProviderCondition { status: None, ..ProviderCondition::fails("Ready", "LookupFailed", "throttled") });
+    let failed = ResolvedClass { generation: 1, failure, ..ResolvedClass::default() };
     let mut world = guarded();
     read(&mut world, failed.clone());
     assert_eq!((ready(&world).status, ready(&world).message), (None, "throttled".into()));
@@ -105,14 +106,14 @@ fn a_deleted_class_waits_for_its_claims_and_then_for_the_provider() {
     world.deploy("web", 1, pod(500));
     world.run_until(20, World::is_at_rest);
     let (now, claim) = (world.now, world.first_claim().meta.name);
-    let releases = |world: &World| world.count_writes(|write| matches!(write, Write::ReleaseClass { .. }));
+    let releases = |world: &World| world.count_writes(|write| matches!(write, Request::ReleaseClass { .. }));
     edit(&mut world, |class| class.meta.deleting = Some(now));
     world.run(30);
-    assert_eq!(world.count_notices(|what| *what == What::AwaitingClaims(vec![claim.clone()])), 1);
+    assert_eq!(world.count_notices(|what| *what == DecisionKind::AwaitingClaims(vec![claim.clone()])), 1);
     assert_eq!(releases(&world), 0);
 
     let refusal = || Outcome::Failed("access denied".into());
-    world.intercept = Box::new(move |write| matches!(write, Write::ReleaseClass { .. }).then(refusal));
+    world.intercept = Box::new(move |write| matches!(write, Request::ReleaseClass { .. }).then(refusal));
     world.scale("web", 0);
     world.run_until(60, |world| releases(world) > 1);
     assert!(world.is_bare());

@@ -1,7 +1,7 @@
 //! Moves that go well, and the limits that they keep.
 
 use dovetail_model::*;
-use dovetail_planner::{Removal, What, Write, sweep};
+use dovetail_planner::{Cause, DecisionKind, Request, sweep};
 
 use crate::world::*;
 
@@ -22,22 +22,21 @@ fn many_nodes_become_few_within_every_budget_and_come_to_rest() {
     }
     world.assert_clean();
     assert_eq!((most, world.fleet(), world.moves()), (2, vec!["large", "small"], 1));
-    assert_eq!(world.removals(), [Removal::Underutilized; 9]);
+    assert_eq!(world.removals(), [Cause::Underutilized; 9]);
     // An eviction that the PodDisruptionBudget refused would count twice.
     assert_eq!(world.evictions(), 18);
     let predicted = Price::from_dollars(9.0 * 0.33 - 0.09);
-    let is_right =
-        |what: &What| matches!(what, What::MoveStarted { evictions: 18, saving, .. } if *saving == predicted);
+    let is_right = |what: &DecisionKind| matches!(what, DecisionKind::MoveStarted { evictions: 18, saving, .. } if *saving == predicted);
     assert_eq!(world.count_notices(is_right), 1);
 
-    let searches = |world: &World| world.count_notices(|what| matches!(what, What::Searched { .. }));
+    let searches = |world: &World| world.count_notices(|what| matches!(what, DecisionKind::Searched { .. }));
     let before = (searches(&world), world.writes.len());
     world.run(20 * 60);
     assert_eq!(searches(&world), before.0, "an unchanged cluster was searched again");
-    assert!(world.writes[before.1..].iter().all(|(_, write)| *write == Write::ListInstances));
+    assert!(world.writes[before.1..].iter().all(|(_, write)| *write == Request::ListInstances));
     world.run(60 * 60);
     assert_eq!(world.moves(), 1);
-    assert_eq!(world.count_notices(|what| matches!(what, What::Unconsolidatable(_))), 2);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::Unconsolidatable(_))), 2);
 }
 
 #[test]
@@ -116,7 +115,10 @@ fn with_steering_off_no_soft_taint_is_set_and_a_move_fits_the_budget() {
     }
     world.assert_clean();
     assert_eq!(world.fleet(), ["large"]);
-    assert_eq!(world.count_notices(|what| matches!(what, What::MoveStarted { sources, .. } if sources.len() > 2)), 0);
+    assert_eq!(
+        world.count_notices(|what| matches!(what, DecisionKind::MoveStarted { sources, .. } if sources.len() > 2)),
+        0
+    );
 }
 
 #[test]
@@ -124,7 +126,7 @@ fn the_off_switch_and_the_sweep_lift_soft_taints() {
     let mut world = World::oversized(3);
     world.boot_time = |_| 100;
     world.run_until(20, has_soft_taints);
-    let bare = |write: &&Write| matches!(write, Write::PatchNode { taints: Some(taints), .. } if taints.is_empty());
+    let bare = |write: &&Request| matches!(write, Request::PatchNode { taints: Some(taints), .. } if taints.is_empty());
     assert_eq!(sweep(&world.cluster).iter().filter(bare).count(), 3);
     world.settings.steering = false;
     world.restart();
@@ -166,7 +168,7 @@ fn a_pod_that_waits_for_a_node_in_another_pool_delays_no_move() {
     let (mut world, b) = two_pools();
     // The first launch, which is for the pending pod, takes ten minutes.
     world.boot_time = |earlier| if earlier == 0 { 600 } else { 2 };
-    let needs = Needs { requests: pod(8000).needs.requests.clone(), ..Needs::clone(&b.needs) };
+    let needs = SchedulingSpec { requests: pod(8000).needs.requests.clone(), ..SchedulingSpec::clone(&b.needs) };
     world.deploy("big", 1, Pod { needs: needs.into(), ..b });
     world.run(60);
     assert_eq!(world.cluster.unbound_pods().count(), 1);
@@ -191,7 +193,10 @@ fn a_scheduled_zero_budget_holds_moves_until_it_ends() {
     world.edit_pool(|pool| pool.disruption.budgets.push(Budget { window, ..budget(BudgetSize::Nodes(0)) }));
     world.run_until(600, |world| world.moves() > 0);
     assert_eq!(world.now.to_string()[11..19], *"12:10:00");
-    assert_eq!(world.count_notices(|what| matches!(what, What::DisruptionBlocked(why) if why.contains("budget"))), 3);
+    assert_eq!(
+        world.count_notices(|what| matches!(what, DecisionKind::DisruptionBlocked(why) if why.contains("budget"))),
+        3
+    );
 }
 
 #[test]
@@ -208,7 +213,7 @@ fn empty_nodes_and_moves_share_one_budget() {
         assert!(world.disrupting() <= 2);
     }
     world.assert_clean();
-    assert_eq!(world.removals().iter().filter(|why| **why == Removal::Empty).count(), 4);
+    assert_eq!(world.removals().iter().filter(|why| **why == Cause::Empty).count(), 4);
 }
 
 #[test]
@@ -227,7 +232,7 @@ fn a_pod_under_two_budgets_holds_its_own_node_and_no_other() {
     world.delete_node(node.clone());
     world.run(180);
     assert_eq!(
-        world.count_notices(|what| matches!(what, What::FailedDraining(why) if why.contains("first, second"))),
+        world.count_notices(|what| matches!(what, DecisionKind::FailedDraining(why) if why.contains("first, second"))),
         1
     );
     assert!(world.cluster.nodes().contains_key(&node.meta.name));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use dovetail_model::*;
-use dovetail_planner::Removal;
+use dovetail_planner::Cause;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -48,7 +48,7 @@ fn no_pod_gets_two_nodes() {
         run_checked(&mut world, 60, seed);
         assert!(world.is_at_rest(), "seed {seed}");
         // A launch that fails for a minute is given up, and rightly made again.
-        let stalled = world.removals().iter().filter(|why| **why == Removal::LaunchStalled).count();
+        let stalled = world.removals().iter().filter(|why| **why == Cause::LaunchStalled).count();
         assert!((6..=6 + stalled).contains(&world.launches.len()), "seed {seed}: {} launches", world.launches.len());
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_planner::{Write, drift_of};
+use dovetail_planner::{Request, drift_of};
 
 use crate::world::*;
 
@@ -15,7 +15,7 @@ pub(crate) fn one_node(mut world: World) -> World {
     world
 }
 
-/// `Reason: message`, or nothing.
+/// `UnschedulableReason: message`, or nothing.
 pub(crate) fn mark(world: &World) -> String {
     let claim = world.first_claim();
     claim.status.conditions.get("Drifted").map(|it| format!("{}: {}", it.reason, it.message)).unwrap_or_default()
@@ -25,7 +25,7 @@ pub(crate) fn mark(world: &World) -> String {
 #[track_caller]
 pub(crate) fn restart_quietly(world: &mut World) {
     let count = |world: &World| {
-        world.count_writes(|write| matches!(write, Write::SetClaimStatus { .. } | Write::PatchClaim { .. }))
+        world.count_writes(|write| matches!(write, Request::SetClaimStatus { .. } | Request::PatchClaim { .. }))
     };
     let before = count(world);
     world.restart();

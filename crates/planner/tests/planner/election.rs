@@ -1,7 +1,7 @@
 //! Replicas that share a Lease.
 
 use dovetail_model::{SignedDuration, Timestamp};
-use dovetail_planner::{Election, Lease, Turn};
+use dovetail_planner::{Election, Lease, LeaseAction};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -17,34 +17,34 @@ fn held(holder: &str, renewed: i64) -> Option<Lease> {
 fn a_lease_is_taken_once_it_has_not_changed_for_its_duration() {
     let mut election = Election::new("me".into());
     // The holder's clock is a day behind.
-    assert_eq!(election.read(held("other", 0), at(86_400)), Turn::Wait);
-    assert_eq!(election.read(held("other", 10), at(86_410)), Turn::Wait);
-    assert_eq!(election.read(held("other", 10), at(86_424)), Turn::Wait);
-    assert_eq!(election.read(held("other", 10), at(86_425)), Turn::Write);
+    assert_eq!(election.read(held("other", 0), at(86_400)), LeaseAction::Wait);
+    assert_eq!(election.read(held("other", 10), at(86_410)), LeaseAction::Wait);
+    assert_eq!(election.read(held("other", 10), at(86_424)), LeaseAction::Wait);
+    assert_eq!(election.read(held("other", 10), at(86_425)), LeaseAction::Write);
 
     let long = held("other", 11).map(|lease| Lease { duration: SignedDuration::from_secs(60), ..lease });
     assert_eq!(
         [0, 59, 60].map(|wait| election.read(long.clone(), at(90_000 + wait))),
-        [Turn::Wait, Turn::Wait, Turn::Write]
+        [LeaseAction::Wait, LeaseAction::Wait, LeaseAction::Write]
     );
 }
 
 #[test]
 fn a_released_or_absent_lease_is_taken_at_once_but_a_deleted_one_is_waited_out() {
-    assert_eq!(Election::new("me".into()).read(None, at(0)), Turn::Write);
+    assert_eq!(Election::new("me".into()).read(None, at(0)), LeaseAction::Write);
     let mut election = Election::new("me".into());
-    assert_eq!(election.read(held("other", 0), at(0)), Turn::Wait);
-    assert_eq!(election.read(None, at(14)), Turn::Wait);
-    assert_eq!(election.read(held("", 14), at(14)), Turn::Write);
+    assert_eq!(election.read(held("other", 0), at(0)), LeaseAction::Wait);
+    assert_eq!(election.read(None, at(14)), LeaseAction::Wait);
+    assert_eq!(election.read(held("", 14), at(14)), LeaseAction::Write);
 }
 
 #[test]
 fn a_leader_renews_until_another_holds_the_lease() {
     let mut election = Election::new("me".into());
     assert_eq!(election.written(at(0)), at(10));
-    assert_eq!(election.read(held("me", 0), at(2)), Turn::Write);
-    assert_eq!(election.read(None, at(4)), Turn::Write);
-    assert_eq!(election.read(held("other", 5), at(6)), Turn::Abdicate);
+    assert_eq!(election.read(held("me", 0), at(2)), LeaseAction::Write);
+    assert_eq!(election.read(None, at(4)), LeaseAction::Write);
+    assert_eq!(election.read(held("other", 5), at(6)), LeaseAction::StepDown);
 }
 
 /// Each replica stalls at random, between its reading and its write too, and some replies are lost.
@@ -86,7 +86,7 @@ fn two_replicas_never_act_at_once() {
                     Some(_) => {}
                     None => {
                         let turn = replica.election.read(lease.clone(), at(now));
-                        replica.write = (turn == Turn::Write).then_some((now, version));
+                        replica.write = (turn == LeaseAction::Write).then_some((now, version));
                     }
                 }
             }

@@ -1,7 +1,7 @@
 //! The firm deadline. Budgets of zero keep moves from replacing a node ahead of it.
 
 use dovetail_model::*;
-use dovetail_planner::{Removal, Write};
+use dovetail_planner::{Cause, Request};
 
 use crate::world::*;
 
@@ -36,7 +36,7 @@ fn claims_go_at_their_own_deadline_whatever_the_budget() {
     world.run_until(300, |world| world.first_claim().meta.deleting.is_some());
     assert_eq!((world.now, world.launches.len()), (deadline, 3));
     world.run(600);
-    assert_eq!(world.removals(), [Removal::Expired; 3]);
+    assert_eq!(world.removals(), [Cause::Expired; 3]);
     assert!(world.is_at_rest());
 }
 
@@ -49,8 +49,11 @@ fn only_a_grace_period_ends_a_protected_pod() {
         });
         let name = world.first_claim().meta.name;
         world.run(220);
-        assert_eq!((world.removals(), world.evictions()), (vec![Removal::Expired], 0));
-        assert_eq!(world.count_writes(|write| matches!(write, Write::DeletePod { .. })), usize::from(grace.is_some()));
+        assert_eq!((world.removals(), world.evictions()), (vec![Cause::Expired], 0));
+        assert_eq!(
+            world.count_writes(|write| matches!(write, Request::DeletePod { .. })),
+            usize::from(grace.is_some())
+        );
         assert_eq!(world.cluster.claims().contains_key(&name), grace.is_none());
         assert_eq!(world.launches.len(), 1 + usize::from(grace.is_some()), "only a pod that will leave gets room");
     }
@@ -61,7 +64,7 @@ fn a_short_absence_does_not_move_the_deadline() {
     let mut world = expiring(2, 60);
     let created = world.first_claim().meta.created;
     return_at(&mut world, created + SignedDuration::from_mins(69));
-    assert_eq!(world.removals(), [Removal::Expired; 2]);
+    assert_eq!(world.removals(), [Cause::Expired; 2]);
 }
 
 #[test]
@@ -73,7 +76,7 @@ fn a_fleet_found_long_overdue_gets_a_day_which_restarts_do_not_prolong() {
         assert_eq!(world.removals(), []);
     }
     world.run(60);
-    assert_eq!(world.removals(), [Removal::Expired; 3]);
+    assert_eq!(world.removals(), [Cause::Expired; 3]);
 }
 
 #[test]

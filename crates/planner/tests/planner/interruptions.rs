@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dovetail_model::InterruptionKind::*;
 use dovetail_model::*;
-use dovetail_planner::{Outcome, Removal, Write};
+use dovetail_planner::{Cause, Outcome, Request};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -45,8 +45,8 @@ fn runs(world: &World, id: &Name) -> bool {
 }
 
 fn events(world: &World, reason: &str) -> Vec<Kind> {
-    let with_reason = world.notices.iter().filter(|notice| notice.what.event_reason() == Some(reason));
-    with_reason.map(|notice| notice.object.kind).collect()
+    let with_reason = world.decisions.iter().filter(|decision| decision.what.event_reason() == Some(reason));
+    with_reason.map(|decision| decision.object.kind).collect()
 }
 
 #[test]
@@ -64,7 +64,7 @@ fn each_kind_has_its_event_and_its_metric_label() {
         world.run_until(30, |world| !runs(world, &id) && world.is_at_rest());
         assert_eq!(events(&world, reason), [Kind::Node, Kind::NodeClaim]);
         assert_eq!(events(&world, "TerminatingOnInterruption"), [Kind::NodeClaim]);
-        assert_eq!(world.removals().into_iter().map(Removal::as_str).collect::<Vec<_>>(), [label]);
+        assert_eq!(world.removals().into_iter().map(Cause::as_str).collect::<Vec<_>>(), [label]);
         assert!(world.queue.is_empty());
     }
 }
@@ -124,7 +124,7 @@ fn what_calls_for_no_write_is_acknowledged_at_once() {
 #[test]
 fn a_message_stays_until_its_claim_is_deleted() {
     let (mut world, id) = running();
-    world.intercept = Box::new(|write| matches!(write, Write::Delete { .. }).then(|| Outcome::Failed("down".into())));
+    world.intercept = Box::new(|write| matches!(write, Request::Delete { .. }).then(|| Outcome::Failed("down".into())));
     world.interrupt(&id, SpotInterrupted);
     world.run(10);
     assert_eq!(world.queue.len(), 1);
@@ -169,9 +169,9 @@ fn a_lost_reservation_relabels_claim_and_node_across_a_crash() {
     assert_eq!(bought(world.first_claim().meta), ("reserved".into(), true));
 
     world.instances.values_mut().for_each(|each| each.labels.extend(labels(&[(keys::CAPACITY_TYPE, "on-demand")])));
-    world.intercept = Box::new(|write| matches!(write, Write::PatchNode { .. }).then_some(Outcome::Conflict));
+    world.intercept = Box::new(|write| matches!(write, Request::PatchNode { .. }).then_some(Outcome::Conflict));
     world.run_until(62, |world| bought(world.first_claim().meta) == ("on-demand".into(), false));
-    world.intercept = Box::new(|write| matches!(write, Write::ListInstances).then(|| Outcome::Failed("no".into())));
+    world.intercept = Box::new(|write| matches!(write, Request::ListInstances).then(|| Outcome::Failed("no".into())));
     world.restart();
     world.run_until(2, |world| bought(world.first_node().meta) == ("on-demand".into(), false));
 }

@@ -1,7 +1,7 @@
 //! Pods that come to a source after its move was planned.
 
 use dovetail_model::*;
-use dovetail_planner::What;
+use dovetail_planner::DecisionKind;
 
 use crate::world::*;
 
@@ -91,5 +91,5 @@ fn nodes_whose_pods_never_hold_still_do_not_stop_the_others() {
     }
     assert!(restless.iter().all(|node| world.cluster.nodes().contains_key(node)));
     assert!(world.fleet().len() <= 4, "{:?}", world.fleet());
-    assert_eq!(world.count_notices(|what| matches!(what, What::MoveUndone { .. })), 0);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::MoveUndone { .. })), 0);
 }

@@ -1,5 +1,5 @@
 use dovetail_model::*;
-use dovetail_planner::{Outcome, Removal, What, Write};
+use dovetail_planner::{Cause, DecisionKind, Outcome, Request};
 
 use crate::world::*;
 
@@ -34,7 +34,7 @@ fn a_pending_pod_gets_a_node_and_then_nothing_more_is_written() {
     world.writes.clear();
     world.restart();
     world.run(600);
-    assert_eq!(world.count_writes(|write| *write != Write::ListInstances), 0);
+    assert_eq!(world.count_writes(|write| *write != Request::ListInstances), 0);
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_node_that_never_becomes_usable_is_given_up() {
     world.run(29 * 60);
     assert_eq!(world.first_claim().status.conditions.get("Initialized").unwrap().reason, "ResourceNotRegistered");
     world.run(2 * 60);
-    assert_eq!(world.removals(), [Removal::InitializationTimeout]);
+    assert_eq!(world.removals(), [Cause::InitializationTimeout]);
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_node_with_too_little_capacity_is_reported() {
     world.put_node(node);
     world.run(5);
     assert_eq!(world.first_claim().status.conditions.get("ConsistentStateFound").unwrap().status, Some(false));
-    assert_eq!(world.count_notices(|what| matches!(what, What::Inconsistent(_))), 1);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::Inconsistent(_))), 1);
 }
 
 #[test]
@@ -77,7 +77,7 @@ fn nodes_that_never_join_are_removed_and_bought_less_often() {
     world.boot_time = |_| 1_000_000;
     world.deploy("web", 1, pod(500));
     world.run(65 * 60);
-    assert_eq!(world.removals(), [Removal::RegistrationTimeout; 4]);
+    assert_eq!(world.removals(), [Cause::RegistrationTimeout; 4]);
     let gaps: Vec<_> = world.launches.windows(2).map(|pair| pair[1].0.duration_since(pair[0].0).as_secs()).collect();
     assert_eq!(gaps.iter().map(|gap| (gap + 30) / 60).collect::<Vec<_>>(), [15, 15, 16, 17]);
     assert_eq!(world.pool().status.conditions.get("NodeRegistrationHealthy").unwrap().status, Some(false));
@@ -97,12 +97,12 @@ fn an_overdue_node_takes_no_more_pods() {
 #[test]
 fn a_node_that_is_deleted_before_it_registers_takes_its_claim_with_it() {
     let mut world = World::new();
-    world.intercept = Box::new(|write| matches!(write, Write::PatchNode { .. }).then_some(Outcome::Conflict));
+    world.intercept = Box::new(|write| matches!(write, Request::PatchNode { .. }).then_some(Outcome::Conflict));
     world.deploy("web", 1, pod(500));
     world.run(6);
     world.delete_node(world.first_node());
     world.run(12);
-    assert_eq!(world.removals(), [Removal::NodeDeleted]);
+    assert_eq!(world.removals(), [Cause::NodeDeleted]);
 }
 
 #[test]
@@ -114,13 +114,13 @@ fn a_claim_made_by_another_is_launched_or_times_out() {
     };
     let mut world = World::new();
     world.intercept = Box::new(|write| {
-        matches!(write, Write::Launch { claim, .. } if claim.meta.name == "unlucky")
+        matches!(write, Request::Launch { claim, .. } if claim.meta.name == "unlucky")
             .then(|| Outcome::Failed("no".into()))
     });
     world.create_claim(foreign("lucky"));
     world.create_claim(foreign("unlucky"));
     assert_eq!(world.run_until(310, World::is_at_rest), 300);
-    assert_eq!(world.removals(), [Removal::LaunchTimeout]);
+    assert_eq!(world.removals(), [Cause::LaunchTimeout]);
     assert_eq!(world.first_claim().meta.finalizers, [keys::TERMINATION_FINALIZER]);
 }
 
@@ -135,8 +135,8 @@ fn an_instance_with_no_claim_is_collected_once_it_is_old_enough() {
     assert_eq!(world.instances.len(), 2);
     world.run(600);
     assert_eq!(world.instances.values().map(|instance| &instance.claim).collect::<Vec<_>>(), ["garbled"]);
-    assert_eq!(world.count_notices(|what| matches!(what, What::OrphanTerminated { .. })), 1);
-    assert_eq!(world.count_notices(|what| matches!(what, What::Unreadable(_))), 1);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::OrphanTerminated { .. })), 1);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::Unreadable(_))), 1);
 }
 
 #[test]
@@ -146,21 +146,21 @@ fn a_node_whose_claim_was_forced_out_is_drained_before_it_ends() {
     claim.meta.finalizers.clear();
     world.delete_claim(claim);
     world.run_until(200, |world| !world.cluster.nodes().contains_key(&node.meta.name) && world.is_at_rest());
-    assert_eq!(world.count_notices(|what| matches!(what, What::Evicted(_))), 1);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::Evicted(_))), 1);
     assert_eq!(world.instances.len(), 1);
 }
 
 #[test]
 fn a_claim_whose_instance_is_gone_is_collected_but_not_after_a_failed_listing() {
     let mut world = running();
-    world.intercept = Box::new(|write| (*write == Write::ListInstances).then(|| Outcome::Failed("throttled".into())));
+    world.intercept = Box::new(|write| (*write == Request::ListInstances).then(|| Outcome::Failed("throttled".into())));
     world.instances.clear();
     world.run(600);
     assert_eq!(world.removals(), []);
 
     world.intercept = Box::new(|_| None);
     world.run(60);
-    assert_eq!(world.removals(), [Removal::InstanceGone]);
+    assert_eq!(world.removals(), [Cause::InstanceGone]);
     assert!(world.is_at_rest());
 }
 
@@ -168,7 +168,7 @@ fn a_claim_whose_instance_is_gone_is_collected_but_not_after_a_failed_listing() 
 fn a_listing_does_not_condemn_a_young_claim_or_a_ready_node() {
     let mut world = World::new();
     world.boot_time = |_| 45;
-    world.intercept = Box::new(|write| (*write == Write::ListInstances).then(|| Outcome::Instances(Vec::new())));
+    world.intercept = Box::new(|write| (*write == Request::ListInstances).then(|| Outcome::Instances(Vec::new())));
     world.run(100);
     world.deploy("web", 1, pod(500));
     world.run(600);

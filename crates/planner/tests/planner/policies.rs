@@ -1,7 +1,7 @@
 //! What a DisruptionPolicy holds back.
 
 use dovetail_model::*;
-use dovetail_planner::{Removal, What};
+use dovetail_planner::{Cause, DecisionKind};
 use jiff::tz::{TimeZone, offset};
 
 use crate::world::*;
@@ -47,7 +47,7 @@ fn a_window_opens_by_the_clock_of_its_zone_and_only_for_its_reasons() {
     let mut world =
         drifted_under(|it| it.windows = vec![window("30 7 * * *", zone, Some(vec![DisruptionReason::Drifted]))]);
     world.run_until(1800, |world| !world.launches.is_empty());
-    assert_eq!((world.now.strftime("%H:%M").to_string().as_str(), world.removals()), ("12:30", vec![Removal::Empty]));
+    assert_eq!((world.now.strftime("%H:%M").to_string().as_str(), world.removals()), ("12:30", vec![Cause::Empty]));
     assert!(world.says_it_stays("no window open until 2026-01-05T12:30:00Z"));
 }
 
@@ -55,7 +55,7 @@ fn a_window_opens_by_the_clock_of_its_zone_and_only_for_its_reasons() {
 fn new_nodes_only_leaves_drifted_nodes_to_consolidation() {
     let mut world = drifted_under(|policy| policy.new_nodes_only = true);
     world.run(600);
-    assert_eq!((world.removals(), world.launches.len()), (vec![Removal::Empty], 0));
+    assert_eq!((world.removals(), world.launches.len()), (vec![Cause::Empty], 0));
     assert!(world.says_it_stays("new nodes only"));
 }
 
@@ -108,7 +108,7 @@ fn a_policy_prices_evictions_for_its_pools() {
     let mut world = World::oversized(3);
     world.edit_policy(|policy| policy.saving_per_eviction = Some(50.0));
     world.run(120);
-    assert_eq!((world.moves(), world.count_notices(|what| matches!(what, What::Unconsolidatable(_)))), (0, 3));
+    assert_eq!((world.moves(), world.count_notices(|what| matches!(what, DecisionKind::Unconsolidatable(_)))), (0, 3));
     world.edit_policy(|policy| policy.saving_per_eviction = None);
     world.run_until(120, |world| world.fleet() == ["medium"]);
 }

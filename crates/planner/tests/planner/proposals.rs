@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dovetail_model::{Budget, BudgetSize, Catalog, Claim, Class, Cluster, Conditions, ConsolidationPolicy};
 use dovetail_model::{DoNotDisrupt, InstanceType, MachineId, Meta, Node, ObjectId, Offering, Phase, Pod, Pool, Price};
 use dovetail_model::{Kind, ObjectRef, PodBudget, Resources, Selector, SignedDuration, Timestamp, keys};
-use dovetail_planner::{Blocker, Kept, Options, Proposal, Situation, propose};
+use dovetail_planner::{Blocker, DisruptionInputs, DisruptionPlan, KeepReason, Options, propose};
 
 use crate::world::{condition, labels, pod};
 
@@ -71,12 +71,12 @@ fn pool(cluster: &mut Cluster) -> &mut Pool {
     cluster.pools.get_mut("pool").unwrap()
 }
 
-fn at_one(cluster: &Cluster, situation: &Situation) -> Proposal {
+fn at_one(cluster: &Cluster, situation: &DisruptionInputs) -> DisruptionPlan {
     propose(cluster, situation, &Options::default(), at(60))
 }
 
 /// The nodes that are removed, and what is bought.
-fn outcome(cluster: &Cluster, situation: &Situation) -> (Vec<String>, f64) {
+fn outcome(cluster: &Cluster, situation: &DisruptionInputs) -> (Vec<String>, f64) {
     let moves = at_one(cluster, situation).moves;
     let mut removed: Vec<_> = moves.iter().flat_map(|each| &each.sources).map(ToString::to_string).collect();
     removed.sort();
@@ -86,37 +86,41 @@ fn outcome(cluster: &Cluster, situation: &Situation) -> (Vec<String>, f64) {
 #[test]
 fn busy_and_settling_nodes_take_no_pods_but_those_backing_off_do() {
     let mut cluster = cluster(&[("a", 4, &[1000]), ("host", 4, &[3000])]);
-    let backing_off = Situation { machines_backing_off: [id("host")].into(), ..Situation::default() };
+    let backing_off = DisruptionInputs { machines_backing_off: [id("host")].into(), ..DisruptionInputs::default() };
     assert_eq!(outcome(&cluster, &backing_off), (vec!["a".into()], 0.0));
-    let busy = Situation { busy: [id("host")].into(), ..Situation::default() };
+    let busy = DisruptionInputs { busy: [id("host")].into(), ..DisruptionInputs::default() };
     assert_eq!(outcome(&cluster, &busy), (vec!["a".into()], 1.0));
-    let paused = Situation { pools_backing_off: ["pool".into()].into(), ..Situation::default() };
-    assert_eq!(at_one(&cluster, &paused).kept, [(id("a"), Kept::BackingOff), (id("host"), Kept::BackingOff)]);
+    let paused = DisruptionInputs { pools_backing_off: ["pool".into()].into(), ..DisruptionInputs::default() };
+    assert_eq!(
+        at_one(&cluster, &paused).kept,
+        [(id("a"), KeepReason::BackingOff), (id("host"), KeepReason::BackingOff)]
+    );
 
     let mut claim = cluster.claims()["host"].clone();
     claim.status.last_pod_event = Some(at(55));
     cluster.insert_claim(claim);
-    assert_eq!(outcome(&cluster, &Situation::default()), (vec!["a".into()], 1.0));
-    assert_eq!(at_one(&cluster, &Situation::default()).next_change, Some(at(65)));
+    assert_eq!(outcome(&cluster, &DisruptionInputs::default()), (vec!["a".into()], 1.0));
+    assert_eq!(at_one(&cluster, &DisruptionInputs::default()).next_change, Some(at(65)));
 }
 
 #[test]
 fn an_empty_node_that_is_left_to_another_step_takes_no_pods() {
     let cluster = cluster(&[("a", 4, &[1000]), ("idle", 1, &[])]);
-    let situation = Situation { is_live: true, ..Situation::default() };
+    let situation = DisruptionInputs { is_live: true, ..DisruptionInputs::default() };
     assert_eq!(outcome(&cluster, &situation), (vec!["a".into()], 1.0));
-    assert_eq!(at_one(&cluster, &situation).kept, [(id("idle"), Kept::Empty)]);
+    assert_eq!(at_one(&cluster, &situation).kept, [(id("idle"), KeepReason::Empty)]);
 }
 
 #[test]
 fn a_recent_move_triples_a_toll_and_no_pod_is_free() {
     let mut cluster = cluster(&[("a", 8, &[1000])]);
-    let toll = |cluster: &Cluster, situation| at_one(cluster, &situation).moves[0].toll.per_hour();
-    let ordinary = toll(&cluster, Situation::default());
-    let moved = Situation { recently_moved: [ObjectId::new("default", "a-0")].into(), ..Situation::default() };
-    assert!(ordinary > 0.0 && (toll(&cluster, moved) / ordinary - 3.0).abs() < 1e-6);
+    let eviction_cost = |cluster: &Cluster, situation| at_one(cluster, &situation).moves[0].eviction_cost.per_hour();
+    let ordinary = eviction_cost(&cluster, DisruptionInputs::default());
+    let moved =
+        DisruptionInputs { recently_moved: [ObjectId::new("default", "a-0")].into(), ..DisruptionInputs::default() };
+    assert!(ordinary > 0.0 && (eviction_cost(&cluster, moved) / ordinary - 3.0).abs() < 1e-6);
     edit_pod(&mut cluster, "a-0", |pod| pod.deletion_cost = i32::MIN);
-    assert!((toll(&cluster, Situation::default()) / ordinary - 0.25).abs() < 1e-6);
+    assert!((eviction_cost(&cluster, DisruptionInputs::default()) / ordinary - 0.25).abs() < 1e-6);
 }
 
 #[test]
@@ -125,7 +129,7 @@ fn under_when_empty_pods_that_cost_nothing_go_only_to_free_room() {
         let mut cluster = cluster(&[("a", 4, &[1000]), ("host", 4, &[neighbour])]);
         pool(&mut cluster).disruption.policy = ConsolidationPolicy::WhenEmpty;
         edit_pod(&mut cluster, "a-0", |pod| pod.deletion_cost = i32::MIN);
-        assert_eq!(outcome(&cluster, &Situation::default()), (removed, 0.0));
+        assert_eq!(outcome(&cluster, &DisruptionInputs::default()), (removed, 0.0));
     }
 }
 
@@ -133,19 +137,19 @@ fn under_when_empty_pods_that_cost_nothing_go_only_to_free_room() {
 fn balanced_keeps_the_part_of_a_move_that_repays_its_disruption() {
     // Removing both saves 6 of 16 dollars and disturbs the whole pool, a score under a half.
     let mut cluster = cluster(&[("crowded", 8, &[2250; 3]), ("sparse", 8, &[2250])]);
-    let mut situation = Situation::default();
+    let mut situation = DisruptionInputs::default();
     situation.terms.saving_per_eviction = 0.0;
     assert_eq!(outcome(&cluster, &situation), (vec!["crowded".into(), "sparse".into()], 10.0));
     pool(&mut cluster).disruption.policy = ConsolidationPolicy::Balanced;
     assert_eq!(outcome(&cluster, &situation), (vec!["sparse".into()], 3.0));
-    assert_eq!(at_one(&cluster, &situation).kept, [(id("crowded"), Kept::Unbalanced("pool".into()))]);
+    assert_eq!(at_one(&cluster, &situation).kept, [(id("crowded"), KeepReason::Unbalanced("pool".into()))]);
 }
 
 #[test]
 fn says_when_the_clock_changes_the_answer() {
     let mut cluster = cluster(&[("a", 4, &[1000])]);
     let next = |cluster: &Cluster, now| {
-        let proposal = propose(cluster, &Situation::default(), &Options::default(), at(now));
+        let proposal = propose(cluster, &DisruptionInputs::default(), &Options::default(), at(now));
         (proposal.moves.len(), proposal.next_change)
     };
     assert_eq!(next(&cluster, 60), (1, None));
@@ -171,6 +175,6 @@ fn a_spent_budget_does_not_hide_one_that_cannot_be_read() {
         cluster.pod_budgets.insert(id, budget);
     }
     cluster.problems.insert(ObjectRef { kind: Kind::PodDisruptionBudget, id: unreadable.clone() }, "spec".into());
-    let kept = at_one(&cluster, &Situation::default()).kept;
-    assert_eq!(kept, [(id("a"), Kept::Blocked(Blocker::UnreadableBudget(unreadable)))]);
+    let kept = at_one(&cluster, &DisruptionInputs::default()).kept;
+    assert_eq!(kept, [(id("a"), KeepReason::Blocked(Blocker::UnreadableBudget(unreadable)))]);
 }

@@ -1,14 +1,14 @@
 use dovetail_model::*;
-use dovetail_planner::{Outcome, Removal, What, Write, pods_to_place};
+use dovetail_planner::{Cause, DecisionKind, Outcome, Request, pods_to_place};
 
 use crate::world::*;
 
-fn is_create(write: &Write) -> bool {
-    matches!(write, Write::CreateClaim { .. })
+fn is_create(write: &Request) -> bool {
+    matches!(write, Request::CreateClaim { .. })
 }
 
 fn solves(world: &World) -> usize {
-    world.count_notices(|what| matches!(what, What::Planned { .. }))
+    world.count_notices(|what| matches!(what, DecisionKind::Planned { .. }))
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn a_create_in_doubt_keeps_its_name_its_pods_and_its_share_of_the_limit() {
     world.run(40);
     let mut names: Vec<_> = (world.writes.iter())
         .filter_map(
-            |(_, write)| if let Write::CreateClaim { claim, .. } = write { Some(&claim.meta.name) } else { None },
+            |(_, write)| if let Request::CreateClaim { claim, .. } = write { Some(&claim.meta.name) } else { None },
         )
         .collect();
     assert!(names.len() > 3);
@@ -163,7 +163,7 @@ fn pods_move_on_at_once_when_a_zone_is_sold_out() {
     assert_eq!(world.run_until(3, |world| world.count_writes(is_create) == 2), 0);
     world.run_until(20, World::is_at_rest);
     assert_eq!(world.first_node().meta.labels[keys::ZONE], "b");
-    assert_eq!(world.removals(), [Removal::OutOfCapacity]);
+    assert_eq!(world.removals(), [Cause::OutOfCapacity]);
 }
 
 #[test]
@@ -173,7 +173,7 @@ fn a_sold_out_offering_rests_for_longer_each_time() {
     world.deploy("web", 1, pod(8000));
     world.run(8 * 60);
     let in_zone_a =
-        |write: &Write| matches!(write, Write::Launch { claim, .. } if claim.known_labels()[keys::ZONE] == "a");
+        |write: &Request| matches!(write, Request::Launch { claim, .. } if claim.known_labels()[keys::ZONE] == "a");
     let times: Vec<_> = world.writes.iter().filter(|(_, write)| in_zone_a(write)).map(|(time, _)| *time).collect();
     assert_eq!(times.windows(2).map(|pair| pair[1].duration_since(pair[0]).as_mins()).collect::<Vec<_>>(), [1, 2, 4]);
 
@@ -186,7 +186,7 @@ fn a_stuck_launch_stalls_nothing_and_its_pods_get_another_chance() {
     let mut world = World::new();
     let mut stuck = None;
     world.intercept = Box::new(move |write| match write {
-        Write::Launch { claim, .. } if *stuck.get_or_insert(claim.meta.uid.clone()) == claim.meta.uid => {
+        Request::Launch { claim, .. } if *stuck.get_or_insert(claim.meta.uid.clone()) == claim.meta.uid => {
             Some(Outcome::LaunchFailed(LaunchError::Other("internal error".into())))
         }
         _ => None,
@@ -197,7 +197,7 @@ fn a_stuck_launch_stalls_nothing_and_its_pods_get_another_chance() {
     world.deploy("second", 1, pod(1000));
     world.run_until(6, |world| world.launches.len() == 1);
     world.run_until(75, World::is_at_rest);
-    assert_eq!(world.removals(), [Removal::LaunchStalled]);
+    assert_eq!(world.removals(), [Cause::LaunchStalled]);
 }
 
 #[test]
@@ -212,7 +212,7 @@ fn a_pod_that_never_binds_buys_ever_fewer_nodes_even_if_recreated() {
     }
     let gaps: Vec<_> = world.launches.windows(2).map(|pair| pair[1].0.duration_since(pair[0].0)).collect();
     assert!((2..=6).contains(&gaps.len()) && gaps.is_sorted(), "{gaps:?}");
-    assert!(world.count_notices(|what| matches!(what, What::DidNotBind { .. })) >= gaps.len());
+    assert!(world.count_notices(|what| matches!(what, DecisionKind::DidNotBind { .. })) >= gaps.len());
 
     world.unbindable.clear();
     world.edit_pool(|pool| pool.weight = 1);
@@ -227,9 +227,10 @@ fn a_pod_that_seems_to_fit_an_open_node_is_reported_and_buys_nothing() {
     world.unbindable.insert("odd".into());
     world.deploy("odd", 1, pod(500));
     world.run(5 * 60);
-    let delay =
-        |what: &What| if let What::DidNotBind { retry_in, .. } = what { Some(retry_in.as_mins()) } else { None };
-    assert_eq!(world.notices.iter().filter_map(|notice| delay(&notice.what)).collect::<Vec<_>>(), [1, 2, 4]);
+    let delay = |what: &DecisionKind| {
+        if let DecisionKind::DidNotBind { retry_in, .. } = what { Some(retry_in.as_mins()) } else { None }
+    };
+    assert_eq!(world.decisions.iter().filter_map(|decision| delay(&decision.what)).collect::<Vec<_>>(), [1, 2, 4]);
     assert_eq!(world.launches.len(), 1);
 }
 
@@ -241,9 +242,9 @@ fn a_hopeless_pod_is_told_once_and_left_out_until_the_pool_changes() {
     world.run(10);
     world.deploy("web", 1, pod(500));
     world.run(600);
-    assert_eq!(world.count_notices(|what| matches!(what, What::FailedScheduling(_))), 3);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::FailedScheduling(_))), 3);
     assert_eq!(solves(&world), 1);
-    assert_eq!(world.count_notices(|what| matches!(what, What::Planned { pods: 1, unplaced: 0, .. })), 1);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::Planned { pods: 1, unplaced: 0, .. })), 1);
 
     world.edit_pool(|pool| pool.template.labels = labels(&[("team", "blue")]));
     world.run_until(15, World::all_run);

@@ -1,5 +1,5 @@
 use dovetail_model::*;
-use dovetail_planner::{Removal, What};
+use dovetail_planner::{Cause, DecisionKind};
 
 use crate::world::*;
 
@@ -28,7 +28,7 @@ fn an_empty_node_goes_after_consolidate_after_whatever_its_daemons() {
     world.add_daemon(daemon("agent", 100, &[]));
     assert_eq!(world.run_until(200, is_marked), 100);
     world.run_until(15, World::is_bare);
-    assert_eq!(world.removals(), [Removal::Empty]);
+    assert_eq!(world.removals(), [Cause::Empty]);
 
     let mut world = emptied(1, |disruption| disruption.consolidate_after = None);
     world.run(600);
@@ -61,7 +61,10 @@ fn a_scheduled_budget_holds_for_its_window_and_a_bad_one_for_ever() {
     };
     let mut world = emptied(1, |disruption| disruption.budgets = vec![window("0 12 * * mon", 0)]);
     assert_eq!(world.run_until(600, is_marked) / 60, 9);
-    assert_eq!(world.count_notices(|what| matches!(what, What::DisruptionBlocked(why) if why.contains("spent"))), 1);
+    assert_eq!(
+        world.count_notices(|what| matches!(what, DecisionKind::DisruptionBlocked(why) if why.contains("spent"))),
+        1
+    );
 
     let mut world = emptied(1, |disruption| disruption.budgets = vec![window("0 25 * * *", 5)]);
     world.run(1200);

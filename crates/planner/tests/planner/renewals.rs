@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_planner::{Removal, What};
+use dovetail_planner::{Cause, DecisionKind};
 
 use crate::world::*;
 
@@ -46,7 +46,7 @@ fn ten_nodes_of_one_age_are_replaced_one_at_a_time_before_their_deadline() {
         first.iter().all(|name| !world.cluster.claims().contains_key(name))
     });
     assert!(world.now < born + life);
-    assert_eq!((world.removals(), world.evictions(), world.moves()), (vec![Removal::Expired; 10], 20, 10));
+    assert_eq!((world.removals(), world.evictions(), world.moves()), (vec![Cause::Expired; 10], 20, 10));
     let mut gaps = world.launches.windows(2).map(|pair| pair[1].0.duration_since(pair[0].0));
     assert!(gaps.all(|gap| gap >= SignedDuration::from_mins(14)), "they were not spread out");
 }
@@ -58,7 +58,7 @@ fn a_blocker_holds_an_expiring_node_until_its_deadline() {
     world.run(18 * 60);
     assert!(world.launches.is_empty() && world.says_it_stays("do-not-disrupt"));
     world.run(2 * 60);
-    assert_eq!(world.removals(), [Removal::Expired]);
+    assert_eq!(world.removals(), [Cause::Expired]);
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_full_node_is_reported_for_a_new_daemon_and_replaced_if_the_policy_asks() {
     world.run(600);
     let node = world.first_node().meta.name;
     assert_eq!(
-        world.count_notices(|what| *what == What::NoRoomForDaemon { node: node.clone(), resource: "cpu".into() }),
+        world.count_notices(|what| *what == DecisionKind::NoRoomForDaemon { node: node.clone(), resource: "cpu".into() }),
         1
     );
     assert!(world.launches.is_empty() && world.says_it_stays("no DisruptionPolicy resizes"));
@@ -76,7 +76,7 @@ fn a_full_node_is_reported_for_a_new_daemon_and_replaced_if_the_policy_asks() {
     world.edit_policy(|policy| policy.resize_for_daemon_sets = Some(true));
     world.run(600);
     world.assert_clean();
-    assert_eq!((world.removals(), world.evictions()), (vec![Removal::Resized], 2));
+    assert_eq!((world.removals(), world.evictions()), (vec![Cause::Resized], 2));
     assert!(world.cluster.unbound_pods().next().is_none());
     assert!(world.cluster.nodes().keys().all(|node| world.cluster.pods_on(node).any(|pod| pod.is_daemon())));
 }
@@ -91,10 +91,10 @@ fn a_static_pool_at_its_limit_says_why_it_waits_and_may_delete_first() {
     world.edit_policy(|policy| policy.delete_first = Some(true));
     world.run_until(600, |world| {
         let claims = world.cluster.claims();
-        assert!(claims.len() <= 2 && world.cluster.machines().any(|it| it.is_open() && !it.is_leaving()));
+        assert!(claims.len() <= 2 && world.cluster.machines().any(|it| it.is_in_service() && !it.is_deleting()));
         world.has_rolled_to("new") && claims.len() == 2
     });
-    assert_eq!(world.removals(), [Removal::Drifted; 2]);
+    assert_eq!(world.removals(), [Cause::Drifted; 2]);
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn a_static_pool_that_deletes_first_loses_one_node_to_a_bad_image() {
     world.boot_time = |_| 100_000;
     world.set_image("bad");
     world.run(3600);
-    assert_eq!((world.halt().is_some(), world.removed(Removal::Drifted), world.cluster.nodes().len()), (true, 1, 2));
+    assert_eq!((world.halt().is_some(), world.removed(Cause::Drifted), world.cluster.nodes().len()), (true, 1, 2));
 }
 
 #[test]
@@ -114,12 +114,12 @@ fn a_static_pool_is_replaced_one_for_one_within_its_limit_and_keeps_its_zones() 
     let before = zones(&world);
     world.set_image("new");
     world.run_until(900, |world| {
-        let in_service = world.cluster.machines().filter(|it| it.is_open() && !it.is_leaving()).count();
+        let in_service = world.cluster.machines().filter(|it| it.is_in_service() && !it.is_deleting()).count();
         assert!(world.cluster.claims().len() <= 8 && in_service >= 6 && world.cluster.unbound_pods().next().is_none());
         world.has_rolled_to("new")
     });
     world.run(120);
-    assert_eq!((world.removals(), world.launches.len(), zones(&world)), (vec![Removal::Drifted; 6], 6, before));
+    assert_eq!((world.removals(), world.launches.len(), zones(&world)), (vec![Cause::Drifted; 6], 6, before));
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn a_termination_grace_period_bounds_what_a_pod_can_hold_up() {
     world.run(9 * 60);
     assert!(world.cluster.pods()[&protected.id].deleting.is_none());
     world.run_until(120, |world| world.has_rolled_to("new"));
-    assert_eq!((world.launches.len(), world.removals()), (1, vec![Removal::Drifted]));
+    assert_eq!((world.launches.len(), world.removals()), (1, vec![Cause::Drifted]));
 }
 
 #[test]
@@ -182,7 +182,10 @@ fn a_pod_with_nowhere_to_go_keeps_its_node_and_the_others_roll() {
     let mut world = World::full(3);
     let first = world.cluster.pods_on(&world.first_node().meta.name).next().unwrap().clone();
     let nodes = NodeFilter::all_of(vec![Requirement::new("image", Operator::DoesNotExist, [""; 0])]);
-    world.put_pod(Pod { needs: Arc::new(Needs { nodes, ..Needs::clone(&first.needs) }), ..Pod::clone(&first) });
+    world.put_pod(Pod {
+        needs: Arc::new(SchedulingSpec { nodes, ..SchedulingSpec::clone(&first.needs) }),
+        ..Pod::clone(&first)
+    });
     world.set_image("new");
     world.run(900);
     assert!(world.nodes_with_image("new") == 2 && world.says_it_stays(&format!("pod {} would have nowhere", first.id)));
@@ -208,5 +211,5 @@ fn an_empty_drifted_node_goes_though_the_pool_never_consolidates() {
     world.scale("web", 0);
     world.set_image("new");
     world.run_until(60, World::is_bare);
-    assert_eq!((world.removals(), world.launches.len()), (vec![Removal::Drifted; 3], 0));
+    assert_eq!((world.removals(), world.launches.len()), (vec![Cause::Drifted; 3], 0));
 }

@@ -1,5 +1,5 @@
 use dovetail_model::*;
-use dovetail_planner::{NoRepair, Outcome, Removal, What, Write, diagnose};
+use dovetail_planner::{Cause, DecisionKind, NoRepair, Outcome, Request, diagnose};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -7,7 +7,7 @@ use crate::world::*;
 
 const KERNEL: &str = "KernelReady";
 const TOLERATION: SignedDuration = SignedDuration::from_secs(60);
-const SYMPTOMS: &[Symptom] = &[Symptom { condition: KERNEL, status: Some(false), tolerated_for: TOLERATION }];
+const SYMPTOMS: &[RepairPolicy] = &[RepairPolicy { condition: KERNEL, status: Some(false), tolerated_for: TOLERATION }];
 
 /// Each node holds one pod that nothing else may disrupt.
 fn fleet(count: usize) -> (World, Vec<Name>) {
@@ -45,7 +45,7 @@ fn a_node_is_ended_after_its_toleration_whatever_protects_it() {
     assert_eq!((verdict(&world, &nodes[0]), verdict(&world, &nodes[1])), (Some(Ok(world.now + TOLERATION)), None));
     assert_eq!(world.run_until(70, |world| !world.removals().is_empty()), 60);
     world.run(30);
-    assert_eq!(world.removals(), [Removal::Unhealthy]);
+    assert_eq!(world.removals(), [Cause::Unhealthy]);
     assert!(world.is_at_rest() && !world.cluster.nodes().contains_key(&nodes[0]));
     assert_eq!(world.fleet(), ["large"; 3]);
 }
@@ -60,11 +60,15 @@ fn too_many_unhealthy_nodes_stop_repair_until_some_recover() {
     world.run(300);
     assert_eq!(world.removals(), []);
     assert_eq!(verdict(&world, &nodes[0]), Some(Err(NoRepair::Widespread { pool: Some("default".into()) })));
-    assert_eq!(world.count_notices(|what| matches!(what, What::RepairBlocked(_))), 6, "once on each Node and claim");
+    assert_eq!(
+        world.count_notices(|what| matches!(what, DecisionKind::RepairBlocked(_))),
+        6,
+        "once on each Node and claim"
+    );
 
     set_health(&mut world, &nodes[2..3], true);
     world.run(60);
-    assert_eq!(world.removals(), [Removal::Unhealthy; 2]);
+    assert_eq!(world.removals(), [Cause::Unhealthy; 2]);
 }
 
 #[test]
@@ -83,7 +87,7 @@ fn nothing_is_repaired_with_the_gate_off_or_on_an_undated_condition() {
 #[test]
 fn a_node_that_recovers_before_its_deletion_gets_through_keeps_no_deadline() {
     let (mut world, nodes) = fleet(1);
-    world.intercept = Box::new(|write| matches!(write, Write::Delete { .. }).then(|| Outcome::Failed("busy".into())));
+    world.intercept = Box::new(|write| matches!(write, Request::Delete { .. }).then(|| Outcome::Failed("busy".into())));
     set_health(&mut world, &nodes, false);
     world.run(70);
     set_health(&mut world, &nodes, true);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_planner::{MinValuesPolicy, Outcome, Removal, What, Write};
+use dovetail_planner::{Cause, DecisionKind, MinValuesPolicy, Outcome, Request};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -42,12 +42,12 @@ fn count_labelled(world: &World, key: &str, value: &str) -> usize {
 }
 
 fn complaints(world: &World) -> Vec<&str> {
-    let whats = world.notices.iter().map(|notice| &notice.what);
-    whats.filter_map(|what| if let What::ScalingBlocked(why) = what { Some(&**why) } else { None }).collect()
+    let whats = world.decisions.iter().map(|decision| &decision.what);
+    whats.filter_map(|what| if let DecisionKind::ScalingBlocked(why) = what { Some(&**why) } else { None }).collect()
 }
 
 fn creations(world: &World) -> usize {
-    world.count_writes(|write| matches!(write, Write::CreateClaim { .. }))
+    world.count_writes(|write| matches!(write, Request::CreateClaim { .. }))
 }
 
 fn bind(world: &mut World, claim: &Claim, template: Pod) {
@@ -178,7 +178,7 @@ fn a_large_step_waits_for_its_launches() {
 fn claims_that_keep_failing_are_made_ever_more_slowly_until_an_edit() {
     let mut world = static_world(1);
     world.intercept =
-        Box::new(|write| matches!(write, Write::CreateClaim { .. }).then(|| Outcome::Forbidden("no".into())));
+        Box::new(|write| matches!(write, Request::CreateClaim { .. }).then(|| Outcome::Forbidden("no".into())));
     world.run(600);
     // Each claim is sent four times.
     assert!((12..=32).contains(&creations(&world)), "{}", creations(&world));
@@ -198,7 +198,7 @@ fn the_least_missed_go_first_whatever_the_budget() {
     for index in [2, 2, 3] {
         bind(&mut world, &claims[index], pod(100));
     }
-    world.intercept = Box::new(|write| matches!(write, Write::Launch { .. }).then(|| Outcome::Failed("busy".into())));
+    world.intercept = Box::new(|write| matches!(write, Request::Launch { .. }).then(|| Outcome::Failed("busy".into())));
     world.edit_pool(|pool| pool.disruption.budgets = vec![budget(BudgetSize::Nodes(0))]);
     scale(&mut world, 6);
     world.run(3);
@@ -211,14 +211,14 @@ fn the_least_missed_go_first_whatever_the_budget() {
         assert_eq!(names(&live(&world)), names(&claims[..replicas]));
     }
     world.run(60);
-    assert_eq!(world.removals(), [Removal::Overprovisioned; 6]);
+    assert_eq!(world.removals(), [Cause::Overprovisioned; 6]);
     assert_eq!(world.instances.len(), 1, "do-not-disrupt holds the drain");
 }
 
 #[test]
 fn a_node_that_is_wanted_again_before_its_deletion_gets_through_stays() {
     let mut world = running(3);
-    world.intercept = Box::new(|write| matches!(write, Write::Delete { .. }).then(|| Outcome::Failed("busy".into())));
+    world.intercept = Box::new(|write| matches!(write, Request::Delete { .. }).then(|| Outcome::Failed("busy".into())));
     scale(&mut world, 1);
     world.run(5);
     scale(&mut world, 2);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::*;
-use dovetail_planner::{HaltReason, Phase, Removal, Severity, What};
+use dovetail_planner::{Cause, DecisionKind, HaltReason, Phase, Severity};
 use rand::SeedableRng;
 
 use crate::world::*;
@@ -31,7 +31,7 @@ fn a_canary_goes_first_and_waves_double_within_the_budget() {
         assert!(world.disrupting() <= 4 && world.ready_pods() >= 22);
         assert!(world.cluster.unbound_pods().next().is_none(), "a pod was evicted with no place to go");
         if let Some(rollout) = world.rollout() {
-            gone_by_wave.insert(rollout.wave, world.removed(Removal::Drifted));
+            gone_by_wave.insert(rollout.wave, world.removed(Cause::Drifted));
             began.insert(rollout.wave, rollout.began);
         }
     }
@@ -61,7 +61,7 @@ fn pods_that_never_become_ready_halt_it_after_the_canary() {
     world.run(1);
     world.restart();
     world.run(3600);
-    assert_eq!((world.launches.len(), world.evictions(), world.removals()), (1, 2, vec![Removal::Drifted]));
+    assert_eq!((world.launches.len(), world.evictions(), world.removals()), (1, 2, vec![Cause::Drifted]));
     assert!(world.cluster.nodes().values().all(|node| node.taints.is_empty()));
 
     let condition = halt_condition(&world).unwrap();
@@ -72,7 +72,8 @@ fn pods_that_never_become_ready_halt_it_after_the_canary() {
         broken.id,
         broken.node.as_ref().unwrap()
     )));
-    let is_warning = |what: &What| what.event_reason() == Some("RolloutHalted") && what.severity() == Severity::Warning;
+    let is_warning =
+        |what: &DecisionKind| what.event_reason() == Some("RolloutHalted") && what.severity() == Severity::Warning;
     assert_eq!(world.count_notices(is_warning), 1);
     assert!(world.says_it_stays("is halted") && world.pool().status.conditions.is_true("Ready"));
 }
@@ -187,8 +188,8 @@ fn empty_nodes_do_not_wait_for_the_drift() {
         pool.disruption.budgets = vec![budget(BudgetSize::Percent(10))];
     });
     world.set_image("new");
-    world.run_until(30, |world| world.removed(Removal::Empty) == 50);
-    assert!(world.removed(Removal::Drifted) <= 1);
+    world.run_until(30, |world| world.removed(Cause::Empty) == 50);
+    assert!(world.removed(Cause::Drifted) <= 1);
 }
 
 #[test]
@@ -203,9 +204,9 @@ fn a_stream_of_empty_nodes_does_not_starve_the_drift_nor_the_drift_them() {
     world.set_image("new");
     world.run_until(600, |world| {
         assert!(world.disrupting() <= 1);
-        world.removed(Removal::Drifted) == 4
+        world.removed(Cause::Drifted) == 4
     });
-    assert!((4..30).contains(&world.removed(Removal::Empty)), "{:?}", world.removals());
+    assert!((4..30).contains(&world.removed(Cause::Empty)), "{:?}", world.removals());
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Moves that go wrong.
 
 use dovetail_model::*;
-use dovetail_planner::{Outcome, What, Write};
+use dovetail_planner::{DecisionKind, Outcome, Request};
 
 use crate::world::*;
 
@@ -18,7 +18,7 @@ fn launches_that_always_fail_evict_nothing_and_are_tried_ever_less_often() {
         |world| world.boot_time = |_| 100_000,
         |world| {
             let failure = || Outcome::LaunchFailed(LaunchError::Other("no".into()));
-            world.intercept = Box::new(move |write| matches!(write, Write::Launch { .. }).then(failure));
+            world.intercept = Box::new(move |write| matches!(write, Request::Launch { .. }).then(failure));
         },
     ];
     for fail in failures {
@@ -85,14 +85,17 @@ fn a_source_whose_room_has_been_taken_is_released() {
     world.deploy("rival", 1, pod(1900));
     world.run(60);
     world.assert_clean();
-    assert_eq!(world.count_writes(|write| matches!(write, Write::Evict { pod, .. } if pod.name.starts_with("web"))), 0);
+    assert_eq!(
+        world.count_writes(|write| matches!(write, Request::Evict { pod, .. } if pod.name.starts_with("web"))),
+        0
+    );
     assert!(matches!(world.undone()[..], [why] if why.contains("nowhere to go")));
 }
 
 #[test]
 fn a_drain_that_is_refused_for_minutes_is_given_up() {
     let mut world = World::oversized(8);
-    world.intercept = Box::new(|write| matches!(write, Write::Evict { .. }).then(|| Outcome::Forbidden("no".into())));
+    world.intercept = Box::new(|write| matches!(write, Request::Evict { .. }).then(|| Outcome::Forbidden("no".into())));
     world.run_until(240, |world| !world.undone().is_empty());
     world.run(5);
     world.assert_clean();
@@ -118,7 +121,10 @@ fn one_replica_that_cannot_bind_holds_back_the_others() {
     world.unbindable.insert("web".into());
     assert!(world.run_until(600, |world| world.moves() == 2) >= 300);
     assert_eq!((world.evictions(), world.disrupting()), (2, 0));
-    assert_eq!(world.count_notices(|what| matches!(what, What::BackingOff { why, .. } if why.contains("no node"))), 1);
+    assert_eq!(
+        world.count_notices(|what| matches!(what, DecisionKind::BackingOff { why, .. } if why.contains("no node"))),
+        1
+    );
 }
 
 #[test]
@@ -177,12 +183,12 @@ fn a_restart_finishes_a_whole_move_and_undoes_a_part_of_one() {
 #[test]
 fn a_refused_eviction_gives_no_right_to_go_on_under_a_closed_budget() {
     let mut world = World::oversized(1);
-    world.intercept = Box::new(|write| matches!(write, Write::Evict { .. }).then(|| Outcome::Forbidden("no".into())));
+    world.intercept = Box::new(|write| matches!(write, Request::Evict { .. }).then(|| Outcome::Forbidden("no".into())));
     world.run_until(30, |world| world.evictions() > 0);
     world.edit_pool(|pool| pool.disruption.budgets = vec![budget(BudgetSize::Nodes(0))]);
     world.intercept = Box::new(|_| None);
     world.run(60);
-    assert_eq!((world.count_notices(|what| matches!(what, What::Evicted(_))), world.disrupting()), (0, 0));
+    assert_eq!((world.count_notices(|what| matches!(what, DecisionKind::Evicted(_))), world.disrupting()), (0, 0));
 }
 
 #[test]
@@ -195,7 +201,7 @@ fn a_replica_that_is_never_replaced_holds_back_the_others() {
         world.scale("web", 16 - world.evictions());
     }
     assert_eq!(world.evictions(), 2);
-    let is_told = |what: &What| matches!(what, What::BackingOff { why, .. } if why.contains("no pod has replaced"));
+    let is_told = |what: &DecisionKind| matches!(what, DecisionKind::BackingOff { why, .. } if why.contains("no pod has replaced"));
     assert_eq!(world.count_notices(is_told), 1);
 }
 
@@ -213,8 +219,8 @@ fn a_source_that_stays_blocked_is_given_up_while_other_moves_go_on() {
     world.restart();
     let mut tries = 0;
     world.intercept = Box::new(move |write| {
-        tries += usize::from(matches!(write, Write::Evict { .. }));
-        (matches!(write, Write::Evict { .. }) && tries % 10 != 0).then(|| Outcome::EvictionRefused("not yet".into()))
+        tries += usize::from(matches!(write, Request::Evict { .. }));
+        (matches!(write, Request::Evict { .. }) && tries % 10 != 0).then(|| Outcome::EvictionRefused("not yet".into()))
     });
     world.run_until(30, |world| world.moves() == 2);
     world.add_pod_budget("strict", "db", 0);

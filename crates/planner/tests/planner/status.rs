@@ -1,5 +1,5 @@
 use dovetail_model::*;
-use dovetail_planner::{What, Write};
+use dovetail_planner::{DecisionKind, Request};
 
 use crate::world::*;
 
@@ -27,7 +27,7 @@ fn a_scale_up_is_summed_up_in_a_few_writes() {
         assert!(conditions.is_true(kind), "{kind}");
     }
     assert!(world.cluster.classes.values().all(|class| class.conditions.is_true("Ready")));
-    assert!(world.count_writes(|write| matches!(write, Write::SetPoolStatus { .. })) <= 4);
+    assert!(world.count_writes(|write| matches!(write, Request::SetPoolStatus { .. })) <= 4);
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn a_pool_says_that_its_class_is_missing() {
     let conditions = &world.pool().status.conditions;
     assert_eq!(conditions.get("Ready").unwrap().status, Some(false));
     assert_eq!(conditions.get("NodeClassReady").unwrap().reason, "NodeClassNotFound");
-    assert_eq!(world.count_notices(|what| matches!(what, What::Transition(it) if it.status == Some(false))), 2);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::Transition(it) if it.status == Some(false))), 2);
 }
 
 #[test]

@@ -1,18 +1,18 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::*;
-use dovetail_planner::{Outcome, What, Write, sweep};
+use dovetail_planner::{DecisionKind, Outcome, Request, sweep};
 
 use crate::world::*;
 
 fn tickets(world: &World) -> usize {
-    world.count_writes(|write| matches!(write, Write::AddTicket { .. }))
+    world.count_writes(|write| matches!(write, Request::AddTicket { .. }))
 }
 
 fn gates(world: &World) -> usize {
     let is_gate = |taint: &Taint| taint.key == keys::STEERING_TAINT;
     world.count_writes(
-        |write| matches!(write, Write::PatchNode { taints: Some(taints), .. } if taints.iter().any(is_gate)),
+        |write| matches!(write, Request::PatchNode { taints: Some(taints), .. } if taints.iter().any(is_gate)),
     )
 }
 
@@ -43,7 +43,7 @@ fn every_pod_lands_where_it_was_planned() {
     for (pod, claim) in planned {
         assert_eq!(world.cluster.pods()[&pod].node, world.cluster.claims()[&claim].status.node_name);
     }
-    assert_eq!(world.count_notices(|what| matches!(what, What::Planned { .. })), 1);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::Planned { .. })), 1);
     assert_eq!(tickets(&world), 20);
 }
 
@@ -56,7 +56,7 @@ fn with_steering_off_nothing_is_steered_and_all_pods_still_run() {
     tight_fit(&mut world);
     // Two rounds of boots, and no wait for pods whose room is gone.
     world.run_until(40, World::all_run);
-    assert!(world.count_notices(|what| matches!(what, What::Planned { .. })) > 1, "some pods were crowded out");
+    assert!(world.count_notices(|what| matches!(what, DecisionKind::Planned { .. })) > 1, "some pods were crowded out");
     assert_eq!((tickets(&world), gates(&world)), (0, 0));
 }
 
@@ -68,7 +68,9 @@ fn the_off_switch_and_the_sweep_lift_gates() {
     world.run(10);
     let swept = sweep(&world.cluster);
     assert_eq!(swept.len(), 2);
-    assert!(swept.iter().all(|write| matches!(write, Write::PatchNode { taints: Some(left), .. } if left.is_empty())));
+    assert!(
+        swept.iter().all(|write| matches!(write, Request::PatchNode { taints: Some(left), .. } if left.is_empty()))
+    );
 
     world.settings.steering = false;
     world.restart();
@@ -84,7 +86,7 @@ fn a_gate_lifts_at_its_deadline() {
     world.run_until(10, |world| world.cluster.nodes().values().any(|node| node.ready_since().is_some()));
     let took = world.run_until(40, |world| !world.cluster.nodes().values().any(Node::is_gated));
     assert!((29..=30).contains(&took), "{took}");
-    assert_eq!(world.count_notices(|what| *what == What::GateExpired { waiting: 1 }), 2);
+    assert_eq!(world.count_notices(|what| *what == DecisionKind::GateExpired { waiting: 1 }), 2);
 }
 
 #[test]
@@ -94,8 +96,8 @@ fn an_expired_gate_is_reported_once_however_long_it_takes_to_lift() {
     world.deploy("web", 4, pod(4000));
     world.run(15);
     assert_eq!(world.cluster.nodes().values().filter(|node| node.is_gated()).count(), 2);
-    world.intercept = Box::new(|write| matches!(write, Write::PatchNode { .. }).then_some(Outcome::Conflict));
-    let expiries = |world: &World| world.count_notices(|what| matches!(what, What::GateExpired { .. }));
+    world.intercept = Box::new(|write| matches!(write, Request::PatchNode { .. }).then_some(Outcome::Conflict));
+    let expiries = |world: &World| world.count_notices(|what| matches!(what, DecisionKind::GateExpired { .. }));
     world.run_until(30, |world| expiries(world) == 2);
     world.scale("web", 3);
     world.run(5);
@@ -142,10 +144,10 @@ fn gpu_pods_do_not_wait_for_a_deadline() {
 fn a_refused_ticket_opens_the_node() {
     let mut world = World::new();
     world.intercept =
-        Box::new(|write| matches!(write, Write::AddTicket { .. }).then(|| Outcome::Forbidden("no".into())));
+        Box::new(|write| matches!(write, Request::AddTicket { .. }).then(|| Outcome::Forbidden("no".into())));
     world.deploy("web", 2, pod(8000));
     world.run_until(10, World::is_at_rest);
-    assert_eq!(world.count_notices(|what| matches!(what, What::TicketRefused(_))), 2);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::TicketRefused(_))), 2);
 }
 
 #[test]
@@ -217,10 +219,10 @@ fn tickets_never_crowd_out_other_writes() {
     world.run_until(20, World::is_at_rest);
     assert_eq!(tickets(&world), 300);
     for step in world.writes.chunk_by(|a, b| a.0 == b.0) {
-        let is_ticket = |(_, write): &&(Timestamp, Write)| matches!(write, Write::AddTicket { .. });
+        let is_ticket = |(_, write): &&(Timestamp, Request)| matches!(write, Request::AddTicket { .. });
         assert!(step.iter().filter(is_ticket).count() <= 32);
         let mut later = step.iter().skip_while(|each| !is_ticket(each));
-        assert!(!later.any(|(_, write)| matches!(write, Write::Launch { .. } | Write::PatchNode { .. })));
+        assert!(!later.any(|(_, write)| matches!(write, Request::Launch { .. } | Request::PatchNode { .. })));
     }
 }
 
@@ -236,5 +238,5 @@ fn spare_room_stays_gated_while_it_could_draw_a_spread_pod_out_of_its_zone() {
     world.run_until(40, World::is_at_rest);
     let pods_by_node: Vec<_> = world.cluster.nodes().keys().map(|node| world.cluster.pods_on(node).count()).collect();
     assert_eq!(pods_by_node, [1, 1]);
-    assert_eq!(world.count_notices(|what| matches!(what, What::GateExpired { .. })), 0);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::GateExpired { .. })), 0);
 }

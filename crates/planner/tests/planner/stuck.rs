@@ -1,7 +1,7 @@
 //! Machines that stop halfway, and objects that make no sense. No pod waits for ever, and no instance is lost.
 
 use dovetail_model::*;
-use dovetail_planner::{Outcome, Removal, What, Write, sweep};
+use dovetail_planner::{Cause, DecisionKind, Outcome, Request, sweep};
 
 use crate::world::*;
 
@@ -12,7 +12,7 @@ fn running() -> World {
     world
 }
 
-fn refuse(world: &mut World, is_refused: impl Fn(&Write) -> bool + 'static) {
+fn refuse(world: &mut World, is_refused: impl Fn(&Request) -> bool + 'static) {
     world.intercept = Box::new(move |write| is_refused(write).then(|| Outcome::Forbidden("a policy says no".into())));
 }
 
@@ -21,11 +21,11 @@ fn reason(world: &World, claim: &Name, kind: &str) -> Name {
 }
 
 fn terminations(world: &World) -> usize {
-    world.count_writes(|write| matches!(write, Write::Terminate { .. }))
+    world.count_writes(|write| matches!(write, Request::Terminate { .. }))
 }
 
 fn evictions(world: &World) -> usize {
-    world.count_notices(|what| matches!(what, What::Evicted(_)))
+    world.count_notices(|what| matches!(what, DecisionKind::Evicted(_)))
 }
 
 fn has_removed(world: &World) -> bool {
@@ -76,7 +76,7 @@ fn a_node_that_stops_being_ready_does_not_stay_cordoned_for_its_daemons() {
 #[test]
 fn a_node_that_cannot_be_registered_is_overdue_and_then_removed() {
     let mut world = World::new();
-    refuse(&mut world, |write| matches!(write, Write::PatchNode { .. }));
+    refuse(&mut world, |write| matches!(write, Request::PatchNode { .. }));
     world.deploy("web", 1, pod(500));
     world.run(290);
     let Meta { name, uid, .. } = world.first_claim().meta;
@@ -86,7 +86,7 @@ fn a_node_that_cannot_be_registered_is_overdue_and_then_removed() {
     world.run(580);
     assert_eq!(world.removals(), []);
     world.run(30);
-    assert_eq!(world.removals(), [Removal::RegistrationTimeout]);
+    assert_eq!(world.removals(), [Cause::RegistrationTimeout]);
     assert!(!world.instances.contains_key(&uid) && !world.cluster.claims().contains_key(&name));
     assert_eq!((world.cluster.nodes().len(), world.launches.len()), (1, 2));
 }
@@ -94,7 +94,7 @@ fn a_node_that_cannot_be_registered_is_overdue_and_then_removed() {
 #[test]
 fn a_node_that_cannot_be_registered_stays_while_it_runs_pods() {
     let mut world = World::new();
-    refuse(&mut world, |write| matches!(write, Write::PatchNode { .. }));
+    refuse(&mut world, |write| matches!(write, Request::PatchNode { .. }));
     world.deploy("web", 1, pod(500));
     world.run(10);
     let node = Some(world.first_node().meta.name);
@@ -117,9 +117,9 @@ fn a_node_that_joined_while_the_controller_was_away_is_registered() {
 
 #[test]
 fn a_launch_that_cannot_be_recorded_is_given_up() {
-    for (pods_wait, removal, limit) in [(true, Removal::LaunchStalled, 60), (false, Removal::LaunchTimeout, 300)] {
+    for (pods_wait, removal, limit) in [(true, Cause::LaunchStalled, 60), (false, Cause::LaunchTimeout, 300)] {
         let mut world = World::new();
-        refuse(&mut world, |write| matches!(write, Write::SetClaimStatus { .. }));
+        refuse(&mut world, |write| matches!(write, Request::SetClaimStatus { .. }));
         world.deploy("web", 1, pod(500));
         world.run_until(5, |world| world.instances.len() == 1);
         let uid = world.first_claim().meta.uid;
@@ -135,7 +135,7 @@ fn a_launch_that_cannot_be_recorded_is_given_up() {
 #[test]
 fn an_unrecorded_instance_that_runs_pods_is_kept() {
     let mut world = World::new();
-    refuse(&mut world, |write| matches!(write, Write::SetClaimStatus { .. }));
+    refuse(&mut world, |write| matches!(write, Request::SetClaimStatus { .. }));
     world.deploy("web", 1, pod(500));
     world.run(10);
     world.put_node(Node { taints: Vec::new(), ..world.first_node() });
@@ -146,7 +146,7 @@ fn an_unrecorded_instance_that_runs_pods_is_kept() {
 #[test]
 fn a_claim_that_cannot_get_its_finalizer_times_out() {
     let mut world = World::new();
-    refuse(&mut world, |write| matches!(write, Write::PatchClaim { .. }));
+    refuse(&mut world, |write| matches!(write, Request::PatchClaim { .. }));
     let spec = ClaimSpec { class: world.pool().template.class.clone(), ..ClaimSpec::default() };
     world.create_claim(Claim { meta: Meta { name: "foreign".into(), ..Meta::default() }, spec, ..Claim::default() });
     assert_eq!(world.run_until(310, World::is_bare), 300);
@@ -177,13 +177,16 @@ fn a_busy_node_that_never_initializes_stays_and_lets_its_pods_go() {
 #[test]
 fn a_node_that_cannot_be_labelled_as_initialized_times_out() {
     let mut world = World::new();
-    refuse(&mut world, |it| matches!(it, Write::PatchNode { meta, .. } if meta.labels.contains_key(keys::INITIALIZED)));
+    refuse(
+        &mut world,
+        |it| matches!(it, Request::PatchNode { meta, .. } if meta.labels.contains_key(keys::INITIALIZED)),
+    );
     world.unbindable.insert("web".into());
     world.deploy("web", 1, pod(500));
     world.run(29 * 60);
     assert_eq!(reason(&world, &world.first_claim().meta.name, "Initialized"), "NodeNotPatched");
     world.run(2 * 60);
-    assert_eq!(world.removals(), [Removal::InitializationTimeout]);
+    assert_eq!(world.removals(), [Cause::InitializationTimeout]);
 }
 
 #[test]
@@ -206,7 +209,7 @@ fn pods_that_cannot_be_read_hold_a_termination_up_to_its_deadline() {
         world.edit_pool(|pool| pool.template.termination_grace_period = grace_period);
         world.deploy("web", 1, pod(500));
         world.run_until(20, World::is_at_rest);
-        refuse(&mut world, |write| matches!(write, Write::ReadPods { .. }));
+        refuse(&mut world, |write| matches!(write, Request::ReadPods { .. }));
         world.delete_claim(world.first_claim());
         world.run(58);
         assert_eq!((evictions(&world), terminations(&world)), (1, 0));
@@ -305,7 +308,7 @@ fn an_unreadable_claim_is_left_alone_until_it_is_deleted() {
     world.run_until(20, |world| !world.cluster.claims().contains_key(&claim.meta.name) && world.is_at_rest());
     assert_eq!((evictions(&world), world.instances.contains_key(&claim.meta.uid)), (1, false));
     let sets_status =
-        |write: &Write| matches!(write, Write::SetClaimStatus { claim: at, .. } if at.uid == claim.meta.uid);
+        |write: &Request| matches!(write, Request::SetClaimStatus { claim: at, .. } if at.uid == claim.meta.uid);
     assert_eq!(world.count_writes(sets_status), 0);
 }
 
@@ -313,7 +316,7 @@ fn an_unreadable_claim_is_left_alone_until_it_is_deleted() {
 fn pods_do_not_wait_for_an_unreadable_claim_or_node() {
     for spoils_claim in [true, false] {
         let mut world = World::new();
-        refuse(&mut world, |write| matches!(write, Write::PatchNode { .. }));
+        refuse(&mut world, |write| matches!(write, Request::PatchNode { .. }));
         world.deploy("web", 1, pod(500));
         world.run(10);
         let problem = Some("odd".to_owned());
@@ -369,8 +372,14 @@ fn pods_keep_their_nodes_while_a_slow_scheduler_binds_others() {
         let mut world = with_slow_scheduler(10, steering);
         bind_slowly(&mut world, 10);
         assert_eq!((world.is_at_rest(), world.launches.len()), (true, 10));
-        assert_eq!(world.count_notices(|what| matches!(what, What::GateExpired { .. } | What::DidNotBind { .. })), 0);
-        assert_eq!(world.count_notices(|what| matches!(what, What::Planned { .. })), 1);
+        assert_eq!(
+            world.count_notices(|what| matches!(
+                what,
+                DecisionKind::GateExpired { .. } | DecisionKind::DidNotBind { .. }
+            )),
+            0
+        );
+        assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::Planned { .. })), 1);
     }
 }
 
@@ -384,7 +393,7 @@ fn the_wait_for_a_slow_scheduler_ends_at_a_lull_or_after_three_minutes() {
         assert_eq!(listed_pods(&world), 20 - bound);
         world.run(seconds_left + 2);
         assert_eq!(listed_pods(&world), 0);
-        assert_eq!(world.count_notices(|what| matches!(what, What::GateExpired { .. })), 20 - bound);
+        assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::GateExpired { .. })), 20 - bound);
     }
 }
 
@@ -396,5 +405,5 @@ fn the_sweep_lifts_our_cordons_and_no_others() {
         cluster.insert_node(Node { meta, cordoned: true, ..Node::default() });
     }
     let swept = sweep(&cluster);
-    assert!(matches!(&swept[..], [Write::PatchNode { node, cordoned: Some(false), .. }] if node.name == "ours"));
+    assert!(matches!(&swept[..], [Request::PatchNode { node, cordoned: Some(false), .. }] if node.name == "ours"));
 }

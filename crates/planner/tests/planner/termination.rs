@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_planner::{Outcome, Removal, What, Write};
+use dovetail_planner::{Cause, DecisionKind, Outcome, Request};
 
 use crate::world::*;
 
@@ -24,7 +24,7 @@ fn set_budget(world: &mut World, name: &str, disruptions_allowed: i32) {
 }
 
 fn evictions(world: &World) -> usize {
-    world.count_writes(|write| matches!(write, Write::Evict { .. }))
+    world.count_writes(|write| matches!(write, Request::Evict { .. }))
 }
 
 #[test]
@@ -44,9 +44,9 @@ fn either_object_takes_the_other_and_the_instance_with_it() {
 
         world.run_until(20, |world| !world.cluster.claims().contains_key(&claim) && world.is_at_rest());
         assert_eq!((world.instances.len(), world.launches.len(), evictions(&world)), (1, 2, 1));
-        assert_eq!(world.removals(), if by_node { vec![Removal::NodeDeleted] } else { vec![] });
+        assert_eq!(world.removals(), if by_node { vec![Cause::NodeDeleted] } else { vec![] });
         world.tick();
-        assert_eq!(world.count_notices(|what| matches!(what, What::Finalized { .. })), 2);
+        assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::Finalized { .. })), 2);
     }
 }
 
@@ -73,8 +73,8 @@ fn drains_in_waves_and_skips_what_would_return() {
     world.delete_claim(world.first_claim());
     world.run_until(30, |world| !world.cluster.claims().contains_key(&claim));
 
-    let evicted = |(time, write): &(Timestamp, Write)| match write {
-        Write::Evict { pod, .. } => Some((*time, pod.name.rsplit_once('-').unwrap().0.to_owned())),
+    let evicted = |(time, write): &(Timestamp, Request)| match write {
+        Request::Evict { pod, .. } => Some((*time, pod.name.rsplit_once('-').unwrap().0.to_owned())),
         _ => None,
     };
     let (times, owners): (Vec<_>, Vec<_>) = world.writes.iter().filter_map(evicted).unzip();
@@ -89,7 +89,7 @@ fn a_budget_holds_the_drain_and_the_replacement_waits() {
     world.delete_claim(world.first_claim());
     world.run(300);
     assert!((25..=35).contains(&evictions(&world)), "{}", evictions(&world));
-    assert_eq!(world.count_notices(|what| matches!(what, What::FailedDraining(_))), 1);
+    assert_eq!(world.count_notices(|what| matches!(what, DecisionKind::FailedDraining(_))), 1);
     assert_eq!((world.instances.len(), world.launches.len()), (2, 2));
 
     set_budget(&mut world, "web", 1);
@@ -118,7 +118,7 @@ fn do_not_disrupt_holds_until_it_runs_out_or_the_deadline_nears() {
     let (mut world, claim) = running(protected(DoNotDisrupt::Always), Some(100));
     world.delete_claim(world.first_claim());
     let is_deletion =
-        |write: &Write| matches!(write, Write::DeletePod { grace_period, .. } if grace_period.as_secs() == 30);
+        |write: &Request| matches!(write, Request::DeletePod { grace_period, .. } if grace_period.as_secs() == 30);
     assert!((69..=70).contains(&world.run_until(200, |world| world.count_writes(is_deletion) == 1)));
     assert!(world.cluster.claims()[&claim].meta.annotations.contains_key(keys::TERMINATION_TIMESTAMP));
     world.run_until(10, |world| !world.cluster.claims().contains_key(&claim));
@@ -134,7 +134,7 @@ fn the_instance_outlasts_its_volume_attachments_up_to_the_deadline() {
         world.touch(Kind::VolumeAttachment, "attachment");
         world.delete_claim(world.first_claim());
         world.run(55);
-        assert_eq!(world.count_writes(|write| matches!(write, Write::Terminate { .. })), 0);
+        assert_eq!(world.count_writes(|write| matches!(write, Request::Terminate { .. })), 0);
         if grace_period.is_none() {
             world.cluster.storage.attachments.clear();
             world.touch(Kind::VolumeAttachment, "attachment");
@@ -147,7 +147,7 @@ fn the_instance_outlasts_its_volume_attachments_up_to_the_deadline() {
 fn a_launch_that_was_never_recorded_is_terminated() {
     let mut world = World::new();
     world.boot_time = |_| 60;
-    world.intercept = Box::new(|write| matches!(write, Write::SetClaimStatus { .. }).then_some(Outcome::Conflict));
+    world.intercept = Box::new(|write| matches!(write, Request::SetClaimStatus { .. }).then_some(Outcome::Conflict));
     world.deploy("web", 1, pod(500));
     world.run(5);
     assert!(world.instances.len() == 1 && !world.first_claim().is_launched());

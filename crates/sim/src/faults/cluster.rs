@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_state::{ClassKind, GatedKinds, Index, Modelled, Scope, Tolerance};
+use dovetail_state::{ClassKind, GatedKinds, Index, ModelObject, PdbSpec, Scope};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
@@ -17,8 +17,8 @@ const GIB: i64 = 1 << 30;
 #[derive(Clone)]
 pub(super) struct Draft {
     pub(super) pool: Pool,
-    objects: Vec<Modelled>,
-    tolerances: BTreeMap<ObjectId, Tolerance>,
+    objects: Vec<ModelObject>,
+    tolerances: BTreeMap<ObjectId, PdbSpec>,
 }
 
 impl Draft {
@@ -27,8 +27,12 @@ impl Draft {
         if rng.random_bool(0.7) {
             let tolerates_all = Toleration { key: None, value: None, effect: None };
             let tolerations = Vec::from_iter(rng.random_bool(0.5).then_some(tolerates_all));
-            let needs = Arc::new(Needs { requests: Resources::new(100, GIB / 8, 1), tolerations, ..Needs::default() });
-            draft.objects.push(Modelled::Daemon(Daemon {
+            let needs = Arc::new(SchedulingSpec {
+                requests: Resources::new(100, GIB / 8, 1),
+                tolerations,
+                ..SchedulingSpec::default()
+            });
+            draft.objects.push(ModelObject::Daemon(Daemon {
                 id: ObjectId::new("system", "agent"),
                 needs,
                 ..Daemon::default()
@@ -44,7 +48,7 @@ impl Draft {
     fn add_app(&mut self, name: &str, rng: &mut impl RngExt) {
         let selector = Selector::AllOf(vec![Requirement::equals("app", name)]);
         let requests = Resources::new(rng.random_range(1..30) * 100, rng.random_range(1..16) * GIB / 4, 1);
-        let mut needs = Needs { requests, ..Needs::default() };
+        let mut needs = SchedulingSpec { requests, ..SchedulingSpec::default() };
         match rng.random_range(0..6) {
             0 => needs.spread.push(Spread {
                 key: keys::ZONE.into(),
@@ -73,20 +77,20 @@ impl Draft {
         };
         let pods = (0..rng.random_range(1..=MOST_REPLICAS))
             .map(|it| Pod { id: ObjectId::new("default", format!("{name}-{it}")), ..pod.clone() });
-        self.objects.extend(pods.map(Modelled::from));
+        self.objects.extend(pods.map(ModelObject::from));
         if rng.random_bool(0.4) {
             let id = ObjectId::new("default", name);
-            self.objects.push(Modelled::PodBudget(PodBudget { id: id.clone(), selector, ..PodBudget::default() }));
-            self.tolerances.insert(id, Tolerance::of_unavailable(rng.random_range(1..3)));
+            self.objects.push(ModelObject::PodBudget(PodBudget { id: id.clone(), selector, ..PodBudget::default() }));
+            self.tolerances.insert(id, PdbSpec::of_unavailable(rng.random_range(1..3)));
         }
     }
 
     pub(super) fn setup(&self) -> Arc<Setup> {
         let mut index = Index::new(Scope { class_kinds: vec![ClassKind::KWOK], gated: GatedKinds::default() });
         let class = Class { meta: Meta { name: "default".into(), ..Meta::default() }, ..Class::default() };
-        let definitions = [Modelled::Class(self.pool.template.class.clone(), class), self.pool.clone().into()];
+        let definitions = [ModelObject::Class(self.pool.template.class.clone(), class), self.pool.clone().into()];
         for object in definitions.into_iter().chain(self.objects.clone()) {
-            index.apply_modelled(object, "", 0);
+            index.apply_model_object(object, "", 0);
         }
         index.set_catalog(self.pool.template.class.clone(), Arc::new(catalog()));
         Arc::new(Setup::new(index, self.tolerances.clone()))

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use dovetail_model::{Cluster, Pod, PodBudget};
-use dovetail_planner::Outcome;
-use dovetail_state::Modelled;
+use dovetail_reconciler::Outcome;
+use dovetail_state::ModelObject;
 
 use super::REACTION;
 use crate::World;
@@ -32,7 +32,7 @@ impl World {
             let healthy = pods.iter().filter(|pod| pod.ready && pod.deleting.is_none()).count();
             let budget = tolerance.settle(held.clone(), expected, healthy);
             if budget != *held {
-                self.server.put(Modelled::PodBudget(budget));
+                self.server.put(ModelObject::PodBudget(budget));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dovetail_model::{Name, Needs, NodeFilter, NodeTerm, ObjectId, Owner, Pod, Requirement};
+use dovetail_model::{Name, NodeFilter, NodeTerm, ObjectId, Owner, Pod, Requirement, SchedulingSpec};
 
 use crate::World;
 
@@ -27,7 +27,7 @@ impl World {
                 .chain(&waiting)
                 .any(|pod| pod.owner == owner && pod.id.namespace == daemon.id.namespace)
             {
-                let needs = Arc::new(Needs { nodes: pin.clone(), ..Needs::clone(&daemon.needs) });
+                let needs = Arc::new(SchedulingSpec { nodes: pin.clone(), ..SchedulingSpec::clone(&daemon.needs) });
                 missing
                     .push((daemon.id.clone(), Pod { labels: daemon.labels.clone(), needs, owner, ..Pod::default() }));
             }

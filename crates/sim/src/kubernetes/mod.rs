@@ -9,7 +9,7 @@ mod scores;
 mod workloads;
 
 use dovetail_model::{Kind, Pod, SignedDuration};
-use dovetail_state::Modelled;
+use dovetail_state::ModelObject;
 pub(crate) use rules::suits;
 pub(crate) use workloads::Controlled;
 
@@ -26,7 +26,7 @@ const RETRY: SignedDuration = seconds(1);
 impl World {
     pub(crate) fn react(&mut self, News { object, state, .. }: &News, previous: Option<&Pod>) {
         match (object.kind, state) {
-            (Kind::Pod, Some(Modelled::Pod(pod))) => self.pod_changed(previous, Some(pod)),
+            (Kind::Pod, Some(ModelObject::Pod(pod))) => self.pod_changed(previous, Some(pod)),
             (Kind::Pod, _) => self.pod_changed(previous, None),
             (Kind::Node, _) => {
                 self.agenda.soon(REACTION, Chore::Node(object.id.name.clone()));

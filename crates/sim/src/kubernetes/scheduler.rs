@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use dovetail_model::{Name, Needs, NodeFilter, ObjectId, Pod, Requirement, Volume, VolumeClaim, keys};
-use dovetail_state::Modelled;
+use dovetail_model::{Name, NodeFilter, ObjectId, Pod, Requirement, SchedulingSpec, Volume, VolumeClaim, keys};
+use dovetail_state::ModelObject;
 use rand::seq::IndexedRandom;
 
 use super::daemons::pinned_node;
@@ -72,10 +72,11 @@ impl World {
             let volume = Name::from(format!("volume-{}", self.server.next_serial()));
             let nodes =
                 NodeFilter::all_of(zone.iter().map(|zone| Requirement::equals(keys::ZONE, zone.clone())).collect());
-            self.server.put(Modelled::Volume(volume.clone(), Volume { nodes, driver: None }));
-            self.server.put(Modelled::VolumeClaim(id, VolumeClaim { volume: Some(volume), ..claim }));
+            self.server.put(ModelObject::Volume(volume.clone(), Volume { nodes, driver: None }));
+            self.server.put(ModelObject::VolumeClaim(id, VolumeClaim { volume: Some(volume), ..claim }));
         }
-        let unpinned = || Arc::new(Needs { nodes: NodeFilter::default(), ..Needs::clone(&pod.needs) });
+        let unpinned =
+            || Arc::new(SchedulingSpec { nodes: NodeFilter::default(), ..SchedulingSpec::clone(&pod.needs) });
         let needs = if pod.is_daemon() { unpinned() } else { pod.needs.clone() };
         self.server.put(Pod { node: Some(node), needs, unschedulable: false, nominated_node: None, ..pod.clone() });
     }

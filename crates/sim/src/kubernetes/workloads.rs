@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_model::{Name, ObjectId, Phase, Pod, SignedDuration, VolumeClaim};
-use dovetail_state::Modelled;
+use dovetail_state::ModelObject;
 use rand::RngExt;
 
 use super::REACTION;
@@ -112,7 +112,7 @@ impl World {
             let claims = &self.server.cluster.storage.claims;
             if let Some(model) = claims.get(&model).filter(|_| !claims.contains_key(&own)) {
                 let fresh = VolumeClaim { volume: None, selected_node: None, ..model.clone() };
-                self.server.put(Modelled::VolumeClaim(own.clone(), fresh));
+                self.server.put(ModelObject::VolumeClaim(own.clone(), fresh));
             }
             own.name
         };

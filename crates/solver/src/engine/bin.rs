@@ -1,7 +1,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
-use dovetail_model::{Attachment, Machine, Prospective};
+use dovetail_model::{Attachment, ExpectedLabels, Machine};
 
 use crate::problem::Problem;
 use crate::supply::Slot;
@@ -46,7 +46,7 @@ impl<'p> Bin<'p> {
         let (lane, slot) = (&problem.supply.lanes[purchase.lane], purchase.slot(problem));
         let layers = lane.layers(slot);
         let scopes = problem.topology.scopes.iter().enumerate();
-        let scopes = scopes.filter(|(_, scope)| scope.includes(None, &Prospective(&layers), lane.taints));
+        let scopes = scopes.filter(|(_, scope)| scope.includes(None, &ExpectedLabels(&layers), lane.taints));
         let position =
             Position { locale: lane.locale, scopes: scopes.map(|(index, _)| index).collect(), ..Position::default() };
         Self { site: Site::New(purchase), position, free: slot.room.clone(), contents: Vec::new(), is_vacated: false }

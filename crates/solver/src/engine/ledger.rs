@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Claim, LabelSource, Labels, Machine, Name, Refusal, keys};
+use dovetail_model::{Claim, FilterFailure, LabelSource, Labels, Machine, Name, keys};
 
 use crate::problem::Problem;
 use crate::supply::{Lane, Slot};
@@ -61,14 +61,18 @@ impl<'a> Ledger<'a> {
 
     /// Why one more node of this slot cannot be had.
     #[inline]
-    pub(crate) fn refusal(&self, lane: &Lane<'a>, slot: &Slot<'a>) -> Option<Refusal> {
+    pub(crate) fn refusal(&self, lane: &Lane<'a>, slot: &Slot<'a>) -> Option<FilterFailure> {
         let left = || self.reservations_left.get(&(&*lane.market.labels, &slot.instance_type.name));
         if slot.reserved.is_some() && left().is_some_and(|left| *left <= 0) {
-            return Some(Refusal::ReservationFull);
+            return Some(FilterFailure::ReservationFull);
         }
         let mut accounts = self.limits[lane.pool].iter();
         let overdrawn = accounts.find(|account| account.used.saturating_add(account.cost_of(slot)) > account.limit)?;
-        Some(Refusal::Limit { resource: overdrawn.resource.clone(), limit: overdrawn.limit, used: overdrawn.used })
+        Some(FilterFailure::Limit {
+            resource: overdrawn.resource.clone(),
+            limit: overdrawn.limit,
+            used: overdrawn.used,
+        })
     }
 
     #[inline]

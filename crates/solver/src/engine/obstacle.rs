@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Attachment, Machine, Name, NodeFilter, Refusal, Taint, first_untolerated};
+use dovetail_model::{Attachment, FilterFailure, Machine, Name, NodeFilter, Taint, first_untolerated};
 
 use super::{Board, Site};
 use crate::topology::{HostCounts, Level, Outlook, Rule, Test};
@@ -15,7 +15,7 @@ pub(crate) enum View {
     Buyer,
 }
 
-/// A [`Refusal`] that costs nothing to make, since most are never read.
+/// A [`FilterFailure`] that costs nothing to make, since most are never read.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Obstacle<'p> {
     Closed,
@@ -100,23 +100,23 @@ impl<'p> Board<'p> {
         spreads.filter_map(|rule| self.counts.count(rule.tally, locale, &HostCounts::default())).sum()
     }
 
-    pub(crate) fn describe(&self, obstacle: Obstacle<'_>, group: usize, bin: usize) -> Refusal {
+    pub(crate) fn describe(&self, obstacle: Obstacle<'_>, group: usize, bin: usize) -> FilterFailure {
         let first_unmet = |filter: &NodeFilter| {
             let machine = self.bins[bin].machine()?;
             filter.0.first()?.first_unmet(machine.node_name().map(Name::as_str), machine).cloned()
         };
         match obstacle {
-            Obstacle::Closed => Refusal::Closed,
-            Obstacle::Resource(axis) => Refusal::Resources {
+            Obstacle::Closed => FilterFailure::Closed,
+            Obstacle::Resource(axis) => FilterFailure::Resources {
                 resource: self.problem.axes.name(axis).into(),
                 asked: self.problem.groups[group].size[axis],
                 free: self.bins[bin].free[axis],
             },
-            Obstacle::Taint(taint) => Refusal::Taint(taint.clone()),
-            Obstacle::Labels(filter) => Refusal::NodeAffinity(first_unmet(filter)),
-            Obstacle::VolumeLabels(filter) => Refusal::VolumeAffinity(first_unmet(filter)),
-            Obstacle::Unsuited => Refusal::NodeAffinity(None),
-            Obstacle::AttachLimit(driver, limit) => Refusal::AttachLimit { driver: driver.clone(), limit },
+            Obstacle::Taint(taint) => FilterFailure::Taint(taint.clone()),
+            Obstacle::Labels(filter) => FilterFailure::NodeAffinity(first_unmet(filter)),
+            Obstacle::VolumeLabels(filter) => FilterFailure::VolumeAffinity(first_unmet(filter)),
+            Obstacle::Unsuited => FilterFailure::NodeAffinity(None),
+            Obstacle::AttachLimit(driver, limit) => FilterFailure::AttachLimit { driver: driver.clone(), limit },
             Obstacle::Rule(rule) => self.problem.topology.refusal(rule),
         }
     }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, MachineId, Pod, Reason};
+use dovetail_model::{Cluster, MachineId, Pod, UnschedulableReason};
 
 use super::search::Search;
-use super::{Candidate, Move, Terms, applicants, first_hopeless, moves};
+use super::{Candidate, ConsolidationParams, Move, applicants, first_hopeless, moves};
 use crate::Options;
 use crate::attempt::pack_and_grow;
 use crate::pack::Spending;
@@ -20,7 +20,7 @@ const REFILLS: usize = 3;
 pub struct Replacement {
     pub moves: Vec<Move>,
     /// The machines that were tried and must stay, each with a pod that would have nowhere to go.
-    pub stuck: Vec<(MachineId, Arc<Pod>, Reason)>,
+    pub stuck: Vec<(MachineId, Arc<Pod>, UnschedulableReason)>,
 }
 
 /// Removes up to `most` of the candidates, from the front, and packs their pods together as cheaply as it can.
@@ -35,7 +35,7 @@ pub fn replace(cluster: &Cluster, candidates: &[Candidate], most: usize, options
     if queue.is_empty() || most == 0 {
         return Replacement { moves: Vec::new(), stuck };
     }
-    let (daemons, terms) = (cluster.daemons(), Terms::default());
+    let (daemons, terms) = (cluster.daemons(), ConsolidationParams::default());
     let applicants = applicants(cluster, &daemons, &queue, options);
     let problem = Problem::new(cluster, &daemons, &applicants, options);
     let mut search = Search::new(&problem, &queue, &terms);
@@ -61,7 +61,8 @@ pub fn replace(cluster: &Cluster, candidates: &[Candidate], most: usize, options
             else {
                 continue;
             };
-            let reason = reasons.entry(group).or_insert_with(|| Reason::Pools(verdicts(&mut scene.board, group)));
+            let reason =
+                reasons.entry(group).or_insert_with(|| UnschedulableReason::Pools(verdicts(&mut scene.board, group)));
             stuck.push((problem.machines[bin].0.id(), applicants[member].pod.clone(), reason.clone()));
         }
         chosen.retain(|bin| !staying.contains(bin));

@@ -13,11 +13,11 @@ mod wave;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, Daemon, MachineId, Name, Plan, Pod, Price, Reason};
+use dovetail_model::{Cluster, Daemon, MachineId, Name, Plan, Pod, Price, UnschedulableReason};
 pub use forced::{Replacement, replace};
 pub use moves::SPOT_TO_SPOT_TYPES;
 use rustc_hash::FxHashMap;
-pub use wave::{Drain, Wave, next_wave};
+pub use wave::{Drain, EvictionBatch, next_eviction_batch};
 
 use crate::Options;
 use crate::group::{Applicant, volume_needs};
@@ -38,7 +38,7 @@ pub struct Candidate {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Terms {
+pub struct ConsolidationParams {
     /// What each ordinary eviction must save, as a multiple of what the pool's average pod costs when packed well.
     pub saving_per_eviction: f64,
     /// By pool, where that differs.
@@ -49,7 +49,7 @@ pub struct Terms {
     pub most_removed: BTreeMap<Name, usize>,
 }
 
-impl Default for Terms {
+impl Default for ConsolidationParams {
     fn default() -> Self {
         Self {
             saving_per_eviction: 1.0,
@@ -60,7 +60,7 @@ impl Default for Terms {
     }
 }
 
-impl Terms {
+impl ConsolidationParams {
     pub fn saving_in(&self, pool: Option<&Name>) -> f64 {
         pool.and_then(|pool| self.saving_by_pool.get(pool)).copied().unwrap_or(self.saving_per_eviction)
     }
@@ -76,7 +76,7 @@ pub struct Move {
     /// What the sources cost.
     pub before: Price,
     /// What it must save to be worth its evictions.
-    pub toll: Price,
+    pub eviction_cost: Price,
 }
 
 impl Move {
@@ -89,11 +89,11 @@ impl Move {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Stay {
     /// This pod would have nowhere to go.
-    Homeless(Arc<Pod>, Reason),
+    Homeless(Arc<Pod>, UnschedulableReason),
     /// Its pods would need new nodes of this price, which is no less than its own.
     NothingCheaper(Price),
     /// It would save, but less than its evictions cost.
-    NotWorthEvictions { saving: Price, toll: Price },
+    NotWorthEvictions { saving: Price, eviction_cost: Price },
     /// It may only be deleted, and its pods do not fit in the room that is free.
     NeedsReplacement,
     /// Spot would replace spot, and the feature gate is off.
@@ -108,7 +108,12 @@ pub enum Stay {
 
 /// The moves that lead to the cheapest fleet that is worth its evictions. Only `options.closed` machines, and those
 /// that are removed, are given no pods.
-pub fn repack(cluster: &Cluster, candidates: &[Candidate], terms: &Terms, options: &Options) -> Vec<Move> {
+pub fn repack(
+    cluster: &Cluster,
+    candidates: &[Candidate],
+    terms: &ConsolidationParams,
+    options: &Options,
+) -> Vec<Move> {
     let free_to_go: Vec<_> =
         candidates.iter().filter(|each| first_hopeless(cluster, &each.machine).is_none()).collect();
     if free_to_go.is_empty() {
@@ -123,7 +128,12 @@ pub fn repack(cluster: &Cluster, candidates: &[Candidate], terms: &Terms, option
 }
 
 /// The move that removes just this machine, or why there is none. [`repack`] may still find one that includes it.
-pub fn appraise(cluster: &Cluster, candidate: &Candidate, terms: &Terms, options: &Options) -> Result<Move, Stay> {
+pub fn evaluate_single(
+    cluster: &Cluster,
+    candidate: &Candidate,
+    terms: &ConsolidationParams,
+    options: &Options,
+) -> Result<Move, Stay> {
     if let Some((pod, reason)) = first_hopeless(cluster, &candidate.machine) {
         return Err(Stay::Homeless(pod.clone(), reason));
     }
@@ -136,11 +146,12 @@ pub fn appraise(cluster: &Cluster, candidate: &Candidate, terms: &Terms, options
 }
 
 fn movable_pods<'a>(cluster: &'a Cluster, machine: &MachineId) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
-    let node = cluster.machine(machine).filter(|machine| !machine.is_leaving()).and_then(|machine| machine.node_name());
+    let node =
+        cluster.machine(machine).filter(|machine| !machine.is_deleting()).and_then(|machine| machine.node_name());
     node.into_iter().flat_map(|node| cluster.pods_on(node)).filter(|pod| pod.is_movable())
 }
 
-fn first_hopeless<'a>(cluster: &'a Cluster, machine: &MachineId) -> Option<(&'a Arc<Pod>, Reason)> {
+fn first_hopeless<'a>(cluster: &'a Cluster, machine: &MachineId) -> Option<(&'a Arc<Pod>, UnschedulableReason)> {
     movable_pods(cluster, machine).find_map(|pod| Some((pod, volume_needs(cluster, pod).err()?)))
 }
 

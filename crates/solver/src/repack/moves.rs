@@ -27,7 +27,7 @@ struct Part {
 pub(super) fn of(mut search: Search<'_>) -> Vec<Result<Move, Stay>> {
     let mut sources: Vec<_> =
         search.sources.keys().copied().filter(|bin| search.scene.board.bins()[*bin].is_vacated).collect();
-    let density = |bin: &usize| search.sources[bin].toll / search.sources[bin].price;
+    let density = |bin: &usize| search.sources[bin].eviction_cost / search.sources[bin].price;
     sources.sort_by(|a, b| density(a).total_cmp(&density(b)));
     let mut seats = search.scene.arrivals();
     let mut refusals = Vec::new();
@@ -115,7 +115,9 @@ fn judge(search: &mut Search<'_>, part: &Part) -> Result<Move, Stay> {
     let board = &mut search.scene.board;
     let sources = || part.sources.iter().map(|bin| &search.sources[bin]);
     let purchases: Vec<_> = part.new.iter().filter_map(|bin| board.bins()[*bin].purchase().cloned()).collect();
-    let (before, toll) = sources().fold((0.0, 0.0), |(price, toll), source| (price + source.price, toll + source.toll));
+    let (before, eviction_cost) = sources().fold((0.0, 0.0), |(price, eviction_cost), source| {
+        (price + source.price, eviction_cost + source.eviction_cost)
+    });
     let after: f64 = purchases.iter().map(|purchase| purchase.slot(problem).price.per_hour()).sum();
     let saving = Price::from_dollars(before - after);
     if !purchases.is_empty() && before - after < CRUMB {
@@ -126,13 +128,13 @@ fn judge(search: &mut Search<'_>, part: &Part) -> Result<Move, Stay> {
     if is_spot_to_spot && !search.terms.spot_to_spot {
         return Err(Stay::SpotGate { saving });
     }
-    if before - after < toll {
-        return Err(Stay::NotWorthEvictions { saving, toll: Price::from_dollars(toll) });
+    if before - after < eviction_cost {
+        return Err(Stay::NotWorthEvictions { saving, eviction_cost: Price::from_dollars(eviction_cost) });
     }
 
     // Each new node may cost more in the same proportion, so the move repays whichever types are launched.
     let needs_variety = is_spot_to_spot && part.sources.len() == 1;
-    let most = if needs_variety { before - CRUMB } else { before - toll.max(CRUMB) };
+    let most = if needs_variety { before - CRUMB } else { before - eviction_cost.max(CRUMB) };
     let mut new_nodes = Vec::new();
     for (bin, purchase) in part.new.iter().zip(&purchases) {
         let price = purchase.slot(problem).price;
@@ -151,7 +153,7 @@ fn judge(search: &mut Search<'_>, part: &Part) -> Result<Move, Stay> {
         }
         new_nodes.push(node);
     }
-    Ok(assemble(search, part, new_nodes, toll))
+    Ok(assemble(search, part, new_nodes, eviction_cost))
 }
 
 fn force(search: &mut Search<'_>, part: &Part) -> Move {
@@ -159,7 +161,7 @@ fn force(search: &mut Search<'_>, part: &Part) -> Move {
     assemble(search, part, new_nodes, 0.0)
 }
 
-fn assemble(search: &Search<'_>, part: &Part, new_nodes: Vec<NewNode>, toll: f64) -> Move {
+fn assemble(search: &Search<'_>, part: &Part, new_nodes: Vec<NewNode>, eviction_cost: f64) -> Move {
     let board = &search.scene.board;
     let mut leaving: Vec<_> = part.sources.iter().flat_map(|bin| &search.scene.homes[*bin]).copied().collect();
     leaving.sort_unstable();
@@ -172,6 +174,6 @@ fn assemble(search: &Search<'_>, part: &Part, new_nodes: Vec<NewNode>, toll: f64
         sources: part.sources.iter().map(|bin| board.problem.machines[*bin].0.id()).collect(),
         plan: Plan { new_nodes, placements, unplaced: Vec::new() },
         before: Price::from_dollars(part.sources.iter().map(|bin| search.sources[bin].price).sum()),
-        toll: Price::from_dollars(toll),
+        eviction_cost: Price::from_dollars(eviction_cost),
     }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{LabelSource, Name, Reason, Resources, keys};
+use dovetail_model::{LabelSource, Name, Resources, UnschedulableReason, keys};
 use rand::RngExt;
 
 use super::scene::Scene;
-use super::{Candidate, Stay, Terms};
+use super::{Candidate, ConsolidationParams, Stay};
 use crate::attempt::pack_and_grow;
 use crate::engine::Mark;
 use crate::pack::{Rates, Spending, pool_rates};
@@ -26,16 +26,16 @@ const BULK_TRIALS: usize = 12;
 pub(super) struct Source<'p> {
     pub(super) bin: usize,
     pub(super) pool: Option<&'p Name>,
-    /// In dollars per hour, as is `toll`.
+    /// In dollars per hour, as is `eviction_cost`.
     pub(super) price: f64,
-    pub(super) toll: f64,
+    pub(super) eviction_cost: f64,
     pub(super) is_spot: bool,
     replaceable: bool,
 }
 
 pub(super) struct Search<'p> {
     pub(super) scene: Scene<'p>,
-    pub(super) terms: &'p Terms,
+    pub(super) terms: &'p ConsolidationParams,
     /// The sources go whatever that costs, and may be drained all at once.
     pub(super) is_forced: bool,
     /// Every pool would answer with spot, which may not replace spot.
@@ -49,7 +49,7 @@ pub(super) struct Search<'p> {
 }
 
 impl<'p> Search<'p> {
-    pub(super) fn new(problem: &'p Problem<'p>, candidates: &[&Candidate], terms: &'p Terms) -> Self {
+    pub(super) fn new(problem: &'p Problem<'p>, candidates: &[&Candidate], terms: &'p ConsolidationParams) -> Self {
         let scene = Scene::new(problem);
         let (mut rates, mut average_pods) = (BTreeMap::new(), BTreeMap::new());
         for (pool, seller) in problem.supply.pools.iter().enumerate() {
@@ -70,9 +70,12 @@ impl<'p> Search<'p> {
             let average_pod =
                 machine.pool().and_then(|pool| average_pods.get(pool)).copied().filter(|value| *value > 0.0);
             let average_pod = average_pod.unwrap_or(price / scene.homes[bin].len().max(1) as f64);
-            let toll = terms.saving_in(machine.pool()) * candidate.eviction_weight * average_pod;
+            let eviction_cost = terms.saving_in(machine.pool()) * candidate.eviction_weight * average_pod;
             let is_spot = machine.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
-            Some((bin, Source { bin, pool: machine.pool(), price, toll, is_spot, replaceable: candidate.replaceable }))
+            Some((
+                bin,
+                Source { bin, pool: machine.pool(), price, eviction_cost, is_spot, replaceable: candidate.replaceable },
+            ))
         };
         let sources = candidates.iter().filter_map(source).collect();
         let allowances = terms.most_removed.iter().map(|(pool, most)| (pool, *most)).collect();
@@ -86,7 +89,7 @@ impl<'p> Search<'p> {
 
     pub(super) fn run(&mut self) {
         let mut lines: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-        for source in self.sources.values().filter(|source| source.price > source.toll) {
+        for source in self.sources.values().filter(|source| source.price > source.eviction_cost) {
             let may_buy = source.replaceable && (self.terms.spot_to_spot || !source.is_spot);
             lines.entry((!may_buy, source.pool)).or_default().push(source.bin);
         }
@@ -122,7 +125,7 @@ impl<'p> Search<'p> {
         }
         let problem = self.scene.board.problem;
         let pod = problem.applicants[problem.groups[group].members[0]].pod.clone();
-        Err(Stay::Homeless(pod, Reason::Pools(verdicts(&mut self.scene.board, group))))
+        Err(Stay::Homeless(pod, UnschedulableReason::Pools(verdicts(&mut self.scene.board, group))))
     }
 
     /// Fewest evictions per dollar first, but taking from each zone and each mix of memory and CPU in proportion:
@@ -141,7 +144,7 @@ impl<'p> Search<'p> {
             classes.entry((problem.machines[source.bin].0.label(keys::ZONE), mix)).or_default().push(source);
         }
         let density =
-            |source: &Source| (source.toll + CRUMB * self.scene.homes[source.bin].len() as f64) / source.price;
+            |source: &Source| (source.eviction_cost + CRUMB * self.scene.homes[source.bin].len() as f64) / source.price;
         let mut ranked = Vec::new();
         for mut class in classes.into_values() {
             class.sort_by(|a, b| density(a).total_cmp(&density(b)));
@@ -263,21 +266,21 @@ impl<'p> Search<'p> {
     /// What removing `bins` has saved beyond its toll, the board having `spent` this much before.
     fn gain(&self, bins: &[usize], spent: f64) -> f64 {
         let freed: f64 =
-            bins.iter().filter_map(|bin| self.sources.get(bin)).map(|source| source.price - source.toll).sum();
+            bins.iter().filter_map(|bin| self.sources.get(bin)).map(|source| source.price - source.eviction_cost).sum();
         freed + spent - self.scene.board.spent()
     }
 
     fn may_go(&self, index: usize) -> bool {
         let bin = &self.scene.board.bins()[index];
         bin.purchase().is_some()
-            || (!bin.is_vacated && self.sources.get(&index).is_some_and(|source| source.price > source.toll))
+            || (!bin.is_vacated && self.sources.get(&index).is_some_and(|source| source.price > source.eviction_cost))
     }
 
     /// What the machine costs beyond the worth of its pods and the toll of removing it.
     fn waste(&self, index: usize) -> f64 {
         let (problem, bin) = (self.scene.board.problem, &self.scene.board.bins()[index]);
         let (pool, price) = match (self.sources.get(&index), bin.purchase()) {
-            (Some(source), _) => (source.pool, source.price - source.toll),
+            (Some(source), _) => (source.pool, source.price - source.eviction_cost),
             (None, Some(purchase)) => {
                 let pool = problem.supply.pools[problem.supply.lanes[purchase.lane].pool].pool;
                 (Some(&pool.meta.name), purchase.slot(problem).price.per_hour())

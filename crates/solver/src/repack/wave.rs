@@ -36,7 +36,7 @@ pub struct Drain {
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Wave {
+pub struct EvictionBatch {
     /// A place for each movable pod of every source that is not stranded.
     pub slots: BTreeMap<ObjectId, MachineId>,
     /// The sources that must stay, each with a pod that has no place.
@@ -47,8 +47,8 @@ pub struct Wave {
 }
 
 /// Finds every pod of the sources a place in room that exists. Nothing is bought.
-pub fn next_wave(cluster: &Cluster, drain: &Drain, options: &Options) -> Wave {
-    let mut wave = Wave::default();
+pub fn next_eviction_batch(cluster: &Cluster, drain: &Drain, options: &Options) -> EvictionBatch {
+    let mut wave = EvictionBatch::default();
     let mut sources = Vec::new();
     for machine in &drain.sources {
         match first_hopeless(cluster, machine) {
@@ -209,7 +209,8 @@ impl Refit<'_, '_> {
     }
 
     fn send(&mut self, leaver: &Leaver, target: usize) -> bool {
-        self.scene.board.problem.machines[target].0.is_open() && self.scene.send(leaver.group, leaver.home, target)
+        self.scene.board.problem.machines[target].0.is_in_service()
+            && self.scene.send(leaver.group, leaver.home, target)
     }
 
     /// A spread can bar every planned slot until other pods have moved. Then one pod goes where it is allowed to,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Effect, LabelSource, Name, NodeFilter, NodeTerm, Prospective, Taint, Toleration, keys};
+use dovetail_model::{Effect, ExpectedLabels, LabelSource, Name, NodeFilter, NodeTerm, Taint, Toleration, keys};
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
@@ -34,7 +34,7 @@ impl Access {
                 open.filter(|lane| !lane.setting().varies_by_type(key)).map(|lane| [&*lane.market.labels]);
             let layers: Vec<_> = market_labels.collect();
             let values: BTreeSet<_> =
-                layers.iter().map(|layer| Prospective(layer).label(key).map(Name::from)).collect();
+                layers.iter().map(|layer| ExpectedLabels(layer).label(key).map(Name::from)).collect();
             (1..wanted as usize).contains(&values.len()).then_some((key, wanted, values.len() as u32))
         })
     }

@@ -1,6 +1,6 @@
 //! Nodes that are bought for no pod, as those of a static pool are.
 
-use dovetail_model::{Cluster, NewNode, Pool, Refusal, Resources};
+use dovetail_model::{Cluster, FilterFailure, NewNode, Pool, Resources};
 use fixedbitset::FixedBitSet;
 
 use super::{Access, Lane};
@@ -39,7 +39,7 @@ pub fn bare_nodes(cluster: &Cluster, pool: &Pool, options: &Options) -> Result<V
         let Some((cheapest, _)) = order.holders(&ledger).next() else { continue };
         let purchase = order.widen(&ledger, order.varied(&ledger, cheapest), usize::MAX);
         match order.shortfall(&purchase) {
-            Some(Refusal::MinValues { key, wanted, found }) if is_strict => {
+            Some(FilterFailure::MinValues { key, wanted, found }) if is_strict => {
                 refusal = Some(too_few(&key, wanted, found))
             }
             shortfall => nodes.push(node(&problem, &purchase, shortfall.is_some() || few_markets.is_some())),

@@ -1,7 +1,9 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use dovetail_model::{Catalog, InstanceType, LabelSource, Labels, Market, OfferingKey, Price, Prospective, Resources};
+use dovetail_model::{
+    Catalog, ExpectedLabels, InstanceType, LabelSource, Labels, Market, OfferingKey, Price, Resources,
+};
 use dovetail_model::{Taint, first_untolerated, keys};
 use fixedbitset::FixedBitSet;
 
@@ -117,12 +119,12 @@ impl<'a> Lane<'a> {
     /// One lane for each locale. There are several only if pods spread over a label of types, such as architecture.
     pub(super) fn split(mut self, locales: &mut Locales<'_>) -> Vec<Self> {
         if !locales.keys().iter().any(|key| self.setting().varies_by_type(key)) {
-            self.locale = locales.locate(&Prospective(&[&self.market.labels, &self.labels]));
+            self.locale = locales.locate(&ExpectedLabels(&[&self.market.labels, &self.labels]));
             return vec![self];
         }
         let mut by_locale: BTreeMap<usize, Vec<Slot>> = BTreeMap::new();
         for slot in std::mem::take(&mut self.slots) {
-            by_locale.entry(locales.locate(&Prospective(&self.layers(&slot)))).or_default().push(slot);
+            by_locale.entry(locales.locate(&ExpectedLabels(&self.layers(&slot)))).or_default().push(slot);
         }
         let lane = |(locale, slots): (usize, Vec<Slot<'a>>)| {
             let mut types = FixedBitSet::with_capacity(self.types.len());
@@ -136,7 +138,7 @@ impl<'a> Lane<'a> {
         Setting { catalog: self.catalog, pool: &self.labels, market: &self.market.labels }
     }
 
-    /// The labels of a node of this slot, for [`Prospective`].
+    /// The labels of a node of this slot, for [`ExpectedLabels`].
     pub(crate) fn layers<'s>(&'s self, slot: &Slot<'s>) -> [&'s Labels; 3] {
         [&self.market.labels, &slot.instance_type.labels, &self.labels]
     }

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use dovetail_model::{Catalog, Labels, NodeFilter, NodeTerm, Prospective, Requirement, keys};
+use dovetail_model::{Catalog, ExpectedLabels, Labels, NodeFilter, NodeTerm, Requirement, keys};
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
@@ -29,7 +29,7 @@ pub(crate) struct Matcher {
 impl Matcher {
     pub(crate) fn keep_requirement(&self, types: &mut FixedBitSet, setting: Setting<'_>, requirement: &Requirement) {
         if !setting.varies_by_type(&requirement.key) {
-            if !requirement.matches(&Prospective(&[setting.market, setting.pool])) {
+            if !requirement.matches(&ExpectedLabels(&[setting.market, setting.pool])) {
                 types.clear();
             }
             return;
@@ -63,9 +63,9 @@ impl Matcher {
 /// Of the types that share a value, only one is asked.
 fn matching_types(catalog: &Catalog, requirement: &Requirement) -> FixedBitSet {
     let (types, key) = (catalog.types(), requirement.key.as_str());
-    let matches = |index: usize| requirement.matches(&Prospective(&[&types[index].labels]));
+    let matches = |index: usize| requirement.matches(&ExpectedLabels(&[&types[index].labels]));
     let mut matching = FixedBitSet::with_capacity(types.len());
-    matching.set_range(.., requirement.matches(&Prospective(&[])));
+    matching.set_range(.., requirement.matches(&ExpectedLabels(&[])));
     // An alias counts only where the stable label is absent, so that one goes last.
     for holders in catalog.holders(key).filter(|_| keys::stable(key) != key) {
         holders.iter().for_each(|index| matching.set(*index, matches(*index)));

@@ -1,6 +1,6 @@
 //! From the groups' constraints, and the anti-affinity of the pods around them, to tallies and rules.
 
-use dovetail_model::{AffinityTerm, Cluster, Labels, Name, Needs, Selector, Spread, keys};
+use dovetail_model::{AffinityTerm, Cluster, Labels, Name, SchedulingSpec, Selector, Spread, keys};
 
 use rustc_hash::FxHashMap;
 
@@ -23,7 +23,11 @@ pub(crate) struct Topology<'a> {
 
 impl<'a> Topology<'a> {
     /// `bystanders` are the pods that are expected somewhere but not bound there yet, daemons included.
-    pub(crate) fn new(cluster: &'a Cluster, groups: &[Group<'a>], bystanders: impl Iterator<Item = &'a Needs>) -> Self {
+    pub(crate) fn new(
+        cluster: &'a Cluster,
+        groups: &[Group<'a>],
+        bystanders: impl Iterator<Item = &'a SchedulingSpec>,
+    ) -> Self {
         let mut topology = Self {
             cluster,
             tallies: Interner::default(),
@@ -55,7 +59,7 @@ impl<'a> Topology<'a> {
     }
 
     /// The tallies that such a pod counts in.
-    pub(crate) fn feeds(&self, namespace: &Name, labels: &'a Labels, needs: &'a Needs) -> Feeds {
+    pub(crate) fn feeds(&self, namespace: &Name, labels: &'a Labels, needs: &'a SchedulingSpec) -> Feeds {
         let is_counted = |tally: &usize| match &self.tallies[*tally].counted {
             Counted::Spread { namespace: counted, selector, .. } => *counted == namespace && selector.matches(labels),
             Counted::Selected(terms) => terms.iter().all(|term| self.selects(term, namespace, labels)),
@@ -99,7 +103,7 @@ impl<'a> Topology<'a> {
     }
 
     fn own_rules(&mut self, group: &Group<'a>) -> Vec<Rule<'a>> {
-        let needs: &'a Needs = &group.pod.needs;
+        let needs: &'a SchedulingSpec = &group.pod.needs;
         let mut rules = Vec::new();
         for port in &needs.host_ports {
             rules.push(Rule {

@@ -5,7 +5,7 @@ mod counts;
 mod locale;
 mod selection;
 
-use dovetail_model::{AffinityTerm, HostPort, LabelSource, Name, NodeFilter, Refusal, Selector, Spread, Taint};
+use dovetail_model::{AffinityTerm, FilterFailure, HostPort, LabelSource, Name, NodeFilter, Selector, Spread, Taint};
 use dovetail_model::{Toleration, first_untolerated};
 use smallvec::SmallVec;
 
@@ -108,23 +108,25 @@ pub(crate) struct Ties<'a> {
 }
 
 impl Topology<'_> {
-    pub(crate) fn refusal(&self, rule: &Rule<'_>) -> Refusal {
+    pub(crate) fn refusal(&self, rule: &Rule<'_>) -> FilterFailure {
         let describe = |term: &AffinityTerm| (term.key.clone(), term.selector.clone());
         match (&rule.test, &self.tallies[rule.tally].counted) {
-            (Test::Spread { spread, .. }, _) => Refusal::Spread { key: spread.key.clone(), max_skew: spread.max_skew },
+            (Test::Spread { spread, .. }, _) => {
+                FilterFailure::Spread { key: spread.key.clone(), max_skew: spread.max_skew }
+            }
             (Test::Together { term, .. }, _) => {
                 let (key, selector) = describe(term);
-                Refusal::Affinity { key, selector }
+                FilterFailure::Affinity { key, selector }
             }
-            (Test::Apart, Counted::Port(port)) => Refusal::HostPort((*port).clone()),
+            (Test::Apart, Counted::Port(port)) => FilterFailure::HostPort((*port).clone()),
             (Test::Apart, Counted::Holders(term)) => {
                 let (key, selector) = describe(term);
-                Refusal::Repelled { key, selector }
+                FilterFailure::Repelled { key, selector }
             }
             (Test::Apart, counted) => {
                 let term = if let Counted::Selected(terms) = counted { terms.first() } else { None };
                 let (key, selector) = term.map(|term| describe(term)).unwrap_or_default();
-                Refusal::AntiAffinity { key, selector }
+                FilterFailure::AntiAffinity { key, selector }
             }
         }
     }

@@ -51,8 +51,8 @@ pub fn instance_types() -> Vec<InstanceType> {
     types
 }
 
-pub fn needs(millicores: i64, mebibytes: i64) -> Needs {
-    Needs { requests: Resources::new(millicores, mebibytes << 20, 1), ..Needs::default() }
+pub fn needs(millicores: i64, mebibytes: i64) -> SchedulingSpec {
+    SchedulingSpec { requests: Resources::new(millicores, mebibytes << 20, 1), ..SchedulingSpec::default() }
 }
 
 pub fn selector(app: &str) -> Selector {
@@ -108,18 +108,18 @@ impl World {
         self.cluster.catalogs.insert(pool.into(), Arc::new(Catalog::new(types, &[])));
     }
 
-    pub fn pending(&mut self, app: &str, replicas: usize, needs: Needs) {
+    pub fn pending(&mut self, app: &str, replicas: usize, needs: SchedulingSpec) {
         self.pods(app, replicas, needs, |_| {});
     }
 
-    pub fn running(&mut self, app: &str, node: &str, replicas: usize, needs: Needs) {
+    pub fn running(&mut self, app: &str, node: &str, replicas: usize, needs: SchedulingSpec) {
         self.pods(app, replicas, needs, |pod| {
             (pod.id.name, pod.node, pod.phase) =
                 (format!("{}-{node}", pod.id.name).into(), Some(node.into()), Phase::Running);
         });
     }
 
-    pub fn pods(&mut self, app: &str, replicas: usize, needs: Needs, edit: impl Fn(&mut Pod)) {
+    pub fn pods(&mut self, app: &str, replicas: usize, needs: SchedulingSpec, edit: impl Fn(&mut Pod)) {
         let (labels, needs) = (Arc::new(labels(&[("app", app)])), Arc::new(needs));
         for index in 0..replicas {
             let id = ObjectId::new("default", format!("{app}-{index}"));
@@ -130,7 +130,7 @@ impl World {
         }
     }
 
-    pub fn daemon(&mut self, name: &str, needs: Needs) {
+    pub fn daemon(&mut self, name: &str, needs: SchedulingSpec) {
         let id = ObjectId::new("default", name);
         let daemon = Daemon { id: id.clone(), labels: Arc::new(labels(&[("app", name)])), needs: Arc::new(needs) };
         self.cluster.daemon_sets.insert(id, daemon);
@@ -275,9 +275,9 @@ pub fn by_label<'a>(plan: &'a Plan, app: &str, key: &str) -> BTreeMap<&'a str, u
 }
 
 /// The rule that removed the first pool's last offering, for the first pods that have no place.
-pub fn refusal(plan: &Plan) -> Refusal {
+pub fn refusal(plan: &Plan) -> FilterFailure {
     match &plan.unplaced[0].reason {
-        Reason::Pools(verdicts) => verdicts[0].decisive().expect("no offering is left").clone(),
+        UnschedulableReason::Pools(verdicts) => verdicts[0].decisive().expect("no offering is left").clone(),
         other => panic!("not a refusal by a pool: {other}"),
     }
 }

@@ -29,10 +29,10 @@ fn between_equal_weights_the_cheaper_pool_wins_and_then_the_later_name() {
 fn a_node_limit_leaves_the_rest_pending_and_says_so() {
     let mut world = World::new();
     world.pool("default").limits.insert(keys::NODES.into(), 3);
-    world.pending("solo", 5, Needs { anti_affinity: vec![term(keys::HOSTNAME, "solo")], ..needs(100, 128) });
+    world.pending("solo", 5, SchedulingSpec { anti_affinity: vec![term(keys::HOSTNAME, "solo")], ..needs(100, 128) });
     let plan = world.plan();
     assert_eq!((plan.new_nodes.len(), unplaced(&plan)), (3, 2));
-    assert_eq!(refusal(&plan), Refusal::Limit { resource: keys::NODES.into(), limit: 3, used: 3 });
+    assert_eq!(refusal(&plan), FilterFailure::Limit { resource: keys::NODES.into(), limit: 3, used: 3 });
 }
 
 #[test]
@@ -64,14 +64,14 @@ fn taints_keep_pods_out_and_startup_taints_do_not() {
     world.pending(
         "member",
         1,
-        Needs {
+        SchedulingSpec {
             tolerations: vec![Toleration { key: Some("team".into()), ..Toleration::default() }],
             ..needs(100, 128)
         },
     );
     let plan = world.plan();
     assert_eq!(plan.placements.iter().map(|each| each.pod.id.name.as_str()).collect::<Vec<_>>(), ["member-0"]);
-    assert_eq!(refusal(&plan), Refusal::Taint(Taint::new("team", "data", Effect::NoSchedule)));
+    assert_eq!(refusal(&plan), FilterFailure::Taint(Taint::new("team", "data", Effect::NoSchedule)));
 }
 
 #[test]
@@ -79,15 +79,23 @@ fn a_pools_own_label_takes_the_value_that_its_pods_ask_for() {
     let mut world = World::new();
     require(world.pool("default"), Requirement::new("team", Operator::Exists, [""; 0]), None);
     for team in ["red", "blue"] {
-        world.pending(team, 3, Needs { nodes: NodeFilter::all_of(vec![one_of("team", &[team])]), ..needs(100, 128) });
+        world.pending(
+            team,
+            3,
+            SchedulingSpec { nodes: NodeFilter::all_of(vec![one_of("team", &[team])]), ..needs(100, 128) },
+        );
     }
-    world.pending("stray", 1, Needs { nodes: NodeFilter::all_of(vec![one_of("tier", &["gold"])]), ..needs(100, 128) });
+    world.pending(
+        "stray",
+        1,
+        SchedulingSpec { nodes: NodeFilter::all_of(vec![one_of("tier", &["gold"])]), ..needs(100, 128) },
+    );
     let plan = world.plan();
     assert_eq!(
         (by_label(&plan, "red", "team"), by_label(&plan, "blue", "team")),
         ([("red", 3)].into(), [("blue", 3)].into())
     );
-    assert_eq!(refusal(&plan), Refusal::NodeAffinity(Some(one_of("tier", &["gold"]))));
+    assert_eq!(refusal(&plan), FilterFailure::NodeAffinity(Some(one_of("tier", &["gold"]))));
 }
 
 #[test]
@@ -97,7 +105,7 @@ fn beta_labels_select_as_their_stable_ones_do() {
         one_of("failure-domain.beta.kubernetes.io/zone", &["c"]),
         one_of("beta.kubernetes.io/instance-type", &["m2-4"]),
     ]);
-    world.pending("old", 1, Needs { nodes, ..needs(100, 128) });
+    world.pending("old", 1, SchedulingSpec { nodes, ..needs(100, 128) });
     let plan = world.full_plan();
     assert_eq!((bought(&plan), by_label(&plan, "old", keys::ZONE)), (vec!["m2-4"], [("c", 1)].into()));
 }
@@ -113,9 +121,9 @@ fn min_values_on_types_widen_the_list_or_refuse() {
     world.pending(
         "web",
         1,
-        Needs { nodes: NodeFilter::all_of(vec![one_of(FAMILY, &["c0", "c1"])]), ..needs(1000, 1024) },
+        SchedulingSpec { nodes: NodeFilter::all_of(vec![one_of(FAMILY, &["c0", "c1"])]), ..needs(1000, 1024) },
     );
-    assert_eq!(refusal(&world.plan()), Refusal::MinValues { key: FAMILY.into(), wanted: 10, found: 2 });
+    assert_eq!(refusal(&world.plan()), FilterFailure::MinValues { key: FAMILY.into(), wanted: 10, found: 2 });
     world.options.min_values = MinValuesPolicy::BestEffort;
     assert!(world.full_plan().new_nodes[0].min_values_relaxed);
 }
@@ -132,7 +140,7 @@ fn a_volume_in_one_zone_relaxes_min_values_only_under_best_effort() {
         .claims
         .insert(ObjectId::new("default", "data"), VolumeClaim { volume: Some("pv".into()), ..VolumeClaim::default() });
     world.pods("db", 1, needs(1000, 1024), |pod| pod.volume_claims.push("data".into()));
-    assert_eq!(refusal(&world.plan()), Refusal::MinValues { key: keys::ZONE.into(), wanted: 2, found: 1 });
+    assert_eq!(refusal(&world.plan()), FilterFailure::MinValues { key: keys::ZONE.into(), wanted: 2, found: 1 });
 
     world.options.min_values = MinValuesPolicy::BestEffort;
     let plan = world.full_plan();
@@ -143,7 +151,8 @@ fn a_volume_in_one_zone_relaxes_min_values_only_under_best_effort() {
 fn a_limit_goes_to_the_higher_priority() {
     let mut world = World::new();
     world.pool("default").limits.insert(keys::CPU.into(), 16_000);
-    let on = |family| Needs { nodes: NodeFilter::all_of(vec![one_of(FAMILY, &[family])]), ..needs(3900, 1024) };
+    let on =
+        |family| SchedulingSpec { nodes: NodeFilter::all_of(vec![one_of(FAMILY, &[family])]), ..needs(3900, 1024) };
     world.pending("batch", 10, on("c0"));
     world.pods("vital", 2, on("r0"), |pod| pod.priority = 1000);
     let plan = world.plan();
@@ -155,7 +164,7 @@ fn with_too_few_nodes_for_a_spread_those_that_are_allowed_grow() {
     for key in [keys::ZONE, keys::HOSTNAME] {
         let mut world = World::new();
         world.pool("default").limits.insert(keys::NODES.into(), 2);
-        world.pending("web", 30, Needs { spread: vec![spread(key, "web")], ..needs(1000, 1024) });
+        world.pending("web", 30, SchedulingSpec { spread: vec![spread(key, "web")], ..needs(1000, 1024) });
         assert_eq!(bought(&world.full_plan()), ["c0-16"; 2], "{key}");
     }
 }
@@ -165,6 +174,6 @@ fn under_a_limit_nodes_get_their_larger_fallbacks_in_turn() {
     let mut world = World::new();
     require(world.pool("default"), one_of(FAMILY, &["c0"]), None);
     world.pool("default").limits.insert(keys::CPU.into(), 32_000);
-    world.pending("solo", 4, Needs { anti_affinity: vec![term(keys::HOSTNAME, "solo")], ..needs(1000, 1024) });
+    world.pending("solo", 4, SchedulingSpec { anti_affinity: vec![term(keys::HOSTNAME, "solo")], ..needs(1000, 1024) });
     assert_eq!(world.full_plan().new_nodes.iter().map(|node| node.instance_types.len()).collect::<Vec<_>>(), [3; 4]);
 }

@@ -15,7 +15,7 @@ fn a_soft_host_spread_is_ten_nodes_only_under_respect() {
         let mut world = World::new();
         world.options.preferences = policy;
         let preferences = Preferences { spread: vec![spread(keys::HOSTNAME, "web")], ..Preferences::default() };
-        world.pending("web", 10, Needs { preferences, ..needs(100, 128) });
+        world.pending("web", 10, SchedulingSpec { preferences, ..needs(100, 128) });
         assert_eq!(world.full_plan().new_nodes.len(), nodes, "{policy:?}");
     }
 }
@@ -26,7 +26,7 @@ fn bounded_keeps_a_cheap_preference_beside_a_dear_one() {
     world.options.preferences = BOUNDED;
     for (app, family) in [("modest", "c2"), ("lavish", "r5")] {
         let preferences = Preferences { nodes: vec![prefer(1, one_of(FAMILY, &[family]))], ..Preferences::default() };
-        world.pending(app, 1, Needs { preferences, ..needs(15_000, 1024) });
+        world.pending(app, 1, SchedulingSpec { preferences, ..needs(15_000, 1024) });
     }
     assert_eq!(bought(&world.full_plan()), ["c0-16", "c2-16"]);
 }
@@ -37,7 +37,11 @@ fn the_heaviest_preference_that_can_be_met_is() {
     let nodes = [(10, "b"), (100, "nowhere"), (50, "c")]
         .map(|(weight, zone)| prefer(weight, one_of(keys::ZONE, &[zone])))
         .into();
-    world.pending("web", 2, Needs { preferences: Preferences { nodes, ..Preferences::default() }, ..needs(100, 128) });
+    world.pending(
+        "web",
+        2,
+        SchedulingSpec { preferences: Preferences { nodes, ..Preferences::default() }, ..needs(100, 128) },
+    );
     assert_eq!(by_label(&world.full_plan(), "web", keys::ZONE), [("c", 2)].into());
 }
 
@@ -48,7 +52,7 @@ fn only_the_pods_that_must_give_a_preference_up_do() {
     world.pending(
         "web",
         5,
-        Needs { preferences: Preferences { anti_affinity, ..Preferences::default() }, ..needs(100, 128) },
+        SchedulingSpec { preferences: Preferences { anti_affinity, ..Preferences::default() }, ..needs(100, 128) },
     );
     assert_eq!(by_label(&world.full_plan(), "web", keys::ZONE).len(), 3);
 }
@@ -57,7 +61,7 @@ fn only_the_pods_that_must_give_a_preference_up_do() {
 fn required_terms_are_tried_in_order() {
     let mut world = World::new();
     let terms = ["x9", "r3", "c0"].map(|family| prefer(0, one_of(FAMILY, &[family])).term);
-    world.pending("web", 1, Needs { nodes: NodeFilter(terms.into()), ..needs(100, 128) });
+    world.pending("web", 1, SchedulingSpec { nodes: NodeFilter(terms.into()), ..needs(100, 128) });
     assert_eq!(bought(&world.full_plan()), ["r3-2"]);
 }
 
@@ -78,7 +82,7 @@ fn preferences_do_not_use_up_a_limit_that_other_pods_need() {
     let mut world = World::new();
     world.pool("default").limits.insert(keys::CPU.into(), 16_000);
     let preferences = Preferences { spread: vec![spread(keys::HOSTNAME, "web")], ..Preferences::default() };
-    world.pending("web", 12, Needs { preferences, ..needs(1200, 1024) });
+    world.pending("web", 12, SchedulingSpec { preferences, ..needs(1200, 1024) });
     assert_eq!(world.full_plan().price(), Price::from_dollars(16.0 * 0.04));
 }
 
@@ -90,7 +94,7 @@ fn bounded_gives_up_only_the_preference_that_costs() {
     world.pending(
         "web",
         10,
-        Needs {
+        SchedulingSpec {
             preferences: Preferences { nodes, spread: apart.clone(), ..Preferences::default() },
             ..needs(100, 128)
         },
@@ -101,6 +105,6 @@ fn bounded_gives_up_only_the_preference_that_costs() {
     // Here a host each costs next to nothing, and the family a lot.
     let preferences =
         Preferences { nodes: vec![prefer(1, one_of(FAMILY, &["r5"]))], spread: apart, ..Preferences::default() };
-    world.pending("web", 10, Needs { preferences, ..needs(1850, 128) });
+    world.pending("web", 10, SchedulingSpec { preferences, ..needs(1850, 128) });
     assert_eq!(bought(&world.full_plan()), ["c0-2"; 10]);
 }

@@ -50,7 +50,10 @@ fn spot_is_bought_where_allowed_and_lists_fifteen_fallbacks() {
     world.pending(
         "steady",
         4,
-        Needs { nodes: NodeFilter::all_of(vec![one_of(keys::CAPACITY_TYPE, &[keys::ON_DEMAND])]), ..needs(3900, 2048) },
+        SchedulingSpec {
+            nodes: NodeFilter::all_of(vec![one_of(keys::CAPACITY_TYPE, &[keys::ON_DEMAND])]),
+            ..needs(3900, 2048)
+        },
     );
     let plan = world.full_plan();
     assert_eq!(by_label(&plan, "steady", keys::CAPACITY_TYPE), [(keys::ON_DEMAND, 4)].into());
@@ -146,8 +149,8 @@ fn a_node_goes_to_the_partition_with_fewest() {
 fn each_type_is_charged_for_its_own_daemons() {
     let on = |cpus: &[&str]| NodeTerm { labels: vec![one_of(CPUS, cpus)], names: Vec::new() };
     let mut world = World::new();
-    world.daemon("small", Needs { nodes: NodeFilter(vec![on(&["2", "4"])]), ..needs(200, 0) });
-    world.daemon("large", Needs { nodes: NodeFilter(vec![on(&["8", "16"])]), ..needs(3000, 0) });
+    world.daemon("small", SchedulingSpec { nodes: NodeFilter(vec![on(&["2", "4"])]), ..needs(200, 0) });
+    world.daemon("large", SchedulingSpec { nodes: NodeFilter(vec![on(&["8", "16"])]), ..needs(3000, 0) });
     world.pending("web", 1, needs(1700, 1024));
     let plan = world.full_plan();
     assert_eq!((bought(&plan), plan.new_nodes[0].requests.cpu), (vec!["c0-2"], 1900));
@@ -155,7 +158,7 @@ fn each_type_is_charged_for_its_own_daemons() {
     // Either of two terms is enough to be charged.
     for (millicores, expected) in [(1700, "c0-4"), (3600, "c0-8")] {
         let mut world = World::new();
-        world.daemon("either", Needs { nodes: NodeFilter(vec![on(&["2"]), on(&["4"])]), ..needs(500, 0) });
+        world.daemon("either", SchedulingSpec { nodes: NodeFilter(vec![on(&["2"]), on(&["4"])]), ..needs(500, 0) });
         world.pending("web", 1, needs(millicores, 1024));
         assert_eq!(bought(&world.full_plan()), [expected]);
     }

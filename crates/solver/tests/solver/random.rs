@@ -55,14 +55,14 @@ impl Dice {
         }
     }
 
-    fn needs(&mut self, app: &'static str) -> Needs {
+    fn needs(&mut self, app: &'static str) -> SchedulingSpec {
         let preferences = Preferences {
             nodes: self.maybe(0.1, |dice| Weighted { weight: 1, term: dice.node_term() }),
             affinity: self.maybe(0.05, |dice| Weighted { weight: 1, term: dice.term(app) }),
             anti_affinity: self.maybe(0.1, |dice| Weighted { weight: 1, term: dice.term(app) }),
             spread: self.maybe(0.1, |dice| dice.spread(app)),
         };
-        Needs {
+        SchedulingSpec {
             nodes: NodeFilter([vec![self.node_term()], self.maybe(0.1, Self::node_term)].concat()),
             tolerations: self.maybe(0.5, |_| Toleration::default()),
             host_ports: self.maybe(0.1, |dice| HostPort {
@@ -97,8 +97,8 @@ impl Dice {
             }
         }
         for name in &["logs", "agent"][..self.0.random_range(0..=2)] {
-            let Needs { nodes, tolerations, host_ports, .. } = self.needs("app0");
-            world.daemon(name, Needs { nodes, tolerations, host_ports, ..needs(150, 200) });
+            let SchedulingSpec { nodes, tolerations, host_ports, .. } = self.needs("app0");
+            world.daemon(name, SchedulingSpec { nodes, tolerations, host_ports, ..needs(150, 200) });
         }
     }
 
@@ -134,7 +134,7 @@ fn every_plan_passes_the_audit_and_every_pod_left_out_has_a_reason() {
         println!("seed {seed}");
         let plan = Dice(ChaCha8Rng::seed_from_u64(seed)).world().plan();
         for Unplaced { reason, .. } in &plan.unplaced {
-            let Reason::Pools(verdicts) = reason else { panic!("{reason}") };
+            let UnschedulableReason::Pools(verdicts) = reason else { panic!("{reason}") };
             assert!(verdicts.iter().all(|verdict| verdict.decisive().is_some()), "{reason}");
         }
         (placed, refused) = (placed + plan.placements.len(), refused + unplaced(&plan));

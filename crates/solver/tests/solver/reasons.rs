@@ -25,7 +25,7 @@ fn the_survey_counts_what_each_rule_removes() {
     world.pending(
         "web",
         1,
-        Needs {
+        SchedulingSpec {
             nodes: NodeFilter::all_of(vec![one_of(keys::ZONE, &["a"]), one_of(FAMILY, &["m0"])]),
             ..needs(9000, 1024)
         },
@@ -42,7 +42,7 @@ fn a_shortage_is_not_taken_for_a_lasting_refusal() {
     large.offerings.iter_mut().for_each(|offering| offering.available = false);
     world.offer("default", vec![instance_type("m", 2, 8, 0.1), large]);
     world.pending("web", 1, needs(8000, 1024));
-    assert_eq!(refusal(&world.plan()), Refusal::OutOfStock);
+    assert_eq!(refusal(&world.plan()), FilterFailure::OutOfStock);
 }
 
 #[test]
@@ -51,15 +51,15 @@ fn a_pool_that_cannot_launch_says_why() {
     world.pending("web", 1, needs(100, 128));
     require(world.pool("default"), one_of("team", &["a"]), None);
     require(world.pool("default"), one_of("team", &["b"]), None);
-    assert_eq!(refusal(&world.plan()), Refusal::PoolRequirement(one_of("team", &["a"])));
+    assert_eq!(refusal(&world.plan()), FilterFailure::PoolRequirement(one_of("team", &["a"])));
     world.cluster.classes.clear();
-    assert_eq!(refusal(&world.plan()), Refusal::Pool(PoolProblem::ClassMissing(ClassRef::default())));
+    assert_eq!(refusal(&world.plan()), FilterFailure::Pool(PoolProblem::ClassMissing(ClassRef::default())));
 }
 
 #[test]
 fn pods_that_no_node_would_help_launch_nothing() {
     let mut world = World::new();
-    world.pending("dra", 1, Needs { uses_dra: true, ..needs(100, 128) });
+    world.pending("dra", 1, SchedulingSpec { uses_dra: true, ..needs(100, 128) });
     world.pods("garbled", 1, needs(100, 128), |pod| pod.problem = Some("spec".into()));
     world.pods("homeless", 1, needs(100, 128), |pod| pod.volume_claims.push("data".into()));
     let plan = world.plan();
@@ -67,9 +67,9 @@ fn pods_that_no_node_would_help_launch_nothing() {
     assert_eq!(
         reasons,
         [
-            Reason::UsesDra,
-            Reason::Unreadable("spec".into()),
-            Reason::Volume(VolumeProblem::MissingClaim("data".into()))
+            UnschedulableReason::UsesDra,
+            UnschedulableReason::Unreadable("spec".into()),
+            UnschedulableReason::Volume(VolumeProblem::MissingClaim("data".into()))
         ]
     );
     assert_eq!(bought(&plan), [""; 0]);
@@ -79,7 +79,11 @@ fn pods_that_no_node_would_help_launch_nothing() {
 fn absurd_requests_overflow_nothing() {
     let mut world = World::new();
     world.node("old", "a", 8, |node| node.allocatable = Resources::new(i64::MAX, i64::MAX, 2));
-    world.pending("vast", 3, Needs { requests: Resources::new(i64::MAX, i64::MAX, 1), ..Needs::default() });
+    world.pending(
+        "vast",
+        3,
+        SchedulingSpec { requests: Resources::new(i64::MAX, i64::MAX, 1), ..SchedulingSpec::default() },
+    );
     world.pending("weightless", 300, needs(0, 0));
     let plan = world.plan();
     assert_eq!((unplaced(&plan), plan.new_nodes.len()), (2, 3));
@@ -88,9 +92,9 @@ fn absurd_requests_overflow_nothing() {
 #[test]
 fn a_daemon_that_fits_no_type_and_a_key_that_no_node_has_are_named() {
     let mut world = World::new();
-    world.pending("web", 1, Needs { spread: vec![spread("rack", "web")], ..needs(100, 128) });
-    assert_eq!(refusal(&world.plan()), Refusal::NoTopologyKey("rack".into()));
+    world.pending("web", 1, SchedulingSpec { spread: vec![spread("rack", "web")], ..needs(100, 128) });
+    assert_eq!(refusal(&world.plan()), FilterFailure::NoTopologyKey("rack".into()));
     world.daemon("hog", needs(100, 9 << 20));
     let largest = ObjectId::new("default", "hog");
-    assert_eq!(refusal(&world.plan()), Refusal::Daemons { resource: keys::MEMORY.into(), largest });
+    assert_eq!(refusal(&world.plan()), FilterFailure::Daemons { resource: keys::MEMORY.into(), largest });
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use dovetail_check::audit;
 use dovetail_model::*;
-use dovetail_solver::{Drain, Move, Stay, Terms, appraise, next_wave, repack};
+use dovetail_solver::{ConsolidationParams, Drain, Move, Stay, evaluate_single, next_eviction_batch, repack};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -17,7 +17,7 @@ impl World {
     }
 
     /// The moves, each of which repays its toll at its dearest types, and which pass the audit together.
-    fn moves(&self, terms: &Terms) -> Vec<Move> {
+    fn moves(&self, terms: &ConsolidationParams) -> Vec<Move> {
         let moves = repack(&self.cluster, &self.candidates(), terms, &self.options);
         for each in &moves {
             let dearest = |node: &NewNode| {
@@ -33,15 +33,15 @@ impl World {
                     .unwrap()
             };
             assert!(each.plan.new_nodes.iter().map(dearest).sum::<Price>() < each.before);
-            assert!(each.saving() + Price::from_dollars(1e-6) >= each.toll);
+            assert!(each.saving() + Price::from_dollars(1e-6) >= each.eviction_cost);
         }
         let faults: Vec<_> = audit(&self.cluster, &together(&moves)).iter().map(ToString::to_string).collect();
         assert_eq!(faults, [""; 0]);
         moves
     }
 
-    fn why_stays(&self, terms: &Terms) -> Stay {
-        appraise(&self.cluster, &self.candidates()[0], terms, &self.options).unwrap_err()
+    fn why_stays(&self, terms: &ConsolidationParams) -> Stay {
+        evaluate_single(&self.cluster, &self.candidates()[0], terms, &self.options).unwrap_err()
     }
 
     /// Drains the moves' sources wave by wave, auditing each eviction. Returns how many pods could not leave.
@@ -57,7 +57,7 @@ impl World {
             ..Drain::default()
         };
         loop {
-            let wave = next_wave(&self.cluster, &drain, &self.options);
+            let wave = next_eviction_batch(&self.cluster, &drain, &self.options);
             drain.sources.retain(|source| wave.stranded.iter().all(|(stranded, _)| stranded != source));
             let Some((target, pods)) = wave.batch else { break };
             // Any order must do, so take the opposite one.
@@ -123,8 +123,13 @@ fn one_large_node_is_split_into_two_small_ones() {
     let mut world = World::new();
     world.offer("default", vec![instance_type("m", 16, 64, 1.0), instance_type("m", 2, 8, 0.12)]);
     world.on_demand("large", "default", "m-16", "a");
-    world.running("solo", "large", 2, Needs { anti_affinity: vec![term(keys::HOSTNAME, "solo")], ..needs(1000, 1024) });
-    let moves = world.moves(&Terms::default());
+    world.running(
+        "solo",
+        "large",
+        2,
+        SchedulingSpec { anti_affinity: vec![term(keys::HOSTNAME, "solo")], ..needs(1000, 1024) },
+    );
+    let moves = world.moves(&ConsolidationParams::default());
     assert_eq!((bought(&moves[0].plan), moves[0].saving()), (vec!["m-2"; 2], Price::from_dollars(0.76)));
 }
 
@@ -136,11 +141,14 @@ fn each_of_two_tainted_pools_gets_its_own_merge() {
         for instance_type in types {
             world.on_demand(instance_type, pool, instance_type, "a");
             let tolerations = vec![Toleration { key: Some(pool.into()), ..Toleration::default() }];
-            world.running(pool, instance_type, 1, Needs { tolerations, ..needs(3950, 4096) });
+            world.running(pool, instance_type, 1, SchedulingSpec { tolerations, ..needs(3950, 4096) });
         }
     }
-    let mut moves: Vec<_> =
-        world.moves(&Terms::default()).iter().map(|each| (sources(each), each.plan.new_nodes.len())).collect();
+    let mut moves: Vec<_> = world
+        .moves(&ConsolidationParams::default())
+        .iter()
+        .map(|each| (sources(each), each.plan.new_nodes.len()))
+        .collect();
     moves.sort();
     assert_eq!(moves, [(vec!["c2-8".to_owned()], 0), (vec!["c3-8".to_owned()], 0)]);
 }
@@ -150,12 +158,14 @@ fn a_saving_must_repay_its_evictions() {
     let mut world = World::new();
     world.on_demand("dear", "default", "c5-8", "a");
     world.running("web", "dear", 7, needs(1000, 1024));
-    let Stay::NotWorthEvictions { saving, toll } = world.why_stays(&Terms::default()) else { panic!() };
+    let Stay::NotWorthEvictions { saving, eviction_cost } = world.why_stays(&ConsolidationParams::default()) else {
+        panic!()
+    };
     assert_eq!(saving, Price::from_dollars(0.032));
-    assert!((toll.per_hour() - 7.0 * 0.04).abs() < 0.005, "{toll}");
-    assert_eq!(world.moves(&Terms::default()), []);
+    assert!((eviction_cost.per_hour() - 7.0 * 0.04).abs() < 0.005, "{eviction_cost}");
+    assert_eq!(world.moves(&ConsolidationParams::default()), []);
 
-    let moves = world.moves(&Terms { saving_per_eviction: 0.05, ..Terms::default() });
+    let moves = world.moves(&ConsolidationParams { saving_per_eviction: 0.05, ..ConsolidationParams::default() });
     assert_eq!(moves[0].plan.new_nodes[0].instance_types, ["c0-8", "c1-8", "c2-8"], "only types that still repay");
 }
 
@@ -165,17 +175,17 @@ fn spot_replaces_spot_only_under_its_gate_and_with_fifteen_types() {
     world.pool("default").template.requirements.clear();
     world.machine("spot", "default", "m0-32", &offering("a", keys::SPOT, 0.0).labels);
     world.running("web", "spot", 1, needs(1000, 1024));
-    assert!(matches!(world.why_stays(&Terms::default()), Stay::SpotGate { .. }));
-    assert_eq!(world.moves(&Terms::default()), []);
+    assert!(matches!(world.why_stays(&ConsolidationParams::default()), Stay::SpotGate { .. }));
+    assert_eq!(world.moves(&ConsolidationParams::default()), []);
 
-    let gate = Terms { spot_to_spot: true, ..Terms::default() };
+    let gate = ConsolidationParams { spot_to_spot: true, ..ConsolidationParams::default() };
     assert_eq!(world.moves(&gate)[0].plan.new_nodes[0].instance_types.len(), 15);
     require(world.pool("default"), one_of(FAMILY, &["m0"]), None);
     assert!(matches!(world.why_stays(&gate), Stay::TooFewSpotTypes { types: 4, .. }));
 
     // Deleting it needs no gate.
     world.node("roomy", "a", 8, |_| {});
-    assert_eq!(world.moves(&Terms::default()).iter().map(sources).collect::<Vec<_>>(), [["spot"]]);
+    assert_eq!(world.moves(&ConsolidationParams::default()).iter().map(sources).collect::<Vec<_>>(), [["spot"]]);
 }
 
 #[test]
@@ -190,7 +200,7 @@ fn pods_move_to_a_reservation_that_stands_empty() {
     world.on_demand("paid", "default", "c0-8", "a");
     world.running("web", "paid", 7, needs(1000, 1024));
     assert_eq!(
-        by_label(&world.moves(&Terms::default())[0].plan, "web", keys::CAPACITY_TYPE),
+        by_label(&world.moves(&ConsolidationParams::default())[0].plan, "web", keys::CAPACITY_TYPE),
         [(keys::RESERVED, 7)].into()
     );
 }
@@ -201,10 +211,10 @@ fn a_replacement_must_fit_under_the_limit_beside_what_it_replaces() {
     world.on_demand("large", "default", "m0-32", "a");
     world.running("web", "large", 1, needs(1000, 1024));
     world.pool("default").limits.insert(keys::CPU.into(), 33_000);
-    assert!(matches!(world.why_stays(&Terms::default()), Stay::Homeless(..)));
-    assert_eq!(world.moves(&Terms::default()), []);
+    assert!(matches!(world.why_stays(&ConsolidationParams::default()), Stay::Homeless(..)));
+    assert_eq!(world.moves(&ConsolidationParams::default()), []);
     world.pool("default").limits.insert(keys::CPU.into(), 34_000);
-    assert_eq!(bought(&world.moves(&Terms::default())[0].plan), ["c0-2"]);
+    assert_eq!(bought(&world.moves(&ConsolidationParams::default())[0].plan), ["c0-2"]);
 }
 
 #[test]
@@ -217,19 +227,24 @@ fn a_pod_with_nowhere_to_go_keeps_only_its_own_node() {
         "db",
         "pinned",
         1,
-        Needs { nodes: NodeFilter::all_of(vec![one_of(keys::HOSTNAME, &["pinned"])]), ..needs(100, 128) },
+        SchedulingSpec { nodes: NodeFilter::all_of(vec![one_of(keys::HOSTNAME, &["pinned"])]), ..needs(100, 128) },
     );
     world.running("web", "free", 2, needs(100, 128));
-    assert_eq!(world.moves(&Terms::default()).iter().map(sources).collect::<Vec<_>>(), [["free"]]);
+    assert_eq!(world.moves(&ConsolidationParams::default()).iter().map(sources).collect::<Vec<_>>(), [["free"]]);
 }
 
 #[test]
 fn pods_that_must_share_a_host_cannot_leave_it_one_by_one() {
     let mut world = World::new();
     world.on_demand("large", "default", "m0-32", "a");
-    world.running("gang", "large", 2, Needs { affinity: vec![term(keys::HOSTNAME, "gang")], ..needs(100, 128) });
-    assert_eq!(world.why_stays(&Terms::default()), Stay::HeldByAffinity);
-    assert_eq!(world.moves(&Terms::default()), []);
+    world.running(
+        "gang",
+        "large",
+        2,
+        SchedulingSpec { affinity: vec![term(keys::HOSTNAME, "gang")], ..needs(100, 128) },
+    );
+    assert_eq!(world.why_stays(&ConsolidationParams::default()), Stay::HeldByAffinity);
+    assert_eq!(world.moves(&ConsolidationParams::default()), []);
 }
 
 #[test]
@@ -240,7 +255,8 @@ fn closed_machines_take_nothing_and_no_more_go_than_allowed() {
         world.running("web", &format!("n{index}"), 1, needs(100, 128));
     }
     world.options.closed = (0..6).map(|index| MachineId::Claim(format!("n{index}").into())).collect();
-    let moves = world.moves(&Terms { most_removed: [("default".into(), 2)].into(), ..Terms::default() });
+    let moves = world
+        .moves(&ConsolidationParams { most_removed: [("default".into(), 2)].into(), ..ConsolidationParams::default() });
     assert_eq!(
         moves.iter().map(|each| (each.sources.len(), bought(&each.plan))).collect::<Vec<_>>(),
         [(2, vec!["c0-2"])]
@@ -255,16 +271,19 @@ fn a_preference_that_was_paid_for_is_kept_and_one_that_cannot_be_met_pins_nothin
     let apart = Preferences { spread: vec![spread(keys::HOSTNAME, "web")], ..Preferences::default() };
     for name in ["one", "two"] {
         world.on_demand(name, "default", "c0-2", "a");
-        world.running("web", name, 1, Needs { preferences: apart.clone(), ..needs(100, 128) });
+        world.running("web", name, 1, SchedulingSpec { preferences: apart.clone(), ..needs(100, 128) });
     }
     world.on_demand("three", "default", "m0-8", "a");
     world.running(
         "odd",
         "three",
         1,
-        Needs { preferences: Preferences { nodes: vec![nowhere], ..Preferences::default() }, ..needs(100, 128) },
+        SchedulingSpec {
+            preferences: Preferences { nodes: vec![nowhere], ..Preferences::default() },
+            ..needs(100, 128)
+        },
     );
-    assert_eq!(world.moves(&Terms::default()).iter().map(sources).collect::<Vec<_>>(), [["three"]]);
+    assert_eq!(world.moves(&ConsolidationParams::default()).iter().map(sources).collect::<Vec<_>>(), [["three"]]);
 }
 
 #[test]
@@ -281,7 +300,7 @@ fn a_source_is_given_up_when_its_room_has_been_taken() {
         evictable: world.cluster.pods().keys().cloned().collect(),
         ..Drain::default()
     };
-    let wave = next_wave(&world.cluster, &drain, &world.options);
+    let wave = next_eviction_batch(&world.cluster, &drain, &world.options);
     assert_eq!(wave.stranded.iter().map(|(source, _)| source).collect::<Vec<_>>(), [&id("second")]);
     assert_eq!(wave.slots, BTreeMap::from([(ObjectId::new("default", "web-0-first"), id("target"))]));
 }
@@ -291,12 +310,12 @@ fn the_source_that_is_given_up_is_in_the_zone_that_lacks_room() {
     let mut world = World::new();
     for zone in ZONES {
         world.on_demand(zone, "default", "c0-8", zone);
-        world.running("web", zone, 2, Needs { spread: vec![spread(keys::ZONE, "web")], ..needs(900, 128) });
+        world.running("web", zone, 2, SchedulingSpec { spread: vec![spread(keys::ZONE, "web")], ..needs(900, 128) });
         world.on_demand(&format!("new-{zone}"), "default", "c0-2", zone);
     }
     world.running("stranger", "new-a", 1, needs(900, 128));
     let drain = Drain { sources: ZONES.map(|zone| MachineId::Claim(zone.into())).into(), ..Drain::default() };
-    let wave = next_wave(&world.cluster, &drain, &world.options);
+    let wave = next_eviction_batch(&world.cluster, &drain, &world.options);
     assert_eq!(wave.stranded.iter().map(|(source, _)| source.to_string()).collect::<Vec<_>>(), ["a"]);
 }
 
@@ -306,7 +325,7 @@ fn with_no_steering_the_pods_with_least_choice_leave_first() {
     world.on_demand("source", "default", "c0-8", "a");
     world.on_demand("near", "default", "c0-2", "a");
     world.on_demand("far", "default", "c0-8", "b");
-    let web = Needs { spread: vec![spread(keys::ZONE, "web")], ..needs(900, 128) };
+    let web = SchedulingSpec { spread: vec![spread(keys::ZONE, "web")], ..needs(900, 128) };
     world.running("web", "source", 1, web.clone());
     world.running("web", "far", 1, web);
     world.running("db", "source", 1, needs(1500, 128));
@@ -317,7 +336,7 @@ fn with_no_steering_the_pods_with_least_choice_leave_first() {
             is_unsteered,
             ..Drain::default()
         };
-        let (target, pods) = next_wave(&world.cluster, &drain, &world.options).batch.unwrap();
+        let (target, pods) = next_eviction_batch(&world.cluster, &drain, &world.options).batch.unwrap();
         format!("{} to {target}", pods.iter().map(|pod| &*pod.id.name).collect::<Vec<_>>().join(", "))
     };
     assert_eq!(first_to_leave(false), "db-0-source to far");
@@ -341,10 +360,10 @@ fn services_after_their_peak_are_drained_in_full_and_come_to_rest() {
         }
         world.peak_and_ebb(0.55, &mut rng);
         let before = world.price();
-        let moves = world.moves(&Terms::default());
+        let moves = world.moves(&ConsolidationParams::default());
         assert_eq!(world.carry_out(&moves), 0, "seed {seed}");
         assert!(world.price() < 0.6 * before, "seed {seed}: {before} to {}", world.price());
-        let again: f64 = world.moves(&Terms::default()).iter().map(|each| each.saving().per_hour()).sum();
+        let again: f64 = world.moves(&ConsolidationParams::default()).iter().map(|each| each.saving().per_hour()).sum();
         assert!(again < 0.05 * world.price(), "seed {seed}: a second pass saves {again}");
     }
 }
@@ -359,7 +378,11 @@ fn under_any_rules_moves_pass_the_audit_and_so_does_each_eviction() {
         let in_flight: Vec<_> = world.cluster.claims().keys().cloned().collect();
         in_flight.iter().for_each(|name| drop(world.cluster.remove_claim(name)));
         world.peak_and_ebb(0.5, &mut dice.0);
-        let moves = world.moves(&Terms { saving_per_eviction: 0.2, spot_to_spot: seed % 2 == 0, ..Terms::default() });
+        let moves = world.moves(&ConsolidationParams {
+            saving_per_eviction: 0.2,
+            spot_to_spot: seed % 2 == 0,
+            ..ConsolidationParams::default()
+        });
         evicted += moves.iter().map(|each| each.plan.placements.len()).sum::<usize>();
         stuck += world.carry_out(&moves);
     }

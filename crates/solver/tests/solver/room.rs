@@ -42,14 +42,14 @@ fn cordoned_leaving_and_unlaunched_machines_take_nothing() {
 fn a_host_port_is_used_once_on_a_node_and_a_daemons_nowhere() {
     let port = |port| vec![HostPort { port, protocol: "TCP".into(), address: None }];
     let mut world = World::new();
-    world.daemon("metrics", Needs { host_ports: port(9100), ..needs(10, 16) });
+    world.daemon("metrics", SchedulingSpec { host_ports: port(9100), ..needs(10, 16) });
     world.node("old", "a", 8, |_| {});
-    world.running("proxy", "old", 1, Needs { host_ports: port(80), ..needs(100, 128) });
-    world.running("metrics", "old", 1, Needs { host_ports: port(9100), ..needs(10, 16) });
-    world.pending("ingress", 3, Needs { host_ports: port(80), ..needs(100, 128) });
-    world.pending("exporter", 1, Needs { host_ports: port(9100), ..needs(100, 128) });
+    world.running("proxy", "old", 1, SchedulingSpec { host_ports: port(80), ..needs(100, 128) });
+    world.running("metrics", "old", 1, SchedulingSpec { host_ports: port(9100), ..needs(10, 16) });
+    world.pending("ingress", 3, SchedulingSpec { host_ports: port(80), ..needs(100, 128) });
+    world.pending("exporter", 1, SchedulingSpec { host_ports: port(9100), ..needs(100, 128) });
     let plan = world.plan();
-    assert_eq!((bought(&plan), refusal(&plan)), (vec!["c0-2"; 3], Refusal::HostPort(port(9100).remove(0))));
+    assert_eq!((bought(&plan), refusal(&plan)), (vec!["c0-2"; 3], FilterFailure::HostPort(port(9100).remove(0))));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_api::NodeOverlaySpec;
-use dovetail_model::{Catalog, InstanceType, Name, Operator, Pool, Price, Prospective, Requirement};
+use dovetail_model::{Catalog, ExpectedLabels, InstanceType, Name, Operator, Pool, Price, Requirement};
 use dovetail_model::{keys, satisfying_values};
 
 use super::{Rebuilt, is_huge_pages};
@@ -76,7 +76,7 @@ impl Overlay {
             }
             for (type_index, each) in catalog.types().iter().enumerate() {
                 let matches = |index: &usize| {
-                    let labels = Prospective(&[&each.offerings[*index].labels, &each.labels, &pool_labels]);
+                    let labels = ExpectedLabels(&[&each.offerings[*index].labels, &each.labels, &pool_labels]);
                     on_given.iter().all(|requirement| requirement.matches(&labels))
                 };
                 let offerings: Vec<_> = (0..each.offerings.len()).filter(matches).collect();

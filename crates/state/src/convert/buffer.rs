@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use dovetail_api::{CapacityBuffer, CapacityBufferSpec, CapacityBufferStatus};
-use dovetail_model::{Buffer, BufferDemand, BufferStatus, Kind, Labels, Needs, ObjectId, ObjectRef, Unresolved};
+use dovetail_model::{
+    Buffer, BufferDemand, BufferStatus, Kind, Labels, ObjectId, ObjectRef, SchedulingSpec, Unresolved,
+};
 
 use super::common::{amounts, conditions, list, meta, text};
 use crate::object::namespaced_id;
@@ -13,7 +15,7 @@ use crate::problem::{Problem, Result};
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Shape {
     pub(crate) labels: Arc<Labels>,
-    pub(crate) needs: Arc<Needs>,
+    pub(crate) needs: Arc<SchedulingSpec>,
     pub(crate) problem: Option<Problem>,
     /// A PodTemplate has none.
     pub(crate) replicas: Option<i32>,

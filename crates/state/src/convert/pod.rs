@@ -1,6 +1,8 @@
 //! Pods, and the objects that apply to them.
 
-use dovetail_model::{Details, DoNotDisrupt, Effect, Labels, Name, Needs, Owner, Phase, Pod, PodBudget, Selector};
+use dovetail_model::{
+    Details, DoNotDisrupt, Effect, Labels, Name, Owner, Phase, Pod, PodBudget, SchedulingSpec, Selector,
+};
 use dovetail_model::{SignedDuration, Toleration, keys, parse_duration};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::node::v1::RuntimeClass;
@@ -22,7 +24,7 @@ const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 #[derive(Debug, Default)]
 pub(crate) struct Shared {
     labels: Interner<Labels>,
-    needs: Interner<Needs>,
+    needs: Interner<SchedulingSpec>,
     details: Interner<Details>,
     pub(crate) names: Names,
 }
@@ -84,13 +86,13 @@ fn needs(
     namespace: &Name,
     labels: &Labels,
     faults: &mut Faults,
-) -> Needs {
-    let mut needs = Needs {
+) -> SchedulingSpec {
+    let mut needs = SchedulingSpec {
         requests: faults.absorb(requests(spec, status)),
         tolerations: normalized(faults.absorb(each("spec.tolerations", list(&spec.tolerations), toleration))),
         host_ports: faults.absorb(host_ports(spec)),
         uses_dra: !list(&spec.resource_claims).is_empty(),
-        ..Needs::default()
+        ..SchedulingSpec::default()
     };
     let preferences = &mut needs.preferences;
     (needs.nodes, preferences.nodes) = faults.absorb(node_rules(spec).within("spec.affinity.nodeAffinity"));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, Daemon, Name, Needs, NodeFilter, NodeTerm, ObjectId, Owner, Phase, Pod};
+use dovetail_model::{Cluster, Daemon, Name, NodeFilter, NodeTerm, ObjectId, Owner, Phase, Pod, SchedulingSpec};
 use dovetail_model::{Requirement, Resources};
 
 use crate::Edit;
@@ -36,7 +36,7 @@ pub(super) fn roll_out(
     let (staying, going): (Vec<_>, Vec<_>) =
         own.iter().partition(|pod| same_size.is_some() && node_of(pod).is_some_and(is_selected));
     let staying: BTreeSet<_> = staying.into_iter().filter_map(|pod| node_of(pod)).collect();
-    let in_service = cluster.machines().filter(|machine| machine.is_open() && !machine.is_leaving());
+    let in_service = cluster.machines().filter(|machine| machine.is_in_service() && !machine.is_deleting());
     let hosts = in_service.filter_map(|machine| {
         let name = machine.node_name().filter(|name| !staying.contains(name))?;
         let runs = |daemon: &Daemon| daemon.runs_on(Some(name), &machine, machine.taints());
@@ -51,8 +51,10 @@ pub(super) fn roll_out(
         let pod = Pod { id: ObjectId::new(id.namespace.clone(), format!("{}-{node}", id.name)), ..model.clone() };
         let Some(victims) = make_room(cluster, node, allocatable, &pod) else {
             let names = vec![Requirement::equals("metadata.name", node.clone())];
-            let needs =
-                Needs { nodes: NodeFilter(vec![NodeTerm { labels: Vec::new(), names }]), ..(*pod.needs).clone() };
+            let needs = SchedulingSpec {
+                nodes: NodeFilter(vec![NodeTerm { labels: Vec::new(), names }]),
+                ..(*pod.needs).clone()
+            };
             cluster.insert_pod(Pod { needs: Arc::new(needs), unschedulable: true, ..pod });
             full += 1;
             continue;

@@ -15,7 +15,7 @@ use super::workload::{WorkloadId, WorkloadKind};
 use super::{Files, Loaded, daemon_pods};
 use crate::convert::{self, Shared};
 use crate::problem::Faults;
-use crate::{ClassKind, Edit, Object, Tolerance, admission};
+use crate::{ClassKind, Edit, Object, PdbSpec, admission};
 
 /// Takes in documents one at a time, as [`Files`] does.
 #[derive(Debug)]
@@ -158,7 +158,7 @@ fn settle_budget(cluster: &mut Cluster, id: &ObjectId, spec: &PodDisruptionBudge
     let budget = cluster.pod_budgets.get(id)?.clone();
     let mut pods = cluster.bound_pods_matching(&budget.selector, |namespace| *namespace == id.namespace);
     pods.retain(|pod| pod.deleting.is_none());
-    let budget = Tolerance(spec.clone()).settle(budget, pods.len(), pods.iter().filter(|pod| pod.ready).count());
+    let budget = PdbSpec(spec.clone()).settle(budget, pods.len(), pods.iter().filter(|pod| pod.ready).count());
     let allowed = budget.disruptions_allowed;
     cluster.pod_budgets.insert(id.clone(), budget);
     Some(allowed)

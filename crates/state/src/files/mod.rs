@@ -30,7 +30,7 @@ use workload::{Workload, WorkloadId, WorkloadKind};
 
 use crate::object::namespaced_id;
 use crate::problem::{Faults, Problem};
-use crate::{ClassKind, GatedKinds, Index, Object, Scope, Tolerance};
+use crate::{ClassKind, GatedKinds, Index, Object, PdbSpec, Scope};
 
 /// Takes in documents one at a time. A later one replaces an earlier one of the same kind and name.
 #[derive(Debug)]
@@ -41,7 +41,7 @@ pub struct Files {
     daemon_sets: BTreeMap<ObjectId, DaemonSet>,
     policies: Policies,
     pool_sources: BTreeMap<Name, Source>,
-    tolerances: BTreeMap<ObjectId, Tolerance>,
+    tolerances: BTreeMap<ObjectId, PdbSpec>,
     warnings: Vec<String>,
     generated_names: usize,
 }
@@ -53,7 +53,7 @@ pub struct Loaded {
     /// Where each NodePool was written.
     pub pool_sources: BTreeMap<Name, Source>,
     /// By PodDisruptionBudget.
-    pub tolerances: BTreeMap<ObjectId, Tolerance>,
+    pub tolerances: BTreeMap<ObjectId, PdbSpec>,
     /// What was left out, or could not be taken into account.
     pub warnings: Vec<String>,
     policies: Policies,
@@ -234,7 +234,7 @@ impl Files {
     }
 
     fn note_tolerance(&mut self, budget: &PodDisruptionBudget) {
-        self.tolerances.insert(namespaced_id(&budget.metadata), Tolerance(budget.spec.clone().unwrap_or_default()));
+        self.tolerances.insert(namespaced_id(&budget.metadata), PdbSpec(budget.spec.clone().unwrap_or_default()));
     }
 
     fn add_pod_template(&mut self, template: PodTemplate, document: &Document<'_>) -> Added {

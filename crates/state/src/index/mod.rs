@@ -8,11 +8,11 @@ mod relists;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dovetail_model::{Catalog, Change, ClassReading, ClassRef, Cluster, Kind, Lookup, Name, ObjectId, ObjectRef};
+use dovetail_model::{Catalog, Change, ClassRef, Cluster, Kind, Lookup, Name, ObjectId, ObjectRef, ResolvedClass};
 use filing::put;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::api::node::v1::RuntimeClass;
-pub use modelled::Modelled;
+pub use modelled::ModelObject;
 use serde_json::Value;
 
 use crate::catalogs::Catalogs;
@@ -129,7 +129,7 @@ impl Index {
     }
 
     /// Sets what the provider found for a class, if that is of a kind that needs a lookup.
-    pub fn set_reading(&mut self, class: &ClassRef, reading: Arc<ClassReading>) -> Vec<Change> {
+    pub fn set_reading(&mut self, class: &ClassRef, reading: Arc<ResolvedClass>) -> Vec<Change> {
         let lookup = Lookup::Done(reading);
         if let Some(held) = self.cluster.classes.get_mut(class)
             && held.lookup != Lookup::NotNeeded

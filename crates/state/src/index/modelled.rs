@@ -10,7 +10,7 @@ use dovetail_model::{Pod, PodBudget, Policy, Pool, Volume, VolumeClaim};
 use super::Index;
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Modelled {
+pub enum ModelObject {
     Pod(Arc<Pod>),
     Node(Node),
     Claim(Claim),
@@ -24,31 +24,31 @@ pub enum Modelled {
     Volume(Name, Volume),
 }
 
-impl From<Pod> for Modelled {
+impl From<Pod> for ModelObject {
     fn from(pod: Pod) -> Self {
         Self::Pod(Arc::new(pod))
     }
 }
 
-impl From<Node> for Modelled {
+impl From<Node> for ModelObject {
     fn from(node: Node) -> Self {
         Self::Node(node)
     }
 }
 
-impl From<Claim> for Modelled {
+impl From<Claim> for ModelObject {
     fn from(claim: Claim) -> Self {
         Self::Claim(claim)
     }
 }
 
-impl From<Pool> for Modelled {
+impl From<Pool> for ModelObject {
     fn from(pool: Pool) -> Self {
         Self::Pool(pool)
     }
 }
 
-impl Modelled {
+impl ModelObject {
     pub const KINDS: [Kind; 11] = [
         Kind::NodeClass,
         Kind::NodePool,
@@ -146,18 +146,18 @@ impl Modelled {
 
 impl Index {
     /// As [`apply`](Self::apply) does after its conversion.
-    pub fn apply_modelled(&mut self, object: Modelled, uid: &str, version: u64) -> Vec<Change> {
+    pub fn apply_model_object(&mut self, object: ModelObject, uid: &str, version: u64) -> Vec<Change> {
         let reference = object.reference();
         if !self.revisions.admit_version(&reference, uid.into(), Some(version)) {
             return Vec::new();
         }
         let changed = match object {
-            Modelled::Pod(pod) => return self.put_and_settle(|index| index.put_pod(Arc::unwrap_or_clone(pod))),
-            Modelled::Node(node) => return self.put_and_settle(|index| index.put_node(node)),
-            Modelled::Claim(claim) => return self.put_and_settle(|index| index.put_claim(claim)),
-            Modelled::Pool(pool) => self.put_pool(pool),
+            ModelObject::Pod(pod) => return self.put_and_settle(|index| index.put_pod(Arc::unwrap_or_clone(pod))),
+            ModelObject::Node(node) => return self.put_and_settle(|index| index.put_node(node)),
+            ModelObject::Claim(claim) => return self.put_and_settle(|index| index.put_claim(claim)),
+            ModelObject::Pool(pool) => self.put_pool(pool),
             other => {
-                let differs = Modelled::of(&self.cluster, &reference).as_ref() != Some(&other);
+                let differs = ModelObject::of(&self.cluster, &reference).as_ref() != Some(&other);
                 other.store_in(&mut self.cluster);
                 differs
             }
@@ -180,7 +180,7 @@ impl Index {
         copy
     }
 
-    /// Takes from another index what no [`Modelled`] stands for, such as catalogs, overlays and namespaces.
+    /// Takes from another index what no [`ModelObject`] stands for, such as catalogs, overlays and namespaces.
     pub fn copy_surroundings(&mut self, from: &Self) -> Vec<Change> {
         self.cluster.storage.classes.clone_from(&from.cluster.storage.classes);
         self.cluster.storage.attach_limits.clone_from(&from.cluster.storage.attach_limits);

@@ -1,5 +1,5 @@
 use dovetail_api::{Ec2NodeClass, NodeClaim, NodePool};
-use dovetail_model::{Class, HashKeys, Meta, Stamp, differing_keys};
+use dovetail_model::{Class, ClassHash, HashKeys, Meta, differing_keys};
 use dovetail_state::{ClassKind, Index};
 
 use crate::{index, yaml};
@@ -51,7 +51,7 @@ fn an_edit_of_a_class_drifts_its_claims_and_names_the_field() {
     let mut index = cluster(HashKeys::CLASS);
     assert_eq!(index.preview(class("", "al2023@v1", "new")).unwrap().fields, ["spec.role"]);
     assert_eq!(drifts(&index, HashKeys::CLASS, &held(&index).meta), [true; 3]);
-    let [old, new] = [&index.cluster().claims()["a"].meta, &held(&index).meta].map(|meta| Stamp::of(meta).unwrap());
+    let [old, new] = [&index.cluster().claims()["a"].meta, &held(&index).meta].map(|meta| ClassHash::of(meta).unwrap());
     assert_eq!(differing_keys(&old.fields, &new.fields).collect::<Vec<_>>(), ["role"]);
     assert_eq!(held(&index).meta.uid, "u");
 

@@ -102,8 +102,8 @@ async fn kubelets_obey_delays_and_hooks() -> Result<()> {
 
     assert_eq!(field(&testbed, "node/stalled", ".spec.taints[*].key").await?, "node.kubernetes.io/not-ready");
     testbed.kubelets().stall_nodes(|_| false);
-    let is_open = async || Ok(field(&testbed, "node/stalled", ".spec.taints").await?.is_empty());
-    testbed.wait_for("the released node to open", PATIENCE, is_open).await
+    let is_schedulable = async || Ok(field(&testbed, "node/stalled", ".spec.taints").await?.is_empty());
+    testbed.wait_for("the released node to open", PATIENCE, is_schedulable).await
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use dovetail_api::TemplateSpec;
 use dovetail_api::ec2::{Family, Spec};
 use dovetail_aws_catalog::{Settings, Sizing, Snapshot, type_labels};
-use dovetail_model::{Labels, Operator, Prospective, Requirement, keys};
+use dovetail_model::{ExpectedLabels, Labels, Operator, Requirement, keys};
 
 use crate::Fault;
 
@@ -31,7 +31,7 @@ pub(super) fn unmet_requirement(template: &TemplateSpec) -> Option<Fault> {
             continue;
         }
         let rule = Requirement::new(key, Operator::parse(&written.operator)?, written.values.iter().flatten());
-        let meets = |labels: &Labels| rule.matches(&Prospective(&[labels]));
+        let meets = |labels: &Labels| rule.matches(&ExpectedLabels(&[labels]));
         left.retain(|labels| meets(labels));
         if left.is_empty() {
             let others = if TYPES.iter().any(meets) { " and the requirements above it" } else { "" };

@@ -34,11 +34,11 @@ async fn kill_9_at_any_stage_launches_nothing_twice() -> Result<()> {
 
     let doomed = stage.in_pool("nodeclaims", "created").await?;
     stage.kubectl(&["delete", "deployment/created", "nodepool/created", "--wait=false"]).await?;
-    let is_leaving = async || {
+    let is_deleting = async || {
         Ok(stage.get("nodes", text(&doomed[0]["status"]["nodeName"])).await?["metadata"]["deletionTimestamp"]
             .is_string())
     };
-    stage.until("a termination to begin", is_leaving).await?;
+    stage.until("a termination to begin", is_deleting).await?;
     controller.restart().await?;
     stage.until_machines("created", 0).await?;
     assert_eq!(stage.until_settled().await?, 3 * REPLICAS);

@@ -104,7 +104,7 @@ fn all_pods_wait(cluster: &Cluster) -> bool {
 
 fn is_at_rest(cluster: &Cluster) -> bool {
     let awaits_volume = |pod| matches!(cluster.storage.needs_of(pod), Err(VolumeProblem::Provisioning(..)));
-    cluster.machines().all(|machine| machine.is_open())
+    cluster.machines().all(|machine| machine.is_in_service())
         && !cluster.unbound_pods().any(|pod| awaits_volume(pod))
         && plan(cluster).placements.is_empty()
 }

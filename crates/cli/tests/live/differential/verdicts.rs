@@ -1,7 +1,7 @@
 //! Pod by pod and node by node, Dovetail allows exactly what the scheduler allows.
 
 use anyhow::{Context, Result};
-use dovetail_model::{Cluster, Reason, Refusal, keys};
+use dovetail_model::{Cluster, FilterFailure, UnschedulableReason, keys};
 use serde_json::Value;
 
 use super::Findings;
@@ -44,7 +44,7 @@ pub(super) async fn compare(
             let (kind, ours) = match verdict {
                 Ok(Some((_, None))) => ("allowed".to_owned(), None),
                 Ok(Some((_, Some(refusal)))) => (format!("refused: {}", kind(refusal)), Some(refusal.to_string())),
-                Err(Reason::Volume(problem)) => {
+                Err(UnschedulableReason::Volume(problem)) => {
                     ("refused: unusable volume claim".to_owned(), Some(problem.to_string()))
                 }
                 _ => anyhow::bail!("there is no verdict on {} for {node}: {verdicts:?}", pod.id),
@@ -62,19 +62,19 @@ pub(super) async fn compare(
     Ok(())
 }
 
-fn kind(refusal: &Refusal) -> String {
+fn kind(refusal: &FilterFailure) -> String {
     match refusal {
-        Refusal::Resources { resource, .. } => return format!("too little {resource}"),
-        Refusal::Taint(taint) if taint.key == keys::UNSCHEDULABLE_TAINT => "cordon",
-        Refusal::Taint(_) => "taint",
-        Refusal::NodeAffinity(_) => "node affinity",
-        Refusal::VolumeAffinity(_) => "volume affinity",
-        Refusal::HostPort(_) => "host port",
-        Refusal::AttachLimit { .. } => "attach limit",
-        Refusal::Spread { .. } => "spread",
-        Refusal::Affinity { .. } => "affinity",
-        Refusal::AntiAffinity { .. } => "anti-affinity",
-        Refusal::Repelled { .. } => "another pod's anti-affinity",
+        FilterFailure::Resources { resource, .. } => return format!("too little {resource}"),
+        FilterFailure::Taint(taint) if taint.key == keys::UNSCHEDULABLE_TAINT => "cordon",
+        FilterFailure::Taint(_) => "taint",
+        FilterFailure::NodeAffinity(_) => "node affinity",
+        FilterFailure::VolumeAffinity(_) => "volume affinity",
+        FilterFailure::HostPort(_) => "host port",
+        FilterFailure::AttachLimit { .. } => "attach limit",
+        FilterFailure::Spread { .. } => "spread",
+        FilterFailure::Affinity { .. } => "affinity",
+        FilterFailure::AntiAffinity { .. } => "anti-affinity",
+        FilterFailure::Repelled { .. } => "another pod's anti-affinity",
         other => return other.to_string(),
     }
     .to_owned()

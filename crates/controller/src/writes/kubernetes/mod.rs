@@ -6,7 +6,7 @@ mod tests;
 use std::time::Duration;
 
 use dovetail_model::{Kind, ObjectId};
-use dovetail_planner::{Outcome, Revision, Write};
+use dovetail_reconciler::{Outcome, Precondition, Request};
 use http::Method;
 use kube::Client;
 use kube::core::Status;
@@ -44,20 +44,20 @@ pub(crate) struct Reply {
 
 impl Call {
     /// `None` for a call to the cloud. Only a write to a node class needs `classes`.
-    pub(crate) fn of(write: &Write, classes: Option<Resource>) -> Option<Self> {
+    pub(crate) fn of(write: &Request, classes: Option<Resource>) -> Option<Self> {
         Some(match write {
-            Write::CreateClaim { claim, pool } => {
+            Request::CreateClaim { claim, pool } => {
                 let (path, body) = (Resource::CLAIM.path(), bodies::new_claim(claim, pool));
                 Self { method: Method::POST, path, format: JSON, body, answers_with: Some(Kind::NodeClaim) }
             }
-            Write::PatchClaim { claim, meta, planned_pods } => {
+            Request::PatchClaim { claim, meta, planned_pods } => {
                 let mut body = bodies::metadata_patch(claim, meta);
                 if let Some(pods) = planned_pods {
                     body["metadata"]["annotations"][dovetail_model::keys::PLANNED_PODS] = bodies::pod_list(pods);
                 }
                 Self::patch(Resource::CLAIM, claim, "", MERGE, body)
             }
-            Write::PatchNode { node, meta, taints, cordoned, owner } => {
+            Request::PatchNode { node, meta, taints, cordoned, owner } => {
                 let mut body = bodies::metadata_patch(node, meta);
                 if let Some(taints) = taints {
                     body["spec"]["taints"] = bodies::taints(taints);
@@ -72,39 +72,39 @@ impl Call {
                 // that adopts a Node only adds one.
                 Self::patch(Resource::NODE, node, "", if owner.is_some() { STRATEGIC_MERGE } else { MERGE }, body)
             }
-            Write::PatchPool { pool, meta } => {
+            Request::PatchPool { pool, meta } => {
                 Self::patch(Resource::POOL, pool, "", MERGE, bodies::metadata_patch(pool, meta))
             }
-            Write::SetClaimStatus { claim, status } => {
+            Request::SetClaimStatus { claim, status } => {
                 Self::replace_status(Resource::CLAIM, claim, bodies::claim_status(status))
             }
-            Write::SetPoolStatus { pool, status } => {
+            Request::SetPoolStatus { pool, status } => {
                 Self::replace_status(Resource::POOL, pool, bodies::pool_status(status))
             }
-            Write::SetBufferStatus { namespace, buffer, status } => Self {
+            Request::SetBufferStatus { namespace, buffer, status } => Self {
                 path: format!("{}/{}/status", Resource::BUFFER.path_in(namespace), buffer.name),
                 ..Self::replace_status(Resource::BUFFER, buffer, bodies::buffer_status(status))
             },
-            Write::PatchClass { class, meta } => {
+            Request::PatchClass { class, meta } => {
                 Self::patch(classes?, class, "", MERGE, bodies::metadata_patch(class, meta))
             }
-            Write::SetClassStatus { class, conditions, fields: Some(fields) } => {
+            Request::SetClassStatus { class, conditions, fields: Some(fields) } => {
                 let mut status: Map<_, _> = serde_json::from_str(fields).unwrap_or_default();
                 status.insert("conditions".into(), bodies::conditions(conditions));
                 Self::replace_status(classes?, class, status.into())
             }
-            Write::SetClassStatus { class, conditions, fields: None } => {
+            Request::SetClassStatus { class, conditions, fields: None } => {
                 let status = json!({"conditions": bodies::conditions(conditions)});
                 let body = json!({"metadata": {"resourceVersion": class.version}, "status": status});
                 Self::patch(classes?, class, "/status", MERGE, body)
             }
-            Write::Delete { kind, object } => {
+            Request::Delete { kind, object } => {
                 let resource = if *kind == Kind::Node { Resource::NODE } else { Resource::CLAIM };
                 let path = format!("{}/{}", resource.path(), object.name);
                 let body = json!({"preconditions": {"uid": object.uid, "resourceVersion": object.version}});
                 Self { method: Method::DELETE, path, format: JSON, body, answers_with: Some(resource.kind) }
             }
-            Write::Evict { pod, uid } => {
+            Request::Evict { pod, uid } => {
                 let body = json!({
                     "apiVersion": "policy/v1",
                     "kind": "Eviction",
@@ -114,33 +114,33 @@ impl Call {
                 let path = format!("{}/eviction", pod_path(pod));
                 Self { method: Method::POST, path, format: JSON, body, answers_with: None }
             }
-            Write::DeletePod { pod, uid, grace_period } => {
+            Request::DeletePod { pod, uid, grace_period } => {
                 let seconds = bodies::grace_seconds(*grace_period);
                 let body = json!({"preconditions": {"uid": uid}, "gracePeriodSeconds": seconds});
                 Self { method: Method::DELETE, path: pod_path(pod), format: JSON, body, answers_with: Some(Kind::Pod) }
             }
-            Write::AddTicket { pod, uid, claim } => Self::patch_pod(
+            Request::AddTicket { pod, uid, claim } => Self::patch_pod(
                 pod,
                 json!([
                     {"op": "test", "path": "/metadata/uid", "value": uid},
                     {"op": "add", "path": "/spec/tolerations/-", "value": bodies::ticket(claim)},
                 ]),
             ),
-            Write::ReadPods { node, .. } => {
+            Request::ReadPods { node, .. } => {
                 let path = format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}");
                 Self { method: Method::GET, path, format: JSON, body: Value::Null, answers_with: Some(Kind::Pod) }
             }
-            Write::Launch { .. } | Write::Terminate { .. } | Write::ListInstances => return None,
-            Write::TagInstance { .. } | Write::ReleaseClass { .. } => return None,
+            Request::Launch { .. } | Request::Terminate { .. } | Request::ListInstances => return None,
+            Request::TagInstance { .. } | Request::ReleaseClass { .. } => return None,
         })
     }
 
-    fn patch(resource: Resource, object: &Revision, subresource: &str, format: &'static str, body: Value) -> Self {
+    fn patch(resource: Resource, object: &Precondition, subresource: &str, format: &'static str, body: Value) -> Self {
         let path = format!("{}/{}{subresource}", resource.path(), object.name);
         Self { method: Method::PATCH, path, format, body, answers_with: Some(resource.kind) }
     }
 
-    fn replace_status(resource: Resource, object: &Revision, status: Value) -> Self {
+    fn replace_status(resource: Resource, object: &Precondition, status: Value) -> Self {
         Self::patch(resource, object, "/status", JSON_PATCH, bodies::status_replacement(object, status))
     }
 
@@ -149,16 +149,16 @@ impl Call {
     }
 
     /// Sends the call that was made of `write`.
-    pub(crate) async fn perform(&self, client: &Client, write: &Write) -> (Outcome, Option<Reply>) {
+    pub(crate) async fn perform(&self, client: &Client, write: &Request) -> (Outcome, Option<Reply>) {
         let result = match (self.send(client).await, write) {
-            (Err(kube::Error::Api(refusal)), Write::AddTicket { pod, uid, claim }) if refusal.code == 422 => {
+            (Err(kube::Error::Api(refusal)), Request::AddTicket { pod, uid, claim }) if refusal.code == 422 => {
                 add_first_toleration(client, pod, uid, claim, refusal).await
             }
             (result, _) => result,
         };
         match result {
             Ok(json) => (Outcome::Done, self.answers_with.map(|kind| Reply { kind, json })),
-            Err(kube::Error::Api(status)) if matches!(write, Write::Evict { .. }) && is_webhook_denial(&status) => {
+            Err(kube::Error::Api(status)) if matches!(write, Request::Evict { .. }) && is_webhook_denial(&status) => {
                 (Outcome::EvictionRefused(status.message), None)
             }
             Err(kube::Error::Api(status)) => (outcome_of(*status), None),

@@ -11,7 +11,7 @@ use super::*;
 type Seen = Vec<(Method, Value)>;
 
 /// Performs the write against a server that gives these replies in turn, and must be asked for them all.
-async fn perform(write: Write, replies: impl IntoIterator<Item = (u16, Value)>) -> (Outcome, Seen) {
+async fn perform(write: Request, replies: impl IntoIterator<Item = (u16, Value)>) -> (Outcome, Seen) {
     let script = Arc::new(Mutex::new((VecDeque::from_iter(replies), Seen::new())));
     let shared = script.clone();
     let server = Router::new().fallback(move |method: Method, body: String| {
@@ -31,12 +31,12 @@ fn refusal(code: u16, message: &str, details: Value) -> (u16, Value) {
     (code, json!({"kind": "Status", "status": "Failure", "code": code, "message": message, "details": details}))
 }
 
-fn eviction() -> Write {
-    Write::Evict { pod: ObjectId::new("shop", "web"), uid: "u1".into() }
+fn eviction() -> Request {
+    Request::Evict { pod: ObjectId::new("shop", "web"), uid: "u1".into() }
 }
 
-fn ticket() -> Write {
-    Write::AddTicket { pod: ObjectId::new("shop", "web"), uid: "u1".into(), claim: "main-abcde".into() }
+fn ticket() -> Request {
+    Request::AddTicket { pod: ObjectId::new("shop", "web"), uid: "u1".into(), claim: "main-abcde".into() }
 }
 
 #[tokio::test]

@@ -12,7 +12,7 @@ use crate::conditions::DISRUPTION_REASON;
 use crate::context::Context;
 use crate::disruption::ledger::Ledger;
 use crate::disruption::worth::movable_pods;
-use crate::disruption::{Allowance, Empties, Kept, Purpose, budget_reason};
+use crate::disruption::{Allowance, Empties, KeepReason, Purpose, budget_reason};
 use crate::time::{after, minutes, whole_seconds};
 
 /// A source that has gained a pod waits this long at most for `consolidateAfter` to pass again.
@@ -83,7 +83,7 @@ impl Mover {
                     waiting
                         .extend((ledger.will_have_room(name, source.reason) && is_free()).then_some((name, purpose)));
                 } else if let Some(until) = settling.filter(|until| *until > after(cx.now, LONGEST_SETTLING)) {
-                    let why = source.lasting_blocker(cx).unwrap_or(Kept::Settling { pool: name.clone(), until });
+                    let why = source.lasting_blocker(cx).unwrap_or(KeepReason::Settling { pool: name.clone(), until });
                     released.push((source.claim.clone(), why.to_string()));
                 } else if source.is_admitted {
                     source.is_handed_over |= deletes_first;

@@ -10,7 +10,7 @@ use crate::disruption::worth::movable_pods;
 use crate::draft::is_unreadable;
 use crate::provisioning::Provisioner;
 use crate::time::{after, minutes};
-use crate::{What, Write};
+use crate::{DecisionKind, Request};
 
 /// How long an admitted source may go without an eviction,
 const STALL: SignedDuration = minutes(3);
@@ -23,7 +23,7 @@ impl Mover {
         let mut unusable = Vec::new();
         for each in &mut self.moves {
             each.sources.retain(|source| {
-                let Some(machine) = source.machine(cx.cluster).filter(|machine| !machine.is_leaving()) else {
+                let Some(machine) = source.machine(cx.cluster).filter(|machine| !machine.is_deleting()) else {
                     each.has_removed |= source.is_admitted;
                     each.is_committed |= source.is_admitted;
                     if !each.record.is_draining {
@@ -95,7 +95,7 @@ impl Mover {
                     for name in replacements.iter().filter(|_| source.is_handed_over) {
                         provisioner.nominations.linger(MachineId::Claim(name.clone()), cx.now);
                     }
-                    cx.send(Write::Delete { kind: Kind::NodeClaim, object: (&claim.meta).into() });
+                    cx.send(Request::Delete { kind: Kind::NodeClaim, object: (&claim.meta).into() });
                 } else if let Some(blocker) = source.lasting_blocker(cx) {
                     blocked.push((source.claim.clone(), blocker));
                 }
@@ -123,7 +123,7 @@ impl Mover {
             }
             if let Some(why) = each.setback.filter(|_| !each.has_removed) {
                 let replaces = each.record.replacements > 0;
-                tell(cx, &each.subject, What::MoveUndone { id: each.record.id, purpose, replaces, why });
+                tell(cx, &each.subject, DecisionKind::MoveUndone { id: each.record.id, purpose, replaces, why });
             }
         }
         let sources: BTreeSet<_> =

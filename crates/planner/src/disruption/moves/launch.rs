@@ -53,7 +53,7 @@ struct Failure {
 fn are_ready(cx: &mut Context<'_>, provisioner: &mut Provisioner, each: &Underway) -> Result<bool, Failure> {
     let mut late: Vec<&Name> = Vec::new();
     for name in &each.replacements {
-        match machine_named(cx.cluster, name).filter(|machine| !machine.is_leaving()) {
+        match machine_named(cx.cluster, name).filter(|machine| !machine.is_deleting()) {
             None if !provisioner.is_creating(name) => {
                 return Err(Failure { why: format!("its replacement {name} did not come up"), halt: None });
             }
@@ -87,7 +87,9 @@ fn are_ready(cx: &mut Context<'_>, provisioner: &mut Provisioner, each: &Underwa
 
 fn is_ready(cx: &mut Context<'_>, machine: &Machine<'_>) -> bool {
     let initialized = machine.claim.and_then(|claim| claim.status.conditions.true_since(INITIALIZED));
-    let Some((node, initialized)) = machine.node.filter(|_| machine.is_open()).zip(initialized) else { return false };
+    let Some((node, initialized)) = machine.node.filter(|_| machine.is_in_service()).zip(initialized) else {
+        return false;
+    };
     let name = &node.meta.name;
     let expected = cx.daemons().iter().filter(|daemon| daemon.runs_on(Some(name), machine, machine.taints())).count();
     let arrived = cx.cluster.pods_on(name).filter(|pod| pod.is_daemon()).count();
@@ -107,8 +109,8 @@ pub(super) fn shortfall(cluster: &Cluster, each: &Underway) -> Option<String> {
             None => return Some(format!("the price of its replacement {name} is not known")),
         }
     }
-    let (before, toll) = (each.record.before, each.record.toll);
-    (price > Price::ZERO && (price >= before || price + toll > before + Price::from_dollars(ROUNDING))).then(|| {
-        format!("what was launched costs {price} in place of {before}, and the evictions are worth a saving of {toll}")
+    let (before, eviction_cost) = (each.record.before, each.record.eviction_cost);
+    (price > Price::ZERO && (price >= before || price + eviction_cost > before + Price::from_dollars(ROUNDING))).then(|| {
+        format!("what was launched costs {price} in place of {before}, and the evictions are worth a saving of {eviction_cost}")
     })
 }

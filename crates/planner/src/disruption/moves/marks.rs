@@ -68,7 +68,7 @@ impl Marks {
     /// Whether every Node has the soft taint that should, and no other.
     pub(super) fn are_in_place(&self, cx: &Context<'_>) -> bool {
         self.involved.keys().chain(&self.outgoing).all(|id| {
-            cx.cluster.machine(id).filter(|each| !each.is_leaving()).and_then(|each| each.node).is_none_or(|node| {
+            cx.cluster.machine(id).filter(|each| !each.is_deleting()).and_then(|each| each.node).is_none_or(|node| {
                 let is_soft =
                     |taint: &Taint| taint.key == keys::STEERING_TAINT && taint.effect == Effect::PreferNoSchedule;
                 node.taints.iter().any(is_soft) == self.shuns(id)

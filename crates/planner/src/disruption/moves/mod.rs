@@ -30,11 +30,11 @@ use super::turns::Turns;
 use super::{Empties, Purpose, hourly, price_of};
 use crate::agenda::Task;
 use crate::context::Context;
-use crate::job::{Answer, Finding};
+use crate::job::{Finding, QueryResult};
 use crate::lifecycle::Memo;
 use crate::provisioning::Provisioner;
 use crate::time::{after, seconds};
-use crate::{Notice, Planner, What};
+use crate::{Decision, DecisionKind, Reconciler};
 pub(crate) use marks::{is_replacement, is_spare};
 use record::Record;
 pub(crate) use refit::{Refit, Refitted};
@@ -134,10 +134,10 @@ impl Mover {
         self.watch_successors(cx);
         self.search(cx, provisioner);
         let rest = REST_PER_MACHINE.saturating_mul(self.marks.machines().len().try_into().unwrap_or(i32::MAX));
-        self.rests_until = (rest > Planner::GATHERING).then(|| after(cx.now, rest));
+        self.rests_until = (rest > Reconciler::GATHERING).then(|| after(cx.now, rest));
     }
 
-    pub(crate) fn answered(&mut self, cx: &mut Context<'_>, Answer(finding): Answer) {
+    pub(crate) fn answered(&mut self, cx: &mut Context<'_>, QueryResult(finding): QueryResult) {
         match finding {
             Finding::Search(proposal) => self.searcher.answer = Some(proposal),
             Finding::Wave(refitted) => self.waves.answered(refitted, !self.moves.is_empty()),
@@ -185,7 +185,7 @@ impl Mover {
 
     /// The replacements that stand beside a source that has yet to go.
     pub(crate) fn surge<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Name> {
-        let stays = |source: &Source| source.machine(cluster).is_some_and(|machine| !machine.is_leaving());
+        let stays = |source: &Source| source.machine(cluster).is_some_and(|machine| !machine.is_deleting());
         self.moves.iter().filter(move |each| each.sources.iter().any(stays)).flat_map(|each| &each.replacements)
     }
 
@@ -213,7 +213,7 @@ impl Mover {
             }
         }
         each.setback = Some(format!("{claim} stays: {why}"));
-        tell(cx, claim, What::DisruptionBlocked(why));
+        tell(cx, claim, DecisionKind::DisruptionBlocked(why));
     }
 }
 
@@ -239,6 +239,10 @@ fn machine_named<'a>(cluster: &'a Cluster, claim: &Name) -> Option<Machine<'a>> 
     cluster.claims().get(claim).map(|claim| cluster.machine_of_claim(claim))
 }
 
-fn tell(cx: &mut Context<'_>, claim: &Name, what: What) {
-    cx.notices.push(Notice::about_object(cx.cluster, ObjectRef::cluster_scoped(Kind::NodeClaim, claim.clone()), what));
+fn tell(cx: &mut Context<'_>, claim: &Name, what: DecisionKind) {
+    cx.decisions.push(Decision::about_object(
+        cx.cluster,
+        ObjectRef::cluster_scoped(Kind::NodeClaim, claim.clone()),
+        what,
+    ));
 }

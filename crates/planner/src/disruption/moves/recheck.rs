@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use dovetail_model::{Cluster, LabelSource, Machine, MachineId, Name, NewNode, ObjectId, Price, Target, keys};
-use dovetail_solver::{Move, Terms};
+use dovetail_solver::{ConsolidationParams, Move};
 
 use crate::disruption::flaws::flaws;
 use crate::disruption::worth::movable_pods;
@@ -20,7 +20,7 @@ pub(super) struct Recheck<'a> {
     pub(super) candidates: BTreeSet<MachineId>,
     pub(super) closed: &'a BTreeSet<MachineId>,
     /// `None` for moves that need not save.
-    pub(super) terms: Option<&'a Terms>,
+    pub(super) terms: Option<&'a ConsolidationParams>,
     /// Whether a move may go on without the sources that have changed. Its new nodes are then larger than they need
     /// be, so planning it again is better, unless the cluster never holds still for as long as a search takes.
     pub(super) may_trim: bool,
@@ -75,10 +75,10 @@ impl Recheck<'_> {
         let (pods, evictions) = (self.pods_of(&each), each.plan.placements.len());
         withdraw(&mut each.plan, |placement| !pods.contains(&placement.pod.id));
         each.before = sources.iter().filter_map(|source| price_of(cluster, source)).sum();
-        each.toll = scaled(each.toll, each.plan.placements.len() as f64 / evictions.max(1) as f64);
+        each.eviction_cost = scaled(each.eviction_cost, each.plan.placements.len() as f64 / evictions.max(1) as f64);
         let Some(terms) = self.terms else { return (!sources.is_empty()).then_some(each) };
 
-        let (most, after) = (each.before.saturating_sub(each.toll), each.plan.price());
+        let (most, after) = (each.before.saturating_sub(each.eviction_cost), each.plan.price());
         let is_spot_to_spot = sources.iter().all(is_spot) && each.plan.new_nodes.iter().any(|it| is_spot(&*it.market));
         // A single spot source needs its 15 types, which only a search can find.
         if after >= most || (is_spot_to_spot && !(terms.spot_to_spot && sources.len() > 1)) {

@@ -22,7 +22,7 @@ pub(super) struct Record {
     /// What its sources cost.
     pub(super) before: Price,
     /// What it must save.
-    pub(super) toll: Price,
+    pub(super) eviction_cost: Price,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,11 +36,11 @@ impl Record {
         let Self { id, sources, replacements, .. } = self;
         let role = if role == Role::Source { "source" } else { "replacement" };
         let phase = if self.is_draining { "draining" } else { "launching" };
-        let (before, toll) = (self.before.per_hour(), self.toll.per_hour());
+        let (before, eviction_cost) = (self.before.per_hour(), self.eviction_cost.per_hour());
         let counts = format!("sources={sources},replacements={replacements}");
         let purpose =
             if self.purpose.is_renewal() { format!(",purpose={}", self.purpose.as_str()) } else { String::new() };
-        format!("id={id},role={role},phase={phase},{counts},before={before},toll={toll}{purpose}").into()
+        format!("id={id},role={role},phase={phase},{counts},before={before},toll={eviction_cost}{purpose}").into()
     }
 
     pub(super) fn on(claim: &Claim) -> Option<(Self, Role)> {
@@ -62,7 +62,7 @@ impl Record {
             sources: field("sources")?.parse().ok()?,
             replacements: field("replacements")?.parse().ok()?,
             before: price("before")?,
-            toll: price("toll")?,
+            eviction_cost: price("toll")?,
         };
         Some((record, role))
     }
@@ -71,7 +71,8 @@ impl Record {
     pub(super) fn leave_out(&mut self, price: Price) {
         let rest = self.before.saturating_sub(price);
         if rest < self.before {
-            self.toll = Price::from_dollars(self.toll.per_hour() * rest.per_hour() / self.before.per_hour());
+            self.eviction_cost =
+                Price::from_dollars(self.eviction_cost.per_hour() * rest.per_hour() / self.before.per_hour());
         }
         self.before = rest;
     }
@@ -82,7 +83,7 @@ impl Mover {
     pub(crate) fn recover(&mut self, cx: &mut Context<'_>) {
         let cluster = cx.cluster;
         let mut found = BTreeMap::<Name, Underway>::new();
-        for claim in cluster.claims().values().filter(|claim| !cluster.machine_of_claim(claim).is_leaving()) {
+        for claim in cluster.claims().values().filter(|claim| !cluster.machine_of_claim(claim).is_deleting()) {
             let Some((record, role)) = Record::on(claim) else { continue };
             let name = claim.meta.name.clone();
             let each = found.entry(record.id.clone()).or_insert_with(|| Underway {
@@ -157,7 +158,7 @@ mod tests {
             };
             let again = read(&record.annotation(role)).unwrap();
             // A float holds every billionth of a dollar only so far.
-            if record.before.max(record.toll).per_hour() < 1e6 {
+            if record.before.max(record.eviction_cost).per_hour() < 1e6 {
                 assert_eq!(again, (record, role));
             }
         });

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dovetail_model::{Cluster, Machine, MachineId, ObjectId, Pod, Timestamp};
-use dovetail_solver::{Drain, Options, Wave, next_wave};
+use dovetail_solver::{Drain, EvictionBatch, Options, next_eviction_batch};
 
 use crate::disruption::blockers::{budgets_of, is_charged};
 use crate::disruption::worth::movable_pods;
-use crate::disruption::{Blocker, Kept, blocker};
+use crate::disruption::{Blocker, KeepReason, blocker};
 
 #[derive(Debug)]
 pub(crate) struct Refit {
@@ -22,9 +22,9 @@ pub(crate) struct Refit {
 
 #[derive(Debug, Clone)]
 pub(crate) struct Refitted {
-    pub(super) wave: Wave,
+    pub(super) wave: EvictionBatch,
     pub(super) sources: Vec<MachineId>,
-    pub(super) blocked: Vec<(MachineId, Kept)>,
+    pub(super) blocked: Vec<(MachineId, KeepReason)>,
     /// The sources that have pods ready to go.
     pub(super) eager: BTreeSet<MachineId>,
 }
@@ -50,16 +50,16 @@ impl Refit {
         drain.evictable = queues.iter().flat_map(|(_, pods)| pods).cloned().collect();
         let wanted = || queues.iter().flat_map(|(_, pods)| pods).filter_map(|pod| drain.slots.get(pod));
         drain.target = wanted().find(|slot| Some(*slot) == drain.target.as_ref()).or(wanted().next()).cloned();
-        Refitted { wave: next_wave(cluster, &drain, options), sources: drain.sources, blocked, eager }
+        Refitted { wave: next_eviction_batch(cluster, &drain, options), sources: drain.sources, blocked, eager }
     }
 }
 
 /// What keeps waves from draining a source. PodDisruptionBudgets that are spent do not: the waves spend them.
-pub(super) fn bar_to_waves(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Kept> {
+pub(super) fn bar_to_waves(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<KeepReason> {
     let lasting = blocker(cluster, machine, now).filter(|it| !matches!(it, Blocker::BudgetSpent { .. }));
-    lasting.map(Kept::Blocked).or_else(|| {
+    lasting.map(KeepReason::Blocked).or_else(|| {
         let pod = movable_pods(cluster, machine).find(|pod| pod.tolerates_disruption())?;
-        Some(Kept::ToleratesDisruption(pod.id.clone()))
+        Some(KeepReason::ToleratesDisruption(pod.id.clone()))
     })
 }
 

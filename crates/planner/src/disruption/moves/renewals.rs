@@ -6,12 +6,12 @@ use dovetail_model::{Claim, Cluster, Machine, MachineId, Name, Pod, Pool, Signed
 
 use super::record::{Record, Role};
 use super::{Mover, Underway};
-use crate::Removal;
+use crate::Cause;
 use crate::conditions::DISRUPTION_REASON;
 use crate::context::Context;
 use crate::disruption::renewal::Dues;
 use crate::disruption::worth::movable_pods;
-use crate::disruption::{Halt, HaltReason, Purpose, Rules, blocker};
+use crate::disruption::{EffectivePolicy, Halt, HaltReason, Purpose, blocker};
 use crate::drift::drift_of;
 use crate::time::{after, minutes, seconds};
 
@@ -59,7 +59,7 @@ pub(super) fn standing(
     purpose: Purpose,
     wave: Option<bool>,
 ) -> Standing {
-    let (cluster, rules) = (cx.cluster, || Rules::of(cx.cluster, pool));
+    let (cluster, rules) = (cx.cluster, || EffectivePolicy::of(cx.cluster, pool));
     if purpose == Purpose::Resizing && !rules().resizes_for_daemons() {
         return Standing::Stays("its pool no longer resizes for DaemonSets".into());
     }
@@ -145,7 +145,7 @@ impl Mover {
     }
 
     /// Why a claim that was chosen for disruption has been deleted.
-    pub(crate) fn claim_deleted(&mut self, cx: &Context<'_>, claim: &Claim) -> Option<Removal> {
+    pub(crate) fn claim_deleted(&mut self, cx: &Context<'_>, claim: &Claim) -> Option<Cause> {
         let purpose = match claim.status.conditions.get(DISRUPTION_REASON)?.reason.as_str() {
             "Empty" => Purpose::Emptiness,
             "Underutilized" => Purpose::Consolidation,
@@ -157,7 +157,7 @@ impl Mover {
     }
 
     /// A claim has been deleted because its node never came up.
-    pub(crate) fn claim_failed(&mut self, cx: &mut Context<'_>, claim: &Claim, why: Removal) {
+    pub(crate) fn claim_failed(&mut self, cx: &mut Context<'_>, claim: &Claim, why: Cause) {
         let Some((record, Role::Replacement)) = Record::on(claim).filter(|_| claim.is_launched()) else { return };
         let is_its_wave = |each: &&Underway| each.record.id == record.id && !each.sources.is_empty();
         if let Some(each) = self.moves.iter().find(is_its_wave).filter(|_| record.purpose == Purpose::Drift) {

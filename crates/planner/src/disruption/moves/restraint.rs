@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::disruption::price_of;
 use crate::disruption::worth::movable_pods;
 use crate::time::{Backoff, after, minutes, seconds};
-use crate::{Notice, What};
+use crate::{Decision, DecisionKind};
 
 const MACHINES: Backoff = Backoff { first: minutes(2), longest: minutes(120) };
 const CROWDED_OUT: Backoff = Backoff { first: seconds(10), ..MACHINES };
@@ -74,7 +74,7 @@ fn bills<'a>(cluster: &'a Cluster, left_out: &BTreeSet<&Name>) -> BTreeMap<&'a N
     let mut bills = BTreeMap::<_, Bill>::new();
     for claim in cluster.claims().values().filter(|claim| !left_out.contains(&claim.meta.name)) {
         let machine = cluster.machine_of_claim(claim);
-        let is_in_service = machine.is_open() && !machine.is_leaving() && claim.planned_pods.is_empty();
+        let is_in_service = machine.is_in_service() && !machine.is_deleting() && claim.planned_pods.is_empty();
         if let Some(pool) = claim.pool().filter(|_| is_in_service) {
             let bill = bills.entry(pool).or_default();
             bill.price = bill.price + price_of(cluster, &machine).unwrap_or_default();
@@ -101,8 +101,8 @@ impl Restraint {
     pub(super) fn pools_failed(&mut self, cx: &mut Context<'_>, pools: Vec<Name>, why: &str) {
         for pool in pools {
             if let Some(delay) = self.pools.add(pool.clone(), POOLS, cx.now) {
-                let what = What::BackingOff { why: why.into(), delay };
-                cx.notices.push(Notice::about_object(
+                let what = DecisionKind::BackingOff { why: why.into(), delay };
+                cx.decisions.push(Decision::about_object(
                     cx.cluster,
                     ObjectRef::cluster_scoped(Kind::NodePool, pool),
                     what,

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::{ConsolidationPolicy, DisruptionReason, MachineId, Name, SignedDuration, Timestamp};
-use dovetail_solver::Terms;
+use dovetail_solver::ConsolidationParams;
 
 use super::Mover;
 use crate::conditions::INITIALIZED;
 use crate::context::Context;
 use crate::disruption::ledger::Ledger;
-use crate::disruption::{Proposal, Purpose, Savings, Situation};
+use crate::disruption::{DisruptionInputs, DisruptionPlan, Purpose, Savings};
 use crate::job::Question;
 use crate::provisioning::Provisioner;
 use crate::time::{after, seconds};
@@ -29,7 +29,7 @@ pub(super) struct Searcher {
     pub(super) is_outdated: bool,
     /// The next wave of a renewal may be due.
     pub(super) is_urgent: bool,
-    pub(super) answer: Option<Proposal>,
+    pub(super) answer: Option<DisruptionPlan>,
     is_running: bool,
     not_before: Timestamp,
     /// When the clock alone may change the answer.
@@ -67,12 +67,12 @@ impl Mover {
         cx.ask_about(cluster.into_owned(), question, provisioner.options(cx));
     }
 
-    pub(super) fn situation(&self, cx: &Context<'_>, provisioner: &Provisioner) -> Situation {
+    pub(super) fn situation(&self, cx: &Context<'_>, provisioner: &Provisioner) -> DisruptionInputs {
         let mut reserved = BTreeMap::<Name, usize>::new();
         for (pool, nodes) in self.queued(cx.cluster).map(|(pool, _)| (pool, 1)).chain(self.unsaved.unseen(cx.cluster)) {
             *reserved.entry(pool.clone()).or_default() += nodes;
         }
-        let mut situation = Situation {
+        let mut situation = DisruptionInputs {
             terms: cx.settings.terms.clone(),
             gates: cx.settings.gates,
             busy: self.marks.machines().chain(provisioner.nominations.machines(cx.now)).cloned().collect(),
@@ -86,7 +86,7 @@ impl Mover {
         };
         let mut ledger = situation.ledger(cx.cluster, cx.now);
         let most_removed = cx.cluster.pools.keys().map(|pool| (pool.clone(), self.most_removed(cx, &mut ledger, pool)));
-        situation.terms = Terms { most_removed: most_removed.collect(), ..situation.terms };
+        situation.terms = ConsolidationParams { most_removed: most_removed.collect(), ..situation.terms };
         situation
     }
 

@@ -6,7 +6,7 @@ use super::{Memos, machine_named};
 use crate::context::Context;
 use crate::disruption::blockers::{blocker_among, is_overridden};
 use crate::disruption::worth::movable_pods;
-use crate::disruption::{Blocker, Kept, Purpose};
+use crate::disruption::{Blocker, KeepReason, Purpose};
 
 #[derive(Debug)]
 pub(super) struct Source {
@@ -51,12 +51,12 @@ impl Source {
     }
 
     /// What keeps it for good. PodDisruptionBudgets that are spent do not: the move's own evictions spend them.
-    pub(super) fn lasting_blocker(&self, cx: &Context<'_>) -> Option<Kept> {
+    pub(super) fn lasting_blocker(&self, cx: &Context<'_>) -> Option<KeepReason> {
         let lasting = self.blocker(cx).filter(|it| !matches!(it, Blocker::BudgetSpent { .. }));
-        lasting.map(Kept::Blocked).or_else(|| {
+        lasting.map(KeepReason::Blocked).or_else(|| {
             let machine = self.machine(cx.cluster).filter(|_| !self.purpose.is_renewal())?;
             let pod = movable_pods(cx.cluster, &machine).find(|pod| pod.tolerates_disruption())?;
-            Some(Kept::ToleratesDisruption(pod.id.clone()))
+            Some(KeepReason::ToleratesDisruption(pod.id.clone()))
         })
     }
 }

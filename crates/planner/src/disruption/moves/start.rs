@@ -10,17 +10,17 @@ use super::record::{Record, Role};
 use super::renewals::needs_wave;
 use super::restraint::Baseline;
 use super::{Mover, Source, Underway, tell};
-use crate::What;
+use crate::DecisionKind;
 use crate::context::Context;
 use crate::disruption::field::Judge;
-use crate::disruption::{Field, Proposal, Purpose, Renewal, Situation, budget_reason};
+use crate::disruption::{DisruptionInputs, DisruptionPlan, Field, Purpose, ReplacementPlan, budget_reason};
 use crate::provisioning::Provisioner;
 
 /// When this many proposals in a row came too late, the next may be trimmed to what has not changed.
 const STALE_PROPOSALS: u32 = 2;
 
 impl Mover {
-    pub(super) fn start(&mut self, cx: &mut Context<'_>, provisioner: &mut Provisioner, proposal: Proposal) {
+    pub(super) fn start(&mut self, cx: &mut Context<'_>, provisioner: &mut Provisioner, proposal: DisruptionPlan) {
         let situation = self.situation(cx, provisioner);
         let mut field =
             Field::survey(&provisioner.with_buffers(cx.cluster), &situation, &provisioner.options(cx), cx.now);
@@ -35,8 +35,8 @@ impl Mover {
         &mut self,
         cx: &mut Context<'_>,
         provisioner: &mut Provisioner,
-        (field, situation): (&Field, &Situation),
-        Renewal { purpose, pool, mut moves, rollout }: Renewal,
+        (field, situation): (&Field, &DisruptionInputs),
+        ReplacementPlan { purpose, pool, mut moves, rollout }: ReplacementPlan,
     ) {
         let cluster = cx.cluster;
         let Some(pool) = cluster.pools.get(&pool) else { return };
@@ -108,7 +108,7 @@ impl Mover {
         };
         let sources: Vec<_> = each.sources.iter().filter_map(source).collect();
         let Some(subject) = sources.first().map(|source| source.claim.clone()) else { return };
-        let Move { plan, before, toll, .. } = &each;
+        let Move { plan, before, eviction_cost, .. } = &each;
         let record = Record {
             id: provisioner.random_name("move"),
             purpose,
@@ -116,7 +116,7 @@ impl Mover {
             sources: sources.len(),
             replacements: plan.new_nodes.len(),
             before: *before,
-            toll: *toll,
+            eviction_cost: *eviction_cost,
         };
         let annotation = record.annotation(Role::Replacement);
         let replacements: Vec<Name> = (plan.new_nodes.iter().zip(plan.pods_by_new_node()))
@@ -133,7 +133,7 @@ impl Mover {
                 _ => self.slots.extend(target.map(|target| (pod.id.clone(), target))),
             }
         }
-        let what = What::MoveStarted {
+        let what = DecisionKind::MoveStarted {
             id: record.id.clone(),
             purpose,
             sources: sources.iter().map(|source| source.claim.clone()).collect(),
@@ -143,7 +143,7 @@ impl Mover {
         };
         tell(cx, &subject, what);
         for source in sources.iter().filter(|_| !purpose.is_renewal()) {
-            tell(cx, &source.claim, What::Chosen(record.id.clone()));
+            tell(cx, &source.claim, DecisionKind::Chosen(record.id.clone()));
         }
         self.moves.push(Underway {
             record,

@@ -13,7 +13,7 @@ use crate::disruption::worth::movable_pods;
 use crate::job::Question;
 use crate::plan::audited;
 use crate::time::{after, seconds};
-use crate::{Outcome, Write};
+use crate::{Outcome, Request};
 
 /// For kube-scheduler to hear of a taint.
 const PROPAGATION: SignedDuration = SignedDuration::from_millis(100);
@@ -189,7 +189,7 @@ impl Mover {
             for each in self.moves.iter_mut().filter(|each| each.sources.iter().any(|it| it.claim == claim.meta.name)) {
                 each.is_committed = true;
                 self.successors.expect(pod, &each.record.id, each.baseline.pools(), cx.now);
-                cx.send(Write::Evict { pod: pod.id.clone(), uid: pod.uid.clone() });
+                cx.send(Request::Evict { pod: pod.id.clone(), uid: pod.uid.clone() });
             }
         }
         !placements.is_empty()
@@ -214,5 +214,5 @@ impl Mover {
 }
 
 fn is_fit(machine: &Machine<'_>) -> bool {
-    machine.is_open() && machine.is_ready()
+    machine.is_in_service() && machine.is_ready()
 }

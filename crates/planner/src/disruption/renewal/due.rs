@@ -7,7 +7,7 @@ use dovetail_model::{Claim, Cluster, DisruptionReason, Machine, MachineId, Name,
 use dovetail_model::{SignedDuration, Timestamp};
 
 use crate::disruption::ledger::Ledger;
-use crate::disruption::{Purpose, Rollout, Rules};
+use crate::disruption::{EffectivePolicy, Purpose, Rollout};
 use crate::drift::{self, Drift};
 use crate::lifecycle::expiry;
 use crate::time::{after, minutes};
@@ -76,13 +76,13 @@ impl Dues {
     ) -> Self {
         let mut by_pool = BTreeMap::<_, Vec<_>>::new();
         for machine in cluster.claims().values().map(|claim| cluster.machine_of_claim(claim)) {
-            if let Some(pool) = machine.pool().filter(|_| !machine.is_leaving()) {
+            if let Some(pool) = machine.pool().filter(|_| !machine.is_deleting()) {
                 by_pool.entry(pool).or_default().push(machine);
             }
         }
         let (mut dues, crowded) = (Self::default(), crowded_out_daemons(cluster));
         for (pool, machines) in by_pool.iter().filter_map(|(name, it)| Some((cluster.pools.get(*name)?, it))) {
-            let rules = Rules::of(cluster, pool);
+            let rules = EffectivePolicy::of(cluster, pool);
             let budget = ledger.limit(&pool.meta.name, DisruptionReason::Drifted).allowance.budget;
             let is_live = budget > 0 && Rollout::of(cluster, pool).is_none_or(|it| it.halt().is_none());
             let starts = early_starts(pool, machines, budget, &rules);
@@ -136,7 +136,7 @@ fn early_starts<'a>(
     pool: &Pool,
     machines: &[Machine<'a>],
     budget: usize,
-    rules: &Rules<'_>,
+    rules: &EffectivePolicy<'_>,
 ) -> BTreeMap<&'a Name, Timestamp> {
     let side_by_side = if pool.problem.is_some() { 1 } else { budget.min(machines.len() / PACE_DIVISOR).max(1) };
     let hourly = rules.nodes_per_hour().map_or(SignedDuration::ZERO, |nodes| minutes(60) / nodes.max(1) as i32);
@@ -160,7 +160,8 @@ pub(crate) fn crowded_out_daemons(cluster: &Cluster) -> BTreeMap<&Name, (&Pod, D
         let node = cluster.nodes().get(pod.needs.nodes.0.first()?.names.first()?.only_value()?)?;
         let mut free = node.allocatable.clone();
         free -= cluster.requests_on(&node.meta.name).unwrap_or(&Resources::default());
-        let resource = pod.needs.requests.exceeds(&free).filter(|_| cluster.machine_of_node(node).is_open())?.into();
+        let resource =
+            pod.needs.requests.exceeds(&free).filter(|_| cluster.machine_of_node(node).is_in_service())?.into();
         let daemon = ObjectId::new(pod.id.namespace.clone(), pod.owner.as_ref()?.name.clone());
         Some((&node.meta.name, Due::NoRoom { daemon, resource }))
     };

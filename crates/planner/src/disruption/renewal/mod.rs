@@ -17,7 +17,7 @@ use super::flaws::keep_sound;
 use super::ledger::Ledger;
 use super::rollout::{Phase, Rollout};
 use super::worth::{movable_pods, price_of};
-use super::{Kept, Purpose, Rules, Situation};
+use super::{DisruptionInputs, EffectivePolicy, KeepReason, Purpose};
 use crate::conditions::{CONSOLIDATABLE, DISRUPTION_REASON};
 pub use due::Due;
 pub(crate) use due::{Dues, crowded_out_daemons};
@@ -25,7 +25,7 @@ pub(crate) use waves::waves;
 
 /// Nodes of one pool that go for one purpose.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Renewal {
+pub struct ReplacementPlan {
     pub purpose: Purpose,
     pub pool: Name,
     pub moves: Vec<Move>,
@@ -39,20 +39,20 @@ pub struct Outdated {
     pub machine: MachineId,
     pub due: Due,
     /// Why it is not, for now. `None` if a move removes it.
-    pub hold: Option<Kept>,
+    pub hold: Option<KeepReason>,
 }
 
 /// Each renewal is planned in the room that the earlier ones leave, which `field.options` then closes.
 pub(super) fn plan(
     cluster: &Cluster,
     field: &mut Field,
-    situation: &Situation,
+    situation: &DisruptionInputs,
     now: Timestamp,
-) -> (Vec<Renewal>, Vec<Outdated>) {
+) -> (Vec<ReplacementPlan>, Vec<Outdated>) {
     if field.dues.claims.is_empty() {
         return Default::default();
     }
-    let mut planner = Planner {
+    let mut planner = ReplacementPlanner {
         judge: Judge::new(cluster, situation, now),
         ledger: situation.ledger(cluster, now),
         renewals: Vec::new(),
@@ -64,12 +64,12 @@ pub(super) fn plan(
         let mut verdicts = dues.iter().map(|due| (due, planner.admits(&machine, due.purpose())));
         let Some(first) = verdicts.next() else { continue };
         // Drift that is switched off must not keep a node from being replaced ahead of its deadline.
-        let is_off = matches!(&first.1, Err(Kept::Braked(_)));
+        let is_off = matches!(&first.1, Err(KeepReason::Braked(_)));
         let (due, verdict) = verdicts.find(|(_, verdict)| is_off && verdict.is_ok()).unwrap_or(first);
         if let Ok(pool) = &verdict {
             queues.entry((due.purpose(), &pool.meta.name)).or_default().push(machine);
         }
-        let hold = Some(verdict.err().unwrap_or(Kept::Queued));
+        let hold = Some(verdict.err().unwrap_or(KeepReason::Queued));
         planner.outdated.insert(machine.id(), Outdated { machine: machine.id(), due: due.clone(), hold });
     }
     for ((purpose, pool), queue) in queues {
@@ -78,15 +78,15 @@ pub(super) fn plan(
     (planner.renewals, planner.outdated.into_values().collect())
 }
 
-struct Planner<'a> {
+struct ReplacementPlanner<'a> {
     judge: Judge<'a>,
     ledger: Ledger<'a>,
-    renewals: Vec<Renewal>,
+    renewals: Vec<ReplacementPlan>,
     outdated: BTreeMap<MachineId, Outdated>,
 }
 
-impl<'a> Planner<'a> {
-    fn admits(&mut self, machine: &Machine<'a>, purpose: Purpose) -> Result<&'a Pool, Kept> {
+impl<'a> ReplacementPlanner<'a> {
+    fn admits(&mut self, machine: &Machine<'a>, purpose: Purpose) -> Result<&'a Pool, KeepReason> {
         let (cluster, pool) = (self.judge.cluster, self.judge.renewable_pool(machine, purpose)?);
         let name = &pool.meta.name;
         let limit = self.ledger.limit_ahead(name, DisruptionReason::Drifted);
@@ -101,14 +101,14 @@ impl<'a> Planner<'a> {
             && movable_pods(cluster, machine).next().is_none()
             && self.ledger.limit(name, DisruptionReason::Empty).allowance.budget > 0;
         if goes_as_empty {
-            return Err(Kept::Empty);
+            return Err(KeepReason::Empty);
         }
-        if is_live && is_true(DISRUPTION_REASON) { Err(Kept::Busy) } else { Ok(pool) }
+        if is_live && is_true(DISRUPTION_REASON) { Err(KeepReason::Busy) } else { Ok(pool) }
     }
 
     fn renew(&mut self, field: &mut Field, pool: &'a Pool, purpose: Purpose, mut queue: Vec<Machine<'a>>) {
         let Judge { cluster, situation, .. } = self.judge;
-        let (name, rules) = (&pool.meta.name, Rules::of(cluster, pool));
+        let (name, rules) = (&pool.meta.name, EffectivePolicy::of(cluster, pool));
         let rollout = Rollout::or_new(cluster, pool);
         let is_loaded = |machine: &Machine<'_>| movable_pods(cluster, machine).next().is_some();
         let needs_wave = |machine: &Machine<'_>| pool.replicas.is_some() || is_loaded(machine);
@@ -176,7 +176,7 @@ impl<'a> Planner<'a> {
         }
         if !moves.is_empty() {
             field.count_on(&moves);
-            self.renewals.push(Renewal { purpose, pool: name.clone(), moves, rollout });
+            self.renewals.push(ReplacementPlan { purpose, pool: name.clone(), moves, rollout });
         }
     }
 
@@ -199,12 +199,12 @@ impl<'a> Planner<'a> {
 #[derive(Default)]
 struct Found {
     moves: Vec<Move>,
-    holds: Vec<(MachineId, Kept)>,
+    holds: Vec<(MachineId, KeepReason)>,
 }
 
 impl From<Replacement> for Found {
     fn from(Replacement { moves, stuck }: Replacement) -> Self {
-        let homeless = |(id, pod, reason): (_, Arc<Pod>, _)| (id, Kept::Homeless { pod: pod.id.clone(), reason });
+        let homeless = |(id, pod, reason): (_, Arc<Pod>, _)| (id, KeepReason::Homeless { pod: pod.id.clone(), reason });
         Self { moves, holds: stuck.into_iter().map(homeless).collect() }
     }
 }

@@ -4,7 +4,7 @@ use dovetail_model::{Cluster, LabelSource, Machine, Plan, Pool, PoolRequirement,
 use dovetail_solver::{Candidate, Move, Options};
 
 use super::Found;
-use crate::disruption::{Kept, Rules};
+use crate::disruption::{EffectivePolicy, KeepReason};
 use crate::replicas::replica;
 
 /// Unless `is_live`, the moves are for all waves, each of which gives its share of `limits.nodes` back.
@@ -20,17 +20,17 @@ pub(super) fn replace(
     let machines: Vec<_> = cluster.machines().filter(|machine| machine.pool() == Some(name)).collect();
     let limit = pool.limits.get(keys::NODES).map_or(usize::MAX, |limit| (*limit).max(0) as usize);
     let replicas = pool.replicas.unwrap_or_default().max(0) as usize;
-    let in_service = machines.iter().filter(|it| !it.is_leaving() && !it.is_starting()).count();
-    let all_stay = |why: Kept| Found {
+    let in_service = machines.iter().filter(|it| !it.is_deleting() && !it.is_starting()).count();
+    let all_stay = |why: KeepReason| Found {
         moves: Vec::new(),
         holds: candidates.iter().map(|each| (each.machine.clone(), why.clone())).collect(),
     };
     let deletes_first = limit <= replicas;
-    if deletes_first && !Rules::of(cluster, pool).deletes_first() {
-        return all_stay(Kept::AtNodeLimit(name.clone()));
+    if deletes_first && !EffectivePolicy::of(cluster, pool).deletes_first() {
+        return all_stay(KeepReason::AtNodeLimit(name.clone()));
     }
     if is_live && (in_service != replicas || machines.iter().any(Machine::is_starting)) {
-        return all_stay(Kept::Scaling(name.clone()));
+        return all_stay(KeepReason::Scaling(name.clone()));
     }
     let most = if is_live && !deletes_first { most.min(limit.saturating_sub(machines.len())) } else { most };
     let mut found = Found::default();
@@ -49,13 +49,13 @@ pub(super) fn replace(
 }
 
 /// The cheapest node that holds the source's pods, in its zone if the pool still allows that.
-fn successor(cluster: &Cluster, pool: &Pool, source: &Candidate, options: &Options) -> Result<Move, Kept> {
+fn successor(cluster: &Cluster, pool: &Pool, source: &Candidate, options: &Options) -> Result<Move, KeepReason> {
     let machine = cluster.machine(&source.machine);
     let zone = machine.as_ref().and_then(|machine| machine.label(keys::ZONE));
-    let cheapest = replica(cluster, pool, zone, options).map_err(Kept::NoReplica)?;
+    let cheapest = replica(cluster, pool, zone, options).map_err(KeepReason::NoReplica)?;
     let all_closed = Options { closed: cluster.machines().map(|machine| machine.id()).collect(), ..options.clone() };
     let zone = cheapest.market.label(keys::ZONE);
-    let mut refusal = Kept::Queued;
+    let mut refusal = KeepReason::Queued;
     for (zone, options) in [(zone, &all_closed), (None, &all_closed), (None, options)] {
         let shop = selling_one(cluster, pool, zone);
         let Found { moves, holds } = dovetail_solver::replace(&shop, std::slice::from_ref(source), 1, options).into();

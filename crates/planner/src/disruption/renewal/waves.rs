@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use dovetail_model::DisruptionReason::Drifted;
 use dovetail_model::{Cluster, Name, Timestamp};
 
-use super::Renewal;
+use super::ReplacementPlan;
 use crate::disruption::budgets::smallest_budget;
 use crate::disruption::ledger::Ledger;
 use crate::disruption::worth::movable_pods;
-use crate::disruption::{Purpose, Rules};
+use crate::disruption::{EffectivePolicy, Purpose};
 
 /// By pool, under the budgets now in force, if every wave passes. A percentage allows less as the pool shrinks.
-pub(crate) fn waves(cluster: &Cluster, renewals: &[Renewal], now: Timestamp) -> BTreeMap<Name, usize> {
+pub(crate) fn waves(cluster: &Cluster, renewals: &[ReplacementPlan], now: Timestamp) -> BTreeMap<Name, usize> {
     let (mut ledger, mut waves) = (Ledger::of(cluster, now), BTreeMap::<Name, usize>::new());
-    for Renewal { purpose, pool: name, moves, rollout } in renewals {
+    for ReplacementPlan { purpose, pool: name, moves, rollout } in renewals {
         let Some(pool) = cluster.pools.get(name) else { continue };
         let limit = ledger.limit(name, Drifted);
         let of_policies = limit.brake().map_or(usize::MAX, |_| limit.allowance.budget);
@@ -25,8 +25,11 @@ pub(crate) fn waves(cluster: &Cluster, renewals: &[Renewal], now: Timestamp) -> 
         // Empty nodes go outside the guard.
         let free = sources.iter().filter(|it| pool.replicas.is_none() && movable_pods(cluster, it).next().is_none());
         let (free, mut gone) = (free.count(), 0);
-        let mut size =
-            if *purpose == Purpose::Drift { rollout.next_size(&Rules::of(cluster, pool)) } else { usize::MAX };
+        let mut size = if *purpose == Purpose::Drift {
+            rollout.next_size(&EffectivePolicy::of(cluster, pool))
+        } else {
+            usize::MAX
+        };
         while gone < sources.len() {
             let nodes = (nodes + added * gone / sources.len()).saturating_sub(gone);
             let budget = smallest_budget(pool, nodes, Drifted, now).min(of_policies).max(1);

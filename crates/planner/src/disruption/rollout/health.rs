@@ -34,7 +34,7 @@ pub(super) fn of(cluster: &Cluster, pool: &Pool, rollout: &Rollout) -> Health {
     };
     let mut pods: Vec<&Pod> = cluster.unbound_pods().map(|pod| &**pod).filter(is_new).collect();
     let mut has_proof = false;
-    for machine in cluster.machines().filter(|machine| !machine.is_leaving() && drift::recorded(machine).is_none()) {
+    for machine in cluster.machines().filter(|machine| !machine.is_deleting() && drift::recorded(machine).is_none()) {
         let before = pods.len();
         pods.extend(
             machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node)).map(|pod| &**pod).filter(is_new),
@@ -60,7 +60,7 @@ pub(super) fn of(cluster: &Cluster, pool: &Pool, rollout: &Rollout) -> Health {
 /// A static pool that deletes first buys its successors outside any move.
 fn missing_replica(cluster: &Cluster, pool: &Pool, since: Timestamp) -> Option<Halt> {
     let replicas = pool.replicas?;
-    let machines = || cluster.machines().filter(|it| it.pool() == Some(&pool.meta.name) && !it.is_leaving());
+    let machines = || cluster.machines().filter(|it| it.pool() == Some(&pool.meta.name) && !it.is_deleting());
     let joined = machines().filter(|machine| !machine.is_starting()).count();
     let late = machines().filter(Machine::is_starting).filter_map(|it| it.claim).find(|it| it.meta.created >= since);
     let which = late.map_or(String::new(), |claim| format!(", and {} has not joined", claim.meta.name));

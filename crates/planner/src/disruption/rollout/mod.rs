@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{Cluster, Machine, MachineId, Name, Pool, SignedDuration, Timestamp, keys};
 
-use super::Rules;
+use super::EffectivePolicy;
 use super::worth::movable_pods;
 use crate::conditions::{DISRUPTION_REASON, Editor};
 use crate::context::Context;
@@ -72,7 +72,7 @@ impl Rollouts {
         rollout.left = drifted(cx, pool).max(sources.len());
         rollout.total = rollout.total.max(rollout.left);
         // A wave that the budget or the canary cut short has shown no more than its own size.
-        rollout.size = sources.len().min(rollout.next_size(&Rules::of(cluster, pool)));
+        rollout.size = sources.len().min(rollout.next_size(&EffectivePolicy::of(cluster, pool)));
         (rollout.phase, rollout.wave) = (Phase::Moving, rollout.wave.saturating_add(1));
         (rollout.began, rollout.ended) = (whole_seconds(cx.now), None);
         self.pools.insert(pool.meta.name.clone(), Followed::new(pool, Some(rollout)));
@@ -152,7 +152,7 @@ impl Followed {
 
     fn advance(&mut self, cx: &Context<'_>, pool: &Pool, has_moves: bool) {
         let Some(rollout) = &mut self.rollout else { return };
-        let (rules, now, left) = (Rules::of(cx.cluster, pool), cx.now, drifted(cx, pool));
+        let (rules, now, left) = (EffectivePolicy::of(cx.cluster, pool), cx.now, drifted(cx, pool));
         if !is_active(rollout) {
             let is_well = || rollout.halt().is_none() || health::of(cx.cluster, pool, rollout).trouble.is_none();
             if left == 0 && is_well() {
@@ -202,7 +202,7 @@ fn machines<'a>(cx: &Context<'a>, pool: &Pool) -> impl Iterator<Item = Machine<'
 }
 
 fn drifted(cx: &Context<'_>, pool: &Pool) -> usize {
-    machines(cx, pool).filter(|machine| !machine.is_leaving() && drift::recorded(machine).is_some()).count()
+    machines(cx, pool).filter(|machine| !machine.is_deleting() && drift::recorded(machine).is_some()).count()
 }
 
 /// Whether a source that was deleted with its pods on it still has some.

@@ -8,7 +8,7 @@ use dovetail_model::{Cluster, Name, Pod, Pool, Timestamp, keys};
 use fnv::FnvHasher;
 use serde::{Deserialize, Serialize};
 
-use crate::disruption::Rules;
+use crate::disruption::EffectivePolicy;
 use crate::drift;
 
 /// Keeps the annotation small. Further workloads of a wave are not watched.
@@ -120,7 +120,7 @@ impl Rollout {
         !self.is_proven && matches!(self.phase, Phase::Moving | Phase::Baking)
     }
 
-    pub fn next_size(&self, rules: &Rules<'_>) -> usize {
+    pub fn next_size(&self, rules: &EffectivePolicy<'_>) -> usize {
         self.size.max(rules.canary_nodes())
     }
 

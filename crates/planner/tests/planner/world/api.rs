@@ -3,40 +3,40 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::*;
-use dovetail_planner::{MetaPatch, Outcome, Revision, Write};
+use dovetail_planner::{MetaPatch, Outcome, Precondition, Request};
 
 use super::World;
 
 impl World {
     /// Returns the outcome, and the object that the reply carries.
-    pub(super) fn apply(&mut self, write: &Write) -> (Outcome, Option<ObjectRef>) {
+    pub(super) fn apply(&mut self, write: &Request) -> (Outcome, Option<ObjectRef>) {
         match self.try_apply(write.clone()) {
             Ok(reply) => (Outcome::Done, reply),
             Err(outcome) => (outcome, None),
         }
     }
 
-    fn try_apply(&mut self, write: Write) -> Result<Option<ObjectRef>, Outcome> {
+    fn try_apply(&mut self, write: Request) -> Result<Option<ObjectRef>, Outcome> {
         let (kind, name) = match write {
-            Write::CreateClaim { claim, .. } => {
+            Request::CreateClaim { claim, .. } => {
                 if self.cluster.claims().contains_key(&claim.meta.name) {
                     return Err(Outcome::AlreadyExists);
                 }
                 (Kind::NodeClaim, self.create_claim(*claim))
             }
-            Write::PatchClaim { claim: at, meta, planned_pods } => {
+            Request::PatchClaim { claim: at, meta, planned_pods } => {
                 let mut claim = current(self.cluster.claims().get(&at.name), |claim| &claim.meta, &at)?;
                 patch(&mut claim.meta, meta);
                 claim.planned_pods = planned_pods.unwrap_or(claim.planned_pods);
                 self.put_claim(claim);
                 (Kind::NodeClaim, at.name)
             }
-            Write::SetClaimStatus { claim: at, status } => {
+            Request::SetClaimStatus { claim: at, status } => {
                 let claim = current(self.cluster.claims().get(&at.name), |claim| &claim.meta, &at)?;
                 self.put_claim(Claim { status: *status, ..claim });
                 (Kind::NodeClaim, at.name)
             }
-            Write::PatchNode { node: at, meta, taints, cordoned, .. } => {
+            Request::PatchNode { node: at, meta, taints, cordoned, .. } => {
                 let mut node = current(self.cluster.nodes().get(&at.name), |node| &node.meta, &at)?;
                 patch(&mut node.meta, meta);
                 node.taints = taints.unwrap_or(node.taints);
@@ -44,47 +44,47 @@ impl World {
                 self.put_node(node);
                 (Kind::Node, at.name)
             }
-            Write::PatchPool { pool: at, meta } => {
+            Request::PatchPool { pool: at, meta } => {
                 let mut pool = current(self.cluster.pools.get(&at.name), |pool| &pool.meta, &at)?;
                 patch(&mut pool.meta, meta);
                 self.put_pool(pool);
                 (Kind::NodePool, at.name)
             }
-            Write::SetPoolStatus { pool: at, status } => {
+            Request::SetPoolStatus { pool: at, status } => {
                 let pool = current(self.cluster.pools.get(&at.name), |pool| &pool.meta, &at)?;
                 self.put_pool(Pool { status, ..pool });
                 (Kind::NodePool, at.name)
             }
-            Write::SetBufferStatus { namespace, buffer: at, status } => {
+            Request::SetBufferStatus { namespace, buffer: at, status } => {
                 let id = ObjectId::new(namespace, at.name.clone());
                 let buffer = current(self.cluster.buffers.get(&id), |buffer| &buffer.meta, &at)?;
                 self.put_buffer(Buffer { status, ..buffer });
                 return Ok(Some(ObjectRef { kind: Kind::CapacityBuffer, id }));
             }
-            Write::PatchClass { class: at, meta } => {
+            Request::PatchClass { class: at, meta } => {
                 let mut class = current(self.cluster.classes.values().next(), |class| &class.meta, &at)?;
                 patch(&mut class.meta, meta);
                 self.put_class(class);
                 (Kind::NodeClass, at.name)
             }
-            Write::SetClassStatus { class: at, conditions, fields } => {
+            Request::SetClassStatus { class: at, conditions, fields } => {
                 let class = current(self.cluster.classes.values().next(), |class| &class.meta, &at)?;
                 // Stands for the defaults and pruning by which a server stores other than what it was sent.
                 let fields = fields.map_or(class.fields.clone(), |fields| fields.replace("pruned", ""));
                 self.put_class(Class { conditions, fields, ..class });
                 (Kind::NodeClass, at.name)
             }
-            Write::Delete { kind: Kind::Node, object: at } => {
+            Request::Delete { kind: Kind::Node, object: at } => {
                 let node = current(self.cluster.nodes().get(&at.name), |node| &node.meta, &at)?;
                 self.delete_node(node);
                 (Kind::Node, at.name)
             }
-            Write::Delete { object: at, .. } => {
+            Request::Delete { object: at, .. } => {
                 let claim = current(self.cluster.claims().get(&at.name), |claim| &claim.meta, &at)?;
                 self.delete_claim(claim);
                 (Kind::NodeClaim, at.name)
             }
-            Write::Evict { pod, uid } => {
+            Request::Evict { pod, uid } => {
                 let pod = self.pod_with_uid(&pod, &uid)?;
                 let mut budgets = self.cluster.pod_budgets.values();
                 if budgets.any(|budget| {
@@ -98,22 +98,22 @@ impl World {
                 self.run_pod_budgets();
                 return Ok(None);
             }
-            Write::DeletePod { pod, uid, grace_period } => {
+            Request::DeletePod { pod, uid, grace_period } => {
                 let pod = self.pod_with_uid(&pod, &uid)?;
                 self.put_pod(Pod { deleting: Some(self.now + grace_period), grace_period, ..pod });
                 return Ok(None);
             }
-            Write::AddTicket { pod: id, uid, claim } => {
+            Request::AddTicket { pod: id, uid, claim } => {
                 let mut pod = self.pod_with_uid(&id, &uid)?;
                 pod.tickets.push(claim);
                 self.put_pod(pod);
                 return Ok(Some(ObjectRef { kind: Kind::Pod, id }));
             }
-            Write::Launch { claim, .. } => {
+            Request::Launch { claim, .. } => {
                 let launched = self.launch(&claim).map(|instance| Box::new(Launch { instance, ..self.extras.clone() }));
                 return Err(launched.map_or_else(Outcome::LaunchFailed, Outcome::Launched));
             }
-            Write::Terminate { claim_uid, provider_id, .. } => {
+            Request::Terminate { claim_uid, provider_id, .. } => {
                 let before = self.instances.len();
                 self.instances.retain(|uid, instance| match &provider_id {
                     Some(id) => instance.provider_id != *id,
@@ -121,8 +121,8 @@ impl World {
                 });
                 return Err(if self.instances.len() < before { Outcome::Terminating } else { Outcome::NotFound });
             }
-            Write::ReadPods { .. } | Write::TagInstance { .. } | Write::ReleaseClass { .. } => return Ok(None),
-            Write::ListInstances => return Err(Outcome::Instances(self.instances.values().cloned().collect())),
+            Request::ReadPods { .. } | Request::TagInstance { .. } | Request::ReleaseClass { .. } => return Ok(None),
+            Request::ListInstances => return Err(Outcome::Instances(self.instances.values().cloned().collect())),
         };
         Ok(Some(ObjectRef::cluster_scoped(kind, name)))
     }
@@ -139,7 +139,7 @@ impl World {
             .collect();
         allowed.retain(|(each, offering)| {
             let layers = [&*offering.labels, &each.labels, &claim.meta.labels];
-            claim.requirements().all(|requirement| requirement.matches(&Prospective(&layers)))
+            claim.requirements().all(|requirement| requirement.matches(&ExpectedLabels(&layers)))
         });
         let in_stock = allowed.iter().filter(|(each, offering)| {
             !self.sold_out_zones.contains(&offering.labels[keys::ZONE]) && !self.sold_out_types.contains(&each.name)
@@ -239,9 +239,9 @@ fn is_released(meta: &Meta) -> bool {
     meta.deleting.is_some() && meta.finalizers.is_empty()
 }
 
-fn current<T: Clone>(object: Option<&T>, meta: fn(&T) -> &Meta, at: &Revision) -> Result<T, Outcome> {
+fn current<T: Clone>(object: Option<&T>, meta: fn(&T) -> &Meta, at: &Precondition) -> Result<T, Outcome> {
     let object = object.ok_or(Outcome::NotFound)?;
-    if Revision::from(meta(object)) == *at { Ok(object.clone()) } else { Err(Outcome::Conflict) }
+    if Precondition::from(meta(object)) == *at { Ok(object.clone()) } else { Err(Outcome::Conflict) }
 }
 
 fn patch(meta: &mut Meta, patch: MetaPatch) {

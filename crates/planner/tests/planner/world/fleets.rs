@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_planner::{Event, What, Write};
+use dovetail_planner::{DecisionKind, Input, Request};
 
 use super::{World, budget, labels, pod};
 
@@ -22,7 +22,8 @@ impl World {
 
     /// Leaves two replicas on each of these many new large nodes, and forgets how they got there.
     pub(crate) fn strand(&mut self, name: &str, nodes: usize, template: Pod) {
-        let needs = Needs { requests: pod(7000).needs.requests.clone(), ..Needs::clone(&template.needs) };
+        let needs =
+            SchedulingSpec { requests: pod(7000).needs.requests.clone(), ..SchedulingSpec::clone(&template.needs) };
         self.deploy("ballast", nodes, Pod { needs: Arc::new(needs), ..pod(1) });
         self.run(30);
         self.deploy(name, 2 * nodes, Pod { labels: Arc::new(labels(&[("app", name)])), ..template });
@@ -31,7 +32,7 @@ impl World {
         self.run(30);
         assert!(self.is_at_rest());
         self.writes.clear();
-        self.notices.clear();
+        self.decisions.clear();
         self.launches.clear();
     }
 
@@ -56,7 +57,7 @@ impl World {
         offerings.for_each(|offering| offering.price = Price::from_dollars(dollars));
         self.cluster.catalogs.insert("default".into(), Arc::new(catalog.with_types(types)));
         self.view.catalogs = self.cluster.catalogs.clone();
-        self.tell(Event::Changed(Change::Catalogs));
+        self.tell(Input::Changed(Change::Catalogs));
     }
 
     pub(crate) fn add_pod_budget(&mut self, name: &str, app: &str, disruptions_allowed: i32) {
@@ -87,17 +88,19 @@ impl World {
     }
 
     pub(crate) fn evictions(&self) -> usize {
-        self.count_writes(|write| matches!(write, Write::Evict { .. }))
+        self.count_writes(|write| matches!(write, Request::Evict { .. }))
     }
 
     pub(crate) fn moves(&self) -> usize {
-        self.count_notices(|what| matches!(what, What::MoveStarted { .. }))
+        self.count_notices(|what| matches!(what, DecisionKind::MoveStarted { .. }))
     }
 
     /// Why each move was undone.
     pub(crate) fn undone(&self) -> Vec<&str> {
-        let whats = self.notices.iter().map(|notice| &notice.what);
-        whats.filter_map(|what| if let What::MoveUndone { why, .. } = what { Some(&**why) } else { None }).collect()
+        let whats = self.decisions.iter().map(|decision| &decision.what);
+        whats
+            .filter_map(|what| if let DecisionKind::MoveUndone { why, .. } = what { Some(&**why) } else { None })
+            .collect()
     }
 
     /// How many nodes count against budgets.

@@ -128,7 +128,10 @@ impl World {
             if daemon.runs_on(Some(name), &node.meta.labels, &node.taints)
                 && !pods.any(|pod| owner(pod) == daemon.id.name && pod.needs.nodes == pin)
             {
-                missing.push((daemon.id.name.clone(), Needs { nodes: pin, ..Needs::clone(&daemon.needs) }));
+                missing.push((
+                    daemon.id.name.clone(),
+                    SchedulingSpec { nodes: pin, ..SchedulingSpec::clone(&daemon.needs) },
+                ));
             }
         }
         for (name, needs) in missing {

@@ -10,7 +10,7 @@ mod rollouts;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use dovetail_model::*;
-use dovetail_planner::{Event, Job, Notice, Outcome, Planner, Removal, Settings, What, Write};
+use dovetail_planner::{Cause, Computation, Decision, DecisionKind, Input, Outcome, Reconciler, Request, Settings};
 pub(crate) use objects::*;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -18,7 +18,7 @@ use rand_chacha::ChaCha8Rng;
 const TICK: SignedDuration = SignedDuration::from_millis(250);
 
 /// Answers a write in the world's place, which then does not happen.
-type Intercept = Box<dyn FnMut(&Write) -> Option<Outcome>>;
+type Intercept = Box<dyn FnMut(&Request) -> Option<Outcome>>;
 
 /// The chance of each fault, for each write.
 #[derive(Default, Clone, Copy)]
@@ -37,14 +37,14 @@ pub(crate) struct World {
     /// By the UID of their claims.
     pub(crate) instances: BTreeMap<Name, Instance>,
     pub(crate) launches: Vec<(Timestamp, Name)>,
-    pub(crate) writes: Vec<(Timestamp, Write)>,
-    pub(crate) notices: Vec<Notice>,
+    pub(crate) writes: Vec<(Timestamp, Request)>,
+    pub(crate) decisions: Vec<Decision>,
     pub(crate) settings: Settings,
     pub(crate) faults: Faults,
     pub(crate) intercept: Intercept,
     /// Launches wait their turn, and one is made so many seconds after the last.
     pub(crate) launch_period: Option<i64>,
-    queued_launches: VecDeque<Write>,
+    queued_launches: VecDeque<Request>,
     /// What each launch returns beside its instance.
     pub(crate) extras: Launch,
     /// By receipt, the interruptions that have yet to be acknowledged. Each restart delivers them again.
@@ -63,12 +63,12 @@ pub(crate) struct World {
     /// By workload, the `maxUnavailable` of its PodDisruptionBudget.
     tolerances: BTreeMap<Name, usize>,
     booting: BTreeMap<Name, Timestamp>,
-    planner: Planner,
+    planner: Reconciler,
     /// What the planner has been shown, and where that is out of date.
     view: Cluster,
     unseen: BTreeSet<ObjectRef>,
     /// Each is answered a tick after it was handed out, so every answer is stale.
-    jobs: Vec<Job>,
+    jobs: Vec<Computation>,
     wake_at: Option<Timestamp>,
     serial: u64,
 }
@@ -82,7 +82,7 @@ impl World {
             instances: BTreeMap::new(),
             launches: Vec::new(),
             writes: Vec::new(),
-            notices: Vec::new(),
+            decisions: Vec::new(),
             settings: Settings::default(),
             faults: Faults::default(),
             intercept: Box::new(|_| None),
@@ -100,7 +100,7 @@ impl World {
             replica_sets: BTreeMap::new(),
             tolerances: BTreeMap::new(),
             booting: BTreeMap::new(),
-            planner: Planner::new(Settings::default(), 0),
+            planner: Reconciler::new(Settings::default(), 0),
             view: Cluster::default(),
             unseen: BTreeSet::new(),
             jobs: Vec::new(),
@@ -117,7 +117,7 @@ impl World {
 
     pub(crate) fn restart(&mut self) {
         println!("{} restart", self.now.strftime("%T"));
-        self.planner = Planner::new(self.settings.clone(), self.rng.random());
+        self.planner = Reconciler::new(self.settings.clone(), self.rng.random());
         self.view = self.cluster.clone();
         self.unseen.clear();
         self.jobs.clear();
@@ -138,7 +138,7 @@ impl World {
     pub(crate) fn run_until(&mut self, limit: i64, is_done: impl Fn(&Self) -> bool) -> i64 {
         let start = self.now;
         while !is_done(self) {
-            let last: Vec<_> = self.notices.iter().rev().take(8).map(|notice| &notice.what).collect();
+            let last: Vec<_> = self.decisions.iter().rev().take(8).map(|decision| &decision.what).collect();
             assert!(self.now.duration_since(start).as_secs() < limit, "not within {limit} s; latest first: {last:#?}");
             self.tick();
         }
@@ -155,7 +155,7 @@ impl World {
             }
         }
         for job in std::mem::take(&mut self.jobs) {
-            self.tell(Event::Answered(job.run()));
+            self.tell(Input::Answered(job.run()));
         }
         let rest = SignedDuration::from_secs(self.launch_period.unwrap_or_default());
         if self.launches.last().is_none_or(|(last, _)| *last + rest <= self.now)
@@ -170,15 +170,15 @@ impl World {
         assert!(step.wake_at.is_none_or(|time| time > self.now));
         self.wake_at = step.wake_at;
         // A test that fails shows these.
-        step.notices
-            .iter()
-            .for_each(|notice| println!("{} {}: {}", self.now.strftime("%T"), notice.object.id.name, notice.what));
-        self.notices.extend(step.notices);
+        step.decisions.iter().for_each(|decision| {
+            println!("{} {}: {}", self.now.strftime("%T"), decision.object.id.name, decision.what)
+        });
+        self.decisions.extend(step.decisions);
         self.jobs.extend(step.jobs);
         self.queue.retain(|receipt, _| !step.acknowledged.contains(receipt));
         for (receipt, interruption) in self.queue.clone() {
             if self.delivered.insert(receipt) {
-                self.tell(Event::Interrupted { interruption, receipt });
+                self.tell(Input::Interrupted { interruption, receipt });
             }
         }
         for write in step.writes {
@@ -186,19 +186,19 @@ impl World {
                 return self.restart();
             }
             match write {
-                Write::Launch { .. } if self.launch_period.is_some() => self.queued_launches.push_back(write),
+                Request::Launch { .. } if self.launch_period.is_some() => self.queued_launches.push_back(write),
                 _ => self.finish(write),
             }
         }
     }
 
-    fn finish(&mut self, write: Write) {
+    fn finish(&mut self, write: Request) {
         let outcome = self.carry(&write);
         self.writes.push((self.now, write.clone()));
-        self.tell(Event::Finished { write, outcome });
+        self.tell(Input::Finished { write, outcome });
     }
 
-    fn carry(&mut self, write: &Write) -> Outcome {
+    fn carry(&mut self, write: &Request) -> Outcome {
         if let Some(outcome) = (self.intercept)(write) {
             return outcome;
         }
@@ -209,7 +209,7 @@ impl World {
         if self.rng.random_bool(self.faults.lost_reply) {
             return Outcome::Failed("timed out".into());
         }
-        if let Write::ReadPods { node, .. } = write {
+        if let Request::ReadPods { node, .. } = write {
             let pods = self.cluster.pods_on(node).map(|pod| ObjectRef { kind: Kind::Pod, id: pod.id.clone() });
             for pod in
                 pods.filter(|pod| self.cluster.pods().get(&pod.id) != self.view.pods().get(&pod.id)).collect::<Vec<_>>()
@@ -223,7 +223,7 @@ impl World {
         outcome
     }
 
-    fn tell(&mut self, event: Event) {
+    fn tell(&mut self, event: Input) {
         self.planner.observe(&self.view, event, self.now);
         self.wake_at = Some(self.now);
     }
@@ -256,7 +256,7 @@ impl World {
                 Change::Other(object.clone())
             }
         };
-        self.tell(Event::Changed(change));
+        self.tell(Input::Changed(change));
     }
 }
 
@@ -317,7 +317,7 @@ impl World {
     /// Every pod runs, and no machine is on its way in or out.
     pub(crate) fn is_at_rest(&self) -> bool {
         self.all_run()
-            && self.cluster.machines().all(|machine| machine.is_open() && !machine.is_leaving())
+            && self.cluster.machines().all(|machine| machine.is_in_service() && !machine.is_deleting())
             && self
                 .cluster
                 .claims()
@@ -329,17 +329,18 @@ impl World {
         self.cluster.machines().next().is_none() && self.instances.is_empty()
     }
 
-    pub(crate) fn count_writes(&self, is_counted: impl Fn(&Write) -> bool) -> usize {
+    pub(crate) fn count_writes(&self, is_counted: impl Fn(&Request) -> bool) -> usize {
         self.writes.iter().filter(|(_, write)| is_counted(write)).count()
     }
 
-    pub(crate) fn count_notices(&self, is_counted: impl Fn(&What) -> bool) -> usize {
-        self.notices.iter().filter(|notice| is_counted(&notice.what)).count()
+    pub(crate) fn count_notices(&self, is_counted: impl Fn(&DecisionKind) -> bool) -> usize {
+        self.decisions.iter().filter(|decision| is_counted(&decision.what)).count()
     }
 
-    pub(crate) fn removals(&self) -> Vec<Removal> {
-        let why = |notice: &Notice| if let What::Removed { why, .. } = notice.what { Some(why) } else { None };
-        self.notices.iter().filter_map(why).collect()
+    pub(crate) fn removals(&self) -> Vec<Cause> {
+        let why =
+            |decision: &Decision| if let DecisionKind::Removed { why, .. } = decision.what { Some(why) } else { None };
+        self.decisions.iter().filter_map(why).collect()
     }
 
     fn next_name(&mut self, prefix: &str) -> Name {

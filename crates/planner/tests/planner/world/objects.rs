@@ -53,8 +53,8 @@ pub(crate) fn pod(millicpus: i64) -> Pod {
     pod_with(millicpus, |_| {})
 }
 
-pub(crate) fn pod_with(millicpus: i64, edit: impl FnOnce(&mut Needs)) -> Pod {
-    let mut needs = Needs { requests: Resources::new(millicpus, 1 << 20, 1), ..Needs::default() };
+pub(crate) fn pod_with(millicpus: i64, edit: impl FnOnce(&mut SchedulingSpec)) -> Pod {
+    let mut needs = SchedulingSpec { requests: Resources::new(millicpus, 1 << 20, 1), ..SchedulingSpec::default() };
     edit(&mut needs);
     Pod { needs: Arc::new(needs), grace_period: SignedDuration::from_secs(30), ..Pod::default() }
 }

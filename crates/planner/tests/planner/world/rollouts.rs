@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_planner::{Halt, Removal, Rollout, What};
+use dovetail_planner::{Cause, DecisionKind, Halt, Rollout};
 
 use super::{World, budget, labels, pod};
 
@@ -30,7 +30,7 @@ impl World {
 
     pub(crate) fn forget(&mut self) {
         self.writes.clear();
-        self.notices.clear();
+        self.decisions.clear();
         self.launches.clear();
     }
 
@@ -69,13 +69,13 @@ impl World {
         self.rollout()?.halt().cloned()
     }
 
-    pub(crate) fn removed(&self, why: Removal) -> usize {
+    pub(crate) fn removed(&self, why: Cause) -> usize {
         self.removals().into_iter().filter(|each| *each == why).count()
     }
 
     /// Whether the event of an outdated node that stays has these words.
     pub(crate) fn says_it_stays(&self, words: &str) -> bool {
-        self.count_notices(|what| matches!(what, What::NotReplaced { why, .. } if why.contains(words))) > 0
+        self.count_notices(|what| matches!(what, DecisionKind::NotReplaced { why, .. } if why.contains(words))) > 0
     }
 
     pub(crate) fn ready_pods(&self) -> usize {

@@ -4,25 +4,27 @@ use std::fmt;
 use std::sync::Arc;
 
 use dovetail_model::{Cluster, Kind, Meta, Pod, SignedDuration, Timestamp, format_duration, keys};
-use dovetail_model::{Condition, Labels, MachineId, Name, ObjectId, ObjectRef, OfferingKey, Price, Reason};
+use dovetail_model::{
+    Condition, Labels, MachineId, Name, ObjectId, ObjectRef, OfferingKey, Price, UnschedulableReason,
+};
 use dovetail_model::{Interruption, InterruptionKind};
 
 use crate::disruption::rollout::HALTED;
 use crate::interruption::words;
-use crate::{Purpose, Removal, Savings};
+use crate::{Cause, Purpose, Savings};
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Notice {
+pub struct Decision {
     /// Its name is empty if the notice concerns no one object.
     pub object: ObjectRef,
     /// Empty where the model does not keep it.
     pub uid: Name,
-    pub what: What,
+    pub what: DecisionKind,
 }
 
 /// `labels` are those of the claim or Node: pool, zone, capacity type and instance type among them.
 #[derive(Debug, Clone, PartialEq)]
-pub enum What {
+pub enum DecisionKind {
     /// A batch was solved. It concerns no one object.
     Planned {
         pods: usize,
@@ -33,7 +35,7 @@ pub enum What {
     Nominated {
         machine: MachineId,
     },
-    FailedScheduling(Arc<Reason>),
+    FailedScheduling(Arc<UnschedulableReason>),
     /// The pod is still pending, although the machine that was planned for it has been open for a while.
     DidNotBind {
         machine: MachineId,
@@ -74,7 +76,7 @@ pub enum What {
     Interrupted(Interruption),
     /// A claim was deleted.
     Removed {
-        why: Removal,
+        why: Cause,
         labels: Labels,
     },
     DisruptionBlocked(String),
@@ -124,7 +126,7 @@ pub enum What {
         delay: SignedDuration,
     },
     /// `None` if someone else has deleted its node.
-    Evicted(Option<Removal>),
+    Evicted(Option<Cause>),
     /// The pod has `do-not-disrupt` with a duration, and keeps its node.
     ProtectedUntil(Timestamp),
     ProtectionElapsed,
@@ -165,21 +167,21 @@ pub enum Severity {
     Warning,
 }
 
-impl Notice {
+impl Decision {
     /// The pod that it is about, if it is about one.
     pub fn pod(&self) -> Option<&ObjectId> {
         (self.object.kind == Kind::Pod).then_some(&self.object.id)
     }
 
-    pub(crate) fn about(kind: Kind, meta: &Meta, what: What) -> Self {
+    pub(crate) fn about(kind: Kind, meta: &Meta, what: DecisionKind) -> Self {
         Self { object: ObjectRef::cluster_scoped(kind, meta.name.clone()), uid: meta.uid.clone(), what }
     }
 
-    pub(crate) fn about_pod(pod: &Pod, what: What) -> Self {
+    pub(crate) fn about_pod(pod: &Pod, what: DecisionKind) -> Self {
         Self { object: ObjectRef { kind: Kind::Pod, id: pod.id.clone() }, uid: pod.uid.clone(), what }
     }
 
-    pub(crate) fn about_object(cluster: &Cluster, object: ObjectRef, what: What) -> Self {
+    pub(crate) fn about_object(cluster: &Cluster, object: ObjectRef, what: DecisionKind) -> Self {
         let name = &object.id.name;
         let uid = match object.kind {
             Kind::Pod => cluster.pods().get(&object.id).map(|pod| &pod.uid),
@@ -195,12 +197,12 @@ impl Notice {
     }
 
     /// About no object: the name is empty.
-    pub(crate) fn general(what: What) -> Self {
+    pub(crate) fn general(what: DecisionKind) -> Self {
         Self { object: ObjectRef::cluster_scoped(Kind::NodeClaim, ""), uid: Name::default(), what }
     }
 }
 
-impl What {
+impl DecisionKind {
     /// The reason of its Kubernetes event: Karpenter's, where that has one. `None` is for logs and metrics only.
     pub fn event_reason(&self) -> Option<&str> {
         Some(match self {
@@ -218,7 +220,7 @@ impl What {
             Self::Inconsistent(_) => "FailedConsistencyCheck",
             Self::Interrupted(interruption) => words(interruption.kind).event_reason,
             Self::AwaitingClaims(_) => "WaitingOnNodeClaimTermination",
-            Self::Removed { why: Removal::Interrupted(_), .. } => "TerminatingOnInterruption",
+            Self::Removed { why: Cause::Interrupted(_), .. } => "TerminatingOnInterruption",
             Self::Removed { .. } => "DisruptionTerminating",
             Self::DisruptionBlocked(_) => "DisruptionBlocked",
             Self::Unconsolidatable(_) => "Unconsolidatable",
@@ -256,7 +258,7 @@ impl What {
             | Self::Launched { .. }
             | Self::Registered { .. }
             | Self::Initialized { .. }
-            | Self::Removed { why: Removal::NodeDeleted, .. }
+            | Self::Removed { why: Cause::NodeDeleted, .. }
             | Self::Unconsolidatable(_)
             | Self::Searched { .. }
             | Self::MoveStarted { .. }
@@ -281,7 +283,7 @@ impl What {
     }
 }
 
-impl fmt::Display for What {
+impl fmt::Display for DecisionKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Planned { pods, new_nodes, unplaced, price } => {
