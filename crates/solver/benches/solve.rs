@@ -15,49 +15,49 @@ use rand_chacha::ChaCha8Rng;
 fn main() {
     let rng = &mut ChaCha8Rng::seed_from_u64(1);
     for pods in [1000, 10_000, 100_000] {
-        let mut world = services(pods, rng);
-        time_solve(&format!("{pods} pods of services"), &world);
-        run_pending(&mut world);
-        let leaving: Vec<_> = world.cluster.pods().keys().filter(|_| rng.random_bool(0.55)).cloned().collect();
-        leaving.iter().for_each(|pod| drop(world.cluster.remove_pod(pod)));
-        let candidates = world.candidates();
+        let mut fixture = services(pods, rng);
+        time_solve(&format!("{pods} pods of services"), &fixture);
+        run_pending(&mut fixture);
+        let leaving: Vec<_> = fixture.cluster.pods().keys().filter(|_| rng.random_bool(0.55)).cloned().collect();
+        leaving.iter().for_each(|pod| drop(fixture.cluster.remove_pod(pod)));
+        let candidates = fixture.candidates();
         time("  repacking after 55% have gone", || {
-            repack(&world.cluster, &candidates, &ConsolidationParams::default(), &world.options)
+            repack(&fixture.cluster, &candidates, &ConsolidationParams::default(), &fixture.options)
         });
     }
 
-    let mut world = World::new();
+    let mut fixture = Fixture::new();
     for app in (0..10_000).map(|index| format!("app{index}")) {
         let millicores = rng.random_range(50..4000);
-        world.pending(
+        fixture.pending(
             &app,
             1,
             with_rule(needs(millicores, rng.random_range(millicores / 2..millicores * 8)), &app, rng),
         );
     }
-    time_solve("10000 pods that are all different", &world);
+    time_solve("10000 pods that are all different", &fixture);
 
-    let mut world = services(10_000, rng);
-    world.pool("default").template.requirements.clear();
-    world.offer("default", wide_catalog(rng));
-    time_solve("10000 pods, 1300 types, spot and on-demand", &world);
+    let mut fixture = services(10_000, rng);
+    fixture.pool("default").template.requirements.clear();
+    fixture.offer("default", wide_catalog(rng));
+    time_solve("10000 pods, 1300 types, spot and on-demand", &fixture);
 
-    let mut world = services(150_000, rng);
-    world.options.size_cap = dovetail_solver::SizeCap::Cpus(32);
-    run_pending(&mut world);
-    world.pending("late", 1, SchedulingSpec { spread: vec![spread(keys::ZONE, "late")], ..needs(20_000, 1024) });
-    time_solve(&format!("1 pod among 150000 on {} nodes", world.cluster.nodes().len()), &world);
+    let mut fixture = services(150_000, rng);
+    fixture.options.size_cap = dovetail_solver::SizeCap::Cpus(32);
+    run_pending(&mut fixture);
+    fixture.pending("late", 1, SchedulingSpec { spread: vec![spread(keys::ZONE, "late")], ..needs(20_000, 1024) });
+    time_solve(&format!("1 pod among 150000 on {} nodes", fixture.cluster.nodes().len()), &fixture);
 }
 
-fn services(pods: usize, rng: &mut ChaCha8Rng) -> World {
-    let mut world = World::new();
-    while let Some(left @ 1..) = pods.checked_sub(world.cluster.pods().len()) {
+fn services(pods: usize, rng: &mut ChaCha8Rng) -> Fixture {
+    let mut fixture = Fixture::new();
+    while let Some(left @ 1..) = pods.checked_sub(fixture.cluster.pods().len()) {
         let app = format!("app{left}");
         let millicores = [100, 250, 500, 500, 1000, 1000, 2000, 3000][rng.random_range(0..8)];
         let needs = with_rule(needs(millicores, millicores << rng.random_range(0..4)), &app, rng);
-        world.pending(&app, rng.random_range(2..20).min(left), needs);
+        fixture.pending(&app, rng.random_range(2..20).min(left), needs);
     }
-    world
+    fixture
 }
 
 /// Four workloads in ten spread over zones, and one keeps its pods apart.
@@ -84,14 +84,14 @@ fn wide_catalog(rng: &mut ChaCha8Rng) -> Vec<InstanceType> {
     (0..1300).map(&mut draw).collect()
 }
 
-fn run_pending(world: &mut World) {
-    let plan = world.full_plan();
-    world.launch(&plan).iter().for_each(|(pod, node)| world.bind(pod, node));
+fn run_pending(fixture: &mut Fixture) {
+    let plan = fixture.full_plan();
+    fixture.launch(&plan).iter().for_each(|(pod, node)| fixture.bind(pod, node));
 }
 
-fn time_solve(title: &str, world: &World) {
-    let pods = world.waiting();
-    time(title, || solve(&world.cluster, &pods, &world.options));
+fn time_solve(title: &str, fixture: &Fixture) {
+    let pods = fixture.waiting();
+    time(title, || solve(&fixture.cluster, &pods, &fixture.options));
 }
 
 #[expect(clippy::disallowed_methods, reason = "a benchmark needs a clock")]

@@ -9,43 +9,43 @@ use dovetail_model::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::preferences::{ActivePreferences, PreferenceSet};
 use crate::vector::{Axes, Vector};
-use crate::wishes::{WishSet, Wishes};
 use crate::{Interner, Options};
 
-/// A pod to place, and the wishes that it has given up.
+/// A pod to place, and the preferences that have been relaxed for it.
 #[derive(Clone, Copy)]
-pub(crate) struct Applicant<'a> {
+pub(crate) struct PodToPlace<'a> {
     pub(crate) pod: &'a Arc<Pod>,
-    pub(crate) given_up: WishSet,
+    pub(crate) relaxed: PreferenceSet,
 }
 
 pub(crate) struct Group<'a> {
-    /// Indexes of its applicants.
+    /// The group's pods, as indexes into the pods to place.
     pub(crate) members: Vec<usize>,
-    /// Any one of them.
+    /// One of the pods, which represents them all.
     pub(crate) pod: &'a Pod,
     pub(crate) size: Vector,
     pub(crate) volumes: VolumeNeeds<'a>,
-    pub(crate) wishes: Wishes<'a>,
+    pub(crate) preferences: ActivePreferences<'a>,
 }
 
 pub(crate) struct Grouping<'a> {
     pub(crate) axes: Axes<'a>,
-    /// By priority; then those that have given up least; then the largest.
+    /// Sorted by highest priority, then fewest relaxed preferences, then largest requests.
     pub(crate) groups: Vec<Group<'a>>,
-    /// Pods that no node would help.
-    pub(crate) hopeless: Vec<Unplaced>,
+    /// Pods that cannot run on any node, such as those with a missing PersistentVolumeClaim.
+    pub(crate) unplaceable: Vec<Unplaced>,
 }
 
 pub(crate) fn group<'a>(
     cluster: &'a Cluster,
     daemons: &'a [Daemon],
-    applicants: &[Applicant<'a>],
+    pods_to_place: &[PodToPlace<'a>],
     options: &Options,
 ) -> Grouping<'a> {
-    let replicas = replicas(applicants);
-    let pods = || replicas.iter().map(|members| &**applicants[members[0]].pod);
+    let replicas = replicas(pods_to_place);
+    let pods = || replicas.iter().map(|members| &**pods_to_place[members[0]].pod);
     let axes = Axes::of(pods().map(|pod| &pod.needs.requests));
     let selected_keys = selected_keys(cluster, daemons, pods());
     let limited_drivers: BTreeSet<&Name> = match pods().any(|pod| !pod.volume_claims.is_empty()) {
@@ -55,14 +55,14 @@ pub(crate) fn group<'a>(
     let soft_taints = has_soft_taints(cluster);
 
     let mut kinds = Interner::default();
-    let (mut groups, mut hopeless) = (Vec::<Group>::new(), Vec::new());
+    let (mut groups, mut unplaceable) = (Vec::<Group>::new(), Vec::new());
     for members in replicas {
-        let Applicant { pod, given_up } = applicants[members[0]];
+        let PodToPlace { pod, relaxed } = pods_to_place[members[0]];
         let mut volumes = match volume_needs(cluster, pod) {
             Ok(volumes) => volumes,
             Err(reason) => {
-                let pods = members.iter().map(|member| applicants[*member].pod.clone()).collect();
-                hopeless.push(Unplaced { pods, reason });
+                let pods = members.iter().map(|member| pods_to_place[*member].pod.clone()).collect();
+                unplaceable.push(Unplaced { pods, reason });
                 continue;
             }
         };
@@ -71,32 +71,33 @@ pub(crate) fn group<'a>(
         volumes.attachments.dedup();
         let labels: Vec<_> = pod.labels.iter().filter(|(key, _)| selected_keys.contains(key)).collect();
         let storage = (volumes.filters.clone(), volumes.attachments.clone());
-        match kinds.insert_full((&pod.needs, &pod.id.namespace, labels, storage, pod.priority, given_up)) {
+        match kinds.insert_full((&pod.needs, &pod.id.namespace, labels, storage, pod.priority, relaxed)) {
             (index, false) => groups[index].members.extend(members),
             (_, true) => {
-                let wishes = Wishes::of(&pod.needs, options.preferences, soft_taints, given_up);
-                groups.push(Group { members, pod, size: axes.vector(&pod.needs.requests), volumes, wishes });
+                let preferences = ActivePreferences::of(&pod.needs, options.preferences, soft_taints, relaxed);
+                groups.push(Group { members, pod, size: axes.vector(&pod.needs.requests), volumes, preferences });
             }
         }
     }
     groups.sort_by(|a, b| {
-        let rank = |group: &Group| (Reverse(group.pod.priority), applicants[group.members[0]].given_up.count_ones());
+        let rank = |group: &Group| (Reverse(group.pod.priority), pods_to_place[group.members[0]].relaxed.count_ones());
         rank(a).cmp(&rank(b)).then_with(|| b.size.cmp(&a.size))
     });
-    Grouping { axes, groups, hopeless }
+    Grouping { axes, groups, unplaceable }
 }
 
 pub(crate) fn has_soft_taints(cluster: &Cluster) -> bool {
     cluster.pools.values().flat_map(|pool| &pool.template.taints).any(|taint| taint.effect == Effect::PreferNoSchedule)
 }
 
-/// The applicants that are plainly the same, found by pointer alone.
-fn replicas(applicants: &[Applicant<'_>]) -> Vec<Vec<usize>> {
+/// Sorts the pods into sets of identical replicas. Replicas share their spec and labels, so comparing pointers is
+/// enough.
+fn replicas(pods_to_place: &[PodToPlace<'_>]) -> Vec<Vec<usize>> {
     let mut seen = FxHashMap::default();
     let mut replicas: Vec<Vec<usize>> = Vec::new();
-    for (index, Applicant { pod, given_up }) in applicants.iter().enumerate() {
+    for (index, PodToPlace { pod, relaxed }) in pods_to_place.iter().enumerate() {
         let shared = (Arc::as_ptr(&pod.needs), Arc::as_ptr(&pod.labels));
-        let key = (shared, &pod.id.namespace, &pod.volume_claims, &pod.problem, pod.priority, given_up);
+        let key = (shared, &pod.id.namespace, &pod.volume_claims, &pod.problem, pod.priority, relaxed);
         let set = *seen.entry(key).or_insert(replicas.len());
         if set == replicas.len() {
             replicas.push(Vec::new());
@@ -106,7 +107,7 @@ fn replicas(applicants: &[Applicant<'_>]) -> Vec<Vec<usize>> {
     replicas
 }
 
-/// Fails for a pod that no node would help.
+/// What the pod's volumes require of a node. Fails if the pod cannot run on any node.
 pub(crate) fn volume_needs<'a>(cluster: &'a Cluster, pod: &Pod) -> Result<VolumeNeeds<'a>, UnschedulableReason> {
     match &pod.problem {
         Some(problem) => Err(UnschedulableReason::Unreadable(problem.clone())),
@@ -115,15 +116,15 @@ pub(crate) fn volume_needs<'a>(cluster: &'a Cluster, pod: &Pod) -> Result<Volume
     }
 }
 
-/// The label keys that some rule reads. Others, such as a StatefulSet pod's index, do not split a group.
+/// The label keys that some selector reads. Other labels, such as a StatefulSet pod's index, do not split a group.
 fn selected_keys<'a>(
     cluster: &'a Cluster,
     daemons: &'a [Daemon],
     pods: impl Iterator<Item = &'a Pod>,
 ) -> Interner<&'a Name> {
     let expected = crate::problem::expected_pods(cluster).map(|(_, pod)| &*pod.needs);
-    let bystanders = expected.chain(daemons.iter().map(|daemon| &*daemon.needs)).flat_map(|needs| &needs.anti_affinity);
-    let repelling = cluster.bound_anti_affinity().map(|(term, _)| term).chain(bystanders).map(|term| &term.selector);
+    let others = expected.chain(daemons.iter().map(|daemon| &*daemon.needs)).flat_map(|needs| &needs.anti_affinity);
+    let repelling = cluster.bound_anti_affinity().map(|(term, _)| term).chain(others).map(|term| &term.selector);
     pods.flat_map(|pod| selectors(&pod.needs))
         .chain(repelling)
         .flat_map(Selector::requirements)

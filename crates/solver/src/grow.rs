@@ -1,138 +1,153 @@
 //! Places pods one at a time, growing planned nodes to hold them.
 //!
-//! This is slower and dearer than packing, but follows any rule. It takes the pods that must share a host, and
-//! whatever packing leaves over, as when a limit allows only a few nodes.
+//! This is slower than packing and gives more expensive nodes, but it can follow any rule. It handles pods with
+//! hostname affinity, and any pods that packing leaves over, as when a limit allows only a few nodes.
 
 use std::cmp::Reverse;
 
-use crate::engine::{Board, Obstacle, Purchase, View};
-use crate::pack::nodes_by_lane;
-use crate::shortlist::Order;
-use crate::topology::{Rule, Test};
+use crate::engine::{Mode, Obstacle, PlacementState, Purchase};
+use crate::node_request::NodeRequest;
+use crate::pack::nodes_by_template;
+use crate::topology::{Rule, RuleKind};
 
-/// As kube-scheduler sees it, a new node could undo the rules of pods placed before, so that view buys none.
-pub(crate) fn grow(board: &mut Board<'_>, mut groups: Vec<usize>, view: View) {
-    let mut nodes = if groups.is_empty() { Vec::new() } else { nodes_by_lane(board.problem) };
-    // A pod whose neighbour is still waiting gets another turn once that one has a place.
+/// Places the groups' waiting pods. [`Mode::Scheduler`] adds no node, since a new domain could break the spread of pods
+/// placed earlier.
+pub(crate) fn grow(state: &mut PlacementState<'_>, mut groups: Vec<usize>, mode: Mode) {
+    let mut nodes = if groups.is_empty() { Vec::new() } else { nodes_by_template(state.problem) };
+    // A pod's affinity may need another pod that is still waiting, so repeat while there is progress.
     while !groups.is_empty() {
-        let before = board.mark();
+        let before = state.checkpoint();
         for &group in &groups {
-            let mut search = Search::new(board, group, view);
-            while board.waiting(group) > 0 && search.place_some(board, &mut nodes) {}
+            let mut placer = GroupPlacer::new(state, group, mode);
+            while state.waiting(group) > 0 && placer.place_some(state, &mut nodes) {}
         }
-        let progressed = board.mark() != before;
-        let ties = &board.problem.topology.ties;
-        groups.retain(|group| progressed && board.waiting(*group) > 0 && !ties[*group].rules.is_empty());
+        let progressed = state.checkpoint() != before;
+        let constraints = &state.problem.topology.constraints;
+        groups.retain(|group| progressed && state.waiting(*group) > 0 && !constraints[*group].rules.is_empty());
     }
 }
 
-/// The bins that are still worth trying for a group. Only a spread lets a bin that has refused it relent.
-struct Search {
+/// Places one group, and remembers which bins are still worth trying. A bin that has refused the group is tried again
+/// only if a spread constraint was the reason.
+struct GroupPlacer {
     group: usize,
-    view: View,
-    roomy: Vec<usize>,
-    /// New nodes that might grow within the size cap, and past it.
+    mode: Mode,
+    with_room: Vec<usize>,
+    /// The new nodes that might grow: first within the size cap, and second beyond it.
     growable: [Vec<usize>; 2],
 }
 
-impl Search {
-    fn new(board: &Board<'_>, group: usize, view: View) -> Self {
-        let (bins, access) = (board.bins(), board.problem.access(group));
-        let size = &board.problem.groups[group].size;
-        let roomy = (0..bins.len()).filter(|bin| size.fits_in(&bins[*bin].free));
-        let can_hold = |lane: usize| {
-            board.problem.supply.lanes[lane].on_sale(&access.0[lane]).any(|(_, slot)| size.fits_in(&slot.room))
+impl GroupPlacer {
+    fn new(state: &PlacementState<'_>, group: usize, mode: Mode) -> Self {
+        let (bins, allowed_types) = (state.bins(), state.problem.allowed_types(group));
+        let size = &state.problem.groups[group].size;
+        let with_room = (0..bins.len()).filter(|bin| size.fits_in(&bins[*bin].free));
+        let can_hold = |template: usize| {
+            state.problem.supply.templates[template]
+                .available(&allowed_types.0[template])
+                .any(|(_, offering)| size.fits_in(&offering.room))
         };
-        let lanes: Vec<_> = access.lanes().map(|(lane, _)| lane).filter(|lane| can_hold(*lane)).collect();
-        let is_growable = |bin: &usize| bins[*bin].purchase().is_some_and(|purchase| lanes.contains(&purchase.lane));
+        let templates: Vec<_> =
+            allowed_types.templates().map(|(template, _)| template).filter(|template| can_hold(*template)).collect();
+        let is_growable =
+            |bin: &usize| bins[*bin].purchase().is_some_and(|purchase| templates.contains(&purchase.template));
         let growable: Vec<_> = (0..bins.len()).filter(is_growable).collect();
-        Self { group, view, roomy: roomy.collect(), growable: [growable.clone(), growable] }
+        Self { group, mode, with_room: with_room.collect(), growable: [growable.clone(), growable] }
     }
 
-    fn place_some(&mut self, board: &mut Board<'_>, nodes_by_lane: &mut [u32]) -> bool {
-        self.use_free_room(board)
+    fn place_some(&mut self, state: &mut PlacementState<'_>, nodes_by_template: &mut [u32]) -> bool {
+        self.use_free_room(state)
             || [false, true].into_iter().any(|past_cap| {
-                self.enlarge(board, past_cap) || (self.view == View::Buyer && self.buy(board, past_cap, nodes_by_lane))
+                self.enlarge(state, past_cap)
+                    || (self.mode == Mode::Provisioning && self.buy(state, past_cap, nodes_by_template))
             })
     }
 
-    fn use_free_room(&mut self, board: &mut Board<'_>) -> bool {
+    fn use_free_room(&mut self, state: &mut PlacementState<'_>) -> bool {
         let mut is_placed = false;
-        self.roomy.retain(|&bin| {
-            is_placed = is_placed || board.place(self.group, bin, u32::MAX, self.view) > 0;
+        self.with_room.retain(|&bin| {
+            is_placed = is_placed || state.place(self.group, bin, u32::MAX, self.mode) > 0;
             is_placed
-                || matches!(board.obstacle(self.group, bin, self.view), Some(Obstacle::Rule(rule)) if may_relent(rule))
+                || matches!(state.obstacle(self.group, bin, self.mode), Some(Obstacle::Rule(rule)) if may_pass_later(rule))
         });
         is_placed
     }
 
-    fn enlarge(&mut self, board: &mut Board<'_>, past_cap: bool) -> bool {
-        let (problem, group) = (board.problem, self.group);
+    fn enlarge(&mut self, state: &mut PlacementState<'_>, past_cap: bool) -> bool {
+        let (problem, group) = (state.problem, self.group);
         let mut enlarged = None;
         self.growable[usize::from(past_cap)].retain(|&bin| {
-            let Some(current) = board.bins()[bin].purchase() else { return false };
+            let Some(current) = state.bins()[bin].purchase() else { return false };
             if enlarged.is_some() {
                 return true;
             }
-            if let Some(rule) = board.broken_rule(group, bin, self.view) {
-                return may_relent(rule);
+            if let Some(rule) = state.broken_rule(group, bin, self.mode) {
+                return may_pass_later(rule);
             }
-            let order =
-                Order::of(problem, current.lane, board.bins()[bin].contents.iter().copied().chain([(group, 1)]));
-            let cap = if past_cap { u32::MAX } else { problem.size_cap(current.lane) };
-            let Some(larger) = order.shortlist(&board.ledger_without(current), cap) else { return false };
-            let before = board.mark();
-            board.amend(bin, larger);
-            match board.place(group, bin, 1, self.view) {
-                0 => board.undo_to(before),
+            let request = NodeRequest::of(
+                problem,
+                current.template,
+                state.bins()[bin].contents.iter().copied().chain([(group, 1)]),
+            );
+            let cap = if past_cap { u32::MAX } else { problem.size_cap(current.template) };
+            let Some(larger) = request.choose_types(&state.quotas_without(current), cap) else { return false };
+            let before = state.checkpoint();
+            state.change_types(bin, larger);
+            match state.place(group, bin, 1, self.mode) {
+                0 => state.undo_to(before),
                 _ => enlarged = Some(bin),
             }
             enlarged.is_some()
         });
-        self.roomy.extend(enlarged.filter(|bin| !self.roomy.contains(bin)));
+        self.with_room.extend(enlarged.filter(|bin| !self.with_room.contains(bin)));
         enlarged.is_some()
     }
 
-    /// A node for one pod, or else for one pod and one of the waiting pods that it must share a host with.
-    fn buy(&mut self, board: &mut Board<'_>, past_cap: bool, nodes_by_lane: &mut [u32]) -> bool {
-        let (problem, group) = (board.problem, self.group);
-        let partners = problem.topology.ties[group].partners.iter().filter(|partner| board.waiting(**partner) > 0);
-        let parties: Vec<_> =
-            std::iter::once(vec![group]).chain(partners.map(|partner| vec![*partner, group])).collect();
-        for party in parties {
-            let shortlist = |(lane, _)| {
-                let cap = if past_cap { u32::MAX } else { problem.size_cap(lane) };
-                Order::of(problem, lane, party.iter().map(|group| (*group, 1))).shortlist(board.ledger(), cap)
+    /// Adds a node for one pod. If that fails, adds a node for the pod together with a waiting pod that its hostname
+    /// affinity selects.
+    fn buy(&mut self, state: &mut PlacementState<'_>, past_cap: bool, nodes_by_template: &mut [u32]) -> bool {
+        let (problem, group) = (state.problem, self.group);
+        let affinity_targets =
+            problem.topology.constraints[group].affinity_targets.iter().filter(|target| state.waiting(**target) > 0);
+        let combinations: Vec<_> =
+            std::iter::once(vec![group]).chain(affinity_targets.map(|target| vec![*target, group])).collect();
+        for together in combinations {
+            let purchase_in = |(template, _)| {
+                let cap = if past_cap { u32::MAX } else { problem.size_cap(template) };
+                NodeRequest::of(problem, template, together.iter().map(|group| (*group, 1)))
+                    .choose_types(state.quotas(), cap)
             };
-            let mut purchases: Vec<Purchase> = problem.access(group).lanes().filter_map(shortlist).collect();
+            let mut purchases: Vec<Purchase> =
+                problem.allowed_types(group).templates().filter_map(purchase_in).collect();
             purchases.sort_by_key(|purchase| {
-                let lane = &problem.supply.lanes[purchase.lane];
-                let crowding: u32 = party.iter().map(|group| board.crowding(*group, lane.locale)).sum();
-                let price = purchase.slot(problem).price;
+                let template = &problem.supply.templates[purchase.template];
+                let spread_count: u32 =
+                    together.iter().map(|group| state.spread_count(*group, template.location)).sum();
+                let price = purchase.offering(problem).price;
                 (
-                    crowding,
-                    Reverse(problem.supply.weight(purchase.lane)),
+                    spread_count,
+                    Reverse(problem.supply.weight(purchase.template)),
                     price,
-                    lane.pool,
-                    nodes_by_lane[purchase.lane],
+                    template.pool,
+                    nodes_by_template[purchase.template],
                 )
             });
             for purchase in purchases {
-                let (before, lane) = (board.mark(), purchase.lane);
-                let bin = board.open(purchase);
-                if party.iter().all(|group| board.place(*group, bin, 1, View::Buyer) > 0) {
-                    nodes_by_lane[lane] += 1;
-                    self.roomy.push(bin);
+                let (before, template) = (state.checkpoint(), purchase.template);
+                let bin = state.add_node(purchase);
+                if together.iter().all(|group| state.place(*group, bin, 1, Mode::Provisioning) > 0) {
+                    nodes_by_template[template] += 1;
+                    self.with_room.push(bin);
                     self.growable.iter_mut().for_each(|bins| bins.push(bin));
                     return true;
                 }
-                board.undo_to(before);
+                state.undo_to(before);
             }
         }
         false
     }
 }
 
-fn may_relent(rule: &Rule<'_>) -> bool {
-    matches!(rule.test, Test::Spread { .. })
+fn may_pass_later(rule: &Rule<'_>) -> bool {
+    matches!(rule.kind, RuleKind::Spread { .. })
 }

@@ -1,33 +1,42 @@
 //! Placement and packing. Internal to Dovetail: no stable API.
 //!
-//! A `Problem` turns pods into groups, and pools into lanes of things to buy. The `engine` alone says whether a pod
-//! may go somewhere. The strategies `settle`, `pack` and `grow` only propose, so a flaw in one of them can cost
-//! money but cannot break a rule. `repack` runs the same strategies over pods that have a node already.
+//! The solver works on indexes, and uses these words throughout:
+//!
+//! - A *group* is a set of pods that no scheduling rule can tell apart.
+//! - A *bin* is an existing machine or a planned node.
+//! - A *template* is the nodes that one pool could launch with the same labels, zone and capacity type. Each of its
+//!   *offerings* is one instance type.
+//! - A *location* is a node's value for every topology key in use but the hostname. Often that is just its zone.
+//! - *Quotas* are what is left of the pools' limits and of capacity reservations.
+//!
+//! A `Problem` holds all that is fixed during a solve, and the `engine` alone decides whether a pod may go in a bin.
+//! The strategies `first_fit`, `pack` and `grow` only propose placements, so a bug in one of them can cost money but
+//! cannot break a rule. `repack` runs the same strategies on pods that already have a node.
 
-mod attempt;
 mod engine;
+mod explain;
+mod first_fit;
 mod group;
 mod grow;
+mod node_request;
 mod options;
 mod output;
 mod pack;
+mod pass;
+mod preferences;
 mod problem;
 mod relax;
 mod repack;
-mod settle;
-mod shortlist;
 mod supply;
-mod survey;
 mod topology;
 mod vector;
-mod wishes;
 
+pub use explain::{machine_verdicts, pool_types, pool_verdicts};
 pub use options::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
 pub use relax::solve;
 pub use repack::{Candidate, ConsolidationParams, Drain, EvictionBatch, Move, Replacement, SPOT_TO_SPOT_TYPES, Stay};
 pub use repack::{evaluate_single, next_eviction_batch, repack, replace};
 pub use supply::bare_nodes;
-pub use survey::{machine_verdicts, pool_types, survey};
 
 /// Numbers distinct values in the order in which they first appear.
 type Interner<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

@@ -31,7 +31,7 @@ impl Default for Options {
     }
 }
 
-/// The largest node to buy. It yields wherever a pod could not run under it.
+/// The largest node to launch. The cap is exceeded when a pod could not run otherwise.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SizeCap {
     /// 5% of the pool's CPU requests, kept within 16 to 64 CPUs, or six times its largest pod if that is more.

@@ -1,77 +1,90 @@
-//! From the board back to the model.
+//! Converts the placement state into the model's `NewNode`s and `Placement`s.
 
 use dovetail_model::{NewNode, Placement, Price, Resources, Target};
 use rustc_hash::FxHashMap;
 
-use crate::engine::{Board, Seat};
-use crate::shortlist::Order;
-use crate::supply::{Lane, Supply};
+use crate::engine::{Assignment, PlacementState};
+use crate::node_request::NodeRequest;
+use crate::supply::{NodeTemplate, Supply};
 
-/// Gives the seats to pods, taking each group's from the front of `members`. `new` are the plan's new bins, sorted.
+/// Turns assignments into placements of named pods, taking each group's pods from the front of `members`. `new` lists
+/// the plan's new bins, sorted.
 pub(crate) fn placements(
-    board: &Board<'_>,
-    seats: impl Iterator<Item = Seat>,
+    state: &PlacementState<'_>,
+    assignments: impl Iterator<Item = Assignment>,
     mut members: FxHashMap<usize, &[usize]>,
     new: &[usize],
 ) -> Vec<Placement> {
     let mut placements = Vec::new();
-    for Seat { group, bin, pods } in seats {
-        let target = match board.bins()[bin].machine() {
+    for Assignment { group, bin, pods } in assignments {
+        let target = match state.bins()[bin].machine() {
             Some(machine) => Target::Existing(machine.id()),
             None => Target::New(new.partition_point(|other| *other < bin)),
         };
-        let seated = members.get_mut(&group).and_then(|members| members.split_off(..pods as usize)).unwrap_or_default();
-        let pods = seated.iter().map(|member| board.problem.applicants[*member].pod.clone());
+        let assigned =
+            members.get_mut(&group).and_then(|members| members.split_off(..pods as usize)).unwrap_or_default();
+        let pods = assigned.iter().map(|member| state.problem.pods_to_place[*member].pod.clone());
         placements.extend(pods.map(|pod| Placement { pod, target: target.clone() }));
     }
     placements
 }
 
-/// A larger fallback type takes from its pool's limits, so where there are any, nodes get theirs in turn.
-pub(crate) fn share_fallbacks(board: &mut Board<'_>, new: &[usize]) {
-    let problem = board.problem;
-    let Supply { pools, lanes, .. } = &problem.supply;
-    for most in 1..=lanes.iter().map(Lane::fallbacks_wanted).max().unwrap_or(0) {
+/// Gives the new nodes of limited pools their fallback types, one each per round. A larger fallback uses up more of the
+/// limit, so otherwise the first nodes would take it all.
+pub(crate) fn share_fallbacks(state: &mut PlacementState<'_>, new: &[usize]) {
+    let problem = state.problem;
+    let Supply { pools, templates, .. } = &problem.supply;
+    for most in 1..=templates.iter().map(NodeTemplate::fallbacks_wanted).max().unwrap_or(0) {
         for &index in new {
-            let bin = &board.bins()[index];
-            if let Some(current) = bin.purchase().filter(|each| !pools[lanes[each.lane].pool].pool.limits.is_empty()) {
-                let order = Order::of(problem, current.lane, bin.contents.iter().copied());
-                let ledger = board.ledger_without(current);
-                board.amend(index, order.widen(&ledger, order.varied(&ledger, current.slots[0]), most));
+            let bin = &state.bins()[index];
+            if let Some(current) =
+                bin.purchase().filter(|each| !pools[templates[each.template].pool].pool.limits.is_empty())
+            {
+                let request = NodeRequest::of(problem, current.template, bin.contents.iter().copied());
+                let quotas = state.quotas_without(current);
+                state.change_types(
+                    index,
+                    request.add_fallbacks(&quotas, request.with_min_values(&quotas, current.offerings[0]), most),
+                );
             }
         }
     }
 }
 
-/// Lists the node's fallback types, up to a price. They come last, so that under a limit they never take the room of
-/// a node.
-pub(crate) fn new_node(board: &mut Board<'_>, index: usize, ceiling: Option<Price>) -> Option<NewNode> {
-    let problem = board.problem;
-    let bin = &board.bins()[index];
+/// Builds the plan's node for a bin, with fallback types that cost at most `max_price`. Fallbacks are added last, so
+/// that they never use up a limit that another node needs.
+pub(crate) fn new_node(state: &mut PlacementState<'_>, index: usize, max_price: Option<Price>) -> Option<NewNode> {
+    let problem = state.problem;
+    let bin = &state.bins()[index];
     let current = bin.purchase()?;
-    let order = Order::of(problem, current.lane, bin.contents.iter().copied()).up_to(ceiling);
-    let ledger = board.ledger_without(current);
-    let purchase = order.widen(&ledger, order.varied(&ledger, current.slots[0]), usize::MAX);
+    let request = NodeRequest::of(problem, current.template, bin.contents.iter().copied()).up_to(max_price);
+    let quotas = state.quotas_without(current);
+    let purchase = request.add_fallbacks(&quotas, request.with_min_values(&quotas, current.offerings[0]), usize::MAX);
 
-    let (lane, slot) = (&problem.supply.lanes[purchase.lane], purchase.slot(problem));
-    let seller = &problem.supply.pools[lane.pool];
+    let (template, offering) = (&problem.supply.templates[purchase.template], purchase.offering(problem));
+    let launchable = &problem.supply.pools[template.pool];
     let mut requests = Resources::default();
-    lane.daemons_on(slot.index).for_each(|daemon| requests += &problem.daemons[daemon].needs.requests);
+    template.daemons_on(offering.type_index).for_each(|daemon| requests += &problem.daemons[daemon].needs.requests);
     for &(group, pods) in &bin.contents {
         (0..pods).for_each(|_| requests += &problem.groups[group].pod.needs.requests);
     }
-    let few_markets =
-        |&(group, _): &(usize, u32)| problem.access(group).short_of_markets(seller, &problem.supply.lanes).is_some();
-    let node = NewNode {
-        pool: seller.pool.meta.name.clone(),
-        labels: (*lane.labels).clone(),
-        market: lane.market.labels.clone(),
-        instance_types: purchase.slots.iter().map(|slot| lane.slots[*slot].instance_type.name.clone()).collect(),
-        price: slot.price,
-        allocatable: slot.instance_type.allocatable.clone(),
-        requests,
-        min_values_relaxed: order.shortfall(&purchase).is_some() || bin.contents.iter().any(few_markets),
+    let few_markets = |&(group, _): &(usize, u32)| {
+        problem.allowed_types(group).unmet_market_min_values(launchable, &problem.supply.templates).is_some()
     };
-    board.amend(index, purchase);
+    let node = NewNode {
+        pool: launchable.pool.meta.name.clone(),
+        labels: (*template.labels).clone(),
+        market: template.market.labels.clone(),
+        instance_types: purchase
+            .offerings
+            .iter()
+            .map(|offering| template.offerings[*offering].instance_type.name.clone())
+            .collect(),
+        price: offering.price,
+        allocatable: offering.instance_type.allocatable.clone(),
+        requests,
+        min_values_relaxed: request.unmet_min_values(&purchase).is_some() || bin.contents.iter().any(few_markets),
+    };
+    state.change_types(index, purchase);
     Some(node)
 }

@@ -4,33 +4,33 @@ use std::sync::Arc;
 
 use dovetail_model::{Cluster, Daemon, Machine, Pod, Unplaced};
 
-use crate::group::{Applicant, Group, Grouping, group};
-use crate::supply::{Access, Accesses, Context, Filter, Supply};
-use crate::topology::{Feeds, Locales, Topology};
+use crate::group::{Group, Grouping, PodToPlace, group};
+use crate::supply::{AllowedTypes, AllowedTypesCache, GroupFilter, Supply, SupplyContext};
+use crate::topology::{CounterIds, Locations, Topology};
 use crate::vector::{Axes, CPU};
 use crate::{Options, SizeCap};
 
 pub(crate) struct Problem<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) options: &'a Options,
-    pub(crate) applicants: &'a [Applicant<'a>],
+    pub(crate) pods_to_place: &'a [PodToPlace<'a>],
     pub(crate) axes: Axes<'a>,
     pub(crate) groups: Vec<Group<'a>>,
-    pub(crate) hopeless: Vec<Unplaced>,
+    pub(crate) unplaceable: Vec<Unplaced>,
     pub(crate) daemons: &'a [Daemon],
-    /// By daemon.
-    pub(crate) daemon_feeds: Vec<Feeds>,
-    /// Those that stay, each with its locale.
+    /// For each daemon, the topology counters that count its pods.
+    pub(crate) daemon_counters: Vec<CounterIds>,
+    /// The machines that are not being deleted, each with its location.
     pub(crate) machines: Vec<(Machine<'a>, usize)>,
     pub(crate) topology: Topology<'a>,
-    pub(crate) locales: Locales<'a>,
+    pub(crate) locations: Locations<'a>,
     pub(crate) supply: Supply<'a>,
-    pub(crate) accesses: Accesses<'a>,
-    /// By group.
-    pub(crate) filters: Vec<Filter<'a>>,
-    /// By group: an index into `accesses`.
-    pub(crate) access_of: Vec<usize>,
-    /// By pool, in CPUs.
+    pub(crate) allowed_types_cache: AllowedTypesCache<'a>,
+    /// The filter of each group.
+    pub(crate) filters: Vec<GroupFilter<'a>>,
+    /// For each group, an index into `allowed_types_cache`.
+    pub(crate) allowed_types_of: Vec<usize>,
+    /// The size cap of each pool, in CPUs.
     pub(crate) size_caps: Vec<u32>,
 }
 
@@ -38,72 +38,82 @@ impl<'a> Problem<'a> {
     pub(crate) fn new(
         cluster: &'a Cluster,
         daemons: &'a [Daemon],
-        applicants: &'a [Applicant<'a>],
+        pods_to_place: &'a [PodToPlace<'a>],
         options: &'a Options,
     ) -> Self {
-        let Grouping { axes, groups, hopeless } = group(cluster, daemons, applicants, options);
-        let bystanders = expected_pods(cluster).map(|(_, pod)| &*pod.needs);
-        let topology = Topology::new(cluster, &groups, bystanders.chain(daemons.iter().map(|daemon| &*daemon.needs)));
-        let daemon_feeds: Vec<_> =
-            daemons.iter().map(|daemon| topology.feeds(&daemon.id.namespace, &daemon.labels, &daemon.needs)).collect();
+        let Grouping { axes, groups, unplaceable } = group(cluster, daemons, pods_to_place, options);
+        let others = expected_pods(cluster).map(|(_, pod)| &*pod.needs);
+        let topology = Topology::new(cluster, &groups, others.chain(daemons.iter().map(|daemon| &*daemon.needs)));
+        let daemon_counters: Vec<_> = daemons
+            .iter()
+            .map(|daemon| topology.counted_in(&daemon.id.namespace, &daemon.labels, &daemon.needs))
+            .collect();
 
-        let mut locales = Locales::new(topology.shared_keys.iter().copied().collect());
+        let mut locations = Locations::new(topology.shared_keys.iter().copied().collect());
         let staying = cluster.machines().filter(|machine| !machine.is_deleting());
-        let machines = staying.map(|machine| (machine, locales.locate(&machine))).collect();
-        let supply = Supply::new(cluster, &groups, &mut locales, &Context { axes: &axes, daemons, options });
+        let machines = staying.map(|machine| (machine, locations.locate(&machine))).collect();
+        let supply = Supply::new(cluster, &groups, &mut locations, &SupplyContext { axes: &axes, daemons, options });
 
-        let filters: Vec<_> =
-            groups.iter().zip(&topology.ties).map(|(group, ties)| Filter::of(group, ties, &daemon_feeds)).collect();
-        let mut accesses = Accesses::default();
-        let access_of = groups
+        let filters: Vec<_> = groups
+            .iter()
+            .zip(&topology.constraints)
+            .map(|(group, constraints)| GroupFilter::of(group, constraints, &daemon_counters))
+            .collect();
+        let mut allowed_types_cache = AllowedTypesCache::default();
+        let allowed_types_of = groups
             .iter()
             .zip(&filters)
-            .map(|(group, filter)| accesses.of(group, filter, &supply, options.min_values))
+            .map(|(group, filter)| allowed_types_cache.of(group, filter, &supply, options.min_values))
             .collect();
 
         let mut problem = Self {
             cluster,
             options,
-            applicants,
+            pods_to_place,
             axes,
             groups,
-            hopeless,
+            unplaceable,
             daemons,
-            daemon_feeds,
+            daemon_counters,
             machines,
             topology,
-            locales,
+            locations,
             supply,
-            accesses,
+            allowed_types_cache,
             filters,
-            access_of,
+            allowed_types_of,
             size_caps: Vec::new(),
         };
         problem.size_caps = match options.size_cap {
-            SizeCap::Auto => problem.proportionate_caps(),
+            SizeCap::Auto => problem.auto_size_caps(),
             SizeCap::Cpus(cpus) => vec![cpus; problem.supply.pools.len()],
             SizeCap::None => vec![u32::MAX; problem.supply.pools.len()],
         };
         problem
     }
 
-    pub(crate) fn access(&self, group: usize) -> &Access {
-        &self.accesses.distinct[self.access_of[group]]
+    pub(crate) fn allowed_types(&self, group: usize) -> &AllowedTypes {
+        &self.allowed_types_cache.distinct[self.allowed_types_of[group]]
     }
 
-    /// The size cap of a lane's pool. A reservation is paid for already, so it has none.
-    pub(crate) fn size_cap(&self, lane: usize) -> u32 {
-        let lane = &self.supply.lanes[lane];
-        if lane.slots.iter().take(1).any(|slot| slot.reserved.is_some()) { u32::MAX } else { self.size_caps[lane.pool] }
+    /// The size cap of a template's pool. A reservation is already paid for, so it has no cap.
+    pub(crate) fn size_cap(&self, template: usize) -> u32 {
+        let template = &self.supply.templates[template];
+        if template.offerings.iter().take(1).any(|offering| offering.reserved.is_some()) {
+            u32::MAX
+        } else {
+            self.size_caps[template.pool]
+        }
     }
 
-    /// Losing a node should cost a pool a twentieth of its pods at most. Smaller than 16 CPUs, daemons weigh too
-    /// much; larger than 64, nothing more is saved; and under six times the largest pod, pods pack badly.
-    fn proportionate_caps(&self) -> Vec<u32> {
-        let Supply { pools, lanes, .. } = &self.supply;
+    /// Computes [`SizeCap::Auto`] for each pool. Losing one node should cost a pool at most 5% of its pods. But daemons
+    /// take too large a share of a node under 16 CPUs, nodes over 64 CPUs save nothing more, and pods pack badly on a
+    /// node under six times the largest pod.
+    fn auto_size_caps(&self) -> Vec<u32> {
+        let Supply { pools, templates, .. } = &self.supply;
         let (mut requested, mut largest) = (vec![0i64; pools.len()], vec![0i64; pools.len()]);
         for (machine, _) in &self.machines {
-            let pool = pools.iter().position(|seller| Some(&seller.pool.meta.name) == machine.pool());
+            let pool = pools.iter().position(|launchable| Some(&launchable.pool.meta.name) == machine.pool());
             let running = machine.node_name().and_then(|name| self.cluster.requests_on(name));
             let planned = machine.claim.filter(|_| machine.is_starting()).map(|claim| &claim.spec.requests);
             if let (Some(pool), Some(requests)) = (pool, planned.or(running)) {
@@ -111,21 +121,22 @@ impl<'a> Problem<'a> {
             }
         }
         for (index, group) in self.groups.iter().enumerate() {
-            for (pool, seller) in pools.iter().enumerate() {
-                let mut slots = seller.lanes.clone().flat_map(|lane| {
-                    let types = &self.access(index).0[lane];
-                    // The dearest are the roomiest, so this ends at once unless the pod fits nowhere.
-                    lanes[lane]
-                        .slots
+            for (pool, launchable) in pools.iter().enumerate() {
+                let mut offerings = launchable.templates.clone().flat_map(|template| {
+                    let types = &self.allowed_types(index).0[template];
+                    // The most expensive types are the largest, so a search from that end stops at once unless the pod
+                    // fits nowhere.
+                    templates[template]
+                        .offerings
                         .iter()
                         .rev()
                         .take(if types.is_clear() { 0 } else { usize::MAX })
-                        .filter(|slot| types.contains(slot.index))
+                        .filter(|offering| types.contains(offering.type_index))
                 });
-                if slots.any(|slot| group.size.fits_in(&slot.room)) {
-                    // Pods that run were counted with their machines.
+                if offerings.any(|offering| group.size.fits_in(&offering.room)) {
+                    // Running pods were already counted with their machines.
                     let pending =
-                        group.members.iter().filter(|member| self.applicants[**member].pod.node.is_none()).count();
+                        group.members.iter().filter(|member| self.pods_to_place[**member].pod.node.is_none()).count();
                     requested[pool] = requested[pool].saturating_add(group.size[CPU].saturating_mul(pending as i64));
                     largest[pool] = largest[pool].max(group.size[CPU]);
                 }
@@ -138,7 +149,8 @@ impl<'a> Problem<'a> {
     }
 }
 
-/// Pods that are not bound but have a machine waiting for them: planned on its claim, or nominated to its node.
+/// The pods that are expected on a machine but not bound to it: those planned on its claim, and those nominated to its
+/// node.
 pub(crate) fn expected_pods(cluster: &Cluster) -> impl Iterator<Item = (Machine<'_>, &Arc<Pod>)> {
     let planning = cluster.machines().filter_map(|machine| Some((machine, machine.planning_claim()?)));
     let planned = planning.flat_map(|(machine, claim)| cluster.planned_pods(claim).map(move |pod| (machine, pod)));

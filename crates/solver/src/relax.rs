@@ -1,4 +1,4 @@
-//! Solves again and again, giving up preferences until the pods have places that are worth their price.
+//! Repeats the solve with fewer preferences, until every pod that can have a place has one at an acceptable price.
 
 use std::sync::Arc;
 
@@ -7,129 +7,139 @@ use dovetail_model::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::attempt::Attempt;
-use crate::group::Applicant;
+use crate::group::PodToPlace;
+use crate::pass::Pass;
+use crate::preferences::{ALL_PREFERENCES, ActivePreferences, PreferenceSet};
 use crate::problem::Problem;
-use crate::wishes::{ALL_WISHES, WishSet, Wishes};
 use crate::{Interner, Options, PreferencePolicy};
 
-/// After this many solves, a pod that is still disappointed gives up all its wishes at once.
-const PATIENCE: usize = 6;
+/// After this many passes, a pod that is still unplaced has all its preferences relaxed at once.
+const MAX_ROUNDS: usize = 6;
 
 /// Places `pods` on the cluster's free room and on the cheapest new nodes. Their order makes no difference.
 pub fn solve(cluster: &Cluster, pods: &[Arc<Pod>], options: &Options) -> Plan {
-    let mut applicants: Vec<_> = pods.iter().map(|pod| Applicant { pod, given_up: 0 }).collect();
-    applicants.sort_by_key(|applicant| &applicant.pod.id);
-    applicants.dedup_by_key(|applicant| &applicant.pod.id);
-    relax(cluster, &cluster.daemons(), &mut applicants, options)
+    let mut pods_to_place: Vec<_> = pods.iter().map(|pod| PodToPlace { pod, relaxed: 0 }).collect();
+    pods_to_place.sort_by_key(|to_place| &to_place.pod.id);
+    pods_to_place.dedup_by_key(|to_place| &to_place.pod.id);
+    relax(cluster, &cluster.daemons(), &mut pods_to_place, options)
 }
 
-/// Leaves in `applicants` what each has given up.
+/// Solves under the preference policy, and records in `pods_to_place` which preferences were relaxed.
 pub(crate) fn relax(
     cluster: &Cluster,
     daemons: &[Daemon],
-    applicants: &mut [Applicant<'_>],
+    pods_to_place: &mut [PodToPlace<'_>],
     options: &Options,
 ) -> Plan {
     match options.preferences {
-        PreferencePolicy::Bounded { share } => bounded(cluster, daemons, applicants, options, share),
-        PreferencePolicy::Respect | PreferencePolicy::Ignore => placeable(cluster, daemons, applicants, options),
+        PreferencePolicy::Bounded { share } => relax_until_affordable(cluster, daemons, pods_to_place, options, share),
+        PreferencePolicy::Respect | PreferencePolicy::Ignore => {
+            relax_until_placed(cluster, daemons, pods_to_place, options)
+        }
     }
 }
 
-/// Gives up wishes only where a pod would otherwise have no place.
-fn placeable(cluster: &Cluster, daemons: &[Daemon], applicants: &mut [Applicant<'_>], options: &Options) -> Plan {
+/// Relaxes preferences only for pods that would otherwise have no place.
+fn relax_until_placed(
+    cluster: &Cluster,
+    daemons: &[Daemon],
+    pods_to_place: &mut [PodToPlace<'_>],
+    options: &Options,
+) -> Plan {
     let mut round = 0;
-    let (plan, has_wishes) = loop {
-        let problem = Problem::new(cluster, daemons, applicants, options);
-        let attempt = Attempt::run(&problem);
-        let disappointed = attempt.disappointed();
-        if disappointed.is_empty() {
-            break (attempt.into_plan(), problem.groups.iter().any(|group| group.wishes.first().is_some()));
+    let (plan, has_preferences) = loop {
+        let problem = Problem::new(cluster, daemons, pods_to_place, options);
+        let pass = Pass::run(&problem);
+        let needs_relaxing = pass.needs_relaxing();
+        if needs_relaxing.is_empty() {
+            break (pass.into_plan(), problem.groups.iter().any(|group| group.preferences.first().is_some()));
         }
         round += 1;
-        for (index, wish) in disappointed {
-            applicants[index].given_up |= if round < PATIENCE { wish } else { ALL_WISHES };
+        for (index, preference) in needs_relaxing {
+            pods_to_place[index].relaxed |= if round < MAX_ROUNDS { preference } else { ALL_PREFERENCES };
         }
-        // Where pods compete for a limit, each round can disappoint others.
-        if round > 2 * PATIENCE {
-            applicants.iter_mut().for_each(|applicant| applicant.given_up = ALL_WISHES);
+        // When pods compete for a limit, each round can leave different pods out, so force an end.
+        if round > 2 * MAX_ROUNDS {
+            pods_to_place.iter_mut().for_each(|to_place| to_place.relaxed = ALL_PREFERENCES);
         }
     };
-    if !has_wishes || !plan.unplaced.iter().any(meets_limit) {
+    if !has_preferences || !plan.unplaced.iter().any(is_blocked_by_limit) {
         return plan;
     }
-    // What used the limit up may be the wishes of the pods that did get a place.
-    let mut modest: Vec<_> = applicants.iter().map(|each| Applicant { given_up: ALL_WISHES, ..*each }).collect();
-    let other = placeable(cluster, daemons, &mut modest, options);
+    // The preferences of the placed pods may be what used up the limit, so try once with none.
+    let mut fully_relaxed: Vec<_> =
+        pods_to_place.iter().map(|each| PodToPlace { relaxed: ALL_PREFERENCES, ..*each }).collect();
+    let other = relax_until_placed(cluster, daemons, &mut fully_relaxed, options);
     if other.placements.len() <= plan.placements.len() {
         return plan;
     }
-    applicants.iter_mut().for_each(|applicant| applicant.given_up = ALL_WISHES);
+    pods_to_place.iter_mut().for_each(|to_place| to_place.relaxed = ALL_PREFERENCES);
     other
 }
 
-fn meets_limit(unplaced: &Unplaced) -> bool {
+fn is_blocked_by_limit(unplaced: &Unplaced) -> bool {
     let UnschedulableReason::Pools(verdicts) = &unplaced.reason else { return false };
     verdicts.iter().flat_map(|verdict| &verdict.cuts).any(|cut| matches!(cut.refusal, FilterFailure::Limit { .. }))
 }
 
-/// Also gives up the preferences of each workload whose pods cost more than `share` over what they would without any.
-fn bounded(
+/// Also relaxes the preferences of each workload whose pods cost over `share` more than they would with no preferences.
+fn relax_until_affordable(
     cluster: &Cluster,
     daemons: &[Daemon],
-    applicants: &mut [Applicant<'_>],
+    pods_to_place: &mut [PodToPlace<'_>],
     options: &Options,
     share: f64,
 ) -> Plan {
-    let dearest = |each: &Applicant| Wishes::of(&each.pod.needs, options.preferences, false, each.given_up).dearest();
-    if applicants.iter().all(|each| dearest(each).is_none()) {
-        return placeable(cluster, daemons, applicants, options);
+    let most_expensive = |each: &PodToPlace| {
+        ActivePreferences::of(&each.pod.needs, options.preferences, false, each.relaxed).most_expensive()
+    };
+    if pods_to_place.iter().all(|each| most_expensive(each).is_none()) {
+        return relax_until_placed(cluster, daemons, pods_to_place, options);
     }
     let ignoring = Options { preferences: PreferencePolicy::Ignore, ..options.clone() };
-    let plain = placeable(cluster, daemons, &mut applicants.to_vec(), &ignoring);
-    let plain_costs = costs(&plain);
-    let plain_cost = |workload: &Workload| plain_costs.get(workload).copied().unwrap_or(0.0);
-    // The applicants whose workloads are too dear, each with the preference to give up next.
-    let too_dear = |plan: &Plan, applicants: &[Applicant]| {
+    let baseline = relax_until_placed(cluster, daemons, &mut pods_to_place.to_vec(), &ignoring);
+    let baseline_costs = costs(&baseline);
+    let baseline_cost = |workload: &Workload| baseline_costs.get(workload).copied().unwrap_or(0.0);
+    // Finds the pods whose workloads cost too much, each with the preference to relax next.
+    let too_expensive = |plan: &Plan, pods_to_place: &[PodToPlace]| {
         let costs = costs(plan);
-        let is_dear =
-            |workload: Workload| costs.get(&workload).is_some_and(|cost| *cost > plain_cost(&workload) * (1.0 + share));
-        let dear = applicants.iter().enumerate().filter(|(_, each)| is_dear(workload(each.pod)));
-        let dear: Vec<_> = dear.filter_map(|(index, each)| Some((index, dearest(each)?))).collect();
-        // A workload can seem dearer just because it landed on the emptiest node. The total tells.
-        let workloads: Interner<_> = dear.iter().map(|(index, _)| workload(applicants[*index].pod)).collect();
-        let allowance = share * workloads.iter().map(plain_cost).sum::<f64>();
-        if plan.price().per_hour() <= plain.price().per_hour() + allowance { Vec::new() } else { dear }
+        let is_expensive = |workload: Workload| {
+            costs.get(&workload).is_some_and(|cost| *cost > baseline_cost(&workload) * (1.0 + share))
+        };
+        let expensive = pods_to_place.iter().enumerate().filter(|(_, each)| is_expensive(workload(each.pod)));
+        let expensive: Vec<_> = expensive.filter_map(|(index, each)| Some((index, most_expensive(each)?))).collect();
+        // A workload can seem expensive just because it landed on the emptiest node, so check the plan's total too.
+        let workloads: Interner<_> = expensive.iter().map(|(index, _)| workload(pods_to_place[*index].pod)).collect();
+        let allowance = share * workloads.iter().map(baseline_cost).sum::<f64>();
+        if plan.price().per_hour() <= baseline.price().per_hour() + allowance { Vec::new() } else { expensive }
     };
 
-    // By applicant: the preference that it gave up last for its price, and those before that.
-    let mut priced_out: Vec<(WishSet, WishSet)> = vec![(0, 0); applicants.len()];
-    for _ in 0..PATIENCE {
-        let plan = placeable(cluster, daemons, applicants, options);
-        let dear = too_dear(&plan, applicants);
-        if dear.is_empty() && priced_out.iter().any(|(_, earlier)| *earlier != 0) {
-            // The earlier ones were guesses, and may have cost nothing.
-            let restored = applicants.iter().zip(&priced_out);
-            let mut restored: Vec<_> = restored
-                .map(|(each, (_, earlier))| Applicant { given_up: each.given_up & !earlier, ..*each })
-                .collect();
-            let other = placeable(cluster, daemons, &mut restored, options);
-            if too_dear(&other, &restored).is_empty() {
-                applicants.iter_mut().zip(restored).for_each(|(each, restored)| each.given_up = restored.given_up);
+    // For each pod: the last preference that was relaxed because of its price, and the set of earlier ones.
+    let mut priced_out: Vec<(PreferenceSet, PreferenceSet)> = vec![(0, 0); pods_to_place.len()];
+    for _ in 0..MAX_ROUNDS {
+        let plan = relax_until_placed(cluster, daemons, pods_to_place, options);
+        let expensive = too_expensive(&plan, pods_to_place);
+        if expensive.is_empty() && priced_out.iter().any(|(_, earlier)| *earlier != 0) {
+            // The earlier preferences were relaxed on a guess and may have cost nothing, so try restoring them.
+            let restored = pods_to_place.iter().zip(&priced_out);
+            let mut restored: Vec<_> =
+                restored.map(|(each, (_, earlier))| PodToPlace { relaxed: each.relaxed & !earlier, ..*each }).collect();
+            let other = relax_until_placed(cluster, daemons, &mut restored, options);
+            if too_expensive(&other, &restored).is_empty() {
+                pods_to_place.iter_mut().zip(restored).for_each(|(each, restored)| each.relaxed = restored.relaxed);
                 return other;
             }
         }
-        if dear.is_empty() {
+        if expensive.is_empty() {
             return plan;
         }
-        for (index, wish) in dear {
-            applicants[index].given_up |= wish;
-            priced_out[index] = (wish, priced_out[index].0 | priced_out[index].1);
+        for (index, preference) in expensive {
+            pods_to_place[index].relaxed |= preference;
+            priced_out[index] = (preference, priced_out[index].0 | priced_out[index].1);
         }
     }
-    applicants.iter_mut().for_each(|applicant| applicant.given_up = ALL_WISHES);
-    plain
+    pods_to_place.iter_mut().for_each(|to_place| to_place.relaxed = ALL_PREFERENCES);
+    baseline
 }
 
 pub(crate) type Workload<'a> = (&'a Name, &'a SchedulingSpec);
@@ -138,7 +148,7 @@ pub(crate) fn workload(pod: &Pod) -> Workload<'_> {
     (&pod.id.namespace, &pod.needs)
 }
 
-/// Shares each new node's price out among its pods, by how much of it they take.
+/// The cost of each workload. Each new node's price is divided among its pods by how much of the node they request.
 fn costs(plan: &Plan) -> FxHashMap<Workload<'_>, f64> {
     let mut costs = FxHashMap::default();
     for (node, pods) in plan.new_nodes.iter().zip(plan.pods_by_new_node()) {

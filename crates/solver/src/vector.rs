@@ -11,6 +11,7 @@ pub(crate) const CPU: usize = 0;
 pub(crate) const MEMORY: usize = 1;
 pub(crate) const PODS: usize = 2;
 
+/// The resource that each element of a [`Vector`] stands for.
 pub(crate) struct Axes<'a>(Interner<&'a str>);
 
 impl<'a> Axes<'a> {
@@ -31,7 +32,8 @@ impl<'a> Axes<'a> {
         self.room(resources, &Resources::default())
     }
 
-    /// What is left of `allocatable` after `used`. An overdrawn resource has none left, and hinders only its users.
+    /// What is left of `allocatable` after `used`. An overcommitted resource becomes zero, so it blocks only the pods
+    /// that request it.
     pub(crate) fn room(&self, allocatable: &Resources, used: &Resources) -> Vector {
         Vector(self.0.iter().map(|name| allocatable.get(name).saturating_sub(used.get(name)).max(0)).collect())
     }
@@ -55,7 +57,7 @@ impl Vector {
         self.iter().zip(room.iter()).position(|(size, room)| size > room)
     }
 
-    /// How many of these `room` holds.
+    /// How many copies of this vector fit in `room`.
     #[inline]
     pub(crate) fn copies_in(&self, room: &Self) -> u32 {
         if !self.fits_in(room) {

@@ -8,7 +8,7 @@ use dovetail_model::{
     Cluster, FilterFailure, MachineId, Name, Phase, Plan, Pod, PoolVerdict, Resources, Target, UnschedulableReason,
 };
 use dovetail_planner::{Options, pods_to_place, provision};
-use dovetail_solver::{machine_verdicts, survey};
+use dovetail_solver::{machine_verdicts, pool_verdicts};
 use serde::Serialize;
 
 use crate::output::{counted, percent, quantities, table};
@@ -94,7 +94,7 @@ impl<'a> Report<'a> {
         let pools = match reason {
             // These count what the rest of the plan has used up.
             Some(UnschedulableReason::Pools(verdicts)) => verdicts.iter().map(Funnel::new).collect(),
-            None if needs_new_node => survey(cluster, pod, options).iter().map(Funnel::new).collect(),
+            None if needs_new_node => pool_verdicts(cluster, pod, options).iter().map(Funnel::new).collect(),
             _ => Vec::new(),
         };
         let existing_nodes = if needs_new_node { refusers(cluster, pod) } else { Vec::new() };

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use dovetail_model::{Attachment, ExpectedLabels, Machine};
 
 use crate::problem::Problem;
-use crate::supply::Slot;
+use crate::supply::TemplateOffering;
 use crate::topology::Position;
 use crate::vector::Vector;
 
-/// A machine that exists or is planned.
+/// A bin is anything that can hold pods: an existing machine or a planned node.
 pub(crate) struct Bin<'p> {
-    pub(crate) site: Site<'p>,
+    pub(crate) kind: BinKind<'p>,
     pub(crate) position: Position,
     pub(crate) free: Vector,
     /// The groups placed here by this solve, with how many pods of each.
@@ -18,51 +18,62 @@ pub(crate) struct Bin<'p> {
     pub(crate) is_vacated: bool,
 }
 
-pub(crate) enum Site<'p> {
+pub(crate) enum BinKind<'p> {
     Existing {
         machine: Machine<'p>,
         takes_pods: bool,
-        /// The volumes of the pods that it held before this solve. Few solves ask.
+        /// The volumes of the pods that the machine held before this solve. They are listed lazily, since few solves
+        /// need them.
         attached: OnceCell<BTreeSet<Attachment<'p>>>,
     },
     New(Purchase),
 }
 
+/// What to launch for one new node.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Purchase {
-    pub(crate) lane: usize,
-    /// The slot that the plan counts on, then those that the launch may fall back to.
-    pub(crate) slots: Vec<usize>,
+    pub(crate) template: usize,
+    /// Indexes into the template's offerings. The plan counts on the first, and the launch may fall back to the rest.
+    pub(crate) offerings: Vec<usize>,
 }
 
 impl Purchase {
-    pub(crate) fn slot<'p>(&self, problem: &'p Problem<'p>) -> &'p Slot<'p> {
-        &problem.supply.lanes[self.lane].slots[self.slots[0]]
+    pub(crate) fn offering<'p>(&self, problem: &'p Problem<'p>) -> &'p TemplateOffering<'p> {
+        &problem.supply.templates[self.template].offerings[self.offerings[0]]
     }
 }
 
 impl<'p> Bin<'p> {
     pub(super) fn bought(problem: &'p Problem<'p>, purchase: Purchase) -> Self {
-        let (lane, slot) = (&problem.supply.lanes[purchase.lane], purchase.slot(problem));
-        let layers = lane.layers(slot);
+        let (template, offering) = (&problem.supply.templates[purchase.template], purchase.offering(problem));
+        let layers = template.layers(offering);
         let scopes = problem.topology.scopes.iter().enumerate();
-        let scopes = scopes.filter(|(_, scope)| scope.includes(None, &ExpectedLabels(&layers), lane.taints));
-        let position =
-            Position { locale: lane.locale, scopes: scopes.map(|(index, _)| index).collect(), ..Position::default() };
-        Self { site: Site::New(purchase), position, free: slot.room.clone(), contents: Vec::new(), is_vacated: false }
+        let scopes = scopes.filter(|(_, scope)| scope.includes(None, &ExpectedLabels(&layers), template.taints));
+        let position = Position {
+            location: template.location,
+            scopes: scopes.map(|(index, _)| index).collect(),
+            ..Position::default()
+        };
+        Self {
+            kind: BinKind::New(purchase),
+            position,
+            free: offering.room.clone(),
+            contents: Vec::new(),
+            is_vacated: false,
+        }
     }
 
-    /// `None` for a machine that exists, and for a node that was given back.
+    /// Returns `None` for an existing machine, and for a new node that has been vacated.
     pub(crate) fn purchase(&self) -> Option<&Purchase> {
-        if let Site::New(purchase) = &self.site { Some(purchase).filter(|_| !self.is_vacated) } else { None }
+        if let BinKind::New(purchase) = &self.kind { Some(purchase).filter(|_| !self.is_vacated) } else { None }
     }
 
     pub(crate) fn takes_pods(&self) -> bool {
-        !self.is_vacated && !matches!(self.site, Site::Existing { takes_pods: false, .. })
+        !self.is_vacated && !matches!(self.kind, BinKind::Existing { takes_pods: false, .. })
     }
 
     pub(crate) fn machine(&self) -> Option<&Machine<'p>> {
-        if let Site::Existing { machine, .. } = &self.site { Some(machine) } else { None }
+        if let BinKind::Existing { machine, .. } = &self.kind { Some(machine) } else { None }
     }
 
     pub(super) fn add(&mut self, group: usize, size: &Vector, pods: i32) {

@@ -1,9 +1,10 @@
-//! The placement engine: can this pod go here, and if not, why? Every change to a [`Board`] can be undone.
+//! The placement engine answers "can this pod go here, and if not, why?". Every change to a [`PlacementState`] can be
+//! undone.
 
 mod bin;
-mod ledger;
+mod existing;
 mod obstacle;
-mod residents;
+mod quotas;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -11,94 +12,95 @@ use std::collections::BTreeMap;
 use dovetail_model::{Name, Price};
 use fixedbitset::FixedBitSet;
 
-pub(crate) use bin::{Bin, Purchase, Site};
-pub(crate) use ledger::Ledger;
-pub(crate) use obstacle::{Obstacle, View};
+pub(crate) use bin::{Bin, BinKind, Purchase};
+pub(crate) use obstacle::{Mode, Obstacle};
+pub(crate) use quotas::Quotas;
 
 use crate::problem::Problem;
 use crate::topology::Counts;
 
 /// The machines that exist or are planned, with the pods placed so far.
-pub(crate) struct Board<'p> {
+pub(crate) struct PlacementState<'p> {
     pub(crate) problem: &'p Problem<'p>,
     bins: Vec<Bin<'p>>,
     counts: Counts<'p>,
-    ledger: Ledger<'p>,
-    /// By group: the pods that have no place yet.
+    quotas: Quotas<'p>,
+    /// For each group, the number of pods that have no place yet.
     waiting: Vec<u32>,
     has_waiting: FixedBitSet,
     /// Groups of a lower priority are not counted as waiting.
-    pub(crate) least_priority: i32,
-    /// By group, for those with shared tallies: where it could have a new node.
-    prospects: Vec<Prospects>,
+    pub(crate) min_priority: i32,
+    /// For each group with a rule over a shared domain, the locations where it could get a new node.
+    launchable: Vec<LaunchableLocations>,
     /// What the new nodes cost together, in dollars per hour.
-    spent: f64,
-    /// By node and driver: volumes that are attached though no pod there uses them. Few solves ask.
+    new_node_cost: f64,
+    /// The number of attached volumes that no pod uses, by node and driver. They are counted lazily, since few solves
+    /// need them.
     idle_attachments: OnceCell<BTreeMap<(&'p Name, &'p Name), usize>>,
-    log: Vec<Step>,
+    undo_log: Vec<UndoEntry>,
 }
 
-/// The locales in which a group could have a node of its own, best first.
+/// The locations in which a new node could be launched for a group, best first.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Prospects {
-    pub(crate) locales: Vec<usize>,
-    /// For each of them, the heaviest pool's weight and the cheapest price in it.
-    pub(crate) terms: Vec<(i32, Price)>,
+pub(crate) struct LaunchableLocations {
+    pub(crate) locations: Vec<usize>,
+    /// For each location, the highest pool weight and the cheapest price at that weight.
+    pub(crate) best_offers: Vec<(i32, Price)>,
 }
 
 #[derive(Debug, Clone)]
-enum Step {
-    Open,
-    Amend { bin: usize, before: Purchase },
-    Place(Seat),
-    Lift(Seat),
+enum UndoEntry {
+    AddNode,
+    ChangeTypes { bin: usize, before: Purchase },
+    Place(Assignment),
+    Unassign(Assignment),
     Vacate { bin: usize },
 }
 
-/// Some pods of a group in a bin.
+/// Some pods of one group, placed in one bin.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Seat {
+pub(crate) struct Assignment {
     pub(crate) group: usize,
     pub(crate) bin: usize,
     pub(crate) pods: u32,
 }
 
-/// A state to go back to.
+/// A position in the undo log, which [`PlacementState::undo_to`] can return to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Mark(usize);
+pub(crate) struct Checkpoint(usize);
 
-impl<'p> Board<'p> {
+impl<'p> PlacementState<'p> {
     pub(crate) fn new(problem: &'p Problem<'p>) -> Self {
-        let mut counts = Counts::new(&problem.topology, &problem.locales);
-        let bins = residents::existing_bins(problem, &mut counts);
+        let mut counts = Counts::new(&problem.topology, &problem.locations);
+        let bins = existing::existing_bins(problem, &mut counts);
         let waiting = problem.groups.iter().map(|group| group.members.len() as u32).collect();
-        let mut board = Self {
+        let mut state = Self {
             problem,
             bins,
             counts,
-            ledger: Ledger::new(problem),
+            quotas: Quotas::new(problem),
             waiting,
-            least_priority: i32::MIN,
+            min_priority: i32::MIN,
             has_waiting: (0..problem.groups.len()).collect(),
-            prospects: Vec::new(),
-            spent: 0.0,
+            launchable: Vec::new(),
+            new_node_cost: 0.0,
             idle_attachments: OnceCell::new(),
-            log: Vec::new(),
+            undo_log: Vec::new(),
         };
-        board.prospects = board.find_prospects();
-        board
+        state.launchable = state.find_launchable();
+        state
     }
 
     pub(crate) fn bins(&self) -> &[Bin<'p>] {
         &self.bins
     }
 
-    pub(crate) fn ledger(&self) -> &Ledger<'p> {
-        &self.ledger
+    pub(crate) fn quotas(&self) -> &Quotas<'p> {
+        &self.quotas
     }
 
-    pub(crate) fn spent(&self) -> f64 {
-        self.spent
+    pub(crate) fn new_node_cost(&self) -> f64 {
+        self.new_node_cost
     }
 
     pub(crate) fn waiting(&self, group: usize) -> u32 {
@@ -106,113 +108,114 @@ impl<'p> Board<'p> {
     }
 
     pub(crate) fn waiting_groups(&self) -> Vec<usize> {
-        self.has_waiting
-            .ones()
-            .filter(|group| self.problem.groups[*group].pod.priority >= self.least_priority)
-            .collect()
+        self.has_waiting.ones().filter(|group| self.problem.groups[*group].pod.priority >= self.min_priority).collect()
     }
 
-    pub(crate) fn prospects(&self, group: usize) -> &Prospects {
-        &self.prospects[group]
+    pub(crate) fn launchable(&self, group: usize) -> &LaunchableLocations {
+        &self.launchable[group]
     }
 
-    /// The nodes that were opened or amended since `mark`.
-    pub(crate) fn purchases(&self, mark: Mark) -> impl Iterator<Item = &Purchase> {
-        let steps = &self.log[mark.0..];
-        let opened = steps.iter().filter(|step| matches!(step, Step::Open)).count();
-        let amended =
-            steps.iter().filter_map(|step| if let Step::Amend { bin, .. } = step { Some(*bin) } else { None });
-        amended.chain(self.bins.len() - opened..self.bins.len()).filter_map(|bin| self.bins[bin].purchase())
+    /// The new nodes that were added, or whose types changed, since `checkpoint`.
+    pub(crate) fn purchases(&self, checkpoint: Checkpoint) -> impl Iterator<Item = &Purchase> {
+        let entries = &self.undo_log[checkpoint.0..];
+        let added = entries.iter().filter(|entry| matches!(entry, UndoEntry::AddNode)).count();
+        let changed = entries
+            .iter()
+            .filter_map(|entry| if let UndoEntry::ChangeTypes { bin, .. } = entry { Some(*bin) } else { None });
+        changed.chain(self.bins.len() - added..self.bins.len()).filter_map(|bin| self.bins[bin].purchase())
     }
 
-    /// The placements since `mark`, in order.
-    pub(crate) fn seats(&self, mark: Mark) -> impl Iterator<Item = Seat> {
-        self.log[mark.0..].iter().filter_map(|step| if let Step::Place(seat) = step { Some(*seat) } else { None })
+    /// The placements since `checkpoint`, in order.
+    pub(crate) fn assignments(&self, checkpoint: Checkpoint) -> impl Iterator<Item = Assignment> {
+        self.undo_log[checkpoint.0..]
+            .iter()
+            .filter_map(|entry| if let UndoEntry::Place(assignment) = entry { Some(*assignment) } else { None })
     }
 
     /// Places as many of the group's waiting pods in the bin as the rules allow, up to `most`.
-    pub(crate) fn place(&mut self, group: usize, bin: usize, most: u32, view: View) -> u32 {
+    pub(crate) fn place(&mut self, group: usize, bin: usize, most: u32, mode: Mode) -> u32 {
         let most = most.min(self.waiting[group]);
-        if most == 0 || self.obstacle(group, bin, view).is_some() {
+        if most == 0 || self.obstacle(group, bin, mode).is_some() {
             return 0;
         }
         let most = most.min(self.problem.groups[group].size.copies_in(&self.bins[bin].free));
-        let at_once = if self.problem.topology.ties[group].rules.is_empty() { most } else { 1 };
+        let at_once = if self.problem.topology.constraints[group].rules.is_empty() { most } else { 1 };
         let mut pods = 0;
-        while pods == 0 || (pods < most && self.broken_rule(group, bin, view).is_none()) {
-            self.seat(group, bin, at_once as i32);
+        while pods == 0 || (pods < most && self.broken_rule(group, bin, mode).is_none()) {
+            self.add_pods(group, bin, at_once as i32);
             pods += at_once;
         }
-        self.log.push(Step::Place(Seat { group, bin, pods }));
+        self.undo_log.push(UndoEntry::Place(Assignment { group, bin, pods }));
         pods
     }
 
-    /// Records pods that run in the bin already, whatever the rules say of that now. This is not undone.
-    pub(crate) fn assume(&mut self, Seat { group, bin, pods }: Seat) {
-        self.seat(group, bin, pods as i32);
+    /// Records pods that already run in the bin, without checking any rule. This cannot be undone.
+    pub(crate) fn assume(&mut self, Assignment { group, bin, pods }: Assignment) {
+        self.add_pods(group, bin, pods as i32);
     }
 
-    /// Takes pods out of their bin, to wait for another.
-    pub(crate) fn lift(&mut self, seat: Seat) {
-        self.seat(seat.group, seat.bin, -(seat.pods as i32));
-        self.log.push(Step::Lift(seat));
+    /// Takes pods out of their bin, so that they wait for a place again.
+    pub(crate) fn unassign(&mut self, assignment: Assignment) {
+        self.add_pods(assignment.group, assignment.bin, -(assignment.pods as i32));
+        self.undo_log.push(UndoEntry::Unassign(assignment));
     }
 
-    /// Lifts all of a bin's pods and closes it. A new node is given back. A machine that exists keeps its share of
-    /// the limits and its place in the topology, as it will until its pods have moved.
+    /// Unassigns all of a bin's pods and closes the bin. A new node is refunded. An existing machine still counts in
+    /// its pool's limits and in the topology, as it will until its pods have moved.
     pub(crate) fn vacate(&mut self, bin: usize) {
         for (group, pods) in self.bins[bin].contents.clone() {
-            self.lift(Seat { group, bin, pods });
+            self.unassign(Assignment { group, bin, pods });
         }
         self.count_node(bin, -1);
         self.bins[bin].is_vacated = true;
-        self.log.push(Step::Vacate { bin });
+        self.undo_log.push(UndoEntry::Vacate { bin });
     }
 
-    /// Adds a new node. The caller has found that the ledger affords each of its slots.
-    pub(crate) fn open(&mut self, purchase: Purchase) -> usize {
+    /// Adds a new node and returns its bin. The caller must have checked that the quotas allow each of its offerings.
+    pub(crate) fn add_node(&mut self, purchase: Purchase) -> usize {
         self.bins.push(Bin::bought(self.problem, purchase));
-        self.log.push(Step::Open);
+        self.undo_log.push(UndoEntry::AddNode);
         self.count_node(self.bins.len() - 1, 1);
         self.bins.len() - 1
     }
 
-    /// Changes a new node's types within its lane. They must suit its pods, and [`Self::ledger_without`] afford them.
-    pub(crate) fn amend(&mut self, bin: usize, purchase: Purchase) {
-        if let Some(before) = self.exchange(bin, purchase) {
-            self.log.push(Step::Amend { bin, before });
+    /// Changes a new node's types to others of the same template. The types must suit its pods, and
+    /// [`Self::quotas_without`] must allow them.
+    pub(crate) fn change_types(&mut self, bin: usize, purchase: Purchase) {
+        if let Some(before) = self.replace_purchase(bin, purchase) {
+            self.undo_log.push(UndoEntry::ChangeTypes { bin, before });
         }
     }
 
-    /// The ledger as if this new node had not been bought.
-    pub(crate) fn ledger_without(&self, purchase: &Purchase) -> Ledger<'p> {
-        let mut ledger = self.ledger.clone();
-        ledger.charge(&self.problem.supply.lanes[purchase.lane], &purchase.slots, -1);
-        ledger
+    /// The quotas as they would be without this new node.
+    pub(crate) fn quotas_without(&self, purchase: &Purchase) -> Quotas<'p> {
+        let mut quotas = self.quotas.clone();
+        quotas.charge(&self.problem.supply.templates[purchase.template], &purchase.offerings, -1);
+        quotas
     }
 
-    /// Counts pods in a locale before they have a bin there. Whoever does so takes them out again with -1.
-    pub(crate) fn pencil_in(&mut self, group: usize, locale: usize, pods: i32) {
-        for tally in &self.problem.topology.ties[group].feeds {
-            self.counts.add_shared(*tally, locale, pods);
+    /// Counts pods in a location before they have a bin there. The caller must remove them again with a negative count.
+    pub(crate) fn count_tentatively(&mut self, group: usize, location: usize, pods: i32) {
+        for counter in &self.problem.topology.constraints[group].counted_in {
+            self.counts.add_shared(*counter, location, pods);
         }
     }
 
-    pub(crate) fn mark(&self) -> Mark {
-        Mark(self.log.len())
+    pub(crate) fn checkpoint(&self) -> Checkpoint {
+        Checkpoint(self.undo_log.len())
     }
 
-    pub(crate) fn undo_to(&mut self, mark: Mark) {
-        for step in self.log.split_off(mark.0).into_iter().rev() {
-            match step {
-                Step::Place(Seat { group, bin, pods }) => self.seat(group, bin, -(pods as i32)),
-                Step::Amend { bin, before } => drop(self.exchange(bin, before)),
-                Step::Lift(Seat { group, bin, pods }) => self.seat(group, bin, pods as i32),
-                Step::Vacate { bin } => {
+    pub(crate) fn undo_to(&mut self, checkpoint: Checkpoint) {
+        for entry in self.undo_log.split_off(checkpoint.0).into_iter().rev() {
+            match entry {
+                UndoEntry::Place(Assignment { group, bin, pods }) => self.add_pods(group, bin, -(pods as i32)),
+                UndoEntry::ChangeTypes { bin, before } => drop(self.replace_purchase(bin, before)),
+                UndoEntry::Unassign(Assignment { group, bin, pods }) => self.add_pods(group, bin, pods as i32),
+                UndoEntry::Vacate { bin } => {
                     self.bins[bin].is_vacated = false;
                     self.count_node(bin, 1);
                 }
-                Step::Open => {
+                UndoEntry::AddNode => {
                     self.count_node(self.bins.len() - 1, -1);
                     self.bins.pop();
                 }
@@ -220,66 +223,69 @@ impl<'p> Board<'p> {
         }
     }
 
-    fn seat(&mut self, group: usize, bin: usize, pods: i32) {
+    fn add_pods(&mut self, group: usize, bin: usize, pods: i32) {
         let bin = &mut self.bins[bin];
         bin.add(group, &self.problem.groups[group].size, pods);
-        self.counts.add_pods(&self.problem.topology.ties[group].feeds, &mut bin.position, pods);
+        self.counts.add_pods(&self.problem.topology.constraints[group].counted_in, &mut bin.position, pods);
         self.waiting[group] = self.waiting[group].saturating_add_signed(-pods);
         self.has_waiting.set(group, self.waiting[group] > 0);
     }
 
-    /// Counts a new node, its daemons and its charge in, or with -1 out.
+    /// Adds a new node to the quotas, the cost and the topology counters, with its daemons. With `change` of -1,
+    /// removes it.
     fn count_node(&mut self, bin: usize, change: i32) {
-        let Bin { site: Site::New(purchase), position, .. } = &mut self.bins[bin] else { return };
-        let lane = &self.problem.supply.lanes[purchase.lane];
-        self.ledger.charge(lane, &purchase.slots, change.into());
-        self.spent += purchase.slot(self.problem).price.per_hour() * f64::from(change);
+        let Bin { kind: BinKind::New(purchase), position, .. } = &mut self.bins[bin] else { return };
+        let template = &self.problem.supply.templates[purchase.template];
+        self.quotas.charge(template, &purchase.offerings, change.into());
+        self.new_node_cost += purchase.offering(self.problem).price.per_hour() * f64::from(change);
         self.counts.add_machine(position, change);
-        for daemon in lane.daemons_on(purchase.slot(self.problem).index) {
-            self.counts.add_pods(&self.problem.daemon_feeds[daemon], position, change);
+        for daemon in template.daemons_on(purchase.offering(self.problem).type_index) {
+            self.counts.add_pods(&self.problem.daemon_counters[daemon], position, change);
         }
     }
 
-    fn exchange(&mut self, bin: usize, purchase: Purchase) -> Option<Purchase> {
-        let Site::New(current) = &mut self.bins[bin].site else { return None };
-        if current.slots[0] == purchase.slots[0] {
-            let lane = &self.problem.supply.lanes[purchase.lane];
-            self.ledger.charge(lane, &current.slots, -1);
-            self.ledger.charge(lane, &purchase.slots, 1);
+    fn replace_purchase(&mut self, bin: usize, purchase: Purchase) -> Option<Purchase> {
+        let BinKind::New(current) = &mut self.bins[bin].kind else { return None };
+        if current.offerings[0] == purchase.offerings[0] {
+            let template = &self.problem.supply.templates[purchase.template];
+            self.quotas.charge(template, &current.offerings, -1);
+            self.quotas.charge(template, &purchase.offerings, 1);
             return Some(std::mem::replace(current, purchase));
         }
         let (before, contents) = (current.clone(), self.bins[bin].contents.clone());
-        contents.iter().for_each(|&(group, pods)| self.seat(group, bin, -(pods as i32)));
+        contents.iter().for_each(|&(group, pods)| self.add_pods(group, bin, -(pods as i32)));
         self.count_node(bin, -1);
         self.bins[bin] = Bin::bought(self.problem, purchase);
         self.count_node(bin, 1);
-        contents.iter().for_each(|&(group, pods)| self.seat(group, bin, pods as i32));
+        contents.iter().for_each(|&(group, pods)| self.add_pods(group, bin, pods as i32));
         Some(before)
     }
 
-    fn find_prospects(&self) -> Vec<Prospects> {
+    fn find_launchable(&self) -> Vec<LaunchableLocations> {
         let problem = self.problem;
         let mut known = rustc_hash::FxHashMap::default();
         let find = |group: usize| {
-            let mut found: Vec<_> = (problem.access(group).lanes())
+            let mut found: Vec<_> = (problem.allowed_types(group).templates())
                 .filter_map(|(index, types)| {
-                    let lane = &problem.supply.lanes[index];
-                    let suits = |slot: &_| self.ledger.affords(lane, slot);
+                    let template = &problem.supply.templates[index];
+                    let suits = |offering: &_| self.quotas.allows(template, offering);
                     let size = &problem.groups[group].size;
-                    let (_, slot) = lane.on_sale(types).find(|(_, slot)| size.fits_in(&slot.room) && suits(slot))?;
-                    Some((lane.locale, (problem.supply.weight(index), slot.price)))
+                    let (_, offering) = template
+                        .available(types)
+                        .find(|(_, offering)| size.fits_in(&offering.room) && suits(offering))?;
+                    Some((template.location, (problem.supply.weight(index), offering.price)))
                 })
                 .collect();
-            found.sort_by_key(|&(locale, (weight, price))| (locale, std::cmp::Reverse(weight), price));
-            found.dedup_by_key(|(locale, _)| *locale);
+            found.sort_by_key(|&(location, (weight, price))| (location, std::cmp::Reverse(weight), price));
+            found.dedup_by_key(|(location, _)| *location);
             found.sort_by_key(|&(_, (weight, price))| (std::cmp::Reverse(weight), price));
-            let (locales, terms) = found.into_iter().unzip();
-            Prospects { locales, terms }
+            let (locations, best_offers) = found.into_iter().unzip();
+            LaunchableLocations { locations, best_offers }
         };
-        let of_group = |group: usize| match problem.topology.ties[group].shared_keys.is_empty() {
-            true => Prospects::default(),
+        let of_group = |group: usize| match problem.topology.constraints[group].shared_keys.is_empty() {
+            true => LaunchableLocations::default(),
             false => known
-                .entry((problem.access_of[group], &problem.groups[group].size))
+                .entry((problem.allowed_types_of[group], &problem.groups[group].size))
                 .or_insert_with(|| find(group))
                 .clone(),
         };

@@ -1,21 +1,23 @@
-//! The engine's verdicts.
+//! The checks that decide whether a pod may go in a bin.
 
 use std::collections::BTreeSet;
 
 use dovetail_model::{Attachment, FilterFailure, Machine, Name, NodeFilter, Taint, first_untolerated};
 
-use super::{Board, Site};
-use crate::topology::{HostCounts, Level, Outlook, Rule, Test};
+use super::{BinKind, PlacementState};
+use crate::topology::{HostCounts, Level, Rule, RuleKind, SpreadDomains};
 
+/// How strictly a placement is checked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum View {
-    /// Exactly what kube-scheduler would say of the machines on the board.
+pub(crate) enum Mode {
+    /// Gives exactly kube-scheduler's answer, given the machines in the state.
     Scheduler,
-    /// Stricter, for deciding what to buy: preferences are rules, and spread counts the domains that could be had.
-    Buyer,
+    /// Stricter, for deciding what to launch. Preferences count as rules, and a spread also counts the domains where a
+    /// node could be launched.
+    Provisioning,
 }
 
-/// A [`FilterFailure`] that costs nothing to make, since most are never read.
+/// A [`FilterFailure`] that is cheap to create. Most obstacles are never shown to anyone.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Obstacle<'p> {
     Closed,
@@ -24,35 +26,35 @@ pub(crate) enum Obstacle<'p> {
     Labels(&'p NodeFilter),
     VolumeLabels(&'p NodeFilter),
     /// A preferred node term, or a new node's type, does not suit the group.
-    Unsuited,
+    Mismatch,
     AttachLimit(&'p Name, u32),
     Rule(&'p Rule<'p>),
 }
 
-impl<'p> Board<'p> {
-    /// What keeps one more pod of the group out of the bin.
+impl<'p> PlacementState<'p> {
+    /// The first reason why one more pod of the group cannot go in the bin.
     #[inline]
-    pub(crate) fn obstacle(&self, group: usize, bin: usize, view: View) -> Option<Obstacle<'p>> {
+    pub(crate) fn obstacle(&self, group: usize, bin: usize, mode: Mode) -> Option<Obstacle<'p>> {
         let excess = self.problem.groups[group].size.first_excess(&self.bins[bin].free).map(Obstacle::Resource);
         excess
-            .or_else(|| self.mismatch(group, bin, view))
-            .or_else(|| self.broken_rule(group, bin, view).map(Obstacle::Rule))
+            .or_else(|| self.mismatch(group, bin, mode))
+            .or_else(|| self.broken_rule(group, bin, mode).map(Obstacle::Rule))
     }
 
-    /// What keeps the group out of the bin, whatever room it has and whatever the rules between pods say.
-    pub(crate) fn mismatch(&self, index: usize, bin: usize, view: View) -> Option<Obstacle<'p>> {
+    /// Checks only taints, labels and volumes. Free room and the rules between pods are left to the caller.
+    pub(crate) fn mismatch(&self, index: usize, bin: usize, mode: Mode) -> Option<Obstacle<'p>> {
         let problem = self.problem;
-        let machine = match &self.bins[bin].site {
+        let machine = match &self.bins[bin].kind {
             _ if !self.bins[bin].takes_pods() => return Some(Obstacle::Closed),
-            Site::Existing { machine, .. } => machine,
-            Site::New(purchase) => {
-                let types = &problem.access(index).0[purchase.lane];
-                let slots = &problem.supply.lanes[purchase.lane].slots;
+            BinKind::Existing { machine, .. } => machine,
+            BinKind::New(purchase) => {
+                let types = &problem.allowed_types(index).0[purchase.template];
+                let offerings = &problem.supply.templates[purchase.template].offerings;
                 return purchase
-                    .slots
+                    .offerings
                     .iter()
-                    .any(|slot| !types.contains(slots[*slot].index))
-                    .then_some(Obstacle::Unsuited);
+                    .any(|offering| !types.contains(offerings[*offering].type_index))
+                    .then_some(Obstacle::Mismatch);
             }
         };
         let (group, filter) = (&problem.groups[index], &problem.filters[index]);
@@ -70,34 +72,40 @@ impl<'p> Board<'p> {
             filter.first_untolerated(machine.taints()).is_some()
                 || filter.terms.iter().any(|term| term.first_unmet(name, machine).is_some())
         };
-        if view == View::Buyer && unwanted() {
-            return Some(Obstacle::Unsuited);
+        if mode == Mode::Provisioning && unwanted() {
+            return Some(Obstacle::Mismatch);
         }
         self.exceeded_attach_limit(&group.volumes.attachments, bin)
     }
 
     /// The first rule between pods that one more pod of the group in the bin would break.
     #[inline]
-    pub(crate) fn broken_rule(&self, group: usize, bin: usize, view: View) -> Option<&'p Rule<'p>> {
+    pub(crate) fn broken_rule(&self, group: usize, bin: usize, mode: Mode) -> Option<&'p Rule<'p>> {
         let position = &self.bins[bin].position;
-        let outlook = self.outlook(group, view);
-        let rules = &self.problem.topology.ties[group].rules;
-        rules.iter().find(|rule| !self.counts.allows(rule, position.locale, &position.host, outlook))
+        let spread_domains = self.spread_domains(group, mode);
+        let rules = &self.problem.topology.constraints[group].rules;
+        rules.iter().find(|rule| !self.counts.allows(rule, position.location, &position.host, spread_domains))
     }
 
-    /// The first rule between pods that keeps the group out of a locale, on whichever host.
-    pub(crate) fn broken_shared_rule(&self, group: usize, locale: usize) -> Option<&'p Rule<'p>> {
+    /// The first rule between pods that keeps the group out of every host in a location.
+    pub(crate) fn broken_shared_rule(&self, group: usize, location: usize) -> Option<&'p Rule<'p>> {
         let topology = &self.problem.topology;
-        let mut shared =
-            topology.ties[group].rules.iter().filter(|rule| topology.tallies[rule.tally].level != Level::Host);
-        shared.find(|rule| !self.counts.allows(rule, locale, &HostCounts::default(), self.outlook(group, View::Buyer)))
+        let mut shared = topology.constraints[group]
+            .rules
+            .iter()
+            .filter(|rule| topology.counters[rule.counter].level != Level::Host);
+        shared.find(|rule| {
+            !self.counts.allows(rule, location, &HostCounts::default(), self.spread_domains(group, Mode::Provisioning))
+        })
     }
 
-    /// How many pods the group's spread constraints count in a locale.
-    pub(crate) fn crowding(&self, group: usize, locale: usize) -> u32 {
-        let spreads =
-            self.problem.topology.ties[group].rules.iter().filter(|rule| matches!(rule.test, Test::Spread { .. }));
-        spreads.filter_map(|rule| self.counts.count(rule.tally, locale, &HostCounts::default())).sum()
+    /// How many pods the group's spread constraints count in a location.
+    pub(crate) fn spread_count(&self, group: usize, location: usize) -> u32 {
+        let spreads = self.problem.topology.constraints[group]
+            .rules
+            .iter()
+            .filter(|rule| matches!(rule.kind, RuleKind::Spread { .. }));
+        spreads.filter_map(|rule| self.counts.count(rule.counter, location, &HostCounts::default())).sum()
     }
 
     pub(crate) fn describe(&self, obstacle: Obstacle<'_>, group: usize, bin: usize) -> FilterFailure {
@@ -115,23 +123,23 @@ impl<'p> Board<'p> {
             Obstacle::Taint(taint) => FilterFailure::Taint(taint.clone()),
             Obstacle::Labels(filter) => FilterFailure::NodeAffinity(first_unmet(filter)),
             Obstacle::VolumeLabels(filter) => FilterFailure::VolumeAffinity(first_unmet(filter)),
-            Obstacle::Unsuited => FilterFailure::NodeAffinity(None),
+            Obstacle::Mismatch => FilterFailure::NodeAffinity(None),
             Obstacle::AttachLimit(driver, limit) => FilterFailure::AttachLimit { driver: driver.clone(), limit },
             Obstacle::Rule(rule) => self.problem.topology.refusal(rule),
         }
     }
 
-    fn outlook(&self, group: usize, view: View) -> Outlook<'_> {
-        match view {
-            View::Scheduler => Outlook::AsIs,
-            View::Buyer => Outlook::Buying(&self.prospects[group].locales),
+    fn spread_domains(&self, group: usize, mode: Mode) -> SpreadDomains<'_> {
+        match mode {
+            Mode::Scheduler => SpreadDomains::Existing,
+            Mode::Provisioning => SpreadDomains::Launchable(&self.launchable[group].locations),
         }
     }
 
     fn exceeded_attach_limit(&self, wanted: &[Attachment<'p>], bin: usize) -> Option<Obstacle<'p>> {
         wanted.first()?;
         let problem = self.problem;
-        let Site::Existing { machine, attached, .. } = &self.bins[bin].site else { return None };
+        let BinKind::Existing { machine, attached, .. } = &self.bins[bin].kind else { return None };
         let node = machine.node_name()?;
         let limits = problem.cluster.storage.attach_limits.get(node)?;
         let added = self.bins[bin].contents.iter().flat_map(|(group, _)| &problem.groups[*group].volumes.attachments);

@@ -3,11 +3,11 @@ use crate::engine::Bin;
 use crate::topology::HostCounts;
 use crate::vector::Vector;
 
-/// A node that the packer is thinking of buying.
+/// A node that the packer proposes, and that the engine has not checked yet.
 #[derive(Debug, Clone)]
-pub(super) struct Draft {
-    pub(super) lane: usize,
-    pub(super) slot: usize,
+pub(super) struct DraftNode {
+    pub(super) template: usize,
+    pub(super) offering: usize,
     /// Dollars per hour.
     pub(super) price: f64,
     pub(super) load: Load,
@@ -31,7 +31,7 @@ impl Load {
         Self { free: bin.free.clone(), host: bin.position.host.clone(), items: Vec::new() }
     }
 
-    /// How many more of the item's pods it takes.
+    /// How many more of the item's pods fit.
     #[inline]
     pub(super) fn room_for(&self, item: &Item<'_>) -> u32 {
         match item.size.copies_in(&self.free) {
@@ -40,17 +40,17 @@ impl Load {
         }
     }
 
-    /// How many more of the item's pods the rules on a host allow.
+    /// How many more of the item's pods the rules per host allow, whatever room is free.
     #[inline]
     pub(super) fn headroom(&self, item: &Item<'_>) -> u32 {
-        if item.host.ceilings.is_empty() { u32::MAX } else { self.host.headroom(item.host) }
+        if item.host.max_counts.is_empty() { u32::MAX } else { self.host.headroom(item.host) }
     }
 
     /// Adds pods of `item`, whose index is `index`, or with a negative number takes them off.
     pub(super) fn add(&mut self, index: usize, item: &Item<'_>, pods: i32) {
         self.free.add(item.size, -i64::from(pods));
-        for tally in &item.host.feeds {
-            self.host.add(*tally, pods);
+        for counter in &item.host.counted_in {
+            self.host.add(*counter, pods);
         }
         match self.items.iter().rposition(|(held, _)| *held == index) {
             None => self.items.push((index, pods.unsigned_abs())),

@@ -2,42 +2,43 @@
 
 use smallvec::SmallVec;
 
+use super::context::PackingContext;
 use super::demand::Item;
 use super::draft::Load;
 use super::pin::ANYWHERE;
-use super::shop::Shop;
 use crate::vector::{CPU, MEMORY, PODS};
 
 const SWAPS: usize = 4;
-/// A swap takes out pods of the node's smallest items only, which bounds the pairs to try.
+/// A swap removes pods of only this many of the node's smallest items, which bounds the pairs to try.
 const SWAPPED_ITEMS: usize = 5;
 /// Pinned pods have fewer nodes to choose from, so they win a close call.
 const PINNED_BONUS: f64 = 1.01;
 
 #[derive(Clone, Copy)]
-pub(super) struct Candidate<'s, 'p> {
+pub(super) struct FillCandidate<'s, 'p> {
     pub(super) index: usize,
     pub(super) item: &'s Item<'p>,
-    /// Not taken yet.
+    /// The item's pods that are still available.
     pub(super) pods: u32,
     pub(super) value: f64,
 }
 
 pub(super) struct Fill<'f, 's, 'p> {
-    shop: &'f Shop<'s, 'p>,
-    candidates: Vec<Candidate<'s, 'p>>,
-    /// By candidate: the pods that a swap may take out again.
-    loose: Vec<u32>,
-    /// By axis: makes the room that the node began with 1.
+    context: &'f PackingContext<'s, 'p>,
+    candidates: Vec<FillCandidate<'s, 'p>>,
+    /// For each candidate, the number of its pods that a swap may remove again.
+    swappable: Vec<u32>,
+    /// For each resource, the factor that scales the node's initial free room to 1.
     scale: SmallVec<[f64; 4]>,
     pub(super) load: Load,
     pub(super) value: f64,
 }
 
 impl<'f, 's, 'p> Fill<'f, 's, 'p> {
-    pub(super) fn new(shop: &'f Shop<'s, 'p>, candidates: Vec<Candidate<'s, 'p>>, load: Load) -> Self {
+    pub(super) fn new(context: &'f PackingContext<'s, 'p>, candidates: Vec<FillCandidate<'s, 'p>>, load: Load) -> Self {
         let mut scale: SmallVec<_> = load.free.iter().map(|free| 1.0 / (*free).max(1) as f64).collect();
-        // An axis that cannot run out would only tilt the angles: most nodes have pod slots to spare.
+        // Ignore a resource that will not run out, since it would only distort the angles in `top_up`. Most nodes allow
+        // far more pods than they get.
         let pods: f64 = candidates.iter().map(|each| f64::from(each.pods)).sum();
         let use_of = |axis: usize| {
             candidates.iter().map(|each| each.item.size[axis] as f64 * f64::from(each.pods)).sum::<f64>() * scale[axis]
@@ -46,49 +47,51 @@ impl<'f, 's, 'p> Fill<'f, 's, 'p> {
         let uses: SmallVec<[f64; 4]> = (0..scale.len()).map(use_of).collect();
         let most = uses.iter().copied().fold(0.0, f64::max);
         (PODS..scale.len()).filter(|axis| uses[*axis] < 0.7 * most).for_each(|axis| scale[axis] = 0.0);
-        Self { shop, loose: vec![0; candidates.len()], candidates, scale, load, value: 0.0 }
+        Self { context, swappable: vec![0; candidates.len()], candidates, scale, load, value: 0.0 }
     }
 
-    /// Adds up to `pods` of an item for good, whether or not it is a candidate. Returns how many.
-    pub(super) fn seed(&mut self, seed: &Candidate<'s, 'p>, pods: u32) -> u32 {
-        let held = self.load.items.iter().find(|(item, _)| *item == seed.index).map_or(0, |(_, pods)| *pods);
-        let pods = pods.min(seed.pods - held).min(self.load.room_for(seed.item));
+    /// Adds up to `pods` of an item, which need not be a candidate. No swap removes them. Returns the number added.
+    pub(super) fn add_fixed(&mut self, fixed: &FillCandidate<'s, 'p>, pods: u32) -> u32 {
+        let held = self.load.items.iter().find(|(item, _)| *item == fixed.index).map_or(0, |(_, pods)| *pods);
+        let pods = pods.min(fixed.pods - held).min(self.load.room_for(fixed.item));
         if pods > 0 {
-            self.load.add(seed.index, seed.item, pods as i32);
-            self.value += seed.value * f64::from(pods);
-            if let Ok(candidate) = self.candidates.binary_search_by_key(&seed.index, |each| each.index) {
+            self.load.add(fixed.index, fixed.item, pods as i32);
+            self.value += fixed.value * f64::from(pods);
+            if let Ok(candidate) = self.candidates.binary_search_by_key(&fixed.index, |each| each.index) {
                 self.candidates[candidate].pods -= pods;
             }
         }
         pods
     }
 
-    /// Keeps adding the pod with the highest value × cos⁸ of its angle to the free room.
+    /// Adds pods until none fits. Each time it takes the pod with the highest value × cos⁸ of the angle between its
+    /// requests and the free room, which favours pods whose shape matches that room.
     pub(super) fn top_up(&mut self) {
         let axes = self.scale.len();
         // The eighth root of that score is linear in the free room, so each candidate is one row of weights.
         let mut weights = Vec::with_capacity(self.candidates.len() * axes);
-        for Candidate { item, value, .. } in &self.candidates {
+        for FillCandidate { item, value, .. } in &self.candidates {
             let scaled = item.size.iter().zip(&self.scale).map(|(size, scale)| *size as f64 * scale);
             let length = scaled.clone().map(|each| each * each).sum::<f64>().sqrt().max(f64::MIN_POSITIVE);
-            let bonus = if item.region == ANYWHERE { 1.0 } else { PINNED_BONUS };
+            let bonus = if item.location_set == ANYWHERE { 1.0 } else { PINNED_BONUS };
             let factor = value.sqrt().sqrt().sqrt() * bonus / length;
             weights.extend(scaled.zip(&self.scale).map(|(each, scale)| each * factor * scale));
         }
-        let mut open: Vec<usize> = (0..self.candidates.len()).filter(|each| self.candidates[*each].pods > 0).collect();
+        let mut fitting: Vec<usize> =
+            (0..self.candidates.len()).filter(|each| self.candidates[*each].pods > 0).collect();
         let mut free: SmallVec<[f64; 4]> = SmallVec::new();
-        while !open.is_empty() {
-            self.shop.spend(open.len());
+        while !fitting.is_empty() {
+            self.context.count_steps(fitting.len());
             free.clear();
             free.extend(self.load.free.iter().map(|free| *free as f64));
             let (mut best, mut best_score) = (None, f64::MIN);
-            open.retain(|&each| {
+            fitting.retain(|&each| {
                 let score: f64 =
                     weights[each * axes..][..axes].iter().zip(&free).map(|(weight, free)| weight * free).sum();
                 if score <= best_score {
                     return true;
                 }
-                let Candidate { item, pods, .. } = self.candidates[each];
+                let FillCandidate { item, pods, .. } = self.candidates[each];
                 let fits = pods > 0 && item.size.fits_in(&self.load.free) && self.load.headroom(item) > 0;
                 if fits {
                     (best, best_score) = (Some(each), score);
@@ -101,7 +104,7 @@ impl<'f, 's, 'p> Fill<'f, 's, 'p> {
         }
     }
 
-    /// Takes out one or two pods for copies of another, while that adds value.
+    /// Swaps one or two pods for pods of another item, for as long as that adds value.
     pub(super) fn improve(&mut self) {
         for _ in 0..SWAPS {
             let Some((out, into, copies)) = self.best_swap() else { return };
@@ -112,8 +115,8 @@ impl<'f, 's, 'p> Fill<'f, 's, 'p> {
 
     fn best_swap(&self) -> Option<([Option<usize>; 2], usize, u32)> {
         let candidates = &self.candidates;
-        let is_loose = |each: &usize| self.loose[*each] > 0 && candidates[*each].item.per_node == u32::MAX;
-        let held: Vec<_> = (0..candidates.len()).rev().filter(is_loose).take(SWAPPED_ITEMS).collect();
+        let is_swappable = |each: &usize| self.swappable[*each] > 0 && candidates[*each].item.per_node == u32::MAX;
+        let held: Vec<_> = (0..candidates.len()).rev().filter(is_swappable).take(SWAPPED_ITEMS).collect();
         let incoming: Vec<_> = (candidates.iter().enumerate())
             .map(|(each, candidate)| {
                 (
@@ -126,12 +129,12 @@ impl<'f, 's, 'p> Fill<'f, 's, 'p> {
             .filter(|(_, most, ..)| *most > 0)
             .collect();
         let pairs = held.iter().enumerate().flat_map(|(rank, &first)| {
-            let seconds = held[rank..].iter().filter(move |second| **second != first || self.loose[first] > 1);
+            let seconds = held[rank..].iter().filter(move |second| **second != first || self.swappable[first] > 1);
             seconds.map(move |second| [Some(first), Some(*second)]).chain([[Some(first), None]])
         });
         let (mut best, mut best_gain) = (None, self.value * 1e-6);
         for out in pairs.chain([[None, None]]) {
-            self.shop.spend(incoming.len() / 2);
+            self.context.count_steps(incoming.len() / 2);
             let (mut free, mut lost) = (self.load.free.clone(), 0.0);
             for each in out.into_iter().flatten() {
                 free.add(candidates[each].item.size, 1);
@@ -162,6 +165,6 @@ impl<'f, 's, 'p> Fill<'f, 's, 'p> {
         self.load.add(candidate.index, candidate.item, pods);
         self.value += candidate.value * f64::from(pods);
         candidate.pods = candidate.pods.saturating_add_signed(-pods);
-        self.loose[each] = self.loose[each].saturating_add_signed(pods);
+        self.swappable[each] = self.swappable[each].saturating_add_signed(pods);
     }
 }

@@ -1,135 +1,140 @@
 //! Packs the waiting pods by price, many at a time.
 //!
-//! Rules over zones and other shared domains are settled first, by pinning pods to regions. What is left is vector
-//! bin packing with a menu of bins: `buy` drafts one node after another at the prices of `shadow`, and `repair`
-//! improves on the result. Only then is the engine asked to place the pods.
+//! First `pin` satisfies the rules over zones and other shared domains, by fixing the locations of each pod. What is
+//! left is vector bin packing with several bin types. `dual_prices` gives each pod a value, `buy` drafts one node after
+//! another, and `local_search` improves the result. Only then is the engine asked to place the pods.
 
 mod buy;
-mod cohort;
+mod context;
 mod demand;
 mod draft;
+mod dual_prices;
+mod efficient_types;
 mod fill;
-mod menu;
+mod local_search;
 mod pin;
-mod repair;
-mod shadow;
-mod shop;
+mod type_set;
 
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-use crate::engine::{Board, View};
+use crate::engine::{Mode, PlacementState};
+use crate::node_request::NodeRequest;
 use crate::problem::Problem;
-use crate::shortlist::Order;
-use buy::Means;
-pub(crate) use buy::nodes_by_lane;
-use cohort::Cohorts;
-pub(crate) use cohort::pool_rates;
+use buy::QuotaState;
+pub(crate) use buy::nodes_by_template;
+use context::{PackingContext, Unpacked};
 use demand::Demand;
-use draft::{Draft, Load};
-pub(crate) use shadow::Rates;
-use shop::{Shop, Want};
+use draft::{DraftNode, Load};
+pub(crate) use dual_prices::UnitPrices;
+use type_set::TypeSetCache;
+pub(crate) use type_set::pool_unit_prices;
 
-/// How far a packing may go.
+/// Whether a packing may add nodes, and how hard it looks for cheap ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Spending {
-    /// Only into free room.
-    Nothing,
-    /// New nodes too, as they first come.
-    Hasty,
-    /// New nodes too, with a search for cheaper ones.
-    Careful,
+pub(crate) enum Effort {
+    /// Uses only the free room of existing bins.
+    ExistingOnly,
+    /// Also adds nodes, in one greedy pass.
+    Greedy,
+    /// Also adds nodes, and then searches for cheaper ones.
+    LocalSearch,
 }
 
-/// Keeps what one packing can pass on to the next.
+/// Holds the caches and the random generator that successive packings share.
 pub(crate) struct Packer {
-    cohorts: Cohorts,
-    nodes_by_lane: Vec<u32>,
+    type_sets: TypeSetCache,
+    nodes_by_template: Vec<u32>,
     pub(crate) rng: ChaCha8Rng,
 }
 
 impl Packer {
     pub(crate) fn new(problem: &Problem<'_>) -> Self {
         let rng = ChaCha8Rng::seed_from_u64(problem.options.seed);
-        Self { cohorts: Cohorts::default(), nodes_by_lane: nodes_by_lane(problem), rng }
+        Self { type_sets: TypeSetCache::default(), nodes_by_template: nodes_by_template(problem), rng }
     }
 
     /// Packs the waiting pods into the free room of `bins`, in that order, and then into new nodes.
-    pub(crate) fn pack(&mut self, board: &mut Board<'_>, bins: &[usize], spending: Spending) {
-        let problem = board.problem;
-        let pinning = pin::pin(board);
-        if pinning.lots.is_empty() {
+    pub(crate) fn pack(&mut self, state: &mut PlacementState<'_>, bins: &[usize], effort: Effort) {
+        let problem = state.problem;
+        let pinning = pin::pin(state);
+        if pinning.subgroups.is_empty() {
             return;
         }
         let demand = Demand::new(problem, pinning);
         let mut left: Vec<_> = demand.items.iter().map(|item| item.pods).collect();
-        let mut holes: Vec<_> = bins.iter().map(|bin| Load::of_bin(&board.bins()[*bin])).collect();
-        let mut drafts: Vec<Draft> = Vec::new();
-        let mut means = Means { ledger: board.ledger().clone(), nodes_by_lane: self.nodes_by_lane.clone() };
+        let mut bin_loads: Vec<_> = bins.iter().map(|bin| Load::of_bin(&state.bins()[*bin])).collect();
+        let mut drafts: Vec<DraftNode> = Vec::new();
+        let mut quota_state =
+            QuotaState { quotas: state.quotas().clone(), nodes_by_template: self.nodes_by_template.clone() };
 
-        let mut weights: Vec<_> = problem.supply.pools.iter().map(|seller| seller.pool.weight).collect();
+        let mut weights: Vec<_> = problem.supply.pools.iter().map(|launchable| launchable.pool.weight).collect();
         weights.dedup();
         for weight in weights {
-            let shop = Shop::new(problem, &demand, &mut self.cohorts, &means.ledger, weight, &mut left);
-            let served = (0..left.len()).filter(|item| shop.serves(*item));
-            let mut wants: Vec<_> = served.map(|item| Want { item, pods: left[item] }).collect();
-            wants.iter().for_each(|want| left[want.item] = 0);
-            shop.fill_holes(&mut wants, &mut holes, |item, hole| {
-                demand.is_in_region(item, board.bins()[bins[hole]].position.locale)
-                    && board.mismatch(demand.items[item].group, bins[hole], View::Buyer).is_none()
+            let context =
+                PackingContext::new(problem, &demand, &mut self.type_sets, &quota_state.quotas, weight, &mut left);
+            let served = (0..left.len()).filter(|item| context.serves(*item));
+            let mut unpacked: Vec<_> = served.map(|item| Unpacked { item, pods: left[item] }).collect();
+            unpacked.iter().for_each(|entry| left[entry.item] = 0);
+            context.fill_free_room(&mut unpacked, &mut bin_loads, |item, bin_load| {
+                demand.allows_location(item, state.bins()[bins[bin_load]].position.location)
+                    && state.mismatch(demand.items[item].group, bins[bin_load], Mode::Provisioning).is_none()
             });
-            let bought = match spending {
-                Spending::Nothing => continue,
-                Spending::Hasty => buy::buy(&shop, wants, means, None, 0.0, &mut self.rng),
-                Spending::Careful => repair::best_fleet(&shop, &wants, &means, &mut self.rng),
+            let bought = match effort {
+                Effort::ExistingOnly => continue,
+                Effort::Greedy => buy::buy(&context, unpacked, quota_state, None, 0.0, &mut self.rng),
+                Effort::LocalSearch => local_search::best_packing(&context, &unpacked, &quota_state, &mut self.rng),
             };
-            bought.unmet.iter().for_each(|want| left[want.item] = want.pods);
-            means = bought.means;
+            bought.unmet.iter().for_each(|entry| left[entry.item] = entry.pods);
+            quota_state = bought.quota_state;
             drafts.extend(bought.drafts);
         }
-        commit(board, &demand, bins.iter().copied().zip(&holes), &drafts);
+        commit(state, &demand, bins.iter().copied().zip(&bin_loads), &drafts);
     }
 }
 
-/// Opens the drafts and places their pods, in the order in which they were pinned.
+/// Adds the drafts to the state as new nodes, and places the pods in the order in which they were pinned.
 fn commit<'h>(
-    board: &mut Board<'_>,
+    state: &mut PlacementState<'_>,
     demand: &Demand<'_>,
-    holes: impl Iterator<Item = (usize, &'h Load)>,
-    drafts: &[Draft],
+    bin_loads: impl Iterator<Item = (usize, &'h Load)>,
+    drafts: &[DraftNode],
 ) {
-    let problem = board.problem;
-    let mut seats: Vec<Vec<(usize, u32)>> = vec![Vec::new(); demand.items.len()];
+    let problem = state.problem;
+    let mut assignments: Vec<Vec<(usize, u32)>> = vec![Vec::new(); demand.items.len()];
     let mut reserve =
-        |bin: usize, load: &Load| load.items.iter().for_each(|&(item, pods)| seats[item].push((bin, pods)));
+        |bin: usize, load: &Load| load.items.iter().for_each(|&(item, pods)| assignments[item].push((bin, pods)));
     for draft in drafts {
-        let order = Order::of(
+        let request = NodeRequest::of(
             problem,
-            draft.lane,
+            draft.template,
             draft.load.items.iter().map(|&(item, pods)| (demand.items[item].group, pods)),
         );
-        let cpus = problem.size_cap(draft.lane).max(problem.supply.lanes[draft.lane].slots[draft.slot].cpus);
-        if let Some(purchase) = order.shortlist(board.ledger(), cpus) {
-            reserve(board.open(purchase), &draft.load);
+        let cpus = problem
+            .size_cap(draft.template)
+            .max(problem.supply.templates[draft.template].offerings[draft.offering].cpus);
+        if let Some(purchase) = request.choose_types(state.quotas(), cpus) {
+            reserve(state.add_node(purchase), &draft.load);
         }
     }
-    holes.for_each(|(bin, load)| reserve(bin, load));
+    bin_loads.for_each(|(bin, load)| reserve(bin, load));
 
-    // Lots of one item are interchangeable. Dealing seats out in turn keeps a workload's replicas apart where it can.
-    let mut turns = vec![0; seats.len()];
-    for &(lot, pods) in &demand.order {
-        let (group, item) = demand.lots[lot];
-        let seats = &mut seats[item];
+    // The subgroups of one item are interchangeable. Going round the bins keeps a workload's replicas on different
+    // nodes where possible.
+    let mut next_position = vec![0; assignments.len()];
+    for &(subgroup, pods) in &demand.order {
+        let (group, item) = demand.subgroups[subgroup];
+        let assignments = &mut assignments[item];
         for _ in 0..pods {
-            if seats.is_empty() {
+            if assignments.is_empty() {
                 break;
             }
-            let turn = turns[item] % seats.len();
-            board.place(group, seats[turn].0, 1, View::Buyer);
-            seats[turn].1 -= 1;
-            turns[item] = turn + 1;
-            if seats[turn].1 == 0 {
-                seats.swap_remove(turn);
+            let position = next_position[item] % assignments.len();
+            state.place(group, assignments[position].0, 1, Mode::Provisioning);
+            assignments[position].1 -= 1;
+            next_position[item] = position + 1;
+            if assignments[position].1 == 0 {
+                assignments.swap_remove(position);
             }
         }
     }

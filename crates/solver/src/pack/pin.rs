@@ -5,81 +5,91 @@ use std::cmp::Reverse;
 use fixedbitset::FixedBitSet;
 
 use crate::Interner;
-use crate::engine::Board;
+use crate::engine::PlacementState;
 use crate::vector::CPU;
 
-/// The region of pods that no shared rule concerns.
+/// The location set of pods that have no rule over a shared domain. It holds every location.
 pub(super) const ANYWHERE: usize = 0;
 
 pub(super) struct Pinning {
-    /// Sets of locales.
-    pub(super) regions: Interner<FixedBitSet>,
-    /// A lot is the pods of one group in one region.
-    pub(super) lots: Interner<(usize, usize)>,
-    /// Lots, each with a number of pods. In this order the pods break no shared rule.
+    /// The distinct sets of locations that pods are pinned to.
+    pub(super) location_sets: Interner<FixedBitSet>,
+    /// A subgroup is the pods of one group that are pinned to one location set.
+    pub(super) subgroups: Interner<(usize, usize)>,
+    /// Subgroups, each with a number of pods. Placed in this order, the pods break no rule over a shared domain.
     pub(super) order: Vec<(usize, u32)>,
 }
 
-pub(super) fn pin(board: &mut Board<'_>) -> Pinning {
-    let problem = board.problem;
-    let mut pinning = Pinning { regions: Interner::default(), lots: Interner::default(), order: Vec::new() };
-    pinning.regions.insert((0..problem.locales.len()).collect());
-    let ties = &problem.topology.ties;
-    let mut waiting = board.waiting_groups();
-    waiting.retain(|group| !ties[*group].follows_on_host);
-    // Those with a ceiling on a host go first: the pods that they count need not look back at them.
-    waiting.sort_by_key(|group| ties[*group].host.ceilings.is_empty());
-    let (free, tied): (Vec<_>, Vec<_>) = waiting.into_iter().partition(|group| ties[*group].shared_keys.is_empty());
+pub(super) fn pin(state: &mut PlacementState<'_>) -> Pinning {
+    let problem = state.problem;
+    let mut pinning = Pinning { location_sets: Interner::default(), subgroups: Interner::default(), order: Vec::new() };
+    pinning.location_sets.insert((0..problem.locations.len()).collect());
+    let constraints = &problem.topology.constraints;
+    let mut waiting = state.waiting_groups();
+    waiting.retain(|group| !constraints[*group].has_host_affinity);
+    // Groups with a limit per host go first, so that the pods which they count cannot use that limit up beforehand.
+    waiting.sort_by_key(|group| constraints[*group].host.max_counts.is_empty());
+    let (unconstrained, constrained): (Vec<_>, Vec<_>) =
+        waiting.into_iter().partition(|group| constraints[*group].shared_keys.is_empty());
 
-    let mut tied: Vec<_> = tied.into_iter().map(|group| (group, board.waiting(group))).collect();
-    let mut pencilled = Vec::new();
-    let mut cpu_by_locale = vec![0i64; problem.locales.len()];
-    let mut regions = rustc_hash::FxHashMap::default();
+    let mut constrained: Vec<_> = constrained.into_iter().map(|group| (group, state.waiting(group))).collect();
+    let mut tentative = Vec::new();
+    let mut cpu_by_location = vec![0i64; problem.locations.len()];
+    let mut location_sets = rustc_hash::FxHashMap::default();
     loop {
-        let before = pencilled.len();
-        for (group, left) in &mut tied {
-            while let Some(locale) = (*left > 0).then(|| best_locale(board, *group, &cpu_by_locale)).flatten() {
-                board.pencil_in(*group, locale, 1);
-                pencilled.push((*group, locale));
-                cpu_by_locale[locale] = cpu_by_locale[locale].saturating_add(problem.groups[*group].size[CPU].max(1));
+        let before = tentative.len();
+        for (group, left) in &mut constrained {
+            while let Some(location) = (*left > 0).then(|| best_location(state, *group, &cpu_by_location)).flatten() {
+                state.count_tentatively(*group, location, 1);
+                tentative.push((*group, location));
+                cpu_by_location[location] =
+                    cpu_by_location[location].saturating_add(problem.groups[*group].size[CPU].max(1));
                 *left -= 1;
-                let keys = &ties[*group].shared_keys;
-                let region = *regions.entry((keys, locale)).or_insert_with(|| {
+                let keys = &constraints[*group].shared_keys;
+                let location_set = *location_sets.entry((keys, location)).or_insert_with(|| {
                     let agrees = |other: &usize| {
-                        keys.iter()
-                            .all(|key| problem.locales.domain(*other, *key) == problem.locales.domain(locale, *key))
+                        keys.iter().all(|key| {
+                            problem.locations.domain(*other, *key) == problem.locations.domain(location, *key)
+                        })
                     };
-                    pinning.regions.insert_full((0..problem.locales.len()).filter(agrees).collect()).0
+                    pinning.location_sets.insert_full((0..problem.locations.len()).filter(agrees).collect()).0
                 });
-                pinning.order.push((pinning.lots.insert_full((*group, region)).0, 1));
+                pinning.order.push((pinning.subgroups.insert_full((*group, location_set)).0, 1));
             }
         }
-        tied.retain(|(_, left)| *left > 0);
-        if tied.is_empty() || pencilled.len() == before {
+        constrained.retain(|(_, left)| *left > 0);
+        if constrained.is_empty() || tentative.len() == before {
             break;
         }
     }
-    pencilled.into_iter().for_each(|(group, locale)| board.pencil_in(group, locale, -1));
-    for group in free {
-        pinning.order.push((pinning.lots.insert_full((group, ANYWHERE)).0, board.waiting(group)));
+    tentative.into_iter().for_each(|(group, location)| state.count_tentatively(group, location, -1));
+    for group in unconstrained {
+        pinning.order.push((pinning.subgroups.insert_full((group, ANYWHERE)).0, state.waiting(group)));
     }
     pinning
 }
 
-/// The least crowded that the rules allow; then where most of its waiting followers can come; then by pool weight
-/// and price; then the one that has been given least.
-fn best_locale(board: &Board<'_>, group: usize, cpu_by_locale: &[i64]) -> Option<usize> {
-    let (prospects, followers) = (board.prospects(group), &board.problem.topology.ties[group].followers);
-    let left_behind = |locale: usize| {
-        followers
+/// Picks among the locations that the rules allow. It prefers the lowest spread count, then the location that most
+/// groups with affinity to this one can reach, then pool weight and price, and last the least CPU pinned so far.
+fn best_location(state: &PlacementState<'_>, group: usize, cpu_by_location: &[i64]) -> Option<usize> {
+    let (launchable, affinity_dependents) =
+        (state.launchable(group), &state.problem.topology.constraints[group].affinity_dependents);
+    let dependents_excluded = |location: usize| {
+        affinity_dependents
             .iter()
-            .filter(|each| board.waiting(**each) > 0 && !board.prospects(**each).locales.contains(&locale))
+            .filter(|each| state.waiting(**each) > 0 && !state.launchable(**each).locations.contains(&location))
             .count()
     };
-    let allowed = prospects.locales.iter().zip(&prospects.terms);
-    let allowed = allowed.filter(|(locale, _)| board.broken_shared_rule(group, **locale).is_none());
-    let best = allowed.min_by_key(|&(&locale, &(weight, price))| {
-        (board.crowding(group, locale), left_behind(locale), Reverse(weight), price, cpu_by_locale[locale])
+    let allowed = launchable.locations.iter().zip(&launchable.best_offers);
+    let allowed = allowed.filter(|(location, _)| state.broken_shared_rule(group, **location).is_none());
+    let best = allowed.min_by_key(|&(&location, &(weight, price))| {
+        (
+            state.spread_count(group, location),
+            dependents_excluded(location),
+            Reverse(weight),
+            price,
+            cpu_by_location[location],
+        )
     });
-    best.map(|(locale, _)| *locale)
+    best.map(|(location, _)| *location)
 }

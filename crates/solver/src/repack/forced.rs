@@ -6,14 +6,15 @@ use std::sync::Arc;
 use dovetail_model::{Cluster, MachineId, Pod, UnschedulableReason};
 
 use super::search::Search;
-use super::{Candidate, ConsolidationParams, Move, applicants, first_hopeless, moves};
+use super::{Candidate, ConsolidationParams, Move, first_unplaceable, moves, pods_to_place};
 use crate::Options;
-use crate::attempt::pack_and_grow;
-use crate::pack::Spending;
+use crate::explain::explain_group;
+use crate::pack::Effort;
+use crate::pass::pack_and_grow;
 use crate::problem::Problem;
-use crate::survey::verdicts;
 
-/// Once some machines can go, this many more tries fill the places of those that cannot.
+/// When some machines can be removed and others cannot, later candidates are tried in their place up to this many
+/// times.
 const REFILLS: usize = 3;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -23,11 +24,11 @@ pub struct Replacement {
     pub stuck: Vec<(MachineId, Arc<Pod>, UnschedulableReason)>,
 }
 
-/// Removes up to `most` of the candidates, from the front, and packs their pods together as cheaply as it can.
+/// Removes up to `most` of the candidates, preferring the first, and packs their pods together as cheaply as it can.
 pub fn replace(cluster: &Cluster, candidates: &[Candidate], most: usize, options: &Options) -> Replacement {
     let (mut stuck, mut queue) = (Vec::new(), Vec::new());
     for each in candidates {
-        match first_hopeless(cluster, &each.machine) {
+        match first_unplaceable(cluster, &each.machine) {
             Some((pod, reason)) => stuck.push((each.machine.clone(), pod.clone(), reason)),
             None => queue.push(each),
         }
@@ -36,34 +37,37 @@ pub fn replace(cluster: &Cluster, candidates: &[Candidate], most: usize, options
         return Replacement { moves: Vec::new(), stuck };
     }
     let (daemons, terms) = (cluster.daemons(), ConsolidationParams::default());
-    let applicants = applicants(cluster, &daemons, &queue, options);
-    let problem = Problem::new(cluster, &daemons, &applicants, options);
+    let pods_to_place = pods_to_place(cluster, &daemons, &queue, options);
+    let problem = Problem::new(cluster, &daemons, &pods_to_place, options);
     let mut search = Search::new(&problem, &queue, &terms);
     search.is_forced = true;
-    let queue: Vec<_> = queue.iter().filter_map(|each| search.scene.bin_of(&each.machine)).collect();
+    let queue: Vec<_> = queue.iter().filter_map(|each| search.repack.bin_of(&each.machine)).collect();
     let (mut queue, mut chosen, mut refills) = (queue.into_iter(), Vec::new(), 0);
     let mut reasons = BTreeMap::new();
     loop {
         if refills <= REFILLS {
             chosen.extend(queue.by_ref().take(most - chosen.len()));
         }
-        let scene = &mut search.scene;
-        scene.board.undo_to(scene.start);
-        chosen.iter().for_each(|bin| scene.board.vacate(*bin));
-        let holes: Vec<_> = (0..scene.board.bins().len()).filter(|bin| scene.board.bins()[*bin].takes_pods()).collect();
-        pack_and_grow(&mut scene.board, &mut scene.packer, &holes, Spending::Careful);
-        let staying = scene.homes_of_waiting(&chosen);
+        let repack = &mut search.repack;
+        repack.state.undo_to(repack.start);
+        chosen.iter().for_each(|bin| repack.state.vacate(*bin));
+        let destinations: Vec<_> =
+            (0..repack.state.bins().len()).filter(|bin| repack.state.bins()[*bin].takes_pods()).collect();
+        pack_and_grow(&mut repack.state, &mut repack.packer, &destinations, Effort::LocalSearch);
+        let staying = repack.sources_to_keep(&chosen);
         if staying.is_empty() {
             break;
         }
         for &bin in &staying {
-            let Some(&(group, member)) = scene.homes[bin].iter().find(|(group, _)| scene.board.waiting(*group) > 0)
+            let Some(&(group, member)) =
+                repack.original_pods[bin].iter().find(|(group, _)| repack.state.waiting(*group) > 0)
             else {
                 continue;
             };
-            let reason =
-                reasons.entry(group).or_insert_with(|| UnschedulableReason::Pools(verdicts(&mut scene.board, group)));
-            stuck.push((problem.machines[bin].0.id(), applicants[member].pod.clone(), reason.clone()));
+            let reason = reasons
+                .entry(group)
+                .or_insert_with(|| UnschedulableReason::Pools(explain_group(&mut repack.state, group)));
+            stuck.push((problem.machines[bin].0.id(), pods_to_place[member].pod.clone(), reason.clone()));
         }
         chosen.retain(|bin| !staying.contains(bin));
         refills += usize::from(!chosen.is_empty());

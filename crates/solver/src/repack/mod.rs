@@ -1,39 +1,39 @@
-//! Finds a cheaper fleet for pods that run, and the way to it.
+//! Finds a cheaper set of nodes for running pods, and the moves that lead to it.
 //!
-//! The search minimises the fleet's price plus a toll for each eviction. `search` chooses the nodes to remove,
-//! `moves` splits the result into parts that can be carried out apart, and `wave` says which pods can go right now.
-//! `forced` removes machines that must go at any price.
+//! The search minimises the nodes' price plus a cost for each eviction. `search` chooses the nodes to remove, `moves`
+//! splits the result into parts that can be carried out independently, and `eviction_batch` says which pods can be
+//! evicted now. `forced` removes machines that must go at any price.
 
+mod eviction_batch;
 mod forced;
 mod moves;
-mod scene;
 mod search;
-mod wave;
+mod state;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_model::{Cluster, Daemon, MachineId, Name, Plan, Pod, Price, UnschedulableReason};
+pub use eviction_batch::{Drain, EvictionBatch, next_eviction_batch};
 pub use forced::{Replacement, replace};
 pub use moves::SPOT_TO_SPOT_TYPES;
 use rustc_hash::FxHashMap;
-pub use wave::{Drain, EvictionBatch, next_eviction_batch};
 
 use crate::Options;
-use crate::group::{Applicant, volume_needs};
+use crate::group::{PodToPlace, volume_needs};
+use crate::preferences::{ActivePreferences, PreferenceSet};
 use crate::problem::Problem;
 use crate::relax::{relax, workload};
-use crate::wishes::{WishSet, Wishes};
 use search::Search;
 
-/// A machine that nothing forbids removing.
+/// A machine that may be removed.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Candidate {
     pub machine: MachineId,
     pub price: Price,
-    /// What evicting its movable pods weighs, an ordinary pod being 1.
+    /// The total weight of evicting its movable pods. An ordinary pod weighs 1.
     pub eviction_weight: f64,
-    /// False if it may only be deleted, with its pods going to room that is free.
+    /// Whether new nodes may be launched for its pods. If not, they must fit in existing free room.
     pub replaceable: bool,
 }
 
@@ -41,11 +41,11 @@ pub struct Candidate {
 pub struct ConsolidationParams {
     /// What each ordinary eviction must save, as a multiple of what the pool's average pod costs when packed well.
     pub saving_per_eviction: f64,
-    /// By pool, where that differs.
+    /// Overrides of `saving_per_eviction`, by pool.
     pub saving_by_pool: BTreeMap<Name, f64>,
     /// The feature gate `SpotToSpotConsolidation`.
     pub spot_to_spot: bool,
-    /// By pool, the most machines to remove. Absent means no limit.
+    /// The most machines to remove from each pool. A pool that is absent has no limit.
     pub most_removed: BTreeMap<Name, usize>,
 }
 
@@ -69,13 +69,13 @@ impl ConsolidationParams {
 /// Machines to remove, and where their pods go. Moves share no pods, no workloads and no new nodes.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Move {
-    /// Those that save most for their evictions come first.
+    /// The machines to remove. Those that save most for their evictions come first.
     pub sources: Vec<MachineId>,
-    /// Its new nodes list only types with which it still saves.
+    /// Where the pods go. The new nodes list only types with which the move still saves money.
     pub plan: Plan,
     /// What the sources cost.
     pub before: Price,
-    /// What it must save to be worth its evictions.
+    /// What the move must save to be worth its evictions.
     pub eviction_cost: Price,
 }
 
@@ -106,23 +106,23 @@ pub enum Stay {
     MinValues,
 }
 
-/// The moves that lead to the cheapest fleet that is worth its evictions. Only `options.closed` machines, and those
-/// that are removed, are given no pods.
+/// Finds the moves that give the cheapest nodes, counting the cost of evictions. Pods may go to any machine that is
+/// neither removed nor in `options.closed`.
 pub fn repack(
     cluster: &Cluster,
     candidates: &[Candidate],
     terms: &ConsolidationParams,
     options: &Options,
 ) -> Vec<Move> {
-    let free_to_go: Vec<_> =
-        candidates.iter().filter(|each| first_hopeless(cluster, &each.machine).is_none()).collect();
-    if free_to_go.is_empty() {
+    let removable: Vec<_> =
+        candidates.iter().filter(|each| first_unplaceable(cluster, &each.machine).is_none()).collect();
+    if removable.is_empty() {
         return Vec::new();
     }
     let daemons = cluster.daemons();
-    let applicants = applicants(cluster, &daemons, &free_to_go, options);
-    let problem = Problem::new(cluster, &daemons, &applicants, options);
-    let mut search = Search::new(&problem, &free_to_go, terms);
+    let pods_to_place = pods_to_place(cluster, &daemons, &removable, options);
+    let problem = Problem::new(cluster, &daemons, &pods_to_place, options);
+    let mut search = Search::new(&problem, &removable, terms);
     search.run();
     moves::of(search).into_iter().flatten().collect()
 }
@@ -134,14 +134,14 @@ pub fn evaluate_single(
     terms: &ConsolidationParams,
     options: &Options,
 ) -> Result<Move, Stay> {
-    if let Some((pod, reason)) = first_hopeless(cluster, &candidate.machine) {
+    if let Some((pod, reason)) = first_unplaceable(cluster, &candidate.machine) {
         return Err(Stay::Homeless(pod.clone(), reason));
     }
     let daemons = cluster.daemons();
-    let applicants = applicants(cluster, &daemons, &[candidate], options);
-    let problem = Problem::new(cluster, &daemons, &applicants, options);
+    let pods_to_place = pods_to_place(cluster, &daemons, &[candidate], options);
+    let problem = Problem::new(cluster, &daemons, &pods_to_place, options);
     let mut search = Search::new(&problem, &[candidate], terms);
-    search.force_only_source()?;
+    search.remove_only_source()?;
     moves::of(search).pop().unwrap_or(Err(Stay::NeedsReplacement))
 }
 
@@ -151,34 +151,36 @@ fn movable_pods<'a>(cluster: &'a Cluster, machine: &MachineId) -> impl Iterator<
     node.into_iter().flat_map(|node| cluster.pods_on(node)).filter(|pod| pod.is_movable())
 }
 
-fn first_hopeless<'a>(cluster: &'a Cluster, machine: &MachineId) -> Option<(&'a Arc<Pod>, UnschedulableReason)> {
+fn first_unplaceable<'a>(cluster: &'a Cluster, machine: &MachineId) -> Option<(&'a Arc<Pod>, UnschedulableReason)> {
     movable_pods(cluster, machine).find_map(|pod| Some((pod, volume_needs(cluster, pod).err()?)))
 }
 
-/// The candidates' pods, with the preferences that they would keep if they were all pending. Holding them to more
-/// would pin their nodes for good; holding them to less would undo what provisioning paid for.
-fn applicants<'a>(
+/// The candidates' pods, with the preferences that they would keep if they were all pending. Keeping more preferences
+/// could make their nodes impossible to remove. Keeping fewer would undo what provisioning paid for.
+fn pods_to_place<'a>(
     cluster: &'a Cluster,
     daemons: &[Daemon],
     candidates: &[&Candidate],
     options: &Options,
-) -> Vec<Applicant<'a>> {
+) -> Vec<PodToPlace<'a>> {
     let pods = candidates.iter().flat_map(|each| movable_pods(cluster, &each.machine));
-    let mut applicants: Vec<_> = pods.map(|pod| Applicant { pod, given_up: 0 }).collect();
+    let mut pods_to_place: Vec<_> = pods.map(|pod| PodToPlace { pod, relaxed: 0 }).collect();
     let soft_taints = crate::group::has_soft_taints(cluster);
-    if applicants.iter().all(|each| Wishes::of(&each.pod.needs, options.preferences, soft_taints, 0).first().is_none())
+    if pods_to_place
+        .iter()
+        .all(|each| ActivePreferences::of(&each.pod.needs, options.preferences, soft_taints, 0).first().is_none())
     {
-        return applicants;
+        return pods_to_place;
     }
-    let mut afresh = options.clone();
-    afresh.closed.extend(cluster.machines().map(|machine| machine.id()));
-    // The trial buys a whole second fleet, which no limit would allow.
+    let mut as_pending = options.clone();
+    as_pending.closed.extend(cluster.machines().map(|machine| machine.id()));
+    // This trial launches new nodes for every pod while the old ones still count, so it must ignore limits.
     let mut unlimited = cluster.clone();
     unlimited.pools.values_mut().for_each(|pool| pool.limits.retain(|_, limit| *limit == 0));
-    relax(&unlimited, daemons, &mut applicants, &afresh);
-    let mut most: FxHashMap<_, WishSet> = FxHashMap::default();
-    for each in &applicants {
-        *most.entry(workload(each.pod)).or_default() |= each.given_up;
+    relax(&unlimited, daemons, &mut pods_to_place, &as_pending);
+    let mut most: FxHashMap<_, PreferenceSet> = FxHashMap::default();
+    for each in &pods_to_place {
+        *most.entry(workload(each.pod)).or_default() |= each.relaxed;
     }
-    applicants.iter().map(|each| Applicant { given_up: most[&workload(each.pod)], ..*each }).collect()
+    pods_to_place.iter().map(|each| PodToPlace { relaxed: most[&workload(each.pod)], ..*each }).collect()
 }

@@ -1,90 +1,98 @@
-//! Splits the search's result into moves, and judges each on its own.
+//! Splits the search's result into moves, and checks that each is worthwhile on its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{NewNode, Plan, Price};
 
-use super::search::{CRUMB, Search};
+use super::search::{PRICE_EPSILON, Search};
 use super::{Move, Stay};
 use crate::MinValuesPolicy;
-use crate::engine::{Bin, Seat, View};
+use crate::engine::{Assignment, Bin, Mode};
 use crate::grow::grow;
 use crate::output::{new_node, placements};
 
-/// One spot node gives way to another only for this many cheaper types, or it would chase the cheapest, which is
-/// also the likeliest to be interrupted.
+/// A single spot node is replaced by spot only if this many cheaper types are available. Otherwise consolidation would
+/// chase the cheapest type, which is also the likeliest to be interrupted.
 pub const SPOT_TO_SPOT_TYPES: usize = 15;
 
-/// Sources and new nodes, as bins, that are tied together by the groups that move.
+/// The sources and new nodes of one move, as bins. Two bins are in the same component if pods of one group leave or
+/// join both.
 #[derive(Default)]
-struct Part {
+struct Component {
     sources: Vec<usize>,
     new: Vec<usize>,
-    seats: Vec<Seat>,
+    assignments: Vec<Assignment>,
 }
 
-/// Each part of the result as a move, or why it is none. Refusals come first.
+/// Each component of the result as a move, or the reason why it is rejected. Rejections come first.
 pub(super) fn of(mut search: Search<'_>) -> Vec<Result<Move, Stay>> {
     let mut sources: Vec<_> =
-        search.sources.keys().copied().filter(|bin| search.scene.board.bins()[*bin].is_vacated).collect();
-    let density = |bin: &usize| search.sources[bin].eviction_cost / search.sources[bin].price;
-    sources.sort_by(|a, b| density(a).total_cmp(&density(b)));
-    let mut seats = search.scene.arrivals();
-    let mut refusals = Vec::new();
-    // Dropping one source can change what a spread allows the others, so each drop means another replay.
+        search.sources.keys().copied().filter(|bin| search.repack.state.bins()[*bin].is_vacated).collect();
+    let cost_per_dollar = |bin: &usize| search.sources[bin].eviction_cost / search.sources[bin].price;
+    sources.sort_by(|a, b| cost_per_dollar(a).total_cmp(&cost_per_dollar(b)));
+    let mut assignments = search.repack.moved_pods();
+    let mut rejections = Vec::new();
+    // Dropping one source can change what a spread allows for the others, so replay after each drop.
     loop {
-        let mut dropped = replay(&mut search, &sources, seats);
+        let mut dropped = replay(&mut search, &sources, assignments);
         if sources.len() == dropped.len() && !dropped.is_empty() {
-            refusals.push(Err(Stay::HeldByAffinity));
+            rejections.push(Err(Stay::HeldByAffinity));
         }
-        let is_spare = |bin: &Bin| bin.purchase().is_some() && bin.contents.is_empty();
-        seats = search.scene.arrivals();
-        if dropped.is_empty() && !search.scene.board.bins().iter().any(is_spare) {
+        let is_empty_new_node = |bin: &Bin| bin.purchase().is_some() && bin.contents.is_empty();
+        assignments = search.repack.moved_pods();
+        if dropped.is_empty() && !search.repack.state.bins().iter().any(is_empty_new_node) {
             let mut moves = Vec::new();
-            for part in parts(&search, &sources) {
-                let judged = if search.is_forced { Ok(force(&mut search, &part)) } else { judge(&mut search, &part) };
-                match judged {
-                    Ok(judged) => moves.push(Ok(judged)),
+            for component in components(&search, &sources) {
+                let evaluated = if search.is_forced {
+                    Ok(force(&mut search, &component))
+                } else {
+                    evaluate(&mut search, &component)
+                };
+                match evaluated {
+                    Ok(evaluated) => moves.push(Ok(evaluated)),
                     Err(stay) => {
-                        refusals.push(Err(stay));
-                        dropped.extend(part.sources);
+                        rejections.push(Err(stay));
+                        dropped.extend(component.sources);
                     }
                 }
             }
             if dropped.is_empty() {
-                return refusals.into_iter().chain(moves).collect();
+                return rejections.into_iter().chain(moves).collect();
             }
         }
         sources.retain(|bin| !dropped.contains(bin));
     }
 }
 
-/// Goes back to the start and straight to the result, which leaves the placements in an order that is valid.
-/// Returns the sources that turn out to have to stay.
-fn replay(search: &mut Search<'_>, sources: &[usize], mut seats: Vec<Seat>) -> Vec<usize> {
-    let Search { scene, is_forced, .. } = search;
+/// Undoes the whole search and applies only its result, which puts the placements in a valid order. Returns the sources
+/// that must stay after all.
+fn replay(search: &mut Search<'_>, sources: &[usize], mut assignments: Vec<Assignment>) -> Vec<usize> {
+    let Search { repack, is_forced, .. } = search;
     let mut purchases = BTreeMap::new();
-    for seat in &seats {
-        purchases.extend(scene.board.bins()[seat.bin].purchase().map(|purchase| (seat.bin, purchase.clone())));
+    for assignment in &assignments {
+        purchases
+            .extend(repack.state.bins()[assignment.bin].purchase().map(|purchase| (assignment.bin, purchase.clone())));
     }
-    scene.board.undo_to(scene.start);
-    let reopened: BTreeMap<_, _> =
-        purchases.into_iter().map(|(bin, purchase)| (bin, scene.board.open(purchase))).collect();
-    seats.iter_mut().for_each(|seat| seat.bin = reopened.get(&seat.bin).copied().unwrap_or(seat.bin));
-    let held = if *is_forced { Vec::new() } else { scene.rehearse(sources, &seats) };
-    sources.iter().for_each(|bin| scene.board.vacate(*bin));
-    scene.take_seats(seats, View::Scheduler);
-    let left_over = scene.board.waiting_groups();
-    grow(&mut scene.board, left_over, View::Buyer);
-    let stuck: BTreeSet<_> = scene.homes_of_waiting(sources).into_iter().chain(held).collect();
+    repack.state.undo_to(repack.start);
+    let new_bins: BTreeMap<_, _> =
+        purchases.into_iter().map(|(bin, purchase)| (bin, repack.state.add_node(purchase))).collect();
+    assignments
+        .iter_mut()
+        .for_each(|assignment| assignment.bin = new_bins.get(&assignment.bin).copied().unwrap_or(assignment.bin));
+    let held = if *is_forced { Vec::new() } else { repack.simulate_evictions(sources, &assignments) };
+    sources.iter().for_each(|bin| repack.state.vacate(*bin));
+    repack.assign_all(assignments, Mode::Scheduler);
+    let left_over = repack.state.waiting_groups();
+    grow(&mut repack.state, left_over, Mode::Provisioning);
+    let stuck: BTreeSet<_> = repack.sources_to_keep(sources).into_iter().chain(held).collect();
     stuck.into_iter().collect()
 }
 
-fn parts(search: &Search<'_>, sources: &[usize]) -> Vec<Part> {
-    let (board, homes) = (&search.scene.board, &search.scene.homes);
-    let (groups, existing) = (board.problem.groups.len(), board.problem.machines.len());
-    // A forest over the groups, and after them the bins.
-    let mut parents: Vec<_> = (0..groups + board.bins().len()).collect();
+fn components(search: &Search<'_>, sources: &[usize]) -> Vec<Component> {
+    let (state, original_pods) = (&search.repack.state, &search.repack.original_pods);
+    let (groups, existing) = (state.problem.groups.len(), state.problem.machines.len());
+    // A union-find forest. Its nodes are the groups, followed by the bins.
+    let mut parents: Vec<_> = (0..groups + state.bins().len()).collect();
     let root = |parents: &mut Vec<usize>, mut node: usize| {
         while parents[node] != node {
             parents[node] = parents[parents[node]];
@@ -92,39 +100,41 @@ fn parts(search: &Search<'_>, sources: &[usize]) -> Vec<Part> {
         }
         node
     };
-    let leaving = sources.iter().flat_map(|bin| homes[*bin].iter().map(|(group, _)| (*group, *bin)));
-    let arriving =
-        board.seats(search.scene.start).filter(|seat| seat.bin >= existing).map(|seat| (seat.group, seat.bin));
+    let leaving = sources.iter().flat_map(|bin| original_pods[*bin].iter().map(|(group, _)| (*group, *bin)));
+    let arriving = state
+        .assignments(search.repack.start)
+        .filter(|assignment| assignment.bin >= existing)
+        .map(|assignment| (assignment.group, assignment.bin));
     for (group, bin) in leaving.chain(arriving) {
         let (group, bin) = (root(&mut parents, group), root(&mut parents, groups + bin));
         parents[group] = bin;
     }
 
-    let mut parts: indexmap::IndexMap<usize, Part, rustc_hash::FxBuildHasher> = Default::default();
-    sources.iter().for_each(|bin| parts.entry(root(&mut parents, groups + bin)).or_default().sources.push(*bin));
-    (existing..board.bins().len())
-        .for_each(|bin| parts.entry(root(&mut parents, groups + bin)).or_default().new.push(bin));
-    board
-        .seats(search.scene.start)
-        .for_each(|seat| parts.entry(root(&mut parents, seat.group)).or_default().seats.push(seat));
-    parts.into_values().collect()
+    let mut components: indexmap::IndexMap<usize, Component, rustc_hash::FxBuildHasher> = Default::default();
+    sources.iter().for_each(|bin| components.entry(root(&mut parents, groups + bin)).or_default().sources.push(*bin));
+    (existing..state.bins().len())
+        .for_each(|bin| components.entry(root(&mut parents, groups + bin)).or_default().new.push(bin));
+    state.assignments(search.repack.start).for_each(|assignment| {
+        components.entry(root(&mut parents, assignment.group)).or_default().assignments.push(assignment)
+    });
+    components.into_values().collect()
 }
 
-fn judge(search: &mut Search<'_>, part: &Part) -> Result<Move, Stay> {
-    let problem = search.scene.board.problem;
-    let board = &mut search.scene.board;
-    let sources = || part.sources.iter().map(|bin| &search.sources[bin]);
-    let purchases: Vec<_> = part.new.iter().filter_map(|bin| board.bins()[*bin].purchase().cloned()).collect();
+fn evaluate(search: &mut Search<'_>, component: &Component) -> Result<Move, Stay> {
+    let problem = search.repack.state.problem;
+    let state = &mut search.repack.state;
+    let sources = || component.sources.iter().map(|bin| &search.sources[bin]);
+    let purchases: Vec<_> = component.new.iter().filter_map(|bin| state.bins()[*bin].purchase().cloned()).collect();
     let (before, eviction_cost) = sources().fold((0.0, 0.0), |(price, eviction_cost), source| {
         (price + source.price, eviction_cost + source.eviction_cost)
     });
-    let after: f64 = purchases.iter().map(|purchase| purchase.slot(problem).price.per_hour()).sum();
+    let after: f64 = purchases.iter().map(|purchase| purchase.offering(problem).price.per_hour()).sum();
     let saving = Price::from_dollars(before - after);
-    if !purchases.is_empty() && before - after < CRUMB {
+    if !purchases.is_empty() && before - after < PRICE_EPSILON {
         return Err(Stay::NothingCheaper(Price::from_dollars(after)));
     }
     let is_spot_to_spot = sources().all(|source| source.is_spot)
-        && purchases.iter().any(|each| problem.supply.lanes[each.lane].is_spot());
+        && purchases.iter().any(|each| problem.supply.templates[each.template].is_spot());
     if is_spot_to_spot && !search.terms.spot_to_spot {
         return Err(Stay::SpotGate { saving });
     }
@@ -132,48 +142,50 @@ fn judge(search: &mut Search<'_>, part: &Part) -> Result<Move, Stay> {
         return Err(Stay::NotWorthEvictions { saving, eviction_cost: Price::from_dollars(eviction_cost) });
     }
 
-    // Each new node may cost more in the same proportion, so the move repays whichever types are launched.
-    let needs_variety = is_spot_to_spot && part.sources.len() == 1;
-    let most = if needs_variety { before - CRUMB } else { before - eviction_cost.max(CRUMB) };
+    // Each new node's fallbacks may cost more by the same factor, so that the move is worthwhile whichever types are
+    // launched.
+    let needs_variety = is_spot_to_spot && component.sources.len() == 1;
+    let most = if needs_variety { before - PRICE_EPSILON } else { before - eviction_cost.max(PRICE_EPSILON) };
     let mut new_nodes = Vec::new();
-    for (bin, purchase) in part.new.iter().zip(&purchases) {
-        let price = purchase.slot(problem).price;
-        let ceiling = price.max(Price::from_dollars(price.per_hour() * most / after.max(CRUMB)));
-        let Some(mut node) = new_node(board, *bin, Some(ceiling)) else { continue };
+    for (bin, purchase) in component.new.iter().zip(&purchases) {
+        let price = purchase.offering(problem).price;
+        let max_price = price.max(Price::from_dollars(price.per_hour() * most / after.max(PRICE_EPSILON)));
+        let Some(mut node) = new_node(state, *bin, Some(max_price)) else { continue };
         if node.min_values_relaxed && problem.options.min_values == MinValuesPolicy::Strict {
             return Err(Stay::MinValues);
         }
-        if needs_variety && problem.supply.lanes[purchase.lane].is_spot() {
+        if needs_variety && problem.supply.templates[purchase.template].is_spot() {
             if node.instance_types.len() < SPOT_TO_SPOT_TYPES {
                 return Err(Stay::TooFewSpotTypes { saving, types: node.instance_types.len() });
             }
-            if problem.supply.pools[problem.supply.lanes[purchase.lane].pool].min_values().next().is_none() {
+            if problem.supply.pools[problem.supply.templates[purchase.template].pool].min_values().next().is_none() {
                 node.instance_types.truncate(SPOT_TO_SPOT_TYPES);
             }
         }
         new_nodes.push(node);
     }
-    Ok(assemble(search, part, new_nodes, eviction_cost))
+    Ok(assemble(search, component, new_nodes, eviction_cost))
 }
 
-fn force(search: &mut Search<'_>, part: &Part) -> Move {
-    let new_nodes = part.new.iter().filter_map(|bin| new_node(&mut search.scene.board, *bin, None)).collect();
-    assemble(search, part, new_nodes, 0.0)
+fn force(search: &mut Search<'_>, component: &Component) -> Move {
+    let new_nodes = component.new.iter().filter_map(|bin| new_node(&mut search.repack.state, *bin, None)).collect();
+    assemble(search, component, new_nodes, 0.0)
 }
 
-fn assemble(search: &Search<'_>, part: &Part, new_nodes: Vec<NewNode>, eviction_cost: f64) -> Move {
-    let board = &search.scene.board;
-    let mut leaving: Vec<_> = part.sources.iter().flat_map(|bin| &search.scene.homes[*bin]).copied().collect();
+fn assemble(search: &Search<'_>, component: &Component, new_nodes: Vec<NewNode>, eviction_cost: f64) -> Move {
+    let state = &search.repack.state;
+    let mut leaving: Vec<_> =
+        component.sources.iter().flat_map(|bin| &search.repack.original_pods[*bin]).copied().collect();
     leaving.sort_unstable();
     let members: Vec<_> = leaving.iter().map(|(_, member)| *member).collect();
     let mut rest = &members[..];
     let by_group =
         leaving.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, rest.split_off(..run.len()).unwrap_or_default()));
-    let placements = placements(board, part.seats.iter().copied(), by_group.collect(), &part.new);
+    let placements = placements(state, component.assignments.iter().copied(), by_group.collect(), &component.new);
     Move {
-        sources: part.sources.iter().map(|bin| board.problem.machines[*bin].0.id()).collect(),
+        sources: component.sources.iter().map(|bin| state.problem.machines[*bin].0.id()).collect(),
         plan: Plan { new_nodes, placements, unplaced: Vec::new() },
-        before: Price::from_dollars(part.sources.iter().map(|bin| search.sources[bin].price).sum()),
+        before: Price::from_dollars(component.sources.iter().map(|bin| search.sources[bin].price).sum()),
         eviction_cost: Price::from_dollars(eviction_cost),
     }
 }

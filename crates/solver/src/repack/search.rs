@@ -1,28 +1,29 @@
-//! Chooses the machines to remove: many at once by rank, then each alone, then a few at a time at random.
+//! Chooses the machines to remove. It first tries many at once in ranked order, then each one alone, and then small
+//! random sets.
 
 use std::collections::BTreeMap;
 
 use dovetail_model::{LabelSource, Name, Resources, UnschedulableReason, keys};
 use rand::RngExt;
 
-use super::scene::Scene;
+use super::state::RepackState;
 use super::{Candidate, ConsolidationParams, Stay};
-use crate::attempt::pack_and_grow;
-use crate::engine::Mark;
-use crate::pack::{Rates, Spending, pool_rates};
+use crate::engine::Checkpoint;
+use crate::explain::explain_group;
+use crate::pack::{Effort, UnitPrices, pool_unit_prices};
+use crate::pass::pack_and_grow;
 use crate::problem::Problem;
-use crate::supply::Lane;
-use crate::survey::verdicts;
+use crate::supply::NodeTemplate;
 use crate::vector::{CPU, MEMORY, Vector};
 
-/// Less than this, in dollars per hour, is rounding.
-pub(super) const CRUMB: f64 = 1e-7;
-/// A small change looks for room on this many machines.
-const HOLES_TRIED: usize = 48;
-/// The most trials that it takes to narrow down how many machines to remove at once.
+/// A difference under this, in dollars per hour, is a rounding error.
+pub(super) const PRICE_EPSILON: f64 = 1e-7;
+/// The removal of a few machines looks for free room on at most this many others.
+const DESTINATIONS_TRIED: usize = 48;
+/// The most trials for finding how many machines to remove at once.
 const BULK_TRIALS: usize = 12;
 
-/// A candidate on the board.
+/// A candidate for removal, with its bin.
 pub(super) struct Source<'p> {
     pub(super) bin: usize,
     pub(super) pool: Option<&'p Name>,
@@ -34,42 +35,44 @@ pub(super) struct Source<'p> {
 }
 
 pub(super) struct Search<'p> {
-    pub(super) scene: Scene<'p>,
+    pub(super) repack: RepackState<'p>,
     pub(super) terms: &'p ConsolidationParams,
-    /// The sources go whatever that costs, and may be drained all at once.
+    /// Whether the sources are removed at any cost. They may then be drained all at once.
     pub(super) is_forced: bool,
-    /// Every pool would answer with spot, which may not replace spot.
-    is_spot_barred: bool,
-    /// By bin.
+    /// Whether no spot node can be replaced: every pool would launch spot, and the gate `SpotToSpotConsolidation` is
+    /// off.
+    is_spot_replacement_off: bool,
+    /// The candidates, by bin.
     pub(super) sources: BTreeMap<usize, Source<'p>>,
-    /// By pool: what its resources are worth.
-    rates: BTreeMap<&'p Name, Rates>,
-    /// By pool: how many more machines may go.
+    /// The unit prices of each pool.
+    unit_prices: BTreeMap<&'p Name, UnitPrices>,
+    /// How many more machines may be removed from each pool.
     allowances: BTreeMap<&'p Name, usize>,
 }
 
 impl<'p> Search<'p> {
     pub(super) fn new(problem: &'p Problem<'p>, candidates: &[&Candidate], terms: &'p ConsolidationParams) -> Self {
-        let scene = Scene::new(problem);
-        let (mut rates, mut average_pods) = (BTreeMap::new(), BTreeMap::new());
-        for (pool, seller) in problem.supply.pools.iter().enumerate() {
-            let name = &seller.pool.meta.name;
+        let repack = RepackState::new(problem);
+        let (mut unit_prices, mut average_pods) = (BTreeMap::new(), BTreeMap::new());
+        for (pool, launchable) in problem.supply.pools.iter().enumerate() {
+            let name = &launchable.pool.meta.name;
             let nodes = problem.machines.iter().filter(|(machine, _)| machine.pool() == Some(name));
             let pods =
                 nodes.filter_map(|(machine, _)| machine.node_name()).flat_map(|node| problem.cluster.pods_on(node));
             let mut requests = Resources::default();
             pods.filter(|pod| pod.is_movable()).for_each(|pod| requests += &pod.needs.requests);
             let demand = problem.axes.vector(&requests);
-            let pool_rates = pool_rates(problem, pool, &demand.iter().map(|amount| *amount as f64).collect::<Vec<_>>());
-            average_pods.insert(name, demand.dot(&pool_rates) / requests.pods.max(1) as f64);
-            rates.insert(name, pool_rates);
+            let pool_unit_prices =
+                pool_unit_prices(problem, pool, &demand.iter().map(|amount| *amount as f64).collect::<Vec<_>>());
+            average_pods.insert(name, demand.dot(&pool_unit_prices) / requests.pods.max(1) as f64);
+            unit_prices.insert(name, pool_unit_prices);
         }
         let source = |candidate: &&Candidate| {
-            let bin = scene.bin_of(&candidate.machine)?;
+            let bin = repack.bin_of(&candidate.machine)?;
             let (machine, price) = (&problem.machines[bin].0, candidate.price.per_hour());
             let average_pod =
                 machine.pool().and_then(|pool| average_pods.get(pool)).copied().filter(|value| *value > 0.0);
-            let average_pod = average_pod.unwrap_or(price / scene.homes[bin].len().max(1) as f64);
+            let average_pod = average_pod.unwrap_or(price / repack.original_pods[bin].len().max(1) as f64);
             let eviction_cost = terms.saving_in(machine.pool()) * candidate.eviction_weight * average_pod;
             let is_spot = machine.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
             Some((
@@ -79,80 +82,93 @@ impl<'p> Search<'p> {
         };
         let sources = candidates.iter().filter_map(source).collect();
         let allowances = terms.most_removed.iter().map(|(pool, most)| (pool, *most)).collect();
-        let sells_spot =
-            |lanes: &[Lane<'_>]| lanes.iter().any(|it| it.is_spot() && it.on_sale(&it.types).next().is_some());
-        let is_spot_barred = !terms.spot_to_spot
-            && !problem.supply.lanes.iter().any(|lane| lane.slots.iter().any(|slot| slot.reserved.is_some()))
-            && problem.supply.pools.iter().all(|seller| sells_spot(&problem.supply.lanes[seller.lanes.clone()]));
-        Self { scene, terms, is_forced: false, is_spot_barred, sources, rates, allowances }
+        let offers_spot = |templates: &[NodeTemplate<'_>]| {
+            templates.iter().any(|it| it.is_spot() && it.available(&it.types).next().is_some())
+        };
+        let is_spot_replacement_off = !terms.spot_to_spot
+            && !problem
+                .supply
+                .templates
+                .iter()
+                .any(|template| template.offerings.iter().any(|offering| offering.reserved.is_some()))
+            && problem
+                .supply
+                .pools
+                .iter()
+                .all(|launchable| offers_spot(&problem.supply.templates[launchable.templates.clone()]));
+        Self { repack, terms, is_forced: false, is_spot_replacement_off, sources, unit_prices, allowances }
     }
 
     pub(super) fn run(&mut self) {
-        let mut lines: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        let mut queues: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for source in self.sources.values().filter(|source| source.price > source.eviction_cost) {
             let may_buy = source.replaceable && (self.terms.spot_to_spot || !source.is_spot);
-            lines.entry((!may_buy, source.pool)).or_default().push(source.bin);
+            queues.entry((!may_buy, source.pool)).or_default().push(source.bin);
         }
-        for ((only_delete, pool), bins) in lines {
+        for ((only_delete, pool), bins) in queues {
             let mut ranked = self.rank(&bins);
             ranked.truncate(self.allowance(pool));
-            self.remove_in_bulk(&ranked, if only_delete { Spending::Nothing } else { Spending::Hasty });
+            self.remove_in_bulk(&ranked, if only_delete { Effort::ExistingOnly } else { Effort::Greedy });
         }
-        let alone = self.sources.keys().copied().filter(|bin| self.may_go(*bin));
+        let alone = self.sources.keys().copied().filter(|bin| self.is_removable(*bin));
         let mut alone: Vec<_> = alone.map(|bin| (self.waste(bin), bin)).collect();
         alone.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (_, bin) in alone {
-            self.try_few(&[bin]);
+            self.try_removing(&[bin]);
         }
-        self.shuffle();
+        self.try_random_sets();
     }
 
     fn may_be_replaced(&self, source: &Source<'_>) -> bool {
-        source.replaceable && !(source.is_spot && self.is_spot_barred)
+        source.replaceable && !(source.is_spot && self.is_spot_replacement_off)
     }
 
-    /// Removes the one source whatever that costs, for `moves` to judge.
-    pub(super) fn force_only_source(&mut self) -> Result<(), Stay> {
+    /// Removes the only source at any cost. `moves` then decides whether that is worthwhile.
+    pub(super) fn remove_only_source(&mut self) -> Result<(), Stay> {
         let Some(source) = self.sources.values().next() else { return Err(Stay::NeedsReplacement) };
         let (bin, replaceable) = (source.bin, source.replaceable);
-        self.scene.board.vacate(bin);
-        let holes = self.holes();
-        let spending = if replaceable { Spending::Careful } else { Spending::Nothing };
-        pack_and_grow(&mut self.scene.board, &mut self.scene.packer, &holes, spending);
-        let Some(&group) = self.scene.board.waiting_groups().first() else { return Ok(()) };
+        self.repack.state.vacate(bin);
+        let destinations = self.destinations();
+        let effort = if replaceable { Effort::LocalSearch } else { Effort::ExistingOnly };
+        pack_and_grow(&mut self.repack.state, &mut self.repack.packer, &destinations, effort);
+        let Some(&group) = self.repack.state.waiting_groups().first() else { return Ok(()) };
         if !replaceable {
             return Err(Stay::NeedsReplacement);
         }
-        let problem = self.scene.board.problem;
-        let pod = problem.applicants[problem.groups[group].members[0]].pod.clone();
-        Err(Stay::Homeless(pod, UnschedulableReason::Pools(verdicts(&mut self.scene.board, group))))
+        let problem = self.repack.state.problem;
+        let pod = problem.pods_to_place[problem.groups[group].members[0]].pod.clone();
+        Err(Stay::Homeless(pod, UnschedulableReason::Pools(explain_group(&mut self.repack.state, group))))
     }
 
-    /// Fewest evictions per dollar first, but taking from each zone and each mix of memory and CPU in proportion:
-    /// the machines that stay must suit the pods that come.
+    /// Orders the sources by fewest evictions per dollar. It takes from each zone, and each ratio of memory to CPU, in
+    /// proportion, so that the machines that stay suit the pods that move to them.
     fn rank(&self, bins: &[usize]) -> Vec<usize> {
-        let problem = self.scene.board.problem;
-        let mut classes: BTreeMap<_, Vec<&Source>> = BTreeMap::new();
+        let problem = self.repack.state.problem;
+        let mut strata: BTreeMap<_, Vec<&Source>> = BTreeMap::new();
         for source in bins.iter().map(|bin| &self.sources[bin]) {
             let total = |axis: usize| {
-                self.scene.homes[source.bin]
+                self.repack.original_pods[source.bin]
                     .iter()
                     .map(|(group, _)| problem.groups[*group].size[axis] as f64)
                     .sum::<f64>()
             };
             let mix = ((total(MEMORY) / total(CPU).max(1.0)) as u64).max(1).ilog2();
-            classes.entry((problem.machines[source.bin].0.label(keys::ZONE), mix)).or_default().push(source);
+            strata.entry((problem.machines[source.bin].0.label(keys::ZONE), mix)).or_default().push(source);
         }
-        let density =
-            |source: &Source| (source.eviction_cost + CRUMB * self.scene.homes[source.bin].len() as f64) / source.price;
+        let cost_per_dollar = |source: &Source| {
+            (source.eviction_cost + PRICE_EPSILON * self.repack.original_pods[source.bin].len() as f64) / source.price
+        };
         let mut ranked = Vec::new();
-        for mut class in classes.into_values() {
-            class.sort_by(|a, b| density(a).total_cmp(&density(b)));
-            let (whole, mut before) = (class.iter().map(|source| source.price).sum::<f64>(), 0.0);
-            for source in class {
-                let share =
-                    if self.scene.homes[source.bin].is_empty() { 0.0 } else { (before + source.price / 2.0) / whole };
-                ranked.push((share, density(source), source.bin));
+        for mut stratum in strata.into_values() {
+            stratum.sort_by(|a, b| cost_per_dollar(a).total_cmp(&cost_per_dollar(b)));
+            let (whole, mut before) = (stratum.iter().map(|source| source.price).sum::<f64>(), 0.0);
+            for source in stratum {
+                let share = if self.repack.original_pods[source.bin].is_empty() {
+                    0.0
+                } else {
+                    (before + source.price / 2.0) / whole
+                };
+                ranked.push((share, cost_per_dollar(source), source.bin));
                 before += source.price;
             }
         }
@@ -160,76 +176,80 @@ impl<'p> Search<'p> {
         ranked.into_iter().map(|(_, _, bin)| bin).collect()
     }
 
-    /// Removes the first so many, found on a grid that is refined around the best.
-    fn remove_in_bulk(&mut self, ranked: &[usize], spending: Spending) {
+    /// Removes the prefix of `ranked` that saves most. It tries four lengths, and then narrows in on the best.
+    fn remove_in_bulk(&mut self, ranked: &[usize], effort: Effort) {
         let mut gains = BTreeMap::from([(0, 0.0)]);
         let (mut best, mut step) = (0, ranked.len().div_ceil(4));
         let mut counts: Vec<_> = (1..=4).map(|point| (point * step).min(ranked.len())).collect();
         while step > 0 && gains.len() <= BULK_TRIALS {
             for count in counts.into_iter().filter(|count| *count <= ranked.len()) {
                 let gain = *gains.entry(count).or_insert_with(|| {
-                    let before = self.scene.board.mark();
-                    let removal = self.remove_first(ranked, count, spending);
-                    self.scene.board.undo_to(before);
+                    let before = self.repack.state.checkpoint();
+                    let removal = self.remove_first(ranked, count, effort);
+                    self.repack.state.undo_to(before);
                     removal.map_or(f64::MIN, |(gain, _)| gain)
                 });
-                best = if gain > gains[&best] + CRUMB { count } else { best };
+                best = if gain > gains[&best] + PRICE_EPSILON { count } else { best };
             }
             step = if step == 1 { 0 } else { step.div_ceil(2) };
             counts = vec![best.saturating_sub(step), best + step];
         }
         if best > 0 {
-            let before = self.scene.board.mark();
-            let spending = if spending == Spending::Hasty { Spending::Careful } else { spending };
-            match self.remove_first(ranked, best, spending) {
-                Some((gain, removed)) if gain > CRUMB => self.accept(&removed),
-                _ => self.scene.board.undo_to(before),
+            let before = self.repack.state.checkpoint();
+            let effort = if effort == Effort::Greedy { Effort::LocalSearch } else { effort };
+            match self.remove_first(ranked, best, effort) {
+                Some((gain, removed)) if gain > PRICE_EPSILON => self.accept(&removed),
+                _ => self.repack.state.undo_to(before),
             }
         }
     }
 
-    /// Returns the gain, and the bins removed: those whose pods have nowhere to go are left out.
-    fn remove_first(&mut self, ranked: &[usize], count: usize, spending: Spending) -> Option<(f64, Vec<usize>)> {
+    /// Removes the first `count` sources, except those whose pods have nowhere to go. Returns the gain and the bins
+    /// removed.
+    fn remove_first(&mut self, ranked: &[usize], count: usize, effort: Effort) -> Option<(f64, Vec<usize>)> {
         let mut bins = ranked[..count].to_vec();
-        let before = self.scene.board.mark();
+        let before = self.repack.state.checkpoint();
         for _ in 0..3 {
-            let spent = self.scene.board.spent();
-            bins.iter().for_each(|bin| self.scene.board.vacate(*bin));
+            let cost_before = self.repack.state.new_node_cost();
+            bins.iter().for_each(|bin| self.repack.state.vacate(*bin));
             // The machines that are least likely to go later are filled first.
-            let mut holes = self.holes();
+            let mut destinations = self.destinations();
             let rank: BTreeMap<_, _> = ranked.iter().zip(0..).collect();
-            holes.sort_by_key(|bin| std::cmp::Reverse(rank.get(bin).copied().unwrap_or(usize::MAX)));
-            pack_and_grow(&mut self.scene.board, &mut self.scene.packer, &holes, spending);
-            if self.scene.all_placed() {
-                return Some((self.gain(&bins, spent), bins));
+            destinations.sort_by_key(|bin| std::cmp::Reverse(rank.get(bin).copied().unwrap_or(usize::MAX)));
+            pack_and_grow(&mut self.repack.state, &mut self.repack.packer, &destinations, effort);
+            if self.repack.all_placed() {
+                return Some((self.gain(&bins, cost_before), bins));
             }
-            let stuck = self.scene.homes_of_waiting(&bins);
+            let stuck = self.repack.sources_to_keep(&bins);
             bins.retain(|bin| !stuck.contains(bin));
-            self.scene.board.undo_to(before);
+            self.repack.state.undo_to(before);
         }
         None
     }
 
-    /// Dissolves a few machines, new or not, each the most wasteful of a few drawn at random.
-    fn shuffle(&mut self) {
-        // With nothing to buy, several spot machines fit no better than each did alone.
-        let open = self.sources.values().filter(|source| !(source.is_spot && self.is_spot_barred)).count();
-        for _ in 0..(8 * open).min(100 + open) {
-            let bins = self.scene.board.bins().len();
+    /// Repeatedly tries to remove a few machines, new or existing. Each is the most wasteful of a random sample.
+    fn try_random_sets(&mut self) {
+        // Spot machines that cannot be replaced are not counted: if none could be deleted alone, several cannot be
+        // either.
+        let replaceable =
+            self.sources.values().filter(|source| !(source.is_spot && self.is_spot_replacement_off)).count();
+        for _ in 0..(8 * replaceable).min(100 + replaceable) {
+            let bins = self.repack.state.bins().len();
             let mut few = Vec::new();
-            for _ in 0..self.scene.packer.rng.random_range(1..=3) {
+            for _ in 0..self.repack.packer.rng.random_range(1..=3) {
                 let draws = (4 + self.sources.len() / 8).min(32);
-                let drawn: Vec<_> = (0..draws).map(|_| self.scene.packer.rng.random_range(0..bins)).collect();
-                let wasteful = drawn.into_iter().filter(|bin| self.may_go(*bin)).map(|bin| (self.waste(bin), bin));
+                let drawn: Vec<_> = (0..draws).map(|_| self.repack.packer.rng.random_range(0..bins)).collect();
+                let wasteful =
+                    drawn.into_iter().filter(|bin| self.is_removable(*bin)).map(|bin| (self.waste(bin), bin));
                 few.extend(wasteful.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, bin)| bin));
             }
             few.sort_unstable();
             few.dedup();
-            self.try_few(&few);
+            self.try_removing(&few);
         }
     }
 
-    fn try_few(&mut self, bins: &[usize]) {
+    fn try_removing(&mut self, bins: &[usize]) {
         let sources: Vec<_> = bins.iter().filter_map(|bin| self.sources.get(bin)).collect();
         let is_allowed = |source: &&Source| {
             sources.iter().filter(|other| other.pool == source.pool).count() <= self.allowance(source.pool)
@@ -238,18 +258,19 @@ impl<'p> Search<'p> {
             return;
         }
         let may_buy = sources.iter().all(|source| self.may_be_replaced(source));
-        let spending = if may_buy { Spending::Hasty } else { Spending::Nothing };
+        let effort = if may_buy { Effort::Greedy } else { Effort::ExistingOnly };
         let needs_gate = !self.terms.spot_to_spot && sources.iter().any(|source| source.is_spot);
-        let (before, spent) = (self.scene.board.mark(), self.scene.board.spent());
-        bins.iter().for_each(|bin| self.scene.board.vacate(*bin));
-        let holes = self.some_holes();
-        pack_and_grow(&mut self.scene.board, &mut self.scene.packer, &holes, spending);
+        let (before, cost_before) = (self.repack.state.checkpoint(), self.repack.state.new_node_cost());
+        bins.iter().for_each(|bin| self.repack.state.vacate(*bin));
+        let destinations = self.sample_destinations();
+        pack_and_grow(&mut self.repack.state, &mut self.repack.packer, &destinations, effort);
         // Trading new nodes for others at the same price costs nothing, and may open the way to a saving.
-        let least = if bins.iter().any(|bin| self.sources.contains_key(bin)) { CRUMB } else { -CRUMB };
-        if self.scene.all_placed() && self.gain(bins, spent) > least && !(needs_gate && self.bought_spot(before)) {
+        let least = if bins.iter().any(|bin| self.sources.contains_key(bin)) { PRICE_EPSILON } else { -PRICE_EPSILON };
+        if self.repack.all_placed() && self.gain(bins, cost_before) > least && !(needs_gate && self.bought_spot(before))
+        {
             self.accept(bins);
         } else {
-            self.scene.board.undo_to(before);
+            self.repack.state.undo_to(before);
         }
     }
 
@@ -263,63 +284,65 @@ impl<'p> Search<'p> {
         pool.and_then(|pool| self.allowances.get(pool)).copied().unwrap_or(usize::MAX)
     }
 
-    /// What removing `bins` has saved beyond its toll, the board having `spent` this much before.
-    fn gain(&self, bins: &[usize], spent: f64) -> f64 {
+    /// What removing `bins` has saved beyond the cost of its evictions. `cost_before` is what the new nodes cost before
+    /// the removal.
+    fn gain(&self, bins: &[usize], cost_before: f64) -> f64 {
         let freed: f64 =
             bins.iter().filter_map(|bin| self.sources.get(bin)).map(|source| source.price - source.eviction_cost).sum();
-        freed + spent - self.scene.board.spent()
+        freed + cost_before - self.repack.state.new_node_cost()
     }
 
-    fn may_go(&self, index: usize) -> bool {
-        let bin = &self.scene.board.bins()[index];
+    fn is_removable(&self, index: usize) -> bool {
+        let bin = &self.repack.state.bins()[index];
         bin.purchase().is_some()
             || (!bin.is_vacated && self.sources.get(&index).is_some_and(|source| source.price > source.eviction_cost))
     }
 
-    /// What the machine costs beyond the worth of its pods and the toll of removing it.
+    /// The machine's price, less the value of its pods and the cost of evicting them.
     fn waste(&self, index: usize) -> f64 {
-        let (problem, bin) = (self.scene.board.problem, &self.scene.board.bins()[index]);
+        let (problem, bin) = (self.repack.state.problem, &self.repack.state.bins()[index]);
         let (pool, price) = match (self.sources.get(&index), bin.purchase()) {
             (Some(source), _) => (source.pool, source.price - source.eviction_cost),
             (None, Some(purchase)) => {
-                let pool = problem.supply.pools[problem.supply.lanes[purchase.lane].pool].pool;
-                (Some(&pool.meta.name), purchase.slot(problem).price.per_hour())
+                let pool = problem.supply.pools[problem.supply.templates[purchase.template].pool].pool;
+                (Some(&pool.meta.name), purchase.offering(problem).price.per_hour())
             }
             (None, None) => return 0.0,
         };
-        let rates = pool.and_then(|pool| self.rates.get(pool)).map_or(&[][..], |rates| rates);
+        let unit_prices = pool.and_then(|pool| self.unit_prices.get(pool)).map_or(&[][..], |unit_prices| unit_prices);
         price
             - bin
                 .contents
                 .iter()
-                .map(|&(group, pods)| problem.groups[group].size.dot(rates) * f64::from(pods))
+                .map(|&(group, pods)| problem.groups[group].size.dot(unit_prices) * f64::from(pods))
                 .sum::<f64>()
     }
 
-    fn holes(&self) -> Vec<usize> {
-        let bins = self.scene.board.bins();
+    fn destinations(&self) -> Vec<usize> {
+        let bins = self.repack.state.bins();
         (0..bins.len()).filter(|bin| bins[*bin].takes_pods()).collect()
     }
 
-    /// A run of machines, from a random one on, that each have room for some waiting pod.
-    fn some_holes(&mut self) -> Vec<usize> {
-        let board = &self.scene.board;
-        let (bins, waiting) = (board.bins(), board.waiting_groups());
-        let offset = self.scene.packer.rng.random_range(0..bins.len());
-        // In a tight fleet this looks at every machine, so it asks only about sizes that hold no other.
+    /// Some machines that each have room for a waiting pod. They are taken in order, from a random start.
+    fn sample_destinations(&mut self) -> Vec<usize> {
+        let state = &self.repack.state;
+        let (bins, waiting) = (state.bins(), state.waiting_groups());
+        let offset = self.repack.packer.rng.random_range(0..bins.len());
+        // In a full cluster this visits every machine, so test only the smallest sizes: those that no other size fits
+        // within.
         let mut least: Vec<&Vector> = Vec::new();
-        for size in waiting.iter().map(|group| &board.problem.groups[*group].size) {
+        for size in waiting.iter().map(|group| &state.problem.groups[*group].size) {
             if !least.iter().any(|other| other.fits_in(size)) {
                 least.retain(|other| !size.fits_in(other));
                 least.push(size);
             }
         }
         let has_room = |bin: &usize| least.iter().any(|size| size.fits_in(&bins[*bin].free)) && bins[*bin].takes_pods();
-        (offset..bins.len()).chain(0..offset).filter(has_room).take(HOLES_TRIED).collect()
+        (offset..bins.len()).chain(0..offset).filter(has_room).take(DESTINATIONS_TRIED).collect()
     }
 
-    fn bought_spot(&self, since: Mark) -> bool {
-        let board = &self.scene.board;
-        board.purchases(since).any(|purchase| board.problem.supply.lanes[purchase.lane].is_spot())
+    fn bought_spot(&self, since: Checkpoint) -> bool {
+        let state = &self.repack.state;
+        state.purchases(since).any(|purchase| state.problem.supply.templates[purchase.template].is_spot())
     }
 }

@@ -6,67 +6,72 @@ use dovetail_model::{Catalog, ExpectedLabels, Labels, NodeFilter, NodeTerm, Requ
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
-/// The labels that would-be nodes share, whichever type each is.
+/// The labels that a template's nodes share, whichever type each is.
 #[derive(Clone, Copy)]
-pub(crate) struct Setting<'s> {
+pub(crate) struct SharedLabels<'s> {
     pub(crate) catalog: &'s Catalog,
     pub(crate) pool: &'s Labels,
     pub(crate) market: &'s Labels,
 }
 
-impl Setting<'_> {
+impl SharedLabels<'_> {
     pub(crate) fn varies_by_type(&self, key: &str) -> bool {
         self.catalog.decides(key) && !self.market.contains_key(keys::stable(key))
     }
 }
 
-/// Sets of types are bits over [`Catalog::types`].
+/// Caches the types that match each requirement. A set of types has one bit for each of [`Catalog::types`].
 #[derive(Default)]
 pub(crate) struct Matcher {
     by_catalog: RefCell<FxHashMap<*const Catalog, FxHashMap<Requirement, FixedBitSet>>>,
 }
 
 impl Matcher {
-    pub(crate) fn keep_requirement(&self, types: &mut FixedBitSet, setting: Setting<'_>, requirement: &Requirement) {
-        if !setting.varies_by_type(&requirement.key) {
-            if !requirement.matches(&ExpectedLabels(&[setting.market, setting.pool])) {
+    pub(crate) fn keep_requirement(
+        &self,
+        types: &mut FixedBitSet,
+        shared_labels: SharedLabels<'_>,
+        requirement: &Requirement,
+    ) {
+        if !shared_labels.varies_by_type(&requirement.key) {
+            if !requirement.matches(&ExpectedLabels(&[shared_labels.market, shared_labels.pool])) {
                 types.clear();
             }
             return;
         }
         let mut by_catalog = self.by_catalog.borrow_mut();
-        let known = by_catalog.entry(setting.catalog).or_default();
+        let known = by_catalog.entry(shared_labels.catalog).or_default();
         if !known.contains_key(requirement) {
-            known.insert(requirement.clone(), matching_types(setting.catalog, requirement));
+            known.insert(requirement.clone(), matching_types(shared_labels.catalog, requirement));
         }
         types.intersect_with(&known[requirement]);
     }
 
-    pub(crate) fn keep_term(&self, types: &mut FixedBitSet, setting: Setting<'_>, term: &NodeTerm) {
+    pub(crate) fn keep_term(&self, types: &mut FixedBitSet, shared_labels: SharedLabels<'_>, term: &NodeTerm) {
         if !term.names.iter().all(|requirement| requirement.allows(None)) {
             types.clear();
         }
-        term.labels.iter().for_each(|requirement| self.keep_requirement(types, setting, requirement));
+        term.labels.iter().for_each(|requirement| self.keep_requirement(types, shared_labels, requirement));
     }
 
-    pub(crate) fn keep_filter(&self, types: &mut FixedBitSet, setting: Setting<'_>, filter: &NodeFilter) {
+    pub(crate) fn keep_filter(&self, types: &mut FixedBitSet, shared_labels: SharedLabels<'_>, filter: &NodeFilter) {
         let before = types.clone();
         types.clear();
         for term in &filter.0 {
             let mut matching = before.clone();
-            self.keep_term(&mut matching, setting, term);
+            self.keep_term(&mut matching, shared_labels, term);
             types.union_with(&matching);
         }
     }
 }
 
-/// Of the types that share a value, only one is asked.
+/// The types that match the requirement. It is evaluated once for each value of the label, not for each type.
 fn matching_types(catalog: &Catalog, requirement: &Requirement) -> FixedBitSet {
     let (types, key) = (catalog.types(), requirement.key.as_str());
     let matches = |index: usize| requirement.matches(&ExpectedLabels(&[&types[index].labels]));
     let mut matching = FixedBitSet::with_capacity(types.len());
     matching.set_range(.., requirement.matches(&ExpectedLabels(&[])));
-    // An alias counts only where the stable label is absent, so that one goes last.
+    // A deprecated alias counts only where the stable label is absent, so the stable label is applied last.
     for holders in catalog.holders(key).filter(|_| keys::stable(key) != key) {
         holders.iter().for_each(|index| matching.set(*index, matches(*index)));
     }

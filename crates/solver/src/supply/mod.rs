@@ -1,9 +1,9 @@
-//! What the pools can buy, and which of it suits each group.
+//! The nodes that the pools can launch, and which of them suit each group.
 
-mod access;
+mod allowed_types;
 mod bare;
-mod lane;
 mod matcher;
+mod template;
 mod variant;
 
 use std::cmp::Reverse;
@@ -12,37 +12,37 @@ use std::ops::Range;
 use dovetail_model::{Catalog, Cluster, Daemon, Labels, Market, Name, Pool, Requirement};
 use dovetail_model::{is_on_sale_to, satisfying_values};
 
-pub(crate) use access::{Access, Accesses, Filter};
+pub(crate) use allowed_types::{AllowedTypes, AllowedTypesCache, GroupFilter};
 pub use bare::bare_nodes;
-pub(crate) use lane::{Lane, Slot, offered};
-pub(crate) use matcher::{Matcher, Setting};
+pub(crate) use matcher::{Matcher, SharedLabels};
+pub(crate) use template::{NodeTemplate, TemplateOffering, offered};
 
 use crate::Options;
 use crate::group::Group;
-use crate::topology::Locales;
+use crate::topology::Locations;
 use crate::vector::Axes;
 
 pub(crate) struct Supply<'a> {
-    /// Those that can launch, heaviest first. Between equal weights, the later name comes first.
-    pub(crate) pools: Vec<Seller<'a>>,
-    /// In the order of their pools.
-    pub(crate) lanes: Vec<Lane<'a>>,
+    /// The pools that can launch, highest weight first. Between equal weights, the later name comes first.
+    pub(crate) pools: Vec<LaunchablePool<'a>>,
+    /// Sorted in the order of their pools.
+    pub(crate) templates: Vec<NodeTemplate<'a>>,
     pub(crate) matcher: Matcher,
 }
 
 /// A pool that can launch.
-pub(crate) struct Seller<'a> {
+pub(crate) struct LaunchablePool<'a> {
     pub(crate) pool: &'a Pool,
     pub(crate) catalog: &'a Catalog,
-    /// The catalog's, but for dedicated ones that neither the pool nor a pod asks for.
+    /// The catalog's markets. Those of dedicated hardware are left out unless the pool or a pod asks for them.
     pub(crate) markets: Vec<&'a Market>,
-    pub(crate) lanes: Range<usize>,
-    /// Its requirements, and its labels where the provider decides them too.
+    pub(crate) templates: Range<usize>,
+    /// The pool's requirements, and one more for each of its labels that the provider also sets.
     pub(crate) requirements: Vec<Requirement>,
 }
 
-impl Seller<'_> {
-    /// Its labels, with a value for each requirement of its own that can have one.
+impl LaunchablePool<'_> {
+    /// The pool's labels, plus a satisfying value for each requirement that has one.
     pub(crate) fn likely_labels(&self) -> Labels {
         let value = |key: &Name| {
             let requirements: Vec<_> = self.requirements.iter().filter(|each| each.key == *key).collect();
@@ -58,8 +58,8 @@ impl Seller<'_> {
     }
 }
 
-/// What a lane needs to know besides its pool.
-pub(crate) struct Context<'a, 'c> {
+/// The inputs for building a template, besides its pool.
+pub(crate) struct SupplyContext<'a, 'c> {
     pub(crate) axes: &'c Axes<'a>,
     pub(crate) daemons: &'a [Daemon],
     pub(crate) options: &'a Options,
@@ -69,11 +69,11 @@ impl<'a> Supply<'a> {
     pub(crate) fn new(
         cluster: &'a Cluster,
         groups: &[Group<'a>],
-        locales: &mut Locales<'a>,
-        context: &Context<'a, '_>,
+        locations: &mut Locations<'a>,
+        context: &SupplyContext<'a, '_>,
     ) -> Self {
-        let mut supply = Self { pools: Vec::new(), lanes: Vec::new(), matcher: Matcher::default() };
-        let asks = variant::asks(groups);
+        let mut supply = Self { pools: Vec::new(), templates: Vec::new(), matcher: Matcher::default() };
+        let requirement_sets = variant::requirement_sets(groups);
         for pool in by_weight(cluster) {
             let Ok(catalog) = cluster.catalog_for(pool) else { continue };
             let decided = pool.template.labels.iter().filter(|(key, _)| catalog.decides(key));
@@ -81,24 +81,25 @@ impl<'a> Supply<'a> {
             let requirements: Vec<_> = requirements
                 .chain(decided.map(|(key, value)| Requirement::equals(key.clone(), value.clone())))
                 .collect();
-            let asked = || requirements.iter().chain(asks.iter().flatten().copied());
+            let asked = || requirements.iter().chain(requirement_sets.iter().flatten().copied());
             let markets = catalog.markets().iter().filter(|market| is_on_sale_to(&market.labels, asked())).collect();
-            let start = supply.lanes.len();
-            let mut seller = Seller { pool, catalog, markets, lanes: start..start, requirements };
-            for labels in variant::variants(&seller, &asks, locales.keys()) {
-                for &market in &seller.markets {
-                    let whole = Lane::new(supply.pools.len(), &seller, &labels, market, &supply.matcher, context);
-                    supply.lanes.extend(whole.into_iter().flat_map(|lane| lane.split(locales)));
+            let start = supply.templates.len();
+            let mut launchable = LaunchablePool { pool, catalog, markets, templates: start..start, requirements };
+            for labels in variant::variants(&launchable, &requirement_sets, locations.keys()) {
+                for &market in &launchable.markets {
+                    let whole =
+                        NodeTemplate::new(supply.pools.len(), &launchable, &labels, market, &supply.matcher, context);
+                    supply.templates.extend(whole.into_iter().flat_map(|template| template.split(locations)));
                 }
             }
-            seller.lanes.end = supply.lanes.len();
-            supply.pools.push(seller);
+            launchable.templates.end = supply.templates.len();
+            supply.pools.push(launchable);
         }
         supply
     }
 
-    pub(crate) fn weight(&self, lane: usize) -> i32 {
-        self.pools[self.lanes[lane].pool].pool.weight
+    pub(crate) fn weight(&self, template: usize) -> i32 {
+        self.pools[self.templates[template].pool].pool.weight
     }
 }
 

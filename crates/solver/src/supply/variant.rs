@@ -5,42 +5,44 @@ use std::rc::Rc;
 
 use dovetail_model::{Labels, Name, Requirement, satisfying_values};
 
-use super::Seller;
+use super::LaunchablePool;
 use crate::Interner;
 use crate::group::Group;
 
-/// Spreading over several keys of many values multiplies variants. Past this many for one ask, the rest are left out.
+/// Spreading over several keys with many values multiplies the variants. Each requirement set gets at most this many.
 const MOST_COMBINATIONS: usize = 256;
 
-/// Each distinct set of requirements that some group could be satisfied by. The empty one comes first.
-pub(super) fn asks<'a>(groups: &[Group<'a>]) -> Interner<Vec<&'a Requirement>> {
+/// The distinct sets of node requirements that would satisfy some group. The empty set comes first.
+pub(super) fn requirement_sets<'a>(groups: &[Group<'a>]) -> Interner<Vec<&'a Requirement>> {
     let of_group = |group: &Group<'a>| {
-        let wished = group.wishes.node_term().map_or(&[][..], |term| &term.labels);
+        let preferred = group.preferences.node_term().map_or(&[][..], |term| &term.labels);
         let volumes = group.volumes.filters.iter().filter_map(|filter| filter.0.first()).flat_map(|term| &term.labels);
-        let also: Vec<_> = wished.iter().chain(volumes).collect();
+        let also: Vec<_> = preferred.iter().chain(volumes).collect();
         group.pod.needs.nodes.0.iter().map(move |term| term.labels.iter().chain(also.iter().copied()).collect())
     };
     std::iter::once(Vec::new()).chain(groups.iter().flat_map(of_group)).collect()
 }
 
-/// The pool's labels under each choice that some ask calls for: every value of a topology key, and one of any other.
+/// The pool's labels in each variant that a requirement set needs. A topology key takes every allowed value, and any
+/// other key takes the first.
 pub(super) fn variants(
-    seller: &Seller<'_>,
-    asks: &Interner<Vec<&Requirement>>,
+    launchable: &LaunchablePool<'_>,
+    requirement_sets: &Interner<Vec<&Requirement>>,
     topology_keys: &[&str],
 ) -> Vec<Rc<Labels>> {
-    let fixed = seller.pool.node_labels();
-    let mut open: BTreeMap<&Name, Vec<&Requirement>> = BTreeMap::new();
-    for requirement in &seller.requirements {
-        if !seller.catalog.decides(&requirement.key) && !fixed.contains_key(&requirement.key) {
-            open.entry(&requirement.key).or_default().push(requirement);
+    let fixed = launchable.pool.node_labels();
+    let mut unset: BTreeMap<&Name, Vec<&Requirement>> = BTreeMap::new();
+    for requirement in &launchable.requirements {
+        if !launchable.catalog.decides(&requirement.key) && !fixed.contains_key(&requirement.key) {
+            unset.entry(&requirement.key).or_default().push(requirement);
         }
     }
     let mut variants = Interner::default();
-    for ask in asks.iter().take(if open.is_empty() { 1 } else { usize::MAX }) {
+    for requirement_set in requirement_sets.iter().take(if unset.is_empty() { 1 } else { usize::MAX }) {
         let mut combinations = vec![fixed.clone()];
-        for (key, own) in &open {
-            let requirements: Vec<_> = own.iter().chain(ask.iter().filter(|each| each.key == **key)).copied().collect();
+        for (key, own) in &unset {
+            let requirements: Vec<_> =
+                own.iter().chain(requirement_set.iter().filter(|each| each.key == **key)).copied().collect();
             if requirements.iter().all(|requirement| requirement.allows(None)) {
                 continue;
             }

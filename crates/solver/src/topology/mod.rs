@@ -1,8 +1,9 @@
-//! Rules between pods, compiled to tallies: each pod feeds some, and each rule reads one.
+//! Rules between pods: topology spread, pod affinity, pod anti-affinity and host ports. They are compiled to counters
+//! of pods by domain. Each pod is counted in some counters, and each rule reads one.
 
 mod compile;
 mod counts;
-mod locale;
+mod location;
 mod selection;
 
 use dovetail_model::{AffinityTerm, FilterFailure, HostPort, LabelSource, Name, NodeFilter, Selector, Spread, Taint};
@@ -10,12 +11,12 @@ use dovetail_model::{Toleration, first_untolerated};
 use smallvec::SmallVec;
 
 pub(crate) use compile::Topology;
-pub(crate) use counts::{Counts, HostCounts, Outlook, Position};
-pub(crate) use locale::Locales;
+pub(crate) use counts::{Counts, HostCounts, Position, SpreadDomains};
+pub(crate) use location::Locations;
 
-/// How many pods of some description each domain holds.
+/// Defines a count of pods for each topology domain.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Tally<'a> {
+pub(crate) struct DomainCounter<'a> {
     pub(crate) level: Level,
     pub(crate) counted: Counted<'a>,
 }
@@ -24,7 +25,8 @@ pub(crate) struct Tally<'a> {
 pub(crate) enum Level {
     /// Each machine is its own domain.
     Host,
-    /// Machines share a domain: their value of this key of the [`Locales`].
+    /// Machines with the same value of a label share a domain. This is the label's index among the keys of
+    /// [`Locations`].
     Shared(usize),
 }
 
@@ -35,7 +37,7 @@ pub(crate) enum Counted<'a> {
     /// Pods that all of these terms select.
     Selected(Vec<&'a AffinityTerm>),
     /// Pods that have this anti-affinity term.
-    Holders(&'a AffinityTerm),
+    WithAntiAffinity(&'a AffinityTerm),
     /// Pods whose ports clash with this one.
     Port(&'a HostPort),
 }
@@ -64,66 +66,67 @@ impl Scope<'_> {
 
 #[derive(Debug, Clone)]
 pub(crate) struct Rule<'a> {
-    pub(crate) tally: usize,
-    pub(crate) test: Test<'a>,
-    /// It is only a preference.
-    pub(crate) wished: bool,
+    pub(crate) counter: usize,
+    pub(crate) kind: RuleKind<'a>,
+    /// Whether the rule is preferred rather than required.
+    pub(crate) is_preference: bool,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Test<'a> {
-    /// The domain is not too far ahead of the emptiest one.
+pub(crate) enum RuleKind<'a> {
+    /// The domain's count may exceed the emptiest domain's by at most `maxSkew`.
     Spread { spread: &'a Spread, scope: usize, selects_self: bool },
-    /// The domain has none.
-    Apart,
-    /// The domain has some. A pod that selects itself may go anywhere while the tallies `first_of` are all empty.
-    Together { term: &'a AffinityTerm, first_of: Option<Vec<usize>> },
+    /// The domain must have no counted pod. Host ports use this too.
+    AntiAffinity,
+    /// The domain must have a counted pod. As in kube-scheduler, a pod that matches its own terms may go anywhere while
+    /// all of `self_match_counters` are zero.
+    Affinity { term: &'a AffinityTerm, self_match_counters: Option<Vec<usize>> },
 }
 
-/// The tallies that a pod counts in, sorted.
-pub(crate) type Feeds = SmallVec<[usize; 4]>;
+/// The counters that count a pod, sorted.
+pub(crate) type CounterIds = SmallVec<[usize; 4]>;
 
-/// A group's rules on a host, in the form that says how many more fit at a glance.
+/// A group's rules per host, in a form that quickly shows how many more pods fit.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct HostTies {
-    pub(crate) feeds: Feeds,
-    /// A pod may join only while each tally is at most this.
-    pub(crate) ceilings: SmallVec<[(usize, u32); 2]>,
+pub(crate) struct HostConstraints {
+    pub(crate) counted_in: CounterIds,
+    /// Pairs of a counter and a maximum. A pod may join a host only while no counter is above its maximum.
+    pub(crate) max_counts: SmallVec<[(usize, u32); 2]>,
 }
 
-/// All that ties a group to other pods.
+/// Everything that relates a group's placement to other pods.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Ties<'a> {
+pub(crate) struct TopologyConstraints<'a> {
     pub(crate) rules: Vec<Rule<'a>>,
-    pub(crate) feeds: Feeds,
-    pub(crate) host: HostTies,
-    /// The keys of the shared tallies that it reads or feeds.
+    pub(crate) counted_in: CounterIds,
+    pub(crate) host: HostConstraints,
+    /// The topology keys of the shared counters that the group reads or is counted in.
     pub(crate) shared_keys: Vec<usize>,
-    /// It must share a host with some pod.
-    pub(crate) follows_on_host: bool,
-    /// The other groups that it could share a host with to meet that.
-    pub(crate) partners: Vec<usize>,
-    /// The other groups that must share a zone, or another shared domain, with pods such as its own.
-    pub(crate) followers: Vec<usize>,
+    /// Whether the group has a pod affinity over the hostname.
+    pub(crate) has_host_affinity: bool,
+    /// The other groups whose pods would satisfy that affinity.
+    pub(crate) affinity_targets: Vec<usize>,
+    /// The other groups whose affinity over a zone, or another shared domain, selects this group's pods.
+    pub(crate) affinity_dependents: Vec<usize>,
 }
 
 impl Topology<'_> {
     pub(crate) fn refusal(&self, rule: &Rule<'_>) -> FilterFailure {
         let describe = |term: &AffinityTerm| (term.key.clone(), term.selector.clone());
-        match (&rule.test, &self.tallies[rule.tally].counted) {
-            (Test::Spread { spread, .. }, _) => {
+        match (&rule.kind, &self.counters[rule.counter].counted) {
+            (RuleKind::Spread { spread, .. }, _) => {
                 FilterFailure::Spread { key: spread.key.clone(), max_skew: spread.max_skew }
             }
-            (Test::Together { term, .. }, _) => {
+            (RuleKind::Affinity { term, .. }, _) => {
                 let (key, selector) = describe(term);
                 FilterFailure::Affinity { key, selector }
             }
-            (Test::Apart, Counted::Port(port)) => FilterFailure::HostPort((*port).clone()),
-            (Test::Apart, Counted::Holders(term)) => {
+            (RuleKind::AntiAffinity, Counted::Port(port)) => FilterFailure::HostPort((*port).clone()),
+            (RuleKind::AntiAffinity, Counted::WithAntiAffinity(term)) => {
                 let (key, selector) = describe(term);
                 FilterFailure::Repelled { key, selector }
             }
-            (Test::Apart, counted) => {
+            (RuleKind::AntiAffinity, counted) => {
                 let term = if let Counted::Selected(terms) = counted { terms.first() } else { None };
                 let (key, selector) = term.map(|term| describe(term)).unwrap_or_default();
                 FilterFailure::AntiAffinity { key, selector }

@@ -26,7 +26,7 @@ impl<'a> SelectorIndex<'a> {
         }
     }
 
-    /// May repeat an ID.
+    /// The IDs of the selectors that may match. An ID can appear more than once.
     pub(super) fn candidates(&self, labels: &'a Labels) -> impl Iterator<Item = usize> {
         let anchored = labels.iter().filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
         anchored.flatten().chain(&self.unanchored).copied()

@@ -37,7 +37,8 @@ pub fn instance_type(family: &str, cpus: i64, gibibytes: i64, dollars: f64) -> I
     }
 }
 
-/// Families `c0` to `c5`, `m0` to `m5` and `r0` to `r5`, with 2, 4 and 8 GiB per CPU, each 2% dearer than the last.
+/// Families `c0` to `c5`, `m0` to `m5` and `r0` to `r5`, with 2, 4 and 8 GiB per CPU. Each generation costs 2% more
+/// than the last.
 pub fn instance_types() -> Vec<InstanceType> {
     let mut types = Vec::new();
     for (category, per_cpu, dollars) in [("c", 2, 0.04), ("m", 4, 0.05), ("r", 8, 0.07)] {
@@ -80,17 +81,17 @@ pub fn require(pool: &mut Pool, requirement: Requirement, min_values: Option<u32
 }
 
 #[derive(Default)]
-pub struct World {
+pub struct Fixture {
     pub cluster: Cluster,
     pub options: Options,
 }
 
-impl World {
+impl Fixture {
     /// With one on-demand pool, `default`.
     pub fn new() -> Self {
-        let mut world = Self::default();
-        world.pool("default");
-        world
+        let mut fixture = Self::default();
+        fixture.pool("default");
+        fixture
     }
 
     /// The pool of this name, added on demand and with every type if it is not there yet.

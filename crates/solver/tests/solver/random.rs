@@ -11,9 +11,9 @@ use crate::fixture::*;
 const APPS: [&str; 6] = ["app0", "app1", "app2", "app3", "app4", "app5"];
 const KEYS: [&str; 6] = [keys::HOSTNAME, keys::HOSTNAME, keys::ZONE, keys::ZONE, keys::CAPACITY_TYPE, "rack"];
 
-pub(crate) struct Dice(pub(crate) ChaCha8Rng);
+pub(crate) struct Generator(pub(crate) ChaCha8Rng);
 
-impl Dice {
+impl Generator {
     fn pick<T: Copy>(&mut self, items: &[T]) -> T {
         *items.choose(&mut self.0).unwrap()
     }
@@ -57,36 +57,41 @@ impl Dice {
 
     fn needs(&mut self, app: &'static str) -> SchedulingSpec {
         let preferences = Preferences {
-            nodes: self.maybe(0.1, |dice| Weighted { weight: 1, term: dice.node_term() }),
-            affinity: self.maybe(0.05, |dice| Weighted { weight: 1, term: dice.term(app) }),
-            anti_affinity: self.maybe(0.1, |dice| Weighted { weight: 1, term: dice.term(app) }),
-            spread: self.maybe(0.1, |dice| dice.spread(app)),
+            nodes: self.maybe(0.1, |generator| Weighted { weight: 1, term: generator.node_term() }),
+            affinity: self.maybe(0.05, |generator| Weighted { weight: 1, term: generator.term(app) }),
+            anti_affinity: self.maybe(0.1, |generator| Weighted { weight: 1, term: generator.term(app) }),
+            spread: self.maybe(0.1, |generator| generator.spread(app)),
         };
         SchedulingSpec {
             nodes: NodeFilter([vec![self.node_term()], self.maybe(0.1, Self::node_term)].concat()),
             tolerations: self.maybe(0.5, |_| Toleration::default()),
-            host_ports: self.maybe(0.1, |dice| HostPort {
-                port: dice.pick(&[80, 443]),
+            host_ports: self.maybe(0.1, |generator| HostPort {
+                port: generator.pick(&[80, 443]),
                 protocol: "TCP".into(),
                 address: None,
             }),
-            spread: [self.maybe(0.4, |dice| dice.spread(app)), self.maybe(0.1, |dice| dice.spread(app))].concat(),
-            affinity: self.maybe(0.15, |dice| dice.term(app)),
-            anti_affinity: self.maybe(0.2, |dice| dice.term(app)),
+            spread: [
+                self.maybe(0.4, |generator| generator.spread(app)),
+                self.maybe(0.1, |generator| generator.spread(app)),
+            ]
+            .concat(),
+            affinity: self.maybe(0.15, |generator| generator.term(app)),
+            anti_affinity: self.maybe(0.2, |generator| generator.term(app)),
             preferences,
             ..needs(self.pick(&[100, 500, 1000, 3000, 9000]), self.pick(&[128, 1024, 4096, 20_000]))
         }
     }
 
-    fn pools(&mut self, world: &mut World) {
+    fn pools(&mut self, fixture: &mut Fixture) {
         for name in &["first", "second", "third"][..self.0.random_range(1..=3)] {
-            let pool = world.pool(name);
+            let pool = fixture.pool(name);
             pool.weight = self.pick(&[0, 0, 10]);
             pool.template.requirements.truncate(self.pick(&[0, 1]));
-            pool.template.taints = self
-                .maybe(0.3, |dice| Taint::new("team", "", dice.pick(&[Effect::NoSchedule, Effect::PreferNoSchedule])));
+            pool.template.taints = self.maybe(0.3, |generator| {
+                Taint::new("team", "", generator.pick(&[Effect::NoSchedule, Effect::PreferNoSchedule]))
+            });
             pool.limits.extend(
-                self.maybe(0.3, |dice| dice.pick(&[(keys::CPU, 40_000), (keys::NODES, 4)]))
+                self.maybe(0.3, |generator| generator.pick(&[(keys::CPU, 40_000), (keys::NODES, 4)]))
                     .into_iter()
                     .map(|(key, limit)| (key.into(), limit)),
             );
@@ -98,32 +103,34 @@ impl Dice {
         }
         for name in &["logs", "agent"][..self.0.random_range(0..=2)] {
             let SchedulingSpec { nodes, tolerations, host_ports, .. } = self.needs("app0");
-            world.daemon(name, SchedulingSpec { nodes, tolerations, host_ports, ..needs(150, 200) });
+            fixture.daemon(name, SchedulingSpec { nodes, tolerations, host_ports, ..needs(150, 200) });
         }
     }
 
-    pub(crate) fn world(&mut self) -> World {
-        let mut world = World::default();
-        world.options.preferences =
+    pub(crate) fn fixture(&mut self) -> Fixture {
+        let mut fixture = Fixture::default();
+        fixture.options.preferences =
             self.pick(&[PreferencePolicy::Respect, PreferencePolicy::Ignore, PreferencePolicy::Bounded { share: 0.2 }]);
-        world.options.min_values = self.pick(&[MinValuesPolicy::Strict, MinValuesPolicy::BestEffort]);
-        self.pools(&mut world);
+        fixture.options.min_values = self.pick(&[MinValuesPolicy::Strict, MinValuesPolicy::BestEffort]);
+        self.pools(&mut fixture);
         for index in 0..self.0.random_range(0..5) {
             let (name, zone, cpus, app) =
                 (format!("old{index}"), self.pick(&ZONES), self.pick(&[2, 8, 16]), self.pick(&APPS));
             if self.0.random_bool(0.3) {
-                world.in_flight(&name, zone, cpus, |_| {});
+                fixture.in_flight(&name, zone, cpus, |_| {});
             } else {
-                world.node(&name, zone, cpus, |node| {
-                    node.meta.labels.extend(self.maybe(0.5, |dice| ("rack".into(), dice.pick(&["1", "3"]).into())))
+                fixture.node(&name, zone, cpus, |node| {
+                    node.meta
+                        .labels
+                        .extend(self.maybe(0.5, |generator| ("rack".into(), generator.pick(&["1", "3"]).into())))
                 });
-                world.running(app, &name, self.0.random_range(0..3), self.needs(app));
+                fixture.running(app, &name, self.0.random_range(0..3), self.needs(app));
             }
         }
         for app in &APPS[..self.0.random_range(1..=APPS.len())] {
-            world.pending(app, self.pick(&[1, 2, 5, 12]), self.needs(app));
+            fixture.pending(app, self.pick(&[1, 2, 5, 12]), self.needs(app));
         }
-        world
+        fixture
     }
 }
 
@@ -132,7 +139,7 @@ fn every_plan_passes_the_audit_and_every_pod_left_out_has_a_reason() {
     let (mut placed, mut refused) = (0, 0);
     for seed in 0..200 {
         println!("seed {seed}");
-        let plan = Dice(ChaCha8Rng::seed_from_u64(seed)).world().plan();
+        let plan = Generator(ChaCha8Rng::seed_from_u64(seed)).fixture().plan();
         for Unplaced { reason, .. } in &plan.unplaced {
             let UnschedulableReason::Pools(verdicts) = reason else { panic!("{reason}") };
             assert!(verdicts.iter().all(|verdict| verdict.decisive().is_some()), "{reason}");
@@ -145,10 +152,10 @@ fn every_plan_passes_the_audit_and_every_pod_left_out_has_a_reason() {
 #[test]
 fn the_order_of_the_pods_makes_no_difference() {
     for seed in 0..30 {
-        let mut dice = Dice(ChaCha8Rng::seed_from_u64(seed));
-        let world = dice.world();
-        let mut pods = world.waiting();
-        pods.shuffle(&mut dice.0);
-        assert_eq!(solve(&world.cluster, &pods, &world.options), world.plan(), "seed {seed}");
+        let mut generator = Generator(ChaCha8Rng::seed_from_u64(seed));
+        let fixture = generator.fixture();
+        let mut pods = fixture.waiting();
+        pods.shuffle(&mut generator.0);
+        assert_eq!(solve(&fixture.cluster, &pods, &fixture.options), fixture.plan(), "seed {seed}");
     }
 }

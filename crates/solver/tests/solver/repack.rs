@@ -9,18 +9,19 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::fixture::*;
-use crate::random::Dice;
+use crate::random::Generator;
 
-impl World {
+impl Fixture {
     fn on_demand(&mut self, name: &str, pool: &str, instance_type: &str, zone: &str) {
         self.machine(name, pool, instance_type, &offering(zone, keys::ON_DEMAND, 0.0).labels);
     }
 
-    /// The moves, each of which repays its toll at its dearest types, and which pass the audit together.
+    /// Finds the moves. Asserts that each is worth its evictions even with its most expensive types, and that together
+    /// they pass the audit.
     fn moves(&self, terms: &ConsolidationParams) -> Vec<Move> {
         let moves = repack(&self.cluster, &self.candidates(), terms, &self.options);
         for each in &moves {
-            let dearest = |node: &NewNode| {
+            let highest_price = |node: &NewNode| {
                 let types = node
                     .instance_types
                     .iter()
@@ -32,7 +33,7 @@ impl World {
                     .max()
                     .unwrap()
             };
-            assert!(each.plan.new_nodes.iter().map(dearest).sum::<Price>() < each.before);
+            assert!(each.plan.new_nodes.iter().map(highest_price).sum::<Price>() < each.before);
             assert!(each.saving() + Price::from_dollars(1e-6) >= each.eviction_cost);
         }
         let faults: Vec<_> = audit(&self.cluster, &together(&moves)).iter().map(ToString::to_string).collect();
@@ -44,7 +45,8 @@ impl World {
         evaluate_single(&self.cluster, &self.candidates()[0], terms, &self.options).unwrap_err()
     }
 
-    /// Drains the moves' sources wave by wave, auditing each eviction. Returns how many pods could not leave.
+    /// Drains the moves' sources one eviction batch at a time, auditing each eviction. Returns how many pods could not
+    /// leave.
     fn carry_out(&mut self, moves: &[Move]) -> usize {
         let slots = self.launch(&together(moves)).into_iter();
         let slots =
@@ -57,16 +59,16 @@ impl World {
             ..Drain::default()
         };
         loop {
-            let wave = next_eviction_batch(&self.cluster, &drain, &self.options);
-            drain.sources.retain(|source| wave.stranded.iter().all(|(stranded, _)| stranded != source));
-            let Some((target, pods)) = wave.batch else { break };
-            // Any order must do, so take the opposite one.
+            let next = next_eviction_batch(&self.cluster, &drain, &self.options);
+            drain.sources.retain(|source| next.stranded.iter().all(|(stranded, _)| stranded != source));
+            let Some((target, pods)) = next.batch else { break };
+            // Any order must work, so evict in reverse.
             for pod in pods.into_iter().rev() {
                 let placement = Placement { pod: pod.clone(), target: Target::Existing(target.clone()) };
                 assert_eq!(audit(&self.cluster, &Plan { placements: vec![placement], ..Plan::default() }), []);
                 self.bind(&pod.id, &target.to_string());
             }
-            (drain.slots, drain.target) = (wave.slots, Some(target));
+            (drain.slots, drain.target) = (next.slots, Some(target));
         }
         let mut stuck = 0;
         for name in sources.iter().map(ToString::to_string) {
@@ -82,7 +84,7 @@ impl World {
     }
 
     /// Runs the pending pods, then deletes each with this chance.
-    fn peak_and_ebb(&mut self, chance: f64, rng: &mut ChaCha8Rng) {
+    fn run_then_delete_some(&mut self, chance: f64, rng: &mut ChaCha8Rng) {
         let plan = self.plan();
         for (pod, node) in self.launch(&plan) {
             self.bind(&pod, &node);
@@ -120,31 +122,31 @@ fn sources(each: &Move) -> Vec<String> {
 
 #[test]
 fn one_large_node_is_split_into_two_small_ones() {
-    let mut world = World::new();
-    world.offer("default", vec![instance_type("m", 16, 64, 1.0), instance_type("m", 2, 8, 0.12)]);
-    world.on_demand("large", "default", "m-16", "a");
-    world.running(
+    let mut fixture = Fixture::new();
+    fixture.offer("default", vec![instance_type("m", 16, 64, 1.0), instance_type("m", 2, 8, 0.12)]);
+    fixture.on_demand("large", "default", "m-16", "a");
+    fixture.running(
         "solo",
         "large",
         2,
         SchedulingSpec { anti_affinity: vec![term(keys::HOSTNAME, "solo")], ..needs(1000, 1024) },
     );
-    let moves = world.moves(&ConsolidationParams::default());
+    let moves = fixture.moves(&ConsolidationParams::default());
     assert_eq!((bought(&moves[0].plan), moves[0].saving()), (vec!["m-2"; 2], Price::from_dollars(0.76)));
 }
 
 #[test]
 fn each_of_two_tainted_pools_gets_its_own_merge() {
-    let mut world = World::default();
+    let mut fixture = Fixture::default();
     for (pool, types) in [("red", ["c0-8", "c2-8"]), ("blue", ["c1-8", "c3-8"])] {
-        world.pool(pool).template.taints.push(Taint::new(pool, "", Effect::NoSchedule));
+        fixture.pool(pool).template.taints.push(Taint::new(pool, "", Effect::NoSchedule));
         for instance_type in types {
-            world.on_demand(instance_type, pool, instance_type, "a");
+            fixture.on_demand(instance_type, pool, instance_type, "a");
             let tolerations = vec![Toleration { key: Some(pool.into()), ..Toleration::default() }];
-            world.running(pool, instance_type, 1, SchedulingSpec { tolerations, ..needs(3950, 4096) });
+            fixture.running(pool, instance_type, 1, SchedulingSpec { tolerations, ..needs(3950, 4096) });
         }
     }
-    let mut moves: Vec<_> = world
+    let mut moves: Vec<_> = fixture
         .moves(&ConsolidationParams::default())
         .iter()
         .map(|each| (sources(each), each.plan.new_nodes.len()))
@@ -155,37 +157,37 @@ fn each_of_two_tainted_pools_gets_its_own_merge() {
 
 #[test]
 fn a_saving_must_repay_its_evictions() {
-    let mut world = World::new();
-    world.on_demand("dear", "default", "c5-8", "a");
-    world.running("web", "dear", 7, needs(1000, 1024));
-    let Stay::NotWorthEvictions { saving, eviction_cost } = world.why_stays(&ConsolidationParams::default()) else {
+    let mut fixture = Fixture::new();
+    fixture.on_demand("dear", "default", "c5-8", "a");
+    fixture.running("web", "dear", 7, needs(1000, 1024));
+    let Stay::NotWorthEvictions { saving, eviction_cost } = fixture.why_stays(&ConsolidationParams::default()) else {
         panic!()
     };
     assert_eq!(saving, Price::from_dollars(0.032));
     assert!((eviction_cost.per_hour() - 7.0 * 0.04).abs() < 0.005, "{eviction_cost}");
-    assert_eq!(world.moves(&ConsolidationParams::default()), []);
+    assert_eq!(fixture.moves(&ConsolidationParams::default()), []);
 
-    let moves = world.moves(&ConsolidationParams { saving_per_eviction: 0.05, ..ConsolidationParams::default() });
+    let moves = fixture.moves(&ConsolidationParams { saving_per_eviction: 0.05, ..ConsolidationParams::default() });
     assert_eq!(moves[0].plan.new_nodes[0].instance_types, ["c0-8", "c1-8", "c2-8"], "only types that still repay");
 }
 
 #[test]
 fn spot_replaces_spot_only_under_its_gate_and_with_fifteen_types() {
-    let mut world = World::new();
-    world.pool("default").template.requirements.clear();
-    world.machine("spot", "default", "m0-32", &offering("a", keys::SPOT, 0.0).labels);
-    world.running("web", "spot", 1, needs(1000, 1024));
-    assert!(matches!(world.why_stays(&ConsolidationParams::default()), Stay::SpotGate { .. }));
-    assert_eq!(world.moves(&ConsolidationParams::default()), []);
+    let mut fixture = Fixture::new();
+    fixture.pool("default").template.requirements.clear();
+    fixture.machine("spot", "default", "m0-32", &offering("a", keys::SPOT, 0.0).labels);
+    fixture.running("web", "spot", 1, needs(1000, 1024));
+    assert!(matches!(fixture.why_stays(&ConsolidationParams::default()), Stay::SpotGate { .. }));
+    assert_eq!(fixture.moves(&ConsolidationParams::default()), []);
 
     let gate = ConsolidationParams { spot_to_spot: true, ..ConsolidationParams::default() };
-    assert_eq!(world.moves(&gate)[0].plan.new_nodes[0].instance_types.len(), 15);
-    require(world.pool("default"), one_of(FAMILY, &["m0"]), None);
-    assert!(matches!(world.why_stays(&gate), Stay::TooFewSpotTypes { types: 4, .. }));
+    assert_eq!(fixture.moves(&gate)[0].plan.new_nodes[0].instance_types.len(), 15);
+    require(fixture.pool("default"), one_of(FAMILY, &["m0"]), None);
+    assert!(matches!(fixture.why_stays(&gate), Stay::TooFewSpotTypes { types: 4, .. }));
 
     // Deleting it needs no gate.
-    world.node("roomy", "a", 8, |_| {});
-    assert_eq!(world.moves(&ConsolidationParams::default()).iter().map(sources).collect::<Vec<_>>(), [["spot"]]);
+    fixture.node("roomy", "a", 8, |_| {});
+    assert_eq!(fixture.moves(&ConsolidationParams::default()).iter().map(sources).collect::<Vec<_>>(), [["spot"]]);
 }
 
 #[test]
@@ -193,69 +195,69 @@ fn pods_move_to_a_reservation_that_stands_empty() {
     let mut types = instance_types();
     let reserved = types.iter_mut().find(|each| each.name == "m3-8").unwrap();
     reserved.offerings.push(Offering { reserved: Some(1), ..offering("b", keys::RESERVED, 1e-8) });
-    let mut world = World::new();
-    world.pool("default").template.requirements = Vec::new();
-    require(world.pool("default"), one_of(keys::CAPACITY_TYPE, &[keys::ON_DEMAND, keys::RESERVED]), None);
-    world.offer("default", types);
-    world.on_demand("paid", "default", "c0-8", "a");
-    world.running("web", "paid", 7, needs(1000, 1024));
+    let mut fixture = Fixture::new();
+    fixture.pool("default").template.requirements = Vec::new();
+    require(fixture.pool("default"), one_of(keys::CAPACITY_TYPE, &[keys::ON_DEMAND, keys::RESERVED]), None);
+    fixture.offer("default", types);
+    fixture.on_demand("paid", "default", "c0-8", "a");
+    fixture.running("web", "paid", 7, needs(1000, 1024));
     assert_eq!(
-        by_label(&world.moves(&ConsolidationParams::default())[0].plan, "web", keys::CAPACITY_TYPE),
+        by_label(&fixture.moves(&ConsolidationParams::default())[0].plan, "web", keys::CAPACITY_TYPE),
         [(keys::RESERVED, 7)].into()
     );
 }
 
 #[test]
 fn a_replacement_must_fit_under_the_limit_beside_what_it_replaces() {
-    let mut world = World::new();
-    world.on_demand("large", "default", "m0-32", "a");
-    world.running("web", "large", 1, needs(1000, 1024));
-    world.pool("default").limits.insert(keys::CPU.into(), 33_000);
-    assert!(matches!(world.why_stays(&ConsolidationParams::default()), Stay::Homeless(..)));
-    assert_eq!(world.moves(&ConsolidationParams::default()), []);
-    world.pool("default").limits.insert(keys::CPU.into(), 34_000);
-    assert_eq!(bought(&world.moves(&ConsolidationParams::default())[0].plan), ["c0-2"]);
+    let mut fixture = Fixture::new();
+    fixture.on_demand("large", "default", "m0-32", "a");
+    fixture.running("web", "large", 1, needs(1000, 1024));
+    fixture.pool("default").limits.insert(keys::CPU.into(), 33_000);
+    assert!(matches!(fixture.why_stays(&ConsolidationParams::default()), Stay::Homeless(..)));
+    assert_eq!(fixture.moves(&ConsolidationParams::default()), []);
+    fixture.pool("default").limits.insert(keys::CPU.into(), 34_000);
+    assert_eq!(bought(&fixture.moves(&ConsolidationParams::default())[0].plan), ["c0-2"]);
 }
 
 #[test]
 fn a_pod_with_nowhere_to_go_keeps_only_its_own_node() {
-    let mut world = World::new();
+    let mut fixture = Fixture::new();
     for name in ["pinned", "free"] {
-        world.on_demand(name, "default", "m0-32", "a");
+        fixture.on_demand(name, "default", "m0-32", "a");
     }
-    world.running(
+    fixture.running(
         "db",
         "pinned",
         1,
         SchedulingSpec { nodes: NodeFilter::all_of(vec![one_of(keys::HOSTNAME, &["pinned"])]), ..needs(100, 128) },
     );
-    world.running("web", "free", 2, needs(100, 128));
-    assert_eq!(world.moves(&ConsolidationParams::default()).iter().map(sources).collect::<Vec<_>>(), [["free"]]);
+    fixture.running("web", "free", 2, needs(100, 128));
+    assert_eq!(fixture.moves(&ConsolidationParams::default()).iter().map(sources).collect::<Vec<_>>(), [["free"]]);
 }
 
 #[test]
 fn pods_that_must_share_a_host_cannot_leave_it_one_by_one() {
-    let mut world = World::new();
-    world.on_demand("large", "default", "m0-32", "a");
-    world.running(
+    let mut fixture = Fixture::new();
+    fixture.on_demand("large", "default", "m0-32", "a");
+    fixture.running(
         "gang",
         "large",
         2,
         SchedulingSpec { affinity: vec![term(keys::HOSTNAME, "gang")], ..needs(100, 128) },
     );
-    assert_eq!(world.why_stays(&ConsolidationParams::default()), Stay::HeldByAffinity);
-    assert_eq!(world.moves(&ConsolidationParams::default()), []);
+    assert_eq!(fixture.why_stays(&ConsolidationParams::default()), Stay::HeldByAffinity);
+    assert_eq!(fixture.moves(&ConsolidationParams::default()), []);
 }
 
 #[test]
 fn closed_machines_take_nothing_and_no_more_go_than_allowed() {
-    let mut world = World::new();
+    let mut fixture = Fixture::new();
     for index in 0..6 {
-        world.on_demand(&format!("n{index}"), "default", "m0-8", "a");
-        world.running("web", &format!("n{index}"), 1, needs(100, 128));
+        fixture.on_demand(&format!("n{index}"), "default", "m0-8", "a");
+        fixture.running("web", &format!("n{index}"), 1, needs(100, 128));
     }
-    world.options.closed = (0..6).map(|index| MachineId::Claim(format!("n{index}").into())).collect();
-    let moves = world
+    fixture.options.closed = (0..6).map(|index| MachineId::Claim(format!("n{index}").into())).collect();
+    let moves = fixture
         .moves(&ConsolidationParams { most_removed: [("default".into(), 2)].into(), ..ConsolidationParams::default() });
     assert_eq!(
         moves.iter().map(|each| (each.sources.len(), bought(&each.plan))).collect::<Vec<_>>(),
@@ -265,16 +267,16 @@ fn closed_machines_take_nothing_and_no_more_go_than_allowed() {
 
 #[test]
 fn a_preference_that_was_paid_for_is_kept_and_one_that_cannot_be_met_pins_nothing() {
-    let mut world = World::new();
+    let mut fixture = Fixture::new();
     let nowhere =
         Weighted { weight: 1, term: NodeTerm { labels: vec![one_of(keys::ZONE, &["z"])], names: Vec::new() } };
     let apart = Preferences { spread: vec![spread(keys::HOSTNAME, "web")], ..Preferences::default() };
     for name in ["one", "two"] {
-        world.on_demand(name, "default", "c0-2", "a");
-        world.running("web", name, 1, SchedulingSpec { preferences: apart.clone(), ..needs(100, 128) });
+        fixture.on_demand(name, "default", "c0-2", "a");
+        fixture.running("web", name, 1, SchedulingSpec { preferences: apart.clone(), ..needs(100, 128) });
     }
-    world.on_demand("three", "default", "m0-8", "a");
-    world.running(
+    fixture.on_demand("three", "default", "m0-8", "a");
+    fixture.running(
         "odd",
         "three",
         1,
@@ -283,60 +285,60 @@ fn a_preference_that_was_paid_for_is_kept_and_one_that_cannot_be_met_pins_nothin
             ..needs(100, 128)
         },
     );
-    assert_eq!(world.moves(&ConsolidationParams::default()).iter().map(sources).collect::<Vec<_>>(), [["three"]]);
+    assert_eq!(fixture.moves(&ConsolidationParams::default()).iter().map(sources).collect::<Vec<_>>(), [["three"]]);
 }
 
 #[test]
 fn a_source_is_given_up_when_its_room_has_been_taken() {
-    let mut world = World::new();
+    let mut fixture = Fixture::new();
     for name in ["first", "second", "target"] {
-        world.on_demand(name, "default", "c0-4", "a");
-        world.running("web", name, 1, needs(1000, 1024));
+        fixture.on_demand(name, "default", "c0-4", "a");
+        fixture.running("web", name, 1, needs(1000, 1024));
     }
-    world.running("newcomer", "target", 1, needs(1000, 1024));
+    fixture.running("newcomer", "target", 1, needs(1000, 1024));
     let id = |name: &str| MachineId::Claim(name.into());
     let drain = Drain {
         sources: vec![id("first"), id("second")],
-        evictable: world.cluster.pods().keys().cloned().collect(),
+        evictable: fixture.cluster.pods().keys().cloned().collect(),
         ..Drain::default()
     };
-    let wave = next_eviction_batch(&world.cluster, &drain, &world.options);
-    assert_eq!(wave.stranded.iter().map(|(source, _)| source).collect::<Vec<_>>(), [&id("second")]);
-    assert_eq!(wave.slots, BTreeMap::from([(ObjectId::new("default", "web-0-first"), id("target"))]));
+    let next = next_eviction_batch(&fixture.cluster, &drain, &fixture.options);
+    assert_eq!(next.stranded.iter().map(|(source, _)| source).collect::<Vec<_>>(), [&id("second")]);
+    assert_eq!(next.slots, BTreeMap::from([(ObjectId::new("default", "web-0-first"), id("target"))]));
 }
 
 #[test]
 fn the_source_that_is_given_up_is_in_the_zone_that_lacks_room() {
-    let mut world = World::new();
+    let mut fixture = Fixture::new();
     for zone in ZONES {
-        world.on_demand(zone, "default", "c0-8", zone);
-        world.running("web", zone, 2, SchedulingSpec { spread: vec![spread(keys::ZONE, "web")], ..needs(900, 128) });
-        world.on_demand(&format!("new-{zone}"), "default", "c0-2", zone);
+        fixture.on_demand(zone, "default", "c0-8", zone);
+        fixture.running("web", zone, 2, SchedulingSpec { spread: vec![spread(keys::ZONE, "web")], ..needs(900, 128) });
+        fixture.on_demand(&format!("new-{zone}"), "default", "c0-2", zone);
     }
-    world.running("stranger", "new-a", 1, needs(900, 128));
+    fixture.running("stranger", "new-a", 1, needs(900, 128));
     let drain = Drain { sources: ZONES.map(|zone| MachineId::Claim(zone.into())).into(), ..Drain::default() };
-    let wave = next_eviction_batch(&world.cluster, &drain, &world.options);
-    assert_eq!(wave.stranded.iter().map(|(source, _)| source.to_string()).collect::<Vec<_>>(), ["a"]);
+    let next = next_eviction_batch(&fixture.cluster, &drain, &fixture.options);
+    assert_eq!(next.stranded.iter().map(|(source, _)| source.to_string()).collect::<Vec<_>>(), ["a"]);
 }
 
 #[test]
 fn with_no_steering_the_pods_with_least_choice_leave_first() {
-    let mut world = World::new();
-    world.on_demand("source", "default", "c0-8", "a");
-    world.on_demand("near", "default", "c0-2", "a");
-    world.on_demand("far", "default", "c0-8", "b");
+    let mut fixture = Fixture::new();
+    fixture.on_demand("source", "default", "c0-8", "a");
+    fixture.on_demand("near", "default", "c0-2", "a");
+    fixture.on_demand("far", "default", "c0-8", "b");
     let web = SchedulingSpec { spread: vec![spread(keys::ZONE, "web")], ..needs(900, 128) };
-    world.running("web", "source", 1, web.clone());
-    world.running("web", "far", 1, web);
-    world.running("db", "source", 1, needs(1500, 128));
+    fixture.running("web", "source", 1, web.clone());
+    fixture.running("web", "far", 1, web);
+    fixture.running("db", "source", 1, needs(1500, 128));
     let first_to_leave = |is_unsteered| {
         let drain = Drain {
             sources: vec![MachineId::Claim("source".into())],
-            evictable: world.cluster.pods().keys().cloned().collect(),
+            evictable: fixture.cluster.pods().keys().cloned().collect(),
             is_unsteered,
             ..Drain::default()
         };
-        let (target, pods) = next_eviction_batch(&world.cluster, &drain, &world.options).batch.unwrap();
+        let (target, pods) = next_eviction_batch(&fixture.cluster, &drain, &fixture.options).batch.unwrap();
         format!("{} to {target}", pods.iter().map(|pod| &*pod.id.name).collect::<Vec<_>>().join(", "))
     };
     assert_eq!(first_to_leave(false), "db-0-source to far");
@@ -344,10 +346,10 @@ fn with_no_steering_the_pods_with_least_choice_leave_first() {
 }
 
 #[test]
-fn services_after_their_peak_are_drained_in_full_and_come_to_rest() {
+fn after_a_scale_down_every_source_drains_and_a_second_pass_saves_little() {
     for seed in 0..3 {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        let mut world = World::new();
+        let mut fixture = Fixture::new();
         for app in (0..40).map(|index| format!("app{index}")) {
             let millicores = 250 << rng.random_range(0..4);
             let mut needs = needs(millicores, millicores << rng.random_range(0..4));
@@ -356,15 +358,16 @@ fn services_after_their_peak_are_drained_in_full_and_come_to_rest() {
                 1..5 => needs.spread.push(spread(keys::ZONE, &app)),
                 _ => {}
             }
-            world.pending(&app, rng.random_range(2..12), needs);
+            fixture.pending(&app, rng.random_range(2..12), needs);
         }
-        world.peak_and_ebb(0.55, &mut rng);
-        let before = world.price();
-        let moves = world.moves(&ConsolidationParams::default());
-        assert_eq!(world.carry_out(&moves), 0, "seed {seed}");
-        assert!(world.price() < 0.6 * before, "seed {seed}: {before} to {}", world.price());
-        let again: f64 = world.moves(&ConsolidationParams::default()).iter().map(|each| each.saving().per_hour()).sum();
-        assert!(again < 0.05 * world.price(), "seed {seed}: a second pass saves {again}");
+        fixture.run_then_delete_some(0.55, &mut rng);
+        let before = fixture.price();
+        let moves = fixture.moves(&ConsolidationParams::default());
+        assert_eq!(fixture.carry_out(&moves), 0, "seed {seed}");
+        assert!(fixture.price() < 0.6 * before, "seed {seed}: {before} to {}", fixture.price());
+        let again: f64 =
+            fixture.moves(&ConsolidationParams::default()).iter().map(|each| each.saving().per_hour()).sum();
+        assert!(again < 0.05 * fixture.price(), "seed {seed}: a second pass saves {again}");
     }
 }
 
@@ -373,18 +376,18 @@ fn under_any_rules_moves_pass_the_audit_and_so_does_each_eviction() {
     let (mut evicted, mut stuck) = (0, 0);
     for seed in 0..120 {
         println!("seed {seed}");
-        let mut dice = Dice(ChaCha8Rng::seed_from_u64(seed));
-        let mut world = dice.world();
-        let in_flight: Vec<_> = world.cluster.claims().keys().cloned().collect();
-        in_flight.iter().for_each(|name| drop(world.cluster.remove_claim(name)));
-        world.peak_and_ebb(0.5, &mut dice.0);
-        let moves = world.moves(&ConsolidationParams {
+        let mut generator = Generator(ChaCha8Rng::seed_from_u64(seed));
+        let mut fixture = generator.fixture();
+        let in_flight: Vec<_> = fixture.cluster.claims().keys().cloned().collect();
+        in_flight.iter().for_each(|name| drop(fixture.cluster.remove_claim(name)));
+        fixture.run_then_delete_some(0.5, &mut generator.0);
+        let moves = fixture.moves(&ConsolidationParams {
             saving_per_eviction: 0.2,
             spot_to_spot: seed % 2 == 0,
             ..ConsolidationParams::default()
         });
         evicted += moves.iter().map(|each| each.plan.placements.len()).sum::<usize>();
-        stuck += world.carry_out(&moves);
+        stuck += fixture.carry_out(&moves);
     }
     assert!(evicted > 100 && stuck * 20 < evicted, "{stuck} of {evicted} pods could not leave");
 }

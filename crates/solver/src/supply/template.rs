@@ -7,90 +7,93 @@ use dovetail_model::{
 use dovetail_model::{Taint, first_untolerated, keys};
 use fixedbitset::FixedBitSet;
 
-use super::matcher::{Matcher, Setting};
-use super::{Context, Seller};
-use crate::topology::Locales;
+use super::matcher::{Matcher, SharedLabels};
+use super::{LaunchablePool, SupplyContext};
+use crate::topology::Locations;
 use crate::vector::Vector;
 
-/// Would-be nodes that differ only in their type: one pool, one variant, one market, one locale.
-/// A claim's fallback types all come from its lane.
+/// The nodes that a pool could launch with the same labels, market and location. They differ only in their instance
+/// type. All the types that a claim lists come from one template.
 #[derive(Clone)]
-pub(crate) struct Lane<'a> {
+pub(crate) struct NodeTemplate<'a> {
     pub(crate) pool: usize,
     pub(crate) catalog: &'a Catalog,
     pub(crate) taints: &'a [Taint],
     pub(crate) labels: Rc<Labels>,
     pub(crate) market: &'a Market,
-    pub(crate) locale: usize,
-    /// The types of `slots`.
+    pub(crate) location: usize,
+    /// The types of `offerings`, as indexes into the catalog.
     pub(crate) types: FixedBitSet,
-    /// Cheapest first.
-    pub(crate) slots: Vec<Slot<'a>>,
-    /// By daemon: the types that it runs on.
+    /// Sorted by price, cheapest first.
+    pub(crate) offerings: Vec<TemplateOffering<'a>>,
+    /// For each daemon, the types that it runs on.
     pub(crate) daemon_types: Vec<FixedBitSet>,
 }
 
-/// A type in a lane.
+/// One instance type of a template, with its price and its room.
 #[derive(Clone)]
-pub(crate) struct Slot<'a> {
+pub(crate) struct TemplateOffering<'a> {
     pub(crate) instance_type: &'a InstanceType,
-    /// Its index in the catalog.
-    pub(crate) index: usize,
+    /// The type's index in the catalog.
+    pub(crate) type_index: usize,
     pub(crate) price: Price,
-    /// What its daemons leave for pods.
+    /// The allocatable resources that the daemons leave for other pods.
     pub(crate) room: Vector,
-    /// Its daemons alone ask for more than it has, so it has no room.
+    /// Whether the daemons alone request more than the type has. If so, `room` is zero.
     pub(crate) is_overfull: bool,
     pub(crate) cpus: u32,
     pub(crate) in_stock: bool,
     pub(crate) reserved: Option<u32>,
 }
 
-impl<'a> Lane<'a> {
-    /// `None` if the pool's requirements leave nothing of the market.
+impl<'a> NodeTemplate<'a> {
+    /// Returns `None` if the pool's requirements allow no type in the market.
     pub(super) fn new(
         pool: usize,
-        seller: &Seller<'a>,
+        launchable: &LaunchablePool<'a>,
         labels: &Rc<Labels>,
         market: &'a Market,
         matcher: &Matcher,
-        context: &Context<'a, '_>,
+        context: &SupplyContext<'a, '_>,
     ) -> Option<Self> {
-        let catalog = seller.catalog;
-        let setting = Setting { catalog, pool: labels, market: &market.labels };
+        let catalog = launchable.catalog;
+        let shared_labels = SharedLabels { catalog, pool: labels, market: &market.labels };
         let mut types = offered(catalog, market);
-        seller.requirements.iter().for_each(|requirement| matcher.keep_requirement(&mut types, setting, requirement));
+        launchable
+            .requirements
+            .iter()
+            .for_each(|requirement| matcher.keep_requirement(&mut types, shared_labels, requirement));
         if types.is_clear() {
             return None;
         }
-        let taints = &seller.pool.template.taints;
+        let taints = &launchable.pool.template.taints;
         let daemon_types = context.daemons.iter().map(|daemon| {
             let mut hosts = types.clone();
             match first_untolerated(taints, &daemon.needs.tolerations) {
                 Some(_) => hosts.clear(),
-                None => matcher.keep_filter(&mut hosts, setting, &daemon.needs.nodes),
+                None => matcher.keep_filter(&mut hosts, shared_labels, &daemon.needs.nodes),
             }
             hosts
         });
         let daemon_types = daemon_types.collect();
-        let mut lane = Self {
+        let mut template = Self {
             pool,
             catalog,
             taints,
             labels: labels.clone(),
             market,
-            locale: 0,
+            location: 0,
             types,
-            slots: Vec::new(),
+            offerings: Vec::new(),
             daemon_types,
         };
-        lane.slots = lane.stock(context);
-        Some(lane)
+        template.offerings = template.build_offerings(context);
+        Some(template)
     }
 
-    fn stock(&self, context: &Context<'a, '_>) -> Vec<Slot<'a>> {
+    fn build_offerings(&self, context: &SupplyContext<'a, '_>) -> Vec<TemplateOffering<'a>> {
         let options = context.options;
-        let slot = |offer: &dovetail_model::Offer| {
+        let offering = |offer: &dovetail_model::Offer| {
             let instance_type = &self.catalog.types()[offer.instance_type];
             let mut overhead = Resources::default();
             self.daemons_on(offer.instance_type).for_each(|daemon| overhead += &context.daemons[daemon].needs.requests);
@@ -102,9 +105,9 @@ impl<'a> Lane<'a> {
             };
             let backing_off = !options.out_of_stock.is_empty()
                 && options.out_of_stock.contains(&OfferingKey::new(&instance_type.name, &self.market.labels));
-            Slot {
+            TemplateOffering {
                 instance_type,
-                index: offer.instance_type,
+                type_index: offer.instance_type,
                 price: offer.price,
                 room,
                 is_overfull,
@@ -113,43 +116,47 @@ impl<'a> Lane<'a> {
                 reserved: offer.reserved,
             }
         };
-        self.market.offers.iter().filter(|offer| self.types.contains(offer.instance_type)).map(slot).collect()
+        self.market.offers.iter().filter(|offer| self.types.contains(offer.instance_type)).map(offering).collect()
     }
 
-    /// One lane for each locale. There are several only if pods spread over a label of types, such as architecture.
-    pub(super) fn split(mut self, locales: &mut Locales<'_>) -> Vec<Self> {
-        if !locales.keys().iter().any(|key| self.setting().varies_by_type(key)) {
-            self.locale = locales.locate(&ExpectedLabels(&[&self.market.labels, &self.labels]));
+    /// Splits the template into one for each location. There are several only if a topology key varies by type, as
+    /// architecture does.
+    pub(super) fn split(mut self, locations: &mut Locations<'_>) -> Vec<Self> {
+        if !locations.keys().iter().any(|key| self.shared_labels().varies_by_type(key)) {
+            self.location = locations.locate(&ExpectedLabels(&[&self.market.labels, &self.labels]));
             return vec![self];
         }
-        let mut by_locale: BTreeMap<usize, Vec<Slot>> = BTreeMap::new();
-        for slot in std::mem::take(&mut self.slots) {
-            by_locale.entry(locales.locate(&ExpectedLabels(&self.layers(&slot)))).or_default().push(slot);
+        let mut by_location: BTreeMap<usize, Vec<TemplateOffering>> = BTreeMap::new();
+        for offering in std::mem::take(&mut self.offerings) {
+            by_location.entry(locations.locate(&ExpectedLabels(&self.layers(&offering)))).or_default().push(offering);
         }
-        let lane = |(locale, slots): (usize, Vec<Slot<'a>>)| {
+        let template = |(location, offerings): (usize, Vec<TemplateOffering<'a>>)| {
             let mut types = FixedBitSet::with_capacity(self.types.len());
-            types.extend(slots.iter().map(|slot| slot.index));
-            Self { locale, types, slots, ..self.clone() }
+            types.extend(offerings.iter().map(|offering| offering.type_index));
+            Self { location, types, offerings, ..self.clone() }
         };
-        by_locale.into_iter().map(lane).collect()
+        by_location.into_iter().map(template).collect()
     }
 
-    pub(crate) fn setting(&self) -> Setting<'_> {
-        Setting { catalog: self.catalog, pool: &self.labels, market: &self.market.labels }
+    pub(crate) fn shared_labels(&self) -> SharedLabels<'_> {
+        SharedLabels { catalog: self.catalog, pool: &self.labels, market: &self.market.labels }
     }
 
-    /// The labels of a node of this slot, for [`ExpectedLabels`].
-    pub(crate) fn layers<'s>(&'s self, slot: &Slot<'s>) -> [&'s Labels; 3] {
-        [&self.market.labels, &slot.instance_type.labels, &self.labels]
+    /// The labels of a node of this offering, for [`ExpectedLabels`].
+    pub(crate) fn layers<'s>(&'s self, offering: &TemplateOffering<'s>) -> [&'s Labels; 3] {
+        [&self.market.labels, &offering.instance_type.labels, &self.labels]
     }
 
     pub(crate) fn daemons_on(&self, type_index: usize) -> impl Iterator<Item = usize> {
         (0..self.daemon_types.len()).filter(move |daemon| self.daemon_types[*daemon].contains(type_index))
     }
 
-    /// The slots of `types` that are in stock, with their indexes, cheapest first.
-    pub(crate) fn on_sale(&self, types: &FixedBitSet) -> impl Iterator<Item = (usize, &Slot<'a>)> {
-        self.slots.iter().enumerate().filter(|(_, slot)| slot.in_stock && types.contains(slot.index))
+    /// The offerings of `types` that are in stock, with their indexes, cheapest first.
+    pub(crate) fn available(&self, types: &FixedBitSet) -> impl Iterator<Item = (usize, &TemplateOffering<'a>)> {
+        self.offerings
+            .iter()
+            .enumerate()
+            .filter(|(_, offering)| offering.in_stock && types.contains(offering.type_index))
     }
 
     pub(crate) fn is_spot(&self) -> bool {

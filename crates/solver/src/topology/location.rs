@@ -3,16 +3,17 @@ use smallvec::SmallVec;
 
 use crate::Interner;
 
-/// A locale is a machine's domain under each shared topology key, as one number.
-pub(crate) struct Locales<'a> {
+/// Numbers the distinct locations. A location is a machine's domain under every topology key in use but the hostname,
+/// such as "zone a, spot".
+pub(crate) struct Locations<'a> {
     keys: Vec<&'a str>,
     values: Vec<Interner<Name>>,
-    locales: Interner<SmallVec<[Option<usize>; 2]>>,
+    locations: Interner<SmallVec<[Option<usize>; 2]>>,
 }
 
-impl<'a> Locales<'a> {
+impl<'a> Locations<'a> {
     pub(crate) fn new(keys: Vec<&'a str>) -> Self {
-        Self { values: vec![Interner::default(); keys.len()], keys, locales: Interner::default() }
+        Self { values: vec![Interner::default(); keys.len()], keys, locations: Interner::default() }
     }
 
     pub(crate) fn keys(&self) -> &[&'a str] {
@@ -24,17 +25,17 @@ impl<'a> Locales<'a> {
             let value = labels.label(key)?;
             Some(values.get_index_of(value).unwrap_or_else(|| values.insert_full(value.into()).0))
         };
-        self.locales.insert_full(self.keys.iter().zip(&mut self.values).map(domain).collect()).0
+        self.locations.insert_full(self.keys.iter().zip(&mut self.values).map(domain).collect()).0
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.locales.len()
+        self.locations.len()
     }
 
-    /// `None` where the machine lacks the label.
+    /// The location's domain under one key, or `None` if its machines lack that label.
     #[inline]
-    pub(crate) fn domain(&self, locale: usize, key: usize) -> Option<usize> {
-        self.locales[locale][key]
+    pub(crate) fn domain(&self, location: usize, key: usize) -> Option<usize> {
+        self.locations[location][key]
     }
 
     pub(crate) fn domain_count(&self, key: usize) -> usize {

@@ -1,4 +1,4 @@
-//! Sets the board up with the machines that exist and the pods that they hold or await.
+//! Builds a bin for each existing machine, counting the pods that are bound to it or expected on it.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -6,16 +6,16 @@ use std::sync::Arc;
 use dovetail_model::{Machine, Name, Pod, Resources};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Bin, Site};
+use super::{Bin, BinKind};
 use crate::problem::{Problem, expected_pods};
 use crate::topology::{Counted, Counts, Position};
 
 pub(super) fn existing_bins<'p>(problem: &'p Problem<'p>, counts: &mut Counts<'p>) -> Vec<Bin<'p>> {
     let Problem { cluster, topology, .. } = problem;
-    // A pod that is being placed is no longer where it was, nor expected anywhere.
+    // A pod that is being placed must not also be counted on its current or expected machine.
     let moving: FxHashSet<*const Pod> = match problem.machines.is_empty() {
         true => FxHashSet::default(),
-        false => problem.applicants.iter().map(|applicant| Arc::as_ptr(applicant.pod)).collect(),
+        false => problem.pods_to_place.iter().map(|to_place| Arc::as_ptr(to_place.pod)).collect(),
     };
     let stays = |pod: &&Arc<Pod>| !moving.contains(&Arc::as_ptr(pod));
     let mut expected: FxHashMap<_, Vec<&Arc<Pod>>> = FxHashMap::default();
@@ -23,16 +23,17 @@ pub(super) fn existing_bins<'p>(problem: &'p Problem<'p>, counts: &mut Counts<'p
         expected.entry(identity(&machine)).or_default().push(pod);
     }
     let mut vacated: FxHashMap<&Name, Resources> = FxHashMap::default();
-    for (pod, node) in problem.applicants.iter().filter_map(|each| Some((each.pod, each.pod.node.as_ref()?))) {
+    for (pod, node) in problem.pods_to_place.iter().filter_map(|each| Some((each.pod, each.pod.node.as_ref()?))) {
         *vacated.entry(node).or_default() += &pod.needs.requests;
     }
 
     let mut bins = Vec::with_capacity(problem.machines.len());
-    for &(machine, locale) in &problem.machines {
+    for &(machine, location) in &problem.machines {
         let name = machine.node_name();
         let scopes = topology.scopes.iter().enumerate();
         let scopes = scopes.filter(|(_, scope)| scope.includes(name.map(Name::as_str), &machine, machine.taints()));
-        let mut position = Position { locale, scopes: scopes.map(|(index, _)| index).collect(), ..Position::default() };
+        let mut position =
+            Position { location, scopes: scopes.map(|(index, _)| index).collect(), ..Position::default() };
         counts.add_machine(&position, 1);
 
         let mut used = name.and_then(|name| cluster.requests_on(name)).cloned().unwrap_or_default();
@@ -43,21 +44,21 @@ pub(super) fn existing_bins<'p>(problem: &'p Problem<'p>, counts: &mut Counts<'p
         for (id, labels, needs) in pods.chain(daemons.iter().map(|daemon| (&daemon.id, &daemon.labels, &daemon.needs)))
         {
             used += &needs.requests;
-            counts.add_pods(&topology.feeds(&id.namespace, labels, needs), &mut position, 1);
+            counts.add_pods(&topology.counted_in(&id.namespace, labels, needs), &mut position, 1);
         }
         let free = problem.axes.room(&machine.allocatable(), &used);
         let closed = &problem.options.closed;
         let takes_pods = machine.takes_pods() && (closed.is_empty() || !closed.contains(&machine.id()));
-        let site = Site::Existing { machine, takes_pods, attached: OnceCell::new() };
-        bins.push(Bin { site, position, free, contents: Vec::new(), is_vacated: false });
+        let kind = BinKind::Existing { machine, takes_pods, attached: OnceCell::new() };
+        bins.push(Bin { kind, position, free, contents: Vec::new(), is_vacated: false });
     }
-    if !bins.is_empty() && !topology.tallies.is_empty() {
+    if !bins.is_empty() && !topology.counters.is_empty() {
         count_bound_pods(problem, &mut bins, counts, stays);
     }
     bins
 }
 
-/// Reads only the pods that each tally counts, through the cluster's indexes.
+/// Fills the topology counters. The cluster's indexes let each counter read only the pods that it counts.
 fn count_bound_pods<'p>(
     problem: &'p Problem<'p>,
     bins: &mut [Bin<'p>],
@@ -67,8 +68,8 @@ fn count_bound_pods<'p>(
     let Problem { cluster, topology, .. } = problem;
     let named = problem.machines.iter().enumerate().filter_map(|(bin, (machine, _))| Some((machine.node_name()?, bin)));
     let bin_of: FxHashMap<&Name, usize> = named.collect();
-    for (index, tally) in topology.tallies.iter().enumerate() {
-        let pods: Vec<&Arc<Pod>> = match &tally.counted {
+    for (index, counter) in topology.counters.iter().enumerate() {
+        let pods: Vec<&Arc<Pod>> = match &counter.counted {
             Counted::Spread { namespace, selector, .. } => {
                 let mut pods = cluster.bound_pods_matching(selector, |each| each == *namespace);
                 pods.retain(|pod| pod.deleting.is_none());
@@ -80,7 +81,7 @@ fn count_bound_pods<'p>(
                 pods.retain(|pod| terms[1..].iter().all(|term| topology.selects(term, &pod.id.namespace, &pod.labels)));
                 pods
             }
-            Counted::Holders(term) => cluster.bound_pods_with_anti_affinity(term).collect(),
+            Counted::WithAntiAffinity(term) => cluster.bound_pods_with_anti_affinity(term).collect(),
             Counted::Port(port) => {
                 let holders = cluster.bound_pods_with_host_ports();
                 holders.filter(|pod| pod.needs.host_ports.iter().any(|own| own.clashes_with(port))).collect()

@@ -1,0 +1,148 @@
+//! Chooses the types that a new node lists: the cheapest that holds its pods, then more to meet `minValues`, then
+//! fallbacks.
+
+use std::collections::BTreeSet;
+
+use dovetail_model::{FilterFailure, Name, Price, keys};
+use fixedbitset::FixedBitSet;
+
+use crate::MinValuesPolicy;
+use crate::engine::{Purchase, Quotas};
+use crate::problem::Problem;
+use crate::supply::{NodeTemplate, TemplateOffering};
+use crate::vector::Vector;
+
+/// What a set of pods requires of one node of a template.
+#[derive(Clone)]
+pub(crate) struct NodeRequest<'p> {
+    problem: &'p Problem<'p>,
+    template: usize,
+    types: FixedBitSet,
+    used: Vector,
+    max_price: Option<Price>,
+}
+
+impl<'p> NodeRequest<'p> {
+    /// `contents` are groups, each with a number of pods.
+    pub(crate) fn of(
+        problem: &'p Problem<'p>,
+        template: usize,
+        contents: impl IntoIterator<Item = (usize, u32)>,
+    ) -> Self {
+        let mut request =
+            Self::sized(problem, template, problem.supply.templates[template].types.clone(), problem.axes.zero());
+        for (group, pods) in contents {
+            request.types.intersect_with(&problem.allowed_types(group).0[template]);
+            request.used.add(&problem.groups[group].size, pods.into());
+        }
+        request
+    }
+
+    pub(crate) fn sized(problem: &'p Problem<'p>, template: usize, types: FixedBitSet, used: Vector) -> Self {
+        Self { problem, template, types, used, max_price: None }
+    }
+
+    /// Leaves out the types that cost more than this.
+    pub(crate) fn up_to(self, max_price: Option<Price>) -> Self {
+        Self { max_price, ..self }
+    }
+
+    /// The shortest valid list of types whose first type has at most `cpus`.
+    pub(crate) fn choose_types(&self, quotas: &Quotas<'p>, cpus: u32) -> Option<Purchase> {
+        let (first, _) = self.fitting_offerings(quotas).find(|(_, offering)| offering.cpus <= cpus)?;
+        let purchase = self.with_min_values(quotas, first);
+        let allowed = self.problem.options.min_values == MinValuesPolicy::BestEffort
+            || self.unmet_min_values(&purchase).is_none();
+        allowed.then_some(purchase)
+    }
+
+    /// Lists `first`, and the cheapest types that each add a value that `minValues` still needs.
+    pub(crate) fn with_min_values(&self, quotas: &Quotas<'p>, first: usize) -> Purchase {
+        let mut purchase = Purchase { template: self.template, offerings: vec![first] };
+        for (key, wanted) in self.min_values() {
+            let mut values = self.values(&purchase, key);
+            for (index, offering) in self.fallbacks(quotas, first) {
+                if values.len() >= wanted as usize {
+                    break;
+                }
+                if value(offering, key).is_some_and(|value| values.insert(value)) {
+                    purchase.offerings.push(index);
+                }
+            }
+        }
+        purchase
+    }
+
+    /// The first `minValues` that the list does not meet.
+    pub(crate) fn unmet_min_values(&self, purchase: &Purchase) -> Option<FilterFailure> {
+        self.min_values().find_map(|(key, wanted)| {
+            let found = self.values(purchase, key).len() as u32;
+            (found < wanted).then(|| FilterFailure::MinValues { key: key.clone(), wanted, found })
+        })
+    }
+
+    /// Adds fallback types, up to `most` or the number that the template wants, and sorts them by price.
+    pub(crate) fn add_fallbacks(&self, quotas: &Quotas<'p>, mut purchase: Purchase, most: usize) -> Purchase {
+        let missing = (1 + self.template().fallbacks_wanted().min(most)).saturating_sub(purchase.offerings.len());
+        let unlisted =
+            self.fallbacks(quotas, purchase.offerings[0]).filter(|(index, _)| !purchase.offerings.contains(index));
+        let more: Vec<_> = unlisted.take(missing).map(|(index, _)| index).collect();
+        purchase.offerings.extend(more);
+        purchase.offerings[1..].sort_unstable();
+        purchase
+    }
+
+    /// The available offerings that hold the pods and that the quotas allow, cheapest first.
+    pub(crate) fn fitting_offerings(
+        &self,
+        quotas: &Quotas<'p>,
+    ) -> impl Iterator<Item = (usize, &TemplateOffering<'p>)> {
+        let template = self.template();
+        let available = template.available(&self.types).take(if self.types.is_clear() { 0 } else { usize::MAX });
+        let available =
+            available.take_while(|(_, offering)| self.max_price.is_none_or(|max_price| offering.price <= max_price));
+        available.filter(move |(_, offering)| self.used.fits_in(&offering.room) && quotas.allows(template, offering))
+    }
+
+    /// The possible fallbacks for `first`, with those under the size cap first. None is cheaper than `first`, or the
+    /// provider would launch it instead.
+    fn fallbacks(&self, quotas: &Quotas<'p>, first: usize) -> impl Iterator<Item = (usize, &TemplateOffering<'p>)> {
+        let (template, daemon_counters) = (self.template(), &self.problem.daemon_counters);
+        let TemplateOffering { price, cpus, type_index: first_type, .. } = template.offerings[first];
+        let cap = self.problem.size_cap(self.template).max(cpus);
+        // The rules between pods were checked with the first type's daemons, so a fallback must run the same counted
+        // daemons.
+        let counts_alike = move |offering: &TemplateOffering| {
+            let mut daemons = template.daemon_types.iter().zip(daemon_counters);
+            daemons.all(|(types, counted_in)| {
+                counted_in.is_empty() || types.contains(offering.type_index) == types.contains(first_type)
+            })
+        };
+        let others = move || {
+            self.fitting_offerings(quotas)
+                .filter(move |(index, offering)| *index != first && offering.price >= price && counts_alike(offering))
+        };
+        others()
+            .filter(move |(_, offering)| offering.cpus <= cap)
+            .chain(others().filter(move |(_, offering)| offering.cpus > cap))
+    }
+
+    fn template(&self) -> &'p NodeTemplate<'p> {
+        &self.problem.supply.templates[self.template]
+    }
+
+    /// The pool's `minValues` on labels that vary by type. A reserved launch lists only one type, so it is exempt.
+    fn min_values(&self) -> impl Iterator<Item = (&'p Name, u32)> {
+        let template = self.template();
+        let asked = self.problem.supply.pools[template.pool].min_values();
+        asked.filter(|(key, _)| template.shared_labels().varies_by_type(key) && template.fallbacks_wanted() > 0)
+    }
+
+    fn values(&self, purchase: &Purchase, key: &str) -> BTreeSet<&'p Name> {
+        purchase.offerings.iter().filter_map(|offering| value(&self.template().offerings[*offering], key)).collect()
+    }
+}
+
+fn value<'p>(offering: &TemplateOffering<'p>, key: &str) -> Option<&'p Name> {
+    offering.instance_type.labels.get(keys::stable(key))
+}
