@@ -14,12 +14,6 @@ pub(crate) struct Ec2Sizing {
     reserved_enis: u32,
 }
 
-impl Default for Ec2Sizing {
-    fn default() -> Self {
-        Self { vm_memory_overhead_percent: Settings::default().vm_memory_overhead, reserved_enis: 0 }
-    }
-}
-
 impl Ec2Sizing {
     pub(crate) fn settings(&self) -> Settings {
         Settings { vm_memory_overhead: self.vm_memory_overhead_percent, reserved_enis: self.reserved_enis }

@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write};
 
 use comfy_table::{CellAlignment, Table, presets};
 use dovetail_model::{Resources, format_quantity};
+use dovetail_offline::input::Input;
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -15,6 +16,11 @@ pub(crate) enum Format {
 }
 
 impl Format {
+    /// For a command whose exit code is a verdict, which must stand even if `head` has stopped reading.
+    pub(crate) fn print_verdict(self, report: &(impl Serialize + fmt::Display)) -> io::Result<()> {
+        self.print(report).or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    }
+
     pub(crate) fn print(self, report: &(impl Serialize + fmt::Display)) -> io::Result<()> {
         let mut out = BufWriter::new(io::stdout().lock());
         match self {
@@ -28,15 +34,21 @@ impl Format {
     }
 }
 
-/// A report, followed by what it took for granted.
+/// A report, followed by the assumptions behind it.
 #[derive(Debug, Serialize)]
-pub(crate) struct Qualified<'a, R> {
+pub(crate) struct Qualified<R> {
     #[serde(flatten)]
     pub(crate) report: R,
-    pub(crate) assumptions: &'a [String],
+    pub(crate) assumptions: Vec<String>,
 }
 
-impl<R: fmt::Display> fmt::Display for Qualified<'_, R> {
+impl<R> Qualified<R> {
+    pub(crate) fn new(input: &Input, report: R) -> Self {
+        Self { report, assumptions: input.assumptions() }
+    }
+}
+
+impl<R: fmt::Display> fmt::Display for Qualified<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.report)?;
         if !self.assumptions.is_empty() {
@@ -67,11 +79,6 @@ pub(crate) fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator
         }
     }
     table.trim_fmt()
-}
-
-/// Such as `1 pod` or `2 pods`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Rounded down, so that 100% means full.

@@ -1,19 +1,19 @@
 //! `dovetail release`
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::process::ExitCode;
-use std::{fmt, io};
 
 use anyhow::Result;
 use dovetail_cloud::{ClassKind, Provider};
 use dovetail_controller::{LeaseName, Released};
 use dovetail_kwok::Kwok;
-use dovetail_model::{Cluster, Name, Timestamp};
+use dovetail_model::{Cluster, Name, Timestamp, counted};
 use dovetail_reconciler::{HandBackWarning, hand_back_warnings};
 use serde::Serialize;
 
 use crate::cluster_access::{ClusterAccess, block_on};
-use crate::output::{Format, counted};
+use crate::output::Format;
 
 /// No error exits with it.
 const NOT_READY: u8 = 2;
@@ -60,11 +60,8 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let released =
         block_on(async { Ok(dovetail_controller::release(&args.cluster.connect().await?, &lease, &kinds).await?) })?;
     let report = Report::new(released);
-    match args.output.print(&report) {
-        // The exit code is the verdict, even if `head` has stopped reading.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(if report.ready { ExitCode::SUCCESS } else { ExitCode::from(NOT_READY) }),
-    }
+    args.output.print_verdict(&report)?;
+    Ok(if report.ready { ExitCode::SUCCESS } else { ExitCode::from(NOT_READY) })
 }
 
 impl Report {

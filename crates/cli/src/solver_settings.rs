@@ -2,7 +2,8 @@
 //!
 //! No setting has a `value_name`, so that an error names its variable as well as its flag.
 
-use dovetail_model::{Cluster, Timestamp};
+use dovetail_model::{Cluster, Timestamp, parse_percentage};
+use dovetail_offline::input::Features;
 use dovetail_planner::{ConsolidationParams, Forecast, Gates, MinValuesPolicy, Options, PreferencePolicy, SizeCap};
 
 #[derive(Debug, Clone, clap::Args)]
@@ -17,7 +18,7 @@ pub(crate) struct SolverSettings {
     preference_policy: Preferences,
 
     /// Under Bounded, how much a preference may add to the cost of its pods, as a percentage
-    #[arg(long, env = "PREFERENCE_MAX_EXTRA_COST", default_value = "20%", value_parser = share)]
+    #[arg(long, env = "PREFERENCE_MAX_EXTRA_COST", default_value = "20%", value_parser = parse_percentage)]
     preference_max_extra_cost: f64,
 
     /// What to do when a pod leaves fewer choices than a pool's minValues asks for
@@ -26,7 +27,7 @@ pub(crate) struct SolverSettings {
 
     /// What consolidation must save for each pod that it evicts, as a share of what an average pod of the pool
     /// costs. Raise it for fewer evictions, lower it for a cheaper fleet
-    #[arg(long, env = "SAVING_PER_EVICTION", default_value = "100%", value_parser = share)]
+    #[arg(long, env = "SAVING_PER_EVICTION", default_value = "100%", value_parser = parse_percentage)]
     saving_per_eviction: f64,
 
     /// Such as NodeOverlay=true,ReservedCapacity=false. Only ReservedCapacity is on by default
@@ -96,6 +97,10 @@ impl SolverSettings {
 }
 
 impl FeatureGates {
+    pub(crate) fn for_input(self) -> Features {
+        Features { kinds: self.kinds, static_capacity: self.planner.static_capacity }
+    }
+
     /// Those that are on in a valid setting, and mean nothing here.
     pub(crate) fn unknown_in(text: &str) -> impl Iterator<Item = &str> {
         let with = |name: &str, value| Self::parse(&format!("{name}={value}"));
@@ -136,13 +141,6 @@ fn size_cap(text: &str) -> Result<SizeCap, &'static str> {
     }
 }
 
-/// The sign is required, since a bare 0.2 could mean either 0.2% or 20%.
-pub(crate) fn share(text: &str) -> Result<f64, &'static str> {
-    let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
-    let share = percent.filter(|percent| percent.is_finite() && *percent >= 0.0).map(|percent| percent / 100.0);
-    share.ok_or("write a percentage, such as 20%")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -158,8 +156,8 @@ mod tests {
 
     #[test]
     fn refuses_numbers_that_are_ambiguous_or_useless() {
-        assert_eq!(share("12.5%"), Ok(0.125));
-        assert!(["0.2", "-1%", "inf%"].into_iter().all(|text| share(text).is_err()));
+        assert_eq!(parse_percentage("12.5%"), Ok(0.125));
+        assert!(["0.2", "-1%", "inf%"].into_iter().all(|text| parse_percentage(text).is_err()));
         assert_eq!(size_cap("32"), Ok(SizeCap::Cpus(32)));
         assert!(["0", "1.5", ""].into_iter().all(|text| size_cap(text).is_err()));
     }

@@ -34,6 +34,7 @@ mod stamp;
 mod storage;
 mod table;
 mod taint;
+mod text;
 mod topology;
 
 pub use buffer::{Buffer, BufferDemand, BufferStatus, Unresolved};
@@ -68,6 +69,7 @@ pub use storage::{Attachment, Storage, StorageClass, Volume, VolumeAttachment, V
 pub use storage::{VolumeNeeds, VolumeProblem};
 pub use table::Table;
 pub use taint::{Effect, Taint, Toleration, first_untolerated};
+pub use text::{counted, parse_percentage};
 pub use topology::{AffinityTerm, Spread};
 
 /// An ordered map whose clones share their contents, for the kinds of object that grow with the cluster.

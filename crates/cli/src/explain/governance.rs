@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use dovetail_model::{BudgetSize, Cluster, DisruptionReason, Name, Policy, Pool, Timestamp, format_duration, keys};
+use dovetail_model::{
+    BudgetSize, Cluster, DisruptionReason, Name, Policy, Pool, Timestamp, counted, format_duration, keys,
+};
 use dovetail_planner::{Due, EffectivePolicy, Halt, Phase, PolicyBlockKind, Rollout};
 use serde::Serialize;
 
 use super::Scene;
-use crate::output::counted;
 
 #[derive(Debug, Default, Serialize)]
 pub(super) struct Governance {

@@ -11,11 +11,12 @@ use std::collections::BTreeMap;
 use anyhow::{Result, anyhow};
 use dovetail_api::field::closest;
 use dovetail_model::{Cluster, Machine, MachineId, Name, ObjectId, Timestamp};
+use dovetail_offline::input::Input;
 use dovetail_planner::{ClaimForecast, Forecast, Gates};
 
 use crate::cluster_access::ClusterAccess;
-use crate::input::{self, Input};
-use crate::output::{self, Format};
+use crate::input;
+use crate::output::{self, Format, Qualified};
 use crate::solver_settings::SolverSettings;
 
 /// Say where a pod goes and why, why a node stays or goes, or what a pool can launch
@@ -73,7 +74,7 @@ pub(crate) struct Common {
 impl Common {
     fn load(&self) -> Result<Input> {
         let input = self.input.read(&self.cluster, self.solver.feature_gates)?.load()?;
-        output::warn(&input.warnings);
+        output::warn(input.warnings());
         Ok(input)
     }
 }
@@ -111,7 +112,7 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             })?;
             let options = common.solver.options();
             let plan = pod::plan_with(cluster, pod, &options);
-            Ok(common.output.print(&input.qualify(pod::Report::new(cluster, pod, &plan, &options)))?)
+            Ok(common.output.print(&Qualified::new(&input, pod::Report::new(cluster, pod, &plan, &options)))?)
         }
         Subject::Node { name, common } => {
             let input = common.load()?;
@@ -124,7 +125,7 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             let machine = ids.iter().find_map(|id| cluster.machine(id)).ok_or_else(missing)?;
             let scene = Scene::new(cluster, &common.solver, input.now());
             let fate = scene.outlook.fate(&machine.id()).ok_or_else(missing)?;
-            Ok(common.output.print(&input.qualify(node::Report::new(&scene, &machine, &fate)))?)
+            Ok(common.output.print(&Qualified::new(&input, node::Report::new(&scene, &machine, &fate)))?)
         }
         Subject::Nodepool { name, common } => {
             let input = common.load()?;
@@ -132,7 +133,9 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             let similar = || closest(&name, pools.keys().map(|name| name.as_str()));
             let pool = pools.get(name.as_str()).ok_or_else(|| not_found("NodePool", &name, similar()))?;
             let scene = Scene::new(input.cluster(), &common.solver, input.now());
-            Ok(common.output.print(&input.qualify(pool::Report::new(&scene, pool, &common.solver.options())))?)
+            Ok(common
+                .output
+                .print(&Qualified::new(&input, pool::Report::new(&scene, pool, &common.solver.options())))?)
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use dovetail_model::{Cluster, LabelSource, Machine, Name, ObjectId, Price, keys};
+use dovetail_model::{Cluster, LabelSource, Machine, Name, ObjectId, Price, counted, keys};
 use dovetail_planner::{NodeOutcome, Stay, price_of};
 use dovetail_solver::SPOT_TO_SPOT_TYPES;
 use serde::Serialize;
@@ -10,7 +10,6 @@ use serde::Serialize;
 use super::Scene;
 use super::governance::Governance;
 use super::wear::{Expiry, Repair};
-use crate::output::counted;
 use crate::plan::repacking::Move;
 use crate::plan::replacing;
 use crate::plan::report::{NewNode, causes, machine_name, workload};

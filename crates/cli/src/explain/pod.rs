@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use dovetail_model::{
     Cluster, FilterFailure, MachineId, Name, Phase, Plan, Pod, PoolVerdict, Resources, Target, UnschedulableReason,
+    counted,
 };
 use dovetail_planner::{Options, pods_to_place, provision};
 use dovetail_solver::{machine_verdicts, pool_verdicts};
 use serde::Serialize;
 
-use crate::output::{counted, percent, quantities, table};
+use crate::output::{percent, quantities, table};
 use crate::plan::report::{Cause, NewNode, PodName, causes, machine_name};
 
 #[derive(Debug, Serialize)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use dovetail_model::{
-    Budget, BudgetSize, Cluster, ExpectedLabels, InstanceType, Labels, Pool, PoolProblem, PoolRequirement,
+    Budget, BudgetSize, Cluster, ExpectedLabels, InstanceType, Labels, Pool, PoolProblem, PoolRequirement, counted,
 };
 use dovetail_model::{Requirement, Resources, SignedDuration, format_duration, format_quantity, is_on_sale_to, keys};
 use dovetail_planner::Options;
@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::Scene;
 use super::governance::Governance;
 use super::wear::{Expiry, Repair};
-use crate::output::{counted, percent, quantities, table};
+use crate::output::{percent, quantities, table};
 use crate::plan::replacing::OutdatedNodes;
 
 const TYPES_SHOWN: usize = 20;

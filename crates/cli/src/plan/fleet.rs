@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use dovetail_model::{Cluster, LabelSource, Machine, Name, Plan, Price, keys};
+use dovetail_model::{Cluster, LabelSource, Machine, Name, Plan, Price, counted, keys};
 use dovetail_planner::{Cause, DisruptionPlan, Forecast, price_of};
 use serde::Serialize;
 
 use super::report::{PodName, machine_name};
-use crate::output::{counted, table};
+use crate::output::table;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,7 +1,6 @@
 //! `dovetail plan`
 
 mod fleet;
-mod impact;
 mod preview;
 pub(crate) mod repacking;
 pub(crate) mod replacing;
@@ -11,17 +10,16 @@ mod table;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
-use std::{io, panic, thread};
 
-use anyhow::{Result, bail, ensure};
-use dovetail_model::{Cluster, PoolProblem};
-use impact::{Course, Impact};
-use preview::{Preview, Repacking, Summary};
+use anyhow::{Error, Result, anyhow, ensure};
+use dovetail_offline::input::{Input, NoWorkingPool};
+use dovetail_offline::preview::{ForecastRun, Preview};
+use preview::PreviewReport;
 use report::Report;
 
 use crate::cluster_access::ClusterAccess;
-use crate::input::{self, Input};
-use crate::output::{self, Format};
+use crate::input;
+use crate::output::{self, Format, Qualified};
 use crate::solver_settings::SolverSettings;
 
 /// No error exits with it.
@@ -73,61 +71,31 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     if !args.apply.is_empty() {
         return preview(&args, input, started);
     }
-    check_pools(&input)?;
+    input.check_pools().map_err(|error| naming_the_flag(error.into()))?;
     let outlook = args.solver.outlook(input.cluster(), input.now());
-    let course = Course { proposal: outlook.proposal(), outlook };
+    let course = ForecastRun { proposal: outlook.proposal(), outlook };
     let solve_time = started.elapsed();
 
-    output::warn(&input.warnings);
-    args.output.print(&input.qualify(Report::new(&input, &course, None, solve_time)))?;
+    output::warn(input.warnings());
+    args.output.print(&Qualified::new(&input, Report::new(&input, &course, None, solve_time)))?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn preview(args: &Args, input: Input, started: Instant) -> Result<ExitCode> {
-    let (unedited, now) = (input.cluster().clone(), input.now());
-    let (input, edits) = input.with_applied(&args.apply)?;
-    // An edit that breaks the last working pool is worth showing.
-    if !has_working_pool(&unedited) {
-        check_pools(&input)?;
-    }
-    let (cluster, repacks) = (input.cluster(), edits.iter().any(impact::bears_on_repacking));
-    let course = |cluster: &Cluster| {
-        let outlook = args.solver.outlook(cluster, now);
-        Course { proposal: if repacks { outlook.proposal() } else { outlook.renewals() }, outlook }
-    };
-    let (mut after, before) = thread::scope(|scope| {
-        let before = scope.spawn(|| course(&unedited));
-        (course(cluster), before.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
-    });
-    // Consolidation is told apart, so that the plan of a file that changes nothing is empty.
-    let repacking = repacks.then(|| Repacking::new(&before.proposal.moves, &std::mem::take(&mut after.proposal.moves)));
-    after.proposal.kept.clear();
-    impact::name_fields(cluster, &mut after.proposal.outdated, &edits);
-    let impact = Impact::of(&before, &after);
-    let plan = Report::new(&input, &after, Some((&unedited, &impact)), started.elapsed());
-    let preview = Summary::new(cluster, &edits, &impact, repacking);
-    let code = if args.exit_code && preview.would_roll { ExitCode::from(WOULD_ROLL) } else { ExitCode::SUCCESS };
+    let now = input.now();
+    let preview =
+        Preview::new(input, &args.apply, |cluster| args.solver.outlook(cluster, now)).map_err(naming_the_flag)?;
+    let (input, report) = (&preview.input, PreviewReport::new(&preview, started.elapsed()));
 
-    output::warn(&input.warnings);
-    match args.output.print(&input.qualify(Preview { preview, plan })) {
-        // The exit code is the verdict, even if `head` has stopped reading.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(code),
-    }
+    output::warn(input.warnings());
+    args.output.print_verdict(&Qualified::new(input, report))?;
+    Ok(if args.exit_code && preview.would_roll() { ExitCode::from(WOULD_ROLL) } else { ExitCode::SUCCESS })
 }
 
-fn has_working_pool(cluster: &Cluster) -> bool {
-    cluster.pools.values().any(|pool| matches!(cluster.catalog_for(pool), Ok(_) | Err(PoolProblem::Static)))
-}
-
-pub(crate) fn check_pools(input: &Input) -> Result<()> {
-    if has_working_pool(input.cluster()) {
-        return Ok(());
+/// Adds the flag that takes a pool to the error about files that hold none.
+fn naming_the_flag(error: Error) -> Error {
+    match error.downcast_ref() {
+        Some(NoWorkingPool::NoneInFiles) => anyhow!("{error}, with -f"),
+        _ => error,
     }
-    let (subject, advice) = match input.is_live() {
-        true => ("the cluster", " whose class is a KWOKNodeClass or an EC2NodeClass"),
-        false => ("the input", ": add one, and its node class, with -f"),
-    };
-    ensure!(!input.warnings.is_empty(), "{subject} has no NodePool{advice}");
-    bail!("{subject} has no NodePool that can launch nodes\n  {}", input.warnings.join("\n  "))
 }

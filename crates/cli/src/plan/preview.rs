@@ -1,28 +1,29 @@
 //! `dovetail plan --apply`: a plan for the cluster as some files would leave it.
 
 use std::fmt;
+use std::time::Duration;
 
-use dovetail_model::{Cluster, Name, Price};
+use dovetail_model::{Name, Price, counted};
+use dovetail_offline::preview::{Consolidation, Preview};
 use dovetail_planner::Move;
 use dovetail_state::Edit;
 use serde::Serialize;
 
-use super::impact::Impact;
 use super::report::{Report, machine_name};
 use super::table::{MAX_ROWS, write_remainder};
-use crate::output::{counted, table};
+use crate::output::table;
 
 #[derive(Debug, Serialize)]
-pub(super) struct Preview<'a> {
-    pub(super) preview: Summary<'a>,
+pub(super) struct PreviewReport<'a> {
+    preview: Summary<'a>,
     #[serde(flatten)]
-    pub(super) plan: Report<'a>,
+    plan: Report<'a>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Summary<'a> {
-    pub(super) would_roll: bool,
+struct Summary<'a> {
+    would_roll: bool,
     nodes_going: usize,
     nodes_held: usize,
     no_longer_outdated: Vec<Name>,
@@ -44,7 +45,7 @@ struct Change<'a> {
 
 /// What consolidation would go on to do, which is not part of the preview's plan.
 #[derive(Debug, Serialize)]
-pub(super) struct Repacking {
+struct Repacking {
     without: Moves,
     with: Moves,
 }
@@ -57,8 +58,16 @@ struct Moves {
     saving_per_month: f64,
 }
 
+impl<'a> PreviewReport<'a> {
+    pub(super) fn new(preview: &'a Preview, solve_time: Duration) -> Self {
+        let Preview { unedited, input, run, impact, .. } = preview;
+        Self { preview: Summary::new(preview), plan: Report::new(input, run, Some((unedited, impact)), solve_time) }
+    }
+}
+
 impl<'a> Summary<'a> {
-    pub(super) fn new(cluster: &Cluster, edits: &'a [Edit], impact: &Impact, repacking: Option<Repacking>) -> Self {
+    fn new(preview: &'a Preview) -> Self {
+        let Preview { input, edits, impact, consolidation, .. } = preview;
         let change = |edit: &'a Edit| Change {
             object: &edit.object,
             new: edit.is_new,
@@ -70,12 +79,12 @@ impl<'a> Summary<'a> {
         let mut changes: Vec<_> = edits.iter().map(change).collect();
         changes.sort_by_key(|change| !change.new && change.fields.is_empty());
         Self {
-            would_roll: impact.going + impact.held > 0 || edits.iter().any(|edit| edit.nodes_at_stake > 0),
+            would_roll: preview.would_roll(),
             nodes_going: impact.going,
             nodes_held: impact.held,
-            no_longer_outdated: impact.no_longer_outdated.iter().map(|id| machine_name(cluster, id)).collect(),
+            no_longer_outdated: impact.no_longer_outdated.iter().map(|id| machine_name(input.cluster(), id)).collect(),
             changes,
-            repacking,
+            repacking: consolidation.as_ref().map(Repacking::new),
         }
     }
 
@@ -105,7 +114,7 @@ impl<'a> Summary<'a> {
 }
 
 impl Repacking {
-    pub(super) fn new(without: &[Move], with: &[Move]) -> Self {
+    fn new(Consolidation { without, with }: &Consolidation) -> Self {
         let [without, with] = [without, with].map(|moves| Moves {
             nodes: moves.iter().map(|each| each.sources.len()).sum(),
             evictions: moves.iter().map(|each| each.plan.placements.len()).sum(),
@@ -115,7 +124,7 @@ impl Repacking {
     }
 }
 
-impl fmt::Display for Preview<'_> {
+impl fmt::Display for PreviewReport<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Summary { changes, repacking, .. } = &self.preview;
         writeln!(f, "This is a preview. Nothing has been applied.\n")?;

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use dovetail_model::{Cluster, MachineId, Name, Price};
+use dovetail_model::{Cluster, MachineId, Name, Price, counted};
 use dovetail_planner::{DisruptionPlan, KeepReason, price_of};
 use serde::Serialize;
 
 use super::report::{NewNode, launches, machine_name};
 use super::table::{MAX_ROWS, write_remainder};
-use crate::output::{counted, table};
+use crate::output::table;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use dovetail_model::{Cluster, MachineId, Name};
+use dovetail_model::{Cluster, MachineId, Name, counted};
 use dovetail_planner::{DisruptionPlan, Due, Forecast, KeepReason, Outdated};
 use serde::Serialize;
 
 use super::report::{launches, machine_name};
 use super::table::{MAX_ROWS, write_remainder};
-use crate::output::{counted, table};
+use crate::output::table;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

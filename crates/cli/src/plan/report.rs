@@ -8,13 +8,13 @@ use std::time::Duration;
 use dovetail_model::{
     Cluster, MachineId, Name, ObjectId, Plan, Pod, Price, Resources, Target, UnschedulableReason, VolumeProblem, keys,
 };
+use dovetail_offline::input::Input;
+use dovetail_offline::preview::{ForecastRun, Impact};
 use serde::{Serialize, Serializer};
 
 use super::fleet::Fleets;
-use super::impact::{Course, Impact};
 use super::repacking::Repacking;
 use super::replacing::Replacing;
-use crate::input::Input;
 use crate::output::quantities;
 
 #[derive(Debug, Serialize)]
@@ -104,7 +104,7 @@ impl<'a> Report<'a> {
     /// `preview` is the cluster without the edits, and what they cause.
     pub(super) fn new(
         input: &'a Input,
-        Course { outlook, proposal }: &'a Course,
+        ForecastRun { outlook, proposal }: &'a ForecastRun,
         preview: Option<(&Cluster, &Impact)>,
         solve_time: Duration,
     ) -> Self {
@@ -136,7 +136,7 @@ impl<'a> Report<'a> {
             waiting: waiting.map(|pod| PodName(&pod.id)).collect(),
             cost_per_hour: price.per_hour(),
             cost_per_month: price.per_month(),
-            warnings: &input.warnings,
+            warnings: input.warnings(),
             solve_seconds: solve_time.as_secs_f64(),
         }
     }

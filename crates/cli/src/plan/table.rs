@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use dovetail_model::{Price, Resources};
+use dovetail_model::{Price, Resources, counted};
 
 use super::report::{NewNode, Report};
-use crate::output::{counted, percent, table};
+use crate::output::{percent, table};
 
 pub(super) const MAX_ROWS: usize = 25;
 

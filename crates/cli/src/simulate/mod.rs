@@ -1,10 +1,7 @@
 //! `dovetail simulate`
 
 mod page;
-mod schema;
-mod script;
 mod settings;
-mod stage;
 mod summary;
 
 use std::path::PathBuf;
@@ -12,9 +9,9 @@ use std::sync::Mutex;
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
+use dovetail_offline::scenario::Comparison;
 use dovetail_sim::{History, Scenario, World};
 use indicatif::{ProgressBar, ProgressStyle};
-use script::Script;
 use summary::Summary;
 
 use crate::output::{self, Format, Qualified};
@@ -48,13 +45,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let Script { name, variants, warnings, assumptions } = Script::read(&args.scenario, args.seed)?;
+    let Comparison { name, variants, warnings, assumptions } =
+        Comparison::read(&args.scenario, args.seed, settings::parse)?;
     output::warn(&warnings);
     let (names, scenarios): (Vec<_>, Vec<_>) = variants.into_iter().unzip();
     let (start, duration) = (scenarios[0].start, scenarios[0].duration);
     let runs: Vec<_> = names.into_iter().zip(play(scenarios)?).collect();
     let summary = Summary::new(&name, args.seed, (start, duration), &runs);
-    let printed = args.output.print(&Qualified { report: &summary, assumptions: &assumptions });
+    let printed = args.output.print(&Qualified { report: &summary, assumptions: assumptions.clone() });
     if let Some(path) = &args.report {
         fs::write(path, page::render(&summary, &runs, &assumptions)?).with_context(|| path.display().to_string())?;
     }

@@ -1,46 +1,42 @@
 //! The controller's settings, as a scenario gives them: by the names of their flags.
 
-use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
-use dovetail_api::field;
-use dovetail_api::manifest::Document;
-use serde_json::{Map, Value};
+use dovetail_offline::scenario::Settings;
+use serde_json::Value;
 
 use crate::run::Pacing;
 use crate::solver_settings::SolverSettings;
 
 #[derive(clap::Parser)]
 #[command(no_binary_name = true, args_override_self = true, disable_help_flag = true)]
-pub(super) struct Settings {
+struct Flags {
     #[command(flatten)]
-    pub(super) pacing: Pacing,
+    pacing: Pacing,
 
     #[command(flatten)]
-    pub(super) solver: SolverSettings,
+    solver: SolverSettings,
 }
 
-impl Settings {
-    /// Each layer comes with its field, and overrides those before it.
-    pub(super) fn read(document: &Document<'_>, layers: &[(&str, &Map<String, Value>)]) -> Result<Self> {
-        let (command, mut flags) = (Self::command().mut_args(|flag| flag.env(None)), Vec::new());
-        for (at, name, value) in layers.iter().flat_map(|(at, all)| all.iter().map(move |it| (at, it.0, it.1))) {
-            let fault = |cause: String| document.error(&field::child(at, name), cause);
-            let known: Vec<_> = command.get_arguments().filter_map(|flag| flag.get_long()).collect();
-            if !known.contains(&name.as_str()) {
-                return Err(fault(format!("unknown setting; those that bear on a run are {}", known.join(", "))).into());
-            }
-            flags.push(match value {
-                Value::String(text) => format!("--{name}={text}"),
-                // YAML reads these two words as booleans.
-                Value::Bool(is_on) => format!("--{name}={}", if *is_on { "on" } else { "off" }),
-                other => format!("--{name}={other}"),
-            });
-            if let Err(error) = command.clone().try_get_matches_from(&flags) {
-                let lines = error.to_string();
-                let lines: Vec<_> = lines.lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
-                return Err(fault(lines.join(" ").trim_start_matches("error: ").into()).into());
-            }
-        }
-        Ok(Self::from_arg_matches(&command.try_get_matches_from(flags)?)?)
+/// Variables are ignored, so that a scenario gives the same result everywhere.
+pub(super) fn parse(settings: &[(&str, &Value)]) -> Result<Settings, String> {
+    let command = Flags::command().mut_args(|flag| flag.env(None));
+    let known: Vec<_> = command.get_arguments().filter_map(|flag| flag.get_long()).collect();
+    if settings.iter().any(|(name, _)| !known.contains(name)) {
+        return Err(format!("unknown setting; those that bear on a run are {}", known.join(", ")));
     }
+    let flags = settings.iter().map(|(name, value)| match value {
+        Value::String(text) => format!("--{name}={text}"),
+        // YAML reads these two words as booleans.
+        Value::Bool(is_on) => format!("--{name}={}", if *is_on { "on" } else { "off" }),
+        other => format!("--{name}={other}"),
+    });
+    let parsed = command.try_get_matches_from(flags).and_then(|matches| Flags::from_arg_matches(&matches));
+    let Flags { pacing, solver } = parsed.map_err(|error| first_paragraph(&error.to_string()))?;
+    Ok(Settings { reconciler: pacing.planner_settings(&solver), gated: solver.feature_gates.kinds })
+}
+
+/// clap's message on one line, without its usage and hints.
+fn first_paragraph(message: &str) -> String {
+    let lines: Vec<_> = message.lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
+    lines.join(" ").trim_start_matches("error: ").into()
 }

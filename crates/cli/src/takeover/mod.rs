@@ -1,27 +1,19 @@
 //! `dovetail takeover check`
 
-#[cfg(feature = "aws")]
-mod aws;
-mod findings;
-mod installation;
-mod objects;
+mod report;
+mod settings;
 
-use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use dovetail_cloud::Provider;
-use dovetail_controller::Connection;
-use dovetail_kwok::Kwok;
 use dovetail_model::ObjectId;
+use dovetail_offline::takeover::{self, Findings, Installation, Topic};
 use dovetail_planner::Shadow;
-use dovetail_state::ClassKind;
-use findings::{Findings, Report, Topic};
-use installation::Installation;
+use report::Report;
 
 use crate::cluster_access::{ClusterAccess, block_on};
-use crate::input::{self, Input};
-use crate::output::{self, Format};
+use crate::input;
+use crate::output::{self, Format, Qualified};
 
 /// No error exits with it.
 const NOT_READY: u8 = 2;
@@ -81,63 +73,27 @@ pub(crate) fn run(Command::Check(args): Command) -> Result<ExitCode> {
         findings.unchecked(Topic::Setting, "the files", "Karpenter's settings, the rights and AWS need a live cluster");
         Installation::default()
     };
-    let settings = installation.settings(&args.settings)?;
-    let input = args.input.read(&args.cluster, settings.solver.feature_gates)?.load()?;
-    let mut ca_bundle = settings.aws.ca_bundle();
-    if input.is_live() {
-        block_on(async {
-            let connection = args.cluster.connect().await?;
-            let account = args.service_account.as_ref().or(installation.account.as_ref());
-            inspect(&connection, &input, account, &settings, &mut findings).await;
-            let facts = connection.facts().await?;
-            #[cfg(feature = "aws")]
-            aws::check(&input, &settings, &facts, &mut findings).await;
-            #[cfg(not(feature = "aws"))]
-            if input.definitions(ClassKind::EC2.kind).next().is_some() {
-                findings.unchecked(Topic::Aws, "AWS", "this binary was built without the feature `aws`");
-            }
-            ca_bundle = ca_bundle.take().or(facts.ca_bundle);
-            Ok(())
+    let flags = settings::read(&installation, &args.settings, &mut findings)?;
+    let input = args.input.read(&args.cluster, flags.solver.feature_gates)?.load()?;
+    let settings = takeover::Settings {
+        controller: flags.controller_settings(),
+        aws: flags.aws.settings(flags.solver.feature_gates.reserved_capacity),
+    };
+    let mut ca_bundle = flags.aws.ca_bundle();
+    if args.input.is_live() {
+        let account = args.service_account.as_ref().or(installation.account.as_ref());
+        let facts = block_on(async {
+            takeover::check_cluster(&args.cluster.connect().await?, &input, account, &settings, &mut findings).await
         })?;
+        ca_bundle = ca_bundle.or(facts.ca_bundle);
     }
     let now = input.now();
-    objects::check(&input, ca_bundle.as_deref(), now, &mut findings);
-    let shadow = Shadow::of(input.cluster(), &settings.controller_settings().planner, now);
+    takeover::check_objects(&input, ca_bundle.as_deref(), now, &mut findings);
+    let shadow = Shadow::of(input.cluster(), &settings.controller.planner, now);
     let report = Report::new(findings, &shadow);
     let code = if report.ready { ExitCode::SUCCESS } else { ExitCode::from(NOT_READY) };
 
-    output::warn(&input.warnings);
-    match args.output.print(&input.qualify(report)) {
-        // The exit code is the verdict, even if `head` has stopped reading.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(code),
-    }
-}
-
-async fn inspect(
-    connection: &Connection,
-    input: &Input,
-    account: Option<&ObjectId>,
-    settings: &crate::run::Args,
-    findings: &mut Findings,
-) {
-    match connection.unknown_kinds().await {
-        Ok(kinds) => kinds.iter().for_each(|kind| findings.differs(Topic::Kind, kind, "Dovetail ignores this kind")),
-        Err(error) => findings.unchecked(Topic::Kind, "the API", error),
-    }
-    let Some(account) = account else {
-        return findings.unchecked(Topic::Permission, "the service account", "name it with --service-account");
-    };
-    let is_simulated = input.cluster().classes.keys().any(|class| ClassKind::KWOK.includes(class));
-    let (class, settings) =
-        (if is_simulated { Kwok::CLASS_KIND } else { ClassKind::EC2 }, settings.controller_settings());
-    let subject = format!("ServiceAccount {account}");
-    match connection.missing_rights(account, (class, settings.gated), settings.planner.steering).await {
-        Ok(missing) if missing.is_empty() => {}
-        Ok(missing) => {
-            let detail = format!("it may not {}. Dovetail's chart grants that", missing.join(", "));
-            findings.differs(Topic::Permission, subject, detail);
-        }
-        Err(error) => findings.unchecked(Topic::Permission, subject, error),
-    }
+    output::warn(input.warnings());
+    args.output.print_verdict(&Qualified::new(&input, report))?;
+    Ok(code)
 }

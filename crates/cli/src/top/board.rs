@@ -1,10 +1,10 @@
 //! What `top` shows of a cluster at one moment.
 
-use dovetail_model::{Cluster, LabelSource, Machine, MachineId, Name, ObjectId, Phase, Pod, Price, Timestamp};
+use dovetail_model::{Cluster, LabelSource, Machine, MachineId, Name, ObjectId, Phase, Pod, Price, Timestamp, counted};
 use dovetail_model::{format_quantity, keys};
 use dovetail_planner::{fullness, price_of};
 
-use crate::output::{counted, table};
+use crate::output::table;
 
 pub(super) struct Board {
     pub(super) cluster: Cluster,

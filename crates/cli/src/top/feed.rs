@@ -1,24 +1,18 @@
 //! All that is slow, on threads of its own, so that no key waits for it.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result};
-use dovetail_cloud::{ClassKind, Provider};
-use dovetail_controller::{Connection, Observer};
-use dovetail_kwok::Kwok;
 use dovetail_model::{Cluster, MachineId, ObjectId, Price, Timestamp};
+use dovetail_offline::input::{ClusterWatch, Pricing};
 use dovetail_planner::Savings;
-use dovetail_state::GatedKinds;
-use tokio::time::sleep;
 
 use super::board::Board;
 use crate::cluster_access::{ClusterAccess, block_on};
 use crate::explain;
-use crate::input::pricing::Pricing;
 use crate::solver_settings::SolverSettings;
 
 const REFRESH: Duration = Duration::from_secs(1);
@@ -80,25 +74,12 @@ impl Feed {
         thread::spawn(move || block_on(feed.watch(access, pricing)).map_err(|error| feed.send(News::Failed(error))));
     }
 
-    async fn watch(&self, access: ClusterAccess, mut pricing: Pricing) -> Result<()> {
-        let mut observer = observe(&access.connect().await?, self.solver.feature_gates.kinds).await?;
-        let (mut priced, mut search) = (None, None::<JoinHandle<()>>);
+    async fn watch(&self, access: ClusterAccess, pricing: Pricing) -> Result<()> {
+        let mut watch = ClusterWatch::start(&access.connect().await?, pricing, self.solver.feature_gates.kinds).await?;
+        let mut search = None::<JoinHandle<()>>;
         loop {
-            if observer.is_synced() {
-                let pools = observer.index().cluster().pools.values();
-                let in_use: BTreeSet<_> = pools.map(|pool| pool.template.class.clone()).collect();
-                let basis = Some((in_use, observer.classes().clone()));
-                if priced != basis {
-                    let classes = observer.classes().values().filter(|json| json.contains(ClassKind::EC2.kind));
-                    classes.filter_map(|json| serde_json::from_str(json).ok()).for_each(|it| pricing.add_class(it));
-                    if priced.is_none() {
-                        // It runs a runtime of its own.
-                        thread::scope(|scope| scope.spawn(|| pricing.ask_aws()).join()).unwrap_or(Ok(()))?;
-                    }
-                    pricing.set_catalogs(observer.index(), &mut Vec::new());
-                    priced = basis;
-                }
-                let (cluster, now) = (observer.index().cluster(), Timestamp::now());
+            if let Some(cluster) = watch.cluster().await? {
+                let now = Timestamp::now();
                 self.show(cluster, now);
                 if search.as_ref().is_none_or(JoinHandle::is_finished) {
                     search = Some(self.appraise(cluster.clone(), now));
@@ -106,7 +87,7 @@ impl Feed {
             } else {
                 self.send(News::Disconnected);
             }
-            observer.follow_during(sleep(REFRESH)).await;
+            watch.follow_for(REFRESH).await;
         }
     }
 
@@ -114,17 +95,4 @@ impl Feed {
     fn send(&self, news: News) {
         let _ = self.sender.send(news);
     }
-}
-
-/// The cluster's KWOK pools or, if it has none, its EC2 pools.
-async fn observe(connection: &Connection, gated: GatedKinds) -> Result<Observer> {
-    let synced = async |kind| {
-        let mut observer = Observer::start(connection, kind, gated).await?;
-        while !observer.is_synced() {
-            observer.follow_during(sleep(REFRESH / 20)).await;
-        }
-        Ok(observer)
-    };
-    let Ok(mut as_kwok) = synced(Kwok::CLASS_KIND).await else { return synced(ClassKind::EC2).await };
-    if as_kwok.index().cluster().pools.is_empty() { synced(ClassKind::EC2).await.or(Ok(as_kwok)) } else { Ok(as_kwok) }
 }

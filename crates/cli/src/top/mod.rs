@@ -42,11 +42,11 @@ pub(crate) fn run(args: Args) -> Result<()> {
     let (has_terminal, (sender, news)) = (io::stdout().is_terminal(), mpsc::channel());
     let feed = Feed::new(sender, Arc::new(args.solver.clone()));
     if has_terminal && args.input.is_live() {
-        feed.follow(args.cluster, args.input.pricing()?);
+        feed.follow(args.cluster, args.input.prices.pricing()?);
     } else {
         let input = args.input.read(&args.cluster, args.solver.feature_gates)?.load()?;
         let (cluster, now) = (input.cluster(), input.now());
-        output::warn(&input.warnings);
+        output::warn(input.warnings());
         if !has_terminal {
             let saving = Savings::of(cluster, &args.solver.outlook(cluster, now).proposal()).open;
             return Ok(write!(io::stdout(), "{}", Board::new(cluster.clone(), now).plain(saving))?);

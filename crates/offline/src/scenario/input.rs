@@ -12,9 +12,7 @@ use dovetail_sim::{Setup, Workload};
 use serde_json::{Value, json};
 
 use super::schema::{Patch, Spec};
-use crate::input::{self, Reader};
-use crate::plan::check_pools;
-use crate::solver_settings::FeatureGates;
+use crate::input::{Features, PriceOptions, Pricing, Reader, Refused};
 
 const WORKLOADS: [&str; 5] = ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Job"];
 const PATCHABLE: [&str; 5] = ["NodePool", "EC2NodeClass", "DisruptionPolicy", "NodeOverlay", "CapacityBuffer"];
@@ -25,10 +23,11 @@ pub(super) enum Edit<'a> {
     Patch(String, &'a Patch),
 }
 
-pub(super) struct Stage<'a> {
+pub(super) struct ScenarioInput<'a> {
     document: &'a Document<'a>,
     folder: &'a Path,
-    files: input::Args,
+    files: Vec<PathBuf>,
+    prices: PriceOptions,
     /// The workloads that have pods on nodes at the start.
     running: BTreeSet<ObjectId>,
     pub(super) warnings: Vec<String>,
@@ -36,7 +35,7 @@ pub(super) struct Stage<'a> {
     pub(super) snapshot_time: Option<Timestamp>,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> ScenarioInput<'a> {
     pub(super) fn new(path: &'a Path, document: &'a Document<'a>, spec: &Spec) -> Result<Self> {
         let folder = path.parent().unwrap_or(path);
         let find = |field: &str, file| find(document, folder, field, file);
@@ -47,7 +46,8 @@ impl<'a> Stage<'a> {
         Ok(Self {
             document,
             folder,
-            files: input::Args::of_files(files, types),
+            files,
+            prices: PriceOptions { instance_types: types, ..PriceOptions::default() },
             running,
             warnings,
             assumptions,
@@ -55,8 +55,8 @@ impl<'a> Stage<'a> {
         })
     }
 
-    pub(super) fn setup(&mut self, gates: FeatureGates, edits: &[Edit<'_>]) -> Result<Arc<Setup>> {
-        let mut reader = self.files.open(gates)?;
+    pub(super) fn setup(&mut self, features: Features, edits: &[Edit<'_>]) -> Result<Arc<Setup>> {
+        let mut reader = Reader::open(&self.files, Pricing::new(&self.prices)?, features)?;
         for edit in edits {
             match edit {
                 Edit::Apply(field, file) => {
@@ -66,18 +66,17 @@ impl<'a> Stage<'a> {
                         let cause =
                             "its pods are from a cluster, and a scenario can scale or deploy them but not edit them";
                         ensure!(!is_running, each.error("", cause));
-                        reader.add(&each)
+                        Ok(reader.add(&each)?)
                     })?;
                 }
                 Edit::Patch(field, patch) => self.patch(&mut reader, field, patch)?,
             }
         }
-        let input = reader.finish()?.load()?;
+        let input = reader.finish().load()?;
         if edits.is_empty() {
-            check_pools(&input)
-                .map_err(|error| self.document.error("spec.files", error.to_string().replace(", with -f", "")))?;
+            input.check_pools().map_err(|error| self.document.error("spec.files", error))?;
         }
-        for (all, new) in [(&mut self.warnings, &input.warnings), (&mut self.assumptions, &input.assumptions)] {
+        for (all, new) in [(&mut self.warnings, input.warnings()), (&mut self.assumptions, &input.assumptions()[..])] {
             let unseen: Vec<_> = new.iter().filter(|each| !all.contains(each)).cloned().collect();
             all.extend(unseen);
         }
@@ -109,12 +108,13 @@ impl<'a> Stage<'a> {
         // So that a warning about it names the patch.
         let source = fault("kind", String::new()).source;
         let text = format!("{}{object}", "\n".repeat(source.line.saturating_sub(1)));
-        manifest::read_str(&source.file, &text, |patched| reader.add(&patched)).map_err(|error| {
-            let text = error.to_string();
-            let (_, rest) =
-                text.lines().next().and_then(|it| it.split_once(&format!("{name}: "))).unwrap_or(("", &text));
-            let (part, cause) = rest.split_once(": ").filter(|it| it.0.starts_with("spec")).unwrap_or(("spec", rest));
-            anyhow!(fault(part, cause.into()))
+        manifest::read_str(&source.file, &text, |patched| reader.add(&patched)).map_err(|Refused(errors)| {
+            let manifest::Error { field, cause, .. } = &errors[0];
+            anyhow!(match field.as_str() {
+                "" => fault("spec", cause.clone()),
+                field if field.starts_with("spec") => fault(field, cause.clone()),
+                field => fault("spec", format!("{field}: {cause}")),
+            })
         })
     }
 

@@ -164,7 +164,7 @@ impl TryFrom<Value> for Share {
     type Error = String;
 
     fn try_from(written: Value) -> Result<Self, String> {
-        let share = crate::solver_settings::share(written.as_str().unwrap_or_default());
+        let share = dovetail_model::parse_percentage(written.as_str().unwrap_or_default());
         match share.map_err(|advice| format!("{advice}, not {written}"))? {
             share if share > LARGEST_SHARE => Err(format!("{written} is past the limit of {}%", LARGEST_SHARE * 100.0)),
             share => Ok(Self(share)),

@@ -3,29 +3,31 @@
 use anyhow::Result;
 use dovetail_cloud::{ClassKind, Provider};
 use dovetail_controller::Error::{List, MissingCrds};
-use dovetail_controller::load;
+use dovetail_controller::{Connection, load};
 use dovetail_kwok::Kwok;
 use dovetail_state::{GatedKinds, Index};
 use serde_json::Value;
 
 use super::definitions::{Definitions, is_definition};
-use super::{Context, Objects, Read, pricing};
-use crate::cluster_access::{ClusterAccess, block_on};
-use crate::solver_settings::FeatureGates;
+use super::{Context, Features, Objects, Pricing, RawInput};
 
-impl pricing::Args {
-    /// `keep` is shown the API version, kind and JSON of each object.
-    pub(crate) fn read_live<T>(
-        &self,
-        access: &ClusterAccess,
-        gates: FeatureGates,
+impl RawInput {
+    pub async fn from_cluster(connection: &Connection, pricing: Pricing, features: Features) -> Result<Self> {
+        Ok(Self::from_cluster_keeping(connection, pricing, features, |_, _, _| None::<()>).await?.0)
+    }
+
+    /// Also returns what `keep` makes of each object's API version, kind and JSON.
+    pub(crate) async fn from_cluster_keeping<T>(
+        connection: &Connection,
+        mut pricing: Pricing,
+        features: Features,
         mut keep: impl FnMut(&str, &str, &str) -> Option<T>,
-    ) -> Result<(Read, Vec<T>)> {
-        let mut pricing = self.pricing()?;
-        let (index, objects) = block_on(fetch(access, gates.kinds, |api_version, kind, json| {
+    ) -> Result<(Self, Vec<T>)> {
+        let (index, objects) = fetch(connection, features.kinds, |api_version, kind, json| {
             let definition = is_definition(api_version, kind).then(|| serde_json::from_str(json).ok()).flatten();
             Some((definition, keep(api_version, kind, json))).filter(|it| it.0.is_some() || it.1.is_some())
-        }))?;
+        })
+        .await?;
         let (mut definitions, mut kept) = (Definitions::default(), Vec::new());
         for (definition, own) in objects {
             kept.extend(own);
@@ -38,20 +40,20 @@ impl pricing::Args {
             }
             definitions.insert(object);
         }
-        pricing.ask_aws()?;
-        let context = Context { is_live: true, gates, pricing, time: None, definitions, warnings: Vec::new() };
-        Ok((Read { objects: Objects::Live(index.into()), context }, kept))
+        pricing.ask_aws().await?;
+        let context =
+            Context { is_live: true, features, pricing, snapshot_time: None, definitions, warnings: Vec::new() };
+        Ok((Self { objects: Objects::Live(index.into()), context }, kept))
     }
 }
 
 /// The cluster's KWOK pools or, if it has none, its EC2 pools. The index has no catalogs yet.
 async fn fetch<T>(
-    access: &ClusterAccess,
+    connection: &Connection,
     gated: GatedKinds,
     mut keep: impl FnMut(&str, &str, &str) -> Option<T>,
 ) -> Result<(Index, Vec<T>)> {
-    let connection = access.connect().await?;
-    let mut load = async |kind| load(&connection, kind, gated, &mut keep).await;
+    let mut load = async |kind| load(connection, kind, gated, &mut keep).await;
     let as_kwok = match load(Kwok::CLASS_KIND).await {
         Ok((index, kept)) if !index.cluster().pools.is_empty() => return Ok((index, kept)),
         // A reader has no rights to the classes of a provider that the cluster does not use.

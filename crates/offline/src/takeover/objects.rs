@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 
 use dovetail_api::{crd, ec2};
-use dovetail_model::{Cluster, HashKeys, Kind, LabelSource, Meta, Timestamp};
+use dovetail_model::{Cluster, HashKeys, Kind, LabelSource, Meta, Timestamp, counted};
 use dovetail_planner::drift_of;
 use dovetail_state::ClassKind;
 
 use super::findings::{Findings, Topic};
 use crate::input::Input;
-use crate::output::counted;
 
-/// `ca_bundle` is `None` if it is not known.
-pub(super) fn check(input: &Input, ca_bundle: Option<&str>, now: Timestamp, findings: &mut Findings) {
+/// Runs the checks that need only the objects. `ca_bundle` is `None` if it is not known.
+pub fn check_objects(input: &Input, ca_bundle: Option<&str>, now: Timestamp, findings: &mut Findings) {
     let cluster = input.cluster();
     kinds_and_fields(input, findings);
     for (name, pool) in &cluster.pools {

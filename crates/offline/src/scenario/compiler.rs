@@ -1,17 +1,19 @@
-//! From a Scenario as it is written to the runs that it asks for.
+//! Checks a Scenario, and turns it into the runs of the simulator.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use dovetail_api::manifest::{self, Document};
+use anyhow::{Result, bail, ensure};
+use dovetail_api::field;
+use dovetail_api::manifest::Document;
 use dovetail_model::{Name, OfferingKey, Pod, SignedDuration, Timestamp, keys};
 use dovetail_sim::{Curve, Job, Scenario, ScenarioEvent, Setup, Style, Timing};
 
+use super::input::{Edit, ScenarioInput, missing};
 use super::schema::{self, Entry, Span, Spec, Variant};
-use super::settings::Settings;
-use super::stage::{Edit, Stage, missing};
+use super::{Comparison, ParseSettings, Settings};
+use crate::input::Features;
 
 const BASELINE: &str = "baseline";
 /// A Monday, at midnight in UTC.
@@ -22,57 +24,36 @@ const MOST_VARIANTS: usize = 15;
 const MOST_HAPPENINGS: usize = 100_000;
 const MOST_PODS: usize = 150_000;
 
-pub(super) struct Script {
-    pub(super) name: String,
-    /// The baseline comes first.
-    pub(super) variants: Vec<(String, Scenario)>,
-    pub(super) warnings: Vec<String>,
-    pub(super) assumptions: Vec<String>,
-}
-
 struct Compiler<'a> {
     document: &'a Document<'a>,
     spec: &'a Spec,
-    stage: Stage<'a>,
+    parse_settings: ParseSettings,
+    input: ScenarioInput<'a>,
 }
 
-impl Script {
-    pub(super) fn read(path: &Path, seed: u64) -> Result<Self> {
-        ensure!(path != "-" && !path.is_dir(), "{}: name one file, beside which its other files lie", path.display());
-        let mut script = None;
-        manifest::read(&[path], |document| {
-            if document.kind == "Scenario" && document.api_version.starts_with("dovetail.dev/") {
-                ensure!(script.is_none(), document.error("", "a file holds only one Scenario"));
-                script = Some(Self::compile(path, &document, seed)?);
-            }
-            Ok(())
-        })?;
-        script.with_context(|| format!("{}: it holds no Scenario of dovetail.dev/v1alpha1", path.display()))
+pub(super) fn compile(
+    path: &Path,
+    document: &Document<'_>,
+    seed: u64,
+    parse_settings: ParseSettings,
+) -> Result<Comparison> {
+    if let Some(field) = document.repeated_fields().first() {
+        bail!(document.error(field, "it is written twice"));
     }
-
-    fn compile(path: &Path, document: &Document<'_>, seed: u64) -> Result<Self> {
-        if let Some(field) = document.repeated_fields().first() {
-            bail!(document.error(field, "it is written twice"));
-        }
-        let spec = &document.parse::<schema::Scenario>()?.spec;
-        let mut compiler = Compiler { document, spec, stage: Stage::new(path, document, spec)? };
-        compiler.check(spec.duration.0 >= SHORTEST, "spec.duration", "it must be at least 1m")?;
-        compiler.check(
-            spec.variants.len() <= MOST_VARIANTS,
-            "spec.variants",
-            format!("the limit is {MOST_VARIANTS}"),
-        )?;
-        let mut variants = vec![(BASELINE.to_owned(), compiler.scenario("", &Variant::default(), seed)?)];
-        for (index, variant) in spec.variants.iter().enumerate() {
-            let field = format!("spec.variants[{index}]");
-            let is_new = variants.iter().all(|(name, _)| *name != variant.name);
-            compiler.check(is_new, &format!("{field}.name"), "another run has this name")?;
-            variants.push((variant.name.clone(), compiler.scenario(&field, variant, seed)?));
-        }
-        let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let name = if document.name.is_empty() { stem() } else { document.name.clone() };
-        Ok(Self { name, variants, warnings: compiler.stage.warnings, assumptions: compiler.stage.assumptions })
+    let spec = &document.parse::<schema::Scenario>()?.spec;
+    let mut compiler = Compiler { document, spec, parse_settings, input: ScenarioInput::new(path, document, spec)? };
+    compiler.check(spec.duration.0 >= SHORTEST, "spec.duration", "it must be at least 1m")?;
+    compiler.check(spec.variants.len() <= MOST_VARIANTS, "spec.variants", format!("the limit is {MOST_VARIANTS}"))?;
+    let mut variants = vec![(BASELINE.to_owned(), compiler.scenario("", &Variant::default(), seed)?)];
+    for (index, variant) in spec.variants.iter().enumerate() {
+        let field = format!("spec.variants[{index}]");
+        let is_new = variants.iter().all(|(name, _)| *name != variant.name);
+        compiler.check(is_new, &format!("{field}.name"), "another run has this name")?;
+        variants.push((variant.name.clone(), compiler.scenario(&field, variant, seed)?));
     }
+    let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let name = if document.name.is_empty() { stem() } else { document.name.clone() };
+    Ok(Comparison { name, variants, warnings: compiler.input.warnings, assumptions: compiler.input.assumptions })
 }
 
 impl Compiler<'_> {
@@ -83,17 +64,16 @@ impl Compiler<'_> {
 
     /// A variant's edits are applied at the start, as a user would apply them to the running cluster.
     fn scenario(&mut self, at: &str, variant: &Variant, seed: u64) -> Result<Scenario> {
-        let (spec, own_settings) = (self.spec, format!("{at}.settings"));
-        let layers = [("spec.settings", &spec.settings), (&own_settings, &variant.settings)];
-        let Settings { pacing, solver } = Settings::read(self.document, &layers)?;
-        let setup = self.stage.setup(solver.feature_gates, &[])?;
+        let (spec, settings) = (self.spec, self.settings(at, variant)?);
+        let features = Features { kinds: settings.gated, static_capacity: settings.reconciler.gates.static_capacity };
+        let setup = self.input.setup(features, &[])?;
         let files = variant.apply.iter().enumerate().map(|(index, it)| Edit::Apply(format!("{at}.apply[{index}]"), it));
         let patches = variant.patches.iter().enumerate();
         let patches = patches.map(|(index, patch)| Edit::Patch(format!("{at}.patches[{index}]"), patch));
         let mut edits: Vec<_> = files.chain(patches).collect();
         let (mut current, mut timeline) = (setup.clone(), Vec::new());
         if !edits.is_empty() {
-            current = self.stage.setup(solver.feature_gates, &edits)?;
+            current = self.input.setup(features, &edits)?;
             timeline.push((SignedDuration::ZERO, ScenarioEvent::Apply(current.clone())));
         }
         let curves = self.curves(&current)?;
@@ -107,7 +87,7 @@ impl Compiler<'_> {
             let happenings = if let Some(edit) = edit {
                 self.check(entry.every.is_none(), &format!("{field}.every"), "an edit cannot repeat")?;
                 edits.push(edit);
-                current = self.stage.setup(solver.feature_gates, &edits)?;
+                current = self.input.setup(features, &edits)?;
                 vec![ScenarioEvent::Apply(current.clone())]
             } else {
                 self.happenings(&field, entry, &current, &mut timeline)?
@@ -118,7 +98,7 @@ impl Compiler<'_> {
         }
         let (written, usual) = (&spec.timing, Timing::default());
         let or = |written: Option<Span>, usual| written.map_or(usual, |span| span.0);
-        let start = spec.start.or(self.stage.snapshot_time).unwrap_or(START);
+        let start = spec.start.or(self.input.snapshot_time).unwrap_or(START);
         let is_recent = (0..1 << 33).contains(&start.as_second());
         self.check(is_recent, "spec.start", "write a time from 1970 to 2240")?;
         Ok(Scenario {
@@ -127,7 +107,7 @@ impl Compiler<'_> {
             setup,
             curves,
             timeline,
-            settings: pacing.planner_settings(&solver),
+            settings: settings.reconciler,
             timing: Timing {
                 join: or(written.join, usual.join),
                 ready: or(written.ready, usual.ready),
@@ -137,6 +117,20 @@ impl Compiler<'_> {
             },
             seed,
         })
+    }
+
+    /// The variant's settings override the scenario's. They are added one at a time, so that an error names its field.
+    fn settings(&self, at: &str, variant: &Variant) -> Result<Settings> {
+        let (mut given, mut settings) = (Vec::new(), (self.parse_settings)(&[]).map_err(anyhow::Error::msg)?);
+        for (parent, layer) in [("spec.settings", &self.spec.settings), (&format!("{at}.settings"), &variant.settings)]
+        {
+            for (name, value) in layer {
+                given.push((name.as_str(), value));
+                let parsed = (self.parse_settings)(&given);
+                settings = parsed.map_err(|cause| self.document.error(&field::child(parent, name), cause))?;
+            }
+        }
+        Ok(settings)
     }
 
     /// A curve that names no workloads has all that no other names, but StatefulSets and Jobs.
@@ -149,7 +143,7 @@ impl Compiler<'_> {
             let mut workloads = Vec::new();
             for (index, name) in load.workloads.iter().flatten().enumerate() {
                 let field = field(&format!("workloads[{index}]"));
-                for (id, _) in self.stage.workloads(setup, &field, name)? {
+                for (id, _) in self.input.workloads(setup, &field, name)? {
                     self.check(taken.insert(id), &field, "it follows another curve already")?;
                     workloads.push(id.clone());
                 }
@@ -194,7 +188,7 @@ impl Compiler<'_> {
         timeline: &mut Vec<(SignedDuration, ScenarioEvent)>,
     ) -> Result<Vec<ScenarioEvent>> {
         let field = |part: &str| format!("{field}.{part}");
-        let named = |part: &str, name: &str| self.stage.workloads(setup, &field(part), name);
+        let named = |part: &str, name: &str| self.input.workloads(setup, &field(part), name);
         let within_limit =
             |part: &str, pods| self.check(pods <= MOST_PODS, &field(part), format!("the limit is {MOST_PODS}"));
         let mut happenings = Vec::new();

@@ -3,62 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
-use dovetail_model::Name;
+use dovetail_model::{Name, counted};
+use dovetail_offline::takeover::{Finding, Findings, Severity};
 use dovetail_planner::{Costs, Shadow};
 use serde::Serialize;
 
-use crate::output::{counted, table};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-enum Severity {
-    Blocks,
-    Differs,
-    Unchecked,
-}
-
-#[derive(Debug, Clone, Copy, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) enum Topic {
-    Setting,
-    Kind,
-    Permission,
-    Hash,
-    Aws,
-    UserData,
-    Drift,
-    Object,
-}
-
-#[derive(Debug, Serialize)]
-struct Finding {
-    severity: Severity,
-    topic: Topic,
-    subject: String,
-    detail: String,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Findings(Vec<Finding>);
-
-impl Findings {
-    /// Dovetail would not start, launch nothing, or replace nodes that Karpenter keeps.
-    pub(super) fn blocks(&mut self, topic: Topic, subject: impl Display, detail: impl Display) {
-        self.add(Severity::Blocks, topic, &subject, &detail);
-    }
-
-    pub(super) fn differs(&mut self, topic: Topic, subject: impl Display, detail: impl Display) {
-        self.add(Severity::Differs, topic, &subject, &detail);
-    }
-
-    pub(super) fn unchecked(&mut self, topic: Topic, subject: impl Display, detail: impl Display) {
-        self.add(Severity::Unchecked, topic, &subject, &detail);
-    }
-
-    fn add(&mut self, severity: Severity, topic: Topic, subject: &dyn Display, detail: &dyn Display) {
-        self.0.push(Finding { severity, topic, subject: subject.to_string(), detail: detail.to_string() });
-    }
-}
+use crate::output::table;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -94,8 +44,8 @@ struct Launched {
 }
 
 impl Report {
-    pub(super) fn new(Findings(mut findings): Findings, shadow: &Shadow) -> Self {
-        findings.sort_by_key(|finding| finding.severity);
+    pub(super) fn new(findings: Findings, shadow: &Shadow) -> Self {
+        let findings = findings.into_sorted();
         let Costs { today, planned } = shadow.total();
         let removed = shadow.removals.iter().map(|each| Removed {
             name: each.node.as_ref().unwrap_or(&each.claim).clone(),

@@ -2,26 +2,30 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_aws::{Difference, Ec2};
+use dovetail_aws::{Difference, Ec2, Settings};
 use dovetail_cloud::{ClusterFacts, Provider};
+use dovetail_model::counted;
 use dovetail_state::ClassKind;
 
 use super::findings::{Findings, Topic};
 use crate::input::Input;
-use crate::output::counted;
-use crate::run;
 
-pub(super) async fn check(input: &Input, settings: &run::Args, facts: &ClusterFacts, findings: &mut Findings) {
+pub(super) async fn check(
+    input: &Input,
+    settings: &anyhow::Result<Settings>,
+    facts: &ClusterFacts,
+    findings: &mut Findings,
+) {
     let mut classes = input.definitions(ClassKind::EC2.kind).peekable();
     if classes.peek().is_none() {
         return;
     }
-    let connect = async {
-        let settings = settings.aws.settings(settings.solver.feature_gates.reserved_capacity)?;
-        anyhow::Ok(Ec2::new(dovetail_aws_sdk::Client::from_env().await?, settings))
+    let settings = match settings {
+        Ok(settings) => settings.clone(),
+        Err(error) => return findings.unchecked(Topic::Aws, "AWS", error),
     };
-    let ec2 = match connect.await {
-        Ok(ec2) => ec2,
+    let ec2 = match dovetail_aws_sdk::Client::from_env().await {
+        Ok(client) => Ec2::new(client, settings),
         Err(error) => return findings.unchecked(Topic::Aws, "AWS", error),
     };
     match ec2.list().await {

@@ -9,7 +9,7 @@ use dovetail_state::{Edit, Edits};
 use dovetail_validate::Validator;
 use serde_json::Value;
 
-use super::Input;
+use super::{Input, Refused};
 
 impl Input {
     pub(crate) fn with_applied(self, paths: &[PathBuf]) -> Result<(Self, Vec<Edit>)> {
@@ -20,8 +20,7 @@ impl Input {
             let held = context.definitions.get(&document.kind, &document.name);
             let verdict = if document.is::<NodeClaim>() { None } else { validator.check_update(&document, held) };
             let Some(verdict) = verdict else { return Ok(edits.add(&document, None)?) };
-            let errors: Vec<_> = verdict.errors.iter().map(ToString::to_string).collect();
-            ensure!(errors.is_empty(), "{}", errors.join("\n  "));
+            ensure!(verdict.errors.is_empty(), Refused(verdict.errors));
             let edited = document.to_value()?;
             context.warnings.extend(verdict.warnings.iter().map(ToString::to_string));
             context.warnings.extend(held.and_then(|held| conflict(&document, &edited, held)));

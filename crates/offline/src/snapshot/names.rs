@@ -9,7 +9,7 @@ use dovetail_model::{ClassHash, Name, Timestamp, keys, parse_duration};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use super::format::{Header, PriceList};
+use super::format::PriceList;
 
 /// Fields whose values Kubernetes, Karpenter or AWS chose.
 const VOCABULARY: &str = "alias amiFamily apiGroup apiVersion consolidationPolicy deviceName effect fsType group \
@@ -38,7 +38,7 @@ struct Names {
     stand_ins: BTreeMap<String, String>,
 }
 
-pub(super) fn replace(header: &mut Header, prices: &mut [PriceList], objects: &mut [String]) -> Result<()> {
+pub(super) fn replace(prices: &mut [PriceList], objects: &mut [String]) -> Result<()> {
     let mut names = Names::new(prices)?;
     // The first round only finds the words.
     for object in objects.iter() {
@@ -55,7 +55,6 @@ pub(super) fn replace(header: &mut Header, prices: &mut [PriceList], objects: &m
         *object = value.to_string();
     }
     names.of_prices(prices);
-    header.assumptions.retain(|each| !each.contains("EC2NodeClass"));
     Ok(())
 }
 

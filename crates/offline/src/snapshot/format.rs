@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use dovetail_api::manifest::{Document, Source};
+use anyhow::Result;
+use dovetail_api::manifest::{Document, Error, Source};
 use dovetail_model::{Catalog, ClassRef, InstanceType, Labels, Name, Offering, Price, Resources, Timestamp};
 use dovetail_state::Index;
 use serde::{Deserialize, Serialize};
@@ -156,21 +156,23 @@ pub(super) fn write(out: &mut impl Write, header: &Header, prices: &[PriceList],
 }
 
 /// A snapshot that is being read.
-pub(crate) struct Opened {
+pub(crate) struct SnapshotReader {
     pub(crate) header: Header,
     source: Source,
     types: BTreeMap<ClassRef, (BTreeSet<Name>, Vec<InstanceType>)>,
 }
 
-impl Opened {
-    /// `None` unless the document is the first item of one.
-    pub(crate) fn by(document: &Document<'_>) -> Result<Option<Self>> {
+impl SnapshotReader {
+    /// `None` unless the document is the first item of a snapshot.
+    pub(crate) fn start(document: &Document<'_>) -> Result<Option<Self>, Error> {
         if document.api_version != API_VERSION || document.kind != "Snapshot" {
             return Ok(None);
         }
         let version = &document.to_value()?["formatVersion"];
         let cause = format!("this release reads version {VERSION}, not {version}; use the one that saved it");
-        ensure!(*version == VERSION, document.error("formatVersion", cause));
+        if *version != VERSION {
+            return Err(document.error("formatVersion", cause));
+        }
         Ok(Some(Self { header: document.parse()?, source: document.source.clone(), types: BTreeMap::new() }))
     }
 
@@ -179,7 +181,7 @@ impl Opened {
     }
 
     /// Documents of other kinds are passed over.
-    pub(crate) fn add_prices(&mut self, document: &Document<'_>) -> Result<()> {
+    pub(crate) fn add_prices(&mut self, document: &Document<'_>) -> Result<(), Error> {
         if document.api_version == API_VERSION && document.kind == "PriceList" {
             let PriceList { class: Class { group, kind, name }, decided_labels, markets, types } = document.parse()?;
             let (_, held) = self.types.entry(ClassRef { group, kind, name }).or_insert((decided_labels, Vec::new()));
@@ -191,7 +193,7 @@ impl Opened {
         Ok(())
     }
 
-    pub(crate) fn close(self) -> (Header, BTreeMap<ClassRef, Arc<Catalog>>) {
+    pub(crate) fn finish(self) -> (Header, BTreeMap<ClassRef, Arc<Catalog>>) {
         let catalogs = self.types.into_iter().map(|(class, (decided, types))| {
             (class, Arc::new(Catalog::new(types, &decided.iter().map(Name::as_str).collect::<Vec<_>>())))
         });

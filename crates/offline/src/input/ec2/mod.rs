@@ -15,18 +15,7 @@ use dovetail_state::Index;
 use goods::Goods;
 use zones::Zones;
 
-use crate::cluster_access::block_on;
-
-#[derive(Debug, Default, Clone, clap::Args)]
-#[group(id = "ec2")]
-pub(super) struct Args {
-    /// Ask AWS for EC2's types and prices, with the usual AWS credentials and region [default: a built-in snapshot]
-    #[arg(long, conflicts_with = "instance_types")]
-    pub(super) current_prices: bool,
-
-    #[command(flatten)]
-    sizing: crate::ec2_sizing::Ec2Sizing,
-}
+use super::Assumption;
 
 /// The EC2NodeClasses of the input, and what they can buy.
 pub(super) struct Classes {
@@ -37,12 +26,12 @@ pub(super) struct Classes {
 }
 
 impl Classes {
-    pub(super) fn new(args: &Args) -> Self {
-        Self { by_name: BTreeMap::new(), settings: args.sizing.settings(), goods: None }
+    pub(super) fn new(settings: Settings) -> Self {
+        Self { by_name: BTreeMap::new(), settings, goods: None }
     }
 
-    pub(super) fn ask_aws(&mut self) -> Result<()> {
-        self.goods = Some(block_on(Goods::current()).context("--current-prices")?);
+    pub(super) async fn ask_aws(&mut self) -> Result<()> {
+        self.goods = Some(Goods::current().await.context("--current-prices")?);
         Ok(())
     }
 
@@ -71,7 +60,7 @@ impl Classes {
         wanted: &[ClassRef],
         index: &mut Index,
         warnings: &mut Vec<String>,
-    ) -> Vec<String> {
+    ) -> Vec<Assumption> {
         let classes: Vec<_> = wanted.iter().filter_map(|id| Some((id, self.by_name.get(&id.name)?))).collect();
         if classes.is_empty() {
             return Vec::new();
@@ -96,7 +85,8 @@ impl Classes {
         }
         let of_classes =
             assumed.iter().map(|(what, names)| format!("Assumed for EC2NodeClass {}: {what}.", names.join(", ")));
-        goods.describe(&regions).into_iter().chain(of_classes).collect()
+        let of_prices = goods.describe(&regions).into_iter().map(|text| Assumption { text, names_objects: false });
+        of_prices.chain(of_classes.map(|text| Assumption { text, names_objects: true })).collect()
     }
 }
 

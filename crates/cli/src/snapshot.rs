@@ -1,0 +1,48 @@
+//! `dovetail snapshot`
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::Result;
+use dovetail_offline::snapshot::Snapshot;
+
+use crate::cluster_access::{ClusterAccess, block_on};
+use crate::input::PriceArgs;
+use crate::output;
+use crate::solver_settings::FeatureGates;
+
+/// Save all that decisions depend on, prices included, as one file. Changes nothing
+///
+/// It leaves out images, commands, environment values, user data and unrelated annotations. `plan -f`, `explain -f`,
+/// `top -f` and scenarios read it.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  dovetail snapshot > prod.json
+  dovetail snapshot --replace-names > bug-report.json")]
+pub(crate) struct Args {
+    /// Replace names, labels and IDs with made-up ones
+    #[arg(long)]
+    replace_names: bool,
+
+    #[command(flatten)]
+    prices: PriceArgs,
+
+    /// As the controller's. NodeOverlays and CapacityBuffers are saved only if their gates are on
+    #[arg(long, env = "FEATURE_GATES", default_value = "", hide_default_value = true)]
+    #[arg(value_parser = FeatureGates::parse)]
+    feature_gates: FeatureGates,
+
+    #[command(flatten)]
+    cluster: ClusterAccess,
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    let (pricing, features) = (args.prices.pricing()?, args.feature_gates.for_input());
+    let mut snapshot = block_on(async { Snapshot::take(&args.cluster.connect().await?, pricing, features).await })?;
+    if args.replace_names {
+        snapshot = snapshot.with_names_replaced()?;
+    }
+    output::warn(snapshot.warnings());
+    let mut out = BufWriter::new(io::stdout().lock());
+    snapshot.write(&mut out)?;
+    Ok(out.flush()?)
+}

@@ -1,0 +1,55 @@
+//! Karpenter's settings, read as the flags of `dovetail run`.
+
+use anyhow::{Result, anyhow};
+use clap::{Args, FromArgMatches};
+use dovetail_offline::takeover::{Findings, Installation, Topic};
+
+use crate::run;
+use crate::solver_settings::FeatureGates;
+
+/// Adds a finding for each setting that Dovetail would treat differently. `overrides` are flags, and win.
+pub(super) fn read(installation: &Installation, overrides: &[String], findings: &mut Findings) -> Result<run::Args> {
+    let mut flags = Vec::new();
+    for (variable, value) in &installation.settings {
+        add_flag(&mut flags, variable, value.as_deref(), findings);
+    }
+    parse(flags.iter().chain(overrides)).map_err(|cause| anyhow!(cause))
+}
+
+fn add_flag(flags: &mut Vec<String>, variable: &str, value: Option<&str>, findings: &mut Findings) {
+    let command = command();
+    let known = command.get_arguments().find(|each| each.get_env().is_some_and(|name| name == variable));
+    let Some(flag) = known.and_then(clap::Arg::get_long) else {
+        return findings.differs(Topic::Setting, variable, "Dovetail has no such setting, and ignores the variable");
+    };
+    let Some(value) = value else {
+        return findings.unchecked(Topic::Setting, variable, format!("it is not written out; pass -- --{flag}=VALUE"));
+    };
+    let flag = format!("--{flag}={value}");
+    let settings = match parse([&flag]) {
+        Ok(settings) => settings,
+        Err(cause) => {
+            return findings.blocks(Topic::Setting, variable, format!("Dovetail would not start: {cause}"));
+        }
+    };
+    flags.push(flag);
+    // These values switch off what Dovetail does not have.
+    let is_moot = matches!((variable, value), ("IGNORE_DRA_REQUESTS", "true") | ("ENABLE_PROFILING", "false"));
+    for (_, why) in settings.inert.in_use().filter(|(name, _)| *name == variable && !is_moot) {
+        findings.differs(Topic::Setting, variable, format!("it has no effect: {why}"));
+    }
+    if variable == "FEATURE_GATES" {
+        for gate in FeatureGates::unknown_in(value) {
+            findings.differs(Topic::Setting, format!("feature gate {gate}"), "it is on, and Dovetail lacks it");
+        }
+    }
+}
+
+fn command() -> clap::Command {
+    run::Args::augment_args(clap::Command::new("run")).no_binary_name(true).args_override_self(true)
+}
+
+fn parse<'a>(flags: impl IntoIterator<Item = &'a String>) -> Result<run::Args, String> {
+    let parsed = command().try_get_matches_from(flags).and_then(|matches| run::Args::from_arg_matches(&matches));
+    parsed.map_err(|error| error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").into())
+}

@@ -1,0 +1,174 @@
+//! The cluster that a command works on, read from files or from an API server.
+
+mod apply;
+mod definitions;
+mod ec2;
+mod live;
+mod price_list;
+mod pricing;
+mod reader;
+mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use definitions::Definitions;
+use dovetail_api::manifest::Source;
+use dovetail_model::{Cluster, Kind, Name, PoolProblem, Timestamp};
+use dovetail_sim::Setup;
+use dovetail_state::{Files, GatedKinds, Index, Loaded};
+pub(crate) use pricing::Assumption;
+pub use pricing::{PriceOptions, Pricing};
+pub(crate) use reader::{Reader, Refused};
+use serde_json::Value;
+pub use watch::ClusterWatch;
+
+/// The feature gates that change how the input is read.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Features {
+    pub kinds: GatedKinds,
+    pub static_capacity: bool,
+}
+
+/// The objects as they were read. Workloads have no pods yet, and classes have no catalogs.
+pub struct RawInput {
+    objects: Objects,
+    context: Context,
+}
+
+/// What is known about the input besides its objects.
+struct Context {
+    is_live: bool,
+    features: Features,
+    pricing: Pricing,
+    snapshot_time: Option<Timestamp>,
+    definitions: Definitions,
+    warnings: Vec<String>,
+}
+
+enum Objects {
+    Files(Box<Files>),
+    Live(Box<Index>),
+}
+
+/// A cluster to plan for.
+pub struct Input {
+    loaded: Loaded,
+    context: Context,
+    warnings: Vec<String>,
+    pub(crate) assumptions: Vec<Assumption>,
+}
+
+/// Why the input can launch no node.
+#[derive(Debug, thiserror::Error)]
+pub enum NoWorkingPool {
+    #[error("the cluster has no NodePool whose class is a KWOKNodeClass or an EC2NodeClass")]
+    NoneInCluster,
+    #[error("the input has no NodePool: add one, and its node class")]
+    NoneInFiles,
+    #[error("{subject} has no NodePool that can launch nodes\n  {}", warnings.join("\n  "))]
+    Unusable { subject: &'static str, warnings: Vec<String> },
+}
+
+impl RawInput {
+    /// A path is a file, a folder, or `-` for standard input.
+    pub async fn from_files(paths: &[PathBuf], pricing: Pricing, features: Features) -> Result<Self> {
+        let mut input = Reader::open(paths, pricing, features)?.finish();
+        input.context.pricing.ask_aws().await?;
+        Ok(input)
+    }
+
+    /// Makes the pods of the workloads, and gives each class its catalog.
+    pub fn load(self) -> Result<Input> {
+        let loaded = match self.objects {
+            Objects::Files(files) => files.finish()?,
+            Objects::Live(index) => Loaded::from(*index),
+        };
+        Ok(Input::new(loaded, self.context))
+    }
+}
+
+impl Input {
+    fn new(mut loaded: Loaded, mut context: Context) -> Self {
+        let mut warnings = [&context.warnings[..], &loaded.warnings].concat();
+        let Loaded { index, pool_sources, .. } = &mut loaded;
+        let assumptions = context.pricing.set_catalogs(index, &mut warnings);
+        warnings.extend(problems(index.cluster(), pool_sources, context.features));
+        if context.pricing.has_price_list() {
+            warnings.extend(price_list::unanswered(index.cluster(), pool_sources));
+        }
+        let mut seen = BTreeSet::new();
+        warnings.retain(|warning| seen.insert(warning.clone()));
+        Self { loaded, context, warnings, assumptions }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.loaded.index.cluster()
+    }
+
+    /// The time to decide at: the snapshot's if one was read, and otherwise the clock's.
+    pub fn now(&self) -> Timestamp {
+        self.context.snapshot_time.unwrap_or_else(Timestamp::now)
+    }
+
+    /// Everything that a plan leaves out, and why.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// What was assumed in place of the cloud's own answers, as sentences.
+    pub fn assumptions(&self) -> Vec<String> {
+        self.assumptions.iter().map(|assumption| assumption.text.clone()).collect()
+    }
+
+    /// Fails unless some pool can launch nodes. A static pool counts.
+    pub fn check_pools(&self) -> Result<(), NoWorkingPool> {
+        let cluster = self.cluster();
+        if cluster.pools.values().any(|pool| matches!(cluster.catalog_for(pool), Ok(_) | Err(PoolProblem::Static))) {
+            return Ok(());
+        }
+        Err(match (self.warnings.is_empty(), self.context.is_live) {
+            (true, true) => NoWorkingPool::NoneInCluster,
+            (true, false) => NoWorkingPool::NoneInFiles,
+            (false, is_live) => {
+                let subject = if is_live { "the cluster" } else { "the input" };
+                NoWorkingPool::Unusable { subject, warnings: self.warnings.clone() }
+            }
+        })
+    }
+
+    pub(crate) fn index(&self) -> &Index {
+        &self.loaded.index
+    }
+
+    pub(crate) fn into_setup(self) -> Setup {
+        Setup::new(self.loaded.index, self.loaded.tolerances)
+    }
+
+    pub(crate) fn snapshot_time(&self) -> Option<Timestamp> {
+        self.context.snapshot_time
+    }
+
+    /// The pools, classes, overlays or policies, as JSON.
+    pub(crate) fn definitions<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.context.definitions.of_kind(kind)
+    }
+}
+
+/// A warning for each pool that launches nothing, and for each other object that cannot be read.
+fn problems(cluster: &Cluster, pool_sources: &BTreeMap<Name, Source>, features: Features) -> Vec<String> {
+    let of_pools = cluster.pools.iter().filter_map(|(name, pool)| {
+        let problem = match cluster.catalog_for(pool).err()? {
+            PoolProblem::Static if features.static_capacity => return None,
+            PoolProblem::Static => "it is static, and has no effect without --feature-gates StaticCapacity=true".into(),
+            problem => problem.to_string(),
+        };
+        let source = pool_sources.get(name).map(|source| format!("{source}: ")).unwrap_or_default();
+        Some(format!("{source}NodePool {name}: {problem}"))
+    });
+    let is_reported = |name| cluster.pools.get(name).is_some_and(|pool| pool.problem.is_some());
+    let of_others =
+        cluster.problems.iter().filter(|(object, _)| object.kind != Kind::NodePool || !is_reported(&object.id.name));
+    of_pools.chain(of_others.map(|(object, problem)| format!("{object}: {problem}"))).collect()
+}

@@ -1,0 +1,109 @@
+//! Reads the documents of files, one at a time.
+
+use std::path::PathBuf;
+
+use dovetail_api::Ec2NodeClass;
+use dovetail_api::manifest::{self, Document};
+use dovetail_state::Files;
+use dovetail_validate::Validator;
+use serde_json::Value;
+
+use super::definitions::{Definitions, is_definition};
+use super::{Context, Features, Objects, Pricing, RawInput};
+use crate::snapshot::SnapshotReader;
+
+/// The errors for which a document is refused. There is at least one.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n  "))]
+pub(crate) struct Refused(pub(crate) Vec<manifest::Error>);
+
+impl From<manifest::Error> for Refused {
+    fn from(error: manifest::Error) -> Self {
+        Self(vec![error])
+    }
+}
+
+pub(crate) struct Reader {
+    files: Files,
+    validator: Validator,
+    context: Context,
+    /// Set while the file of a snapshot is being read.
+    snapshot: Option<SnapshotReader>,
+}
+
+impl Reader {
+    /// Reads the files. More documents can be added after them.
+    pub(crate) fn open(paths: &[PathBuf], pricing: Pricing, features: Features) -> Result<Self, Refused> {
+        let (definitions, warnings) = (Definitions::default(), Vec::new());
+        let context = Context { is_live: false, features, pricing, snapshot_time: None, definitions, warnings };
+        let mut reader =
+            Self { files: Files::new(features.kinds), validator: Validator::default(), context, snapshot: None };
+        manifest::read(paths, |document| reader.add(&document))?;
+        Ok(reader)
+    }
+
+    pub(crate) fn add(&mut self, document: &Document<'_>) -> Result<(), Refused> {
+        if self.snapshot.as_ref().is_some_and(|snapshot| !snapshot.holds(document)) {
+            self.close_snapshot();
+        }
+        if let Some(snapshot) = SnapshotReader::start(document)? {
+            if self.context.snapshot_time.is_some() {
+                return Err(document.error("", "a snapshot has been read already").into());
+            }
+            if snapshot.header.policies_unlisted {
+                self.files.set_policies_unlisted("they could not be when the snapshot was taken");
+            }
+            (self.context.snapshot_time, self.snapshot) = (Some(snapshot.header.time), Some(snapshot));
+            return Ok(());
+        }
+        let is_stored = self.snapshot.is_some();
+        if let Some(snapshot) = &mut self.snapshot {
+            snapshot.add_prices(document)?;
+            self.files.add_as_stored(document);
+        } else {
+            self.files.add(document)?;
+        }
+        if is_definition(&document.api_version, &document.kind) {
+            if !is_stored {
+                self.validate(document)?;
+            }
+            self.context.definitions.insert(document.to_value()?);
+        }
+        // A class that cannot be parsed was refused above, unless it is from a snapshot.
+        if document.is::<Ec2NodeClass>()
+            && let Ok(class) = document.parse()
+        {
+            self.context.pricing.add_class(class);
+        }
+        Ok(())
+    }
+
+    /// The pools, classes, overlays or policies so far, as JSON.
+    pub(crate) fn definitions<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.context.definitions.of_kind(kind)
+    }
+
+    pub(crate) fn finish(mut self) -> RawInput {
+        self.close_snapshot();
+        RawInput { objects: Objects::Files(self.files.into()), context: self.context }
+    }
+
+    fn close_snapshot(&mut self) {
+        if let Some(snapshot) = self.snapshot.take() {
+            let (header, catalogs) = snapshot.finish();
+            self.files.set_kubernetes_minor(header.kubernetes_minor);
+            self.context.pricing.add_saved(catalogs, header.assumptions);
+        }
+    }
+
+    /// Refuses a pool, class or overlay that an API server would refuse. One that has a UID is in a cluster already,
+    /// perhaps under other CRDs, so its faults are only warnings.
+    fn validate(&mut self, document: &Document<'_>) -> Result<(), Refused> {
+        let errors = self.validator.check(document).map(|verdict| verdict.errors).unwrap_or_default();
+        if !errors.is_empty() && !document.to_value()?["metadata"]["uid"].is_string() {
+            return Err(Refused(errors));
+        }
+        self.context.warnings.extend(errors.iter().map(ToString::to_string));
+        Ok(())
+    }
+}

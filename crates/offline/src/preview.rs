@@ -1,0 +1,146 @@
+//! What applying some files would cause, compared with what would happen without them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::{mem, panic, thread};
+
+use anyhow::Result;
+use dovetail_model::{Cluster, MachineId};
+use dovetail_planner::{DisruptionPlan, Due, Forecast, KeepReason, Move, Outdated, PolicyBlock, PolicyBlockKind};
+use dovetail_state::Edit;
+
+use crate::input::Input;
+
+/// A cluster with some files applied to it in memory.
+pub struct Preview {
+    /// The cluster without the files.
+    pub unedited: Cluster,
+    /// The cluster with the files.
+    pub input: Input,
+    pub edits: Vec<Edit>,
+    /// The plan with the files. It leaves consolidation out, so that files that change nothing have an empty plan.
+    pub run: ForecastRun,
+    pub impact: Impact,
+    /// `None` if the edits cannot change what consolidation does.
+    pub consolidation: Option<Consolidation>,
+}
+
+/// A forecast, and the disruptions that it plans.
+pub struct ForecastRun {
+    pub outlook: Forecast,
+    pub proposal: DisruptionPlan,
+}
+
+/// The moves that consolidation would make without the edits, and with them.
+pub struct Consolidation {
+    pub without: Vec<Move>,
+    pub with: Vec<Move>,
+}
+
+#[derive(Debug, Default)]
+pub struct Impact {
+    /// The machines that the edits make outdated or surplus, or whose replacement they unblock.
+    pub caused: BTreeSet<MachineId>,
+    /// How many of those machines go.
+    pub going: usize,
+    /// How many of those machines go once nothing holds them.
+    pub held: usize,
+    pub no_longer_outdated: Vec<MachineId>,
+}
+
+impl Preview {
+    /// `forecast` is called for the cluster with the files and without them, on two threads.
+    pub fn new(input: Input, paths: &[PathBuf], forecast: impl Fn(&Cluster) -> Forecast + Sync) -> Result<Self> {
+        let (unedited, had_working_pool) = (input.cluster().clone(), input.check_pools().is_ok());
+        let (input, edits) = input.with_applied(paths)?;
+        // An edit that breaks the last working pool is worth showing.
+        if !had_working_pool {
+            input.check_pools()?;
+        }
+        let consolidates = edits.iter().any(affects_consolidation);
+        let run = |cluster: &Cluster| {
+            let outlook = forecast(cluster);
+            ForecastRun { proposal: if consolidates { outlook.proposal() } else { outlook.renewals() }, outlook }
+        };
+        let (mut after, mut before) = thread::scope(|scope| {
+            let before = scope.spawn(|| run(&unedited));
+            (run(input.cluster()), before.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+        });
+        let consolidation = consolidates.then(|| Consolidation {
+            without: mem::take(&mut before.proposal.moves),
+            with: mem::take(&mut after.proposal.moves),
+        });
+        after.proposal.kept.clear();
+        name_fields(input.cluster(), &mut after.proposal.outdated, &edits);
+        Ok(Self { unedited, input, edits, impact: Impact::of(&before, &after), run: after, consolidation })
+    }
+
+    /// Whether applying the files would or may replace nodes.
+    pub fn would_roll(&self) -> bool {
+        self.impact.going + self.impact.held > 0 || self.edits.iter().any(|edit| edit.nodes_at_stake > 0)
+    }
+}
+
+impl Impact {
+    fn of(before: &ForecastRun, after: &ForecastRun) -> Self {
+        let mut earlier: BTreeMap<_, _> = before.proposal.outdated.iter().map(|each| (&each.machine, each)).collect();
+        let mut impact = Self::default();
+        for each in &after.proposal.outdated {
+            if earlier.remove(&each.machine).is_none_or(|was| is_set_going(was, each)) {
+                impact.caused.insert(each.machine.clone());
+                impact.going += usize::from(each.hold.is_none());
+                impact.held += usize::from(each.hold.as_ref().is_some_and(|why| !is_exempt(why)));
+            }
+        }
+        for id in &after.outlook.surplus {
+            earlier.remove(id);
+            if !before.outlook.surplus.contains(id) {
+                impact.caused.insert(id.clone());
+                impact.going += 1;
+            }
+        }
+        Self { no_longer_outdated: earlier.into_keys().cloned().collect(), ..impact }
+    }
+}
+
+/// As when an edit lifts a pause, resumes a halted rollout, or drifts a node that only lacked room for a daemon.
+fn is_set_going(was: &Outdated, is: &Outdated) -> bool {
+    let Some(why) = was.hold.as_ref().filter(|why| !why.is_passing()) else { return false };
+    is.hold.as_ref().is_none_or(|now| is_exempt(why) && !is_exempt(now)) || was.due.purpose() != is.due.purpose()
+}
+
+/// These do not put a replacement off, but say that none is wanted.
+fn is_exempt(why: &KeepReason) -> bool {
+    matches!(
+        why,
+        KeepReason::NoResizing(_) | KeepReason::Braked(PolicyBlock { kind: PolicyBlockKind::NewNodesOnly, .. })
+    )
+}
+
+/// Whether the edit may change what consolidation does with nodes that are not outdated.
+fn affects_consolidation(edit: &Edit) -> bool {
+    let is_rule = |field: &String| !is_hashed(field);
+    ["NodePool", "NodeOverlay", "DisruptionPolicy", "PodDisruptionBudget"].contains(&edit.kind.as_str())
+        && (edit.is_new || edit.fields.iter().any(is_rule))
+}
+
+fn is_hashed(field: &str) -> bool {
+    field.starts_with("spec.template") && !field.ends_with("requirements")
+}
+
+/// A claim cannot tell what its pool's template has lost, such as a label, but the edit can.
+fn name_fields(cluster: &Cluster, outdated: &mut [Outdated], edits: &[Edit]) {
+    for Outdated { machine, due, .. } in outdated {
+        let (Due::Drifted(drift), Some(pool)) = (due, cluster.machine(machine).and_then(|it| it.pool())) else {
+            continue;
+        };
+        if let Some(start) = drift.message.strip_suffix("spec.template") {
+            let object = format!("NodePool {pool}");
+            let fields = edits.iter().filter(|edit| edit.object == object).flat_map(|edit| &edit.fields);
+            let fields: Vec<_> = fields.map(String::as_str).filter(|field| is_hashed(field)).collect();
+            if !fields.is_empty() {
+                drift.message = format!("{start}{}", fields.join(", "));
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Karpenter's settings, as its Deployment has them.
+
+use anyhow::{Result, bail};
+use dovetail_controller::Connection;
+use dovetail_model::ObjectId;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Container;
+
+use super::findings::{Findings, Topic};
+
+/// They are for the AWS SDK or a proxy's client, and mean the same here.
+const SHARED_PREFIXES: [&str; 4] = ["AWS_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+/// Karpenter's chart sets these, whatever its values.
+const ALWAYS_SET: [&str; 7] = [
+    "KARPENTER_SERVICE",
+    "KUBERNETES_MIN_VERSION",
+    "LOG_ERROR_OUTPUT_PATHS",
+    "MEMORY_LIMIT",
+    "CPU_REQUESTS",
+    "SYSTEM_NAMESPACE",
+    "DISABLE_CONTROLLER_WARMUP",
+];
+
+#[derive(Debug, Default)]
+pub struct Installation {
+    pub account: Option<ObjectId>,
+    /// Each setting by the name of its variable. The value is `None` if it comes from a Secret or the like.
+    pub settings: Vec<(String, Option<String>)>,
+}
+
+impl Installation {
+    pub async fn find(connection: &Connection, named: Option<&ObjectId>, findings: &mut Findings) -> Result<Self> {
+        let cause = match connection.karpenters(named).await {
+            Ok(found) if found.len() > 1 => {
+                bail!("{} Deployments are Karpenter's; name one with --deployment", found.len())
+            }
+            Ok(found) if !found.is_empty() => return Ok(Self::read(&found[0], findings)),
+            Ok(_) => "none has the label app.kubernetes.io/name=karpenter; name it with --deployment".into(),
+            Err(error) if named.is_some() => return Err(error.into()),
+            Err(error) => error.to_string(),
+        };
+        findings.unchecked(Topic::Setting, "Karpenter's Deployment", cause);
+        Ok(Self::default())
+    }
+
+    fn read(deployment: &Deployment, findings: &mut Findings) -> Self {
+        let Some(pod) = deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref()) else {
+            return Self::default();
+        };
+        let namespace = deployment.metadata.namespace.as_deref().unwrap_or_default();
+        let account = ObjectId::new(namespace, pod.service_account_name.as_deref().unwrap_or("default"));
+        let mut installation = Self { account: Some(account), settings: Vec::new() };
+        if let Some(container) = pod.containers.iter().find(|each| each.name == "controller").or(pod.containers.first())
+        {
+            if container.env_from.as_ref().is_some_and(|sources| !sources.is_empty()) {
+                findings.unchecked(
+                    Topic::Setting,
+                    "envFrom",
+                    "its variables were not read; pass them as flags after --",
+                );
+            }
+            let settings = settings_of(container).filter(|(variable, _)| !is_irrelevant(variable));
+            installation.settings = settings.map(|(variable, value)| (variable, value.map(String::from))).collect();
+        }
+        installation
+    }
+}
+
+fn is_irrelevant(variable: &str) -> bool {
+    ALWAYS_SET.contains(&variable) || SHARED_PREFIXES.iter().any(|prefix| variable.to_uppercase().starts_with(prefix))
+}
+
+/// As variables, those that were flags last. A flag with no value is a switch.
+fn settings_of(container: &Container) -> impl Iterator<Item = (String, Option<&str>)> {
+    let variables =
+        container.env.iter().flatten().map(|each| {
+            (each.name.clone(), each.value_from.is_none().then(|| each.value.as_deref().unwrap_or_default()))
+        });
+    let words = container.args.as_deref().unwrap_or_default();
+    let flags = words.iter().enumerate().filter(|(_, word)| word.starts_with('-')).map(|(index, word)| {
+        let next = words.get(index + 1).filter(|next| !next.starts_with('-')).map_or("true", String::as_str);
+        let (name, value) = word.split_once('=').unwrap_or((word, next));
+        (name.trim_start_matches('-').replace('-', "_").to_uppercase(), Some(value))
+    });
+    variables.chain(flags)
+}
