@@ -21,6 +21,8 @@ pub(crate) enum Task {
     Join(Name),
     End(Name),
     Announce(Interruption),
+    /// Hands the queued interruption with this receipt to the controller.
+    DeliverInterruption(Life, u64),
     /// Each with the pod's UID.
     PodStarts(ObjectId, Name),
     PodStops(ObjectId, Name),
@@ -76,6 +78,14 @@ impl Agenda {
         if self.due.insert(chore.clone()) {
             self.after(delay, Task::Chore(chore));
         }
+    }
+
+    pub(crate) fn cancel(&mut self, is_cancelled: impl Fn(&Task) -> bool) {
+        self.tasks.retain(|_, task| !is_cancelled(task));
+    }
+
+    pub(crate) fn next_time(&self) -> Option<Timestamp> {
+        self.tasks.first_key_value().map(|((time, _), _)| *time)
     }
 
     /// The first task that is due by `limit`. The clock moves to it or, with none, to the limit.

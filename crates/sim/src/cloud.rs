@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::{
-    Attempt, Claim, Instance, Interruption, InterruptionKind, LabelSource, Labels, LaunchError, Name,
+    Attempt, Claim, Instance, Interruption, InterruptionKind, LabelSource, Labels, Launch, LaunchError, Name,
 };
 use dovetail_model::{Offering, OfferingKey, Price, SignedDuration, Timestamp, keys};
 use dovetail_planner::price_of;
@@ -29,7 +29,21 @@ pub(crate) struct Cloud {
     /// By receipt, until they are acknowledged.
     pub(crate) queue: BTreeMap<u64, Interruption>,
     /// By claim UID and attempt, what it launched. A repeat gets the same answer, even once that has ended.
-    tokens: BTreeMap<(Name, u32), Instance>,
+    tokens: BTreeMap<(Name, u32), Launch>,
+    pub(crate) boots: Option<Box<dyn FnMut() -> Boot>>,
+    pub(crate) edit_launch: Option<fn(&mut Launch)>,
+    pub(crate) launch_interval: Option<SignedDuration>,
+    /// When the queue of launches can take another.
+    next_launch: Timestamp,
+}
+
+/// How long one instance takes to come up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Boot {
+    /// From the launch until the Node exists.
+    pub join: SignedDuration,
+    /// From then until the Node is Ready.
+    pub ready: SignedDuration,
 }
 
 pub(crate) struct Machine {
@@ -48,6 +62,14 @@ impl Cloud {
     pub(crate) fn list(&self, now: Timestamp) -> Vec<Instance> {
         let visible = self.machines.values().filter(|it| it.instance.launched + VISIBLE_AFTER <= now);
         visible.map(|machine| machine.instance.clone()).collect()
+    }
+
+    /// Returns when a launch that arrives at this time has its turn.
+    pub(crate) fn queue_launch(&mut self, arrival: Timestamp) -> Timestamp {
+        let Some(interval) = self.launch_interval else { return arrival };
+        let turn = arrival.max(self.next_launch);
+        self.next_launch = turn + interval;
+        turn
     }
 
     pub(crate) fn cost(&self) -> Price {
@@ -106,9 +128,11 @@ impl World {
     pub(crate) fn launch(&mut self, claim: &Claim, attempt: Attempt) -> Outcome {
         let (now, token) = (self.agenda.now, (claim.meta.uid.clone(), attempt.number));
         if let Some(earlier) = self.cloud.tokens.get(&token) {
-            return Outcome::Launched(Box::new(earlier.clone().into()));
+            return Outcome::Launched(Box::new(earlier.clone()));
         }
-        let Some(catalog) = claim.pool().and_then(|pool| self.setup.index.cluster().catalogs.get(pool)) else {
+        let of_pool = claim.pool().and_then(|pool| self.setup.index.cluster().catalogs.get(pool));
+        let of_class = || self.setup.index.provided_catalogs().find(|(class, _)| **class == claim.spec.class);
+        let Some(catalog) = of_pool.or_else(|| Some(of_class()?.1)) else {
             return Outcome::LaunchFailed(LaunchError::ClassNotReady("it has no instance types".into()));
         };
         let mut shortages = Vec::new();
@@ -130,25 +154,35 @@ impl World {
             launched: now,
             ..Instance::default()
         };
-        let timing = self.scenario.timing;
+        let mut launch = Launch::from(instance);
+        self.cloud.edit_launch.inspect(|edit| edit(&mut launch));
+        let (instance, timing) = (launch.instance.clone(), self.scenario.timing);
+        let boot = match &mut self.cloud.boots {
+            Some(next_boot) => next_boot(),
+            None => Boot { join: timing.join, ready: seconds(self.rng.random_range(0..=timing.ready.as_secs())) },
+        };
         let machine = Machine {
             instance: instance.clone(),
             claim_uid: claim.meta.uid.clone(),
             price: offering.price,
             labels: claim.known_labels().into_iter().chain(instance.labels.clone()).collect(),
-            ready_at: now + timing.join + seconds(self.rng.random_range(0..=timing.ready.as_secs())),
+            ready_at: now + boot.join + boot.ready,
             ending: None,
             is_interrupted: false,
         };
         self.ledger.accrue(&self.cloud, now);
         self.ledger.history.nodes_launched += 1;
         self.cloud.machines.insert(instance.provider_id.clone(), machine);
-        self.cloud.tokens.insert(token, instance.clone());
+        self.cloud.tokens.insert(token, launch.clone());
+        if self.log.is_on {
+            self.log.launches.push((now, claim.meta.uid.clone()));
+        }
         self.check_launch(claim);
         if !self.rng.random_bool(self.mishaps.never_joins) {
-            self.agenda.after(timing.join, Task::Join(instance.provider_id.clone()));
+            self.agenda.after(boot.join, Task::Join(instance.provider_id));
         }
-        Outcome::Launched(Box::new(dovetail_model::Launch { shortages, ..instance.into() }))
+        launch.shortages.extend(shortages);
+        Outcome::Launched(Box::new(launch))
     }
 
     pub(crate) fn terminate(&mut self, provider_id: Option<&Name>, claim_uid: Option<&Name>) -> Outcome {
@@ -161,7 +195,7 @@ impl World {
                 self.shut_down(&id);
                 Outcome::Terminating
             }
-            None if self.cloud.tokens.iter().any(|((uid, _), it)| is_meant(&it.provider_id, uid)) => {
+            None if self.cloud.tokens.iter().any(|((uid, _), it)| is_meant(&it.instance.provider_id, uid)) => {
                 Outcome::Terminated
             }
             None => Outcome::NotFound,
@@ -181,6 +215,13 @@ impl World {
         if let Some(node) = self.server.cluster.node_with_provider_id(id) {
             self.agenda.soon(SignedDuration::ZERO, Chore::Node(node.meta.name.clone()));
         }
+    }
+
+    /// Returns the message's receipt.
+    pub(crate) fn enqueue(&mut self, interruption: Interruption) -> u64 {
+        let receipt = self.server.next_serial();
+        self.cloud.queue.insert(receipt, interruption);
+        receipt
     }
 
     pub(crate) fn interrupt_spot(&mut self, share: f64) {

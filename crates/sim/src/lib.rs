@@ -7,6 +7,7 @@ mod agenda;
 mod bound;
 mod checks;
 mod cloud;
+mod controls;
 pub mod faults;
 mod kubernetes;
 mod ledger;
@@ -20,6 +21,9 @@ mod world;
 mod writes;
 
 pub use checks::{Rule, Violation};
+pub use cloud::Boot;
+pub use controls::Log;
+pub use kubernetes::{NodeStartup, PodStartup};
 pub use ledger::{History, HistoryEntry, Sample};
 pub use process::BugInjector;
 pub use scenario::{Curve, FaultRates, Job, Scenario, ScenarioEvent, Timing};

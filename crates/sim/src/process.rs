@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Change, Cluster, Kind, SignedDuration, Timestamp};
+use dovetail_model::{Change, Cluster, Kind, ObjectRef, SignedDuration, Timestamp};
 use dovetail_reconciler::{Input, Reconciler, Request};
-use dovetail_state::{Index, ModelObject};
+use dovetail_state::{ClassKind, Index, ModelObject};
 use rand::RngExt;
 
 use crate::World;
@@ -13,7 +13,7 @@ use crate::server::News;
 
 const GATHERING: SignedDuration = Reconciler::GATHERING;
 const CATCHING_UP: SignedDuration = Reconciler::CATCHING_UP;
-const WATCH_LAG: SignedDuration = millis(20);
+pub(crate) const WATCH_LAG: SignedDuration = millis(20);
 
 /// Stands between the controller and the world, to show that the checks notice a bug.
 pub trait BugInjector {
@@ -78,11 +78,27 @@ impl World {
         for kind in ModelObject::KINDS {
             self.list(kind);
         }
+        for (object, json) in self.server.unmodelled.clone() {
+            self.show_json(&object, Some(&json));
+        }
         if let Some(process) = &mut self.process {
             process.planner = Some(Reconciler::new(self.scenario.settings.clone(), self.rng.random()));
         }
-        for interruption in std::mem::take(&mut self.cloud.queue).into_values() {
-            self.agenda.after(CATCHING_UP * 2, Task::Announce(interruption));
+        for receipt in self.cloud.queue.keys().copied().collect::<Vec<_>>() {
+            self.deliver_interruption_after(CATCHING_UP * 2, receipt);
+        }
+    }
+
+    /// With no controller running, the message waits for the next one to start.
+    pub(crate) fn deliver_interruption_after(&mut self, delay: SignedDuration, receipt: u64) {
+        if let Some(process) = &self.process {
+            self.agenda.after(delay, Task::DeliverInterruption(process.life, receipt));
+        }
+    }
+
+    pub(crate) fn deliver_interruption(&mut self, receipt: u64) {
+        if let Some(interruption) = self.cloud.queue.get(&receipt).cloned() {
+            self.tell(Input::Interrupted { interruption, receipt });
         }
     }
 
@@ -98,7 +114,7 @@ impl World {
             return self.agenda.after(seconds(self.rng.random_range(1..10)), Task::Relist(process.life, kind));
         }
         let lag = if self.rng.random_bool(self.mishaps.stale_watch) {
-            seconds(self.rng.random_range(1..30))
+            seconds(self.rng.random_range(1..30)).min(self.longest_fault)
         } else {
             WATCH_LAG
         };
@@ -149,15 +165,29 @@ impl World {
         process.pass_on(changes, self.agenda.now);
     }
 
+    /// `json` is `None` once the object is gone.
+    pub(crate) fn show_json(&mut self, object: &ObjectRef, json: Option<&str>) {
+        let Some(process) = &mut self.process else { return };
+        let changes = match json {
+            Some(json) => process.index.apply_json(object.kind, ClassKind::KWOK, json),
+            None => process.index.remove(object, None),
+        };
+        process.pass_on(changes, self.agenda.now);
+    }
+
     pub(crate) fn step(&mut self) {
         let now = self.agenda.now;
         let Some(Process { planner: Some(planner), index, clock_skew, step_at, life, .. }) = &mut self.process else {
             return;
         };
         let (mut step, life) = (planner.step(index.cluster(), now + *clock_skew), *life);
+        debug_assert!(step.wake_at.is_none_or(|due| due > now + *clock_skew), "the controller would never sleep");
         *step_at = step.wake_at.map(|due| (due - *clock_skew).max(now + GATHERING));
         self.tamper.iter_mut().for_each(|tamper| tamper.send(index.cluster(), &mut step.writes));
         step.decisions.iter().for_each(|decision| self.ledger.note(decision, now));
+        if self.log.is_on {
+            self.log.decisions.extend(step.decisions.into_iter().map(|decision| (now, decision)));
+        }
         step.acknowledged.iter().for_each(|receipt| drop(self.cloud.queue.remove(receipt)));
         step.jobs.into_iter().for_each(|job| self.agenda.after(millis(50), Task::Compute(life, Box::new(job))));
         self.send(life, step.writes);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dovetail_model::{ObjectId, OfferingKey, Pod, SignedDuration, Timestamp};
 use dovetail_reconciler::Settings;
 
-use crate::Setup;
+use crate::{NodeStartup, PodStartup, Setup};
 
 const DAY: i64 = 24 * 3600;
 
@@ -62,6 +62,10 @@ pub enum ScenarioEvent {
     ZoneOutage(dovetail_model::Name, SignedDuration),
     /// These replace those in force.
     FaultRates(FaultRates),
+    /// Some pods are slow to become Ready, or never do.
+    PodStartup(PodStartup),
+    /// Some nodes are slow to lose their startup taints, or never do.
+    NodeStartup(NodeStartup),
 }
 
 #[derive(Debug, Clone)]

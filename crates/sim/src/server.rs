@@ -21,6 +21,8 @@ pub(crate) struct Server {
     pub(crate) cluster: Cluster,
     /// Each with the pod as it was, if it is of one.
     pub(crate) changes: VecDeque<(News, Option<Arc<Pod>>)>,
+    /// The JSON of the objects that only the controller reads.
+    pub(crate) unmodelled: BTreeMap<ObjectRef, String>,
     revisions: BTreeMap<ObjectRef, (Name, u64)>,
     serial: u64,
 }
@@ -70,13 +72,22 @@ impl Server {
         self.announce(News { object, uid, version, state: Some(state) }, previous)
     }
 
-    /// Only pods, Nodes and claims ever go.
     pub(crate) fn remove(&mut self, object: ObjectRef) -> News {
         let previous = self.pod_at(&object);
+        let (cluster, id) = (&mut self.cluster, &object.id);
         match object.kind {
-            Kind::Pod => drop(self.cluster.remove_pod(&object.id)),
-            Kind::Node => drop(self.cluster.remove_node(&object.id.name)),
-            _ => drop(self.cluster.remove_claim(&object.id.name)),
+            Kind::Pod => drop(cluster.remove_pod(id)),
+            Kind::Node => drop(cluster.remove_node(&id.name)),
+            Kind::NodeClaim => drop(cluster.remove_claim(&id.name)),
+            Kind::NodePool => drop(cluster.pools.remove(&id.name)),
+            Kind::NodeClass => cluster.classes.retain(|class, _| class.name != id.name),
+            Kind::DisruptionPolicy => drop(cluster.policies.remove(&id.name)),
+            Kind::CapacityBuffer => drop(cluster.buffers.remove(id)),
+            Kind::DaemonSet => drop(cluster.daemon_sets.remove(id)),
+            Kind::PodDisruptionBudget => drop(cluster.pod_budgets.remove(id)),
+            Kind::PersistentVolumeClaim => drop(cluster.storage.claims.remove(id)),
+            Kind::PersistentVolume => drop(cluster.storage.volumes.remove(&id.name)),
+            _ => {}
         }
         let (uid, _) = self.revisions.remove(&object).unwrap_or_default();
         let version = self.next_serial();

@@ -79,6 +79,8 @@ impl World {
                 self.agenda.after(lasts, Task::Chore(Chore::AllNodes));
             }
             ScenarioEvent::FaultRates(mishaps) => self.mishaps = mishaps,
+            ScenarioEvent::PodStartup(rule) => self.add_pod_startup(rule),
+            ScenarioEvent::NodeStartup(rule) => self.add_node_startup(rule),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Between the controller and what it writes to, where things go wrong.
 
+use std::borrow::Cow;
+
 use dovetail_model::{Kind, ObjectRef, SignedDuration};
 use dovetail_reconciler::{Election, Input, Lease, LeaseAction, Outcome, Request};
 use rand::RngExt;
@@ -23,14 +25,18 @@ impl World {
             {
                 self.ledger.trace(self.agenda.now, format_args!("the controller crashes"));
                 // Longer than a request takes, as a restart and a first list are.
-                return self.agenda.after(seconds(self.rng.random_range(3..10)), Task::Start { is_warm: false });
+                let downtime = seconds(self.rng.random_range(3..10)).min(self.longest_fault);
+                return self.agenda.after(downtime, Task::Start { is_warm: false });
             }
             if self.rng.random_bool(self.mishaps.lost_lease) {
                 self.stop_renewing(life);
             }
             self.check_decision(&write);
-            let delay = self.latency(&write);
-            self.agenda.after(delay, Task::Request(life, Box::new(write)));
+            let mut arrival = self.agenda.now + self.latency(&write);
+            if matches!(write, Request::Launch { .. }) {
+                arrival = self.cloud.queue_launch(arrival);
+            }
+            self.agenda.at(arrival, Task::Request(life, Box::new(write)));
         }
     }
 
@@ -58,26 +64,34 @@ impl World {
     }
 
     pub(crate) fn receive(&mut self, life: Life, write: Request) {
-        let (outcome, reply) = if self.rng.random_bool(self.mishaps.throttling) {
-            (Outcome::Failed("too many requests".into()), Vec::new())
-        } else {
-            if self.rng.random_bool(self.mishaps.conflict) {
-                self.touch_target(&write);
-            }
-            self.check_write(&write);
-            let result = self.perform(&write);
-            if !matches!(write, Request::ListInstances) {
-                self.last_write = self.agenda.now;
-            }
-            self.ledger.trace(self.agenda.now, format_args!("{write:?}: {:?}", result.as_ref().err()));
-            match result {
-                _ if self.rng.random_bool(self.mishaps.lost_reply) => (Outcome::Failed("timed out".into()), Vec::new()),
-                Ok(reply) => (Outcome::Done, reply),
-                Err(outcome) => (outcome, Vec::new()),
-            }
+        if self.log.is_on {
+            self.log.requests.push((self.agenda.now, write.clone()));
+        }
+        let mut edited = Cow::Borrowed(&write);
+        let answer = self.interceptor.as_mut().and_then(|interceptor| interceptor(edited.to_mut()));
+        let (outcome, reply) = match answer.map_or_else(|| self.serve(&edited), Err) {
+            Ok(reply) => (Outcome::Done, reply),
+            Err(outcome) => (outcome, Vec::new()),
         };
         let delay = self.latency(&write);
         self.agenda.after(delay, Task::Reply(life, Box::new((write, outcome, reply))));
+    }
+
+    /// Performs the request, with whatever faults strike it.
+    fn serve(&mut self, write: &Request) -> Result<Vec<News>, Outcome> {
+        if self.rng.random_bool(self.mishaps.throttling) {
+            return Err(Outcome::Failed("too many requests".into()));
+        }
+        if self.rng.random_bool(self.mishaps.conflict) {
+            self.touch_target(write);
+        }
+        self.check_write(write);
+        let result = self.perform(write);
+        if !matches!(write, Request::ListInstances) {
+            self.last_write = self.agenda.now;
+        }
+        self.ledger.trace(self.agenda.now, format_args!("{write:?}: {:?}", result.as_ref().err()));
+        if self.rng.random_bool(self.mishaps.lost_reply) { Err(Outcome::Failed("timed out".into())) } else { result }
     }
 
     pub(crate) fn reply(&mut self, (write, outcome, reply): (Request, Outcome, Vec<News>)) {

@@ -11,7 +11,8 @@ use rand_chacha::ChaCha8Rng;
 use crate::agenda::{Agenda, Chore, Task, seconds};
 use crate::checks::Checks;
 use crate::cloud::Cloud;
-use crate::kubernetes::Controlled;
+use crate::controls::{Interceptor, Log};
+use crate::kubernetes::{Controlled, Kubelets};
 use crate::ledger::Ledger;
 use crate::process::Process;
 use crate::server::Server;
@@ -34,6 +35,13 @@ pub struct World {
     pub(crate) doubted_budgets: BTreeSet<ObjectId>,
     /// The node at which the scheduler's next search begins.
     pub(crate) scheduled_up_to: Name,
+    /// kube-scheduler refuses the pods of these owners.
+    pub(crate) held_owners: BTreeSet<Name>,
+    pub(crate) kubelets: Kubelets,
+    pub(crate) interceptor: Option<Interceptor>,
+    /// The longest that a crashed controller stays down, or a stale watch stays silent.
+    pub(crate) longest_fault: SignedDuration,
+    pub(crate) log: Log,
     pub(crate) last_write: Timestamp,
     pub(crate) ledger: Ledger,
     pub(crate) checks: Checks,
@@ -57,6 +65,11 @@ impl World {
             foreign_nodes: foreign.filter_map(|machine| machine.node_name().cloned()).collect(),
             doubted_budgets: BTreeSet::new(),
             scheduled_up_to: Name::default(),
+            held_owners: BTreeSet::new(),
+            kubelets: Kubelets::default(),
+            interceptor: None,
+            longest_fault: SignedDuration::MAX,
+            log: Log::default(),
             last_write: start,
             ledger: Ledger::new(start),
             checks: Checks::default(),
@@ -77,15 +90,37 @@ impl World {
         self.ledger.sink = Some(sink);
     }
 
-    /// Up to this time from the start.
+    /// Runs up to this time from the start.
     pub fn run_until(&mut self, elapsed: SignedDuration) {
-        let end = self.scenario.start + elapsed;
+        self.run_to(self.scenario.start + elapsed);
+    }
+
+    pub fn run_for(&mut self, duration: SignedDuration) {
+        self.run_to(self.agenda.now + duration);
+    }
+
+    /// Runs through the next moment at which anything happens, so that a caller can watch for a condition. If
+    /// nothing happens by `limit`, runs up to that and returns false.
+    pub fn advance(&mut self, limit: Timestamp) -> bool {
+        self.spread_changes();
+        let step_at = self.process.as_ref().and_then(Process::next_step);
+        let due = self.agenda.next_time().into_iter().chain(step_at).min().filter(|due| *due <= limit);
+        self.run_to(due.unwrap_or(limit).max(self.agenda.now));
+        due.is_some()
+    }
+
+    /// Shows the API server's latest changes to all who watch it.
+    fn spread_changes(&mut self) {
+        while let Some((news, previous)) = self.server.changes.pop_front() {
+            self.ledger.see(&news, previous.as_deref(), self.agenda.now);
+            self.react(&news, previous.as_deref());
+            self.publish(news);
+        }
+    }
+
+    fn run_to(&mut self, end: Timestamp) {
         loop {
-            while let Some((news, previous)) = self.server.changes.pop_front() {
-                self.ledger.see(&news, previous.as_deref(), self.agenda.now);
-                self.react(&news, previous.as_deref());
-                self.publish(news);
-            }
+            self.spread_changes();
             let step_at = self.process.as_ref().and_then(Process::next_step).filter(|due| *due <= end);
             match self.agenda.next(step_at.unwrap_or(end)) {
                 Some(task) => self.run(task),
@@ -109,9 +144,8 @@ impl World {
             Task::Join(id) => self.join(&id),
             Task::End(id) => self.end_machine(&id),
             Task::Announce(interruption) => {
-                let receipt = self.server.next_serial();
-                self.cloud.queue.insert(receipt, interruption.clone());
-                self.tell(Input::Interrupted { interruption, receipt });
+                let receipt = self.enqueue(interruption);
+                self.deliver_interruption(receipt);
             }
             Task::PodStarts(id, uid) => self.start_pod(&id, &uid),
             Task::PodStops(id, uid) => drop(self.stop_pod(&id, &uid, Task::PodStops)),
@@ -119,8 +153,13 @@ impl World {
             Task::Start { is_warm } => self.start_controller(is_warm),
             Task::Watch(connection, news) => self.deliver(connection, *news),
             Task::Request(life, write) => self.receive(life, *write),
-            Task::LoseLease(life) | Task::Relist(life, _) | Task::Reply(life, _) | Task::Compute(life, _)
+            Task::LoseLease(life)
+            | Task::DeliverInterruption(life, _)
+            | Task::Relist(life, _)
+            | Task::Reply(life, _)
+            | Task::Compute(life, _)
                 if !self.is_running(life) => {}
+            Task::DeliverInterruption(_, receipt) => self.deliver_interruption(receipt),
             Task::LoseLease(_) => self.lose_lease(),
             Task::Relist(_, kind) => self.relist(kind),
             Task::Reply(_, reply) => self.reply(*reply),

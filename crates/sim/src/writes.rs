@@ -66,9 +66,10 @@ impl World {
                 patch(&mut class.meta, meta);
                 ModelObject::Class(reference, class)
             }
-            Request::SetClassStatus { class, conditions, .. } => {
+            Request::SetClassStatus { class, conditions, fields } => {
                 let (reference, class) = class_at(class)?;
-                ModelObject::Class(reference, Class { conditions: conditions.clone(), ..class })
+                let fields = fields.clone().unwrap_or(class.fields);
+                ModelObject::Class(reference, Class { conditions: conditions.clone(), fields, ..class })
             }
             Request::Delete { kind, object } => {
                 let mut state: ModelObject =

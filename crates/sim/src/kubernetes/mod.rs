@@ -10,6 +10,8 @@ mod workloads;
 
 use dovetail_model::{Kind, Pod, SignedDuration};
 use dovetail_state::ModelObject;
+pub(crate) use nodes::Kubelets;
+pub use nodes::{NodeStartup, PodStartup};
 pub(crate) use rules::suits;
 pub(crate) use workloads::Controlled;
 

@@ -1,7 +1,9 @@
 //! Kubelets, and the controllers that watch over nodes.
 
+use std::collections::BTreeMap;
+
 use dovetail_model::{
-    Condition, Effect, Meta, Name, Node, ObjectId, Phase, Pod, SignedDuration, Taint, Timestamp, keys,
+    Condition, Effect, Meta, Name, Node, ObjectId, Phase, Pod, Selector, SignedDuration, Taint, Timestamp, keys,
 };
 
 use crate::World;
@@ -12,7 +14,71 @@ use crate::server::whole_seconds;
 const SILENCE: SignedDuration = seconds(50);
 const TOLERATION: SignedDuration = seconds(300);
 
+/// How long some pods take to become Ready. Where several rules select a pod, the latest holds.
+#[derive(Debug, Clone, PartialEq)]
+pub struct PodStartup {
+    pub pods: Selector,
+    /// The rule holds only on these nodes.
+    pub nodes: Selector,
+    /// From the start of the pod's containers. `None` is never.
+    pub ready_after: Option<SignedDuration>,
+}
+
+/// How long some nodes keep the startup taints of their pool. Where several rules select a node, the latest holds.
+#[derive(Debug, Clone, PartialEq)]
+pub struct NodeStartup {
+    pub nodes: Selector,
+    /// From the moment when the Node is first Ready. `None` is for ever.
+    pub tainted_for: Option<SignedDuration>,
+}
+
+/// The ways in which nodes and pods differ from those that come up at once.
+#[derive(Default)]
+pub(crate) struct Kubelets {
+    pod_startups: Vec<PodStartup>,
+    node_startups: Vec<NodeStartup>,
+    /// By resource, the name of the DaemonSet that makes it allocatable.
+    pub(crate) device_plugins: BTreeMap<Name, Name>,
+    /// Whether a Node outlasts its instance, as it does with no cloud-controller-manager.
+    pub(crate) keeps_dead_nodes: bool,
+}
+
+impl Kubelets {
+    fn ready_after(&self, pod: &Pod, node: &Node) -> Option<SignedDuration> {
+        let selects = |rule: &&PodStartup| rule.pods.matches(&*pod.labels) && rule.nodes.matches(&node.meta.labels);
+        self.pod_startups.iter().rfind(selects).map_or(Some(SignedDuration::ZERO), |rule| rule.ready_after)
+    }
+
+    fn tainted_for(&self, node: &Node) -> Option<SignedDuration> {
+        let rule = self.node_startups.iter().rfind(|rule| rule.nodes.matches(&node.meta.labels));
+        rule.map_or(Some(SignedDuration::ZERO), |rule| rule.tainted_for)
+    }
+}
+
 impl World {
+    /// Pods that are Ready stay so. The others follow the new rule, so it can also heal them.
+    pub(crate) fn add_pod_startup(&mut self, rule: PodStartup) {
+        self.kubelets.pod_startups.push(rule);
+        for pod in self.server.cluster.pods().values().filter(|pod| pod.phase == Phase::Running && !pod.ready) {
+            self.agenda.after(SignedDuration::ZERO, Task::PodStarts(pod.id.clone(), pod.uid.clone()));
+        }
+    }
+
+    pub(crate) fn add_node_startup(&mut self, rule: NodeStartup) {
+        self.kubelets.node_startups.push(rule);
+        self.revisit_nodes();
+    }
+
+    /// The Node's kubelet reports that it is not Ready, now and for good.
+    pub fn fail_kubelet(&mut self, node: &str) {
+        let Some(mut node) = self.server.cluster.nodes().get(node).cloned() else { return };
+        if let Some(machine) = node.provider_id.as_ref().and_then(|id| self.cloud.machines.get_mut(id)) {
+            machine.ready_at = Timestamp::MAX;
+        }
+        set_readiness(&mut node, Some(false), self.agenda.now);
+        self.server.put(node);
+    }
+
     pub(crate) fn join(&mut self, id: &Name) {
         let now = self.agenda.now;
         let Some(machine) = self.cloud.machines.get(id).filter(|machine| machine.ending.is_none()) else { return };
@@ -26,12 +92,14 @@ impl World {
             labels.extend(labels.get(stable).cloned().map(|value| (alias.into(), value)));
         }
         let taints = [(keys::UNREGISTERED_TAINT, Effect::NoExecute), (keys::NOT_READY_TAINT, Effect::NoSchedule)];
+        let mut allocatable = machine.instance.allocatable.clone();
+        self.kubelets.device_plugins.keys().for_each(|resource| allocatable.set(resource, 0));
         let node = Node {
             meta: Meta { labels, ..self.server.new_meta(name.clone(), now) },
             provider_id: Some(id.clone()),
             taints: taints.map(|(key, effect)| Taint::new(key, "", effect)).into(),
             capacity: machine.instance.capacity.clone(),
-            allocatable: machine.instance.allocatable.clone(),
+            allocatable,
             ..Node::default()
         };
         self.agenda.at(machine.ready_at, Task::Chore(Chore::Node(name)));
@@ -61,7 +129,7 @@ impl World {
             (Some(since), _) if now < since + SILENCE => self.agenda.at(since + SILENCE, look_again),
             (Some(since), _) => {
                 set_readiness(&mut node, None, now);
-                if machine.is_none() {
+                if machine.is_none() && !self.kubelets.keeps_dead_nodes {
                     node.meta.deleting.get_or_insert(whole_seconds(now));
                 }
                 let is_given_up = now >= since + SILENCE + TOLERATION;
@@ -77,11 +145,22 @@ impl World {
                 }
             }
             (None, Some(machine)) if now >= machine.ready_at => {
-                // Whatever clears startup taints has run by now.
                 let claim = cluster.machine_of_node(&before).claim;
-                node.taints.retain(|taint| {
-                    claim.is_none_or(|it| !it.spec.startup_taints.iter().any(|each| each.is_same(taint)))
-                });
+                let is_startup_taint = |taint: &Taint| {
+                    claim.is_some_and(|it| it.spec.startup_taints.iter().any(|each| each.is_same(taint)))
+                };
+                if node.taints.iter().any(is_startup_taint) {
+                    match self.kubelets.tainted_for(&before).map(|delay| machine.ready_at + delay) {
+                        Some(end) if end <= now => node.taints.retain(|taint| !is_startup_taint(taint)),
+                        Some(end) => self.agenda.at(end, look_again),
+                        None => {}
+                    }
+                }
+                for (resource, daemon_set) in &self.kubelets.device_plugins {
+                    if pods.iter().any(|pod| pod.ready && pod.owner.as_ref().is_some_and(|it| it.name == *daemon_set)) {
+                        node.allocatable.set(resource, machine.instance.allocatable.get(resource));
+                    }
+                }
                 if before.conditions.get("Ready").is_some_and(|ready| ready.status != Some(true)) {
                     for pod in &pods {
                         let resumed = if pod.deleting.is_some() { Task::PodStops } else { Task::PodStarts };
@@ -109,11 +188,23 @@ impl World {
     }
 
     pub(crate) fn start_pod(&mut self, id: &ObjectId, uid: &Name) {
-        if let Some(pod) = self.tended_pod(id, uid, Task::PodStarts).filter(|pod| !pod.ready && pod.deleting.is_none())
-        {
+        let waiting = self.tended_pod(id, uid, Task::PodStarts).filter(|pod| !pod.ready && pod.deleting.is_none());
+        let Some(pod) = waiting else { return };
+        let Some(node) = pod.node.as_ref().and_then(|name| self.server.cluster.nodes().get(name)) else { return };
+        let now = self.agenda.now;
+        let started = pod.started.unwrap_or(whole_seconds(now));
+        let ready_at = self.kubelets.ready_after(&pod, node).map(|delay| started.min(now) + delay);
+        let ready = ready_at.is_some_and(|time| time <= now);
+        if ready {
+            if pod.is_daemon() && !self.kubelets.device_plugins.is_empty() {
+                self.agenda.soon(SignedDuration::ZERO, Chore::Node(node.meta.name.clone()));
+            }
             self.begin_run(&pod);
-            let started = pod.started.or(Some(whole_seconds(self.agenda.now)));
-            self.server.put(Pod { phase: Phase::Running, ready: true, started, ..pod });
+        } else if let Some(time) = ready_at {
+            self.agenda.at(time, Task::PodStarts(id.clone(), uid.clone()));
+        }
+        if ready || pod.phase != Phase::Running {
+            self.server.put(Pod { phase: Phase::Running, ready, started: Some(started), ..pod });
         }
     }
 
@@ -130,7 +221,7 @@ fn set_readiness(node: &mut Node, status: Option<bool>, now: Timestamp) {
         let (reason, message) = Default::default();
         node.conditions.0.push(Condition { kind, status, reason, message, since, observed_generation: None });
     }
-    set_taint(node, keys::NOT_READY_TAINT, false);
+    set_taint(node, keys::NOT_READY_TAINT, status == Some(false));
     set_taint(node, keys::UNREACHABLE_TAINT, status.is_none());
 }
 

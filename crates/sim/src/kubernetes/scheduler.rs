@@ -27,11 +27,14 @@ impl World {
         for pod in queue {
             let likeness =
                 (Arc::as_ptr(&pod.needs), Arc::as_ptr(&pod.labels), pod.tickets.clone(), pod.volume_claims.clone());
-            if let Some(node) = (!refused.contains(&likeness)).then(|| self.best_node(&pod)).flatten() {
-                self.bind(&pod, node);
-                continue;
+            let is_held = pod.owner.as_ref().is_some_and(|owner| self.held_owners.contains(&owner.name));
+            if !is_held && !refused.contains(&likeness) {
+                if let Some(node) = self.best_node(&pod) {
+                    self.bind(&pod, node);
+                    continue;
+                }
+                refused.insert(likeness);
             }
-            refused.insert(likeness);
             if !pod.unschedulable {
                 self.server.put(Pod { unschedulable: true, ..Pod::clone(&pod) });
             }

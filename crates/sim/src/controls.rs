@@ -1,0 +1,202 @@
+//! What a test can do to a simulation while it runs, and what it can see.
+
+use dovetail_model::{Cluster, Instance, Interruption, Kind, Launch, Name, ObjectId, ObjectRef};
+use dovetail_model::{SignedDuration, Timestamp};
+use dovetail_reconciler::{Decision, Outcome, Request, Settings};
+use dovetail_state::ModelObject;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use crate::agenda::{Chore, Task};
+use crate::cloud::Machine;
+use crate::kubernetes::Controlled;
+use crate::{Boot, ScenarioEvent, Workload, World};
+
+/// What the controller has done since [`World::start_log`], oldest first.
+#[derive(Debug, Default)]
+pub struct Log {
+    /// Each request with the time of its arrival, whatever came of it.
+    pub requests: Vec<(Timestamp, Request)>,
+    pub decisions: Vec<(Timestamp, Decision)>,
+    /// The time and the claim's UID of each launch that made an instance.
+    pub launches: Vec<(Timestamp, Name)>,
+    pub(crate) is_on: bool,
+}
+
+pub(crate) type Interceptor = Box<dyn FnMut(&mut Request) -> Option<Outcome>>;
+
+/// The simulation as a whole.
+impl World {
+    pub fn now(&self) -> Timestamp {
+        self.agenda.now
+    }
+
+    /// Makes the event happen now.
+    pub fn apply(&mut self, event: ScenarioEvent) {
+        self.happen(event);
+    }
+
+    /// Later random choices follow from this seed.
+    pub fn reseed(&mut self, seed: u64) {
+        self.rng = ChaCha8Rng::seed_from_u64(seed);
+    }
+
+    /// Begins a new, empty log. Nothing is logged until the first call.
+    pub fn start_log(&mut self) {
+        self.log = Log { is_on: true, ..Log::default() };
+    }
+
+    pub fn log(&self) -> &Log {
+        &self.log
+    }
+}
+
+/// The controller.
+impl World {
+    /// The controller reads its settings when it starts.
+    pub fn settings_mut(&mut self) -> &mut Settings {
+        &mut self.scenario.settings
+    }
+
+    /// Ends the controller until [`Self::restart`]. Its requests that have yet to arrive never do.
+    pub fn stop_controller(&mut self) {
+        self.process = None;
+        self.agenda.cancel(|task| matches!(task, Task::Request(..) | Task::Start { .. }));
+    }
+
+    /// Replaces the controller with a new one, which starts as soon as the simulation runs on.
+    pub fn restart(&mut self) {
+        self.stop_controller();
+        self.agenda.after(SignedDuration::ZERO, Task::Start { is_warm: false });
+    }
+
+    /// `interceptor` sees each request as it arrives, and replaces any earlier one. If it returns an outcome, that is
+    /// the reply and the request has no effect. It may also edit the request, as a mutating webhook does.
+    pub fn intercept(&mut self, interceptor: impl FnMut(&mut Request) -> Option<Outcome> + 'static) {
+        self.interceptor = Some(Box::new(interceptor));
+    }
+
+    /// A crashed controller stays down, and a stale watch stays silent, for at most this long.
+    pub fn limit_faults_to(&mut self, longest: SignedDuration) {
+        self.longest_fault = longest;
+    }
+}
+
+/// Kubernetes.
+impl World {
+    /// What the API server holds. The controller's view of it may lag.
+    pub fn cluster(&self) -> &Cluster {
+        &self.server.cluster
+    }
+
+    /// Creates or replaces an object, with no precondition. An object that is deleted and has no finalizer goes.
+    pub fn put(&mut self, object: impl Into<ModelObject>) {
+        let written = self.server.put(object).object;
+        match written.kind {
+            Kind::DaemonSet => self.revisit_nodes(),
+            Kind::PodDisruptionBudget => {
+                self.doubted_budgets.insert(written.id);
+                self.agenda.soon(SignedDuration::ZERO, Chore::Budgets);
+            }
+            _ => {}
+        }
+    }
+
+    /// Like [`Self::put`], but the controller's watch misses the change.
+    pub fn put_unwatched(&mut self, object: impl Into<ModelObject>) {
+        self.server.put(object);
+        if let Some((news, previous)) = self.server.changes.pop_back() {
+            self.react(&news, previous.as_deref());
+        }
+    }
+
+    /// Creates an object that only the controller reads: one of a kind that is not modelled, or one that is malformed.
+    pub fn put_json(&mut self, object: ObjectRef, json: String) {
+        self.show_json(&object, Some(&json));
+        self.server.unmodelled.insert(object, json);
+    }
+
+    /// Removes an object at once, whatever its finalizers and its grace period.
+    pub fn remove(&mut self, object: ObjectRef) {
+        match self.server.unmodelled.remove(&object) {
+            Some(_) => self.show_json(&object, None),
+            None => drop(self.server.remove(object)),
+        }
+    }
+
+    /// Creates a workload, or replaces its size and the template of its later pods. `id` names the pods' owner.
+    pub fn put_workload(&mut self, id: ObjectId, spec: Workload) {
+        self.workloads.entry(id.clone()).or_insert_with(|| Controlled::new(spec.clone())).spec = spec.clone();
+        self.happen(ScenarioEvent::Scale(id, spec.replicas));
+    }
+
+    /// While `is_held`, kube-scheduler refuses the pods whose owner has this name, for a reason that they do not show.
+    pub fn hold_pods(&mut self, owner: &str, is_held: bool) {
+        if is_held {
+            self.held_owners.insert(owner.into());
+        } else if self.held_owners.remove(owner) {
+            self.agenda.after(SignedDuration::ZERO, Task::Chore(Chore::ScheduleAll));
+        }
+    }
+
+    /// A new Node has none of the resource until a pod of this DaemonSet runs there.
+    pub fn require_device_plugin(&mut self, resource: &str, daemon_set: &str) {
+        self.kubelets.device_plugins.insert(resource.into(), daemon_set.into());
+    }
+
+    /// From now on nothing deletes the Node of an instance that has ended.
+    pub fn stop_cloud_controller_manager(&mut self) {
+        self.kubelets.keeps_dead_nodes = true;
+    }
+}
+
+/// The cloud.
+impl World {
+    /// Each instance that is paid for, with the UID of the claim that it was launched for.
+    pub fn instances(&self) -> impl Iterator<Item = (&Name, &Instance)> {
+        self.cloud.machines.values().map(|machine| (&machine.claim_uid, &machine.instance))
+    }
+
+    pub fn edit_instances(&mut self, edit: impl FnMut(&mut Instance)) {
+        self.cloud.machines.values_mut().map(|machine| &mut machine.instance).for_each(edit);
+    }
+
+    /// Adds an instance that no launch has reported, and that never joins.
+    pub fn add_instance(&mut self, claim_uid: &str, instance: Instance) {
+        let (price, labels, ready_at) = Default::default();
+        let (id, claim_uid) = (instance.provider_id.clone(), claim_uid.into());
+        let machine = Machine { instance, claim_uid, price, labels, ready_at, ending: None, is_interrupted: false };
+        self.cloud.machines.insert(id, machine);
+    }
+
+    /// Ends an instance at once, with no warning.
+    pub fn remove_instance(&mut self, provider_id: &Name) {
+        self.end_machine(provider_id);
+    }
+
+    /// `boots` gives the delays of each later launch, in place of the scenario's.
+    pub fn set_boots(&mut self, boots: impl FnMut() -> Boot + 'static) {
+        self.cloud.boots = Some(Box::new(boots));
+    }
+
+    /// `edit` changes what each later launch makes and reports.
+    pub fn edit_launches(&mut self, edit: fn(&mut Launch)) {
+        self.cloud.edit_launch = Some(edit);
+    }
+
+    /// Launches queue up, and the cloud takes one in each such interval.
+    pub fn set_launch_interval(&mut self, interval: SignedDuration) {
+        self.cloud.launch_interval = Some(interval);
+    }
+
+    /// Puts a message on the interruption queue. Nothing happens to any instance.
+    pub fn announce(&mut self, interruption: Interruption) {
+        let receipt = self.enqueue(interruption);
+        self.deliver_interruption_after(crate::process::WATCH_LAG, receipt);
+    }
+
+    /// How many messages the controller has yet to acknowledge.
+    pub fn queued_interruptions(&self) -> usize {
+        self.cloud.queue.len()
+    }
+}
