@@ -1,4 +1,5 @@
-//! Running beside another controller, and saying what this one would do. It starts nothing that could write.
+//! The dry run: reports what Dovetail would do while another controller manages the cluster. It starts nothing that
+//! could write.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -12,13 +13,13 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::decider::Phase;
+use crate::event_loop::Phase;
 use crate::report::ShadowReport;
 use crate::{Connection, Error, Observer, Settings, server};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 /// A plan is followed by a pause this many times as long, which bounds the share of a core that it takes.
-const REST: u32 = 20;
+const PAUSE_FACTOR: u32 = 20;
 const LOOKUP_PERIOD: Duration = Duration::from_mins(5);
 const LOOKUP_RETRY: Duration = Duration::from_secs(30);
 const LOOKUP_TIMEOUT: Duration = Duration::from_mins(5);
@@ -31,7 +32,7 @@ pub async fn dry_run<P: Provider>(
 ) -> Result<Infallible, Error> {
     let mut registry = Registry::default();
     let mut report = ShadowReport::new(&mut registry);
-    let (announce, phase) = watch::channel(Phase::Reading);
+    let (phase_sender, phase) = watch::channel(Phase::Syncing);
     server::serve_probes(settings.health_probe_port, phase).await?;
     server::serve_metrics(settings.metrics_port, registry, Vec::new(), Registry::default()).await?;
     let mut observer = Observer::start(&connection, P::CLASS_KIND, settings.gated).await?;
@@ -39,24 +40,24 @@ pub async fn dry_run<P: Provider>(
     let (mut classes, mut pause) = (BTreeMap::new(), Duration::from_millis(100));
     tracing::info!("this is a dry run: it takes no Lease, and changes nothing");
     loop {
-        observer.follow_during(sleep(pause)).await;
+        observer.follow_during(sleep(pause)).await?;
         if !observer.is_synced() {
             continue;
         }
-        announce.send_replace(Phase::Warm);
+        phase_sender.send_replace(Phase::Synced);
         let (present, facts) = (observer.classes().clone(), facts.borrow().clone());
-        observer.follow_during(look_up(&provider, &present, &facts, &mut classes)).await;
+        observer.follow_during(look_up(&provider, &present, &facts, &mut classes)).await?;
         for (name, class) in classes.iter().filter_map(|(name, known)| Some((name, known.class.as_ref()?))) {
             observer.index().set_catalog(P::CLASS_KIND.named(name.clone()), provider.catalog(class));
         }
         let (cluster, settings, began) = (observer.index().cluster().clone(), settings.clone(), Instant::now());
         let job = tokio::task::spawn_blocking(move || Shadow::of(&cluster, &settings, Timestamp::now()));
-        report.show(&observer.follow_during(job).await.map_err(|cause| Error::Stopped(cause.to_string()))?);
-        pause = SHORTEST_PAUSE.max(began.elapsed() * REST);
+        report.show(&observer.follow_during(job).await?.map_err(|cause| Error::Stopped(cause.to_string()))?);
+        pause = SHORTEST_PAUSE.max(began.elapsed() * PAUSE_FACTOR);
     }
 }
 
-struct Known<C> {
+struct ClassEntry<C> {
     json: Arc<str>,
     class: Option<C>,
     due: Instant,
@@ -66,11 +67,12 @@ async fn look_up<P: Provider>(
     provider: &P,
     present: &BTreeMap<Name, Arc<str>>,
     cluster: &ClusterFacts,
-    known: &mut BTreeMap<Name, Known<P::Class>>,
+    known: &mut BTreeMap<Name, ClassEntry<P::Class>>,
 ) {
     known.retain(|name, _| present.contains_key(name));
     for (name, json) in present {
-        let known = known.entry(name.clone()).or_insert(Known { json: json.clone(), class: None, due: Instant::now() });
+        let known =
+            known.entry(name.clone()).or_insert(ClassEntry { json: json.clone(), class: None, due: Instant::now() });
         if known.json == *json && Instant::now() < known.due {
             continue;
         }

@@ -19,10 +19,10 @@ pub enum Error {
     #[error("cannot list {resource}: {cause}")]
     List { resource: String, cause: String },
     #[error(
-        "the API server has gone back from resourceVersion {reached} to {current} for {resource}, as it does when \
+        "the API server has gone back from resourceVersion {latest} to {current} for {resource}, as it does when \
          etcd is restored from a backup. Exiting, so that a restart reads the cluster afresh"
     )]
-    Rewound { resource: String, reached: u64, current: u64 },
+    EtcdRestored { resource: String, latest: u64, current: u64 },
     #[error("cannot read {what}: {cause}")]
     Read { what: &'static str, cause: String },
     #[error("{setting}: cannot listen on port {port}: {cause}")]
@@ -35,7 +35,7 @@ pub enum Error {
     #[error("lost the Lease {lease}: {cause}. Exiting, so that a restart stands by")]
     LeaseLost { lease: String, cause: String },
     #[error("{holder} has begun to renew the Lease {lease}. Exiting, so that a restart stands by")]
-    Rival { lease: String, holder: String },
+    ForeignLease { lease: String, holder: String },
     #[error("{holder} still renews the Lease {lease}. Scale that controller's Deployment to 0 first")]
     StillRunning { lease: String, holder: String },
     #[error("cannot release the cluster: {0}")]
@@ -46,7 +46,7 @@ pub enum Error {
     Stopped(String),
 }
 
-/// What the API server said or, if it said nothing, the innermost cause. The layers between add only noise.
+/// The API server's message or, if there is none, the innermost cause. The errors that wrap it add nothing useful.
 pub(crate) fn explain(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.clone(),

@@ -1,4 +1,4 @@
-//! Questions about an installation of Karpenter. None of them stores anything.
+//! Read-only checks of a Karpenter installation, for a takeover.
 
 use dovetail_api::crd;
 use dovetail_cloud::ClassKind;
@@ -15,7 +15,7 @@ use crate::error::{Error, explain};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
 
-/// The API group, the resource and the verbs. Reading is worked out from what is watched.
+/// The writes that the controller needs, as API group, resource and verbs. The reads follow from the watched kinds.
 const WRITES: [(&str, &str, &[&str]); 8] = [
     ("karpenter.sh", "nodeclaims", &["create", "delete", "patch"]),
     ("karpenter.sh", "nodeclaims/status", &["patch"]),
@@ -28,7 +28,7 @@ const WRITES: [(&str, &str, &[&str]); 8] = [
 ];
 
 impl Connection {
-    /// The one of this name or, with none, those that Karpenter's chart has labelled.
+    /// Finds Karpenter's Deployment by name or, with no name, by the label that its chart sets.
     pub async fn karpenters(&self, named: Option<&ObjectId>) -> Result<Vec<Deployment>, Error> {
         let found = match named {
             Some(id) => within_timeout(Api::namespaced(self.client.clone(), &id.namespace).get(&id.name))
@@ -59,7 +59,7 @@ impl Connection {
         Ok(unknown)
     }
 
-    /// What a controller needs and the service account may not do, such as `patch pods`.
+    /// The permissions that the controller needs and the service account lacks, such as `patch pods`.
     pub async fn missing_rights(
         &self,
         account: &ObjectId,

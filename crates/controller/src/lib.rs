@@ -1,19 +1,19 @@
 //! Watches, writes and metrics. Internal to Dovetail, with no stable API.
 //!
-//! Nothing is decided here. Watches feed one thread, which owns the index and the planner; the planner's writes go
-//! out side by side, and their replies come back to that thread.
+//! Nothing is decided here. Watches feed one event loop, which owns the cache and the reconciler. The reconciler's
+//! requests are sent concurrently, and their replies come back to that loop.
 
 mod api;
+mod cache;
 mod classes;
-mod decider;
 mod dry_run;
-mod duties;
 mod error;
+mod event_loop;
 mod inspection;
 mod leadership;
-mod mirror;
 mod observer;
 mod one_shot;
+mod provider_tasks;
 mod release;
 mod report;
 mod run;

@@ -1,7 +1,8 @@
-//! Follows a cluster, and has no means to write to it.
+//! Keeps a read-only cache of a cluster up to date.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
 
 use dovetail_model::{Kind, Name};
@@ -9,17 +10,18 @@ use dovetail_state::{ClassKind, GatedKinds, Index};
 use tokio::sync::mpsc::{self, Receiver};
 
 use crate::Error;
-use crate::api::watch::{self, Update};
+use crate::api::watch::{self, Update, Watches};
 use crate::api::{Connection, Resource};
-use crate::mirror::{Header, Mirror};
+use crate::cache::{Cache, Header};
 
 const BACKLOG: usize = 1024;
 
 pub struct Observer {
-    mirror: Mirror,
+    cache: Cache,
+    watches: Watches,
     updates: Receiver<(Resource, Update)>,
     disconnected: BTreeSet<Kind>,
-    /// As JSON, by name.
+    /// The node classes as JSON, by name.
     classes: BTreeMap<Name, Arc<str>>,
 }
 
@@ -28,68 +30,68 @@ impl Observer {
         let watched = Resource::all(kind, gated);
         watch::check_access(&connection.client, &watched).await?;
         let (sender, updates) = mpsc::channel(BACKLOG);
+        let mut watches = Watches::default();
         for &resource in &watched {
-            tokio::spawn(watch::follow(connection.client.clone(), resource, sender.clone(), pending()));
+            watches.start(connection.client.clone(), resource, sender.clone(), pending());
         }
         Ok(Self {
-            mirror: Mirror::new(kind, gated, connection.minor_version),
+            cache: Cache::new(kind, gated, connection.minor_version),
+            watches,
             updates,
             disconnected: watched.iter().map(|resource| resource.kind).collect(),
             classes: BTreeMap::new(),
         })
     }
 
-    /// Takes in changes until `work` is done.
-    pub async fn follow_during<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let follow = async {
-            while let Some((resource, update)) = self.updates.recv().await {
-                self.take(resource.kind, update);
+    /// Applies changes to the cache until `work` is done. Fails if a watch cannot go on.
+    pub async fn follow_during<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Error> {
+        let mut work = pin!(work);
+        loop {
+            tokio::select! {
+                biased;
+                error = self.watches.failure() => return Err(error),
+                result = &mut work => return Ok(result),
+                Some((resource, update)) = self.updates.recv() => self.apply(resource.kind, update),
             }
-            pending().await
-        };
-        tokio::select! {
-            biased;
-            result = work => result,
-            never = follow => never,
         }
     }
 
-    /// Otherwise the index paints a false picture, such as a node with no pods.
+    /// Whether every watch is connected. If not, the cache may be inconsistent: it might show a node without its pods.
     pub fn is_synced(&self) -> bool {
         self.disconnected.is_empty()
     }
 
-    /// It has no catalogs but those that the caller gives it.
+    /// The cached objects. The index has no catalogs unless the caller sets them.
     pub fn index(&mut self) -> &mut Index {
-        &mut self.mirror.index
+        &mut self.cache.index
     }
 
     pub fn classes(&self) -> &BTreeMap<Name, Arc<str>> {
         &self.classes
     }
 
-    fn take(&mut self, kind: Kind, update: Update) {
+    fn apply(&mut self, kind: Kind, update: Update) {
         match update {
             Update::Applied(object) => {
-                self.mirror.apply(kind, object.get());
+                self.cache.apply(kind, object.get());
                 if kind == Kind::NodeClass {
                     self.classes.insert(Header::of(object.get()).id().name, object.get().into());
                 }
             }
-            Update::Deleted(object) => drop(self.mirror.remove(kind, object.get())),
-            Update::Listing => self.mirror.index.begin_list(kind),
+            Update::Deleted(object) => drop(self.cache.remove(kind, object.get())),
+            Update::Listing => self.cache.index.begin_list(kind),
             Update::Listed => {
-                for (object, uid) in self.mirror.index.end_list(kind) {
-                    self.mirror.index.remove(&object, Some(&uid));
+                for (object, uid) in self.cache.index.end_list(kind) {
+                    self.cache.index.remove(&object, Some(&uid));
                 }
-                self.mirror.set_forbidden(kind, None);
+                self.cache.set_forbidden(kind, None);
             }
-            Update::Forbidden(cause) => drop(self.mirror.set_forbidden(kind, Some(&cause))),
+            Update::Forbidden(cause) => drop(self.cache.set_forbidden(kind, Some(&cause))),
             Update::Connected => drop(self.disconnected.remove(&kind)),
             Update::Disconnected => drop(self.disconnected.insert(kind)),
         }
         if kind == Kind::NodeClass {
-            let Mirror { index, class_kind, .. } = &self.mirror;
+            let Cache { index, class_kind, .. } = &self.cache;
             self.classes.retain(|name, _| index.cluster().classes.contains_key(&class_kind.named(name.clone())));
         }
     }

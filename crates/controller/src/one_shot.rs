@@ -1,4 +1,4 @@
-//! For commands that read a cluster once.
+//! One-off reads and writes, for commands that do not watch the cluster.
 
 use std::collections::BTreeSet;
 
@@ -9,19 +9,19 @@ use futures::{StreamExt, stream};
 use serde_json::value::RawValue;
 
 use crate::api::watch::{Pages, check_access};
-use crate::api::{Connection, Lack, Resource};
+use crate::api::{Connection, Resource, Unavailable};
+use crate::cache::Cache;
 use crate::error::{Error, explain};
-use crate::mirror::Mirror;
 use crate::writes::kubernetes::Call;
 
-/// An object that changes between the read and the write needs another round.
+/// The most rounds of reading and writing. An object that changes between the read and the write needs another.
 pub(crate) const ROUNDS: usize = 10;
 const CONCURRENT_WRITES: usize = 8;
 
-/// Lists all that decisions depend on, and writes nothing.
+/// Lists every kind that decisions depend on, and writes nothing.
 ///
-/// The index has no catalogs. `keep` is shown each object with its API version and kind, which lists may leave out.
-/// Classes and pools come first.
+/// The returned index has no catalogs. `keep` is called with each object's API version, kind and JSON, since a list's
+/// items may lack the first two. Classes and pools come first.
 pub async fn load<T>(
     connection: &Connection,
     kind: ClassKind,
@@ -30,35 +30,35 @@ pub async fn load<T>(
 ) -> Result<(Index, Vec<T>), Error> {
     let resources = Resource::all(kind, gated);
     check_access(&connection.client, &resources).await?;
-    let mut mirror = Mirror::new(kind, gated, connection.minor_version);
+    let mut cache = Cache::new(kind, gated, connection.minor_version);
     let mut kept = Vec::new();
     for resource in resources {
         let api_version = resource.api_version();
-        let lack = list(connection, resource, |object| {
-            mirror.apply(resource.kind, object.get());
+        let unavailable = list(connection, resource, |object| {
+            cache.apply(resource.kind, object.get());
             kept.extend(keep(&api_version, resource.kind_name, object.get()));
         })
         .await?;
-        if let Some(Lack::Forbidden(cause)) = lack {
-            mirror.set_forbidden(resource.kind, Some(&cause));
+        if let Some(Unavailable::Forbidden(cause)) = unavailable {
+            cache.set_forbidden(resource.kind, Some(&cause));
         }
     }
-    Ok((mirror.index, kept))
+    Ok((cache.index, kept))
 }
 
-/// Takes every steering taint off the cluster's nodes, and names those that had one. It needs no CRD.
+/// Removes every steering taint from the cluster's nodes, and returns the nodes that had one. It needs no CRD.
 pub async fn sweep(connection: &Connection) -> Result<BTreeSet<Name>, Error> {
     let mut swept = BTreeSet::new();
     for _ in 0..ROUNDS {
         // No class is read, so any kind will do.
-        let mut mirror = Mirror::new(ClassKind::KWOK, GatedKinds::default(), connection.minor_version);
-        list(connection, Resource::NODE, |node| drop(mirror.apply(Kind::Node, node.get()))).await?;
-        let writes = dovetail_reconciler::sweep(mirror.cluster());
-        if writes.is_empty() {
+        let mut cache = Cache::new(ClassKind::KWOK, GatedKinds::default(), connection.minor_version);
+        list(connection, Resource::NODE, |node| drop(cache.apply(Kind::Node, node.get()))).await?;
+        let requests = dovetail_reconciler::sweep(cache.cluster());
+        if requests.is_empty() {
             return Ok(swept);
         }
-        for write in perform(connection, writes, None).await.map_err(Error::Sweep)? {
-            if let Request::PatchNode { node, .. } = write {
+        for request in perform(connection, requests, None).await.map_err(Error::Sweep)? {
+            if let Request::PatchNode { node, .. } = request {
                 swept.insert(node.name);
             }
         }
@@ -66,18 +66,18 @@ pub async fn sweep(connection: &Connection) -> Result<BTreeSet<Name>, Error> {
     Err(Error::Sweep("they keep coming back. Stop the controller, or run it with --steering off".into()))
 }
 
-/// Returns those that took effect. One that met a conflict is left to the next round.
+/// Sends the requests, and returns those that took effect. A request that hits a conflict is left for the next round.
 pub(crate) async fn perform(
     connection: &Connection,
-    writes: Vec<Request>,
+    requests: Vec<Request>,
     classes: Option<Resource>,
 ) -> Result<Vec<Request>, String> {
-    let calls = writes.into_iter().filter_map(|write| Some((Call::of(&write, classes)?, write)));
-    let perform = async |(call, write): (Call, _)| (call.perform(&connection.client, &write).await.0, write);
+    let calls = requests.into_iter().filter_map(|request| Some((Call::of(&request, classes)?, request)));
+    let perform = async |(call, request): (Call, _)| (call.perform(&connection.client, &request).await.0, request);
     let (mut outcomes, mut done) = (stream::iter(calls).map(perform).buffer_unordered(CONCURRENT_WRITES), Vec::new());
     while let Some(outcome) = outcomes.next().await {
         match outcome {
-            (Outcome::Done, write) => done.push(write),
+            (Outcome::Done, request) => done.push(request),
             (Outcome::Forbidden(cause) | Outcome::Failed(cause), _) => return Err(cause),
             _ => {}
         }
@@ -85,20 +85,20 @@ pub(crate) async fn perform(
     Ok(done)
 }
 
-/// Returns why an optional kind could not be listed.
+/// Calls `visit` with each object of the kind. If an optional kind cannot be listed, returns why.
 async fn list(
     connection: &Connection,
     resource: Resource,
     mut visit: impl FnMut(Box<RawValue>),
-) -> Result<Option<Lack>, Error> {
+) -> Result<Option<Unavailable>, Error> {
     let mut pages = Pages::of(resource);
     loop {
         match pages.next(&connection.client).await {
             Ok(Some(page)) => page.items.into_iter().for_each(&mut visit),
             Ok(None) => return Ok(None),
             Err(error) => {
-                let lack = Lack::behind(&connection.client, resource, &error).await;
-                return lack
+                let unavailable = Unavailable::diagnose(&connection.client, resource, &error).await;
+                return unavailable
                     .map(Some)
                     .ok_or_else(|| Error::List { resource: resource.to_string(), cause: explain(&error) });
             }

@@ -1,4 +1,4 @@
-//! Carries a hand-back to the API server.
+//! Sends the writes that hand the cluster back to Karpenter.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::LeaseName;
 use crate::api::{Connection, Resource, send};
 use crate::error::{Error, explain};
-use crate::leadership::Lookout;
+use crate::leadership::ForeignLeaseWatcher;
 use crate::one_shot::{ROUNDS, load, perform};
 
 /// Fields that Karpenter misreads unless its CRDs fill them in.
@@ -24,22 +24,22 @@ const DEFAULTS: [(&str, &[&str]); 3] = [
 
 #[derive(Debug, Default)]
 pub struct Released {
-    /// As kubectl names them.
+    /// The objects that were changed, as kubectl names them.
     pub changed: BTreeSet<String>,
     pub deleted_claims: BTreeSet<Name>,
-    /// One for each kind of class that the cluster serves.
+    /// The cluster after the release, once for each kind of class that it serves.
     pub clusters: Vec<Cluster>,
     /// The CRDs that lack Karpenter's defaults.
     pub wrong_crds: Vec<&'static str>,
 }
 
 pub async fn release(connection: &Connection, lease: &LeaseName, kinds: &[ClassKind]) -> Result<Released, Error> {
-    if let Some(rival) = Lookout::new(&connection.client, lease, false).verdict().await? {
-        return Err(Error::StillRunning { lease: rival.lease.to_string(), holder: rival.holder.to_string() });
+    if let Some(other) = ForeignLeaseWatcher::new(&connection.client, lease, false).find_active().await? {
+        return Err(Error::StillRunning { lease: other.lease.to_string(), holder: other.holder.to_string() });
     }
     let (mut released, mut missing) = (Released::default(), None);
     for &kind in kinds {
-        match tidy(connection, kind, &mut released).await {
+        match release_kind(connection, kind, &mut released).await {
             Ok(cluster) => released.clusters.push(cluster),
             Err(error @ Error::MissingCrds(_)) => missing = Some(error),
             Err(error) => return Err(error),
@@ -58,17 +58,17 @@ pub async fn release(connection: &Connection, lease: &LeaseName, kinds: &[ClassK
     Ok(released)
 }
 
-async fn tidy(connection: &Connection, kind: ClassKind, released: &mut Released) -> Result<Cluster, Error> {
+async fn release_kind(connection: &Connection, kind: ClassKind, released: &mut Released) -> Result<Cluster, Error> {
     for _ in 0..ROUNDS {
         let (index, _) = load(connection, kind, GatedKinds::default(), |_, _, _| None::<()>).await?;
-        let writes = hand_back(index.cluster(), Timestamp::now());
-        if writes.is_empty() {
+        let requests = hand_back(index.cluster(), Timestamp::now());
+        if requests.is_empty() {
             return Ok(index.cluster().clone());
         }
-        for write in
-            perform(connection, writes, Some(Resource::of(Kind::NodeClass, kind))).await.map_err(Error::Release)?
+        for request in
+            perform(connection, requests, Some(Resource::of(Kind::NodeClass, kind))).await.map_err(Error::Release)?
         {
-            match write {
+            match request {
                 Request::Delete { object, .. } => released.deleted_claims.insert(object.name),
                 Request::PatchNode { node, .. } => released.changed.insert(format!("node/{}", node.name)),
                 Request::SetPoolStatus { pool, .. } => released.changed.insert(format!("nodepool/{}", pool.name)),

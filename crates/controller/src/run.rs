@@ -17,19 +17,21 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
-use crate::api::{Connection, Resource, watch};
+use crate::api::watch::{Watches, check_access};
+use crate::api::{Connection, Resource};
+use crate::cache::Cache;
 use crate::classes::Classes;
-use crate::decider::{Decider, Message, Phase};
-use crate::leadership::{Campaign, LeaseName, Lookout, Tenure};
-use crate::mirror::Mirror;
+use crate::event_loop::{EventLoop, Message, Phase};
+use crate::leadership::{ForeignLeaseWatcher, LeaderElector, LeaderGuard, LeaseName};
 use crate::report::{CloudMetrics, Events, Metrics, Reporter};
-use crate::writes::{Slots, Writer};
-use crate::{Error, duties, server};
+use crate::writes::{CallPermits, Writer};
+use crate::{Error, provider_tasks, server};
 
-/// When this many inputs wait, the watches wait too, so a burst costs no memory.
+/// When this many messages are queued, the watches wait, which bounds the memory that a burst takes.
 const BACKLOG: usize = 1024;
-/// How long a leader that is told to stop waits for its writes. If they take longer, its Lease is left to run out.
-const LAST_WRITES: Duration = Duration::from_secs(5);
+/// How long a stopping leader waits for its writes to finish. If they take longer, it lets the Lease expire instead of
+/// releasing it.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -37,9 +39,9 @@ pub struct Settings {
     pub planner: dovetail_reconciler::Settings,
     pub gated: dovetail_state::GatedKinds,
     pub lease: LeaseName,
-    /// Without one, the Lease is only watched.
+    /// Whether to run leader election. Without it, the Lease is only watched.
     pub has_election: bool,
-    /// Whether single nodes, pods and conditions have series.
+    /// Whether there are metrics for individual nodes, pods and conditions.
     pub observes_objects: bool,
     pub metrics_port: u16,
     pub health_probe_port: u16,
@@ -47,7 +49,8 @@ pub struct Settings {
     pub write_burst: NonZeroU32,
 }
 
-/// Runs until `stop` completes. All intent is on the cluster's objects, so only the Lease needs winding down.
+/// Runs the controller until `stop` completes. All intent is stored on the cluster's objects, so stopping only has to
+/// release the Lease.
 pub async fn run<P: Provider>(
     connection: Connection,
     provider: P,
@@ -56,78 +59,91 @@ pub async fn run<P: Provider>(
 ) -> Result<(), Error> {
     let mut registry = Registry::default();
     let client = &connection.client;
-    let mut campaign = settings.has_election.then(|| Campaign::new(client, settings.lease.clone(), &mut registry));
-    let mut lookout = Lookout::new(client, &settings.lease, settings.has_election);
-    lookout.register(&mut registry);
+    let mut elector = settings.has_election.then(|| LeaderElector::new(client, settings.lease.clone(), &mut registry));
+    let mut foreign_leases = ForeignLeaseWatcher::new(client, &settings.lease, settings.has_election);
+    foreign_leases.register(&mut registry);
     let mut stop = pin!(stop);
-    let tenure = campaign.as_ref().map_or_else(Tenure::awaited, Campaign::tenure);
+    let guard = elector.as_ref().map_or_else(LeaderGuard::new, LeaderElector::guard);
     let begin = async {
-        if campaign.is_none() && matches!(lookout.look().await, Ok(None)) {
-            tenure.begin_unlimited();
+        if elector.is_none() && matches!(foreign_leases.check().await, Ok(None)) {
+            guard.begin_unlimited();
         }
-        start(connection, Arc::new(provider), settings, registry, tenure.clone()).await
+        start(connection, Arc::new(provider), settings, registry, guard.clone()).await
     };
-    let Parts { inputs, mut phase, kubernetes_slots, decider, duties } = tokio::select! {
-        parts = begin => parts?,
+    let Tasks { messages, mut phase, kubernetes_permits, mut watches, event_loop, provider_tasks } = tokio::select! {
+        tasks = begin => tasks?,
         () = &mut stop => return Ok(()),
     };
     let lead = async {
         let mut first_end = None;
-        if !tenure.has_begun() {
+        if !guard.has_begun() {
             // A replica that cannot read the cluster must not keep the Lease from one that can.
-            phase.wait_for(|phase| *phase != Phase::Reading).await.ok();
-            first_end = await_turn(campaign.as_mut(), &mut lookout).await?;
-            inputs.send(Message::Elected).await.ok();
+            phase.wait_for(|phase| *phase != Phase::Syncing).await.ok();
+            first_end = wait_to_lead(elector.as_mut(), &mut foreign_leases).await?;
+            messages.send(Message::Elected).await.ok();
         }
         let hold = async {
-            let Some((campaign, end)) = campaign.as_mut().zip(first_end) else {
-                tenure.begin_unlimited();
+            let Some((elector, end)) = elector.as_mut().zip(first_end) else {
+                guard.begin_unlimited();
                 return pending().await;
             };
-            campaign.hold(end).await
+            elector.hold(end).await
         };
         let error = tokio::select! {
             lost = hold => lost,
-            rival = lookout.until_rival() => Error::Rival { lease: rival.lease.to_string(), holder: rival.holder.into() },
+            other = foreign_leases.until_active() => {
+                Error::ForeignLease { lease: other.lease.to_string(), holder: other.holder.into() }
+            }
         };
-        tenure.end();
+        guard.end();
         Err(error)
     };
     tokio::select! {
         lost = lead => return lost,
-        _ = decider => return Err(Error::Stopped("its decision thread has ended".into())),
-        // Running on would leave interruptions unheard.
-        Err(cause) = duties => return Err(Error::Stopped(cause.to_string())),
+        error = watches.failure() => {
+            // Queued writes were decided on a cache that can no longer be trusted.
+            guard.end();
+            return Err(error);
+        }
+        _ = event_loop => return Err(Error::Stopped("its decision thread has ended".into())),
+        // Without the provider's tasks, interruptions would go unnoticed.
+        Err(cause) = provider_tasks => return Err(Error::Stopped(cause.to_string())),
         () = stop => {}
     }
-    // A write that landed after the handover could buy a node twice. Launches can be repeated safely.
-    if let Some(campaign) = campaign
-        && timeout(LAST_WRITES, kubernetes_slots.take_all()).await.is_ok()
+    // Wait for Kubernetes writes before releasing the Lease, since one that landed later could buy a node twice.
+    // Launches are idempotent, so they need not finish.
+    if let Some(elector) = elector
+        && timeout(SHUTDOWN_GRACE, kubernetes_permits.take_all()).await.is_ok()
     {
-        campaign.release().await;
+        elector.release().await;
     }
     Ok(())
 }
 
-/// Returns when the first term ends, if there is an election.
-async fn await_turn(mut campaign: Option<&mut Campaign>, lookout: &mut Lookout) -> Result<Option<Instant>, Error> {
+/// Waits until no other controller runs and this replica has the Lease. Returns the end of the first term, if there is
+/// an election.
+async fn wait_to_lead(
+    mut elector: Option<&mut LeaderElector>,
+    foreign_leases: &mut ForeignLeaseWatcher,
+) -> Result<Option<Instant>, Error> {
     loop {
-        lookout.until_clear().await;
-        let Some(campaign) = &mut campaign else { return Ok(None) };
+        foreign_leases.until_clear().await;
+        let Some(elector) = &mut elector else { return Ok(None) };
         tokio::select! {
-            end = campaign.win() => return end.map(Some),
-            _ = lookout.until_rival() => {}
+            end = elector.win() => return end.map(Some),
+            _ = foreign_leases.until_active() => {}
         }
     }
 }
 
-struct Parts<C> {
-    inputs: mpsc::Sender<Message<C>>,
+struct Tasks<C> {
+    messages: mpsc::Sender<Message<C>>,
     phase: Receiver<Phase>,
-    kubernetes_slots: Slots,
-    /// Closes when the thread ends.
-    decider: oneshot::Receiver<Infallible>,
-    duties: JoinHandle<()>,
+    kubernetes_permits: CallPermits,
+    watches: Watches,
+    /// Closes when the event loop's thread ends.
+    event_loop: oneshot::Receiver<Infallible>,
+    provider_tasks: JoinHandle<()>,
 }
 
 async fn start<P: Provider>(
@@ -135,41 +151,42 @@ async fn start<P: Provider>(
     provider: Arc<P>,
     settings: Settings,
     mut registry: Registry,
-    tenure: Tenure,
-) -> Result<Parts<P::Class>, Error> {
-    let (client, stands_by) = (&connection.client, !tenure.has_begun());
+    guard: LeaderGuard,
+) -> Result<Tasks<P::Class>, Error> {
+    let (client, stands_by) = (&connection.client, !guard.has_begun());
     let metrics = Metrics::new(&mut registry, P::CLASS_KIND, settings.observes_objects);
     let cloud_metrics = CloudMetrics::new(&mut registry);
     provider.register_metrics(&mut registry);
-    let (announce, phase) = tokio::sync::watch::channel(Phase::Reading);
+    let (phase_sender, phase) = tokio::sync::watch::channel(Phase::Syncing);
     server::serve_probes(settings.health_probe_port, phase.clone()).await?;
     server::serve_metrics(settings.metrics_port, registry, metrics.summaries(), metrics.of_objects()).await?;
 
     let watched = Resource::all(P::CLASS_KIND, settings.gated);
-    watch::check_access(client, &watched).await?;
-    let (inputs, received) = mpsc::channel(BACKLOG);
-    let classes = Classes::new(provider.clone(), connection.follow_facts().await?, inputs.clone(), tenure.clone());
+    check_access(client, &watched).await?;
+    let (messages, received) = mpsc::channel(BACKLOG);
+    let classes = Classes::new(provider.clone(), connection.follow_facts().await?, messages.clone(), guard.clone());
+    let mut watches = Watches::default();
     for &resource in &watched {
-        let tenure = tenure.clone();
-        let elected = async move { if stands_by { tenure.begun().await } else { pending().await } };
-        tokio::spawn(watch::follow(client.clone(), resource, inputs.clone(), elected));
+        let guard = guard.clone();
+        let elected = async move { if stands_by { guard.begun().await } else { pending().await } };
+        watches.start(client.clone(), resource, messages.clone(), elected);
     }
-    let (duties, mut progress) = (duties::perform(provider.clone(), inputs.clone()), phase.clone());
-    let duties = tokio::spawn(tenure.clone().guard(async move {
-        if progress.wait_for(|phase| *phase == Phase::Started).await.is_ok() {
-            duties.await;
+    let (provider_tasks, mut progress) = (provider_tasks::run(provider.clone(), messages.clone()), phase.clone());
+    let provider_tasks = tokio::spawn(guard.clone().run(async move {
+        if progress.wait_for(|phase| *phase == Phase::Running).await.is_ok() {
+            provider_tasks.await;
         }
     }));
 
     let quota = Quota::per_second(settings.writes_per_second).allow_burst(settings.write_burst);
-    let writer = Writer::start(client.clone(), quota, provider, cloud_metrics, inputs.clone(), &tenure);
-    let kubernetes_slots = writer.kubernetes_slots();
-    let reporter = Reporter::new(metrics, Events::start(client.clone(), tenure), P::CLASS_KIND);
-    let mirror = Mirror::new(P::CLASS_KIND, settings.gated, connection.minor_version);
+    let writer = Writer::start(client.clone(), quota, provider, cloud_metrics, messages.clone(), &guard);
+    let kubernetes_permits = writer.kubernetes_permits();
+    let reporter = Reporter::new(metrics, Events::start(client.clone(), guard), P::CLASS_KIND);
+    let cache = Cache::new(P::CLASS_KIND, settings.gated, connection.minor_version);
     let planner = dovetail_reconciler::Settings { cloud: cloud_traits::<P>(), ..settings.planner };
-    let mut decider = Decider::new(classes, mirror, planner, &watched, writer, reporter, announce);
+    let mut event_loop = EventLoop::new(classes, cache, planner, &watched, writer, reporter, phase_sender);
     if stands_by {
-        decider.stand_by();
+        event_loop.stand_by();
     }
 
     let stopped = |cause: std::io::Error| Error::Stopped(cause.to_string());
@@ -177,10 +194,10 @@ async fn start<P: Provider>(
     let (alive, ended) = oneshot::channel();
     let decide = move || {
         let _alive = alive;
-        timers.block_on(decider.run(received));
+        timers.block_on(event_loop.run(received));
     };
-    std::thread::Builder::new().name("decider".into()).spawn(decide).map_err(stopped)?;
-    Ok(Parts { inputs, phase, kubernetes_slots, decider: ended, duties })
+    std::thread::Builder::new().name("event-loop".into()).spawn(decide).map_err(stopped)?;
+    Ok(Tasks { messages, phase, kubernetes_permits, watches, event_loop: ended, provider_tasks })
 }
 
 fn cloud_traits<P: Provider>() -> CloudTraits {

@@ -19,23 +19,23 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 
 use crate::Error;
-use crate::decider::Phase;
+use crate::event_loop::Phase;
 use crate::report::Summary;
 
-/// A replica is ready once it has read the whole cluster. It stays so, since losing the API server is no reason to
-/// take the metrics out of their Service.
+/// Serves the probes. A replica is ready once it has read the whole cluster. It then stays ready, so that losing the
+/// API server does not remove its metrics from the Service.
 pub(crate) async fn serve_probes(port: u16, phase: watch::Receiver<Phase>) -> Result<(), Error> {
     let readiness = move || {
         std::future::ready(match *phase.borrow() {
-            Phase::Warm | Phase::Started => (StatusCode::OK, "ok"),
-            Phase::Reading => (StatusCode::SERVICE_UNAVAILABLE, "still reading the cluster"),
+            Phase::Synced | Phase::Running => (StatusCode::OK, "ok"),
+            Phase::Syncing => (StatusCode::SERVICE_UNAVAILABLE, "still reading the cluster"),
         })
     };
     serve("HEALTH_PROBE_PORT", port, Router::new().route("/healthz", get("ok")).route("/readyz", get(readiness))).await
 }
 
-/// A large cluster has 100 MB of `objects`, so they are sent as they are written, off the threads that do the I/O.
-/// The `registry` is written first: a slow reader must not hold its locks.
+/// Serves the metrics. In a large cluster `objects` come to 100 MB, so they are streamed, and encoded off the I/O
+/// threads. `registry` is encoded into a buffer first, so that a slow reader cannot hold its locks.
 pub(crate) async fn serve_metrics(
     port: u16,
     mut registry: Registry,
@@ -55,7 +55,7 @@ pub(crate) async fn serve_metrics(
     let scrape = async move || {
         let (reader, mut chunks) = mpsc::channel(4);
         let writing = tokio::task::spawn_blocking(move || encode(reader));
-        // An error breaks the connection, so that a part is not taken for the whole.
+        // An error breaks the connection, so that Prometheus does not accept a partial scrape.
         let end = stream::once(async { writing.await.unwrap_or(Err(fmt::Error)).map(|()| String::new()) });
         let body = stream::poll_fn(move |context| chunks.poll_recv(context)).map(Ok).chain(end);
         ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], Body::from_stream(body))
@@ -71,11 +71,11 @@ struct Chunks<'a> {
 
 impl Chunks<'_> {
     const SIZE: usize = 1 << 17;
-    const PATIENCE: Duration = Duration::from_secs(30);
+    const SEND_TIMEOUT: Duration = Duration::from_secs(30);
 
     fn flush(&mut self) -> fmt::Result {
         let text = std::mem::replace(&mut self.text, String::with_capacity(Self::SIZE));
-        self.runtime.block_on(self.reader.send_timeout(text, Self::PATIENCE)).map_err(|_| fmt::Error)
+        self.runtime.block_on(self.reader.send_timeout(text, Self::SEND_TIMEOUT)).map_err(|_| fmt::Error)
     }
 }
 
@@ -89,7 +89,7 @@ impl fmt::Write for Chunks<'_> {
 }
 
 async fn serve(setting: &'static str, port: u16, routes: Router) -> Result<(), Error> {
-    // The first takes IPv4 as well; the second is for hosts without IPv6.
+    // The first address accepts IPv4 too. The second is for hosts without IPv6.
     let addresses: [SocketAddr; 2] = [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
     let listener = TcpListener::bind(&addresses[..]).await.map_err(|cause| Error::Listen { setting, port, cause })?;
     tokio::spawn(axum::serve(listener, routes).into_future());

@@ -15,7 +15,7 @@ use crate::error::{Error, explain};
 /// Longer than the API server waits for an admission webhook.
 const TIMEOUT: Duration = Duration::from_secs(35);
 
-/// A cluster whose API server has answered.
+/// A connection to an API server that has answered at least once.
 #[derive(Clone)]
 pub struct Connection {
     pub client: Client,
@@ -28,14 +28,15 @@ impl Connection {
     /// pod's service account.
     pub async fn open(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, Error> {
         let mut config = configure(kubeconfig, context).await?;
-        // kube's retries take a PodDisruptionBudget's 429 for throttling, and repeat writes that may have happened.
+        // Turn off kube's retries. They mistake a PodDisruptionBudget's 429 for throttling, and repeat writes that may
+        // have succeeded.
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(concat!("dovetail/", env!("CARGO_PKG_VERSION")))));
         let url = config.cluster_url.to_string();
         let unreachable = |error| Error::Unreachable { url: url.clone(), cause: explain(&error) };
         let client = Client::try_from(config).map_err(unreachable)?;
         let version = within_timeout(client.apiserver_version()).await.map_err(unreachable)?;
-        // EKS reports such as `34+`.
+        // EKS reports versions such as `34+`.
         let minor_version = version.minor.trim_end_matches('+').parse().ok();
         Ok(Self { client, minor_version, ca_bundle: super::facts::ca_bundle(kubeconfig, context) })
     }
@@ -48,7 +49,7 @@ async fn configure(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<C
             let read = async { Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await };
             read.await.map_err(|cause| Error::KubeconfigFile { path: path.into(), cause: cause.to_string() })
         }
-        // A kubeconfig that was asked for and is broken must not give way to the cluster that this pod runs in.
+        // If a requested kubeconfig is broken, fail rather than fall back to the cluster that this pod runs in.
         (None, context) if context.is_some() || std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty()) => {
             Config::from_kubeconfig(&options).await.map_err(|cause| Error::NoCluster(cause.to_string()))
         }
@@ -70,7 +71,8 @@ pub(crate) async fn send(
     within_timeout(exchange(client, request.body(body).map_err(kube::Error::HttpError)?)).await
 }
 
-/// kube's own requests drop the headers, and a throttled reply is plain text that says how long to wait only there.
+/// Sends the request and keeps its `Retry-After` header. kube's own methods drop headers, and a throttled reply says
+/// how long to wait nowhere else.
 async fn exchange(client: &Client, request: http::Request<Vec<u8>>) -> kube::Result<String> {
     let (head, body) = client.send(request.map(Body::from)).await?.into_parts();
     let text = String::from_utf8(body.collect_bytes().await?.to_vec()).map_err(kube::Error::FromUtf8)?;

@@ -1,4 +1,4 @@
-//! What a provider must know of the cluster, for its machines to join it.
+//! Reads what a provider must know about the cluster for its machines to join it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ const DNS_SERVICE: &str = "/api/v1/namespaces/kube-system/services/kube-dns";
 const POD_CA: &str = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
 
 impl Connection {
-    /// A DNS Service that is missing or may not be read is no error, but one that cannot be told about is.
+    /// Reads the facts once. A DNS Service that is missing or forbidden is left out, and any other failure is an error.
     pub async fn facts(&self) -> Result<ClusterFacts, Error> {
         let failed = |what, error| Error::Read { what, cause: explain(&error) };
         let version = within_timeout(self.client.apiserver_version()).await;
@@ -35,7 +35,7 @@ impl Connection {
         Ok(ClusterFacts { version, ca_bundle: self.ca_bundle.clone(), dns })
     }
 
-    /// The facts as they are now, and from then on.
+    /// Reads the facts now, and then refreshes them periodically.
     pub(crate) async fn follow_facts(&self) -> Result<watch::Receiver<Arc<ClusterFacts>>, Error> {
         let (sender, receiver) = watch::channel(Arc::new(self.facts().await?));
         let connection = self.clone();
@@ -56,7 +56,8 @@ fn cluster_ip(service: &str) -> Option<std::net::IpAddr> {
     serde_json::from_str::<Value>(service).ok()?["spec"]["clusterIP"].as_str()?.parse().ok()
 }
 
-/// The client keeps only parsed certificates, and Karpenter's hash of a class covers the file's very bytes.
+/// Reads the cluster's CA bundle from its source. The client keeps only parsed certificates, and Karpenter's class hash
+/// covers the exact bytes.
 pub(super) fn ca_bundle(kubeconfig: Option<&Path>, context: Option<&str>) -> Option<String> {
     let of_file = |path: &str| Some(BASE64_STANDARD.encode(std::fs::read(path).ok()?));
     let Ok(config) = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from) else { return of_file(POD_CA) };

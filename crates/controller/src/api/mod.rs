@@ -8,5 +8,5 @@ pub(crate) mod watch;
 
 pub use connection::Connection;
 pub(crate) use connection::{send, within, within_timeout};
-pub(crate) use optional::Lack;
+pub(crate) use optional::Unavailable;
 pub(crate) use resource::Resource;

@@ -1,4 +1,4 @@
-//! Why a kind that the controller can do without cannot be listed.
+//! Finds out why an optional kind cannot be listed.
 
 use http::Method;
 use kube::Client;
@@ -8,24 +8,25 @@ use super::watch::Pages;
 use super::{Resource, send};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Lack {
-    /// Its CRD is not installed, so there are no such objects.
+pub(crate) enum Unavailable {
+    /// The kind's CRD is not installed, so there are no such objects.
     NotServed,
-    /// There may be some. This is the API server's message.
+    /// Objects may exist, but listing them is forbidden. This is the API server's message.
     Forbidden(String),
 }
 
-impl Lack {
-    /// What a failed list or watch shows. `None` if the kind is required, or if another try may work.
-    pub(crate) async fn behind(client: &Client, resource: Resource, error: &kube::Error) -> Option<Self> {
+impl Unavailable {
+    /// Diagnoses a failed list or watch. Returns `None` if the kind is required, or if a retry may succeed.
+    pub(crate) async fn diagnose(client: &Client, resource: Resource, error: &kube::Error) -> Option<Self> {
         if !resource.is_optional() || !matches!(error, kube::Error::Api(status) if matches!(status.code, 403 | 404)) {
             return None;
         }
-        // A server that is still starting denies every custom kind. To believe it would be to drop a pause.
+        // A server that is still starting refuses every custom kind. Trusting it would drop a policy that pauses
+        // disruption, so first check that it serves NodePools.
         Pages::first_only(Resource::POOL).next(client).await.ok()?;
         match Pages::first_only(resource).next(client).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Some(Self::NotServed),
-            // Rights are checked first, so a kind that does not exist is forbidden too.
+            // The API server checks permissions first, so a kind that does not exist is also forbidden.
             Err(kube::Error::Api(status)) if status.code == 403 => Some(if may_be_served(client, resource).await? {
                 Self::Forbidden(status.message)
             } else {
@@ -36,7 +37,7 @@ impl Lack {
     }
 }
 
-/// Asks discovery, which is open to every account unless a cluster has closed it.
+/// Asks the discovery API whether the kind exists. If even that is forbidden, assumes that it may.
 async fn may_be_served(client: &Client, resource: Resource) -> Option<bool> {
     match send(client, Method::GET, &resource.group_path(), "json", &Value::Null).await {
         Ok(found) => {

@@ -1,4 +1,4 @@
-//! Where the API server keeps each kind.
+//! The API group, version and path of each kind.
 
 use std::fmt;
 
@@ -57,7 +57,7 @@ impl Resource {
         }
     }
 
-    /// All that decisions depend on.
+    /// Every kind that decisions depend on.
     pub(crate) fn all(class: ClassKind, gated: GatedKinds) -> Vec<Self> {
         let kinds = [
             Kind::NodeClass,
@@ -86,7 +86,7 @@ impl Resource {
         if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
     }
 
-    /// Whether the controller runs without its CRD, or the right to list it.
+    /// Whether the controller can run without this kind's CRD, or without permission to list it.
     pub(crate) fn is_optional(&self) -> bool {
         self.kind == Kind::DisruptionPolicy
     }
@@ -106,7 +106,7 @@ impl Resource {
     }
 }
 
-/// As kubectl and RBAC name it.
+/// Formats the resource as kubectl and RBAC name it.
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}{}", self.plural, if self.group.is_empty() { "" } else { "." }, self.group)

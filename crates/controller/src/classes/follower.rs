@@ -12,8 +12,8 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::News;
-use crate::decider::Message;
-use crate::leadership::Tenure;
+use crate::event_loop::Message;
+use crate::leadership::LeaderGuard;
 
 const TIMEOUT: Duration = Duration::from_mins(5);
 const FIRST_RETRY: Duration = Duration::from_secs(2);
@@ -38,7 +38,7 @@ pub(super) struct Follower<P: Provider> {
     provider: Arc<P>,
     version: watch::Receiver<Version>,
     facts: watch::Receiver<Arc<ClusterFacts>>,
-    inputs: Sender<Message<P::Class>>,
+    messages: Sender<Message<P::Class>>,
     /// The last that a lookup gave.
     class: Option<Arc<P::Class>>,
     /// The last that was passed on.
@@ -52,18 +52,18 @@ impl<P: Provider> Follower<P> {
         provider: Arc<P>,
         version: watch::Receiver<Version>,
         facts: watch::Receiver<Arc<ClusterFacts>>,
-        inputs: Sender<Message<P::Class>>,
+        messages: Sender<Message<P::Class>>,
     ) -> Self {
-        Self { provider, version, facts, inputs, class: None, catalog: None, judged_generation: None }
+        Self { provider, version, facts, messages, class: None, catalog: None, judged_generation: None }
     }
 
-    pub(super) async fn run(self, tenure: Tenure) {
+    pub(super) async fn run(self, guard: LeaderGuard) {
         tokio::select! {
             biased;
-            () = tenure.begun() => {}
+            () = guard.begun() => {}
             () = self.keep_warm() => {}
         }
-        tenure.guard(self.follow()).await;
+        guard.run(self.follow()).await;
     }
 
     /// Has the provider read its types and prices, so that a standby's first real lookup is quick.
@@ -160,7 +160,7 @@ impl<P: Provider> Follower<P> {
         if catalog.is_some() || reading.is_some() {
             let Meta { name, uid, .. } = self.version.borrow().meta.clone();
             let news = News { name, uid, catalog, reading: reading.map(Arc::new), class: self.class.clone() };
-            self.inputs.send(Message::Class(news)).await.ok();
+            self.messages.send(Message::Class(news)).await.ok();
         }
         // Not before, since this future may be dropped while it waits to send.
         self.catalog = current;

@@ -15,8 +15,8 @@ use tokio::sync::mpsc::Sender;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
-use crate::decider::Message;
-use crate::leadership::Tenure;
+use crate::event_loop::Message;
+use crate::leadership::LeaderGuard;
 
 /// From a class's task.
 pub(crate) struct News<C> {
@@ -31,8 +31,8 @@ pub(crate) struct News<C> {
 pub(crate) struct Classes<P: Provider> {
     provider: Arc<P>,
     facts: watch::Receiver<Arc<ClusterFacts>>,
-    inputs: Sender<Message<P::Class>>,
-    tenure: Tenure,
+    messages: Sender<Message<P::Class>>,
+    guard: LeaderGuard,
     runtime: Handle,
     known: BTreeMap<Name, Known<P::Class>>,
 }
@@ -59,10 +59,10 @@ impl<P: Provider> Classes<P> {
     pub(crate) fn new(
         provider: Arc<P>,
         facts: watch::Receiver<Arc<ClusterFacts>>,
-        inputs: Sender<Message<P::Class>>,
-        tenure: Tenure,
+        messages: Sender<Message<P::Class>>,
+        guard: LeaderGuard,
     ) -> Self {
-        Self { provider, facts, inputs, tenure, runtime: Handle::current(), known: BTreeMap::new() }
+        Self { provider, facts, messages, guard, runtime: Handle::current(), known: BTreeMap::new() }
     }
 
     /// Takes in the newest version of a class.
@@ -81,9 +81,9 @@ impl<P: Provider> Classes<P> {
         if meta.deleting.is_some() {
             known.task = None;
         } else if is_guarded && known.task.is_none() {
-            let (provider, facts, inputs) = (self.provider.clone(), self.facts.clone(), self.inputs.clone());
-            let follower = Follower::new(provider, known.version.subscribe(), facts, inputs);
-            known.task = Some(Task(self.runtime.spawn(follower.run(self.tenure.clone())).abort_handle()));
+            let (provider, facts, messages) = (self.provider.clone(), self.facts.clone(), self.messages.clone());
+            let follower = Follower::new(provider, known.version.subscribe(), facts, messages);
+            known.task = Some(Task(self.runtime.spawn(follower.run(self.guard.clone())).abort_handle()));
         }
     }
 

@@ -56,26 +56,26 @@ impl Provider for Scripted {
 
 struct Rig {
     classes: Classes<Scripted>,
-    inputs: Receiver<Message<()>>,
+    messages: Receiver<Message<()>>,
 }
 
 impl Rig {
     fn new() -> Self {
         Self::with({
-            let tenure = Tenure::awaited();
-            tenure.begin_unlimited();
-            tenure
+            let guard = LeaderGuard::new();
+            guard.begin_unlimited();
+            guard
         })
     }
 
-    fn with(tenure: Tenure) -> Self {
-        let (sender, inputs) = mpsc::channel(8);
-        Self { classes: Classes::new(Arc::default(), watch::channel(Arc::default()).1, sender, tenure), inputs }
+    fn with(guard: LeaderGuard) -> Self {
+        let (sender, messages) = mpsc::channel(8);
+        Self { classes: Classes::new(Arc::default(), watch::channel(Arc::default()).1, sender, guard), messages }
     }
 
     async fn run(&mut self, seconds: u64) -> Vec<News<()>> {
         let (end, mut heard) = (Instant::now() + Duration::from_secs(seconds), Vec::new());
-        while let Ok(Some(Message::Class(news))) = timeout_at(end, self.inputs.recv()).await {
+        while let Ok(Some(Message::Class(news))) = timeout_at(end, self.messages.recv()).await {
             assert!(self.classes.take(&news));
             heard.push(news);
         }
@@ -105,7 +105,7 @@ async fn a_class_is_looked_up_after_an_edit_and_when_due_but_not_after_a_status_
 
 #[tokio::test(start_paused = true)]
 async fn a_standby_only_reads() {
-    let mut rig = Rig::with(Tenure::awaited());
+    let mut rig = Rig::with(LeaderGuard::new());
     rig.classes.see(&meta("a", 1), "fine");
     assert!(rig.run(90).await.is_empty());
     assert_eq!(rig.lookups(), ["read-only"]);

@@ -1,10 +1,10 @@
-//! Being the one replica that acts.
+//! Leader election, which ensures that only one replica writes.
 
-mod campaign;
-mod rivals;
-mod tenure;
+mod elector;
+mod foreign_leases;
+mod guard;
 
-pub(crate) use campaign::Campaign;
-pub use campaign::LeaseName;
-pub(crate) use rivals::Lookout;
-pub(crate) use tenure::Tenure;
+pub(crate) use elector::LeaderElector;
+pub use elector::LeaseName;
+pub(crate) use foreign_leases::ForeignLeaseWatcher;
+pub(crate) use guard::LeaderGuard;

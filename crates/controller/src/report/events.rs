@@ -13,7 +13,7 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 use super::repeats::Occurrence;
 use crate::api::{self, Resource};
 use crate::error::explain;
-use crate::leadership::Tenure;
+use crate::leadership::LeaderGuard;
 use crate::writes::bodies::time;
 
 /// Dashboards and alerts select events by Karpenter's name.
@@ -44,10 +44,10 @@ struct Event {
 }
 
 impl Events {
-    pub(crate) fn start(client: Client, tenure: Tenure) -> Self {
+    pub(crate) fn start(client: Client, guard: LeaderGuard) -> Self {
         let (about_pods, pods) = mpsc::channel(QUEUE_LENGTH);
         let (about_others, others) = mpsc::channel(QUEUE_LENGTH);
-        tokio::spawn(tenure.guard(send_all(client, others, pods)));
+        tokio::spawn(guard.run(send_all(client, others, pods)));
         Self { about_pods, about_others, nominations: RateLimiter::direct(NOMINATION_RATE) }
     }
 

@@ -1,4 +1,4 @@
-//! The model's values as the API server takes them.
+//! Builds request bodies for the API server from the model's values.
 
 use dovetail_model::{BufferStatus, Claim, ClaimStatus, Conditions, ObjectId, PoolRequirement, PoolStatus, Resources};
 use dovetail_model::{SignedDuration, Taint, Timestamp, format_duration, format_quantity, keys};
@@ -32,7 +32,7 @@ pub(super) fn new_claim(Claim { meta, spec, planned_pods, .. }: &Claim, pool: &P
     }))
 }
 
-/// A merge patch that holds only at the object's version.
+/// A merge patch that applies only if the object's `resourceVersion` is unchanged.
 pub(super) fn metadata_patch(object: &Precondition, patch: &MetaPatch) -> Value {
     let mut metadata = json!({"resourceVersion": object.version});
     for (field, changes) in [("labels", &patch.labels), ("annotations", &patch.annotations)] {
@@ -46,8 +46,8 @@ pub(super) fn metadata_patch(object: &Precondition, patch: &MetaPatch) -> Value 
     json!({"metadata": metadata})
 }
 
-/// A JSON patch, since a merge would keep what the new status lacks. Setting the version, where testing it would
-/// give a bare 422, makes a stale write a conflict.
+/// A JSON patch that replaces the status, since a merge patch would keep fields that the new status lacks. It sets the
+/// `resourceVersion` so that a stale write gets a 409. A `test` operation would give an unspecific 422.
 pub(super) fn status_replacement(object: &Precondition, status: Value) -> Value {
     json!([
         {"op": "replace", "path": "/metadata/resourceVersion", "value": object.version},
@@ -128,7 +128,7 @@ pub(super) fn owner(resource: Resource, owner: &Precondition) -> Value {
     })
 }
 
-/// Null for no pods, which removes the annotation.
+/// The value of the planned pods annotation. It is null for no pods, which removes the annotation.
 pub(super) fn pod_list(pods: &[ObjectId]) -> Value {
     (!pods.is_empty()).then(|| pods.iter().map(ObjectId::to_string).collect::<Vec<_>>().join(",")).into()
 }
@@ -137,7 +137,7 @@ pub(super) fn ticket(claim: &str) -> Value {
     json!({"key": keys::STEERING_TAINT, "operator": "Equal", "value": claim, "effect": "NoSchedule"})
 }
 
-/// A grace period of zero would drop the pod's record while its containers still run.
+/// At least one second. A grace period of zero would delete the Pod object while its containers still run.
 pub(super) fn grace_seconds(grace_period: SignedDuration) -> i64 {
     grace_period.as_secs().max(1)
 }

@@ -1,4 +1,4 @@
-//! Carries writes to the provider.
+//! Sends the reconciler's requests to the provider.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,20 +12,20 @@ use crate::report::CloudMetrics;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// One write, with all that the provider needs for it.
+/// One request, with everything that the provider needs for it.
 pub(super) enum Call<C> {
-    /// The class, or why there is none.
+    /// The last field is the resolved class, or why there is none.
     Launch(Box<Claim>, Attempt, Result<Arc<C>, LaunchError>),
     Tag(Box<Claim>),
     Terminate(Option<Target>),
     List,
-    /// The class as JSON, unless it has gone.
+    /// Holds the class as JSON, unless it no longer exists.
     ReleaseClass(Option<Arc<str>>),
 }
 
 impl<C> Call<C> {
-    pub(super) fn of<P: Provider<Class = C>>(write: &Request, classes: &Classes<P>) -> Option<Self> {
-        match write {
+    pub(super) fn of<P: Provider<Class = C>>(request: &Request, classes: &Classes<P>) -> Option<Self> {
+        match request {
             Request::Launch { claim, attempt } => {
                 Some(Self::Launch(claim.clone(), *attempt, classes.for_launch(&claim.spec.class.name)))
             }

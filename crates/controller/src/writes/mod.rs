@@ -1,4 +1,4 @@
-//! Runs the planner's writes side by side, each starting in its turn.
+//! Sends the reconciler's requests. They start in order and run concurrently.
 
 pub(crate) mod bodies;
 mod cloud;
@@ -21,18 +21,19 @@ use tokio::sync::mpsc::Sender;
 
 use crate::api::Resource;
 use crate::classes::Classes;
-use crate::decider::Message;
-use crate::leadership::Tenure;
+use crate::event_loop::Message;
+use crate::leadership::LeaderGuard;
 use crate::report::CloudMetrics;
 
 /// Each call to the API server takes a connection of its own.
 const CONCURRENT_CALLS: u32 = 32;
 
-/// Separate queues, so that a slow API server, a crowd of launches and the cloud's other calls hold up only their own.
+/// Sends requests from separate queues for the API server, for launches and for other cloud calls, so that a backlog in
+/// one does not delay the others.
 pub(crate) struct Writer<C> {
     runtime: Handle,
-    inputs: Sender<Message<C>>,
-    kubernetes_slots: Slots,
+    messages: Sender<Message<C>>,
+    kubernetes_permits: CallPermits,
     to_kubernetes: UnboundedSender<Request>,
     /// Served only while `to_kubernetes` is empty.
     to_kubernetes_later: UnboundedSender<Request>,
@@ -41,84 +42,84 @@ pub(crate) struct Writer<C> {
 }
 
 impl<C: Send + Sync + 'static> Writer<C> {
-    /// Each write comes back exactly once, on `inputs`.
+    /// Starts the queues. Each request's outcome is sent exactly once to `messages`.
     pub(crate) fn start<P: Provider<Class = C>>(
         client: Client,
         quota: Quota,
         provider: Arc<P>,
         metrics: CloudMetrics,
-        inputs: Sender<Message<C>>,
-        tenure: &Tenure,
+        messages: Sender<Message<C>>,
+        guard: &LeaderGuard,
     ) -> Self {
         let classes = Resource::of(Kind::NodeClass, P::CLASS_KIND);
         let ((to_kubernetes, first), (to_kubernetes_later, later)) = (unbounded(), unbounded());
         let queue = select_with_strategy(first, later, |(): &mut ()| PollNext::Left);
-        let (kubernetes_slots, limiter, ours) = (Slots::new(), Some(RateLimiter::direct(quota)), tenure.clone());
-        tokio::spawn(serve(queue, kubernetes_slots.clone(), limiter, inputs.clone(), move |write| {
+        let (kubernetes_permits, limiter, ours) = (CallPermits::new(), Some(RateLimiter::direct(quota)), guard.clone());
+        tokio::spawn(serve(queue, kubernetes_permits.clone(), limiter, messages.clone(), move |request| {
             let client = client.clone();
-            ours.clone().guard(async move {
-                // Made only now, since thousands of waiting bodies would take much memory.
-                let (outcome, reply) = match kubernetes::Call::of(&write, Some(classes)) {
-                    Some(call) => call.perform(&client, &write).await,
+            ours.clone().run(async move {
+                // Build the call only now, since the bodies of thousands of queued requests would take much memory.
+                let (outcome, reply) = match kubernetes::Call::of(&request, Some(classes)) {
+                    Some(call) => call.perform(&client, &request).await,
                     None => (Outcome::Failed("it is no call to the API server".into()), None),
                 };
-                Finished { write, outcome, reply }
+                Finished { request, outcome, reply }
             })
         }));
         let [to_launch, to_cloud] = std::array::from_fn(|_| {
             let (sender, queue) = unbounded();
-            let (provider, metrics, tenure) = (provider.clone(), metrics.clone(), tenure.clone());
-            tokio::spawn(serve(queue, Slots::new(), None, inputs.clone(), move |(write, call)| {
+            let (provider, metrics, guard) = (provider.clone(), metrics.clone(), guard.clone());
+            tokio::spawn(serve(queue, CallPermits::new(), None, messages.clone(), move |(request, call)| {
                 let (provider, metrics) = (provider.clone(), metrics.clone());
-                tenure.clone().guard(async move {
+                guard.clone().run(async move {
                     let outcome = cloud::Call::perform(&call, &*provider, &metrics).await;
-                    Finished { write, outcome, reply: None }
+                    Finished { request, outcome, reply: None }
                 })
             }));
             sender
         });
         let runtime = Handle::current();
-        Self { runtime, inputs, kubernetes_slots, to_kubernetes, to_kubernetes_later, to_launch, to_cloud }
+        Self { runtime, messages, kubernetes_permits, to_kubernetes, to_kubernetes_later, to_launch, to_cloud }
     }
 
-    pub(crate) fn kubernetes_slots(&self) -> Slots {
-        self.kubernetes_slots.clone()
+    pub(crate) fn kubernetes_permits(&self) -> CallPermits {
+        self.kubernetes_permits.clone()
     }
 
-    /// Runs a job on a thread of its own, so that it delays no step.
-    pub(crate) fn run(&self, job: Computation) {
-        let (inputs, is_search, began) = (self.inputs.clone(), job.is_search(), Instant::now());
+    /// Runs a computation on a thread of its own, so that it does not delay the event loop.
+    pub(crate) fn run(&self, computation: Computation) {
+        let (messages, is_search, began) = (self.messages.clone(), computation.is_search(), Instant::now());
         self.runtime.spawn(async move {
-            let input = match tokio::task::spawn_blocking(|| job.run()).await {
+            let message = match tokio::task::spawn_blocking(|| computation.run()).await {
                 Ok(answer) => Message::Answered(Box::new(answer), is_search.then(|| began.elapsed())),
-                Err(_) => Message::JobPanicked,
+                Err(_) => Message::ComputationPanicked,
             };
-            inputs.send(input).await.ok();
+            messages.send(message).await.ok();
         });
     }
 
-    /// The queues close only when the process ends, so a write that they refuse needs no answer.
-    pub(crate) fn submit<P: Provider<Class = C>>(&self, write: Request, cluster: &Cluster, classes: &Classes<P>) {
-        if let Some(call) = cloud::Call::of(&write, classes) {
-            let queue = if matches!(write, Request::Launch { .. }) { &self.to_launch } else { &self.to_cloud };
-            queue.unbounded_send((write, call)).ok();
+    /// Queues a request. The queues close only when the process ends, so a failure to queue can be ignored.
+    pub(crate) fn submit<P: Provider<Class = C>>(&self, request: Request, cluster: &Cluster, classes: &Classes<P>) {
+        if let Some(call) = cloud::Call::of(&request, classes) {
+            let queue = if matches!(request, Request::Launch { .. }) { &self.to_launch } else { &self.to_cloud };
+            queue.unbounded_send((request, call)).ok();
         } else {
-            let queue = if write.can_wait(cluster) { &self.to_kubernetes_later } else { &self.to_kubernetes };
-            queue.unbounded_send(write).ok();
+            let queue = if request.can_wait(cluster) { &self.to_kubernetes_later } else { &self.to_kubernetes };
+            queue.unbounded_send(request).ok();
         }
     }
 }
 
-/// Each call under way holds one.
+/// Limits the number of concurrent calls. Each call holds one permit.
 #[derive(Clone)]
-pub(crate) struct Slots(Arc<Semaphore>);
+pub(crate) struct CallPermits(Arc<Semaphore>);
 
-impl Slots {
+impl CallPermits {
     fn new() -> Self {
         Self(Arc::new(Semaphore::new(CONCURRENT_CALLS as usize)))
     }
 
-    /// Waits for the calls under way, and lets no other begin.
+    /// Waits for the running calls to finish, and lets no new one start.
     pub(crate) async fn take_all(&self) {
         if let Ok(all) = self.0.acquire_many(CONCURRENT_CALLS).await {
             all.forget();
@@ -128,28 +129,28 @@ impl Slots {
 
 #[derive(Debug)]
 pub(crate) struct Finished {
-    pub(crate) write: Request,
+    pub(crate) request: Request,
     pub(crate) outcome: Outcome,
     pub(crate) reply: Option<kubernetes::Reply>,
 }
 
 async fn serve<C: Send + Sync + 'static, Item, F: Future<Output = Finished> + Send + 'static>(
     mut queue: impl Stream<Item = Item> + Unpin,
-    slots: Slots,
+    permits: CallPermits,
     limiter: Option<DefaultDirectRateLimiter>,
-    inputs: Sender<Message<C>>,
+    messages: Sender<Message<C>>,
     perform: impl Fn(Item) -> F,
 ) {
     while let Some(item) = queue.next().await {
-        let slot = slots.0.clone().acquire_owned().await;
+        let permit = permits.0.clone().acquire_owned().await;
         if let Some(limiter) = &limiter {
             limiter.until_ready().await;
         }
-        let (finished, inputs) = (perform(item), inputs.clone());
+        let (finished, messages) = (perform(item), messages.clone());
         tokio::spawn(async move {
             let finished = finished.await;
-            drop(slot);
-            inputs.send(Message::Finished(Box::new(finished))).await.ok();
+            drop(permit);
+            messages.send(Message::Finished(Box::new(finished))).await.ok();
         });
     }
 }

@@ -1,11 +1,13 @@
 //! Lists and watches.
 //!
-//! kube's watcher does not say whether it is connected, and nothing may be decided while one watch lags behind the
-//! others. Objects pass through as text, so one that cannot be read never breaks a stream.
+//! kube's own watcher is not used because it does not say whether it is connected, and nothing may be decided while one
+//! watch lags behind the others. Objects are passed on as JSON text, so one that cannot be parsed never breaks a
+//! stream.
 
 #[cfg(test)]
 mod tests;
 
+use std::future::pending;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -16,18 +18,19 @@ use kube::core::{Request, Status};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc::Sender;
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::connection::within_timeout;
-use super::{Lack, Resource};
+use super::{Resource, Unavailable};
 use crate::error::{Error, explain};
 
 const PAGE_SIZE: u32 = 500;
-/// As many as client-go makes.
+/// How often a throttled page is retried. client-go uses the same number.
 const PAGE_RETRIES: u32 = 10;
 /// How long a kind counts as connected between two watches.
 const LONGEST_GAP: Duration = Duration::from_secs(1);
-/// The API server ends each watch after this long, and a connection that outlasts it is dead.
+/// The API server ends each watch after this long. A connection that stays silent for longer is dead.
 const WATCH_SECONDS: u32 = 120;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -38,11 +41,11 @@ pub(crate) enum Update {
     Listing,
     /// The list is complete: what was known before it began, and was not in it, is gone.
     Listed,
-    /// The kind is optional, and there may be objects that cannot be listed. It holds until the next `Listed`.
+    /// The kind is optional, and listing it is forbidden. This applies until the next `Listed`.
     Forbidden(String),
     Applied(Box<RawValue>),
     Deleted(Box<RawValue>),
-    /// Changes arrive as they happen.
+    /// The watch is open, so changes arrive as they happen.
     Connected,
     Disconnected,
 }
@@ -50,16 +53,16 @@ pub(crate) enum Update {
 #[derive(Deserialize)]
 pub(crate) struct Page {
     pub(crate) items: Vec<Box<RawValue>>,
-    metadata: Position,
+    metadata: ListMeta,
 }
 
 #[derive(Deserialize)]
 struct Versioned {
-    metadata: Position,
+    metadata: ListMeta,
 }
 
 #[derive(Deserialize)]
-struct Position {
+struct ListMeta {
     #[serde(default, rename = "resourceVersion")]
     version: String,
     #[serde(default, rename = "continue")]
@@ -83,7 +86,7 @@ impl Pages {
 
     pub(crate) async fn next(&mut self, client: &Client) -> kube::Result<Option<Page>> {
         let Some(params) = self.next.take() else { return Ok(None) };
-        // To start again would add to the load that the server is shedding.
+        // Retry a later page rather than restart the list, which would add load to a server that is already throttling.
         let mut retries = if params.continue_token.is_some() { PAGE_RETRIES } else { 0 };
         let page: Page = loop {
             let request = Request::new(self.resource.path()).list(&params).map_err(kube::Error::BuildRequest)?;
@@ -102,7 +105,7 @@ impl Pages {
     }
 }
 
-/// Fails if waiting would not help: a CRD is missing, or a list is forbidden.
+/// Fails if a required CRD is missing or a list is forbidden, since retrying would not help.
 pub(crate) async fn check_access(client: &Client, resources: &[Resource]) -> Result<(), Error> {
     let mut missing = Vec::new();
     for &resource in resources.iter().filter(|resource| !resource.is_optional()) {
@@ -117,43 +120,60 @@ pub(crate) async fn check_access(client: &Client, resources: &[Resource]) -> Res
     if missing.is_empty() { Ok(()) } else { Err(Error::MissingCrds(missing)) }
 }
 
-/// Sends every object of one kind, and then every change, for as long as anyone listens.
-///
-/// When `afresh` completes, the watch is resumed on a new connection, in case the old one has died in silence.
-///
-/// If the cluster's storage goes back in time, this ends the process. All that is held in memory would outrank the
-/// restored objects, and a new process loses nothing.
-pub(crate) async fn follow<T: From<(Resource, Update)>>(
-    client: Client,
-    resource: Resource,
-    updates: Sender<T>,
-    afresh: impl Future<Output = ()>,
-) {
-    if let Err(error) = keep_up(client, resource, updates, afresh).await {
-        tracing::error!("{error}");
-        std::process::exit(1);
+/// The running watches, one for each kind. Dropping this stops them.
+#[derive(Default)]
+pub(crate) struct Watches(JoinSet<Result<(), Error>>);
+
+impl Watches {
+    /// Runs [`follow`] in a task of its own.
+    pub(crate) fn start<T: From<(Resource, Update)> + Send + 'static>(
+        &mut self,
+        client: Client,
+        resource: Resource,
+        updates: Sender<T>,
+        reconnect: impl Future<Output = ()> + Send + 'static,
+    ) {
+        self.0.spawn(follow(client, resource, updates, reconnect));
+    }
+
+    /// Waits until a watch fails in a way that no retry can fix.
+    pub(crate) async fn failure(&mut self) -> Error {
+        loop {
+            match self.0.join_next().await {
+                Some(Ok(Ok(()))) => {}
+                Some(Ok(Err(error))) => return error,
+                Some(Err(panic)) => return Error::Stopped(panic.to_string()),
+                None => return pending().await,
+            }
+        }
     }
 }
 
-async fn keep_up<T: From<(Resource, Update)>>(
+/// Sends every object of one kind, and then every change, until the receiver is dropped.
+///
+/// When `reconnect` completes, the watch resumes on a new connection, in case the old one has died silently.
+///
+/// Fails if etcd has been restored from a backup. The cached objects would then look newer than the restored ones, so
+/// the caller must discard its cache.
+async fn follow<T: From<(Resource, Update)>>(
     client: Client,
     resource: Resource,
     updates: Sender<T>,
-    afresh: impl Future<Output = ()>,
+    reconnect: impl Future<Output = ()>,
 ) -> Result<(), Error> {
-    let mut afresh = pin!(futures::FutureExt::fuse(afresh));
-    let mut watcher = Watcher { client, resource, updates, version: None, reached: None, lack: None };
+    let mut reconnect = pin!(futures::FutureExt::fuse(reconnect));
+    let mut watcher = Watcher { client, resource, updates, version: None, latest: None, unavailable: None };
     let mut pause = SHORTEST_PAUSE;
     while !watcher.updates.is_closed() {
         let began = Instant::now();
-        let result = match watcher.rewind().await {
-            Ok(Some((reached, current))) => {
+        let result = match watcher.detect_restore().await {
+            Ok(Some((latest, current))) => {
                 watcher.send(Update::Disconnected).await;
-                return Err(Error::Rewound { resource: resource.to_string(), reached, current });
+                return Err(Error::EtcdRestored { resource: resource.to_string(), latest, current });
             }
             Ok(None) => tokio::select! {
                 biased;
-                () = &mut afresh => continue,
+                () = &mut reconnect => continue,
                 result = watcher.catch_up_and_watch() => result,
             },
             Err(error) => Err(error),
@@ -163,19 +183,19 @@ async fn keep_up<T: From<(Resource, Update)>>(
             continue;
         }
         if let Err(error) = &result
-            && let Some(lack) = Lack::behind(&watcher.client, resource, error).await
+            && let Some(unavailable) = Unavailable::diagnose(&watcher.client, resource, error).await
         {
-            watcher.do_without(lack).await;
-            tokio::time::timeout(LONGEST_PAUSE, &mut afresh).await.ok();
+            watcher.report_unavailable(unavailable).await;
+            tokio::time::timeout(LONGEST_PAUSE, &mut reconnect).await.ok();
             continue;
         }
         watcher.send(Update::Disconnected).await;
         match result {
-            Err(kube::Error::Api(status)) if is_lost_position(&status) => {
+            Err(kube::Error::Api(status)) if needs_relist(&status) => {
                 watcher.version = None;
                 pause = SHORTEST_PAUSE;
             }
-            // The API server answers so while it fills its cache, at its start or after a CRD is installed.
+            // The API server answers 429 while it fills its cache, at its start or after a CRD is installed.
             Err(kube::Error::Api(status)) if status.code == 429 => tracing::debug!(%resource, "a watch must wait"),
             Err(error) => tracing::warn!(%resource, error = explain(&error), "a watch failed, and will be retried"),
             Ok(()) => {}
@@ -186,8 +206,8 @@ async fn keep_up<T: From<(Resource, Update)>>(
     Ok(())
 }
 
-/// The server has forgotten the version, or its cache has not reached it.
-fn is_lost_position(status: &Status) -> bool {
+/// Whether the watch's `resourceVersion` is too old for the server, or too new for its cache.
+fn needs_relist(status: &Status) -> bool {
     let mut causes = status.details.iter().flat_map(|details| &details.causes);
     status.code == 410 || causes.any(|cause| cause.reason == "ResourceVersionTooLarge")
 }
@@ -196,28 +216,28 @@ struct Watcher<T> {
     client: Client,
     resource: Resource,
     updates: Sender<T>,
-    /// All that happened up to this version has been sent.
+    /// The `resourceVersion` up to which every change has been sent. With `None`, the next try starts with a list.
     version: Option<String>,
-    /// The latest version, which outlasts a lost position.
-    reached: Option<u64>,
-    /// Why the last try found nothing to watch.
-    lack: Option<Lack>,
+    /// The latest `resourceVersion` seen. Unlike `version`, it is kept when a relist is needed.
+    latest: Option<u64>,
+    /// Why the kind was unavailable at the last try, if it was.
+    unavailable: Option<Unavailable>,
 }
 
 impl<T: From<(Resource, Update)>> Watcher<T> {
-    /// The version that was reached and the current one, if that is lower.
+    /// Detects a restore of etcd. If the server's current version is below the latest one seen, returns both.
     ///
-    /// A watch from a future version is accepted and stays silent, and a lagging cache can call a sound version too
-    /// large. A list that names no version is answered as of now, so it alone can tell.
-    async fn rewind(&self) -> kube::Result<Option<(u64, u64)>> {
-        let Some(reached) = self.reached else { return Ok(None) };
-        let page = self.in_the_gap(Pages::first_only(self.resource).next(&self.client)).await?;
+    /// Only a list with no `resourceVersion` can show this, since it is a consistent read. A watch from a future
+    /// version is accepted and stays silent, and a lagging cache can reject a valid version as too large.
+    async fn detect_restore(&self) -> kube::Result<Option<(u64, u64)>> {
+        let Some(latest) = self.latest else { return Ok(None) };
+        let page = self.between_watches(Pages::first_only(self.resource).next(&self.client)).await?;
         let current = page.and_then(|page| page.metadata.version.parse().ok());
-        Ok(current.filter(|current| *current < reached).map(|current| (reached, current)))
+        Ok(current.filter(|current| *current < latest).map(|current| (latest, current)))
     }
 
-    /// Awaits a request that is made while no watch is open, and says so if it drags on.
-    async fn in_the_gap<R>(&self, request: impl Future<Output = R>) -> R {
+    /// Awaits a request that is made while no watch is open, and sends `Disconnected` if it is slow.
+    async fn between_watches<R>(&self, request: impl Future<Output = R>) -> R {
         let mut request = pin!(request);
         if let Ok(reply) = tokio::time::timeout(LONGEST_GAP, &mut request).await {
             return reply;
@@ -226,18 +246,19 @@ impl<T: From<(Resource, Update)>> Watcher<T> {
         request.await
     }
 
-    /// Lets decisions go on with no watch. The next try starts with a list.
-    async fn do_without(&mut self, lack: Lack) {
-        (self.version, self.reached) = (None, None);
-        let (resource, is_news) = (self.resource, self.lack.replace(lack.clone()).as_ref() != Some(&lack));
-        match lack {
-            Lack::NotServed => {
-                is_news.then(|| tracing::info!(%resource, "an optional CRD is not installed"));
+    /// Reports an optional kind as unavailable but connected, so that decisions go on. The next try starts with a list.
+    async fn report_unavailable(&mut self, unavailable: Unavailable) {
+        (self.version, self.latest) = (None, None);
+        let (resource, has_changed) =
+            (self.resource, self.unavailable.replace(unavailable.clone()).as_ref() != Some(&unavailable));
+        match unavailable {
+            Unavailable::NotServed => {
+                has_changed.then(|| tracing::info!(%resource, "an optional CRD is not installed"));
                 self.send(Update::Listing).await;
                 self.send(Update::Listed).await;
             }
-            Lack::Forbidden(cause) => {
-                is_news.then(|| tracing::warn!(%resource, cause, "a list is forbidden, and will be retried"));
+            Unavailable::Forbidden(cause) => {
+                has_changed.then(|| tracing::warn!(%resource, cause, "a list is forbidden, and will be retried"));
                 self.send(Update::Forbidden(cause)).await;
             }
         }
@@ -245,8 +266,8 @@ impl<T: From<(Resource, Update)>> Watcher<T> {
     }
 
     fn advance_to(&mut self, version: String) {
-        self.lack = None;
-        self.reached = version.parse().ok();
+        self.unavailable = None;
+        self.latest = version.parse().ok();
         self.version = Some(version);
     }
 
@@ -260,11 +281,12 @@ impl<T: From<(Resource, Update)>> Watcher<T> {
         self.advance_to(version);
 
         let client = self.client.clone();
-        let mut events = pin!(self.in_the_gap(within_timeout(client.request_events::<Box<RawValue>>(request))).await?);
+        let mut events =
+            pin!(self.between_watches(within_timeout(client.request_events::<Box<RawValue>>(request))).await?);
         self.send(Update::Connected).await;
-        let patience = Duration::from_secs(u64::from(WATCH_SECONDS) + 15);
+        let silence_limit = Duration::from_secs(u64::from(WATCH_SECONDS) + 15);
         let silent = |_| kube::Error::Service("the connection has gone silent".into());
-        while let Some(event) = tokio::time::timeout(patience, events.next()).await.map_err(silent)? {
+        while let Some(event) = tokio::time::timeout(silence_limit, events.next()).await.map_err(silent)? {
             let (version, update) = match event? {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => {
                     (version_of(&object)?, Update::Applied(object))
@@ -296,7 +318,7 @@ impl<T: From<(Resource, Update)>> Watcher<T> {
     }
 
     async fn send(&self, update: Update) {
-        // With no one listening, `follow` ends at its next turn.
+        // If the receiver is gone, the loop in `follow` ends at its next iteration.
         self.updates.send((self.resource, update).into()).await.ok();
     }
 }

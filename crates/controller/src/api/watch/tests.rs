@@ -59,10 +59,9 @@ async fn a_restored_etcd_ends_the_watch_and_a_lagging_cache_does_not() {
         current("950"),
     ]);
     let (sender, _updates) = tokio::sync::mpsc::channel::<(Resource, Update)>(100);
-    let ended =
-        tokio::time::timeout(Duration::from_secs(60), keep_up(client, Resource::POD, sender, std::future::pending()))
-            .await;
-    let message = ended.unwrap().unwrap_err().to_string();
+    let mut watches = Watches::default();
+    watches.start(client, Resource::POD, sender, pending());
+    let message = tokio::time::timeout(Duration::from_secs(60), watches.failure()).await.unwrap().to_string();
     assert!(message.contains("from resourceVersion 1000 to 950") && message.contains("restored"), "{message}");
 }
 
@@ -83,7 +82,7 @@ async fn a_watch_resumes_where_it_can_and_lists_again_where_it_cannot() {
         ("limit=500", 200, page(&["20"], "21", "")),
     ]);
     let (sender, mut updates) = tokio::sync::mpsc::channel::<(Resource, Update)>(1);
-    tokio::spawn(keep_up(client, Resource::POD, sender, std::future::pending()));
+    tokio::spawn(follow(client, Resource::POD, sender, pending()));
 
     let expected = "Listing +1 +2 Listed Connected +6 -7 Disconnected Disconnected Connected Disconnected \
                     Connected Disconnected Listing +20 Listed";
@@ -98,7 +97,7 @@ async fn a_watch_resumes_where_it_can_and_lists_again_where_it_cannot() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_optional_kind_is_absent_only_on_the_word_of_a_server_that_has_started() {
+async fn an_optional_kind_counts_as_absent_only_if_the_server_has_finished_starting() {
     let refusal = |part, code| (part, code, json!({"kind": "Status", "code": code, "message": "no"}).to_string());
     let (policies, pools) = (|code| refusal("disruptionpolicies", code), || ("nodepools", 200, page(&[], "1", "")));
     let served = ("dovetail.dev/v1alpha1", 200, json!({"resources": [{"kind": "DisruptionPolicy"}]}).to_string());
@@ -113,7 +112,7 @@ async fn an_optional_kind_is_absent_only_on_the_word_of_a_server_that_has_starte
     let client = scripted(tries.iter().flat_map(|(script, _)| script.clone()).collect());
     let resource = Resource::new::<dovetail_api::DisruptionPolicy>(dovetail_model::Kind::DisruptionPolicy);
     let (sender, mut updates) = tokio::sync::mpsc::channel::<(Resource, Update)>(1);
-    tokio::spawn(keep_up(client, resource, sender, std::future::pending()));
+    tokio::spawn(follow(client, resource, sender, pending()));
     for expected in tries.iter().flat_map(|(_, expected)| expected.split(' ')) {
         assert_eq!(format!("{:?}", updates.recv().await.unwrap().1), expected);
     }
@@ -137,7 +136,7 @@ async fn a_throttled_page_is_asked_for_again_when_the_server_says() {
 async fn a_watch_that_is_slow_to_open_counts_as_disconnected() {
     let client = scripted(vec![("limit=500", 200, page(&[], "5", "")), ("watch", SLOW, String::new())]);
     let (sender, mut updates) = tokio::sync::mpsc::channel::<(Resource, Update)>(1);
-    tokio::spawn(keep_up(client, Resource::POD, sender, std::future::pending()));
+    tokio::spawn(follow(client, Resource::POD, sender, pending()));
     for expected in ["Listing", "Listed", "Disconnected", "Connected"] {
         assert_eq!(format!("{:?}", updates.recv().await.unwrap().1), expected);
     }

@@ -1,4 +1,4 @@
-//! Carries writes to the API server.
+//! Sends the reconciler's requests to the API server.
 
 #[cfg(test)]
 mod tests;
@@ -24,18 +24,18 @@ const JSON_PATCH: &str = "json-patch+json";
 const THROTTLED_ATTEMPTS: u32 = 4;
 const LONGEST_THROTTLE_SECONDS: u32 = 5;
 
-/// One write, as HTTP.
+/// One request of the reconciler, as an HTTP call.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Call {
     method: Method,
     path: String,
     format: &'static str,
     body: Value,
-    /// The kind of the object in the reply. An eviction's has none.
+    /// The kind of the object in the reply. The reply to an eviction has none.
     answers_with: Option<Kind>,
 }
 
-/// An object as a write left it, or the list that a read gave.
+/// The object after a write, or the list that a read returned.
 #[derive(Debug)]
 pub(crate) struct Reply {
     pub(crate) kind: Kind,
@@ -43,9 +43,9 @@ pub(crate) struct Reply {
 }
 
 impl Call {
-    /// `None` for a call to the cloud. Only a write to a node class needs `classes`.
-    pub(crate) fn of(write: &Request, classes: Option<Resource>) -> Option<Self> {
-        Some(match write {
+    /// Returns `None` for a request to the cloud. `classes` is needed only for a write to a node class.
+    pub(crate) fn of(request: &Request, classes: Option<Resource>) -> Option<Self> {
+        Some(match request {
             Request::CreateClaim { claim, pool } => {
                 let (path, body) = (Resource::CLAIM.path(), bodies::new_claim(claim, pool));
                 Self { method: Method::POST, path, format: JSON, body, answers_with: Some(Kind::NodeClaim) }
@@ -148,9 +148,9 @@ impl Call {
         Self { method: Method::PATCH, path: pod_path(pod), format: JSON_PATCH, body, answers_with: Some(Kind::Pod) }
     }
 
-    /// Sends the call that was made of `write`.
-    pub(crate) async fn perform(&self, client: &Client, write: &Request) -> (Outcome, Option<Reply>) {
-        let result = match (self.send(client).await, write) {
+    /// Sends the call, which must have been built from `request`.
+    pub(crate) async fn perform(&self, client: &Client, request: &Request) -> (Outcome, Option<Reply>) {
+        let result = match (self.send(client).await, request) {
             (Err(kube::Error::Api(refusal)), Request::AddTicket { pod, uid, claim }) if refusal.code == 422 => {
                 add_first_toleration(client, pod, uid, claim, refusal).await
             }
@@ -158,7 +158,7 @@ impl Call {
         };
         match result {
             Ok(json) => (Outcome::Done, self.answers_with.map(|kind| Reply { kind, json })),
-            Err(kube::Error::Api(status)) if matches!(write, Request::Evict { .. }) && is_webhook_denial(&status) => {
+            Err(kube::Error::Api(status)) if matches!(request, Request::Evict { .. }) && is_webhook_denial(&status) => {
                 (Outcome::EvictionRefused(status.message), None)
             }
             Err(kube::Error::Api(status)) => (outcome_of(*status), None),
@@ -166,7 +166,8 @@ impl Call {
         }
     }
 
-    /// A throttled request has not happened, so it is repeated. Its slot stays taken, which slows the others too.
+    /// Sends the call, and retries it if it is throttled, since it has then had no effect. The call keeps its permit
+    /// while it waits, which slows the other calls too.
     async fn send(&self, client: &Client) -> kube::Result<String> {
         let mut attempts = 1;
         loop {
@@ -183,7 +184,8 @@ impl Call {
     }
 }
 
-/// A failed test, a missing list and a policy's denial are all a 422. The pod tells them apart.
+/// Handles a 422 from adding a ticket. That can mean a replaced pod, a pod with no list of tolerations, or an admission
+/// policy's denial. Reading the pod shows which, and in the second case this creates the list.
 async fn add_first_toleration(
     client: &Client,
     id: &ObjectId,
@@ -235,7 +237,8 @@ fn is_webhook_denial(status: &Status) -> bool {
     status.message.starts_with("admission webhook ") && status.message.contains(" denied the request")
 }
 
-/// A spent budget is a 429, as throttling is, and two budgets on one pod are a 500. Only some carry a cause.
+/// Whether a PodDisruptionBudget refused an eviction. An exhausted budget gives a 429, as throttling does, and two
+/// budgets on one pod give a 500. Only some of these replies include a cause.
 fn is_budget_refusal(status: &Status) -> bool {
     let mut causes = status.details.iter().flat_map(|details| &details.causes);
     causes.any(|cause| cause.reason == "DisruptionBudget")

@@ -11,7 +11,7 @@ use super::*;
 type Seen = Vec<(Method, Value)>;
 
 /// Performs the write against a server that gives these replies in turn, and must be asked for them all.
-async fn perform(write: Request, replies: impl IntoIterator<Item = (u16, Value)>) -> (Outcome, Seen) {
+async fn perform(request: Request, replies: impl IntoIterator<Item = (u16, Value)>) -> (Outcome, Seen) {
     let script = Arc::new(Mutex::new((VecDeque::from_iter(replies), Seen::new())));
     let shared = script.clone();
     let server = Router::new().fallback(move |method: Method, body: String| {
@@ -21,7 +21,7 @@ async fn perform(write: Request, replies: impl IntoIterator<Item = (u16, Value)>
         let text = reply.as_str().map_or_else(|| reply.to_string(), str::to_owned);
         std::future::ready((StatusCode::from_u16(code).unwrap(), text))
     });
-    let (outcome, _) = Call::of(&write, None).unwrap().perform(&Client::new(server, "default"), &write).await;
+    let (outcome, _) = Call::of(&request, None).unwrap().perform(&Client::new(server, "default"), &request).await;
     let (replies, seen) = &*script.lock().unwrap();
     assert!(replies.is_empty(), "one request too few");
     (outcome, seen.clone())
@@ -78,8 +78,8 @@ async fn throttling_is_waited_out_for_a_while() {
 async fn throttling_is_waited_out_for_as_long_as_its_header_asks() {
     let throttled = (StatusCode::TOO_MANY_REQUESTS, [(http::header::RETRY_AFTER, "4")], "Too many requests");
     let server = Router::new().fallback(move || std::future::ready(throttled.clone()));
-    let (client, write, began) = (Client::new(server, "default"), eviction(), tokio::time::Instant::now());
-    let (outcome, _) = Call::of(&write, None).unwrap().perform(&client, &write).await;
+    let (client, request, began) = (Client::new(server, "default"), eviction(), tokio::time::Instant::now());
+    let (outcome, _) = Call::of(&request, None).unwrap().perform(&client, &request).await;
     assert_eq!(outcome, Outcome::Failed("Too many requests".into()));
     assert_eq!(began.elapsed().as_secs(), 4 * u64::from(THROTTLED_ATTEMPTS - 1));
 }

@@ -1,4 +1,5 @@
-//! The one owner of the index and the planner. It has a thread to itself, so a long decision delays no I/O.
+//! The event loop, which alone owns the cache and the reconciler. It runs on its own thread, so a long decision delays
+//! no I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
@@ -13,31 +14,33 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::api::Resource;
 use crate::api::watch::{Page, Update};
+use crate::cache::{Cache, Header};
 use crate::classes::{Classes, News};
-use crate::mirror::{Header, Mirror};
 use crate::report::Reporter;
 use crate::writes::{Finished, Writer};
 
 const GATHERING: Duration = Reconciler::GATHERING.unsigned_abs();
 const CATCHING_UP: Duration = Reconciler::CATCHING_UP.unsigned_abs();
-/// How long the start waits for lookups. Without one, pods would go to a pool of lower weight.
+/// How long the first step waits for the classes to be resolved. While a class is unresolved, its pods would go to a
+/// pool of lower weight.
 const FIRST_LOOKUPS: Duration = Duration::from_secs(30);
 const GAUGE_PERIOD: Duration = Duration::from_secs(1);
-/// In a large cluster the gauges are set less often, so that they take one part in this many of the thread.
-const GAUGE_THRIFT: u32 = 400;
+/// The time between updates of the gauges is this many times what an update takes, so that they use little of the
+/// thread in a large cluster.
+const GAUGE_PAUSE_FACTOR: u32 = 400;
 const LONGEST_GAUGE_PERIOD: Duration = Duration::from_secs(10);
-/// While nothing but heartbeats arrives.
+/// The time between updates of the gauges while only node heartbeats arrive.
 const IDLE_GAUGE_PERIOD: Duration = Duration::from_mins(1);
-/// The planner's clock is the wall's, which may jump.
+/// The longest time between steps. The reconciler's timers use the wall clock, which may jump.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Phase {
-    Reading,
-    /// The whole cluster has been read, and the Lease is awaited.
-    Warm,
-    /// The planner runs.
-    Started,
+    Syncing,
+    /// The whole cluster has been read, and this replica is waiting for the Lease.
+    Synced,
+    /// The reconciler is running.
+    Running,
 }
 
 pub(crate) enum Message<C> {
@@ -46,12 +49,12 @@ pub(crate) enum Message<C> {
     Watch(Resource, Update),
     Class(News<C>),
     Interrupted(Delivery),
-    /// Asks what is in use. There is no answer unless the whole cluster is known.
-    Census(oneshot::Sender<InUse<C>>),
+    /// Asks which classes and claims exist. There is no reply unless every watch is up to date.
+    ListInUse(oneshot::Sender<InUse<C>>),
     Finished(Box<Finished>),
-    /// A job's answer and, for a search, how long it took.
+    /// The result of a background computation and, for a search, how long it took.
     Answered(Box<QueryResult>, Option<Duration>),
-    JobPanicked,
+    ComputationPanicked,
 }
 
 impl<C> From<(Resource, Update)> for Message<C> {
@@ -60,13 +63,13 @@ impl<C> From<(Resource, Update)> for Message<C> {
     }
 }
 
-pub(crate) struct Decider<P: Provider> {
-    mirror: Mirror,
-    planner: Reconciler,
+pub(crate) struct EventLoop<P: Provider> {
+    cache: Cache,
+    reconciler: Reconciler,
     writer: Writer<P::Class>,
     reporter: Reporter,
     classes: Classes<P>,
-    /// By receipt, the interruptions that the planner has yet to acknowledge.
+    /// The interruptions that the reconciler has not acknowledged yet, by receipt number.
     unacknowledged: BTreeMap<u64, oneshot::Sender<()>>,
     receipts_issued: u64,
     phase: watch::Sender<Phase>,
@@ -74,17 +77,17 @@ pub(crate) struct Decider<P: Provider> {
     watched: BTreeSet<Kind>,
     disconnected: BTreeSet<Kind>,
     unsynced_since: Option<Instant>,
-    /// The earliest moment for a step.
+    /// When the watches count as caught up. No step runs before this.
     caught_up_at: Instant,
     step_at: Option<Instant>,
-    measure_at: Option<Instant>,
+    gauges_at: Option<Instant>,
     gauge_period: Duration,
 }
 
-impl<P: Provider> Decider<P> {
+impl<P: Provider> EventLoop<P> {
     pub(crate) fn new(
         classes: Classes<P>,
-        mirror: Mirror,
+        cache: Cache,
         settings: Settings,
         watched: &[Resource],
         writer: Writer<P::Class>,
@@ -94,8 +97,8 @@ impl<P: Provider> Decider<P> {
         let now = Instant::now();
         let watched: BTreeSet<_> = watched.iter().map(|resource| resource.kind).collect();
         Self {
-            mirror,
-            planner: Reconciler::new(settings, RandomState::new().hash_one(Timestamp::now())),
+            cache,
+            reconciler: Reconciler::new(settings, RandomState::new().hash_one(Timestamp::now())),
             writer,
             reporter,
             classes,
@@ -108,41 +111,43 @@ impl<P: Provider> Decider<P> {
             unsynced_since: Some(now),
             caught_up_at: now,
             step_at: Some(now),
-            measure_at: Some(now),
+            gauges_at: Some(now),
             gauge_period: GAUGE_PERIOD,
         }
     }
 
-    /// Decides nothing before [`Message::Elected`].
+    /// Makes the loop wait for [`Message::Elected`] before it decides anything.
     pub(crate) fn stand_by(&mut self) {
         self.is_standby = true;
     }
 
     /// Returns when every sender is gone.
-    pub(crate) async fn run(mut self, mut inputs: Receiver<Message<P::Class>>) {
+    pub(crate) async fn run(mut self, mut messages: Receiver<Message<P::Class>>) {
         loop {
             let now = Instant::now();
             if self.next_step().is_some_and(|due| due <= now) {
                 self.step();
             }
-            if self.measure_at.is_some_and(|due| due <= now) {
+            if self.gauges_at.is_some_and(|due| due <= now) {
                 self.measure();
             }
-            let due = [self.next_step(), self.measure_at].into_iter().flatten().min();
-            match timeout_at(due.unwrap_or(now + LONGEST_SLEEP), inputs.recv()).await {
-                Ok(Some(input)) => self.take(input),
+            let due = [self.next_step(), self.gauges_at].into_iter().flatten().min();
+            match timeout_at(due.unwrap_or(now + LONGEST_SLEEP), messages.recv()).await {
+                Ok(Some(message)) => self.handle(message),
                 Ok(None) => return,
                 Err(_) => {}
             }
-            // All that has arrived comes before the next step, but a flood cannot put that step off for ever.
-            for _ in 0..inputs.len() {
-                let Ok(input) = inputs.try_recv() else { break };
-                self.take(input);
+            // Handle the messages that are already queued before the next step. Take no more than those, so that a
+            // flood cannot delay the step for ever.
+            for _ in 0..messages.len() {
+                let Ok(message) = messages.try_recv() else { break };
+                self.handle(message);
             }
         }
     }
 
-    /// With one watch down, the others would paint a false picture, such as a node with no pods.
+    /// When the next step is due. No step runs while a watch is down, since the cache could be inconsistent: it might
+    /// show a node without its pods.
     fn next_step(&self) -> Option<Instant> {
         let awaits_lookups = !self.has_started() && !self.classes.have_been_read();
         let earliest = self.caught_up_at + if awaits_lookups { FIRST_LOOKUPS } else { Duration::ZERO };
@@ -150,41 +155,41 @@ impl<P: Provider> Decider<P> {
     }
 
     fn has_started(&self) -> bool {
-        *self.phase.borrow() == Phase::Started
+        *self.phase.borrow() == Phase::Running
     }
 
-    fn take(&mut self, input: Message<P::Class>) {
-        match input {
+    fn handle(&mut self, message: Message<P::Class>) {
+        match message {
             // The last leader's final writes must be seen before anything is decided.
             Message::Elected => (self.is_standby, self.disconnected) = (false, self.watched.clone()),
             Message::Watch(resource, update) => self.update(resource.kind, update),
-            Message::Class(news) => self.take_class(news),
+            Message::Class(news) => self.apply_class(news),
             Message::Interrupted(Delivery { interruption, acknowledge }) => {
                 self.receipts_issued += 1;
                 self.unacknowledged.retain(|_, sender| !sender.is_closed());
                 self.unacknowledged.insert(self.receipts_issued, acknowledge);
                 self.observe(Input::Interrupted { interruption, receipt: self.receipts_issued });
             }
-            Message::Census(reply) if self.disconnected.is_empty() && self.caught_up_at <= Instant::now() => {
-                let claims = self.mirror.cluster().claims().values().cloned().collect();
+            Message::ListInUse(reply) if self.disconnected.is_empty() && self.caught_up_at <= Instant::now() => {
+                let claims = self.cache.cluster().claims().values().cloned().collect();
                 reply.send(InUse { classes: self.classes.in_use(), claims }).ok();
             }
-            Message::Census(_) => {}
+            Message::ListInUse(_) => {}
             Message::Finished(finished) => {
-                let Finished { write, mut outcome, reply } = *finished;
-                match (&write, reply) {
-                    (Request::ReadPods { .. }, Some(reply)) => outcome = self.take_pods(&reply.json),
+                let Finished { request, mut outcome, reply } = *finished;
+                match (&request, reply) {
+                    (Request::ReadPods { .. }, Some(reply)) => outcome = self.apply_pods(&reply.json),
                     (_, Some(reply)) => {
-                        let changes = self.mirror.apply_reply(&write, &reply);
-                        self.follow_class(reply.kind, Some(&reply.json));
-                        self.pass_on(changes);
+                        let changes = self.cache.apply_reply(&request, &reply);
+                        self.sync_class_resolvers(reply.kind, Some(&reply.json));
+                        self.observe_changes(changes);
                     }
                     (_, None) => {}
                 }
-                self.observe(Input::Finished { write, outcome });
+                self.observe(Input::Finished { write: request, outcome });
             }
-            // The planner would wait for the answer for ever. A new process takes up its moves.
-            Message::JobPanicked => panic!("a job of the planner has panicked"),
+            // The reconciler would wait for the result for ever, so crash. The next process resumes the moves.
+            Message::ComputationPanicked => panic!("a background computation has panicked"),
             Message::Answered(answer, search_time) => {
                 search_time.inspect(|took| self.reporter.metrics.time_search(*took));
                 self.observe(Input::Answered(*answer));
@@ -192,35 +197,35 @@ impl<P: Provider> Decider<P> {
         }
     }
 
-    fn take_class(&mut self, news: News<P::Class>) {
+    fn apply_class(&mut self, news: News<P::Class>) {
         if !self.classes.take(&news) {
             return;
         }
-        let reference = self.mirror.class_kind.named(news.name);
+        let reference = self.cache.class_kind.named(news.name);
         if let Some(catalog) = news.catalog {
-            let changes = self.mirror.index.set_catalog(reference.clone(), catalog);
-            self.pass_on(changes);
+            let changes = self.cache.index.set_catalog(reference.clone(), catalog);
+            self.observe_changes(changes);
         }
         if let Some(reading) = news.reading {
-            let changes = self.mirror.index.set_reading(&reference, reading);
-            self.pass_on(changes);
+            let changes = self.cache.index.set_reading(&reference, reading);
+            self.observe_changes(changes);
         }
     }
 
-    /// Keeps the lookups in step with the index, which has just been shown `json` and may have found it outdated.
-    fn follow_class(&mut self, kind: Kind, json: Option<&str>) {
+    /// Updates the class resolvers after the cache has been given `json`. The cache may have ignored it as outdated.
+    fn sync_class_resolvers(&mut self, kind: Kind, json: Option<&str>) {
         if kind != Kind::NodeClass {
             return;
         }
-        let (held, class_kind) = (&self.mirror.cluster().classes, self.mirror.class_kind);
-        self.classes.retain(|name| held.contains_key(&class_kind.named(name.clone())));
+        let (cached, class_kind) = (&self.cache.cluster().classes, self.cache.class_kind);
+        self.classes.retain(|name| cached.contains_key(&class_kind.named(name.clone())));
         let Some((json, header)) = json.map(|json| (json, Header::of(json))) else { return };
-        if let Some(class) = held.get(&class_kind.named(header.id().name)).filter(|class| header.is_of(&class.meta)) {
+        if let Some(class) = cached.get(&class_kind.named(header.id().name)).filter(|class| header.is_of(&class.meta)) {
             self.classes.see(&class.meta, json);
         }
     }
 
-    fn take_pods(&mut self, list: &str) -> Outcome {
+    fn apply_pods(&mut self, list: &str) -> Outcome {
         match serde_json::from_str::<Page>(list) {
             Ok(page) => page.items.into_iter().for_each(|pod| self.update(Kind::Pod, Update::Applied(pod))),
             Err(error) => return Outcome::Failed(error.to_string()),
@@ -230,35 +235,35 @@ impl<P: Provider> Decider<P> {
 
     fn update(&mut self, kind: Kind, update: Update) {
         let changes = match &update {
-            Update::Applied(object) => self.mirror.apply(kind, object.get()),
-            Update::Deleted(object) => self.mirror.remove(kind, object.get()),
-            Update::Listing => return self.mirror.index.begin_list(kind),
+            Update::Applied(object) => self.cache.apply(kind, object.get()),
+            Update::Deleted(object) => self.cache.remove(kind, object.get()),
+            Update::Listing => return self.cache.index.begin_list(kind),
             Update::Listed => {
-                for (object, uid) in self.mirror.index.end_list(kind) {
-                    let changes = self.mirror.index.remove(&object, Some(&uid));
-                    self.pass_on(changes);
+                for (object, uid) in self.cache.index.end_list(kind) {
+                    let changes = self.cache.index.remove(&object, Some(&uid));
+                    self.observe_changes(changes);
                 }
-                self.mirror.set_forbidden(kind, None)
+                self.cache.set_forbidden(kind, None)
             }
-            Update::Forbidden(cause) => self.mirror.set_forbidden(kind, Some(cause)),
+            Update::Forbidden(cause) => self.cache.set_forbidden(kind, Some(cause)),
             Update::Connected => return self.connect(kind),
             Update::Disconnected => return self.disconnect(kind),
         };
-        self.pass_on(changes);
-        self.follow_class(kind, if let Update::Applied(object) = &update { Some(object.get()) } else { None });
+        self.observe_changes(changes);
+        self.sync_class_resolvers(kind, if let Update::Applied(object) = &update { Some(object.get()) } else { None });
     }
 
     fn connect(&mut self, kind: Kind) {
         if self.disconnected.remove(&kind) && self.disconnected.is_empty() {
             self.unsynced_since = None;
-            self.measure_at = Some(Instant::now());
+            self.gauges_at = Some(Instant::now());
             self.caught_up_at = Instant::now();
             let phase = *self.phase.borrow();
-            if phase != Phase::Reading {
+            if phase != Phase::Syncing {
                 self.caught_up_at += CATCHING_UP;
                 tracing::info!("every watch is connected again");
             } else if self.is_standby {
-                self.phase.send_replace(Phase::Warm);
+                self.phase.send_replace(Phase::Synced);
             }
         }
     }
@@ -267,42 +272,42 @@ impl<P: Provider> Decider<P> {
         self.disconnected.insert(kind);
         if self.unsynced_since.is_none() {
             self.unsynced_since = Some(Instant::now());
-            self.measure_at = Some(Instant::now());
+            self.gauges_at = Some(Instant::now());
             tracing::info!("a watch has lost its connection, so decisions wait until it is back");
         }
     }
 
-    fn pass_on(&mut self, changes: Vec<Change>) {
+    fn observe_changes(&mut self, changes: Vec<Change>) {
         for change in changes {
             if self.has_started() {
-                self.reporter.metrics.see(self.mirror.cluster(), &change, Timestamp::now());
+                self.reporter.metrics.see(self.cache.cluster(), &change, Timestamp::now());
             }
             self.observe(Input::Changed(change));
         }
     }
 
-    fn observe(&mut self, event: Input) {
+    fn observe(&mut self, input: Input) {
         if self.has_started() {
-            let cluster = self.mirror.cluster();
-            let is_heartbeat = matches!(&event, Input::Changed(Change::Node { name, previous: Some(previous) })
+            let cluster = self.cache.cluster();
+            let is_heartbeat = matches!(&input, Input::Changed(Change::Node { name, previous: Some(previous) })
                 if cluster.nodes().get(name).is_some_and(|node| node.repeats(previous)));
-            self.planner.observe(cluster, event, Timestamp::now());
+            self.reconciler.observe(cluster, input, Timestamp::now());
             let now = Instant::now();
             self.step_at = Some(self.step_at.map_or(now + GATHERING, |due| due.min(now + GATHERING)));
             let latest = now + if is_heartbeat { IDLE_GAUGE_PERIOD } else { self.gauge_period };
-            self.measure_at = Some(self.measure_at.map_or(latest, |due| due.min(latest)));
+            self.gauges_at = Some(self.gauges_at.map_or(latest, |due| due.min(latest)));
         }
     }
 
     fn start(&mut self) {
-        let cluster = self.mirror.cluster();
+        let cluster = self.cache.cluster();
         for claim in cluster.claims().values() {
             if claim.is_launched() && cluster.machine_of_claim(claim).node.is_none() {
                 self.classes.resume(claim);
             }
         }
         self.reporter.metrics.start(cluster);
-        self.phase.send_replace(Phase::Started);
+        self.phase.send_replace(Phase::Running);
         let (pools, nodes, pods) = (cluster.pools.len(), cluster.nodes().len(), cluster.pods().len());
         tracing::info!(pools, nodes, pods, "the cluster has been read");
     }
@@ -312,16 +317,16 @@ impl<P: Provider> Decider<P> {
             self.start();
         }
         let (began, now) = (Instant::now(), Timestamp::now());
-        let step = self.planner.step(self.mirror.cluster(), now);
+        let step = self.reconciler.step(self.cache.cluster(), now);
         let took = began.elapsed();
-        step.writes.into_iter().for_each(|write| self.writer.submit(write, self.mirror.cluster(), &self.classes));
+        step.writes.into_iter().for_each(|request| self.writer.submit(request, self.cache.cluster(), &self.classes));
         for sender in step.acknowledged.iter().filter_map(|receipt| self.unacknowledged.remove(receipt)) {
             sender.send(()).ok();
         }
         step.jobs.into_iter().for_each(|job| self.writer.run(job));
         self.reporter.metrics.time_step(took, &step.decisions);
-        for notice in &step.decisions {
-            self.reporter.tell(notice);
+        for decision in &step.decisions {
+            self.reporter.tell(decision);
         }
         let sleep = step.wake_at.map(|due| Duration::try_from(due.duration_since(now)).unwrap_or_default());
         self.step_at = sleep.map(|sleep| began + sleep.clamp(GATHERING, LONGEST_SLEEP));
@@ -329,16 +334,16 @@ impl<P: Provider> Decider<P> {
 
     fn measure(&mut self) {
         self.reporter.metrics.set_unsynced_time(self.unsynced_since.map(|since| since.elapsed()));
-        // Dashboards add up the series of all replicas.
+        // Only the leader sets the gauges, since dashboards add up the series of all replicas.
         if !self.is_standby {
             let began = Instant::now();
-            self.reporter.metrics.measure(self.mirror.cluster());
-            self.gauge_period = (began.elapsed() * GAUGE_THRIFT).clamp(GAUGE_PERIOD, LONGEST_GAUGE_PERIOD);
+            self.reporter.metrics.measure(self.cache.cluster());
+            self.gauge_period = (began.elapsed() * GAUGE_PAUSE_FACTOR).clamp(GAUGE_PERIOD, LONGEST_GAUGE_PERIOD);
         }
-        // A scheduled budget begins and ends with no event.
-        let mut budgets = self.mirror.cluster().pools.values().flat_map(|pool| &pool.disruption.budgets);
+        // A scheduled budget starts and ends without any event, so update the gauges each minute.
+        let mut budgets = self.cache.cluster().pools.values().flat_map(|pool| &pool.disruption.budgets);
         let to_next_minute = Duration::from_secs(60 - Timestamp::now().as_second().rem_euclid(60).unsigned_abs());
         let scheduled = budgets.any(|budget| budget.window.is_some()).then_some(to_next_minute);
-        self.measure_at = self.unsynced_since.map(|_| GAUGE_PERIOD).or(scheduled).map(|wait| Instant::now() + wait);
+        self.gauges_at = self.unsynced_since.map(|_| GAUGE_PERIOD).or(scheduled).map(|wait| Instant::now() + wait);
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps the index in step with what the API server sends.
+//! The cache of the cluster. It applies watch events, and the replies to our own writes, to the index.
 
 use dovetail_model::{Change, Cluster, Kind, Meta, Name, ObjectId, ObjectRef};
 use dovetail_reconciler::Request;
@@ -7,12 +7,12 @@ use serde::Deserialize;
 
 use crate::writes::kubernetes::Reply;
 
-pub(crate) struct Mirror {
+pub(crate) struct Cache {
     pub(crate) index: Index,
     pub(crate) class_kind: ClassKind,
 }
 
-/// As much as can be read of any object, and of a `Status`.
+/// The metadata that can be read from any object, and from a `Status`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Header {
@@ -35,7 +35,7 @@ impl Header {
         serde_json::from_str(json).unwrap_or_default()
     }
 
-    /// Whether it is of this very version of the object.
+    /// Whether the header has the same UID and `resourceVersion` as `meta`.
     pub(crate) fn is_of(&self, meta: &Meta) -> bool {
         (&self.metadata.uid, &self.metadata.resource_version) == (&meta.uid, &meta.version)
     }
@@ -45,7 +45,7 @@ impl Header {
     }
 }
 
-impl Mirror {
+impl Cache {
     pub(crate) fn new(class_kind: ClassKind, gated: GatedKinds, minor_version: Option<u32>) -> Self {
         let mut index = Index::new(Scope { class_kinds: vec![class_kind], gated });
         index.set_kubernetes_minor(minor_version);
@@ -56,12 +56,12 @@ impl Mirror {
         self.index.cluster()
     }
 
-    /// Says why an optional kind cannot be listed or, with `None`, that it can.
+    /// Records why an optional kind cannot be listed or, with `None`, that it can.
     pub(crate) fn set_forbidden(&mut self, kind: Kind, cause: Option<&str>) -> Vec<Change> {
         if kind == Kind::DisruptionPolicy { self.index.set_policies_unlisted(cause) } else { Vec::new() }
     }
 
-    /// Takes in an object from a list or a watch.
+    /// Applies an object from a list or a watch.
     pub(crate) fn apply(&mut self, kind: Kind, json: &str) -> Vec<Change> {
         if self.index.is_relisting(kind) {
             let header = Header::of(json);
@@ -78,11 +78,12 @@ impl Mirror {
         self.index.remove(&ObjectRef { kind, id: header.id() }, Some(&header.metadata.uid))
     }
 
-    /// A write that ends a claim or a Node is answered with its last state or a bare `Status`, never with "gone".
-    pub(crate) fn apply_reply(&mut self, write: &Request, Reply { kind, json }: &Reply) -> Vec<Change> {
+    /// Applies the reply to a write. If the write removed a claim or a Node, the reply is its last state or a bare
+    /// `Status`, so the removal has to be inferred.
+    pub(crate) fn apply_reply(&mut self, request: &Request, Reply { kind, json }: &Reply) -> Vec<Change> {
         if matches!(kind, Kind::Node | Kind::NodeClaim) {
             let Metadata { finalizers, deletion_timestamp, .. } = Header::of(json).metadata;
-            match write {
+            match request {
                 Request::Delete { object, .. } if finalizers.is_empty() => {
                     return self
                         .index
@@ -111,16 +112,16 @@ mod tests {
         json!({"metadata": {"name": name, "uid": format!("uid-{name}"), "resourceVersion": version.to_string()}})
     }
 
-    fn holding(names: &[&str]) -> Mirror {
-        let mut mirror = Mirror::new(ClassKind::KWOK, GatedKinds::default(), None);
+    fn holding(names: &[&str]) -> Cache {
+        let mut cache = Cache::new(ClassKind::KWOK, GatedKinds::default(), None);
         for name in names {
-            mirror.apply(Kind::Node, &node(name, 1).to_string());
+            cache.apply(Kind::Node, &node(name, 1).to_string());
         }
-        mirror
+        cache
     }
 
-    fn reply(mirror: &mut Mirror, write: &Request, json: Value) {
-        mirror.apply_reply(write, &Reply { kind: Kind::Node, json: json.to_string() });
+    fn reply(cache: &mut Cache, request: &Request, json: Value) {
+        cache.apply_reply(request, &Reply { kind: Kind::Node, json: json.to_string() });
     }
 
     fn deletion(name: &str) -> Request {
@@ -130,54 +131,54 @@ mod tests {
 
     #[test]
     fn a_relist_drops_what_vanished_but_not_what_is_newer_than_the_list() {
-        let mut mirror = holding(&["stays", "vanished"]);
-        mirror.index.begin_list(Kind::Node);
-        mirror.apply(Kind::Node, &node("stays", 1).to_string());
-        reply(&mut mirror, &Request::ListInstances, node("newer", 9));
-        let gone: Vec<_> = mirror.index.end_list(Kind::Node).collect();
+        let mut cache = holding(&["stays", "vanished"]);
+        cache.index.begin_list(Kind::Node);
+        cache.apply(Kind::Node, &node("stays", 1).to_string());
+        reply(&mut cache, &Request::ListInstances, node("newer", 9));
+        let gone: Vec<_> = cache.index.end_list(Kind::Node).collect();
         assert_eq!(gone, [(ObjectRef::cluster_scoped(Kind::Node, "vanished"), "uid-vanished".into())]);
     }
 
     #[test]
-    fn a_relist_after_a_restore_outranks_what_came_before_it_but_not_what_came_since() {
-        let mut mirror = holding(&["edited", "deleted", "edited-since", "deleted-since"]);
-        mirror.apply(Kind::Node, &node("edited", 7).to_string());
-        mirror.remove(Kind::Node, &node("deleted", 8).to_string());
-        mirror.index.begin_list(Kind::Node);
-        reply(&mut mirror, &Request::ListInstances, node("edited-since", 1001));
-        reply(&mut mirror, &deletion("deleted-since"), json!({"kind": "Status"}));
+    fn a_relist_after_a_restore_overrides_earlier_updates_but_not_later_ones() {
+        let mut cache = holding(&["edited", "deleted", "edited-since", "deleted-since"]);
+        cache.apply(Kind::Node, &node("edited", 7).to_string());
+        cache.remove(Kind::Node, &node("deleted", 8).to_string());
+        cache.index.begin_list(Kind::Node);
+        reply(&mut cache, &Request::ListInstances, node("edited-since", 1001));
+        reply(&mut cache, &deletion("deleted-since"), json!({"kind": "Status"}));
         for name in ["edited", "deleted", "edited-since", "deleted-since"] {
-            mirror.apply(Kind::Node, &node(name, 1).to_string());
+            cache.apply(Kind::Node, &node(name, 1).to_string());
         }
-        let held = mirror.cluster().nodes().iter().map(|(name, node)| (name.as_str(), node.meta.version.as_str()));
+        let held = cache.cluster().nodes().iter().map(|(name, node)| (name.as_str(), node.meta.version.as_str()));
         assert_eq!(held.collect::<Vec<_>>(), [("deleted", "1"), ("edited", "1"), ("edited-since", "1001")]);
     }
 
     #[test]
     fn a_reply_shows_whether_the_object_is_deleting_or_gone() {
-        let mut mirror = holding(&["bare", "held"]);
-        reply(&mut mirror, &deletion("bare"), json!({"kind": "Status", "metadata": {}, "status": "Success"}));
+        let mut cache = holding(&["bare", "held"]);
+        reply(&mut cache, &deletion("bare"), json!({"kind": "Status", "metadata": {}, "status": "Success"}));
         let mut held = node("held", 2);
         held["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
         let released = held.clone();
         held["metadata"]["finalizers"] = json!(["karpenter.sh/termination"]);
-        reply(&mut mirror, &deletion("held"), held);
-        assert_eq!(mirror.cluster().nodes().keys().collect::<Vec<_>>(), ["held"]);
-        assert!(mirror.cluster().nodes()["held"].meta.deleting.is_some());
+        reply(&mut cache, &deletion("held"), held);
+        assert_eq!(cache.cluster().nodes().keys().collect::<Vec<_>>(), ["held"]);
+        assert!(cache.cluster().nodes()["held"].meta.deleting.is_some());
 
-        reply(&mut mirror, &Request::ListInstances, released);
-        mirror.apply(Kind::Node, &node("held", 1).to_string());
-        assert!(mirror.cluster().nodes().is_empty(), "a late watch event brought the Node back");
+        reply(&mut cache, &Request::ListInstances, released);
+        cache.apply(Kind::Node, &node("held", 1).to_string());
+        assert!(cache.cluster().nodes().is_empty(), "a late watch event brought the Node back");
     }
 
     #[test]
     fn an_unreadable_object_is_named_with_its_field_and_harms_no_other() {
-        let mut mirror = holding(&["sound"]);
+        let mut cache = holding(&["sound"]);
         let mut odd = node("odd", 2);
         odd["spec"] = json!({"unschedulable": "yes"});
-        mirror.apply(Kind::Node, &odd.to_string());
-        let problem = &mirror.cluster().problems[&ObjectRef::cluster_scoped(Kind::Node, "odd")];
+        cache.apply(Kind::Node, &odd.to_string());
+        let problem = &cache.cluster().problems[&ObjectRef::cluster_scoped(Kind::Node, "odd")];
         assert!(problem.starts_with("spec.unschedulable: invalid type"), "{problem}");
-        assert_eq!(mirror.cluster().nodes()["sound"].problem, None);
+        assert_eq!(cache.cluster().nodes()["sound"].problem, None);
     }
 }

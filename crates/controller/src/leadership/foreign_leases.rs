@@ -13,35 +13,35 @@ use prometheus_client::registry::Registry;
 use tokio::time::{Instant, sleep};
 
 use super::LeaseName;
-use super::campaign::{promptly, summary};
+use super::elector::{to_model, with_lease_timeout};
 use crate::error::{Error, explain};
 
 const PERIOD: Duration = Duration::from_secs(2);
-/// Where to look without the right to list, beside our own namespace.
+/// The namespaces to check, besides our own, if listing Leases is forbidden.
 const USUAL_NAMESPACES: [&str; 2] = ["kube-system", "karpenter"];
 
-pub(crate) struct Lookout {
+pub(crate) struct ForeignLeaseWatcher {
     client: Client,
     names: BTreeSet<String>,
     namespace: String,
-    /// The election takes care of this one.
+    /// Our own Lease, which is ignored here because the election handles it.
     ours: Option<ObjectId>,
-    rivals: ForeignLeases,
+    foreign: ForeignLeases,
     began: Instant,
     is_waiting: Gauge,
     has_warned: bool,
 }
 
-impl Lookout {
-    /// `is_contested` is whether this process stands for `lease`.
-    pub(crate) fn new(client: &Client, lease: &LeaseName, is_contested: bool) -> Self {
+impl ForeignLeaseWatcher {
+    /// `has_election` says whether this process competes for `lease`.
+    pub(crate) fn new(client: &Client, lease: &LeaseName, has_election: bool) -> Self {
         let namespace = lease.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
         Self {
             client: client.clone(),
             names: [LeaseName::KARPENTERS.into(), lease.name.clone()].into(),
-            ours: is_contested.then(|| ObjectId::new(namespace.as_str(), lease.name.as_str())),
+            ours: has_election.then(|| ObjectId::new(namespace.as_str(), lease.name.as_str())),
             namespace,
-            rivals: ForeignLeases::default(),
+            foreign: ForeignLeases::default(),
             began: Instant::now(),
             is_waiting: Gauge::default(),
             has_warned: false,
@@ -57,9 +57,9 @@ impl Lookout {
     }
 
     pub(crate) async fn until_clear(&mut self) {
-        let mut last_news = String::new();
+        let mut last_message = String::new();
         loop {
-            let news = match self.look().await {
+            let message = match self.check().await {
                 Ok(None) => {
                     self.is_waiting.set(0);
                     return;
@@ -72,34 +72,34 @@ impl Lookout {
                     format!("standing by, since other controllers' Leases cannot be read: {}", explain(&error))
                 }
             };
-            if news != last_news {
-                tracing::warn!("{news}");
-                last_news = news;
+            if message != last_message {
+                tracing::warn!("{message}");
+                last_message = message;
             }
             sleep(PERIOD).await;
         }
     }
 
-    pub(crate) async fn until_rival(&mut self) -> ForeignLease {
+    pub(crate) async fn until_active(&mut self) -> ForeignLease {
         loop {
             sleep(PERIOD).await;
-            if let Ok(Some(rival)) = self.look().await {
-                return rival;
+            if let Ok(Some(foreign_lease)) = self.check().await {
+                return foreign_lease;
             }
         }
     }
 
     /// Watches a Lease for as long as it takes to tell whether it is renewed.
-    pub(crate) async fn verdict(&mut self) -> Result<Option<ForeignLease>, Error> {
+    pub(crate) async fn find_active(&mut self) -> Result<Option<ForeignLease>, Error> {
         loop {
-            match self.look().await.map_err(|error| Error::Read { what: "the Leases", cause: explain(&error) })? {
-                Some(rival) if !rival.is_renewed => sleep(PERIOD).await,
-                verdict => return Ok(verdict),
+            match self.check().await.map_err(|error| Error::Read { what: "the Leases", cause: explain(&error) })? {
+                Some(foreign_lease) if !foreign_lease.is_renewed => sleep(PERIOD).await,
+                found => return Ok(found),
             }
         }
     }
 
-    pub(crate) async fn look(&mut self) -> kube::Result<Option<ForeignLease>> {
+    pub(crate) async fn check(&mut self) -> kube::Result<Option<ForeignLease>> {
         let mut leases = Vec::new();
         for name in self.names.clone() {
             leases.extend(self.named(&name).await?);
@@ -108,17 +108,17 @@ impl Lookout {
         for Lease { metadata, spec } in leases {
             let id = ObjectId::new(metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default());
             if Some(&id) != self.ours.as_ref() {
-                self.rivals.read(id, summary(spec.unwrap_or_default()), now, Timestamp::now());
+                self.foreign.read(id, to_model(spec.unwrap_or_default()), now, Timestamp::now());
             }
         }
-        Ok(self.rivals.live(now).cloned())
+        Ok(self.foreign.live(now).cloned())
     }
 
     async fn named(&mut self, name: &str) -> kube::Result<Vec<Lease>> {
         let is_forbidden = |error: &kube::Error| matches!(error, kube::Error::Api(status) if status.code == 403);
-        // From the API server's cache, since every node has a Lease too.
+        // Read from the API server's cache, since there is also a Lease for every node.
         let params = ListParams::default().fields(&format!("metadata.name={name}")).match_any();
-        match promptly(Api::all(self.client.clone()).list(&params)).await {
+        match with_lease_timeout(Api::all(self.client.clone()).list(&params)).await {
             Err(error) if is_forbidden(&error) => {}
             listed => return Ok(listed?.items),
         }
@@ -127,7 +127,7 @@ impl Lookout {
         }
         let mut leases = Vec::new();
         for namespace in USUAL_NAMESPACES.into_iter().chain([self.namespace.as_str()]).collect::<BTreeSet<_>>() {
-            match promptly(Api::namespaced(self.client.clone(), namespace).get_opt(name)).await {
+            match with_lease_timeout(Api::namespaced(self.client.clone(), namespace).get_opt(name)).await {
                 Err(error) if is_forbidden(&error) => {}
                 found => leases.extend(found?),
             }

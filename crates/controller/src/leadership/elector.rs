@@ -1,4 +1,4 @@
-//! Carries an election to the API server.
+//! Reads and writes the Lease for leader election. The reconciler's `Election` makes the decisions.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
@@ -14,16 +14,16 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::time::{Instant, sleep};
 
-use super::Tenure;
+use super::LeaderGuard;
 use crate::api::within;
 use crate::error::{Error, explain};
 
-/// Short enough for a second try within one term.
+/// The timeout of a Lease request. It leaves time for a second try before the term ends.
 const TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Clone)]
 pub struct LeaseName {
-    /// `None` is the pod's own, or that of the kubeconfig's context.
+    /// With `None`, the namespace is the pod's own, or that of the kubeconfig's context.
     pub namespace: Option<String>,
     pub name: String,
 }
@@ -32,28 +32,28 @@ impl LeaseName {
     pub const KARPENTERS: &str = "karpenter-leader-election";
 }
 
-pub(crate) struct Campaign {
+pub(crate) struct LeaderElector {
     leases: Api<Lease>,
     name: String,
-    /// With its namespace.
-    title: String,
+    /// The Lease as `namespace/name`, for messages.
+    full_name: String,
     identity: String,
     election: Election,
-    /// The zero of the election's clock.
+    /// The origin of the monotonic clock that the election uses.
     began: Instant,
     may_hold: bool,
     is_leading: Gauge,
-    tenure: Tenure,
+    guard: LeaderGuard,
 }
 
-enum Standing {
-    /// Until this time.
-    Leading(Instant),
-    /// This holder.
-    Behind(String),
+enum Role {
+    /// This replica leads until this time.
+    Leader(Instant),
+    /// This other replica holds the Lease.
+    Standby(String),
 }
 
-impl Campaign {
+impl LeaderElector {
     pub(crate) fn new(client: &Client, lease: LeaseName, registry: &mut Registry) -> Self {
         let namespace = lease.namespace.unwrap_or_else(|| client.default_namespace().into());
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "dovetail".into());
@@ -62,40 +62,41 @@ impl Campaign {
         registry.register("leader_election_master_status", "1 on the leader, and 0 on a standby", status.clone());
         Self {
             leases: Api::namespaced(client.clone(), &namespace),
-            title: format!("{namespace}/{}", lease.name),
+            full_name: format!("{namespace}/{}", lease.name),
             is_leading: status.get_or_create_owned(&[("name", lease.name.clone())]),
             name: lease.name,
             election: Election::new(identity.as_str().into()),
             identity,
             began: Instant::now(),
             may_hold: false,
-            tenure: Tenure::awaited(),
+            guard: LeaderGuard::new(),
         }
     }
 
-    pub(crate) fn tenure(&self) -> Tenure {
-        self.tenure.clone()
+    pub(crate) fn guard(&self) -> LeaderGuard {
+        self.guard.clone()
     }
 
-    /// Waits for the Lease, and returns when the first term ends. The tenure begins only with [`Self::hold`].
+    /// Waits until this replica acquires the Lease, and returns the end of its first term. Writes are allowed only once
+    /// [`Self::hold`] runs.
     pub(crate) async fn win(&mut self) -> Result<Instant, Error> {
-        let (mut last_news, mut has_stood) = (String::new(), false);
+        let (mut last_message, mut has_read_lease) = (String::new(), false);
         loop {
-            let news = match self.stand().await {
-                Ok(Standing::Leading(end)) => return Ok(end),
-                Ok(Standing::Behind(holder)) => {
-                    has_stood = true;
+            let message = match self.try_acquire_or_renew().await {
+                Ok(Role::Leader(end)) => return Ok(end),
+                Ok(Role::Standby(holder)) => {
+                    has_read_lease = true;
                     format!("standing by, since {holder} holds the Lease")
                 }
-                Err(kube::Error::Api(status)) if status.code == 409 => last_news.clone(),
-                Err(kube::Error::Api(status)) if !has_stood && matches!(status.code, 400 | 403 | 404 | 422) => {
-                    return Err(Error::LeaseRefused { lease: self.title.clone(), cause: status.message });
+                Err(kube::Error::Api(status)) if status.code == 409 => last_message.clone(),
+                Err(kube::Error::Api(status)) if !has_read_lease && matches!(status.code, 400 | 403 | 404 | 422) => {
+                    return Err(Error::LeaseRefused { lease: self.full_name.clone(), cause: status.message });
                 }
                 Err(error) => format!("cannot compete for the Lease: {}", explain(&error)),
             };
-            if news != last_news {
-                tracing::info!(lease = self.title, "{news}");
-                last_news = news;
+            if message != last_message {
+                tracing::info!(lease = self.full_name, "{message}");
+                last_message = message;
             }
             sleep(self.election.pause().unsigned_abs()).await;
         }
@@ -103,22 +104,23 @@ impl Campaign {
 
     /// Renews the Lease until it is lost.
     pub(crate) async fn hold(&mut self, first_end: Instant) -> Error {
-        tracing::info!(lease = self.title, identity = self.identity, "leading");
+        tracing::info!(lease = self.full_name, identity = self.identity, "leading");
         self.is_leading.set(1);
-        let tenure = self.tenure();
-        tenure.extend_to(first_end);
+        let guard = self.guard();
+        guard.extend_to(first_end);
         let cause = tokio::select! {
             biased;
-            () = tenure.ended() => "it could not be renewed in time".into(),
+            () = guard.ended() => "it could not be renewed in time".into(),
             holder = self.renew() => format!("{holder} has taken it"),
         };
-        tenure.end();
-        Error::LeaseLost { lease: self.title.clone(), cause }
+        guard.end();
+        Error::LeaseLost { lease: self.full_name.clone(), cause }
     }
 
-    /// Ends the tenure, and lets a standby take over at once. If this fails, the Lease runs out.
+    /// Stops all writes and releases the Lease, so that a standby can take over at once. If this fails, the Lease
+    /// expires.
     pub(crate) async fn release(&self) {
-        self.tenure.end();
+        self.guard.end();
         let release = async {
             loop {
                 let mut lease = self.leases.get(&self.name).await?;
@@ -127,48 +129,48 @@ impl Campaign {
                     return Ok(());
                 }
                 match self.leases.replace(&self.name, &PostParams::default(), &lease).await {
-                    // Our last renewal was still on its way.
+                    // Our last renewal landed in between, so try again.
                     Err(kube::Error::Api(status)) if status.code == 409 => {}
                     result => return result.map(drop),
                 }
             }
         };
         if self.may_hold
-            && let Err(error) = promptly(release).await
+            && let Err(error) = with_lease_timeout(release).await
         {
-            tracing::warn!(lease = self.title, error = explain(&error), "the Lease could not be released");
+            tracing::warn!(lease = self.full_name, error = explain(&error), "the Lease could not be released");
         }
     }
 
-    /// Returns who has taken it.
+    /// Renews the Lease until another replica takes it, and returns that replica's identity.
     async fn renew(&mut self) -> String {
         loop {
             sleep(self.election.pause().unsigned_abs()).await;
-            match self.stand().await {
-                Ok(Standing::Leading(end)) => self.tenure.extend_to(end),
-                Ok(Standing::Behind(holder)) => return holder,
-                Err(error) => tracing::warn!(lease = self.title, error = explain(&error), "cannot renew the Lease"),
+            match self.try_acquire_or_renew().await {
+                Ok(Role::Leader(end)) => self.guard.extend_to(end),
+                Ok(Role::Standby(holder)) => return holder,
+                Err(error) => tracing::warn!(lease = self.full_name, error = explain(&error), "cannot renew the Lease"),
             }
         }
     }
 
-    async fn stand(&mut self) -> kube::Result<Standing> {
-        let found = promptly(self.leases.get_opt(&self.name)).await?;
-        let seen = found.as_ref().map(|lease| summary(lease.spec.clone().unwrap_or_default()));
+    async fn try_acquire_or_renew(&mut self) -> kube::Result<Role> {
+        let found = with_lease_timeout(self.leases.get_opt(&self.name)).await?;
+        let seen = found.as_ref().map(|lease| to_model(lease.spec.clone().unwrap_or_default()));
         let holder = seen.as_ref().map_or("another replica", |lease| &lease.holder).to_owned();
         let now = Timestamp::UNIX_EPOCH + self.began.elapsed();
         match self.election.read(seen, now) {
-            LeaseAction::Wait | LeaseAction::StepDown => return Ok(Standing::Behind(holder)),
+            LeaseAction::Wait | LeaseAction::StepDown => return Ok(Role::Standby(holder)),
             LeaseAction::Write => self.may_hold = true,
         }
         let (exists, params) = (found.is_some(), PostParams::default());
         let lease = self.as_ours(found.unwrap_or_default());
         match exists {
-            true => promptly(self.leases.replace(&self.name, &params, &lease)).await?,
-            false => promptly(self.leases.create(&params, &lease)).await?,
+            true => with_lease_timeout(self.leases.replace(&self.name, &params, &lease)).await?,
+            false => with_lease_timeout(self.leases.create(&params, &lease)).await?,
         };
         let end = self.election.written(now).duration_since(Timestamp::UNIX_EPOCH);
-        Ok(Standing::Leading(self.began + end.unsigned_abs()))
+        Ok(Role::Leader(self.began + end.unsigned_abs()))
     }
 
     fn as_ours(&self, mut lease: Lease) -> Lease {
@@ -185,7 +187,7 @@ impl Campaign {
     }
 }
 
-pub(super) fn summary(spec: LeaseSpec) -> dovetail_reconciler::Lease {
+pub(super) fn to_model(spec: LeaseSpec) -> dovetail_reconciler::Lease {
     dovetail_reconciler::Lease {
         holder: spec.holder_identity.unwrap_or_default().into(),
         renewed: spec.renew_time.map(|time| time.0),
@@ -195,6 +197,6 @@ pub(super) fn summary(spec: LeaseSpec) -> dovetail_reconciler::Lease {
     }
 }
 
-pub(super) async fn promptly<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+pub(super) async fn with_lease_timeout<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
     within(TIMEOUT, request).await
 }
