@@ -9,9 +9,9 @@ use dovetail_model::{VolumeProblem, format_quantity};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fault {
     pub target: Target,
-    /// `None` when the fault is a new node's as a whole.
+    /// The pod concerned, or `None` if the fault concerns a new node as a whole.
     pub pod: Option<ObjectId>,
-    /// Set when the fault shows on this one of a new node's listed types. The others may have it too.
+    /// The listed type of a new node on which the fault was found. The node's other types may have it too.
     pub instance_type: Option<Name>,
     pub problem: Problem,
 }

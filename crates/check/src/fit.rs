@@ -1,4 +1,4 @@
-//! Whether each node suits its pods, and holds them. None of this depends on any other node.
+//! Checks that each node matches its pods and has room for them. These checks do not depend on any other node.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,38 +7,38 @@ use std::ops::Deref;
 use dovetail_model::{Attachment, HostPort, Machine, Name, NodeFilter, Placement, Pod, Resources, SchedulingSpec};
 use dovetail_model::{Storage, VolumeNeeds};
 
-use crate::purchase::Variant;
-use crate::world::{Host, Site, World};
+use crate::context::{AuditContext, Host, HostKind};
+use crate::purchase::ListedType;
 use crate::{Fault, Problem};
 
-pub(crate) fn check(world: &World<'_>, faults: &mut Vec<Fault>) {
-    let mut arrivals = vec![Vec::new(); world.hosts.len()];
-    for &(placement, host) in &world.steps {
-        arrivals[host].push(placement);
+pub(crate) fn check(context: &AuditContext<'_>, faults: &mut Vec<Fault>) {
+    let mut placements = vec![Vec::new(); context.hosts.len()];
+    for &(placement, host) in &context.placements {
+        placements[host].push(placement);
     }
-    let (storage, idle) = (&world.cluster.storage, LazyCell::new(|| world.cluster.idle_attachments()));
-    for (host, arrivals) in world.hosts.iter().zip(arrivals) {
-        match &host.site {
-            Site::Existing(_) if arrivals.is_empty() => {}
-            Site::Existing(machine) => {
-                let (mut load, allocatable) = (Load::already_on(world, host), machine.allocatable());
-                for placement in arrivals {
+    let (storage, idle) = (&context.cluster.storage, LazyCell::new(|| context.cluster.idle_attachments()));
+    for (host, placements) in context.hosts.iter().zip(placements) {
+        match &host.kind {
+            HostKind::Existing(_) if placements.is_empty() => {}
+            HostKind::Existing(machine) => {
+                let (mut load, allocatable) = (Load::already_on(context, host), machine.allocatable());
+                for placement in placements {
                     let verdict = check_on_existing(&placement.pod, host, &allocatable, &load, storage)
                         .and_then(|volumes| check_attach_limits(&volumes, machine, &load, storage, &idle));
                     faults.extend(verdict.err().map(|problem| Fault::of_placement(placement, problem)));
                     load.add_pod(&placement.pod, storage);
                 }
             }
-            Site::New { index, variants, .. } => {
-                let mut cargo = Cargo::default();
-                for placement in arrivals {
-                    let verdict = cargo.add(placement, host, storage);
+            HostKind::New { index, listed_types, .. } => {
+                let mut load = NewNodeLoad::default();
+                for placement in placements {
+                    let verdict = load.add(placement, host, storage);
                     faults.extend(verdict.err().map(|problem| Fault::of_placement(placement, problem)));
                 }
                 faults.extend(
-                    variants.iter().find_map(|variant| {
-                        Some(cargo.fault_on(*index, variant)?.on_type(&variant.instance_type.name))
-                    }),
+                    listed_types
+                        .iter()
+                        .find_map(|listed| Some(load.fault_on(*index, listed)?.on_type(&listed.instance_type.name))),
                 );
             }
         }
@@ -54,9 +54,9 @@ struct Load<'a> {
 }
 
 impl<'a> Load<'a> {
-    fn already_on(world: &World<'a>, host: &Host<'a>) -> Self {
+    fn already_on(context: &AuditContext<'a>, host: &Host<'a>) -> Self {
         let mut load = Self::default();
-        world.pods_on(host).for_each(|pod| load.add_pod(pod, &world.cluster.storage));
+        context.pods_on(host).for_each(|pod| load.add_pod(pod, &context.cluster.storage));
         host.awaited_daemons.iter().for_each(|daemon| load.add(&daemon.needs));
         load
     }
@@ -91,7 +91,7 @@ fn check_ports<'a>(wanted: &[HostPort], taken: impl Iterator<Item = &'a HostPort
     }
 }
 
-/// Like kube-scheduler, this overlooks a shortage of something that `added` does not ask for.
+/// Checks only the resources that `added` requests, as kube-scheduler does.
 fn check_resources(added: &Resources, used: &Resources, allocatable: &Resources) -> Result<(), Problem> {
     for (resource, amount) in added.iter() {
         let (asked, room) = (amount.saturating_add(used.get(resource)), allocatable.get(resource));
@@ -141,16 +141,16 @@ fn check_attach_limits<'a>(
     Ok(())
 }
 
-/// What the pods of a new node ask of it, summed up once to be held against each of its types.
+/// What the pods of a new node require of it. This is added up once, and then checked against each listed type.
 #[derive(Default)]
-struct Cargo<'a> {
+struct NewNodeLoad<'a> {
     load: Load<'a>,
-    /// Each distinct filter, with the first placement that has it and what it means not to match.
+    /// Each distinct node filter, with the first placement that has it and the problem to report if it does not match.
     filters: BTreeMap<&'a NodeFilter, (&'a Placement, Problem)>,
     with_ports: Vec<&'a Placement>,
 }
 
-impl<'a> Cargo<'a> {
+impl<'a> NewNodeLoad<'a> {
     fn add(&mut self, placement: &'a Placement, host: &Host<'_>, storage: &'a Storage) -> Result<(), Problem> {
         let needs = &placement.pod.needs;
         let volumes = admit(&placement.pod, host, &self.load, storage);
@@ -165,19 +165,19 @@ impl<'a> Cargo<'a> {
         Ok(())
     }
 
-    fn fault_on(&self, index: usize, variant: &Variant<'_>) -> Option<Fault> {
+    fn fault_on(&self, index: usize, listed: &ListedType<'_>) -> Option<Fault> {
         for (filter, (placement, problem)) in &self.filters {
-            if !filter.matches(None, &variant.labels()) {
+            if !filter.matches(None, &listed.labels()) {
                 return Some(Fault::of_placement(placement, problem.clone()));
             }
         }
-        let daemon_ports = variant.daemons.iter().flat_map(|daemon| &daemon.needs.host_ports);
+        let daemon_ports = listed.daemons.iter().flat_map(|daemon| &daemon.needs.host_ports);
         for placement in &self.with_ports {
             if let Err(problem) = check_ports(&placement.pod.needs.host_ports, daemon_ports.clone()) {
                 return Some(Fault::of_placement(placement, problem));
             }
         }
-        let (pods, daemons, room) = (&self.load.requests, &variant.overhead, &variant.instance_type.allocatable);
+        let (pods, daemons, room) = (&self.load.requests, &listed.overhead, &listed.instance_type.allocatable);
         let verdict = check_resources(pods, daemons, room).and_then(|()| check_resources(daemons, pods, room));
         verdict.err().map(|problem| Fault::of_node(index, problem))
     }

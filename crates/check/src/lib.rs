@@ -1,33 +1,33 @@
 //! The audit that every plan passes before it is acted on. Internal: no stable API.
 //!
-//! It holds a [`Plan`] to the rules that the type states, and shares no code with the solver, so that a mistake
-//! has to be made twice before it launches a machine. It asks three questions, each on its own:
+//! The audit checks a [`Plan`] against the rules in that type's documentation. It shares no code with the solver, so a
+//! mistake has to be made twice before it launches a machine. It asks three independent questions:
 //!
-//! - `purchase`: may each new node be bought, whichever of its types it turns out to be?
-//! - `fit`: does each node suit its pods, and hold them?
-//! - `neighbours`: taken in order, does each placement keep the rules between pods?
+//! - `purchase`: may each new node be launched, whichever of its listed types it gets?
+//! - `fit`: does each node match its pods and have room for them?
+//! - `topology`: taken in order, does each placement obey topology spread, affinity and anti-affinity?
 
+mod context;
 mod fault;
 mod fit;
-mod neighbours;
 mod purchase;
-mod world;
+mod topology;
 
 use dovetail_model::{Cluster, Plan};
 
+use context::AuditContext;
 pub use fault::{Fault, Problem};
-use world::World;
 
-/// Everything that is wrong with the plan. It is valid if there is nothing.
+/// Lists everything that is wrong with the plan. An empty list means that the plan is valid.
 ///
-/// Each placement is judged as if all before it had happened, faulty ones too. Other placements may depend on
-/// one that a caller drops, so audit what is left again.
+/// Each placement is checked as if all earlier ones had happened, faulty ones too. A caller that drops a placement must
+/// audit the rest again, since others may have depended on it.
 pub fn audit(cluster: &Cluster, plan: &Plan) -> Vec<Fault> {
     let mut faults = Vec::new();
     let daemons = cluster.daemons();
-    let variants = purchase::check(cluster, plan, &daemons, &mut faults);
-    let world = World::new(cluster, plan, &daemons, &variants, &mut faults);
-    fit::check(&world, &mut faults);
-    neighbours::check(&world, &mut faults);
+    let listed_types = purchase::check(cluster, plan, &daemons, &mut faults);
+    let context = AuditContext::new(cluster, plan, &daemons, &listed_types, &mut faults);
+    fit::check(&context, &mut faults);
+    topology::check(&context, &mut faults);
     faults
 }

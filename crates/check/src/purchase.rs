@@ -1,4 +1,4 @@
-//! Whether each new node may be bought.
+//! Checks that each new node may be launched: its pool, its types, the pool's limits and reservations.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 
 use crate::{Fault, Problem};
 
-/// What a new node is, if it turns out to be one type.
-pub(crate) struct Variant<'a> {
+/// A new node as it would be with one of its listed types.
+pub(crate) struct ListedType<'a> {
     pub(crate) pool: &'a Pool,
     pub(crate) instance_type: &'a InstanceType,
     pub(crate) daemons: Vec<&'a Daemon>,
@@ -20,10 +20,10 @@ pub(crate) struct Variant<'a> {
     reserved: Option<u32>,
 }
 
-/// One for each listed type, in order. Empty for a node that cannot be bought as listed.
-pub(crate) type Variants<'a> = Vec<Rc<Variant<'a>>>;
+/// A new node's listed types, in order. The list is empty if the node cannot be launched as planned.
+pub(crate) type ListedTypes<'a> = Vec<Rc<ListedType<'a>>>;
 
-impl<'a> Variant<'a> {
+impl<'a> ListedType<'a> {
     fn new(node: &'a NewNode, name: &str, pool: &'a Pool, catalog: &'a Catalog, daemons: &'a [Daemon]) -> Outcome<'a> {
         let instance_type = catalog.instance_type(name).ok_or(Problem::NotOffered)?;
         let offering = instance_type.offerings.iter().find(|each| each.available && each.labels == node.market);
@@ -47,7 +47,7 @@ impl<'a> Variant<'a> {
     }
 }
 
-type Outcome<'a> = Result<Rc<Variant<'a>>, Problem>;
+type Outcome<'a> = Result<Rc<ListedType<'a>>, Problem>;
 
 fn check_labels(node: &NewNode, pool: &Pool, labels: &ExpectedLabels<'_>) -> Result<(), Problem> {
     let given = pool.node_labels();
@@ -65,69 +65,69 @@ fn check_labels(node: &NewNode, pool: &Pool, labels: &ExpectedLabels<'_>) -> Res
     }
 }
 
-/// Returns the variants of each new node.
+/// Records the faults found, and returns the listed types of each new node.
 pub(crate) fn check<'a>(
     cluster: &'a Cluster,
     plan: &'a Plan,
     daemons: &'a [Daemon],
     faults: &mut Vec<Fault>,
-) -> Vec<Variants<'a>> {
-    // Most nodes of a plan differ only in their pods.
+) -> Vec<ListedTypes<'a>> {
+    // Most nodes of a plan differ only in their pods, so cache the result for each type.
     let mut known: FxHashMap<_, FxHashMap<&Name, Outcome<'a>>> = FxHashMap::default();
-    let mut ledger = Ledger { cluster, pools: None, reservations: BTreeMap::new() };
-    let mut all = vec![Variants::new(); plan.new_nodes.len()];
+    let mut usage = QuotaUsage { cluster, pools: None, reservations: BTreeMap::new() };
+    let mut all = vec![ListedTypes::new(); plan.new_nodes.len()];
     for (index, node) in plan.new_nodes.iter().enumerate() {
-        let (pool, catalog) = match source(cluster, node) {
-            Ok(source) => source,
+        let (pool, catalog) = match pool_and_catalog(cluster, node) {
+            Ok(found) => found,
             Err(problem) => {
                 faults.push(Fault::of_node(index, problem));
                 continue;
             }
         };
         let known = known.entry((&node.pool, &node.labels, &node.market)).or_default();
-        let variants = node.instance_types.iter().map(|name| {
-            let outcome = known.entry(name).or_insert_with(|| Variant::new(node, name, pool, catalog, daemons));
+        let listed_types = node.instance_types.iter().map(|name| {
+            let outcome = known.entry(name).or_insert_with(|| ListedType::new(node, name, pool, catalog, daemons));
             outcome.clone().map_err(|problem| (name, problem))
         });
-        match variants.collect() {
-            Ok(variants) => all[index] = variants,
+        match listed_types.collect() {
+            Ok(listed_types) => all[index] = listed_types,
             Err((name, problem)) => {
                 faults.push(Fault::of_node(index, problem).on_type(name));
                 continue;
             }
         }
-        faults.extend(ledger.charge_pool(pool, &all[index]).err().map(|problem| Fault::of_node(index, problem)));
-        for variant in &all[index] {
-            if let Err(problem) = ledger.draw_reservation(&node.market, variant) {
-                faults.push(Fault::of_node(index, problem).on_type(&variant.instance_type.name));
+        faults.extend(usage.charge_pool(pool, &all[index]).err().map(|problem| Fault::of_node(index, problem)));
+        for listed in &all[index] {
+            if let Err(problem) = usage.charge_reservation(&node.market, listed) {
+                faults.push(Fault::of_node(index, problem).on_type(&listed.instance_type.name));
             }
         }
     }
     all
 }
 
-fn source<'a>(cluster: &'a Cluster, node: &NewNode) -> Result<(&'a Pool, &'a Catalog), Problem> {
+fn pool_and_catalog<'a>(cluster: &'a Cluster, node: &NewNode) -> Result<(&'a Pool, &'a Catalog), Problem> {
     let pool = cluster.pools.get(&node.pool).ok_or_else(|| Problem::UnknownPool(node.pool.clone()))?;
     let catalog = cluster.catalog_for(pool).map_err(Problem::PoolUnusable)?;
     if node.instance_types.is_empty() { Err(Problem::NoTypes) } else { Ok((pool, catalog)) }
 }
 
-/// The use of the finite things that nodes share. Each is read from the cluster when first needed.
-struct Ledger<'a> {
+/// How much of the pools' limits and of the reservations is in use. Each is read from the cluster when first needed.
+struct QuotaUsage<'a> {
     cluster: &'a Cluster,
     pools: Option<BTreeMap<Name, Resources>>,
-    /// By type and market, whatever the pool.
+    /// The machines in each reservation, by type and market. All pools share them.
     reservations: BTreeMap<(&'a Name, &'a Labels), usize>,
 }
 
-impl<'a> Ledger<'a> {
-    fn charge_pool(&mut self, pool: &Pool, variants: &Variants<'_>) -> Result<(), Problem> {
+impl<'a> QuotaUsage<'a> {
+    fn charge_pool(&mut self, pool: &Pool, listed_types: &ListedTypes<'_>) -> Result<(), Problem> {
         if pool.limits.is_empty() {
             return Ok(());
         }
         let mut most = Resources::default();
-        for variant in variants {
-            most.raise_to(&variant.instance_type.capacity);
+        for listed in listed_types {
+            most.raise_to(&listed.instance_type.capacity);
         }
         most.set(keys::NODES, 1);
         let pools = self.pools.get_or_insert_with(|| self.cluster.pool_usage());
@@ -139,16 +139,16 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    fn draw_reservation(&mut self, market: &'a Labels, variant: &Variant<'a>) -> Result<(), Problem> {
-        let Some(size) = variant.reserved else { return Ok(()) };
-        let name = &variant.instance_type.name;
+    fn charge_reservation(&mut self, market: &'a Labels, listed: &ListedType<'a>) -> Result<(), Problem> {
+        let Some(size) = listed.reserved else { return Ok(()) };
+        let name = &listed.instance_type.name;
         let drawn = self.reservations.entry((name, market)).or_insert_with(|| {
             (self.cluster.machines())
                 .filter(|machine| machine.claim.is_some() && !machine.is_deleting())
                 .filter(|machine| market.iter().all(|(key, value)| machine.label(key) == Some(value)))
                 .filter(|machine| match machine.label(keys::INSTANCE_TYPE) {
                     Some(its_type) => its_type == name,
-                    // Not launched yet, so it may become any type that it lists.
+                    // The claim is not launched yet, so it may get any type that it lists.
                     None => (machine.claim.iter().flat_map(|claim| claim.requirements()))
                         .all(|each| each.key != keys::INSTANCE_TYPE || each.allows(Some(name))),
                 })

@@ -1,7 +1,7 @@
 use dovetail_check::Problem;
 use dovetail_model::*;
 
-use crate::scene::*;
+use crate::fixture::*;
 
 fn cpu_shortage(asked: i64, room: i64) -> Problem {
     Problem::Resources { resource: keys::CPU.into(), asked, room }
@@ -16,8 +16,8 @@ fn listener(name: &str, number: u16) -> Pod {
 }
 
 /// A pod with a bound volume in zone `a`.
-fn with_volume(scene: &mut Scene, name: &str, volume: &str) -> Pod {
-    let storage = &mut scene.cluster.storage;
+fn with_volume(fixture: &mut Fixture, name: &str, volume: &str) -> Pod {
+    let storage = &mut fixture.cluster.storage;
     storage.volumes.insert(volume.into(), Volume { nodes: only(keys::ZONE, "a"), driver: Some("disk".into()) });
     let claim = VolumeClaim { volume: Some(volume.into()), ..VolumeClaim::default() };
     storage.claims.insert(ObjectId::new("default", volume), claim);
@@ -26,172 +26,172 @@ fn with_volume(scene: &mut Scene, name: &str, volume: &str) -> Pod {
 
 #[test]
 fn a_pod_is_placed_once_and_only_if_its_needs_are_known() {
-    let mut scene = Scene::new();
-    let (old, new) = (scene.node("old", "a"), scene.buy("a", &["small"]));
-    scene.accept(plain("web"), &old);
-    assert_eq!(scene.refusal(plain("web"), &new), Problem::PlacedTwice);
-    assert_eq!(scene.refusal(pod("dra", |needs| needs.uses_dra = true), &new), Problem::UnknownNeeds);
-    assert_eq!(scene.refusal(Pod { problem: Some("bad".into()), ..plain("odd") }, &old), Problem::UnknownNeeds);
+    let mut fixture = Fixture::new();
+    let (old, new) = (fixture.node("old", "a"), fixture.buy("a", &["small"]));
+    fixture.accept(plain("web"), &old);
+    assert_eq!(fixture.refusal(plain("web"), &new), Problem::PlacedTwice);
+    assert_eq!(fixture.refusal(pod("dra", |needs| needs.uses_dra = true), &new), Problem::UnknownNeeds);
+    assert_eq!(fixture.refusal(Pod { problem: Some("bad".into()), ..plain("odd") }, &old), Problem::UnknownNeeds);
 }
 
 #[test]
 fn the_target_must_exist_and_take_pods() {
-    let mut scene = Scene::new();
-    let leaving = scene.node("leaving", "a");
-    scene.edit_node("leaving", |node| node.meta.deleting = Some(Timestamp::UNIX_EPOCH));
-    let unlaunched = scene.claim("unlaunched", "a", |claim| claim.status.provider_id = None);
+    let mut fixture = Fixture::new();
+    let leaving = fixture.node("leaving", "a");
+    fixture.edit_node("leaving", |node| node.meta.deleting = Some(Timestamp::UNIX_EPOCH));
+    let unlaunched = fixture.claim("unlaunched", "a", |claim| claim.status.provider_id = None);
     for target in [leaving, unlaunched, Target::Existing(MachineId::Node("unknown".into())), Target::New(0)] {
-        assert_eq!(scene.refusal(plain("web"), &target), Problem::ClosedTarget);
+        assert_eq!(fixture.refusal(plain("web"), &target), Problem::ClosedTarget);
     }
 }
 
 #[test]
 fn an_existing_node_holds_its_bound_and_nominated_pods_and_earlier_placements() {
-    let mut scene = Scene::new();
-    let node = scene.node("node", "a");
-    scene.bind(sized("bound", 500), "node");
-    scene.cluster.insert_pod(Pod { nominated_node: Some("node".into()), ..sized("nominated", 500) });
-    scene.accept(sized("first", 500), &node);
-    assert_eq!(scene.refusal(sized("second", 501), &node), cpu_shortage(2001, 2000));
-    scene.accept(sized("second", 500), &node);
+    let mut fixture = Fixture::new();
+    let node = fixture.node("node", "a");
+    fixture.bind(sized("bound", 500), "node");
+    fixture.cluster.insert_pod(Pod { nominated_node: Some("node".into()), ..sized("nominated", 500) });
+    fixture.accept(sized("first", 500), &node);
+    assert_eq!(fixture.refusal(sized("second", 501), &node), cpu_shortage(2001, 2000));
+    fixture.accept(sized("second", 500), &node);
 }
 
 #[test]
 fn a_starting_machine_holds_its_planned_pods_and_its_daemons() {
-    let mut scene = Scene::new();
-    scene.daemon(sized("agent", 300));
+    let mut fixture = Fixture::new();
+    fixture.daemon(sized("agent", 300));
     let planned = sized("planned", 700);
-    scene.cluster.insert_pod(planned.clone());
-    let machine = scene.claim("starting", "a", |claim| claim.planned_pods.push(planned.id.clone()));
-    assert_eq!(scene.refusal(sized("web", 1001), &machine), cpu_shortage(2001, 2000));
+    fixture.cluster.insert_pod(planned.clone());
+    let machine = fixture.claim("starting", "a", |claim| claim.planned_pods.push(planned.id.clone()));
+    assert_eq!(fixture.refusal(sized("web", 1001), &machine), cpu_shortage(2001, 2000));
 
-    let elsewhere = scene.node("elsewhere", "a");
-    scene.place(planned, &elsewhere);
-    scene.accept(sized("web", 1700), &machine);
+    let elsewhere = fixture.node("elsewhere", "a");
+    fixture.place(planned, &elsewhere);
+    fixture.accept(sized("web", 1700), &machine);
 }
 
 #[test]
 fn a_moved_pod_frees_its_room() {
-    let mut scene = Scene::new();
-    let (from, to) = (scene.node("from", "a"), scene.node("to", "a"));
-    let moved = scene.bind(sized("moved", 2000), "from");
-    assert_eq!(scene.refusal(sized("web", 2000), &from), cpu_shortage(4000, 2000));
-    scene.place(moved, &to);
-    scene.accept(sized("web", 2000), &from);
+    let mut fixture = Fixture::new();
+    let (from, to) = (fixture.node("from", "a"), fixture.node("to", "a"));
+    let moved = fixture.bind(sized("moved", 2000), "from");
+    assert_eq!(fixture.refusal(sized("web", 2000), &from), cpu_shortage(4000, 2000));
+    fixture.place(moved, &to);
+    fixture.accept(sized("web", 2000), &from);
 }
 
 #[test]
 fn only_what_a_pod_asks_for_can_be_short() {
-    let mut scene = Scene::new();
-    let node = scene.node("node", "a");
-    scene.bind(pod("hog", |needs| needs.requests.memory = 3 * GIB), "node");
-    scene.accept(plain("web"), &node);
-    let problem = scene.refusal(pod("trainer", |needs| needs.requests.set("example.com/gpu", 1)), &node);
+    let mut fixture = Fixture::new();
+    let node = fixture.node("node", "a");
+    fixture.bind(pod("hog", |needs| needs.requests.memory = 3 * GIB), "node");
+    fixture.accept(plain("web"), &node);
+    let problem = fixture.refusal(pod("trainer", |needs| needs.requests.set("example.com/gpu", 1)), &node);
     assert_eq!(problem, Problem::Resources { resource: "example.com/gpu".into(), asked: 1, room: 0 });
 }
 
 #[test]
 fn every_listed_type_holds_the_pods_and_its_own_daemons() {
-    let mut scene = Scene::new();
+    let mut fixture = Fixture::new();
     for (name, cpu) in [("small", 500), ("large", 3000)] {
-        scene.daemon(pod(name, |needs| (needs.requests.cpu, needs.nodes) = (cpu, only(keys::INSTANCE_TYPE, name))));
+        fixture.daemon(pod(name, |needs| (needs.requests.cpu, needs.nodes) = (cpu, only(keys::INSTANCE_TYPE, name))));
     }
-    let node = scene.buy("a", &["large", "small"]);
-    scene.accept(sized("web-1", 1500), &node);
-    scene.place(sized("web-2", 1), &node);
-    assert_eq!(scene.only_fault().to_string(), "new node 0 as small: pods ask for 2001m cpu, of 2");
+    let node = fixture.buy("a", &["large", "small"]);
+    fixture.accept(sized("web-1", 1500), &node);
+    fixture.place(sized("web-2", 1), &node);
+    assert_eq!(fixture.only_fault().to_string(), "new node 0 as small: pods ask for 2001m cpu, of 2");
 
-    scene.plan.placements.pop();
-    scene.daemon(pod("hog", |needs| needs.requests = Resources::new(0, 3 * GIB, 1)));
+    fixture.plan.placements.pop();
+    fixture.daemon(pod("hog", |needs| needs.requests = Resources::new(0, 3 * GIB, 1)));
     let shortage = Problem::Resources { resource: keys::MEMORY.into(), asked: 3 * GIB, room: 2 * GIB };
-    assert_eq!(scene.only_fault().problem, shortage);
+    assert_eq!(fixture.only_fault().problem, shortage);
 }
 
 #[test]
 fn taints_must_be_tolerated_but_startup_taints_need_not_be() {
-    let mut scene = Scene::new();
+    let mut fixture = Fixture::new();
     let taint = Taint::new("dedicated", "", Effect::NoSchedule);
-    scene.pool().template.taints.push(taint.clone());
-    scene.pool().template.startup_taints.push(Taint::new("booting", "", Effect::NoSchedule));
+    fixture.pool().template.taints.push(taint.clone());
+    fixture.pool().template.startup_taints.push(Taint::new("booting", "", Effect::NoSchedule));
     // It does not tolerate the pool, so it takes no room there.
-    scene.daemon(sized("agent", 2000));
-    let (old, new) = (scene.node("old", "a"), scene.buy("a", &["small"]));
-    scene.edit_node("old", |node| node.taints.push(taint.clone()));
+    fixture.daemon(sized("agent", 2000));
+    let (old, new) = (fixture.node("old", "a"), fixture.buy("a", &["small"]));
+    fixture.edit_node("old", |node| node.taints.push(taint.clone()));
     let toleration = Toleration { key: Some("dedicated".into()), ..Toleration::default() };
     for (name, target) in [("web-1", old), ("web-2", new)] {
-        assert_eq!(scene.refusal(plain(name), &target), Problem::Taint(taint.clone()));
-        scene.accept(pod(name, |needs| needs.tolerations.push(toleration.clone())), &target);
+        assert_eq!(fixture.refusal(plain(name), &target), Problem::Taint(taint.clone()));
+        fixture.accept(pod(name, |needs| needs.tolerations.push(toleration.clone())), &target);
     }
 }
 
 #[test]
 fn node_affinity_must_hold_on_every_listed_type() {
-    let mut scene = Scene::new();
-    let (old, new) = (scene.node("old", "a"), scene.buy("a", &["small", "large"]));
+    let mut fixture = Fixture::new();
+    let (old, new) = (fixture.node("old", "a"), fixture.buy("a", &["small", "large"]));
     let wants = |name, key, value| pod(name, |needs| needs.nodes = only(key, value));
-    scene.accept(wants("web-1", keys::ZONE, "a"), &old);
-    scene.accept(wants("web-2", keys::ZONE, "a"), &new);
-    assert_eq!(scene.refusal(wants("web-3", keys::ZONE, "b"), &old), Problem::NodeAffinity);
-    scene.place(wants("web-3", keys::INSTANCE_TYPE, "small"), &new);
+    fixture.accept(wants("web-1", keys::ZONE, "a"), &old);
+    fixture.accept(wants("web-2", keys::ZONE, "a"), &new);
+    assert_eq!(fixture.refusal(wants("web-3", keys::ZONE, "b"), &old), Problem::NodeAffinity);
+    fixture.place(wants("web-3", keys::INSTANCE_TYPE, "small"), &new);
     let message =
         "pod default/web-3 on new node 0 as large: the node does not match the pod's node selector or affinity";
-    assert_eq!(scene.only_fault().to_string(), message);
+    assert_eq!(fixture.only_fault().to_string(), message);
 }
 
 #[test]
 fn host_ports_clash_with_pods_and_with_the_daemons_of_any_listed_type() {
-    let mut scene = Scene::new();
-    scene.daemon(pod("agent", |needs| {
+    let mut fixture = Fixture::new();
+    fixture.daemon(pod("agent", |needs| {
         needs.host_ports.push(port(9100));
         needs.nodes = only(keys::INSTANCE_TYPE, "large");
     }));
-    let (old, new) = (scene.node("old", "a"), scene.buy("a", &["small", "large"]));
-    scene.bind(listener("web-1", 80), "old");
-    scene.accept(listener("web-2", 80), &new);
-    scene.accept(listener("exporter-1", 9100), &old);
-    assert_eq!(scene.refusal(listener("web-3", 80), &old), Problem::HostPort(port(80)));
-    assert_eq!(scene.refusal(listener("web-3", 80), &new), Problem::HostPort(port(80)));
-    assert_eq!(scene.refusal(listener("exporter-2", 9100), &new), Problem::HostPort(port(9100)));
+    let (old, new) = (fixture.node("old", "a"), fixture.buy("a", &["small", "large"]));
+    fixture.bind(listener("web-1", 80), "old");
+    fixture.accept(listener("web-2", 80), &new);
+    fixture.accept(listener("exporter-1", 9100), &old);
+    assert_eq!(fixture.refusal(listener("web-3", 80), &old), Problem::HostPort(port(80)));
+    assert_eq!(fixture.refusal(listener("web-3", 80), &new), Problem::HostPort(port(80)));
+    assert_eq!(fixture.refusal(listener("exporter-2", 9100), &new), Problem::HostPort(port(9100)));
 }
 
 #[test]
 fn volumes_must_exist_and_reach_the_node() {
-    let mut scene = Scene::new();
-    let db = with_volume(&mut scene, "db", "data");
-    for target in [scene.node("far", "b"), scene.buy("b", &["small"])] {
-        assert_eq!(scene.refusal(db.clone(), &target), Problem::VolumeAffinity);
+    let mut fixture = Fixture::new();
+    let db = with_volume(&mut fixture, "db", "data");
+    for target in [fixture.node("far", "b"), fixture.buy("b", &["small"])] {
+        assert_eq!(fixture.refusal(db.clone(), &target), Problem::VolumeAffinity);
     }
-    let near = scene.buy("a", &["small"]);
-    scene.accept(db, &near);
+    let near = fixture.buy("a", &["small"]);
+    fixture.accept(db, &near);
     let orphan = Pod { volume_claims: vec!["lost".into()], ..plain("orphan") };
-    assert_eq!(scene.refusal(orphan, &near), Problem::Volume(VolumeProblem::MissingClaim("lost".into())));
+    assert_eq!(fixture.refusal(orphan, &near), Problem::Volume(VolumeProblem::MissingClaim("lost".into())));
 }
 
 #[test]
 fn an_attach_limit_counts_each_volume_once() {
-    let mut scene = Scene::new();
-    let node = scene.node("node", "a");
-    scene.cluster.storage.attach_limits.insert("node".into(), [("disk".into(), 2)].into());
+    let mut fixture = Fixture::new();
+    let node = fixture.node("node", "a");
+    fixture.cluster.storage.attach_limits.insert("node".into(), [("disk".into(), 2)].into());
     let [bound, placed, sharing, excess] = [("db-1", "one"), ("db-2", "two"), ("db-3", "one"), ("db-4", "three")]
-        .map(|(name, volume)| with_volume(&mut scene, name, volume));
-    scene.bind(bound, "node");
-    scene.accept(placed, &node);
-    scene.accept(sharing, &node);
-    assert_eq!(scene.refusal(excess, &node), Problem::AttachLimit { driver: "disk".into(), limit: 2 });
+        .map(|(name, volume)| with_volume(&mut fixture, name, volume));
+    fixture.bind(bound, "node");
+    fixture.accept(placed, &node);
+    fixture.accept(sharing, &node);
+    assert_eq!(fixture.refusal(excess, &node), Problem::AttachLimit { driver: "disk".into(), limit: 2 });
 }
 
 #[test]
 fn an_attach_limit_counts_volumes_that_are_attached_with_no_pod() {
-    let mut scene = Scene::new();
-    let node = scene.node("node", "a");
-    scene.cluster.storage.attach_limits.insert("node".into(), [("disk".into(), 3)].into());
+    let mut fixture = Fixture::new();
+    let node = fixture.node("node", "a");
+    fixture.cluster.storage.attach_limits.insert("node".into(), [("disk".into(), 3)].into());
     let [bound, _gone, placed, excess] = [("db-1", "one"), ("db-2", "two"), ("db-3", "three"), ("db-4", "four")]
-        .map(|(name, volume)| with_volume(&mut scene, name, volume));
+        .map(|(name, volume)| with_volume(&mut fixture, name, volume));
     for volume in ["one", "two"] {
         let attachment = VolumeAttachment { node: "node".into(), volume: Some(volume.into()) };
-        scene.cluster.storage.attachments.insert(volume.into(), attachment);
+        fixture.cluster.storage.attachments.insert(volume.into(), attachment);
     }
-    scene.bind(bound, "node");
-    scene.accept(placed, &node);
-    assert_eq!(scene.refusal(excess, &node), Problem::AttachLimit { driver: "disk".into(), limit: 3 });
+    fixture.bind(bound, "node");
+    fixture.accept(placed, &node);
+    assert_eq!(fixture.refusal(excess, &node), Problem::AttachLimit { driver: "disk".into(), limit: 3 });
 }

@@ -1,6 +1,6 @@
-//! Each test starts from a plan that passes, or sits beside one, and plants one fault.
+//! Each test starts from a valid plan and adds one fault.
 
 mod fit;
-mod neighbours;
+mod fixture;
 mod purchase;
-mod scene;
+mod topology;

@@ -1,53 +1,53 @@
-//! The nodes that a plan is judged among, and what is on them before it starts.
+//! The nodes that a plan is checked against, and what is on them before its first placement.
 
 use dovetail_model::{Cluster, Daemon, LabelSource, Machine, MachineId, Name, ObjectId, Placement, Plan, Pod};
 use dovetail_model::{ExpectedLabels, Taint, Target, Toleration, first_untolerated};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::purchase::Variants;
+use crate::purchase::ListedTypes;
 use crate::{Fault, Problem};
 
-/// An index into [`World::hosts`].
+/// An index into [`AuditContext::hosts`].
 pub(crate) type HostId = usize;
 
-pub(crate) struct World<'a> {
+pub(crate) struct AuditContext<'a> {
     pub(crate) cluster: &'a Cluster,
-    /// The machines that stay, then the new nodes that can be bought.
+    /// The machines that are not being deleted, followed by the new nodes that can be launched.
     pub(crate) hosts: Vec<Host<'a>>,
     pub(crate) first_new_host: HostId,
-    /// The placements that name such a host, in order.
-    pub(crate) steps: Vec<(&'a Placement, HostId)>,
+    /// The placements on those hosts, in the plan's order.
+    pub(crate) placements: Vec<(&'a Placement, HostId)>,
     by_node_name: FxHashMap<&'a Name, HostId>,
     placed: FxHashSet<&'a ObjectId>,
 }
 
 pub(crate) struct Host<'a> {
-    pub(crate) site: Site<'a>,
-    /// Nominated and planned pods.
+    pub(crate) kind: HostKind<'a>,
+    /// The pods that are nominated to the host or planned on its claim.
     pub(crate) awaited_pods: Vec<&'a Pod>,
     pub(crate) awaited_daemons: Vec<&'a Daemon>,
 }
 
-pub(crate) enum Site<'a> {
+pub(crate) enum HostKind<'a> {
     Existing(Machine<'a>),
-    /// `labels` are those of its first type.
+    /// A new node. Its `labels` are those of its first type.
     New {
         index: usize,
         labels: ExpectedLabels<'a>,
         taints: &'a [Taint],
-        variants: &'a Variants<'a>,
+        listed_types: &'a ListedTypes<'a>,
     },
 }
 
-impl<'a> World<'a> {
+impl<'a> AuditContext<'a> {
     pub(crate) fn new(
         cluster: &'a Cluster,
         plan: &'a Plan,
         daemons: &'a [Daemon],
-        variants: &'a [Variants<'a>],
+        listed_types: &'a [ListedTypes<'a>],
         faults: &mut Vec<Fault>,
     ) -> Self {
-        let mut hosts = Vec::with_capacity(cluster.nodes().len() + variants.len());
+        let mut hosts = Vec::with_capacity(cluster.nodes().len() + listed_types.len());
         let mut by_node_name = FxHashMap::with_capacity_and_hasher(cluster.nodes().len(), Default::default());
         let mut by_claim_name = FxHashMap::default();
         let names_claims = plan.placements.iter().any(|it| matches!(it.target, Target::Existing(MachineId::Claim(_))));
@@ -62,15 +62,15 @@ impl<'a> World<'a> {
             }
         }
         let first_new_host = hosts.len();
-        let mut by_index = vec![None; variants.len()];
-        for (index, variants) in variants.iter().enumerate() {
-            if let Some(host) = Host::new(index, variants) {
+        let mut by_index = vec![None; listed_types.len()];
+        for (index, listed_types) in listed_types.iter().enumerate() {
+            if let Some(host) = Host::new(index, listed_types) {
                 by_index[index] = Some(hosts.len());
                 hosts.push(host);
             }
         }
 
-        let mut steps = Vec::with_capacity(plan.placements.len());
+        let mut placements = Vec::with_capacity(plan.placements.len());
         let mut placed = FxHashSet::with_capacity_and_hasher(plan.placements.len(), Default::default());
         for placement in &plan.placements {
             let host = match &placement.target {
@@ -78,12 +78,12 @@ impl<'a> World<'a> {
                 Target::Existing(MachineId::Node(name)) => by_node_name.get(name).copied(),
                 Target::New(index) => by_index.get(*index).copied().flatten(),
             };
-            let is_reported = matches!(placement.target, Target::New(index) if index < variants.len());
+            let is_reported = matches!(placement.target, Target::New(index) if index < listed_types.len());
             match host.filter(|&host| hosts[host].takes_pods()) {
                 _ if !placed.insert(&placement.pod.id) => {
                     faults.push(Fault::of_placement(placement, Problem::PlacedTwice));
                 }
-                Some(host) => steps.push((placement, host)),
+                Some(host) => placements.push((placement, host)),
                 None if is_reported => {}
                 None => faults.push(Fault::of_placement(placement, Problem::ClosedTarget)),
             }
@@ -91,15 +91,15 @@ impl<'a> World<'a> {
         for host in &mut hosts {
             host.awaited_pods.retain(|pod| !placed.contains(&pod.id));
         }
-        Self { cluster, hosts, first_new_host, steps, by_node_name, placed }
+        Self { cluster, hosts, first_new_host, placements, by_node_name, placed }
     }
 
-    /// Where a bound pod is, unless its node is leaving or the plan moves it.
+    /// The host of a bound pod, or `None` if its node is being deleted or the plan moves it.
     pub(crate) fn host_of(&self, pod: &Pod) -> Option<HostId> {
         self.by_node_name.get(pod.node.as_ref()?).copied().filter(|_| !self.placed.contains(&pod.id))
     }
 
-    /// The pods that are bound to the host and stay, and those that it awaits.
+    /// The pods that are bound to the host and stay there, and those that are expected on it.
     pub(crate) fn pods_on(&self, host: &Host<'a>) -> impl Iterator<Item = &'a Pod> {
         let bound = host.name().into_iter().flat_map(|name| self.cluster.pods_on(name)).map(|pod| &**pod);
         bound.filter(|pod| !self.placed.contains(&pod.id)).chain(host.awaited_pods.iter().copied())
@@ -110,46 +110,46 @@ impl<'a> Host<'a> {
     fn existing(cluster: &'a Cluster, machine: Machine<'a>, daemons: &'a [Daemon]) -> Self {
         let planned = machine.planning_claim().into_iter().flat_map(|claim| cluster.planned_pods(claim));
         Self {
-            site: Site::Existing(machine),
+            kind: HostKind::Existing(machine),
             awaited_pods: planned.map(|pod| &**pod).collect(),
             awaited_daemons: cluster.awaited_daemons(&machine, daemons),
         }
     }
 
-    fn new(index: usize, variants: &'a Variants<'a>) -> Option<Self> {
-        let first = variants.first()?;
-        let site = Site::New { index, labels: first.labels(), taints: &first.pool.template.taints, variants };
-        Some(Self { site, awaited_pods: Vec::new(), awaited_daemons: first.daemons.clone() })
+    fn new(index: usize, listed_types: &'a ListedTypes<'a>) -> Option<Self> {
+        let first = listed_types.first()?;
+        let kind = HostKind::New { index, labels: first.labels(), taints: &first.pool.template.taints, listed_types };
+        Some(Self { kind, awaited_pods: Vec::new(), awaited_daemons: first.daemons.clone() })
     }
 
     fn takes_pods(&self) -> bool {
-        match &self.site {
-            Site::Existing(machine) => machine.takes_pods(),
-            Site::New { .. } => true,
+        match &self.kind {
+            HostKind::Existing(machine) => machine.takes_pods(),
+            HostKind::New { .. } => true,
         }
     }
 
-    /// That of its Node, if it has one yet.
+    /// The name of the host's Node, if it has one yet.
     pub(crate) fn name(&self) -> Option<&'a str> {
-        match &self.site {
-            Site::Existing(machine) => machine.node_name().map(Name::as_str),
-            Site::New { .. } => None,
+        match &self.kind {
+            HostKind::Existing(machine) => machine.node_name().map(Name::as_str),
+            HostKind::New { .. } => None,
         }
     }
 
     pub(crate) fn untolerated_taint(&self, tolerations: &[Toleration]) -> Option<&'a Taint> {
-        match &self.site {
-            Site::Existing(machine) => first_untolerated(machine.taints(), tolerations),
-            Site::New { taints, .. } => first_untolerated(*taints, tolerations),
+        match &self.kind {
+            HostKind::Existing(machine) => first_untolerated(machine.taints(), tolerations),
+            HostKind::New { taints, .. } => first_untolerated(*taints, tolerations),
         }
     }
 }
 
 impl LabelSource for Host<'_> {
     fn label(&self, key: &str) -> Option<&str> {
-        match &self.site {
-            Site::Existing(machine) => machine.label(key),
-            Site::New { labels, .. } => labels.label(key),
+        match &self.kind {
+            HostKind::Existing(machine) => machine.label(key),
+            HostKind::New { labels, .. } => labels.label(key),
         }
     }
 }

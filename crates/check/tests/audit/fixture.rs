@@ -8,7 +8,7 @@ use dovetail_model::*;
 pub(crate) const GIB: i64 = 1 << 30;
 
 /// The pool `default` sells `small` (2 CPUs) and `large` (8 CPUs) in the zones `a` and `b`.
-pub(crate) struct Scene {
+pub(crate) struct Fixture {
     pub(crate) cluster: Cluster,
     pub(crate) plan: Plan,
 }
@@ -55,7 +55,7 @@ fn instance_type(name: &str, cpus: i64) -> InstanceType {
     }
 }
 
-impl Scene {
+impl Fixture {
     pub(crate) fn new() -> Self {
         let mut cluster = Cluster::default();
         let pool = Pool { meta: Meta { name: "default".into(), ..Meta::default() }, ..Pool::default() };

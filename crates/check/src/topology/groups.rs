@@ -1,4 +1,5 @@
-//! The pods that the cluster's indexes do not cover, because they are not bound yet. Replicas are handled once.
+//! Groups the pods that are not bound yet, which the cluster's indexes do not cover. Replicas share a group, so they
+//! are handled once.
 
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ pub(super) struct Group<'a> {
     pub(super) namespace: &'a Name,
     pub(super) labels: &'a Labels,
     pub(super) needs: &'a SchedulingSpec,
-    /// The plan places one of them, so their own rules matter.
+    /// Whether the plan places one of these pods. Only then are their own rules checked.
     pub(super) is_placed: bool,
 }
 
@@ -50,7 +51,7 @@ impl<'a> Groups<'a> {
         })
     }
 
-    /// Every group that the selector matches, once, and perhaps others.
+    /// The groups that the selector may match, without duplicates. The caller must still test each one.
     pub(super) fn candidates(&self, selector: &'a Selector) -> Vec<GroupId> {
         let lists_by_anchor = selector.anchors().map(|anchor| {
             anchor.values.iter().filter_map(|value| self.by_label.get(&(&anchor.key, value))).collect::<Vec<_>>()

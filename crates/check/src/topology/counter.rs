@@ -5,7 +5,7 @@ use std::rc::Rc;
 use dovetail_model::{LabelSource, Name, NodeFilter, SchedulingSpec, Spread, Toleration, keys};
 use rustc_hash::FxHashMap;
 
-use crate::world::{Host, HostId, Site, World};
+use crate::context::{AuditContext, Host, HostId, HostKind};
 
 /// A topology key, and which hosts take part.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -46,13 +46,13 @@ pub(super) struct Domains {
 }
 
 impl Domains {
-    pub(super) fn new(world: &World<'_>, scope: &Scope<'_>) -> Self {
+    pub(super) fn new(context: &AuditContext<'_>, scope: &Scope<'_>) -> Self {
         let mut numbers = FxHashMap::default();
-        let mut of_host = Vec::with_capacity(world.hosts.len());
-        for host in &world.hosts {
+        let mut of_host = Vec::with_capacity(context.hosts.len());
+        for host in &context.hosts {
             // New nodes have no names yet, but will each have their own.
-            let unnamed = match host.site {
-                Site::New { index, .. } if scope.key == keys::HOSTNAME => Some(index),
+            let unnamed = match host.kind {
+                HostKind::New { index, .. } if scope.key == keys::HOSTNAME => Some(index),
                 _ => None,
             };
             let next = numbers.len() as u32;
@@ -60,18 +60,18 @@ impl Domains {
             of_host.push(value.map(|value| *numbers.entry((value, unnamed)).or_insert(next)));
         }
         let count = |hosts: &[Option<u32>]| hosts.iter().flatten().max().map_or(0, |highest| highest + 1);
-        Self { without_new_nodes: count(&of_host[..world.first_new_host]), with_new_nodes: count(&of_host), of_host }
+        Self { without_new_nodes: count(&of_host[..context.first_new_host]), with_new_nodes: count(&of_host), of_host }
     }
 }
 
-pub(super) struct Tally {
+pub(super) struct DomainCounter {
     domains: Rc<Domains>,
     counts: FxHashMap<u32, u32>,
     /// At index `n`, how many domains hold more than `n` pods. This finds the least count without a scan.
     holding_more_than: Vec<u32>,
 }
 
-impl Tally {
+impl DomainCounter {
     pub(super) fn new(domains: Rc<Domains>) -> Self {
         Self { domains, counts: FxHashMap::default(), holding_more_than: Vec::new() }
     }
@@ -86,8 +86,8 @@ impl Tally {
         *count += 1;
     }
 
-    /// The count in the host's domain. `None` if the host is in none.
-    pub(super) fn beside(&self, host: HostId) -> Option<u32> {
+    /// The count in the host's domain, or `None` if the host is in no domain.
+    pub(super) fn count_at(&self, host: HostId) -> Option<u32> {
         self.domains.of_host[host].map(|domain| self.counts.get(&domain).copied().unwrap_or(0))
     }
 
@@ -99,8 +99,8 @@ impl Tally {
         if new_nodes_exist { self.domains.with_new_nodes } else { self.domains.without_new_nodes }
     }
 
-    /// The count of the emptiest domain, when there are this many.
+    /// The count of the emptiest domain, given the number of domains.
     pub(super) fn least_of(&self, domains: u32) -> u32 {
-        self.holding_more_than.partition_point(|&holders| holders == domains) as u32
+        self.holding_more_than.partition_point(|&holding| holding == domains) as u32
     }
 }
