@@ -9,39 +9,40 @@ use crate::{Claim, ExpectedLabels, Labels, Name, Price, Requirement, Resources, 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct InstanceType {
     pub name: Name,
-    /// What every node of the type is labelled with, its name and architecture among them.
+    /// The labels of every node of this type, such as its name and architecture.
     pub labels: Labels,
-    /// What pool limits count.
+    /// The full size of the type, which is what pool limits count.
     pub capacity: Resources,
     pub allocatable: Resources,
     pub offerings: Vec<Offering>,
-    /// A NodeOverlay added to its resources.
+    /// Whether a NodeOverlay added to the type's resources.
     pub capacity_overlaid: bool,
 }
 
 /// One way to buy a type.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Offering {
-    /// The labels that depend on how the type is bought: zone and capacity type, and such as a reservation's ID.
+    /// The labels that depend on how the type is bought: zone, capacity type, and others such as a reservation's ID.
     pub labels: Arc<Labels>,
     pub price: Price,
     pub available: bool,
-    /// It is unavailable only because its price is not known, so a NodeOverlay that sets one puts it on sale.
+    /// Whether the offering is unavailable only because its price is unknown. A NodeOverlay that sets a price then
+    /// makes it available.
     pub awaits_price: bool,
-    /// For a reservation: how many machines it holds for this cluster, those that already run included.
+    /// For a reservation, how many machines it holds for this cluster, including those that already run.
     pub reserved: Option<u32>,
-    /// A NodeOverlay set or adjusted its price.
+    /// Whether a NodeOverlay set or adjusted the price.
     pub price_overlaid: bool,
 }
 
-/// Whether offerings with these labels are on sale to a buyer with these requirements. Dedicated hardware carries fees
-/// that no price shows, so it is on sale only once a requirement rules out shared hardware.
+/// Whether offerings with these labels may be used under these requirements. Dedicated hardware has fees that its price
+/// does not show, so it is used only if a requirement rules out shared hardware.
 pub fn is_on_sale_to<'a>(offering: &Labels, requirements: impl IntoIterator<Item = &'a Requirement>) -> bool {
     offering.get(keys::TENANCY).is_none_or(|tenancy| tenancy == keys::SHARED_TENANCY)
         || requirements.into_iter().any(|each| each.key == keys::TENANCY && !each.allows(Some(keys::SHARED_TENANCY)))
 }
 
-/// What a cloud runs out of.
+/// Identifies an offering at the level at which a cloud runs out of capacity.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OfferingKey {
     pub instance_type: Name,
@@ -60,7 +61,8 @@ impl OfferingKey {
         }
     }
 
-    /// An empty field stands for every value, so that one key can mean a whole zone, or all spot.
+    /// Whether this key includes `other`. An empty field matches every value, so one key can mean a whole zone, or all
+    /// spot.
     pub fn covers(&self, other: &Self) -> bool {
         let covers = |own: &Name, other: &Name| own.is_empty() || own == other;
         covers(&self.instance_type, &other.instance_type)
@@ -82,7 +84,7 @@ impl fmt::Display for OfferingKey {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Market {
     pub labels: Arc<Labels>,
-    /// Cheapest first.
+    /// Sorted by price, cheapest first.
     pub offers: Vec<Offer>,
 }
 
@@ -102,12 +104,12 @@ pub struct Catalog {
     types: Vec<InstanceType>,
     markets: Vec<Market>,
     keys: BTreeSet<Name>,
-    /// By label and value, the indexes of the types that have it.
+    /// The indexes of the types that have each label and value.
     holders: BTreeMap<Name, BTreeMap<Name, Vec<usize>>>,
 }
 
 impl Catalog {
-    /// `well_known` are further labels that the provider decides, even where none of these types has them.
+    /// `well_known` are further labels that the provider sets, even if none of these types has them.
     pub fn new(mut types: Vec<InstanceType>, well_known: &[&str]) -> Self {
         types.sort_by(|a, b| a.name.cmp(&b.name));
         types.dedup_by(|a, b| a.name == b.name);
@@ -136,7 +138,7 @@ impl Catalog {
         Self { types, markets, keys, holders }
     }
 
-    /// The same provider's catalog with other types, such as these ones corrected.
+    /// A catalog of the same provider with other types, such as these types after NodeOverlays.
     pub fn with_types(&self, types: Vec<InstanceType>) -> Self {
         Self::new(types, &self.keys.iter().map(Name::as_str).collect::<Vec<_>>())
     }
@@ -154,12 +156,12 @@ impl Catalog {
         self.types.binary_search_by(|each| each.name.as_str().cmp(name)).ok().map(|index| &self.types[index])
     }
 
-    /// Whether the provider decides this label. A pool's other labels are its own to choose.
+    /// Whether the provider sets this label. The pool chooses the values of all other labels.
     pub fn decides(&self, key: &str) -> bool {
         self.keys.contains(keys::stable(key))
     }
 
-    /// For each value that a type has for the label, the indexes of all that have it.
+    /// The indexes of the types that have the label, grouped by its value.
     pub fn holders(&self, key: &str) -> impl Iterator<Item = &[usize]> {
         self.holders.get(key).into_iter().flat_map(|values| values.values().map(Vec::as_slice))
     }
@@ -170,7 +172,7 @@ impl Catalog {
 
     /// What a simulated cloud may launch for the claim, cheapest first.
     pub fn offerings_for(&self, claim: &Claim) -> Vec<(&InstanceType, &Offering)> {
-        // A label that is already on the claim binds too, so that a half-recorded launch is repeated exactly.
+        // Labels already on the claim must match too, so that a partly recorded launch is repeated exactly.
         let agrees = |labels: &Labels| {
             labels.iter().all(|(key, value)| claim.meta.labels.get(key).is_none_or(|recorded| recorded == value))
         };

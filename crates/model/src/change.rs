@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use crate::{Claim, Name, Node, ObjectId, ObjectRef, Pod};
 
-/// What an edit did. The cluster already shows it; `previous` is what it showed before.
+/// A change to the cluster. The `Cluster` already reflects it, and `previous` is the object as it was before.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Change {
     Pod {
@@ -17,7 +17,7 @@ pub enum Change {
         name: Name,
         previous: Option<Box<Claim>>,
     },
-    /// An object of any other kind came, changed or went.
+    /// An object of any other kind was created, changed or deleted.
     Other(ObjectRef),
     /// A pool's catalog changed.
     Catalogs,

@@ -17,7 +17,7 @@ pub struct Claim {
 pub struct ClaimSpec {
     pub class: ClassRef,
     pub requirements: Vec<PoolRequirement>,
-    /// What its planned pods and its daemons ask for.
+    /// The total requests of its planned pods and its daemons.
     pub requests: Resources,
     pub taints: Vec<Taint>,
     pub startup_taints: Vec<Taint>,
@@ -38,7 +38,8 @@ pub struct ClaimStatus {
 }
 
 impl Claim {
-    /// The reason of `Registered` or `Initialized` once its Node is so late that no further pod should wait for it.
+    /// The reason of the condition `Registered` or `Initialized` once the Node is so late that no more pods should be
+    /// planned on it.
     pub const NODE_OVERDUE: &str = "NodeOverdue";
 
     pub fn is_overdue(&self) -> bool {
@@ -58,7 +59,7 @@ impl Claim {
         self.spec.requirements.iter().map(|each| &each.requirement)
     }
 
-    /// Its labels, and those that its requirements leave no choice about.
+    /// The claim's labels, plus each label for which its requirements allow only one value.
     pub fn known_labels(&self) -> Labels {
         let fixed = self.requirements().filter_map(|each| Some((each.key.clone(), each.only_value()?.clone())));
         fixed.chain(self.meta.labels.clone()).collect()

@@ -2,7 +2,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::fleet::Fleet;
+use crate::machines::Machines;
 use crate::pod_index::PodIndex;
 use crate::{
     AffinityTerm, Catalog, Claim, Class, ClassRef, Daemon, Labels, Machine, MachineId, Name, Node, SchedulingSpec,
@@ -12,28 +12,30 @@ use crate::{ExpectedLabels, ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProbl
 
 /// The snapshot that decisions read. It is edited in place as objects change.
 ///
-/// A clone shares all that grows with the cluster, and a later edit copies only the few entries around it.
+/// Cloning is cheap. A clone shares the large collections, and a later edit copies only the few entries near the
+/// change.
 #[derive(Debug, Clone, Default)]
 pub struct Cluster {
-    /// Only the pools and claims whose class is of the provider's kind are Dovetail's, and only those are here.
+    /// The pools whose class is of the provider's kind. Other pools and their claims are not Dovetail's, and are left
+    /// out.
     pub pools: BTreeMap<Name, Pool>,
     pub classes: BTreeMap<ClassRef, Class>,
-    /// By pool: its class's instance types, after overlays and after what real nodes have shown.
+    /// The instance types of each pool's class, corrected by NodeOverlays and by what real nodes have reported.
     pub catalogs: BTreeMap<Name, Arc<Catalog>>,
     pub policies: BTreeMap<Name, Policy>,
     /// Empty unless the feature gate `CapacityBuffer` is on.
     pub buffers: BTreeMap<ObjectId, Buffer>,
-    /// As their templates have them. Plans use [`Self::daemons`].
+    /// The DaemonSets, as their pod templates describe them. Plans use [`Self::daemons`] instead.
     pub daemon_sets: BTreeMap<ObjectId, Daemon>,
     pub namespaces: SharedMap<Name, Labels>,
     pub pod_budgets: SharedMap<ObjectId, PodBudget>,
     pub storage: Storage,
     /// Each object that could not be read in full, with the field and the cause.
     pub problems: BTreeMap<ObjectRef, String>,
-    /// The API server's minor version, where there is one to ask.
+    /// The API server's minor version, or `None` if the cluster was read from files.
     pub kubernetes_minor: Option<u32>,
     pods: PodIndex,
-    fleet: Fleet,
+    machines: Machines,
 }
 
 /// Edits. Each returns what was there before.
@@ -47,30 +49,31 @@ impl Cluster {
     }
 
     pub fn insert_node(&mut self, node: Node) -> Option<Node> {
-        self.fleet.set_node(&node.meta.name.clone(), Some(node))
+        self.machines.set_node(&node.meta.name.clone(), Some(node))
     }
 
     pub fn remove_node(&mut self, name: &str) -> Option<Node> {
-        self.fleet.set_node(name, None)
+        self.machines.set_node(name, None)
     }
 
     pub fn insert_claim(&mut self, claim: Claim) -> Option<Claim> {
-        self.fleet.set_claim(&claim.meta.name.clone(), Some(claim))
+        self.machines.set_claim(&claim.meta.name.clone(), Some(claim))
     }
 
     pub fn remove_claim(&mut self, name: &str) -> Option<Claim> {
-        self.fleet.set_claim(name, None)
+        self.machines.set_claim(name, None)
     }
 }
 
-/// Machines. Of several Nodes or claims with one provider ID, only the first is linked, and the others stand alone.
+/// Machines. If several Nodes or claims have one provider ID, only the first is linked. Each of the others is a machine
+/// of its own.
 impl Cluster {
     pub fn nodes(&self) -> &Table<Node> {
-        &self.fleet.nodes
+        &self.machines.nodes
     }
 
     pub fn claims(&self) -> &Table<Claim> {
-        &self.fleet.claims
+        &self.machines.claims
     }
 
     /// Every claim with its Node, then every Node that has no claim.
@@ -86,11 +89,11 @@ impl Cluster {
     }
 
     pub fn machine_of_claim<'a>(&'a self, claim: &'a Claim) -> Machine<'a> {
-        self.fleet.machine_of_claim(claim)
+        self.machines.machine_of_claim(claim)
     }
 
     pub fn machine_of_node<'a>(&'a self, node: &'a Node) -> Machine<'a> {
-        self.fleet.machine_of_node(node)
+        self.machines.machine_of_node(node)
     }
 
     pub fn node_with_provider_id(&self, id: &str) -> Option<&Node> {
@@ -101,14 +104,14 @@ impl Cluster {
         self.claims_with_provider_id(id).next()
     }
 
-    /// Those that stay before those that are being deleted, and then the oldest first.
+    /// The Nodes with this provider ID. Those being deleted come last, and otherwise the oldest comes first.
     pub fn nodes_with_provider_id(&self, id: &str) -> impl Iterator<Item = &Node> + use<'_> {
-        self.fleet.node_ids.holders(id).filter_map(|name| self.nodes().get(name))
+        self.machines.node_ids.holders(id).filter_map(|name| self.nodes().get(name))
     }
 
-    /// In the order of [`Self::nodes_with_provider_id`].
+    /// The claims with this provider ID, in the order of [`Self::nodes_with_provider_id`].
     pub fn claims_with_provider_id(&self, id: &str) -> impl Iterator<Item = &Claim> + use<'_> {
-        self.fleet.claim_ids.holders(id).filter_map(|name| self.claims().get(name))
+        self.machines.claim_ids.holders(id).filter_map(|name| self.claims().get(name))
     }
 }
 
@@ -123,12 +126,12 @@ impl Cluster {
     }
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.pods.by_node.get(node).into_iter().flat_map(|tenants| tenants.pods.iter())
+        self.pods.by_node.get(node).into_iter().flat_map(|on_node| on_node.pods.iter())
     }
 
-    /// The sum over [`Self::pods_on`], kept up to date.
+    /// The total requests of [`Self::pods_on`]. The sum is kept up to date, so reading it is cheap.
     pub fn requests_on(&self, node: &str) -> Option<&Resources> {
-        self.pods.by_node.get(node).map(|tenants| &tenants.requests)
+        self.pods.by_node.get(node).map(|on_node| &on_node.requests)
     }
 
     pub fn bound_pods_matching(&self, selector: &Selector, in_namespace: impl Fn(&Name) -> bool) -> Vec<&Arc<Pod>> {
@@ -162,7 +165,7 @@ impl Cluster {
         }
     }
 
-    /// Whether the pod has no node, or must leave the one that it has.
+    /// Whether the pod needs a node: it has none, or its node is being deleted.
     pub fn awaits_node(&self, pod: &Pod) -> bool {
         match &pod.node {
             None => pod.deleting.is_none() && pod.is_movable(),
@@ -170,9 +173,9 @@ impl Cluster {
         }
     }
 
-    /// The pods that an earlier plan put on this claim and that have yet to arrive. Their room is taken.
+    /// The pods that an earlier plan put on this claim and that are not bound to it yet. Room is kept for them.
     ///
-    /// An unreadable machine is never brought up, so no pod waits for it.
+    /// An unreadable machine is never initialized, so it has no planned pods.
     pub fn planned_pods<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Arc<Pod>> {
         let is_void = claim.planned_pods.is_empty() || self.machine_of_claim(claim).is_unreadable();
         let listed = if is_void { &[][..] } else { &claim.planned_pods };
@@ -195,7 +198,7 @@ impl Cluster {
         self.daemon_sets.values().map(|daemon| as_admitted(daemon).unwrap_or_else(|| daemon.clone())).collect()
     }
 
-    /// Of `daemons`, those whose pods will come to a machine that is not open yet. Their room is taken.
+    /// The `daemons` whose pods have yet to arrive on a machine that is not schedulable yet. Room is kept for them.
     pub fn awaited_daemons<'a>(&self, machine: &Machine<'_>, daemons: &'a [Daemon]) -> Vec<&'a Daemon> {
         if machine.is_in_service() {
             return Vec::new();
@@ -217,7 +220,7 @@ impl Cluster {
 
 /// Pools.
 impl Cluster {
-    /// What the pool can buy for pending pods, or why it cannot.
+    /// The catalog from which the pool can launch nodes for pending pods, or why it cannot launch any.
     pub fn catalog_for(&self, pool: &Pool) -> Result<&Arc<Catalog>, PoolProblem> {
         let class_ref = || pool.template.class.clone();
         if let Some(problem) = &pool.problem {
@@ -236,7 +239,7 @@ impl Cluster {
         self.catalogs.get(&pool.meta.name).ok_or_else(|| PoolProblem::NoCatalog(class_ref()))
     }
 
-    /// By pool, what its machines count against its limits. Those that are leaving have given their share back.
+    /// What each pool's claims count against its limits. Claims that are being deleted do not count.
     pub fn pool_usage(&self) -> BTreeMap<Name, Resources> {
         let mut usage: BTreeMap<Name, Resources> = BTreeMap::new();
         for machine in self.claims().machines() {
@@ -249,7 +252,7 @@ impl Cluster {
         usage
     }
 
-    /// Until a claim is launched, it counts as the most of each resource that it could turn out to have.
+    /// A claim's capacity. Until it is launched, that is the most of each resource among the types that it allows.
     fn capacity_of<'a>(&self, claim: &'a Claim) -> Cow<'a, Resources> {
         if claim.is_launched() {
             return Cow::Borrowed(&claim.status.capacity);

@@ -1,8 +1,8 @@
-//! What a provider knows of the ways in which its nodes fail.
+//! The node failures that a provider wants repaired.
 
 use crate::SignedDuration;
 
-/// A condition of a Node that calls for repair, once it has lasted.
+/// A Node condition that calls for repair once it has lasted for `tolerated_for`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RepairPolicy {
     pub condition: &'static str,

@@ -8,19 +8,20 @@ use crate::{Labels, Name, OfferingKey, Resources, Timestamp};
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Instance {
     pub provider_id: Name,
-    /// The name of the claim that it was launched for. Empty if it bears none, as Karpenter's do until they join.
+    /// The name of the claim that the instance was launched for. It is empty if the instance has no such tag, as with
+    /// Karpenter's until they join.
     pub claim: Name,
-    /// Those of its type and its offering.
+    /// The labels of its type and its offering.
     pub labels: Labels,
     pub capacity: Resources,
     pub allocatable: Resources,
     pub image: Option<Name>,
     pub launched: Timestamp,
-    /// Only a listing gives it.
+    /// Set only on instances that come from a listing.
     pub network: Option<Network>,
 }
 
-/// How an instance is attached.
+/// An instance's subnet and security groups.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Network {
     pub subnet: Name,
@@ -30,9 +31,9 @@ pub struct Network {
 /// One try at launching a claim's instance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Attempt {
-    /// From 1. With the claim's UID, it makes the cloud's idempotency token.
+    /// Counted from 1. Together with the claim's UID, it forms the cloud's idempotency token.
     pub number: u32,
-    /// It may have been sent before, with other parameters, so its instance may exist.
+    /// Whether this attempt may have been sent before, with other parameters. If so, its instance may already exist.
     pub may_be_repeat: bool,
 }
 
@@ -40,9 +41,10 @@ pub struct Attempt {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Launch {
     pub instance: Instance,
-    /// To set on the claim.
+    /// Annotations to set on the claim.
     pub annotations: Labels,
-    /// What was out of capacity on the way. An empty field of a key [covers](OfferingKey::covers) every value.
+    /// The offerings that were out of capacity before one succeeded. An empty field of a key
+    /// [covers](OfferingKey::covers) every value.
     pub shortages: Vec<OfferingKey>,
 }
 
@@ -59,14 +61,14 @@ pub enum LaunchError {
     /// offerings that were tried. The claim is deleted.
     #[error("out of capacity for every offering that the claim allows")]
     OutOfCapacity(Vec<OfferingKey>),
-    /// The attempt certainly launched nothing, for a want that only this class has, and that its catalog will show.
-    /// The claim is deleted, and no offering backs off.
+    /// The attempt certainly launched nothing, because of a shortage that affects only this class and that its catalog
+    /// will show. The claim is deleted, and no offering backs off.
     #[error("{0}")]
     NoRoom(String),
-    /// The claim is deleted.
+    /// The class cannot launch machines. The claim is deleted.
     #[error("the node class is not ready: {0}")]
     ClassNotReady(String),
-    /// The attempt certainly launched nothing, now or earlier. A new one follows.
+    /// The attempt certainly launched nothing, now or when it was sent before. A new attempt follows.
     #[error("{cause}")]
     Refused { cause: String, shortages: Vec<OfferingKey> },
     /// The instance may or may not exist. The same attempt is sent again.

@@ -1,4 +1,4 @@
-//! What a cloud announces of its own accord.
+//! Events that a cloud announces, such as a spot interruption or scheduled maintenance.
 
 use crate::Name;
 
@@ -9,27 +9,27 @@ pub struct Interruption {
     pub kind: InterruptionKind,
 }
 
-/// Each deletes the claim, unless it says otherwise.
+/// Each kind causes the claim to be deleted, unless its comment says otherwise.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum InterruptionKind {
-    /// Its offering backs off too.
+    /// A spot instance is being reclaimed. Its offering also backs off.
     SpotInterrupted,
-    /// Only an event.
+    /// Causes only a Kubernetes Event.
     RebalanceRecommended,
-    /// Stopping or stopped.
+    /// The instance is stopping or stopped.
     Stopping,
-    /// Shutting down or terminated.
+    /// The instance is shutting down or terminated.
     Terminating,
     /// The reservation's owner takes the instance back. Its offering backs off too.
     ReservationInterrupted,
-    /// Maintenance or retirement lies ahead.
+    /// Maintenance or retirement is scheduled.
     ScheduledChange,
-    /// A check has failed for long enough. The node ends at once, whatever its pods' budgets say.
+    /// A status check has failed for long enough. The node is terminated at once, ignoring PodDisruptionBudgets.
     StatusCheckFailed,
-    /// The subject is the ID of a reservation whose instances will be ended. It concerns every claim in it.
+    /// The subject is the ID of a reservation whose instances will be terminated. Every claim in it is deleted.
     ReservationExpiring,
-    /// The subject is a zone's name. Only an event, on the pools that have a node there.
+    /// The subject is a zone's name. Causes only a Kubernetes Event, on each pool that has a node there.
     ZonalShiftActive,
-    /// Likewise.
+    /// A zonal shift has ended. It is handled like `ZonalShiftActive`.
     ZonalShiftCleared,
 }

@@ -51,9 +51,9 @@ pub const BUFFER_ROOM: &str = "dovetail.dev/buffer-room";
 pub const MOVE: &str = "dovetail.dev/move";
 /// On a NodePool: how far the replacement of its drifted nodes has come.
 pub const ROLLOUT: &str = "dovetail.dev/rollout";
-/// On a NodePool, by its user: each new value starts a halted rollout again.
+/// On a NodePool, set by its user: each new value resumes a halted rollout.
 pub const RESUME_ROLLOUT: &str = "dovetail.dev/resume-rollout";
-/// On a NodePool whose policy counts nodes per hour: those of the last hour.
+/// On a NodePool whose policy limits nodes per hour: the disruptions of the last hour.
 pub const RECENT_DISRUPTIONS: &str = "dovetail.dev/recent-disruptions";
 /// On a Node: the time at which steering cordoned it, to let its daemons in first.
 pub const HELD_FOR_DAEMONS: &str = "dovetail.dev/held-for-daemons";
@@ -67,7 +67,7 @@ pub const CLOUD_UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/un
 /// Steering's taint. A pod's toleration of it, with a claim's name as the value, is that pod's ticket.
 pub const STEERING_TAINT: &str = "dovetail.dev/reserved";
 
-/// Labels that every provider decides, whether or not its types carry them.
+/// Labels that every provider sets, whether or not its types list them.
 pub const PROVIDER_LABELS: [&str; 7] = [ARCH, OS, INSTANCE_TYPE, WINDOWS_BUILD, ZONE, REGION, CAPACITY_TYPE];
 
 /// Labels that a node gains as it joins, each a copy of a stable one.

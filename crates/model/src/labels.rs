@@ -16,8 +16,8 @@ impl LabelSource for Labels {
     }
 }
 
-/// The labels that a node will have once it has joined: those of several layers, the first winning, and their
-/// [aliases](keys::ALIASES).
+/// The labels that a node will have once it has joined. They come from several maps, of which the first takes
+/// precedence, and include the [aliases](keys::ALIASES).
 #[derive(Debug, Clone, Copy)]
 pub struct ExpectedLabels<'a>(pub &'a [&'a Labels]);
 
@@ -25,7 +25,7 @@ impl LabelSource for ExpectedLabels<'_> {
     fn label(&self, key: &str) -> Option<&str> {
         let find = |key| self.0.iter().find_map(|layer| layer.label(key));
         match keys::stable(key) {
-            // No selector can name a host that does not exist yet, but every host has a name.
+            // A future node has a hostname that is not known yet, so give it one that no selector can name.
             keys::HOSTNAME => Some(find(keys::HOSTNAME).unwrap_or("<new>")),
             keys::REGISTERED | keys::INITIALIZED => Some("true"),
             stable if stable == key => find(key),
@@ -57,7 +57,7 @@ impl Selector {
         }
     }
 
-    /// The `In` requirements. Whatever matches has one of each one's values, so any of them can drive an index.
+    /// The `In` requirements. A match must have one of the values of each, so any of them can be looked up in an index.
     pub fn anchors(&self) -> impl Iterator<Item = &Requirement> {
         self.requirements().iter().filter(|requirement| requirement.operator == Operator::In)
     }

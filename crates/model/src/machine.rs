@@ -1,4 +1,4 @@
-//! A NodeClaim and its Node as one thing, seen as it will be once it has started.
+//! A machine is a NodeClaim and its Node, taken together. While it starts, it is described as it will be once started.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use crate::{Claim, Effect, ExpectedLabels, LabelSource, Name, Node, Resources, Taint, keys};
 
-/// Names a machine: by its claim if it has one, since that outlasts the Node at both ends.
+/// Identifies a machine. The claim's name is used if there is one, since the claim exists before and after the Node.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum MachineId {
     Claim(Name),
@@ -20,47 +20,48 @@ impl fmt::Display for MachineId {
     }
 }
 
-/// At least one of the two is set. A machine with no claim is not Dovetail's, but its room counts.
+/// At least one of `claim` and `node` is set. A machine with no claim is not managed by Dovetail, but pods can still be
+/// planned on it.
 #[derive(Debug, Clone, Copy)]
 pub struct Machine<'a> {
     pub claim: Option<&'a Claim>,
     pub node: Option<&'a Node>,
     node_name: Option<&'a Name>,
     pool: Option<&'a Name>,
-    /// Its values of [`PLACE`], if they have been looked up.
-    place: Option<&'a Place>,
-    state: State,
+    /// The machine's values of [`CACHED_KEYS`], if they have been looked up.
+    cached_labels: Option<&'a CachedLabels>,
+    flags: Flags,
 }
 
-/// The labels that most solves ask of every machine.
-const PLACE: [&str; 3] = [keys::ZONE, keys::PARTITION, keys::HOSTNAME];
+/// The labels that most solves read from every machine.
+const CACHED_KEYS: [&str; 3] = [keys::ZONE, keys::PARTITION, keys::HOSTNAME];
 
-type Place = [Option<Name>; PLACE.len()];
+type CachedLabels = [Option<Name>; CACHED_KEYS.len()];
 
-/// What every pass over the fleet asks. Reading it from the objects would take most of a decision's time.
+/// Flags that every pass over the machines reads. Computing them each time would take most of a decision's time.
 #[derive(Debug, Clone, Copy, Default)]
-struct State {
+struct Flags {
     is_deleting: bool,
     is_unreadable: bool,
     is_starting: bool,
     is_in_service: bool,
     is_ready: bool,
-    has_sound_claim: bool,
+    has_usable_claim: bool,
     has_planned_pods: bool,
 }
 
 /// A [`Machine`] that owns its parts.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Linked {
+pub(crate) struct OwnedMachine {
     claim: Option<Arc<Claim>>,
     node: Option<Arc<Node>>,
     node_name: Option<Name>,
     pool: Option<Name>,
-    place: Place,
-    state: State,
+    cached_labels: CachedLabels,
+    flags: Flags,
 }
 
-impl Linked {
+impl OwnedMachine {
     pub(crate) fn new(claim: Option<&Arc<Claim>>, node: Option<&Arc<Node>>) -> Self {
         let machine = Machine::new(claim.map(|it| &**it), node.map(|it| &**it));
         Self {
@@ -68,8 +69,8 @@ impl Linked {
             node: node.cloned(),
             node_name: machine.node_name.cloned(),
             pool: machine.pool.cloned(),
-            place: PLACE.map(|key| machine.label(key).map(Name::from)),
-            state: machine.state,
+            cached_labels: CACHED_KEYS.map(|key| machine.label(key).map(Name::from)),
+            flags: machine.flags,
         }
     }
 
@@ -80,8 +81,8 @@ impl Linked {
             node: self.node.as_deref(),
             node_name: self.node_name.as_ref(),
             pool: self.pool.as_ref(),
-            place: Some(&self.place),
-            state: self.state,
+            cached_labels: Some(&self.cached_labels),
+            flags: self.flags,
         }
     }
 }
@@ -92,23 +93,23 @@ impl<'a> Machine<'a> {
     pub fn new(claim: Option<&'a Claim>, node: Option<&'a Node>) -> Self {
         let is_starting =
             claim.is_some() && node.is_none_or(|node| node.meta.labels.label(keys::INITIALIZED) != Some("true"));
-        let is_sound = |claim: &Claim| {
-            // A claim whose Node has come and gone is waiting to be collected.
+        let is_usable = |claim: &Claim| {
+            // A claim whose Node has been deleted is only waiting for garbage collection.
             let lost_node = node.is_none() && claim.status.conditions.is_true("Registered");
             claim.is_launched() && !lost_node && !claim.is_overdue()
         };
-        let state = State {
+        let flags = Flags {
             is_deleting: claim.is_some_and(|it| it.meta.deleting.is_some())
                 || node.is_some_and(|it| it.meta.deleting.is_some()),
             is_unreadable: claim.is_some_and(|it| it.problem.is_some()) || node.is_some_and(|it| it.problem.is_some()),
             is_starting,
             is_in_service: !is_starting && node.is_some_and(|node| !node.is_gated() && !node.is_held_for_daemons()),
             is_ready: node.is_some_and(|node| node.ready_since().is_some()),
-            has_sound_claim: claim.is_none_or(is_sound),
+            has_usable_claim: claim.is_none_or(is_usable),
             has_planned_pods: claim.is_some_and(|claim| !claim.planned_pods.is_empty()),
         };
         let (node_name, pool) = (node.map(|node| &node.meta.name), claim.and_then(Claim::pool));
-        Self { claim, node, node_name, pool, place: None, state }
+        Self { claim, node, node_name, pool, cached_labels: None, flags }
     }
 
     pub fn id(&self) -> MachineId {
@@ -126,60 +127,64 @@ impl<'a> Machine<'a> {
         self.pool
     }
 
-    /// Either object is being deleted.
+    /// Whether the claim or the Node is being deleted.
     pub fn is_deleting(&self) -> bool {
-        self.state.is_deleting
+        self.flags.is_deleting
     }
 
-    /// Either object could not be read in full.
+    /// Whether the claim or the Node could not be read in full.
     pub fn is_unreadable(&self) -> bool {
-        self.state.is_unreadable
+        self.flags.is_unreadable
     }
 
-    /// It has a claim, and no initialized Node yet.
+    /// Whether the machine has a claim, but no initialized Node yet.
     pub fn is_starting(&self) -> bool {
-        self.state.is_starting
+        self.flags.is_starting
     }
 
-    /// kube-scheduler can use it now, with no help from steering.
+    /// Whether kube-scheduler can use the machine now: it has started, and steering does not hold it back. A user's
+    /// cordon shows in [`Self::taints`] instead.
     pub fn is_in_service(&self) -> bool {
-        self.state.is_in_service
+        self.flags.is_in_service
     }
 
-    /// It has a Node, and that is Ready.
+    /// Whether the machine has a Node that is Ready.
     pub fn is_ready(&self) -> bool {
-        self.state.is_ready
+        self.flags.is_ready
     }
 
-    /// Its claim, if that lists pods that wait for it.
+    /// The machine's claim, if it lists planned pods.
     pub fn planning_claim(&self) -> Option<&'a Claim> {
-        self.claim.filter(|_| self.state.has_planned_pods)
+        self.claim.filter(|_| self.flags.has_planned_pods)
     }
 
-    /// Whether a plan may add pods. Before its launch, a claim's type is not known, and so neither is its room.
+    /// Whether a plan may add pods to the machine. A claim that is not launched takes none, since its type and room are
+    /// unknown.
     pub fn takes_pods(&self) -> bool {
-        !self.is_deleting() && !self.is_unreadable() && self.state.has_sound_claim
+        !self.is_deleting() && !self.is_unreadable() && self.flags.has_usable_claim
     }
 
-    /// The taints that will last: not those of its start, nor steering's.
+    /// The machine's lasting taints. Startup taints and steering's taint and cordon are left out.
     pub fn taints(&self) -> impl Iterator<Item = &'a Taint> + use<'a> {
         let starting = self.claim.filter(|_| self.is_starting());
-        let passes = move |taint: &Taint| {
+        let is_temporary = move |taint: &Taint| {
             starting.is_some_and(|claim| {
                 taint.is_transient() || claim.spec.startup_taints.iter().any(|each| each.is_same(taint))
             })
         };
         let on_node = self.node.into_iter().flat_map(|node| &node.taints);
         let held = !self.is_in_service() && self.node.is_some_and(Node::is_held_for_daemons);
-        let steers = move |taint: &Taint| taint.key == keys::STEERING_TAINT || (held && taint.is_same(&CORDON));
+        let is_from_steering =
+            move |taint: &Taint| taint.key == keys::STEERING_TAINT || (held && taint.is_same(&CORDON));
         let cordon = self.node.filter(|node| node.cordoned && !held).map(|_| &*CORDON);
         on_node
-            .filter(move |taint| !steers(taint) && !passes(taint))
+            .filter(move |taint| !is_from_steering(taint) && !is_temporary(taint))
             .chain(cordon)
             .chain(starting.into_iter().flat_map(|claim| &claim.spec.taints))
     }
 
-    /// A starting node reports nothing for a device whose plugin has yet to run: its claim's estimate stands in.
+    /// The allocatable resources. A starting node does not report a device until its plugin runs, so the claim's
+    /// estimate fills such gaps.
     pub fn allocatable(&self) -> Cow<'a, Resources> {
         match (self.claim.filter(|_| self.is_starting()), self.node) {
             (None, Some(node)) => Cow::Borrowed(&node.allocatable),
@@ -194,8 +199,8 @@ impl<'a> Machine<'a> {
 
 impl LabelSource for Machine<'_> {
     fn label(&self, key: &str) -> Option<&str> {
-        if let Some((place, index)) = self.place.zip(PLACE.iter().position(|each| *each == key)) {
-            return place[index].as_deref();
+        if let Some((cached_labels, index)) = self.cached_labels.zip(CACHED_KEYS.iter().position(|each| *each == key)) {
+            return cached_labels[index].as_deref();
         }
         let on_node = self.node.and_then(|node| node.meta.labels.label(key));
         if on_node.is_some() || !self.is_starting() {

@@ -4,7 +4,7 @@ use crate::{Conditions, Effect, Meta, Name, Resources, Taint, Timestamp, keys};
 pub struct Node {
     pub meta: Meta,
     pub provider_id: Option<Name>,
-    /// Exactly as in its spec, so that a write can send them back.
+    /// The taints exactly as in the spec, so that a patch can send them back.
     pub taints: Vec<Taint>,
     /// `spec.unschedulable`.
     pub cordoned: bool,
@@ -20,19 +20,19 @@ impl Node {
         self.conditions.true_since("Ready")
     }
 
-    /// Whether only its version tells it from `other`, as after a kubelet's heartbeat.
+    /// Whether the two differ only in their `resourceVersion`, as after a kubelet's heartbeat.
     pub fn repeats(&self, other: &Self) -> bool {
         let mut other = other.clone();
         other.meta.version.clone_from(&self.meta.version);
         *self == other
     }
 
-    /// Whether its cordon is steering's, and so about to end.
+    /// Whether steering has cordoned the Node for a moment, to let its DaemonSet pods in first.
     pub fn is_held_for_daemons(&self) -> bool {
         self.meta.annotations.contains_key(keys::HELD_FOR_DAEMONS)
     }
 
-    /// Whether steering still keeps it for the pods that hold its tickets.
+    /// Whether the Node still has steering's taint, so that only pods with a ticket can be scheduled on it.
     pub fn is_gated(&self) -> bool {
         self.taints.iter().any(|taint| taint.key == keys::STEERING_TAINT && taint.effect == Effect::NoSchedule)
     }

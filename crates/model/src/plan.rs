@@ -1,6 +1,6 @@
 //! What to launch, and where pods go.
 //!
-//! A plan is valid if kube-scheduler would accept each placement, taken in order, in this world:
+//! A plan is valid if kube-scheduler would accept each placement, taken in order, under these assumptions:
 //!
 //! - A machine that [is leaving](crate::Machine::is_leaving) is gone, with its pods. A pod that the plan places is
 //!   no longer where it was.
@@ -22,7 +22,7 @@ use crate::{Labels, MachineId, Name, Pod, Price, Resources, UnschedulableReason}
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Plan {
     pub new_nodes: Vec<NewNode>,
-    /// In an order in which they are valid.
+    /// Sorted so that each placement is valid after those before it.
     pub placements: Vec<Placement>,
     pub unplaced: Vec<Unplaced>,
 }
@@ -40,7 +40,7 @@ pub struct NewNode {
     pub allocatable: Resources,
     /// What its pods and its daemons ask for together.
     pub requests: Resources,
-    /// The list is less varied than the pool's `minValues` ask, as the policy `BestEffort` allows.
+    /// Whether the types fall short of the pool's `minValues`, as the policy `BestEffort` allows.
     pub min_values_relaxed: bool,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{AffinityTerm, Effect, LabelSource, Labels, Name, NodeFilter, NodeTerm, ObjectId, Resources, Selector};
 use crate::{SignedDuration, Spread, Taint, Timestamp, Toleration, first_untolerated, keys};
 
-/// A pod. Replicas share one `labels` and one `needs`, so equal pointers spot them without a comparison.
+/// A pod. Replicas share one `labels` and one `needs`, so comparing pointers is enough to recognize them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Pod {
     pub id: ObjectId,
@@ -15,14 +15,14 @@ pub struct Pod {
     pub details: Arc<Details>,
     /// Names of its PersistentVolumeClaims, those of ephemeral volumes included.
     pub volume_claims: Vec<Name>,
-    /// The claims whose gates it may pass. These tolerations are not part of `needs`.
+    /// The claims whose steering taints the pod tolerates. These tolerations are not part of `needs`.
     pub tickets: Vec<Name>,
-    /// Its controller. A static pod's is its Node.
+    /// The pod's controller. For a static pod, that is its Node.
     pub owner: Option<Owner>,
     pub node: Option<Name>,
     pub nominated_node: Option<Name>,
     pub phase: Phase,
-    /// kube-scheduler tried and found no node. False for a pod with scheduling gates.
+    /// Whether kube-scheduler tried and found no node. This is false for a pod with scheduling gates.
     pub unschedulable: bool,
     pub ready: bool,
     pub created: Timestamp,
@@ -31,11 +31,11 @@ pub struct Pod {
     pub deleting: Option<Timestamp>,
     pub grace_period: SignedDuration,
     pub priority: i32,
-    /// It has one of the two `system-*` priority classes.
+    /// Whether the pod has one of the two `system-*` priority classes.
     pub critical: bool,
     pub deletion_cost: i32,
     pub do_not_disrupt: DoNotDisrupt,
-    /// Why the pod could not be read in full. Such a pod launches nothing and keeps its node.
+    /// Why the pod could not be read in full. No node is launched for such a pod, and its node is not disrupted.
     pub problem: Option<Name>,
 }
 
@@ -48,14 +48,14 @@ impl Pod {
         self.owner.as_ref().is_some_and(|owner| owner.kind == "Node")
     }
 
-    /// Whether it needs another node when its own goes.
+    /// Whether the pod, or its replacement, needs another node when its own is removed.
     pub fn is_movable(&self) -> bool {
         // A StatefulSet makes the replacement only once the old pod is gone, so room is found while it terminates.
         let returns = self.deleting.is_none() || self.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
         self.phase != Phase::Finished && returns && !self.is_daemon() && !self.is_static()
     }
 
-    /// Whether it has no node and cannot get one without help. A nominated pod waits for a preemption instead.
+    /// Whether the pod is pending and needs a new node. A nominated pod does not, since it waits for a preemption.
     pub fn is_provisionable(&self) -> bool {
         self.node.is_none()
             && self.unschedulable
@@ -64,20 +64,21 @@ impl Pod {
             && self.is_movable()
     }
 
-    /// Whether a drain would be in vain, since its replacement could land on the same node.
+    /// Whether the pod tolerates the taint of a disrupted node. Evicting it is then useless, since its replacement
+    /// could land on the same node.
     pub fn tolerates_disruption(&self) -> bool {
         Taint::new(keys::DISRUPTED_TAINT, "", Effect::NoSchedule).is_tolerated_by(&self.needs.tolerations)
             && !self.is_placeholder()
     }
 }
 
-/// What metrics show of a pod, and no decision reads.
+/// Fields of a pod that only metrics use.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Details {
     pub limits: Resources,
-    /// As Kubernetes spells it.
+    /// The phase, as Kubernetes spells it.
     pub phase: Name,
-    /// Where the API server keeps its first owner.
+    /// The API path of the pod's first owner.
     pub owner_path: Name,
 }
 
@@ -101,16 +102,16 @@ pub enum DoNotDisrupt {
     #[default]
     Unset,
     Always,
-    /// Counted from the pod's start.
+    /// Protects the pod for this long after it starts.
     For(SignedDuration),
     /// Neither `true` nor a duration. It protects nothing.
     Invalid,
 }
 
-/// What a pod asks of a node.
+/// The parts of a pod's spec that decide where it can be scheduled.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SchedulingSpec {
-    /// As kube-scheduler adds them up, with one of `pods`.
+    /// The requests as kube-scheduler adds them up, plus 1 of the resource `pods`.
     pub requests: Resources,
     /// The required node affinity, with the node selector added to each term.
     pub nodes: NodeFilter,
@@ -120,11 +121,11 @@ pub struct SchedulingSpec {
     pub affinity: Vec<AffinityTerm>,
     pub anti_affinity: Vec<AffinityTerm>,
     pub preferences: Preferences,
-    /// It has Dynamic Resource Allocation claims, which Dovetail does not model.
+    /// Whether the pod has Dynamic Resource Allocation claims, which Dovetail does not model.
     pub uses_dra: bool,
 }
 
-/// What a pod would like of a node.
+/// A pod's preferred affinities and soft spread constraints.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Preferences {
     pub nodes: Vec<Weighted<NodeTerm>>,
@@ -185,9 +186,9 @@ impl Daemon {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct PodBudget {
     pub id: ObjectId,
-    /// One that cannot be read selects its whole namespace and allows nothing.
+    /// A budget that cannot be read selects its whole namespace, and allows no disruption.
     pub selector: Selector,
     pub disruptions_allowed: i32,
-    /// A pod that is not Ready can be evicted now, whatever `disruptions_allowed` says.
+    /// Whether a pod that is not Ready can be evicted now, whatever `disruptions_allowed` says.
     pub allows_unhealthy: bool,
 }

@@ -1,4 +1,4 @@
-//! Pods, filed so that a decision reads only those that concern it.
+//! Indexes of the pods, so that a decision reads only those that concern it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,29 +9,31 @@ use rustc_hash::FxBuildHasher;
 use crate::pod_set::PodSet;
 use crate::{AffinityTerm, Labels, Name, ObjectId, Phase, Pod, Resources, Selector, SharedMap, Timestamp};
 
-/// Each value is a plain collection, which is quick to read, and is copied when a clone first edits it.
-type Shelves<K, V> = SharedMap<K, Arc<V>>;
+/// An index whose clones share their values. A value is a plain collection, which is quick to read, and is copied on
+/// its first edit after a clone.
+type SharedIndex<K, V> = SharedMap<K, Arc<V>>;
 
-/// Pods that no selector can tell apart: one namespace, and the same labels.
-type Lookalikes = (Name, Arc<Labels>);
+/// A namespace and a set of labels. No selector can tell apart the pods that have them.
+type LabelGroup = (Name, Arc<Labels>);
 
 /// Every index but `all` leaves out finished pods, as kube-scheduler does.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PodIndex {
     pub(crate) all: SharedMap<ObjectId, Arc<Pod>>,
     pub(crate) unbound: SharedMap<ObjectId, Arc<Pod>>,
-    /// Never iterated, and read for every machine in every decision.
-    pub(crate) by_node: imbl::GenericHashMap<Name, Arc<Tenants>, FxBuildHasher, DefaultSharedPtr>,
-    pub(crate) by_anti_affinity: Shelves<AffinityTerm, PodSet>,
+    /// A hash map, because every decision looks up every machine in it. Nothing iterates over it, so its order cannot
+    /// matter.
+    pub(crate) by_node: imbl::GenericHashMap<Name, Arc<NodePods>, FxBuildHasher, DefaultSharedPtr>,
+    pub(crate) by_anti_affinity: SharedIndex<AffinityTerm, PodSet>,
     pub(crate) with_host_ports: SharedMap<ObjectId, Arc<Pod>>,
-    /// Oldest first.
-    pub(crate) by_daemon_set: Shelves<ObjectId, BTreeMap<(Timestamp, Name), Arc<Pod>>>,
-    by_labels: Shelves<Lookalikes, PodSet>,
-    by_label: Shelves<(Name, Name), BTreeSet<Lookalikes>>,
+    /// The pods of each DaemonSet, oldest first.
+    pub(crate) by_daemon_set: SharedIndex<ObjectId, BTreeMap<(Timestamp, Name), Arc<Pod>>>,
+    by_label_group: SharedIndex<LabelGroup, PodSet>,
+    by_label: SharedIndex<(Name, Name), BTreeSet<LabelGroup>>,
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Tenants {
+pub(crate) struct NodePods {
     pub(crate) pods: PodSet,
     pub(crate) requests: Resources,
 }
@@ -39,34 +41,34 @@ pub(crate) struct Tenants {
 impl PodIndex {
     pub(crate) fn insert(&mut self, pod: Arc<Pod>) -> Option<Arc<Pod>> {
         let previous = self.remove(&pod.id);
-        let file = |pods: &mut PodSet| pods.insert(pod.clone());
+        let add = |pods: &mut PodSet| pods.insert(pod.clone());
         self.all.insert(pod.id.clone(), pod.clone());
         if pod.phase == Phase::Finished {
             return previous;
         }
         if let Some(daemon_set) = daemon_set(&pod) {
-            shelf(&mut self.by_daemon_set, daemon_set).insert((pod.created, pod.id.name.clone()), pod.clone());
+            entry_mut(&mut self.by_daemon_set, daemon_set).insert((pod.created, pod.id.name.clone()), pod.clone());
         }
         let Some(node) = &pod.node else {
             self.unbound.insert(pod.id.clone(), pod.clone());
             return previous;
         };
-        let tenants = Arc::make_mut(self.by_node.entry(node.clone()).or_default());
-        tenants.requests += &pod.needs.requests;
-        file(&mut tenants.pods);
+        let on_node = Arc::make_mut(self.by_node.entry(node.clone()).or_default());
+        on_node.requests += &pod.needs.requests;
+        add(&mut on_node.pods);
         for term in &pod.needs.anti_affinity {
-            file(shelf(&mut self.by_anti_affinity, term.clone()));
+            add(entry_mut(&mut self.by_anti_affinity, term.clone()));
         }
         if !pod.needs.host_ports.is_empty() {
             self.with_host_ports.insert(pod.id.clone(), pod.clone());
         }
-        let alike = shelf(&mut self.by_labels, lookalikes(&pod));
-        if alike.is_empty() {
+        let group_pods = entry_mut(&mut self.by_label_group, label_group(&pod));
+        if group_pods.is_empty() {
             for (key, value) in pod.labels.iter() {
-                shelf(&mut self.by_label, (key.clone(), value.clone())).insert(lookalikes(&pod));
+                entry_mut(&mut self.by_label, (key.clone(), value.clone())).insert(label_group(&pod));
             }
         }
-        file(alike);
+        add(group_pods);
         previous
     }
 
@@ -74,7 +76,7 @@ impl PodIndex {
         let pod = self.all.remove(id)?;
         self.unbound.remove(id);
         self.with_host_ports.remove(id);
-        let unfile = |pods: &mut PodSet| pods.remove(id) && pods.is_empty();
+        let remove_last = |pods: &mut PodSet| pods.remove(id) && pods.is_empty();
         if let Some(daemon_set) = daemon_set(&pod) {
             prune(&mut self.by_daemon_set, &daemon_set, |pods| {
                 pods.remove(&(pod.created, id.name.clone())).is_some() && pods.is_empty()
@@ -83,20 +85,20 @@ impl PodIndex {
         let Some(node) = pod.node.as_ref().filter(|_| pod.phase != Phase::Finished) else {
             return Some(pod);
         };
-        if let Some(tenants) = self.by_node.get_mut(node).map(Arc::make_mut) {
-            tenants.requests -= &pod.needs.requests;
-            if unfile(&mut tenants.pods) {
+        if let Some(on_node) = self.by_node.get_mut(node).map(Arc::make_mut) {
+            on_node.requests -= &pod.needs.requests;
+            if remove_last(&mut on_node.pods) {
                 self.by_node.remove(node);
             }
         }
         for term in &pod.needs.anti_affinity {
-            prune(&mut self.by_anti_affinity, term, unfile);
+            prune(&mut self.by_anti_affinity, term, remove_last);
         }
-        let lookalikes = lookalikes(&pod);
-        if prune(&mut self.by_labels, &lookalikes, unfile) {
+        let label_group = label_group(&pod);
+        if prune(&mut self.by_label_group, &label_group, remove_last) {
             for (key, value) in pod.labels.iter() {
                 prune(&mut self.by_label, &(key.clone(), value.clone()), |sets| {
-                    sets.remove(&lookalikes) && sets.is_empty()
+                    sets.remove(&label_group) && sets.is_empty()
                 });
             }
         }
@@ -117,18 +119,18 @@ impl PodIndex {
         let candidates: Vec<_> = match narrowest {
             Some(sets) => sets.into_iter().flat_map(|set| set.iter()).collect(),
             None if *selector == Selector::Nothing => Vec::new(),
-            None => self.by_labels.keys().collect(),
+            None => self.by_label_group.keys().collect(),
         };
         candidates
             .into_iter()
             .filter(|(namespace, labels)| in_namespace(namespace) && selector.matches(&**labels))
-            .filter_map(|lookalikes| self.by_labels.get(lookalikes))
+            .filter_map(|label_group| self.by_label_group.get(label_group))
             .flat_map(|pods| pods.iter())
             .collect()
     }
 }
 
-fn lookalikes(pod: &Pod) -> Lookalikes {
+fn label_group(pod: &Pod) -> LabelGroup {
     (pod.id.namespace.clone(), pod.labels.clone())
 }
 
@@ -137,12 +139,12 @@ fn daemon_set(pod: &Pod) -> Option<ObjectId> {
     Some(ObjectId::new(pod.id.namespace.clone(), owner.name.clone()))
 }
 
-fn shelf<K: Ord + Clone, V: Clone + Default>(map: &mut Shelves<K, V>, key: K) -> &mut V {
+fn entry_mut<K: Ord + Clone, V: Clone + Default>(map: &mut SharedIndex<K, V>, key: K) -> &mut V {
     Arc::make_mut(map.entry(key).or_default())
 }
 
 /// Edits the entry at `key`, and removes it if `edit` says that it is now empty.
-fn prune<K: Ord + Clone, V: Clone>(map: &mut Shelves<K, V>, key: &K, edit: impl FnOnce(&mut V) -> bool) -> bool {
+fn prune<K: Ord + Clone, V: Clone>(map: &mut SharedIndex<K, V>, key: &K, edit: impl FnOnce(&mut V) -> bool) -> bool {
     map.get_mut(key).map(Arc::make_mut).is_some_and(edit) && map.remove(key).is_some()
 }
 

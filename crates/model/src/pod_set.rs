@@ -1,4 +1,4 @@
-//! Pods in the order of their names. A map would hold each name a second time.
+//! A set of pods, sorted by namespace and name. A map would store each name a second time.
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
@@ -15,7 +15,7 @@ impl PodSet {
         self.0.replace(ById(pod));
     }
 
-    /// Says whether it was there.
+    /// Returns whether the pod was in the set.
     pub(crate) fn remove(&mut self, id: &ObjectId) -> bool {
         self.0.remove(id)
     }

@@ -8,15 +8,15 @@ use crate::{BudgetSize, DisruptionReason, Meta, Name, Selector, SignedDuration};
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Policy {
     pub meta: Meta,
-    /// Of the labels of NodePools. One that cannot be read selects every pool.
+    /// Selects NodePools by their labels. A selector that cannot be read selects every pool.
     pub selector: Selector,
     pub paused: bool,
-    /// A reason that some window names is allowed only while one of those is open.
+    /// A disruption reason that any window names is allowed only while one of those windows is open.
     pub windows: Vec<AllowWindow>,
-    /// Over all the pools that it selects, as is `shared_budget`.
+    /// Counted across all the selected pools, as is `shared_budget`.
     pub nodes_per_hour: Option<u32>,
     pub shared_budget: Option<BudgetSize>,
-    /// As a multiple of what an average pod costs.
+    /// What each eviction must save, as a multiple of what an average pod costs.
     pub saving_per_eviction: Option<f64>,
     pub canary_nodes: Option<u32>,
     pub bake_time: Option<SignedDuration>,

@@ -2,7 +2,8 @@ use std::fmt;
 use std::iter::Sum;
 use std::ops::Add;
 
-/// Billionths of a dollar per hour: fine enough to rank reservations, which cost next to nothing.
+/// A price in billionths of a dollar per hour. That is fine enough to rank reservations, which are priced at almost
+/// nothing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Price(u64);
 

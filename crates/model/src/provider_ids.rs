@@ -1,13 +1,13 @@
-//! Which Nodes, or which claims, name each instance. There should be one, but a kubelet can join under a second
-//! name, and a backup can bring a claim back.
+//! Indexes Nodes, or claims, by provider ID. Each ID should have one, but a kubelet can join under a second name, and
+//! restoring a backup can bring a claim back.
 
 use crate::{Meta, Name, SharedMap, Timestamp};
 
-/// The holders of each provider ID, in an order that follows from the objects alone, so a restart finds it again.
+/// The objects with each provider ID. Their order depends only on the objects, so it is the same after a restart.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ProviderIds(SharedMap<Name, Vec<Holder>>);
 
-/// One that stays comes before one that is being deleted, and then the older one.
+/// An object with a provider ID. Objects being deleted sort last, and otherwise the oldest sorts first.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Holder {
     is_deleting: bool,
@@ -43,9 +43,9 @@ impl ProviderIds {
         self.0.get(id).into_iter().flatten().map(|holder| &holder.name)
     }
 
-    /// Whether no other holder comes before the object, which may be one that has gone or is yet to be inserted.
-    pub(crate) fn leads(&self, id: &str, meta: &Meta) -> bool {
-        let rival = self.0.get(id).into_iter().flatten().find(|holder| holder.name != meta.name);
-        rival.is_none_or(|rival| Holder::of(meta) < *rival)
+    /// Whether the object sorts first among those with the ID. The object itself need not be in the index.
+    pub(crate) fn is_first(&self, id: &str, meta: &Meta) -> bool {
+        let other = self.0.get(id).into_iter().flatten().find(|holder| holder.name != meta.name);
+        other.is_none_or(|other| Holder::of(meta) < *other)
     }
 }

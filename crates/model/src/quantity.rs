@@ -38,7 +38,7 @@ fn parse(text: &str, unit_exponent: i32) -> Option<i64> {
     }
     let (binary_shift, suffix_exponent) = scale(suffix)?;
 
-    // Twenty digits outrun an i64, and times 2^60 they still fit a u128.
+    // Twenty digits are more than an i64 holds, and still fit a u128 when multiplied by 2^60.
     const DIGITS_LIMIT: u128 = 10u128.pow(19);
     let mut exponent = i64::from(suffix_exponent) + i64::from(unit_exponent) - fraction.len() as i64;
     let (mut digits, mut inexact) = (0u128, false);

@@ -11,19 +11,19 @@ pub enum UnschedulableReason {
     Unreadable(Name),
     UsesDra,
     Volume(VolumeProblem),
-    /// No machine has room, and this is what each pool says, heaviest first.
+    /// No existing machine has room. These are the verdicts of the pools, highest weight first.
     Pools(Vec<PoolVerdict>),
     /// The audit found this fault in the place that was chosen for it.
     FailedAudit(String),
 }
 
-/// How a pool's offerings dwindle under one rule after another.
+/// How many of a pool's offerings each rule removed for a pod.
 #[derive(Debug, Clone, PartialEq)]
 pub struct PoolVerdict {
     pub pool: Name,
-    /// Before any rule.
+    /// The number of offerings before any rule.
     pub offerings: usize,
-    /// The rules that removed any, in order.
+    /// The rules that removed at least one offering, in order.
     pub cuts: Vec<FilterStep>,
 }
 
@@ -60,19 +60,19 @@ pub enum FilterFailure {
     },
     /// The node would lack the label that a spread or affinity is over.
     NoTopologyKey(Name),
-    /// As `Spread`, for a constraint that asks for a number of domains.
+    /// Like `Spread`, for a constraint that has `minDomains`.
     MinDomains {
         key: Name,
         max_skew: u32,
         min_domains: u32,
     },
-    /// The machine is leaving, is not launched yet or cannot be read.
+    /// The machine is being deleted, is not launched yet or cannot be read.
     Closed,
     Taint(Taint),
     /// `None` for an affinity with no usable term.
     NodeAffinity(Option<Requirement>),
     VolumeAffinity(Option<Requirement>),
-    /// Among offerings, `free` is the most that any has.
+    /// The pod requests more than is free. For offerings, `free` is the most that any of them has.
     Resources {
         resource: Name,
         asked: i64,
@@ -113,7 +113,8 @@ pub enum FilterFailure {
 }
 
 impl FilterFailure {
-    /// Of a refusal by a pool: whether it would hold in an empty cluster with everything in stock, so that only an edit can lift it.
+    /// Whether a pool's failure would also occur in an empty cluster with every offering in stock. If so, only an edit
+    /// can fix it.
     pub fn is_lasting(&self) -> bool {
         use FilterFailure::*;
         matches!(
@@ -131,7 +132,7 @@ impl FilterFailure {
         )
     }
 
-    /// The smallest change that would lift this refusal by a pool.
+    /// The smallest change that would fix a pool's failure.
     pub fn remedy(&self) -> String {
         match self {
             Self::Pool(_) => "correct the pool or its class".to_owned(),

@@ -90,7 +90,8 @@ impl Requirement {
 
 /// Values that meet all of `requirements`, which share a key. Empty if no value can, though absence still may.
 ///
-/// Where one of them lists values, these are all that qualify, in its order. Otherwise it is one made-up value.
+/// If an `In` requirement lists values, the result is all of them that qualify, in its order. Otherwise it is one
+/// generated number.
 pub fn satisfying_values(requirements: &[&Requirement]) -> Vec<Name> {
     let allowed = |value: &Name| requirements.iter().all(|requirement| requirement.allows(Some(value)));
     if let Some(listing) = requirements.iter().find(|requirement| requirement.operator == Operator::In) {
@@ -133,7 +134,7 @@ pub struct PoolRequirement {
     pub min_values: Option<u32>,
 }
 
-/// One way for a node to qualify. With no requirements, every node does.
+/// A node selector term. A term with no requirements matches every node.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeTerm {
     pub labels: Vec<Requirement>,
@@ -149,7 +150,7 @@ impl NodeTerm {
     }
 }
 
-/// The nodes that meet any one of the terms. With no terms, none does.
+/// A node selector: it matches the nodes that meet any one of its terms. With no terms, it matches none.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeFilter(pub Vec<NodeTerm>);
 
@@ -163,7 +164,7 @@ impl NodeFilter {
     }
 }
 
-/// Every node.
+/// The default filter matches every node.
 impl Default for NodeFilter {
     fn default() -> Self {
         Self::all_of(Vec::new())

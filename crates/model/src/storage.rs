@@ -26,9 +26,9 @@ pub struct VolumeClaim {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Volume {
-    /// Its node affinity, and the zone and region of its labels.
+    /// The volume's node affinity, combined with its zone and region labels.
     pub nodes: NodeFilter,
-    /// The CSI driver, an in-tree plugin's successor included.
+    /// The CSI driver. For an in-tree plugin, this is the driver that it has migrated to.
     pub driver: Option<Name>,
 }
 
@@ -37,7 +37,7 @@ pub struct StorageClass {
     /// The provisioner. `None` for a class whose volumes are made by hand.
     pub driver: Option<Name>,
     pub waits_for_consumer: bool,
-    /// Its allowed topologies.
+    /// The class's `allowedTopologies`.
     pub nodes: NodeFilter,
 }
 
@@ -62,7 +62,7 @@ pub struct Attachment<'a> {
     pub claim: &'a ObjectId,
 }
 
-/// Why no node would help a pod, until something happens to one of its claims.
+/// Why a pod cannot run on any node until one of its PersistentVolumeClaims changes.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum VolumeProblem {
     #[error("its PersistentVolumeClaim {0} does not exist")]
@@ -85,7 +85,8 @@ impl Storage {
         Ok(VolumeNeeds { filters, attachments: self.attachments_of(pod).collect() })
     }
 
-    /// Unlike [`Self::needs_of`], this passes over claims with problems: a running pod keeps what it has attached.
+    /// The volumes that the pod attaches. Unlike [`Self::needs_of`], this does not fail for a claim with a problem,
+    /// since a running pod keeps what it has attached.
     pub fn attachments_of<'a>(&'a self, pod: &Pod) -> impl Iterator<Item = Attachment<'a>> {
         pod.volume_claims.iter().filter_map(|name| {
             let (id, claim) = self.claims.get_key_value(&ObjectId::new(pod.id.namespace.clone(), name.clone()))?;

@@ -1,10 +1,10 @@
-//! Nodes or claims by name. Each is kept with its machine, so a pass over the fleet looks nothing up.
+//! Nodes or claims by name. Each is stored with its machine, so iterating over the machines needs no lookups.
 
 use std::borrow::Borrow;
 use std::ops::{Index, RangeBounds};
 use std::sync::Arc;
 
-use crate::machine::Linked;
+use crate::machine::OwnedMachine;
 use crate::{Machine, Name, SharedMap};
 
 #[derive(Debug, Clone, Default)]
@@ -13,7 +13,7 @@ pub struct Table<T>(SharedMap<Name, Row<T>>);
 #[derive(Debug, Clone)]
 struct Row<T> {
     object: Arc<T>,
-    machine: Linked,
+    machine: OwnedMachine,
 }
 
 impl<T: Clone> Table<T> {
@@ -61,16 +61,16 @@ impl<T: Clone> Table<T> {
         self.0.values().map(|row| row.machine.view())
     }
 
-    /// Its machine is blank until [`Self::link`].
+    /// Inserts the object with an empty machine, which [`Self::link`] then fills in.
     pub(crate) fn insert(&mut self, name: Name, object: T) -> Option<Arc<T>> {
-        self.0.insert(name, Row { object: Arc::new(object), machine: Linked::default() }).map(|row| row.object)
+        self.0.insert(name, Row { object: Arc::new(object), machine: OwnedMachine::default() }).map(|row| row.object)
     }
 
     pub(crate) fn remove(&mut self, name: &str) -> Option<Arc<T>> {
         self.0.remove(name).map(|row| row.object)
     }
 
-    pub(crate) fn link(&mut self, name: &str, machine: Linked) {
+    pub(crate) fn link(&mut self, name: &str, machine: OwnedMachine) {
         if let Some(row) = self.0.get_mut(name) {
             row.machine = machine;
         }

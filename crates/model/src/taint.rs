@@ -37,12 +37,12 @@ impl Taint {
         Self { key: key.into(), value: value.into(), effect, added: None }
     }
 
-    /// A node holds one taint for each key and effect.
+    /// Whether the key and effect are equal. A node has at most one taint for each such pair.
     pub fn is_same(&self, other: &Self) -> bool {
         self.key == other.key && self.effect == other.effect
     }
 
-    /// Whether a healthy node sheds this taint while it starts.
+    /// Whether a healthy node loses this taint while it starts.
     pub fn is_transient(&self) -> bool {
         let known =
             [keys::UNREGISTERED_TAINT, keys::NOT_READY_TAINT, keys::UNREACHABLE_TAINT, keys::CLOUD_UNINITIALIZED_TAINT];

@@ -1,22 +1,21 @@
-//! Which Node belongs to which claim. Of several with one provider ID, only the first is linked, and the others stand
-//! alone.
+//! Links Nodes to claims by provider ID. If several Nodes or claims have one ID, only the first is linked.
 
 use std::sync::Arc;
 
-use crate::machine::Linked;
+use crate::machine::OwnedMachine;
 use crate::provider_ids::ProviderIds;
 use crate::{Claim, Machine, Name, Node, Table};
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Fleet {
+pub(crate) struct Machines {
     pub(crate) nodes: Table<Node>,
     pub(crate) claims: Table<Claim>,
     pub(crate) node_ids: ProviderIds,
     pub(crate) claim_ids: ProviderIds,
 }
 
-impl Fleet {
-    /// With `None`, removes it. Returns what was there before.
+impl Machines {
+    /// Inserts or replaces the Node, or with `None` removes it. Returns the previous Node.
     pub(crate) fn set_node(&mut self, name: &str, node: Option<Node>) -> Option<Node> {
         let old_id = self.nodes.get(name).and_then(|node| node.provider_id.clone());
         self.node_ids.remove(old_id.as_ref(), name);
@@ -31,11 +30,11 @@ impl Fleet {
         if new_id.is_none() {
             self.link_node(name);
         }
-        self.link_holders(old_id, new_id);
+        self.relink(old_id, new_id);
         previous.map(Arc::unwrap_or_clone)
     }
 
-    /// As [`Self::set_node`].
+    /// Like [`Self::set_node`], for a claim.
     pub(crate) fn set_claim(&mut self, name: &str, claim: Option<Claim>) -> Option<Claim> {
         let old_id = self.claims.get(name).and_then(|claim| claim.status.provider_id.clone());
         self.claim_ids.remove(old_id.as_ref(), name);
@@ -50,11 +49,11 @@ impl Fleet {
         if new_id.is_none() {
             self.link_claim(name);
         }
-        self.link_holders(old_id, new_id);
+        self.relink(old_id, new_id);
         previous.map(Arc::unwrap_or_clone)
     }
 
-    /// The claim may be one that has gone, or is yet to be inserted.
+    /// Also works for a claim that has been removed, or has not been inserted yet.
     pub(crate) fn machine_of_claim<'a>(&'a self, claim: &'a Claim) -> Machine<'a> {
         let held =
             self.claims.machine(&claim.meta.name).filter(|it| it.claim.is_some_and(|it| std::ptr::eq(it, claim)));
@@ -67,16 +66,16 @@ impl Fleet {
     }
 
     fn node_of(&self, claim: &Claim) -> Option<&Arc<Node>> {
-        let id = claim.status.provider_id.as_ref().filter(|id| self.claim_ids.leads(id, &claim.meta))?;
+        let id = claim.status.provider_id.as_ref().filter(|id| self.claim_ids.is_first(id, &claim.meta))?;
         self.nodes.shared(self.node_ids.holders(id).next()?)
     }
 
     fn claim_of(&self, node: &Node) -> Option<&Arc<Claim>> {
-        let id = node.provider_id.as_ref().filter(|id| self.node_ids.leads(id, &node.meta))?;
+        let id = node.provider_id.as_ref().filter(|id| self.node_ids.is_first(id, &node.meta))?;
         self.claims.shared(self.claim_ids.holders(id).next()?)
     }
 
-    fn link_holders(&mut self, old_id: Option<Name>, new_id: Option<Name>) {
+    fn relink(&mut self, old_id: Option<Name>, new_id: Option<Name>) {
         for id in new_id.iter().chain(old_id.iter().filter(|id| Some(*id) != new_id.as_ref())) {
             let [nodes, claims] =
                 [&self.node_ids, &self.claim_ids].map(|it| it.holders(id).cloned().collect::<Vec<_>>());
@@ -87,13 +86,13 @@ impl Fleet {
 
     fn link_node(&mut self, name: &str) {
         if let Some(node) = self.nodes.shared(name) {
-            self.nodes.link(name, Linked::new(self.claim_of(node), Some(node)));
+            self.nodes.link(name, OwnedMachine::new(self.claim_of(node), Some(node)));
         }
     }
 
     fn link_claim(&mut self, name: &str) {
         if let Some(claim) = self.claims.shared(name) {
-            self.claims.link(name, Linked::new(Some(claim), self.node_of(claim)));
+            self.claims.link(name, OwnedMachine::new(Some(claim), self.node_of(claim)));
         }
     }
 }
@@ -105,11 +104,11 @@ mod tests {
 
     /// Every sequence of three edits to two Nodes and two claims, which compete for two instances.
     #[test]
-    fn the_links_that_are_kept_are_those_that_follow_from_the_objects() {
+    fn stored_links_match_links_computed_from_scratch() {
         let states =
             [None, Some((None, false)), Some((Some("a"), false)), Some((Some("a"), true)), Some((Some("b"), false))];
         for sequence in 0..20usize.pow(3) {
-            let mut fleet = Fleet::default();
+            let mut machines = Machines::default();
             for edit in [1, 20, 400].map(|place| sequence / place % 20) {
                 let name = ["first", "second"][edit % 2];
                 let state = states[edit / 4].map(|(id, is_deleting)| {
@@ -117,25 +116,25 @@ mod tests {
                     (Meta { name: name.into(), deleting, ..Meta::default() }, id.map(Name::from))
                 });
                 if edit % 4 < 2 {
-                    fleet
+                    machines
                         .set_node(name, state.map(|(meta, provider_id)| Node { meta, provider_id, ..Node::default() }));
                 } else {
                     let claim = |(meta, provider_id)| {
                         let status = crate::ClaimStatus { provider_id, ..Default::default() };
                         Claim { meta, status, ..Claim::default() }
                     };
-                    fleet.set_claim(name, state.map(claim));
+                    machines.set_claim(name, state.map(claim));
                 }
             }
-            // A copy is not the object that is held, so its machine is worked out afresh.
+            // A copy is not the stored object, so its machine is computed from scratch.
             let same = |kept: Machine<'_>, fresh: Machine<'_>| {
                 assert_eq!((kept.claim, kept.node, kept.is_deleting()), (fresh.claim, fresh.node, fresh.is_deleting()));
             };
-            for (kept, node) in fleet.nodes.machines().zip(fleet.nodes.values()) {
-                same(kept, fleet.machine_of_node(&node.clone()));
+            for (kept, node) in machines.nodes.machines().zip(machines.nodes.values()) {
+                same(kept, machines.machine_of_node(&node.clone()));
             }
-            for (kept, claim) in fleet.claims.machines().zip(fleet.claims.values()) {
-                same(kept, fleet.machine_of_claim(&claim.clone()));
+            for (kept, claim) in machines.claims.machines().zip(machines.claims.values()) {
+                same(kept, machines.machine_of_claim(&claim.clone()));
             }
         }
     }
