@@ -4,7 +4,7 @@ use std::ops::BitXor;
 
 use dovetail_model::SignedDuration;
 
-/// A struct. Fields that are `None` hold Go's zero value, and are skipped.
+/// Hashes a struct. Fields that are `None` hold Go's zero value, and are skipped.
 pub fn record<'a>(type_name: &str, fields: impl IntoIterator<Item = (&'a str, Option<u64>)>) -> u64 {
     let present = fields.into_iter().filter_map(|(name, value)| Some(pair(fnv(name), value?)));
     present.fold(fnv(type_name), |hash, field| fnv((hash ^ field).to_le_bytes()))
@@ -14,12 +14,12 @@ pub fn list(items: impl IntoIterator<Item = u64>) -> u64 {
     items.into_iter().fold(0, u64::bitxor)
 }
 
-/// Its keys are strings, and its values are given as hashes.
+/// Hashes a map, given its string keys and the hashes of its values.
 pub fn map<'a>(entries: impl IntoIterator<Item = (&'a str, u64)>) -> u64 {
     fnv(list(entries.into_iter().map(|(key, value)| pair(fnv(key), value))).to_le_bytes())
 }
 
-/// A string that is not behind a pointer, so an empty one is skipped.
+/// Hashes a string field that is not a pointer. An empty one is Go's zero value, so it is skipped.
 pub fn text(text: &str) -> Option<u64> {
     (!text.is_empty()).then(|| fnv(text))
 }
@@ -28,7 +28,7 @@ pub fn nanoseconds(duration: SignedDuration) -> u64 {
     fnv((duration.as_nanos() as i64).to_le_bytes())
 }
 
-/// Kubernetes' struct around a duration.
+/// Hashes a `metav1.Duration`, which is a struct around a duration.
 pub fn duration(duration: SignedDuration) -> u64 {
     record("Duration", [("Duration", (!duration.is_zero()).then(|| nanoseconds(duration)))])
 }

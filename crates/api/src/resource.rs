@@ -15,7 +15,8 @@ macro_rules! cluster_resource {
 }
 pub(crate) use cluster_resource;
 
-/// The same in any scope. The field that holds the status, if there is one, follows a semicolon.
+/// Makes a struct a Kubernetes resource of any scope. The field that holds the status, if there is one, follows a
+/// semicolon.
 macro_rules! resource {
     (
         $type:ty, $spec:ty, $scope:ident, $group:literal, $version:literal, $kind:literal, $plural:literal

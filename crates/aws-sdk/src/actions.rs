@@ -27,7 +27,7 @@ const MAX_MESSAGES: i32 = 10;
 const LONGEST_POLL: Duration = Duration::from_secs(20);
 const LONGEST_VISIBILITY: Duration = Duration::from_secs(12 * 60 * 60);
 
-/// The error with which EC2 passes a dry run.
+/// The error code that EC2 returns when a dry run would have succeeded.
 const WOULD_HAVE_SUCCEEDED: &str = "DryRunOperation";
 
 /// Every page of an EC2 Describe action that takes filters, given the fields that hold its items and their IDs.
@@ -69,7 +69,7 @@ impl Aws for Client {
     }
 
     async fn describe_spot_price_history(&self) -> Result<Vec<SpotPrice>, Error> {
-        // A history that starts now holds the last change of each price.
+        // A history that starts now contains only the current price of each offering.
         let request = self
             .ec2
             .describe_spot_price_history()
@@ -236,7 +236,7 @@ impl Aws for Client {
         let action = Action::GetInstanceProfile;
         let send = || self.iam.get_instance_profile().instance_profile_name(name).send();
         let reply = self.transport.send(action, send).await?;
-        // The SDK puts empty values in the place of what IAM must send.
+        // The SDK fills in missing required fields with empty values.
         let profile = reply.instance_profile.map(replies::instance_profile).filter(|it| !it.name.is_empty());
         profile.ok_or_else(|| incomplete(action, "the profile"))
     }

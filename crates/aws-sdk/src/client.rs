@@ -18,7 +18,7 @@ use crate::transport::Transport;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// One region of one account. Rate limits are kept for each client, so a process should have one.
+/// A client for one region of one account. Rate limits are kept per client, so a process should have only one.
 pub struct Client {
     pub(crate) region: String,
     pub(crate) transport: Arc<Transport>,
@@ -47,7 +47,7 @@ impl Client {
     /// Must be called within a Tokio runtime.
     pub fn new(config: &SdkConfig) -> Result<Self, RegionError> {
         let region = region::of(config)?;
-        // The transport retries and times each attempt: the SDK's own retries would pass the rate limits by.
+        // The transport does the retries and timeouts. The SDK's own retries would bypass our rate limits.
         let timeouts = TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).disable_read_timeout().build();
         let config = config.to_builder().retry_config(RetryConfig::disabled()).timeout_config(timeouts).build();
         let pricing = region::for_prices(&region)

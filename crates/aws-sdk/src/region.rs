@@ -19,7 +19,8 @@ pub(crate) fn of(config: &SdkConfig) -> Result<String, RegionError> {
     if is_host_label && ends_in_number { Ok(region) } else { Err(RegionError::Malformed(region)) }
 }
 
-/// Where to ask for a region's prices. Few regions serve the Price List API, and credentials hold in one partition.
+/// The region to ask for this region's prices. Few regions serve the Price List API, and credentials are valid in only
+/// one partition.
 pub(crate) fn for_prices(region: &str) -> Option<&str> {
     match region.split('-').collect::<Vec<_>>()[..] {
         ["us", "gov", ..] => None,

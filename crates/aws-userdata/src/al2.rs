@@ -1,10 +1,10 @@
 //! Amazon Linux 2: the user's parts, then a call of `bootstrap.sh`.
 
-use crate::node::Node;
+use crate::node::NodeSettings;
 use crate::source::Source;
 use crate::{Error, Findings, mime};
 
-pub(crate) fn render(source: &Source, node: &Node<'_>, findings: &mut Findings) -> Result<String, Error> {
+pub(crate) fn render(source: &Source, node: &NodeSettings<'_>, findings: &mut Findings) -> Result<String, Error> {
     let script = script(node)?;
     let mut parts: Vec<_> = match mime::read(source, findings) {
         Some(parts) => parts.iter().map(mime::Part::verbatim).collect(),
@@ -14,9 +14,9 @@ pub(crate) fn render(source: &Source, node: &Node<'_>, findings: &mut Findings) 
     Ok(mime::write(parts))
 }
 
-fn script(node: &Node<'_>) -> Result<String, Error> {
-    // It puts both, unquoted, into a `sed` command that is delimited by commas.
-    node.ensure_passes("AL2's bootstrap.sh", |found| found.is_whitespace() || ",&\\".contains(found))?;
+fn script(node: &NodeSettings<'_>) -> Result<String, Error> {
+    // `bootstrap.sh` puts the cluster's name and endpoint, unquoted, into a `sed` command that is delimited by commas.
+    node.ensure_safe_for("AL2's bootstrap.sh", |found| found.is_whitespace() || ",&\\".contains(found))?;
     let options = [
         ("apiserver-endpoint", Some(node.endpoint.to_owned())),
         ("b64-cluster-ca", node.ca_bundle.clone()),

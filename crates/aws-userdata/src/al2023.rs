@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::node::Node;
+use crate::node::NodeSettings;
 use crate::source::Source;
 use crate::{Error, Findings, mime, node_config};
 
 pub(crate) fn render(
     source: &Source,
-    node: &Node<'_>,
+    node: &NodeSettings<'_>,
     service_cidr: Option<&str>,
     findings: &mut Findings,
 ) -> Result<String, Error> {
@@ -22,7 +22,7 @@ pub(crate) fn render(
             }
             parts.push(part.unnamed());
         }
-    } else if node_config::is_meant(&source.text) {
+    } else if node_config::is_node_config(&source.text) {
         node_config::check(source, &source.text, findings);
         parts.push(mime::node_config(&source.text));
     } else {
@@ -32,7 +32,7 @@ pub(crate) fn render(
     Ok(mime::write(parts))
 }
 
-fn our_config(node: &Node<'_>, service_cidr: &str) -> Result<String, Error> {
+fn our_config(node: &NodeSettings<'_>, service_cidr: &str) -> Result<String, Error> {
     let mut cluster = json!({"name": node.cluster_name, "apiServerEndpoint": node.endpoint, "cidr": service_cidr});
     if let Some(bundle) = &node.ca_bundle {
         cluster["certificateAuthority"] = json!(bundle);

@@ -1,4 +1,4 @@
-//! What there is to say about a class's user data, and where.
+//! Errors and notes about a class's user data, with their positions.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ pub(crate) const USER_DATA: &str = "spec.userData";
 
 /// A place in the text of `spec.userData`. Both count from 1, and a column is a character.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct Position {
     pub line: usize,
     pub column: usize,
 }
@@ -16,14 +16,16 @@ pub struct Place {
 pub struct Finding {
     /// Such as `spec.userData`.
     pub field: &'static str,
-    pub place: Option<Place>,
+    pub position: Option<Position>,
     pub message: String,
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.place {
-            Some(Place { line, column }) => write!(f, "{}, line {line}, column {column}: {}", self.field, self.message),
+        match self.position {
+            Some(Position { line, column }) => {
+                write!(f, "{}, line {line}, column {column}: {}", self.field, self.message)
+            }
             None => write!(f, "{}: {}", self.field, self.message),
         }
     }
@@ -33,17 +35,17 @@ impl fmt::Display for Finding {
 pub struct Findings {
     /// Each of these fails the class's validation.
     pub errors: Vec<Finding>,
-    /// These belong in the class's status, and stop nothing.
+    /// Notes are shown in the class's status, and do not block launches.
     pub notes: Vec<Finding>,
 }
 
 impl Findings {
-    pub(crate) fn error(&mut self, field: &'static str, place: Option<Place>, message: impl Into<String>) {
-        self.errors.push(Finding { field, place, message: message.into() });
+    pub(crate) fn error(&mut self, field: &'static str, position: Option<Position>, message: impl Into<String>) {
+        self.errors.push(Finding { field, position, message: message.into() });
     }
 
-    pub(crate) fn note(&mut self, field: &'static str, place: Option<Place>, message: impl Into<String>) {
-        self.notes.push(Finding { field, place, message: message.into() });
+    pub(crate) fn note(&mut self, field: &'static str, position: Option<Position>, message: impl Into<String>) {
+        self.notes.push(Finding { field, position, message: message.into() });
     }
 }
 

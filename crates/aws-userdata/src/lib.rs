@@ -15,22 +15,23 @@ use std::net::{IpAddr, Ipv4Addr};
 use dovetail_api::ec2::{Family, Spec};
 use dovetail_model::{Labels, Taint};
 
-pub use finding::{Error, Finding, Findings, Place};
+pub use finding::{Error, Finding, Findings, Position};
 
 use finding::USER_DATA;
-use node::Node;
+use node::NodeSettings;
 use source::Source;
 
 /// EC2's limit on user data, before base64.
 pub const MAX_BYTES: usize = 16 * 1024;
 
-/// More than this is refused unread. Some room is left, since Bottlerocket's comments are not sent.
+/// Longer user data is refused without being parsed. The limit is above EC2's, since Bottlerocket's comments are not
+/// sent.
 const MAX_WRITTEN_BYTES: usize = 8 * MAX_BYTES;
 
-/// About what an EKS cluster's certificate and endpoint and a node's labels add.
+/// Roughly the bytes that an EKS cluster's certificate and endpoint and a node's labels add.
 const USUAL_INPUT_BYTES: usize = 2500;
 
-/// What user data holds beyond the class's own settings.
+/// The inputs to user data, besides the class's own settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inputs {
     pub cluster_name: String,
@@ -59,14 +60,14 @@ pub struct Inputs {
 pub fn render(spec: &Spec, inputs: &Inputs) -> Result<String, Error> {
     let mut findings = Findings::default();
     let text = merge(spec, inputs, &mut findings)?;
-    match findings.errors.into_iter().min_by_key(|error| error.place) {
+    match findings.errors.into_iter().min_by_key(|error| error.position) {
         Some(error) => Err(Error::Class(error)),
         None if text.len() > MAX_BYTES => Err(Error::TooLarge { bytes: text.len() }),
         None => Ok(text),
     }
 }
 
-/// What can be said of a class's user data without a cluster, in the order of its lines.
+/// Checks a class's user data without a cluster. The findings are sorted by line.
 ///
 /// The size that it checks is a lower bound, so validation should also [`render`] with the real cluster's details.
 pub fn check(spec: &Spec) -> Findings {
@@ -81,8 +82,8 @@ pub fn check(spec: &Spec) -> Findings {
         Ok(text) => check_size(spec, text.len(), &mut findings),
         Err(error) => findings.error(USER_DATA, None, error.to_string()),
     }
-    findings.errors.sort_by_key(|error| error.place);
-    findings.notes.sort_by_key(|note| note.place);
+    findings.errors.sort_by_key(|error| error.position);
+    findings.notes.sort_by_key(|note| note.position);
     findings
 }
 
@@ -93,7 +94,7 @@ pub fn dropped_by_karpenter(spec: &Spec) -> Vec<String> {
     written.map(|written| bottlerocket::dropped_by_karpenter(&Source::new(written))).unwrap_or_default()
 }
 
-/// The text is worth nothing if `findings` gains an error.
+/// Merges the user's text with ours. The result must not be used if `findings` gains an error.
 fn merge(spec: &Spec, inputs: &Inputs, findings: &mut Findings) -> Result<String, Error> {
     let written = spec.user_data.as_deref().unwrap_or_default();
     let family = spec.family();
@@ -101,7 +102,7 @@ fn merge(spec: &Spec, inputs: &Inputs, findings: &mut Findings) -> Result<String
         return Ok(written.to_owned());
     }
     let source = Source::new(written);
-    let node = Node::new(spec, inputs, findings)?;
+    let node = NodeSettings::new(spec, inputs, findings)?;
     match family {
         Family::Al2 => al2::render(&source, &node, findings),
         Family::Al2023 => al2023::render(&source, &node, inputs.service_cidr.as_deref(), findings),
@@ -118,10 +119,11 @@ fn check_size(spec: &Spec, bytes: usize, findings: &mut Findings) {
     if bytes > MAX_BYTES {
         let source = Source::new(spec.user_data.as_deref().unwrap_or_default());
         let excess = bytes - MAX_BYTES;
-        // TOML is written anew, so no one place in it is where the room ends.
-        let place = source.place(source.text.len().saturating_sub(excess)).filter(|_| family != Family::Bottlerocket);
+        // TOML is serialized again, so no position in the user's text corresponds to the limit.
+        let position =
+            source.position(source.text.len().saturating_sub(excess)).filter(|_| family != Family::Bottlerocket);
         let cause = format!("the user data comes to {bytes} bytes or more, {excess} over EC2's limit of {MAX_BYTES}");
-        findings.error(USER_DATA, place, cause);
+        findings.error(USER_DATA, position, cause);
     } else if family != Family::Custom && bytes + USUAL_INPUT_BYTES > MAX_BYTES {
         let cause = format!(
             "only {} of EC2's {MAX_BYTES} bytes are left for the cluster's certificate and a node's labels, \

@@ -12,7 +12,7 @@ use crate::source::Source;
 pub(crate) const NODE_CONFIG: &str = "application/node.eks.aws";
 const SHELL_SCRIPT: &str = "text/x-shellscript";
 
-/// The text at fault, and why.
+/// The text at fault, and the cause.
 type Fault<'a> = (&'a str, String);
 
 /// A part of the user's archive.
@@ -29,7 +29,8 @@ impl<'a> Part<'a> {
         MimePart::raw(self.whole)
     }
 
-    /// cloud-init runs scripts in the order of their file names, and keeps one of each name.
+    /// The part without its file name. cloud-init runs scripts in the order of their file names, and keeps only one of
+    /// each name.
     pub(crate) fn unnamed(&self) -> MimePart<'a> {
         match self.header("Content-Disposition") {
             Some(span) => MimePart::raw([&self.whole[..span.start], &self.whole[span.end..]].concat()),
@@ -37,18 +38,18 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// nodeadm ends the boot at a Content-Type that cloud-init would put up with.
+    /// Checks the Content-Type strictly. nodeadm fails the boot on some values that cloud-init accepts.
     pub(crate) fn check_content_type(&self, source: &Source, findings: &mut Findings) {
         let Some(header) = self.header("Content-Type").map(|span| &self.whole[span]) else { return };
         let value = header.split_once(':').map_or("", |(_, value)| value);
         let pieces: Vec<_> = value.trim().trim_end_matches(';').split(';').map(str::trim).collect();
         if pieces.join("; ").parse::<::mime::Mime>().is_err() {
             let cause = format!("not valid MIME: expected a Content-Type such as `{SHELL_SCRIPT}; charset=\"utf-8\"`");
-            findings.error(USER_DATA, source.place_of(header), cause);
+            findings.error(USER_DATA, source.position_of(header), cause);
         }
     }
 
-    /// Where it is in the part, with the lines that continue it.
+    /// The position of a header in the part, including its continuation lines.
     fn header(&self, name: &str) -> Option<Range<usize>> {
         let mut lines = lines(&self.whole[..self.whole.len() - self.body.len()]);
         let (first, _) =
@@ -58,7 +59,7 @@ impl<'a> Part<'a> {
     }
 }
 
-/// A part that is not encoded, since nodeadm pays no heed to a transfer encoding.
+/// A NodeConfig part. It is not encoded, since nodeadm ignores the transfer encoding.
 pub(crate) fn node_config(yaml: &str) -> MimePart<'_> {
     MimePart::new(NODE_CONFIG, yaml.as_bytes()).transfer_encoding("8bit")
 }
@@ -67,13 +68,13 @@ pub(crate) fn script(text: &str) -> MimePart<'_> {
     for_cloud_init(SHELL_SCRIPT, text)
 }
 
-/// cloud-init garbles what is not ASCII, unless it is encoded.
+/// A part for cloud-init, which corrupts text that is not ASCII unless it is encoded.
 fn for_cloud_init<'a>(media_type: &'a str, text: &'a str) -> MimePart<'a> {
     let part = MimePart::new(media_type, text);
     if text.is_ascii() { part.transfer_encoding("7bit") } else { part }
 }
 
-/// The part for user data that is no archive, by its first line.
+/// Wraps user data that is not a MIME archive in a part, whose type depends on its first line.
 pub(crate) fn plain<'a>(source: &'a Source, findings: &mut Findings) -> Option<MimePart<'a>> {
     match source.text.trim_start() {
         "" => None,
@@ -82,7 +83,7 @@ pub(crate) fn plain<'a>(source: &'a Source, findings: &mut Findings) -> Option<M
         text => {
             if !text.starts_with("#!") {
                 let cause = "sent as a script, but cloud-init runs none that lacks a first line such as `#!/bin/bash`";
-                findings.note(USER_DATA, source.place_of(text), cause);
+                findings.note(USER_DATA, source.position_of(text), cause);
             }
             Some(script(text))
         }
@@ -106,25 +107,25 @@ pub(crate) fn write(parts: Vec<MimePart<'_>>) -> String {
     format!("MIME-Version: 1.0\n{}", written(MimePart::new(content_type.attribute("boundary", boundary), parts)))
 }
 
-/// The parts of the user's archive, or `None` if the user data is no archive.
+/// The parts of the user's archive, or `None` if the user data is not a MIME archive.
 pub(crate) fn read<'a>(source: &'a Source, findings: &mut Findings) -> Option<Vec<Part<'a>>> {
     let text = source.text.trim_start();
     let (first_header, _) = text.split_once(':')?;
     if !["MIME-Version", "Content-Type"].iter().any(|name| name.eq_ignore_ascii_case(first_header)) {
         return None;
     }
-    let mut stray = |text: &str, place: &str| {
+    let mut note_unsent = |text: &str, position: &str| {
         if !text.trim().is_empty() {
-            findings.note(USER_DATA, source.place_of(text.trim_start()), format!("text {place} is not sent"));
+            findings.note(USER_DATA, source.position_of(text.trim_start()), format!("text {position} is not sent"));
         }
     };
     let parts = archive(text).and_then(|archive| {
-        stray(archive.preamble, "before the first MIME boundary");
-        stray(archive.epilogue, "after the closing MIME boundary");
+        note_unsent(archive.preamble, "before the first MIME boundary");
+        note_unsent(archive.epilogue, "after the closing MIME boundary");
         archive.parts.into_iter().filter(|whole| !whole.trim().is_empty()).map(part).collect()
     });
     Some(parts.unwrap_or_else(|(at, cause)| {
-        findings.error(USER_DATA, source.place_of(at), format!("not valid MIME: {cause}"));
+        findings.error(USER_DATA, source.position_of(at), format!("not valid MIME: {cause}"));
         Vec::new()
     }))
 }
@@ -135,7 +136,8 @@ struct Archive<'a> {
     epilogue: &'a str,
 }
 
-/// The library would also cut at a boundary in mid-line, as in `sed 's/--//'`, which a node does not.
+/// Splits an archive into its parts. `mail_parser` would also split at a boundary in the middle of a line, as in `sed
+/// 's/--//'`, which a node does not.
 fn archive(text: &str) -> Result<Archive<'_>, Fault<'_>> {
     let (headers, body) = split_headers(text)?;
     let boundary = headers
@@ -186,7 +188,8 @@ fn part(whole: &str) -> Result<Part<'_>, Fault<'_>> {
     Ok(Part { media_type, is_quoted_printable, body, whole })
 }
 
-/// The library passes over a line that is no header. On a node it ends the boot, or loses a script's first lines.
+/// Splits the headers from the body, and refuses a line that is not a header. `mail_parser` would skip it, but on a
+/// node it fails the boot or drops a script's first lines.
 fn split_headers(text: &str) -> Result<(Option<Message<'_>>, &str), Fault<'_>> {
     let is_name = |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_graphic());
     let mut body_start = text.len();

@@ -1,4 +1,4 @@
-//! What a node is told, whatever the format.
+//! The settings that a node gets from its user data, in any format.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -11,24 +11,25 @@ use crate::{Error, Findings, Inputs};
 
 pub(crate) type Strings = BTreeMap<String, String>;
 
-/// Labels, taints and kubelet settings here hold no character that a shell, systemd or a flag's list would read.
-pub(crate) struct Node<'a> {
+/// The labels, taints and kubelet settings have been checked to hold no character that is special to a shell, to
+/// systemd or in a flag's list.
+pub(crate) struct NodeSettings<'a> {
     pub cluster_name: &'a str,
     pub endpoint: &'a str,
     pub ca_bundle: Option<String>,
     pub labels: BTreeMap<&'a str, &'a str>,
     pub taints: Vec<Taint>,
-    /// The class's, with `max_pods` and `cluster_dns` filled in and no empty map.
+    /// The class's kubelet settings, with `max_pods` and `cluster_dns` filled in and empty maps removed.
     pub kubelet: Kubelet,
     pub dns: Option<IpAddr>,
     pub is_raid0: bool,
 }
 
-impl<'a> Node<'a> {
+impl<'a> NodeSettings<'a> {
     pub(crate) fn new(spec: &Spec, inputs: &'a Inputs, findings: &mut Findings) -> Result<Self, Error> {
         let mut kubelet = spec.kubelet.clone().unwrap_or_default();
         kubelet.max_pods.get_or_insert(inputs.max_pods.try_into().unwrap_or(i32::MAX));
-        tidy_maps(&mut kubelet, findings);
+        normalize_maps(&mut kubelet, findings);
 
         let mut dns = dns_addresses(spec, findings);
         if dns.is_empty() {
@@ -80,9 +81,9 @@ impl<'a> Node<'a> {
         flags.into_iter().filter_map(|(name, value)| Some(flag(name, value?))).collect::<Vec<_>>().join(" ")
     }
 
-    /// Fails if the cluster's name or endpoint has a character that `script` would take for syntax. Our quotes end
-    /// where that script begins, so they cannot help.
-    pub(crate) fn ensure_passes(&self, script: &str, is_syntax: impl Fn(char) -> bool) -> Result<(), Error> {
+    /// Fails if the cluster's name or endpoint has a character that `script` would read as syntax. Quoting cannot help,
+    /// since the script uses the value unquoted.
+    pub(crate) fn ensure_safe_for(&self, script: &str, is_syntax: impl Fn(char) -> bool) -> Result<(), Error> {
         for (what, text) in [("name", self.cluster_name), ("endpoint", self.endpoint)] {
             if let Some(found) = text.chars().find(|&found| found.is_control() || is_syntax(found)) {
                 return Err(Error::Input(format!("{script} cannot take {found:?} in the cluster {what} {text:?}")));
@@ -100,7 +101,8 @@ fn is_made_of(text: &str, punctuation: &str) -> bool {
     text.chars().all(|found| found.is_ascii_alphanumeric() || punctuation.contains(found))
 }
 
-/// A kubelet given any other label or taint refuses to start, and flags have no way to escape a comma.
+/// Checks the characters of a label or taint. A kubelet refuses to start with an invalid one, and flags have no way to
+/// escape a comma.
 fn ensure_plain(what: &str, key: &str, value: &str) -> Result<(), Error> {
     if !key.is_empty() && is_made_of(key, "-_./") && is_made_of(value, "-_.") {
         return Ok(());
@@ -118,7 +120,8 @@ fn labels(inputs: &Inputs) -> Result<BTreeMap<&str, &str>, Error> {
     Ok(labels)
 }
 
-/// A kubelet may set few of these. Registration copies them from the claim.
+/// Whether the key is under a Kubernetes domain. A kubelet may set few such labels, so registration copies them from
+/// the claim instead.
 fn is_kubernetes_label(key: &str) -> bool {
     let Some((domain, _)) = key.split_once('/') else { return false };
     let mut subdomains = ["kubernetes.io", "k8s.io"].into_iter().filter_map(|reserved| domain.strip_suffix(reserved));
@@ -158,7 +161,7 @@ fn dns_addresses(spec: &Spec, findings: &mut Findings) -> Vec<IpAddr> {
     addresses
 }
 
-fn tidy_maps(kubelet: &mut Kubelet, findings: &mut Findings) {
+fn normalize_maps(kubelet: &mut Kubelet, findings: &mut Findings) {
     const GRACE_PERIOD: &str = "spec.kubelet.evictionSoftGracePeriod";
 
     if let Some(periods) = &mut kubelet.eviction_soft_grace_period {
@@ -183,7 +186,7 @@ fn tidy_maps(kubelet: &mut Kubelet, findings: &mut Findings) {
     }
 }
 
-/// With its units in falling order, the only form that Bottlerocket takes.
+/// Rewrites a duration with its largest unit first, which is the only form that Bottlerocket accepts.
 fn grace_period(written: &str) -> Result<String, String> {
     let period = parse_duration(written).map_err(|cause| cause.to_string())?;
     match period.subsec_millis() {

@@ -1,4 +1,4 @@
-//! Checks a NodeConfig of the user's as nodeadm will read it. One that it cannot read ends the boot.
+//! Checks the user's NodeConfig as nodeadm will read it. nodeadm fails the boot on one that it cannot read.
 
 use std::collections::BTreeMap;
 
@@ -9,19 +9,20 @@ use serde_saphyr::{DuplicateKeyPolicy, Location, Spanned};
 
 use crate::finding::USER_DATA;
 use crate::source::Source;
-use crate::{Findings, Place};
+use crate::{Findings, Position};
 
 pub(crate) const API_VERSION: &str = "node.eks.aws/v1alpha1";
 pub(crate) const KIND: &str = "NodeConfig";
 
-/// The kubelet settings that our NodeConfig always has, each with what decides it.
+/// The kubelet settings that our NodeConfig always overrides, each with where our value comes from.
 const REPLACED: [(&str, &str); 3] = [
     ("maxPods", "the class's `kubelet.maxPods`, or else the instance type's limit"),
     ("clusterDNS", "the class's `kubelet.clusterDNS`, or else the address of kube-dns"),
     ("registerWithTaints", "the pool's taints"),
 ];
 
-/// A flag wins over every configuration file. These are the flags of those settings, each with what is then lost.
+/// The kubelet flags that would override those settings, since a flag wins over every configuration file. Each is
+/// listed with what it replaces.
 const OVERRIDING: [(&str, &str); 3] = [
     ("--max-pods", "the pod limit that plans count on"),
     ("--cluster-dns", "the DNS address"),
@@ -38,7 +39,7 @@ struct NodeConfig {
     spec: Option<Spec>,
 }
 
-/// A field that starts with `_` is here for its shape to be checked.
+/// A field that starts with `_` is parsed only to check its type.
 #[derive(Default, Deserialize)]
 struct Spec {
     #[serde(rename = "cluster")]
@@ -62,9 +63,9 @@ struct Kubelet {
     flags: Option<Vec<Spanned<String>>>,
 }
 
-/// Whether user data that is no archive is meant as a NodeConfig, though it may be a broken one.
-pub(crate) fn is_meant(text: &str) -> bool {
-    // Many a script is valid YAML too.
+/// Whether user data that is not a MIME archive is meant as a NodeConfig, even an invalid one.
+pub(crate) fn is_node_config(text: &str) -> bool {
+    // Many scripts are valid YAML too.
     if ["#!", "#cloud-"].iter().any(|start| text.trim_start().starts_with(start)) {
         return false;
     }
@@ -74,11 +75,11 @@ pub(crate) fn is_meant(text: &str) -> bool {
         || documents::<Map>(text).is_ok_and(|maps| !maps.is_empty())
 }
 
-/// `body` is a part of the source's text.
+/// Checks `body`, which must be a slice of the source's text.
 pub(crate) fn check(source: &Source, body: &str, findings: &mut Findings) {
     const GZIP: [u8; 2] = [0x1f, 0x8b];
 
-    let start = source.place_of(body);
+    let start = source.position_of(body);
     match BASE64_STANDARD.decode(body.split_whitespace().collect::<String>()) {
         Ok(bytes) if bytes.starts_with(&GZIP) => {}
         Ok(bytes) => check_yaml(&String::from_utf8_lossy(&bytes), |_| start, findings),
@@ -86,10 +87,10 @@ pub(crate) fn check(source: &Source, body: &str, findings: &mut Findings) {
     }
 }
 
-fn shifted(start: Place, location: Option<Location>) -> Option<Place> {
+fn shifted(start: Position, location: Option<Location>) -> Option<Position> {
     let Some(location) = location.filter(|location| location.line() > 0) else { return Some(start) };
     let line = start.line + usize::try_from(location.line()).ok()? - 1;
-    Some(Place { line, column: location.column().try_into().ok()? })
+    Some(Position { line, column: location.column().try_into().ok()? })
 }
 
 fn documents<T: DeserializeOwned>(yaml: &str) -> Result<Vec<T>, Box<serde_saphyr::Error>> {
@@ -101,28 +102,28 @@ fn documents<T: DeserializeOwned>(yaml: &str) -> Result<Vec<T>, Box<serde_saphyr
     serde_saphyr::from_multiple_with_options(yaml, options).map_err(Box::new)
 }
 
-fn check_yaml(yaml: &str, place: impl Fn(Option<Location>) -> Option<Place>, findings: &mut Findings) {
+fn check_yaml(yaml: &str, position: impl Fn(Option<Location>) -> Option<Position>, findings: &mut Findings) {
     let mut configs = match documents::<Spanned<NodeConfig>>(yaml) {
         Ok(configs) => configs.into_iter(),
         Err(error) => {
             // The library counts lines from the start of the part.
             let cause = error.to_string();
             let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
-            return findings.error(USER_DATA, place(error.location()), format!("not a valid NodeConfig: {cause}"));
+            return findings.error(USER_DATA, position(error.location()), format!("not a valid NodeConfig: {cause}"));
         }
     };
     let Some(config) = configs.next().map(|config| config.value) else {
-        return findings.error(USER_DATA, place(None), "the NodeConfig is empty; an empty line must come before it");
+        return findings.error(USER_DATA, position(None), "the NodeConfig is empty; an empty line must come before it");
     };
     if let Some(second) = configs.next() {
         let cause = "nodeadm reads only the first YAML document; give each NodeConfig a MIME part of its own";
-        findings.note(USER_DATA, place(Some(second.referenced)), cause);
+        findings.note(USER_DATA, position(Some(second.referenced)), cause);
     }
 
     for (key, found, expected) in [("apiVersion", config.api_version, API_VERSION), ("kind", config.kind, KIND)] {
         if found.as_ref().is_none_or(|found| found.value != expected) {
             let cause = format!("not a valid NodeConfig: expected `{key}: {expected}`");
-            findings.error(USER_DATA, place(found.map(|found| found.referenced)), cause);
+            findings.error(USER_DATA, position(found.map(|found| found.referenced)), cause);
         }
     }
     let spec = config.spec.unwrap_or_default();
@@ -130,19 +131,19 @@ fn check_yaml(yaml: &str, place: impl Fn(Option<Location>) -> Option<Place>, fin
         && let Err(error) = toml.value.parse::<toml::Table>()
     {
         let cause = format!("the NodeConfig's `containerd.config` is not valid TOML: {}", error.message());
-        findings.error(USER_DATA, place(Some(toml.referenced)), cause);
+        findings.error(USER_DATA, position(Some(toml.referenced)), cause);
     }
     let kubelet = spec.kubelet.unwrap_or_default();
-    for (key, winner) in REPLACED {
+    for (key, origin) in REPLACED {
         if let Some(value) = kubelet.config.as_ref().and_then(|config| config.get(key)) {
-            let cause = format!("the NodeConfig's `{key}` is replaced by {winner}");
-            findings.note(USER_DATA, place(Some(value.referenced)), cause);
+            let cause = format!("the NodeConfig's `{key}` is replaced by {origin}");
+            findings.note(USER_DATA, position(Some(value.referenced)), cause);
         }
     }
     for flag in kubelet.flags.iter().flatten() {
         for (name, lost) in OVERRIDING.iter().filter(|(name, _)| flag.value.split([' ', '=']).any(|word| word == *name))
         {
-            findings.note(USER_DATA, place(Some(flag.referenced)), format!("the flag `{name}` replaces {lost}"));
+            findings.note(USER_DATA, position(Some(flag.referenced)), format!("the flag `{name}` replaces {lost}"));
         }
     }
 }

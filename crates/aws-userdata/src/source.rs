@@ -1,6 +1,6 @@
 //! The user's own text.
 
-use crate::Place;
+use crate::Position;
 
 /// `spec.userData` with Unix line ends and no byte-order mark.
 pub(crate) struct Source {
@@ -15,15 +15,15 @@ impl Source {
         Self { text, line_starts }
     }
 
-    pub(crate) fn place(&self, offset: usize) -> Option<Place> {
+    pub(crate) fn position(&self, offset: usize) -> Option<Position> {
         let offset = self.text.floor_char_boundary(offset);
         let line = self.line_starts.partition_point(|&start| start <= offset);
         let before = self.text.get(*self.line_starts.get(line - 1)?..offset)?;
-        Some(Place { line, column: before.chars().count() + 1 })
+        Some(Position { line, column: before.chars().count() + 1 })
     }
 
     /// Where `slice`, which is a part of the text, begins.
-    pub(crate) fn place_of(&self, slice: &str) -> Option<Place> {
-        self.place(slice.as_ptr().addr().checked_sub(self.text.as_ptr().addr())?)
+    pub(crate) fn position_of(&self, slice: &str) -> Option<Position> {
+        self.position(slice.as_ptr().addr().checked_sub(self.text.as_ptr().addr())?)
     }
 }

@@ -5,7 +5,7 @@ use dovetail_api::manifest::Error;
 use dovetail_model::{keys, parse_quantity};
 use serde_json::{Value, json};
 
-use crate::old::{Draft, Fields, Old, set};
+use crate::old::{Draft, Fields, OldObject, set};
 use crate::selectors::{self, Selected};
 
 const COMMON: [&str; 4] = ["userData", "instanceProfile", "detailedMonitoring", "context"];
@@ -13,16 +13,16 @@ const HOP_LIMIT: &str = "httpPutResponseHopLimit";
 const OWN_TAGS: [&str; 4] =
     ["eks:eks-cluster-name", "karpenter.sh/nodepool", "karpenter.sh/nodeclaim", "karpenter.k8s.aws/ec2nodeclass"];
 
-pub(crate) fn of_template(old: &mut Old<'_>) -> Result<Vec<Draft>, Error> {
+pub(crate) fn of_template(old: &mut OldObject<'_>) -> Result<Vec<Draft>, Error> {
     let metadata = old.metadata()?;
     Ok(vec![of_alpha(old, "spec", metadata)?])
 }
 
-pub(crate) fn of_provider(old: &mut Old<'_>, name: &str) -> Result<Draft, Error> {
+pub(crate) fn of_provider(old: &mut OldObject<'_>, name: &str) -> Result<Draft, Error> {
     of_alpha(old, "spec.provider", Fields::from_iter([("name".into(), name.into())]))
 }
 
-fn of_alpha(old: &mut Old<'_>, path: &str, metadata: Fields) -> Result<Draft, Error> {
+fn of_alpha(old: &mut OldObject<'_>, path: &str, metadata: Fields) -> Result<Draft, Error> {
     let at = |key: &str| format!("{path}.{key}");
     old.take_each(path, &["apiVersion", "kind"])?;
     if old.take::<Value>(&at("launchTemplate"))?.is_some() {
@@ -35,7 +35,8 @@ fn of_alpha(old: &mut Old<'_>, path: &str, metadata: Fields) -> Result<Draft, Er
     set(&mut spec, "subnetSelectorTerms", or_placeholder(old, &at("subnetSelector"), subnets, "subnet"));
     let groups = selectors::terms(old, &at("securityGroupSelector"), Selected::Network)?;
     set(&mut spec, "securityGroupSelectorTerms", or_placeholder(old, &at("securityGroupSelector"), groups, "sg"));
-    // The defaults applied only where the whole block was absent. In one that was there, EC2's own did.
+    // The old API applied its defaults only if the whole block was absent. If the block was present, EC2's defaults
+    // applied.
     let (mut options, default) = match old.take::<Fields>(&at("metadataOptions"))? {
         Some(options) => (options, ("httpTokens", json!("optional"))),
         None => (Fields::new(), (HOP_LIMIT, json!(2))),
@@ -48,7 +49,7 @@ fn of_alpha(old: &mut Old<'_>, path: &str, metadata: Fields) -> Result<Draft, Er
     Ok(draft)
 }
 
-pub(crate) fn of_beta(old: &mut Old<'_>) -> Result<Vec<Draft>, Error> {
+pub(crate) fn of_beta(old: &mut OldObject<'_>) -> Result<Vec<Draft>, Error> {
     let mut spec = old.take_each("spec", &COMMON)?;
     spec.extend(old.take_each("spec", &["role", "subnetSelectorTerms", "securityGroupSelectorTerms"])?);
     spec.extend(old.take_each("spec", &["associatePublicIPAddress", "instanceStorePolicy"])?);
@@ -60,7 +61,7 @@ pub(crate) fn of_beta(old: &mut Old<'_>) -> Result<Vec<Draft>, Error> {
 }
 
 fn assemble(
-    old: &mut Old<'_>,
+    old: &mut OldObject<'_>,
     path: &str,
     metadata: Fields,
     mut spec: Fields,
@@ -81,7 +82,7 @@ fn assemble(
     Ok(old.draft("karpenter.k8s.aws/v1", "EC2NodeClass", metadata, spec))
 }
 
-fn set_images(old: &mut Old<'_>, path: &str, spec: &mut Fields, images: Vec<Value>) -> Result<(), Error> {
+fn set_images(old: &mut OldObject<'_>, path: &str, spec: &mut Fields, images: Vec<Value>) -> Result<(), Error> {
     let written = old.take::<String>(path)?.unwrap_or_else(|| Family::Al2.to_string());
     let is_ubuntu = written == "Ubuntu";
     let family = Family::ALL.into_iter().find(|family| family.as_str() == written);
@@ -107,9 +108,11 @@ fn set_images(old: &mut Old<'_>, path: &str, spec: &mut Fields, images: Vec<Valu
         _ => {}
     }
     if images.is_empty() && !is_ubuntu && family != Family::Custom {
-        old.remark("an alias that ends in @latest replaces its nodes at each new release of the image; pin a version");
+        old.general_note(
+            "an alias that ends in @latest replaces its nodes at each new release of the image; pin a version",
+        );
         if family == Family::Al2 {
-            old.remark("EKS has no AL2 images after Kubernetes 1.32; move to AL2023");
+            old.general_note("EKS has no AL2 images after Kubernetes 1.32; move to AL2023");
         }
         set(spec, "amiSelectorTerms", json!([{"alias": format!("{}@latest", written.to_lowercase())}]));
     } else {
@@ -119,8 +122,9 @@ fn set_images(old: &mut Old<'_>, path: &str, spec: &mut Fields, images: Vec<Valu
     Ok(())
 }
 
-/// v1 requires a term. This one matches nothing, so the class launches nothing until it is put right.
-fn or_placeholder(old: &mut Old<'_>, path: &str, terms: Vec<Value>, prefix: &str) -> Vec<Value> {
+/// Returns the terms or, since v1 requires one, a placeholder. The placeholder matches nothing, so the class launches
+/// nothing until the user replaces it.
+fn or_placeholder(old: &mut OldObject<'_>, path: &str, terms: Vec<Value>, prefix: &str) -> Vec<Value> {
     if !terms.is_empty() {
         return terms;
     }
@@ -129,8 +133,9 @@ fn or_placeholder(old: &mut Old<'_>, path: &str, terms: Vec<Value>, prefix: &str
     vec![json!({"id": id})]
 }
 
-/// v1 takes sizes only in whole G, Gi, T or Ti. Any other was rounded up to Gi for EC2.
-fn disks(old: &mut Old<'_>, path: &str) -> Result<Vec<Value>, Error> {
+/// Converts the disks. v1 accepts sizes only in whole G, Gi, T or Ti, so any other is rounded up to Gi, as it was for
+/// EC2 before.
+fn disks(old: &mut OldObject<'_>, path: &str) -> Result<Vec<Value>, Error> {
     let mut disks: Vec<Value> = old.take(path)?.unwrap_or_default();
     for (index, disk) in disks.iter_mut().enumerate() {
         let Some(size) = disk.pointer_mut("/ebs/volumeSize") else { continue };

@@ -1,4 +1,4 @@
-//! What classes took from the controller's own settings before v1beta1.
+//! The controller's global settings from before v1beta1, which are now fields of each class.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::old::Draft;
 
-/// The pod limit of a node whose addresses did not decide it.
+/// The pod limit of a node when `enableENILimitedPodDensity` was off.
 const FLAT_POD_LIMIT: u32 = 110;
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ struct ConfigMap {
 impl Globals {
     pub(crate) const NAME: &str = "karpenter-global-settings";
 
-    /// Returns the note on the settings that belong to no class.
+    /// Reads the ConfigMap. Returns a note on the settings that belong to no class.
     pub(crate) fn read(&mut self, document: &Document<'_>) -> Result<Vec<Error>, Error> {
         let ConfigMap { mut data } = document.parse()?;
         data.retain(|_, value| !value.is_empty());

@@ -1,20 +1,20 @@
-//! Kubelet settings, which were a pool's and are now its class's.
+//! Moves kubelet settings from pools, where they used to be, to their classes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_api::manifest::Error;
 use serde_json::Value;
 
-use crate::old::{Draft, Fields, Old, set};
+use crate::old::{Draft, Fields, OldObject, set};
 
 const CLASS_NAME: &str = "/spec/template/spec/nodeClassRef/name";
 
-pub(crate) fn take(old: &mut Old<'_>, path: &str) -> Result<Fields, Error> {
+pub(crate) fn take(old: &mut OldObject<'_>, path: &str) -> Result<Fields, Error> {
     let mut kubelet: Fields = old.take(path)?.unwrap_or_default();
     if kubelet.remove("containerRuntime").is_some_and(|runtime| runtime != "containerd") {
         old.note(&format!("{path}.containerRuntime"), "left out: nodes run containerd");
     }
-    // These were quantities, and are now text.
+    // Reserved amounts used to be quantities, and must now be strings.
     let reserved = kubelet.iter_mut().filter(|(key, _)| key.ends_with("Reserved"));
     for amount in reserved.filter_map(|(_, amounts)| amounts.as_object_mut()).flat_map(|amounts| amounts.values_mut()) {
         if amount.is_number() {
@@ -26,7 +26,8 @@ pub(crate) fn take(old: &mut Old<'_>, path: &str) -> Result<Fields, Error> {
     Ok(kept)
 }
 
-/// A class takes the settings that all its pools share. Otherwise each pool that has some gets a copy of the class.
+/// If all the pools of a class have the same settings, the class takes them. Otherwise each pool with settings gets its
+/// own copy of the class.
 pub(crate) fn move_to_classes(drafts: &mut Vec<Draft>, notes: &mut Vec<Error>) {
     let mut pools = BTreeMap::<String, Vec<usize>>::new();
     for (index, draft) in drafts.iter().enumerate() {

@@ -1,7 +1,7 @@
 //! Internal to Dovetail, with no stable API: v1 objects for those of Karpenter's earlier APIs.
 //!
-//! Each field that is understood is taken out of the old object. What is left then gets a note, so nothing is lost in
-//! silence.
+//! Each field that is understood is removed from the old object. Every field left over gets a note, so nothing is
+//! dropped silently.
 
 mod class;
 mod globals;
@@ -15,17 +15,17 @@ use std::collections::BTreeSet;
 use dovetail_api::manifest::{self, Document, Error};
 use dovetail_validate::Validator;
 use globals::Globals;
-use old::{Draft, Old};
+use old::{Draft, OldObject};
 use serde_json::Value;
 
-/// Names that workloads may still use, and what has taken their place.
+/// Old label and annotation names that workloads may still use, each with its replacement.
 const RETIRED: [(&str, &str); 3] = [
     ("karpenter.sh/provisioner-name", "karpenter.sh/nodepool"),
     ("karpenter.sh/do-not-evict", "karpenter.sh/do-not-disrupt"),
     ("karpenter.sh/do-not-consolidate", "karpenter.sh/do-not-disrupt"),
 ];
 
-/// Takes in all documents first, since a pool's kubelet settings move to its class.
+/// Collects all documents before it finishes any, since a pool's kubelet settings move to its class.
 #[derive(Default)]
 pub struct Converter {
     drafts: Vec<Draft>,
@@ -34,16 +34,16 @@ pub struct Converter {
 }
 
 pub struct Conversion {
-    /// In the order of the input. Those that needed no conversion are as they were.
+    /// The objects, in the order of the input. Those that needed no conversion are unchanged.
     pub objects: Vec<Value>,
     pub converted: usize,
-    /// What could not carry over, or needs a look.
+    /// Notes on what could not be converted, or needs review.
     pub notes: Vec<Error>,
 }
 
 impl Converter {
     pub fn add(&mut self, document: &Document<'_>) -> Result<(), Error> {
-        let old = || Old::new(document);
+        let old = || OldObject::new(document);
         let (drafts, notes) = match (document.api_version.as_str(), document.kind.as_str()) {
             ("karpenter.sh/v1alpha5", "Provisioner") => old()?.convert(pool::of_provisioner)?,
             ("karpenter.sh/v1beta1", "NodePool") => old()?.convert(pool::of_beta)?,
@@ -65,7 +65,8 @@ impl Converter {
         Ok(())
     }
 
-    /// `role` is for classes that name no role or profile. The errors are why an API server would refuse the result.
+    /// Finishes the conversion. `role` is used for classes that name no role or profile. Fails if an API server would
+    /// refuse the result.
     pub fn finish(self, role: Option<&str>) -> Result<Conversion, Vec<Error>> {
         let Self { mut drafts, globals, mut notes } = self;
         kubelet::move_to_classes(&mut drafts, &mut notes);
@@ -74,13 +75,13 @@ impl Converter {
         }
         let mut validator = Validator::default();
         let converted = || drafts.iter().filter(|draft| draft.is_converted);
-        let errors: Vec<_> = converted().flat_map(|draft| refusals(&mut validator, draft)).collect();
+        let errors: Vec<_> = converted().flat_map(|draft| validation_errors(&mut validator, draft)).collect();
         if !errors.is_empty() {
             return Err(errors);
         }
-        // One that is about a version, and not about a field, is told once.
-        let mut told = BTreeSet::new();
-        notes.retain(|note| !note.object.is_empty() || told.insert(note.cause.clone()));
+        // A note about a whole API version, rather than one object, is shown only once.
+        let mut shown = BTreeSet::new();
+        notes.retain(|note| !note.object.is_empty() || shown.insert(note.cause.clone()));
         Ok(Conversion {
             converted: converted().count(),
             objects: drafts.into_iter().map(|it| it.object).collect(),
@@ -89,7 +90,7 @@ impl Converter {
     }
 }
 
-fn refusals(validator: &mut Validator, draft: &Draft) -> Vec<Error> {
+fn validation_errors(validator: &mut Validator, draft: &Draft) -> Vec<Error> {
     let mut errors = Vec::new();
     let read = manifest::read_str("", &draft.object.to_string(), |document| {
         errors.extend(validator.check(&document).into_iter().flat_map(|verdict| verdict.errors));

@@ -1,4 +1,4 @@
-//! An old object as it is taken apart, and a new one as it is put together.
+//! The old object that fields are taken from, and the draft of the v1 object that they go into.
 
 use std::fmt::Display;
 
@@ -9,13 +9,13 @@ use serde_json::{Map, Value, json};
 
 pub(crate) type Fields = Map<String, Value>;
 
-/// What an API server or a controller wrote.
+/// The metadata fields that an API server or a controller sets.
 const GENERATED: [&str; 7] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink", "finalizers"];
 
-pub(crate) struct Old<'a> {
+pub(crate) struct OldObject<'a> {
     document: &'a Document<'a>,
-    /// What has not been taken yet.
+    /// The fields that have not been taken yet.
     rest: Value,
     notes: Vec<Error>,
 }
@@ -24,14 +24,14 @@ pub(crate) struct Old<'a> {
 pub(crate) struct Draft {
     pub(crate) object: Value,
     pub(crate) is_converted: bool,
-    /// A pool's, on their way to its class.
+    /// A pool's kubelet settings, until they are moved to its class.
     pub(crate) kubelet: Fields,
-    /// It is a class from when some settings were the controller's.
+    /// Whether this is a class from before v1beta1, which needs the controller's global settings.
     pub(crate) uses_globals: bool,
     origin: Error,
 }
 
-impl<'a> Old<'a> {
+impl<'a> OldObject<'a> {
     pub(crate) fn new(document: &'a Document<'a>) -> Result<Self, Error> {
         let mut old = Self { document, rest: document.to_value()?, notes: Vec::new() };
         for path in ["apiVersion", "kind", "status"] {
@@ -63,13 +63,13 @@ impl<'a> Old<'a> {
         !path.split('.').fold(&self.rest, |parent, key| &parent[key]).is_null()
     }
 
-    /// `path` is keys with dots between them.
+    /// Removes and parses the field at `path`, which is keys joined by dots.
     pub(crate) fn take<T: DeserializeOwned>(&mut self, path: &str) -> Result<Option<T>, Error> {
         let found = self.rest.pointer_mut(&format!("/{}", path.replace('.', "/"))).map(Value::take);
         serde_json::from_value(found.unwrap_or_default()).map_err(|cause| self.error(path, cause))
     }
 
-    /// Those of the keys that it has under `path`.
+    /// Removes and returns those of `keys` that are present under `path`.
     pub(crate) fn take_each(&mut self, path: &str, keys: &[&str]) -> Result<Fields, Error> {
         let mut fields = Fields::new();
         for &key in keys {
@@ -86,8 +86,8 @@ impl<'a> Old<'a> {
         self.notes.push(self.error(field, cause));
     }
 
-    /// Of something that holds for every object like it.
-    pub(crate) fn remark(&mut self, cause: &str) {
+    /// Adds a note that applies to every object of this kind and version.
+    pub(crate) fn general_note(&mut self, cause: &str) {
         self.notes.push(Error { object: String::new(), ..self.error("", cause) });
     }
 
@@ -127,7 +127,7 @@ impl Draft {
     }
 }
 
-/// Leaves out what is empty.
+/// Sets the field, unless the value is null or empty.
 pub(crate) fn set(fields: &mut Fields, key: &str, value: impl Into<Value>) {
     match value.into() {
         Value::Null => {}

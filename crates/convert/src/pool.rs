@@ -4,7 +4,7 @@ use dovetail_api::manifest::Error;
 use dovetail_model::{SignedDuration, format_duration, keys};
 use serde_json::{Value, json};
 
-use crate::old::{Draft, Fields, Old, set};
+use crate::old::{Draft, Fields, OldObject, set};
 use crate::{class, kubelet};
 
 const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
@@ -13,8 +13,8 @@ const GENERATION: &str = "karpenter.k8s.aws/instance-generation";
 const POD_COUNT: &str = "karpenter.k8s.aws/instance-pods";
 const DO_NOT_CONSOLIDATE: &str = "karpenter.sh/do-not-consolidate";
 
-pub(crate) fn of_provisioner(old: &mut Old<'_>) -> Result<Vec<Draft>, Error> {
-    old.remark(
+pub(crate) fn of_provisioner(old: &mut OldObject<'_>) -> Result<Vec<Draft>, Error> {
+    old.general_note(
         "v1alpha5 had no disruption budgets, and drift was off unless you turned it on. In v1, drifted nodes are \
          replaced, and at most 10% of a pool's nodes go at once",
     );
@@ -50,7 +50,7 @@ pub(crate) fn of_provisioner(old: &mut Old<'_>) -> Result<Vec<Draft>, Error> {
     Ok([pool].into_iter().chain(class).collect())
 }
 
-pub(crate) fn of_beta(old: &mut Old<'_>) -> Result<Vec<Draft>, Error> {
+pub(crate) fn of_beta(old: &mut OldObject<'_>) -> Result<Vec<Draft>, Error> {
     const NODE: &str = "spec.template.spec";
     const CLASS: &str = "spec.template.spec.nodeClassRef";
     let reference = old.take_each(CLASS, &["apiVersion", "kind", "name"])?;
@@ -71,10 +71,10 @@ pub(crate) fn of_beta(old: &mut Old<'_>) -> Result<Vec<Draft>, Error> {
     if let Some(policy) = disruption.get_mut("consolidationPolicy").filter(|policy| *policy == "WhenUnderutilized") {
         *policy = "WhenEmptyOrUnderutilized".into();
     }
-    // An empty list is no limit, where none is the default.
+    // Keep an empty list of budgets. It means no limit, whereas an absent list means the default.
     disruption.extend(old.take::<Value>("spec.disruption.budgets")?.map(|budgets| ("budgets".into(), budgets)));
     if !disruption.is_empty() {
-        // v1 requires it beside any other field.
+        // v1 requires `consolidateAfter` whenever any other field of `disruption` is set.
         disruption.entry("consolidateAfter").or_insert("0s".into());
     }
     let mut spec = old.take_each("spec", &["weight", "limits"])?;
@@ -84,7 +84,7 @@ pub(crate) fn of_beta(old: &mut Old<'_>) -> Result<Vec<Draft>, Error> {
 
 /// `labels_at` and `kubelet_at` are paths in the old object.
 fn assemble(
-    old: &mut Old<'_>,
+    old: &mut OldObject<'_>,
     mut spec: Fields,
     labels_at: &str,
     node: Fields,
@@ -113,7 +113,7 @@ fn class_reference(name: &str) -> Value {
     json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": name})
 }
 
-fn requirements(old: &mut Old<'_>, path: &str) -> Result<Vec<Value>, Error> {
+fn requirements(old: &mut OldObject<'_>, path: &str) -> Result<Vec<Value>, Error> {
     let mut requirements: Vec<Value> = old.take(path)?.unwrap_or_default();
     if requirements.extract_if(.., |each| each["key"] == POD_COUNT).count() > 0 {
         old.note(path, format_args!("the requirement on {POD_COUNT} is left out: nodes no longer have that label"));
@@ -121,7 +121,7 @@ fn requirements(old: &mut Old<'_>, path: &str) -> Result<Vec<Value>, Error> {
     Ok(requirements)
 }
 
-/// What v1alpha5's webhook added.
+/// Adds the default requirements that v1alpha5's webhook used to add.
 fn with_alpha_defaults(mut requirements: Vec<Value>) -> Vec<Value> {
     let written: Vec<_> =
         requirements.iter().filter_map(|it| Some(keys::stable(it["key"].as_str()?).to_owned())).collect();
@@ -137,13 +137,15 @@ fn with_alpha_defaults(mut requirements: Vec<Value>) -> Vec<Value> {
     requirements
 }
 
-fn seconds(old: &mut Old<'_>, path: &str) -> Result<Option<String>, Error> {
+fn seconds(old: &mut OldObject<'_>, path: &str) -> Result<Option<String>, Error> {
     Ok(old.take::<u32>(path)?.map(|count| format_duration(SignedDuration::from_secs(count.into()))))
 }
 
-fn expire_after(old: &mut Old<'_>, written: Option<String>) -> Option<String> {
+fn expire_after(old: &mut OldObject<'_>, written: Option<String>) -> Option<String> {
     if written.as_deref() != Some("Never") {
-        old.remark("in v1 a node is drained at its expireAfter, 720h by default, whatever the pool's budgets say");
+        old.general_note(
+            "in v1 a node is drained at its expireAfter, 720h by default, whatever the pool's budgets say",
+        );
     }
     written
 }

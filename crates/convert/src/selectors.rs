@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use dovetail_api::manifest::Error;
 use serde_json::{Value, json};
 
-use crate::old::Old;
+use crate::old::OldObject;
 
-/// The CRD's limit.
+/// The most selector terms that the v1 CRD allows.
 const MOST_TERMS: usize = 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub(crate) enum Selected {
 }
 
 /// One term for each combination of values.
-pub(crate) fn terms(old: &mut Old<'_>, path: &str, selected: Selected) -> Result<Vec<Value>, Error> {
+pub(crate) fn terms(old: &mut OldObject<'_>, path: &str, selected: Selected) -> Result<Vec<Value>, Error> {
     let mut selector: BTreeMap<String, String> = old.take(path)?.unwrap_or_default();
     if let Some(ids) = [selector.remove("aws::ids"), selector.remove("aws-ids")].into_iter().flatten().next() {
         if !selector.is_empty() {

@@ -24,11 +24,12 @@ pub struct Verdict {
     pub warnings: Vec<Error>,
 }
 
-/// Keeps compiled patterns and rules, and what policies select, from one object to the next.
+/// Validates objects one at a time. It caches compiled patterns and rules, and remembers pools and policies for
+/// [`Self::finish`].
 #[derive(Default)]
 pub struct Validator {
     schema: schema::Checker,
-    selections: warnings::Selections,
+    policy_selectors: warnings::PolicySelectors,
 }
 
 impl Validator {
@@ -37,25 +38,27 @@ impl Validator {
         self.check_update(document, None)
     }
 
-    /// As [`check`](Self::check), for a document that replaces `held`. What it leaves as it was is not checked again.
-    pub fn check_update(&mut self, document: &Document<'_>, held: Option<&Value>) -> Option<Verdict> {
+    /// Like [`check`](Self::check), for a document that updates the object `existing`. As on an API server, unchanged
+    /// fields are not checked again.
+    pub fn check_update(&mut self, document: &Document<'_>, existing: Option<&Value>) -> Option<Verdict> {
         let definition = crd::find(&document.api_version, &document.kind)?;
         let mut object = match document.to_value() {
             Ok(object) => object,
             Err(error) => return Some(Verdict { errors: vec![error], warnings: Vec::new() }),
         };
         let mut errors = definition.unknown_fields(&object);
-        // The cluster's CRD has these, though ours does not.
-        let stored = held.map(|held| definition.unknown_fields(held)).unwrap_or_default();
+        // Allow unknown fields that the existing object has too. The cluster's CRD must define them, though ours does
+        // not.
+        let stored = existing.map(|existing| definition.unknown_fields(existing)).unwrap_or_default();
         errors.retain(|error| !stored.contains(error));
         // An API server ignores the status of a new object, once it has checked the names in it.
         object.as_object_mut()?.remove("status");
         let mut warnings = Vec::new();
         drop_nulls("", &mut object, &mut warnings);
 
-        self.selections.note(document, &object);
+        self.policy_selectors.note(document, &object);
         errors.extend(metadata::check(&object["metadata"]));
-        errors.extend(self.schema.check(&definition.schema, &object, held));
+        errors.extend(self.schema.check(&definition.schema, &object, existing));
         if document.is::<NodePool>() && object["spec"]["replicas"].as_i64() > Some(i32::MAX.into()) {
             errors.push(("spec.replicas".into(), format!("must be at most {}", i32::MAX)));
         }
@@ -71,9 +74,9 @@ impl Validator {
         Some(verdict)
     }
 
-    /// The warnings that only all the objects together can give.
+    /// The warnings that depend on several objects, such as a policy that selects no pool.
     pub fn finish(self) -> Vec<Error> {
-        self.selections.idle_policies()
+        self.policy_selectors.unmatched_policies()
     }
 }
 
@@ -90,7 +93,7 @@ fn drop_nulls(path: &str, value: &mut Value, warnings: &mut Vec<Fault>) {
         Value::Object(entries) => entries.retain(|key, value| {
             let path = field::child(path, key);
             drop_nulls(&path, value, warnings);
-            // Go programs write that one, and every kind of apply takes it.
+            // Go programs write a null `creationTimestamp`, and every kind of apply accepts it.
             if value.is_null() && path != "metadata.creationTimestamp" {
                 warnings.push((path, EMPTY.into()));
             }

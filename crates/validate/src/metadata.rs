@@ -1,4 +1,4 @@
-//! What an API server asks of any object's metadata.
+//! The rules that an API server applies to every object's metadata.
 
 use dovetail_api::names::{is_label_key, is_label_value, is_subdomain};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;

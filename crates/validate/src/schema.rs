@@ -29,7 +29,7 @@ impl Checker {
         if old == Some(value) {
             return true;
         }
-        let is_sound = match (schema.kind, value) {
+        let is_valid = match (schema.kind, value) {
             (Some(Type::Object), Value::Object(entries)) => self.object(schema, path, entries, old),
             (Some(Type::Array), Value::Array(items)) => self.array(schema, path, items),
             (Some(Type::String) | None, Value::String(text)) => {
@@ -42,10 +42,10 @@ impl Checker {
             (Some(Type::Boolean), Value::Bool(_)) => true,
             _ => self.note(path, Some(wrong_type(schema, value))),
         };
-        if is_sound {
+        if is_valid {
             self.faults.extend(self.rules.check(&schema.rules, path, value, old));
         }
-        is_sound
+        is_valid
     }
 
     /// Records the fault if there is one, and returns whether there was none.
@@ -60,33 +60,33 @@ impl Checker {
         entries: &Map<String, Value>,
         old: Option<&Value>,
     ) -> bool {
-        let mut is_sound = self.note(path, count_fault(entries.len(), None, schema.max_properties, "entries"));
+        let mut is_valid = self.note(path, count_fault(entries.len(), None, schema.max_properties, "entries"));
         for name in schema.required.iter().filter(|name| !entries.contains_key(**name)) {
-            is_sound &= self.note(&field::child(path, name), Some("required".into()));
+            is_valid &= self.note(&field::child(path, name), Some("required".into()));
         }
         for (key, value) in entries {
             let named = schema.properties.as_ref().and_then(|fields| fields.get(key.as_str()));
             if let Some(schema) = named.or(schema.values.as_deref()) {
-                is_sound &= self.visit(schema, &field::child(path, key), value, old.and_then(|old| old.get(key)));
+                is_valid &= self.visit(schema, &field::child(path, key), value, old.and_then(|old| old.get(key)));
             }
         }
-        is_sound
+        is_valid
     }
 
     fn array(&mut self, schema: &'static Schema, path: &str, items: &[Value]) -> bool {
         if !self.note(path, count_fault(items.len(), schema.min_items, schema.max_items, "items")) {
             return false;
         }
-        let mut is_sound = true;
+        let mut is_valid = true;
         let mut seen = BTreeSet::new();
         for (index, item) in items.iter().enumerate() {
             let path = format!("{path}[{index}]");
-            is_sound &= schema.items.as_deref().is_none_or(|schema| self.visit(schema, &path, item, None));
+            is_valid &= schema.items.as_deref().is_none_or(|schema| self.visit(schema, &path, item, None));
             if schema.list_type == Some("set") && !seen.insert(item.to_string()) {
                 self.note(&path, Some(format!("{item} is listed twice")));
             }
         }
-        is_sound
+        is_valid
     }
 
     fn string_fault(&mut self, schema: &'static Schema, text: &str) -> Option<String> {
@@ -123,7 +123,7 @@ fn count_fault(count: usize, least: Option<usize>, most: Option<usize>, unit: &s
     }
 }
 
-/// An API server does not hold a number to its `format`.
+/// Checks an integer's bounds. Its `format` is not checked, since an API server does not check it either.
 fn integer_fault(schema: &Schema, number: i64) -> Option<String> {
     match (schema.minimum, schema.maximum) {
         (Some(least), _) if number < least => Some(format!("must be at least {least}, not {number}")),

@@ -1,8 +1,9 @@
-//! What the controller will say of an EC2NodeClass's user data. An API server accepts any, so these are warnings.
+//! Checks an EC2NodeClass's user data as the controller will. An API server accepts any user data, so the results are
+//! warnings.
 
 use dovetail_api::Ec2NodeClass;
 use dovetail_api::manifest::{Document, Error};
-use dovetail_aws_userdata::{Finding, Place};
+use dovetail_aws_userdata::{Finding, Position};
 use serde_json::Value;
 
 /// `object` is the document's content, and its schema has accepted it.
@@ -17,9 +18,9 @@ pub(crate) fn check(document: &Document<'_>, object: &Value) -> Vec<Error> {
     document.errors_in_text(errors.chain(findings.notes.into_iter().map(|note| fault(note, ""))))
 }
 
-fn fault(Finding { field, place, message }: Finding, effect: &str) -> (&'static str, usize, String) {
-    match place {
-        Some(Place { line, column }) => {
+fn fault(Finding { field, position, message }: Finding, effect: &str) -> (&'static str, usize, String) {
+    match position {
+        Some(Position { line, column }) => {
             (field, line, format!("{effect}{message} (line {line}, column {column} of the user data)"))
         }
         None => (field, 0, format!("{effect}{message}")),

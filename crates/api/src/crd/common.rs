@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::labels::{Owner, qualified_name, requirement_key};
+use super::labels::{UsedIn, qualified_name, requirement_key};
 use super::schema::{Schema, int64, integer, list, map, matching, object, one_of, string, time};
 
 pub(super) fn cel_list(items: impl IntoIterator<Item = impl Display>) -> String {
@@ -63,15 +63,15 @@ pub(super) fn node_class_ref() -> Schema {
         .required("name", "The name of the class.", not_empty(string()))
 }
 
-pub(super) fn requirements(owner: Owner) -> Schema {
+pub(super) fn requirements(used_in: UsedIn) -> Schema {
     let operator = one_of(&["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte"]);
     let requirement = object()
-        .required("key", "The node label to test.", requirement_key(owner))
+        .required("key", "The node label to test.", requirement_key(used_in))
         .required("operator", "How the label is compared with the values.", operator)
         .optional("values", "The values for In and NotIn, or one integer for a comparison.", list(string()).atomic());
     let needs_values =
         |operator| format!("self.all(r, r.operator != '{operator}' || (has(r.values) && size(r.values) > 0))");
-    let requirements = if owner == Owner::Overlay {
+    let requirements = if used_in == UsedIn::Overlay {
         list(requirement).rule(needs_values("NotIn"), "the operator NotIn needs at least one value")
     } else {
         let about = "The fewest distinct values of this label that a launch must be able to choose from.";
@@ -88,7 +88,7 @@ pub(super) fn requirements(owner: Owner) -> Schema {
 }
 
 /// The fields that a NodeClaim takes from its pool's template.
-pub(super) fn node_spec(owner: Owner, class_ref: Schema) -> Schema {
+pub(super) fn node_spec(used_in: UsedIn, class_ref: Schema) -> Schema {
     let taint = object()
         .required("key", "The taint's key.", qualified_name().min(1))
         .optional("value", "The taint's value. Leave it out for none.", qualified_name())
@@ -101,7 +101,7 @@ pub(super) fn node_spec(owner: Owner, class_ref: Schema) -> Schema {
     let taints = list(taint).atomic();
     object()
         .required("nodeClassRef", "The node class that holds the provider's settings.", class_ref)
-        .required("requirements", "What the node's labels must satisfy.", requirements(owner))
+        .required("requirements", "What the node's labels must satisfy.", requirements(used_in))
         .optional("taints", "Taints that stay on the node.", taints.clone())
         .optional(
             "startupTaints",

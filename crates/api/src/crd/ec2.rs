@@ -4,7 +4,7 @@ use super::kubelet::kubelet;
 use super::schema::{Schema, boolean, int32, int64, list, map, matching, object, one_of, string, time};
 use crate::Ec2NodeClass;
 
-/// In lower case, each but `Custom` is also the family of an alias.
+/// The values of `amiFamily`. In lower case, each but `Custom` is also the family of an alias.
 const FAMILIES: [&str; 7] = ["AL2", "AL2023", "Bottlerocket", "Custom", "Windows2019", "Windows2022", "Windows2025"];
 
 pub(super) fn definition() -> Definition {
@@ -195,7 +195,7 @@ fn tags() -> Schema {
 }
 
 fn block_devices() -> Schema {
-    // The gaps in Ti (18, 19, 28 and so on) and the units with no number are Karpenter's.
+    // The gaps in Ti (18, 19, 28 and so on) and the units with no number match Karpenter's CRD.
     let sizes = [
         "([1-9][0-9]{0,3}|[1-4][0-9]{4}|5[0-8][0-9]{3}|59000)Gi",
         "([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-3][0-9]{3}|64000)G",

@@ -42,9 +42,9 @@ pub const AWS_LABELS: [&str; 28] = [
 ];
 const OVERLAY_AWS_LABELS: usize = 22;
 
-/// The kind that a label key is written in.
+/// The kind of object that a label key appears in. Each kind allows different keys.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Owner {
+pub(super) enum UsedIn {
     Pool,
     Claim,
     Overlay,
@@ -56,27 +56,27 @@ pub(super) fn qualified_name() -> Schema {
     matching(format!("^({SUBDOMAIN}/)?{LABEL_NAME}$"), meaning)
 }
 
-pub(super) fn requirement_key(owner: Owner) -> Schema {
-    let rules = restrictions("self", owner).into_iter();
+pub(super) fn requirement_key(used_in: UsedIn) -> Schema {
+    let rules = restrictions("self", used_in).into_iter();
     rules.fold(qualified_name().max(316), |schema, (rule, message)| schema.rule(rule, message))
 }
 
 pub(super) fn template_labels() -> Schema {
     let meaning = "a label value: letters, digits, `-`, `_` and `.`, starting and ending with a letter or digit";
     let labels = map(matching(format!("^({LABEL_NAME})?$"), meaning).max(63)).max(100).atomic();
-    let rules = restrictions("key", Owner::Pool).into_iter();
+    let rules = restrictions("key", UsedIn::Pool).into_iter();
     rules.fold(labels, |schema, (rule, message)| schema.rule(format!("self.all(key, {rule})"), message))
 }
 
 /// The rules on the label key in the CEL variable `key`, with their messages.
-fn restrictions(key: &str, owner: Owner) -> [(String, String); 3] {
+fn restrictions(key: &str, used_in: UsedIn) -> [(String, String); 3] {
     let only = |domain: &str, names: &[&str]| {
         let allowed = cel_list(names.iter().map(|name| format!("{domain}/{name}")));
         let rule = format!("!{key}.matches('^[^/]*{}(/|$)') || {key} in {allowed}", domain.replace('.', "[.]"));
         (rule, format!("the only labels allowed under {domain} are {}", names.join(", ")))
     };
-    let core: &[&str] = if owner == Owner::Pool { &["capacity-type"] } else { &["capacity-type", "nodepool"] };
-    let aws = if owner == Owner::Overlay { &AWS_LABELS[..OVERLAY_AWS_LABELS] } else { &AWS_LABELS };
+    let core: &[&str] = if used_in == UsedIn::Pool { &["capacity-type"] } else { &["capacity-type", "nodepool"] };
+    let aws = if used_in == UsedIn::Overlay { &AWS_LABELS[..OVERLAY_AWS_LABELS] } else { &AWS_LABELS };
     let hostname = "kubernetes.io/hostname is not known until a node exists, so it cannot be used here";
     [
         only("karpenter.sh", core),

@@ -1,5 +1,5 @@
-//! The custom resource definitions. Those that Karpenter has accept and refuse what its own do, quirks included,
-//! but hold no default under `spec`.
+//! The CustomResourceDefinitions. Those that Karpenter also has accept and refuse the same objects as its own, quirks
+//! included, but set no defaults under `spec`.
 
 mod capacity_buffer;
 mod common;

@@ -1,12 +1,12 @@
 use super::Definition;
 use super::common::{node_class_ref, node_spec, resources, terse_conditions};
-use super::labels::Owner;
+use super::labels::UsedIn;
 use super::schema::{object, string, time};
 use crate::NodeClaim;
 
 pub(super) fn definition() -> Definition {
     let needs = object().optional("requests", "The least that the node must offer to pods.", resources());
-    let spec = node_spec(Owner::Claim, node_class_ref())
+    let spec = node_spec(UsedIn::Claim, node_class_ref())
         .optional("resources", "What the node was planned to hold.", needs)
         .rule("self == oldSelf", "the spec of a NodeClaim cannot change");
     let status = object()

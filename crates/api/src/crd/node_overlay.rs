@@ -1,6 +1,6 @@
 use super::Definition;
 use super::common::{conditions, requirements, resources};
-use super::labels::Owner;
+use super::labels::UsedIn;
 use super::schema::{int32, matching, object};
 use crate::NodeOverlay;
 
@@ -15,7 +15,7 @@ pub(super) fn definition() -> Definition {
         "an overlay adds extended resources only, not cpu, memory, ephemeral-storage or pods",
     );
     let spec = object()
-        .required("requirements", "Which instance types and offerings are changed.", requirements(Owner::Overlay))
+        .required("requirements", "Which instance types and offerings are changed.", requirements(UsedIn::Overlay))
         .optional("price", "The price per hour, in place of the provider's.", price)
         .optional("priceAdjustment", "A signed amount or percentage to add to the provider's price.", adjustment)
         .optional("capacity", "Extended resources to add.", capacity)

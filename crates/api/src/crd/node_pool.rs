@@ -1,7 +1,7 @@
 use super::Definition;
 use super::common::{budget_size, disruption_reasons, schedule, window_duration};
 use super::common::{conditions, duration_or_never, node_class_ref, node_spec, resources};
-use super::labels::{Owner, template_labels};
+use super::labels::{UsedIn, template_labels};
 use super::schema::{Rule, Schema, int32, int64, list, map, object, one_of, string};
 use crate::NodePool;
 
@@ -65,7 +65,7 @@ fn template() -> Schema {
     object().optional("metadata", "Metadata for each node.", metadata).required(
         "spec",
         "The spec of each NodeClaim.",
-        node_spec(Owner::Pool, class_ref),
+        node_spec(UsedIn::Pool, class_ref),
     )
 }
 

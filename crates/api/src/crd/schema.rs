@@ -71,7 +71,7 @@ pub struct Schema {
 pub struct Pattern {
     #[serde(rename = "pattern")]
     pub regex: String,
-    /// What a matching value is, in words that follow "is not".
+    /// A description of a matching value, to follow "is not" in a message.
     #[serde(skip)]
     pub meaning: &'static str,
 }
@@ -82,7 +82,7 @@ pub struct Pattern {
 pub struct Rule {
     pub rule: String,
     pub message: String,
-    /// The field to blame, relative to the one that has the rule.
+    /// The field to report the error on, relative to the one that has the rule.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field_path: Option<&'static str>,
     /// Set if a rule that reads `oldSelf` also runs at creation.
@@ -184,7 +184,7 @@ impl Schema {
         Self { kind: None, any_of, int_or_string: Some(true), ..self }
     }
 
-    /// Server-side apply replaces the list or map as a whole.
+    /// Makes server-side apply replace the list or map as a whole.
     pub(super) fn atomic(self) -> Self {
         match self.kind {
             Some(Type::Array) => Self { list_type: Some("atomic"), ..self },
@@ -204,7 +204,7 @@ impl Schema {
         Self { list_type: Some("map"), list_map_keys: Some([key]), ..self }
     }
 
-    /// For `status` only: a default under `spec` would change what a user applied.
+    /// Sets a default. Use this only under `status`, since a default under `spec` would change what a user applied.
     pub(super) fn status_default(self, value: impl Into<Value>) -> Self {
         Self { default: Some(value.into()), ..self }
     }

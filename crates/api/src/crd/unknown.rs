@@ -53,24 +53,24 @@ impl Definition {
     }
 
     fn explain<'a>(&self, key: &str, siblings: impl IntoIterator<Item = &'a str>) -> String {
-        let mut homes = Vec::new();
-        homes_of(key, &self.schema, "", &mut homes);
-        match (field::closest(key, siblings), homes.as_slice()) {
+        let mut paths = Vec::new();
+        find_paths(key, &self.schema, "", &mut paths);
+        match (field::closest(key, siblings), paths.as_slice()) {
             (Some(meant), _) => format!("unknown field; did you mean `{meant}`?"),
-            (None, [home]) => format!("unknown field; it belongs at `{home}`"),
+            (None, [path]) => format!("unknown field; it belongs at `{path}`"),
             _ if key == "kubelet" => "unknown field; since v1 it belongs at `spec.kubelet` of the EC2NodeClass".into(),
             _ => "unknown field".into(),
         }
     }
 }
 
-fn homes_of(key: &str, schema: &Schema, path: &str, homes: &mut Vec<String>) {
+fn find_paths(key: &str, schema: &Schema, path: &str, paths: &mut Vec<String>) {
     for (name, schema) in schema.properties.iter().flatten().filter(|(name, _)| **name != "status") {
         let path = field::child(path, name);
-        homes.extend((*name == key).then(|| path.clone()));
-        homes_of(key, schema, &path, homes);
+        paths.extend((*name == key).then(|| path.clone()));
+        find_paths(key, schema, &path, paths);
     }
     if let Some(items) = &schema.items {
-        homes_of(key, items, &format!("{path}[]"), homes);
+        find_paths(key, items, &format!("{path}[]"), paths);
     }
 }

@@ -26,7 +26,7 @@ pub struct Document<'a> {
     pub name: String,
     /// The object as JSON.
     pub body: &'a str,
-    /// Absent for JSON, where it is built only if it is needed.
+    /// The object's tree of values and lines. For JSON it is absent, and is built only if it is needed.
     pub(super) tree: Option<&'a Node>,
 }
 
@@ -36,9 +36,9 @@ impl<'a> Document<'a> {
         self.kind == T::KIND && self.api_version == T::API_VERSION
     }
 
-    /// Refuses what Dovetail should read, under a version or kind that no cluster serves.
+    /// Fails if the object is meant for Dovetail but has a version or kind that no cluster serves.
     pub fn check_version(&self) -> Result<(), Error> {
-        versions::objection(&self.api_version, &self.kind)
+        versions::find_mistake(&self.api_version, &self.kind)
             .map_or(Ok(()), |(field, cause)| Err(self.error(field, cause)))
     }
 
@@ -51,14 +51,14 @@ impl<'a> Document<'a> {
         {
             self.check_spelling(definition)?;
         }
-        serde_json::from_str(self.body).or_else(|_| self.parse_closely(self.to_value()?, &mut Vec::new()))
+        serde_json::from_str(self.body).or_else(|_| self.parse_with_paths(self.to_value()?, &mut Vec::new()))
     }
 
     /// The fields outside `status` that a `T` does not have, and that [`parse`](Self::parse) passes over.
     pub fn unknown_fields<T: DeserializeOwned>(&self) -> Vec<String> {
         let unknown_in = |object| {
             let mut unknown = Vec::new();
-            self.parse_closely::<T>(object, &mut unknown).ok().map(|_| unknown)
+            self.parse_with_paths::<T>(object, &mut unknown).ok().map(|_| unknown)
         };
         // Plain JSON is far quicker to read than a tree, and differs only in numbers such as `2.0`.
         let unknown = serde_json::from_str(self.body).ok().and_then(unknown_in);
@@ -101,8 +101,8 @@ impl<'a> Document<'a> {
         located.collect()
     }
 
-    /// An error for each field, line of that field's text (from 1, or 0 for none) and cause. It is at that very line
-    /// of the file if the text is a `|` block, and otherwise at the field.
+    /// An error for each fault in a multi-line string, given as a field, a line of its text (from 1, or 0 for none) and
+    /// a cause. The error points at that line of the file if the text is a `|` block, and otherwise at the field.
     pub fn errors_in_text<'f>(&self, faults: impl IntoIterator<Item = (&'f str, usize, String)>) -> Vec<Error> {
         let tree = self.tree();
         let located = faults.into_iter().map(|(field, line, cause)| {
@@ -119,31 +119,32 @@ impl<'a> Document<'a> {
             Some(tree) => Ok(Cow::Borrowed(tree)),
             None => yaml::tree_of(self.body, self.source.line).map(Cow::Owned).map_err(|stop| match stop {
                 Stop::Fault { line, cause } => Error::new(Source { file: self.source.file.clone(), line }, cause),
-                Stop::Asked => Error::new(self.source.clone(), "the object cannot be read"),
+                Stop::ByVisitor => Error::new(self.source.clone(), "the object cannot be read"),
             }),
         }
     }
 
     fn check_spelling(&self, definition: &Definition) -> Result<(), Error> {
         let mut object = self.to_value()?;
-        // An API server has accepted it, perhaps under a newer CRD.
+        // An object with a UID has been accepted by an API server, perhaps under a newer CRD.
         if object["metadata"]["uid"].is_string() {
             return Ok(());
         }
-        // A newer controller may have written more there, and nobody misspells it.
+        // A newer controller may have written unknown status fields, and users do not write those by hand.
         object.as_object_mut().map(|object| object.remove("status"));
         if let Some((field, cause)) = definition.unknown_fields(&object).into_iter().next() {
             return Err(self.error(&field, cause));
         }
-        // The role and tags of an EC2NodeClass mean nothing until a machine is launched.
+        // Placeholders are allowed in an EC2NodeClass, since its role and tags matter only once a machine is launched.
         match placeholders("spec", &object["spec"]).into_iter().next() {
             Some((field, placeholder)) if !self.is::<Ec2NodeClass>() => Err(self.error(&field, placeholder)),
             _ => Ok(()),
         }
     }
 
-    /// The slow way, which accepts all that kubectl does, knows the field at fault and notes the `unknown` ones.
-    fn parse_closely<T: DeserializeOwned>(&self, mut object: Value, unknown: &mut Vec<String>) -> Result<T, Error> {
+    /// Parses the slow way, which accepts all that kubectl does, names the field at fault, and adds unknown fields to
+    /// `unknown`.
+    fn parse_with_paths<T: DeserializeOwned>(&self, mut object: Value, unknown: &mut Vec<String>) -> Result<T, Error> {
         drop_nulls(&mut object);
         // As a trait object, so that kinds share the code that reads their common parts.
         let mut note: &mut dyn FnMut(Path<'_>) = &mut |path| unknown.push(field_at(&path));

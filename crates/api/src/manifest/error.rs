@@ -1,4 +1,4 @@
-//! Errors that say where they are.
+//! Errors that name a file, a line, an object and a field.
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,9 +24,9 @@ impl fmt::Display for Source {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     pub source: Source,
-    /// Such as `Deployment shop/cart`; empty if the fault is in the file.
+    /// The object, such as `Deployment shop/cart`. It is empty for an error in the file itself.
     pub object: String,
-    /// Such as `spec.containers[0].name`; empty if the fault is in no one field.
+    /// The field, such as `spec.containers[0].name`. It is empty if no single field is at fault.
     pub field: String,
     pub cause: String,
 }

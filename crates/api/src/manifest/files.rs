@@ -1,4 +1,4 @@
-//! From the paths that a user names to open files.
+//! Opens the files, folders and standard input that a user names.
 
 use std::fmt::Display;
 use std::fs::File;

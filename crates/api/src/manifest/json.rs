@@ -1,7 +1,7 @@
-//! Cuts a JSON stream into objects, and a list into its items, by matching brackets.
+//! Splits a JSON stream into objects, and a list into its items, by matching brackets.
 //!
-//! serde_json parses each piece. It cannot do the cutting as well, since it tells neither the line
-//! of an item nor its size before it has buffered it.
+//! serde_json parses each piece. It cannot do the splitting too, since it reports neither an item's line nor its size
+//! before it has buffered the item.
 
 use std::io::BufRead;
 
@@ -18,18 +18,18 @@ pub(super) fn starts(head: &[u8]) -> bool {
 }
 
 pub(super) fn read(text: &mut dyn BufRead, objects: &mut Objects<'_, '_>) -> Result<(), Stop> {
-    let mut cutter = Cutter { text, line: 1 };
-    while cutter.peek()?.is_some() {
-        let mut root = cutter.open()?;
-        while cutter.fill(&mut root, true)? == Reached::Items {
-            cutter.hand_over_items(&root, objects)?;
+    let mut splitter = Splitter { text, line: 1 };
+    while splitter.peek()?.is_some() {
+        let mut root = splitter.open()?;
+        while splitter.fill(&mut root, true)? == Reached::Items {
+            splitter.stream_items(&root, objects)?;
         }
         objects.json_document(root.text()?, root.line)?;
     }
     Ok(())
 }
 
-struct Cutter<'a> {
+struct Splitter<'a> {
     text: &'a mut dyn BufRead,
     line: usize,
 }
@@ -58,7 +58,8 @@ impl Piece {
         before.is_some_and(|key| key.trim_ascii_end().ends_with(br#""items""#))
     }
 
-    /// A stray quote or bracket looks like a piece without end, so a syntax error goes first.
+    /// The piece's syntax error if it has one, or else `otherwise`. A stray quote or bracket makes a piece look
+    /// endless, which would be a misleading error.
     fn failure(&self, otherwise: Stop) -> Stop {
         match serde_json::from_slice::<IgnoredAny>(&self.bytes) {
             Err(error) if error.is_syntax() => syntax_error(self.line, &error),
@@ -73,7 +74,7 @@ pub(super) fn syntax_error(first_line: usize, error: &serde_json::Error) -> Stop
     Stop::at(first_line + error.line().saturating_sub(1), format_args!("not valid JSON: {cause}"))
 }
 
-impl Cutter<'_> {
+impl Splitter<'_> {
     /// Skips white space, and shows the next byte.
     fn peek(&mut self) -> Result<Option<u8>, Stop> {
         loop {
@@ -91,12 +92,12 @@ impl Cutter<'_> {
         match self.peek()? {
             Some(found) if found == byte => self.text.consume(1),
             Some(_) => return Err(Stop::at(self.line, format_args!("not valid JSON: expected {what}"))),
-            None => return Err(self.cut_short()),
+            None => return Err(self.unexpected_end()),
         }
         Ok(())
     }
 
-    fn cut_short(&self) -> Stop {
+    fn unexpected_end(&self) -> Stop {
         Stop::at(self.line, "not valid JSON: the file ends in the middle of an object")
     }
 
@@ -110,7 +111,7 @@ impl Cutter<'_> {
         loop {
             let chunk = self.text.fill_buf().map_err(|cause| Stop::at(self.line, cause))?;
             if chunk.is_empty() {
-                return Err(piece.failure(self.cut_short()));
+                return Err(piece.failure(self.unexpected_end()));
             }
             let pause = chunk.iter().position(|&byte| {
                 match byte {
@@ -143,7 +144,7 @@ impl Cutter<'_> {
     }
 
     /// Reads up to the `]` that closes the items.
-    fn hand_over_items(&mut self, root: &Piece, objects: &mut Objects<'_, '_>) -> Result<(), Stop> {
+    fn stream_items(&mut self, root: &Piece, objects: &mut Objects<'_, '_>) -> Result<(), Stop> {
         let so_far = format!("{}]}}", root.text()?);
         let list = serde_json::from_str::<Header>(&so_far).ok().and_then(|header| header.list_type());
         let mut is_first = true;

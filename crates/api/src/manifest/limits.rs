@@ -7,7 +7,7 @@ use std::ops::AddAssign;
 /// An indented JSON dump of 5,000 nodes and 150,000 pods is about 2 GiB.
 pub(super) const FILE_BYTES: u64 = 16 << 30;
 pub(super) const FILE_OBJECTS: usize = 2_000_000;
-/// An API server takes no request over 3 MiB. Indentation and comments get the rest.
+/// An API server accepts no request over 3 MiB. The rest of this limit allows for indentation and comments.
 pub(super) const OBJECT: Size = Size { values: 500_000, bytes: 16 << 20 };
 /// What anchors and aliases may copy in one file.
 pub(super) const COPIES: Size = Size { values: 1_000_000, bytes: 64 << 20 };
@@ -53,7 +53,7 @@ pub(super) enum Exceeded {
     Depth,
 }
 
-/// Holds a pipe, whose length is not known in advance, to the limit on a file's size.
+/// Enforces the limit on a file's size for a pipe, whose length is not known in advance.
 pub(super) struct Capped<R>(io::Take<R>);
 
 impl<R: Read> Capped<R> {

@@ -1,4 +1,4 @@
-//! Feeds the YAML parser a line at a time, and watches what passes.
+//! Feeds the YAML parser a line at a time. On the way it enforces the size limit and notes template syntax.
 
 use std::cell::{Cell, RefCell};
 use std::io::{BufRead, Read};
@@ -9,8 +9,9 @@ use super::template::Placeholder;
 
 /// Shared between the parser's input and the reader of its events.
 #[derive(Default)]
-pub(super) struct Watch {
-    /// The parser holds a whole scalar before it yields it, so size is limited on the way in.
+pub(super) struct InputState {
+    /// The bytes read of the current object. The parser buffers a whole scalar before it yields it, so the size must be
+    /// limited on input.
     pub object_bytes: Cell<usize>,
     /// Why the input ended early, if it did.
     pub failure: RefCell<Option<Stop>>,
@@ -20,19 +21,19 @@ pub(super) struct Watch {
 
 pub(super) struct Chars<'a> {
     text: &'a mut dyn BufRead,
-    watch: &'a Watch,
+    input: &'a InputState,
     line: String,
     number: usize,
     offset: usize,
 }
 
 impl<'a> Chars<'a> {
-    pub(super) fn new(text: &'a mut dyn BufRead, watch: &'a Watch, first_line: usize) -> Self {
-        Self { text, watch, line: String::new(), number: first_line - 1, offset: 0 }
+    pub(super) fn new(text: &'a mut dyn BufRead, input: &'a InputState, first_line: usize) -> Self {
+        Self { text, input, line: String::new(), number: first_line - 1, offset: 0 }
     }
 
     fn next_line(&mut self) -> Result<(), Stop> {
-        let used = self.watch.object_bytes.get();
+        let used = self.input.object_bytes.get();
         let room = (OBJECT.bytes + 1).saturating_sub(used);
         self.number += 1;
         let read = (&mut *self.text).take(room as u64).read_line(&mut self.line);
@@ -43,11 +44,11 @@ impl<'a> Chars<'a> {
         if used > OBJECT.bytes {
             return Err(Stop::at(self.number, Exceeded::Object));
         }
-        self.watch.object_bytes.set(used);
+        self.input.object_bytes.set(used);
         if let Some(placeholder) = Placeholder::find(&self.line)
             && !self.line.trim_start().starts_with('#')
         {
-            self.watch.placeholder.replace(Some((self.number, placeholder)));
+            self.input.placeholder.replace(Some((self.number, placeholder)));
         }
         // Files joined with `cat` keep their byte-order marks.
         self.offset = self.line.len() - self.line.trim_start_matches('\u{feff}').len();
@@ -60,12 +61,12 @@ impl Iterator for Chars<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<char> {
-        if self.offset == self.line.len() && self.watch.failure.borrow().is_none() {
+        if self.offset == self.line.len() && self.input.failure.borrow().is_none() {
             self.line.clear();
             self.offset = 0;
             if let Err(failure) = self.next_line() {
                 self.line.clear();
-                self.watch.failure.replace(Some(failure));
+                self.input.failure.replace(Some(failure));
             }
         }
         let next = self.line[self.offset..].chars().next()?;

@@ -1,7 +1,7 @@
-//! Reads Kubernetes objects from files as users have them.
+//! Reads Kubernetes objects from YAML and JSON files, folders and standard input.
 //!
-//! Files are streamed, and so are the items of a list: memory holds one object at a time, however
-//! large the dump. Where YAML leaves a choice, kubectl's reading is followed.
+//! Files are streamed, and so are the items of a list, so memory holds one object at a time however large the dump.
+//! Where YAML parsers differ, this one follows kubectl.
 
 mod document;
 mod error;
@@ -43,7 +43,7 @@ pub fn read_any_version<E: From<Error>>(
     until_error(&mut visit, |visit| paths.iter().try_for_each(|path| files::read(path.as_ref(), visit)))
 }
 
-/// Like [`read`], for text that is already in memory. Errors call it `file`.
+/// Like [`read`], for text that is already in memory. Errors give `file` as its name.
 pub fn read_str<E: From<Error>>(
     file: &str,
     text: &str,
@@ -83,7 +83,7 @@ fn read_stream(file: &str, bytes: &mut dyn Read, visit: &mut Visit<'_>) -> Contr
     let mut objects = Objects::new(file, visit);
     match parse_stream(bytes, &mut objects) {
         Ok(()) => ControlFlow::Continue(()),
-        Err(Stop::Asked) => ControlFlow::Break(()),
+        Err(Stop::ByVisitor) => ControlFlow::Break(()),
         Err(Stop::Fault { line, cause }) => visit(Err(Error::new(Source { file: file.into(), line }, cause))),
     }
 }

@@ -1,5 +1,5 @@
-//! Turns what the YAML and JSON readers find into documents: flattens lists, and tells what each
-//! object is.
+//! Turns the output of the YAML and JSON readers into documents. It flattens lists, and finds each object's kind and
+//! name.
 
 use std::fmt::Display;
 use std::ops::ControlFlow;
@@ -18,7 +18,7 @@ pub(super) type Visit<'v> = dyn FnMut(Result<Document<'_>, Error>) -> ControlFlo
 /// Why a file is not read to its end.
 #[derive(Debug)]
 pub(super) enum Stop {
-    Asked,
+    ByVisitor,
     Fault { line: usize, cause: String },
 }
 
@@ -28,7 +28,7 @@ impl Stop {
     }
 }
 
-/// What the items of a list are if they do not say, as in an API server's `PodList`.
+/// The API version and kind for items that lack their own, as in an API server's `PodList`.
 pub(super) struct ListType {
     api_version: String,
     kind: String,
@@ -77,7 +77,7 @@ pub(super) struct Objects<'a, 'v> {
     file: Arc<str>,
     visit: &'a mut Visit<'v>,
     count: usize,
-    /// Items with no kind, from a list that has not yet told its own.
+    /// Items with no kind, which are held until the list's own kind has been read.
     held: Vec<Node>,
     held_size: Size,
 }
@@ -87,7 +87,7 @@ impl<'a, 'v> Objects<'a, 'v> {
         Self { file: file.into(), visit, count: 0, held: Vec::new(), held_size: Size::default() }
     }
 
-    /// A whole document, less the items that were handed over while it was read.
+    /// Takes a whole document, without the items that were streamed while it was read.
     pub(super) fn document(&mut self, root: &Node) -> Result<(), Stop> {
         let list = Header::of(root).list_type();
         self.held_size = Size::default();
@@ -157,7 +157,7 @@ impl<'a, 'v> Objects<'a, 'v> {
         let document = Document { source, api_version, kind, namespace, name, body, tree };
         match (self.visit)(identified(document)) {
             ControlFlow::Continue(()) => Ok(()),
-            ControlFlow::Break(()) => Err(Stop::Asked),
+            ControlFlow::Break(()) => Err(Stop::ByVisitor),
         }
     }
 

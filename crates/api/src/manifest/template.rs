@@ -1,4 +1,4 @@
-//! Recognises what Helm, Jinja, Terraform and envsubst leave behind when they have not run.
+//! Recognises the syntax of a Helm, Jinja, Terraform or envsubst template that was not rendered.
 
 use std::fmt;
 

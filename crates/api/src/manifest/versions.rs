@@ -1,5 +1,5 @@
-//! Objects that Dovetail should read, under a name that no cluster serves. To skip one as
-//! unrelated would give a wrong answer without a word.
+//! Detects objects that are meant for Dovetail but have a version or kind that no cluster serves. Skipping one as
+//! unrelated would silently give a wrong answer.
 
 use crate::field;
 
@@ -37,8 +37,8 @@ const KINDS: [(&str, &str); 27] = [
 const RENAMED: [(&str, &str); 3] =
     [("Provisioner", "NodePool"), ("Machine", "NodeClaim"), ("AWSNodeTemplate", "EC2NodeClass")];
 
-/// The field at fault and the cause, if the object cannot be what its author meant.
-pub(super) fn objection(api_version: &str, kind: &str) -> Option<(&'static str, String)> {
+/// The field at fault and the cause, if the API version or kind is a mistake.
+pub(super) fn find_mistake(api_version: &str, kind: &str) -> Option<(&'static str, String)> {
     if KINDS.contains(&(kind, api_version)) {
         return None;
     }

@@ -7,14 +7,14 @@ use std::io::BufRead;
 use granit_parser::{BufferedInput, ErrorKind, Event, Parser, ScalarStyle, Tag};
 
 use super::limits::{COPIES, DEPTH, Exceeded, OBJECT, Size};
-use super::lines::{Chars, Watch};
+use super::lines::{Chars, InputState};
 use super::objects::{ListType, Objects, Stop};
 use super::scalar;
 use super::tree::{Node, Scalar, Value};
 
 pub(super) fn read(text: &mut dyn BufRead, objects: &mut Objects<'_, '_>) -> Result<(), Stop> {
-    let watch = Watch::default();
-    let mut reader = Reader::new(text, &watch, 1);
+    let input = InputState::default();
+    let mut reader = Reader::new(text, &input, 1);
     while let Some((event, line)) = reader.next_document()? {
         let root = match event {
             Event::MappingStart { .. } => Node::new(line, reader.map(1, Some(objects))?),
@@ -26,7 +26,7 @@ pub(super) fn read(text: &mut dyn BufRead, objects: &mut Objects<'_, '_>) -> Res
             }
             event => reader.node(event, line, 0)?,
         };
-        // Quoted, the text shows what made it so: a no-break space after a colon, say.
+        // Quote the text, since that reveals causes such as a no-break space after a colon.
         if let Some(text) = root.as_str() {
             let start: String = text.chars().take(40).collect();
             return Err(reader.syntax_error(line, format_args!("expected `key: value`, but found the text {start:?}")));
@@ -38,16 +38,16 @@ pub(super) fn read(text: &mut dyn BufRead, objects: &mut Objects<'_, '_>) -> Res
 
 /// The tree of one JSON object, which is YAML too, that starts at `first_line` of its file.
 pub(super) fn tree_of(json: &str, first_line: usize) -> Result<Node, Stop> {
-    let watch = Watch::default();
+    let input = InputState::default();
     let mut text = json.as_bytes();
-    let mut reader = Reader::new(&mut text, &watch, first_line);
+    let mut reader = Reader::new(&mut text, &input, first_line);
     let (event, line) = reader.next_document()?.ok_or_else(|| Stop::at(first_line, "expected an object"))?;
     reader.node(event, line, 0)
 }
 
 struct Reader<'a> {
     parser: Parser<'static, BufferedInput<Chars<'a>>>,
-    watch: &'a Watch,
+    input: &'a InputState,
     lines_before: usize,
     anchors: BTreeMap<usize, Node>,
     /// The object being built, with its aliases expanded.
@@ -56,12 +56,12 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(text: &'a mut dyn BufRead, watch: &'a Watch, first_line: usize) -> Self {
+    fn new(text: &'a mut dyn BufRead, input: &'a InputState, first_line: usize) -> Self {
         let mut options = granit_parser::Options::default();
         options.set_emit_comments(false);
         Self {
-            parser: Parser::new_from_iter_with_options(Chars::new(text, watch, first_line), options),
-            watch,
+            parser: Parser::new_from_iter_with_options(Chars::new(text, input, first_line), options),
+            input,
             lines_before: first_line - 1,
             anchors: BTreeMap::new(),
             built: Size::default(),
@@ -71,7 +71,7 @@ impl<'a> Reader<'a> {
 
     fn next(&mut self) -> Result<(Event<'static>, usize), Stop> {
         let next = self.parser.next_event();
-        if let Some(failure) = self.watch.failure.take() {
+        if let Some(failure) = self.input.failure.take() {
             return Err(failure);
         }
         match next {
@@ -91,7 +91,7 @@ impl<'a> Reader<'a> {
         // The parser may notice only at the start of the next entry.
         const NEAR: usize = 2;
 
-        match self.watch.placeholder.take() {
+        match self.input.placeholder.take() {
             Some((at, placeholder)) if at.abs_diff(line) <= NEAR => Stop::at(at, placeholder),
             _ => Stop::at(line, format_args!("not valid YAML or JSON: {cause}")),
         }
@@ -112,7 +112,7 @@ impl<'a> Reader<'a> {
 
     fn start_object(&mut self) {
         self.built = Size::default();
-        self.watch.object_bytes.set(0);
+        self.input.object_bytes.set(0);
     }
 
     fn node(&mut self, event: Event<'static>, line: usize, depth: usize) -> Result<Node, Stop> {
@@ -167,7 +167,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// With `objects`, this is the root of a document, and its `items` are handed over one by one.
+    /// Reads a map. With `objects`, the map is the root of a document, and its `items` are passed on one by one.
     fn map(&mut self, depth: usize, mut objects: Option<&mut Objects<'_, '_>>) -> Result<Value, Stop> {
         let mut entries = Vec::new();
         loop {
@@ -181,7 +181,7 @@ impl<'a> Reader<'a> {
             let is_literal = matches!(event.scalar(), Some((_, ScalarStyle::Literal { .. })));
             let value = match (&event, objects.as_deref_mut()) {
                 (Event::SequenceStart { anchor_id: 0, .. }, Some(objects)) if key == "items" => {
-                    self.hand_over_items(&entries, objects)?;
+                    self.stream_items(&entries, objects)?;
                     Value::List(Vec::new())
                 }
                 _ => self.node(event, value_line, depth)?.value,
@@ -207,7 +207,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn hand_over_items(&mut self, earlier: &[Entry], objects: &mut Objects<'_, '_>) -> Result<(), Stop> {
+    fn stream_items(&mut self, earlier: &[Entry], objects: &mut Objects<'_, '_>) -> Result<(), Stop> {
         let text_of = |key| earlier.iter().rfind(|entry| entry.key == key).and_then(|entry| entry.node.as_str());
         let list = ListType::new(text_of("apiVersion"), text_of("kind"));
         let root = self.built;
@@ -237,7 +237,7 @@ struct Entry {
     is_merged: bool,
 }
 
-/// kubectl applies a merge where it stands, so it overrides the keys above it.
+/// Applies a `<<` merge. kubectl applies it at its position, so it overrides the keys above it.
 fn merge(entries: &mut Vec<Entry>, value: Value) -> Result<(), &'static str> {
     let maps = match value {
         Value::List(maps) => maps.into_iter().rev().map(|node| node.value).collect(),

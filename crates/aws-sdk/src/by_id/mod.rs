@@ -1,4 +1,4 @@
-//! Describes and terminates instances in batches, in which one bad ID fails no other.
+//! Describes and terminates instances in batches, so that one bad ID does not fail the other calls.
 
 mod batcher;
 
@@ -10,7 +10,7 @@ use dovetail_aws::api::{Action, Error, Filter, Instance, InstanceState};
 
 use crate::replies;
 use crate::transport::{Call, Cause, Transport};
-use batcher::{Answers, Batcher};
+use batcher::{Batcher, Results};
 
 pub(crate) struct ById {
     descriptions: Batcher<Option<Instance>>,
@@ -38,11 +38,11 @@ impl ById {
     }
 
     pub(crate) async fn describe(&self, id: &str) -> Result<Option<Instance>, Error> {
-        self.descriptions.ask(id).await
+        self.descriptions.call(id).await
     }
 
     pub(crate) async fn terminate(&self, id: &str) -> Result<Option<InstanceState>, Error> {
-        self.terminations.ask(id).await
+        self.terminations.call(id).await
     }
 }
 
@@ -53,8 +53,8 @@ struct Sender {
 }
 
 impl Sender {
-    /// A filter leaves an unknown ID out, where `InstanceIds` would fail the request.
-    async fn describe(self, ids: Vec<String>) -> Answers<Option<Instance>> {
+    /// Uses a filter, which skips an unknown ID. The parameter `InstanceIds` would fail the whole request.
+    async fn describe(self, ids: Vec<String>) -> Results<Option<Instance>> {
         let filters = [Filter::new("instance-id", &ids)];
         let send = |filters, token| self.ec2.describe_instances().set_filters(filters).set_next_token(token).send();
         let found = self
@@ -62,38 +62,38 @@ impl Sender {
             .search(Action::DescribeInstances, &filters, send, replies::page_of_instances, |it| it.instance_id())
             .await
             .map(|found| found.into_iter().map(replies::instance).collect::<Vec<_>>());
-        let answer = |id: &String| match &found {
+        let result = |id: &String| match &found {
             Ok(found) => Ok(found.iter().find(|instance| instance.id == *id).cloned()),
             Err(error) => Err(error.clone()),
         };
-        ids.iter().map(|id| (id.clone(), answer(id))).collect()
+        ids.iter().map(|id| (id.clone(), result(id))).collect()
     }
 
     /// EC2 refuses a whole request for one instance that is unknown, protected or not ours. A refused batch is
     /// therefore split until each refusal is of one instance.
-    async fn terminate(self, ids: Vec<String>) -> Answers<Option<InstanceState>> {
-        let mut answers = Answers::new();
+    async fn terminate(self, ids: Vec<String>) -> Results<Option<InstanceState>> {
+        let mut results = Results::new();
         let mut batches = vec![ids];
         let mut may_have_acted = false;
         while let Some(ids) = batches.pop() {
             let call = Call { terminations: ids.len() as u32, ..Action::TerminateInstances.into() };
             let request = self.ec2.terminate_instances().set_instance_ids(Some(ids.clone()));
             match self.transport.send(call, || request.clone().send()).await {
-                Ok(reply) => answers.extend(reply.terminating_instances().iter().filter_map(new_state)),
+                Ok(reply) => results.extend(reply.terminating_instances().iter().filter_map(new_state)),
                 Err(failure) if failure.cause == Cause::Refused && ids.len() > 1 => {
-                    // Beside a protected instance, those of other zones are terminated all the same.
+                    // Even if one instance is protected, EC2 terminates those in other zones.
                     may_have_acted |= failure.error.may_have_acted || failure.error.code == "OperationNotPermitted";
                     batches.extend(split(ids, &failure.error.message));
                 }
                 Err(failure) => {
                     let error =
                         Error { may_have_acted: may_have_acted || failure.error.may_have_acted, ..failure.error };
-                    let answer = if error.code == "InvalidInstanceID.NotFound" { Ok(None) } else { Err(error) };
-                    answers.extend(ids.into_iter().map(|id| (id, answer.clone())));
+                    let result = if error.code == "InvalidInstanceID.NotFound" { Ok(None) } else { Err(error) };
+                    results.extend(ids.into_iter().map(|id| (id, result.clone())));
                 }
             }
         }
-        answers
+        results
     }
 }
 
@@ -101,8 +101,8 @@ fn new_state(change: &InstanceStateChange) -> Option<(String, Result<Option<Inst
     Some((change.instance_id.clone()?, Ok(Some(replies::instance_state(change.current_state())))))
 }
 
-/// The IDs that the refusal names and then the others, or else two halves. The message only saves requests: an
-/// instance's answer always comes from a request of its own.
+/// Splits a refused batch into the IDs that the message names and the rest, or else into halves. Reading the message
+/// only saves requests: each instance's result still comes from a request, and not from the message.
 fn split(mut ids: Vec<String>, refusal: &str) -> [Vec<String>; 2] {
     let (named, others): (Vec<_>, Vec<_>) = ids.iter().cloned().partition(|id| refusal.contains(id));
     if named.is_empty() || others.is_empty() { [ids.split_off(ids.len() / 2), ids] } else { [named, others] }

@@ -6,7 +6,7 @@ use dovetail_model::Name;
 
 use super::count;
 
-/// `None` for a type that cannot be a node, or is too sketchily described to plan with.
+/// Returns `None` for a type that cannot be a node, or whose description lacks what planning needs.
 pub(crate) fn type_facts(info: &sdk::InstanceTypeInfo) -> Option<TypeFacts> {
     if !info.supported_virtualization_types().contains(&sdk::VirtualizationType::Hvm) {
         return None;

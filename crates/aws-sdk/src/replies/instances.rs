@@ -44,7 +44,7 @@ pub(crate) fn instance_state(state: Option<&sdk::InstanceState>) -> InstanceStat
         Some(sdk::InstanceStateName::Stopped) => InstanceState::Stopped,
         Some(sdk::InstanceStateName::ShuttingDown) => InstanceState::ShuttingDown,
         Some(sdk::InstanceStateName::Terminated) => InstanceState::Terminated,
-        // An instance whose state is unknown must not pass for one that has ended.
+        // An unknown state must not be mistaken for a terminated one.
         _ => InstanceState::Pending,
     }
 }

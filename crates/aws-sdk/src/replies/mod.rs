@@ -17,7 +17,7 @@ pub(crate) use resources::{
 };
 pub(crate) use services::{cluster, instance_profile, message, zonal_shifts};
 
-/// A string, or one of the SDK's enums. Those keep the values that they do not know.
+/// The text of a string or of one of the SDK's enums, which keep values that they do not know.
 fn text(value: Option<impl AsRef<str>>) -> String {
     optional_text(value).unwrap_or_default()
 }
@@ -34,7 +34,7 @@ fn time(value: Option<DateTime>) -> Option<Timestamp> {
     value.and_then(|value| Timestamp::new(value.secs(), value.subsec_nanos().try_into().ok()?).ok())
 }
 
-/// What has no date counts as new, since garbage collection spares the young.
+/// A missing date counts as now, which is safe because garbage collection skips new resources.
 fn creation_time(value: Option<DateTime>) -> Timestamp {
     time(value).unwrap_or_else(Timestamp::now)
 }

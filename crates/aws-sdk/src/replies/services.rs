@@ -36,7 +36,7 @@ pub(crate) fn instance_profile(profile: aws_sdk_iam::types::InstanceProfile) -> 
     InstanceProfile {
         name: profile.instance_profile_name,
         path: profile.path,
-        // The SDK puts the epoch in the place of a missing date.
+        // The SDK fills in a missing date with the Unix epoch.
         created: creation_time(Some(profile.create_date).filter(|date| date.secs() != 0)),
         role: profile.roles.into_iter().next().map(|role| role.role_name),
         tags: profile.tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect(),

@@ -24,7 +24,7 @@ fn tags_for(resources: &[ResourceType], given: &Tags) -> Option<Vec<TagSpecifica
     Some(resources.iter().map(|resource| specification.clone().resource_type(resource.clone()).build()).collect())
 }
 
-/// Left to itself, the SDK would make up another token for each attempt.
+/// An idempotency token for one call. Without one, the SDK would generate a new token for each attempt.
 fn new_client_token() -> String {
     format!("{:032x}", fastrand::u128(..))
 }

@@ -117,7 +117,7 @@ fn tags_at_launch(data: &TemplateData) -> Option<Vec<sdk::LaunchTemplateTagSpeci
     }))
 }
 
-/// A number too large for the wire stays one that EC2 refuses.
+/// Converts to `i32`. A number that is too large becomes the maximum, which EC2 still refuses.
 fn saturated(number: impl TryInto<i32>) -> i32 {
     number.try_into().unwrap_or(i32::MAX)
 }

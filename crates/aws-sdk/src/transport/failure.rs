@@ -1,4 +1,4 @@
-//! Reads a failed attempt: what went wrong, whether AWS may have acted, and whether to try again.
+//! Classifies a failed attempt: what went wrong, whether AWS may have acted, and whether to try again.
 
 use std::error::Error as StdError;
 use std::iter::successors;
@@ -20,8 +20,8 @@ const THROTTLING_CODES: &[&str] = &[
     "TooManyRequestsException",
 ];
 
-/// Refusals that the next attempt may not meet, as it is signed anew or comes later.
-const PASSING_CODES: &[&str] = &[
+/// Errors that a retry may avoid, because it is signed again or is sent later.
+const TRANSIENT_CODES: &[&str] = &[
     "ConcurrentModification",
     "ExpiredToken",
     "ExpiredTokenException",
@@ -34,18 +34,18 @@ const PASSING_CODES: &[&str] = &[
 pub(crate) struct Failure {
     pub(crate) error: Error,
     pub(crate) cause: Cause,
-    /// Of HTTP, or 0 if there was no reply.
+    /// The HTTP status, or 0 if there was no reply.
     pub(super) status: u16,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cause {
     Throttled,
-    /// Of the network or the server.
+    /// The network or the server failed.
     Fault,
     /// AWS will not carry out this request.
     Refused,
-    /// The request cannot be built or signed. The sources of credentials have retried by themselves.
+    /// The request cannot be built or signed. Credential providers have already done their own retries.
     Unsendable,
 }
 
@@ -74,8 +74,8 @@ impl Failure {
         let (cause, may_have_acted) = match (status, meta.code()) {
             (429, _) => (Cause::Throttled, false),
             (_, Some(code)) if THROTTLING_CODES.contains(&code) => (Cause::Throttled, false),
-            (_, Some(code)) if PASSING_CODES.contains(&code) => (Cause::Fault, false),
-            // EC2 sends a want of capacity as a server error.
+            (_, Some(code)) if TRANSIENT_CODES.contains(&code) => (Cause::Fault, false),
+            // EC2 reports insufficient capacity as a server error.
             (_, Some(code)) if code.starts_with("Insufficient") && code.ends_with("Capacity") => {
                 (Cause::Refused, false)
             }
@@ -115,7 +115,7 @@ impl From<Failure> for Error {
     }
 }
 
-/// AWS reported success, and left out what the caller cannot do without.
+/// The error for a successful reply that lacks a field that the caller needs.
 pub(crate) fn incomplete(action: Action, missing: &str) -> Error {
     Error {
         action,
@@ -129,7 +129,7 @@ fn sources<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a 
     successors(error.source(), |&error| error.source())
 }
 
-/// The SDK's outer errors name only a category, such as "other".
+/// Joins the messages of the error's sources. The SDK's outer errors name only a category, such as "other".
 fn explain(error: &(dyn StdError + 'static)) -> String {
     let mut parts: Vec<_> = sources(error).map(ToString::to_string).filter(|part| part != "other").collect();
     parts.dedup();

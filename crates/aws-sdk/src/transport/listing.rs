@@ -1,4 +1,4 @@
-//! Listings, which are whole or an error.
+//! Paged listings. Each returns every item or an error, and never a partial list.
 
 use std::collections::BTreeSet;
 
@@ -7,11 +7,11 @@ use dovetail_aws::api::{Action, Error, Filter};
 
 use super::{Attempt, Transport, incomplete};
 
-/// In one request, over all its filters.
+/// The most filter values in one request, counted over all its filters.
 pub(crate) const MAX_FILTER_VALUES: usize = 200;
 const MAX_FILTERS: usize = 50;
 const MAX_VALUE_LENGTH: usize = 255;
-/// Far more than any account fills. It ends a listing whose tokens never do.
+/// Far more pages than any account has. This stops a listing whose tokens never end.
 const MAX_PAGES: usize = 10_000;
 
 /// The items of a reply, and the token of the next page.
@@ -23,12 +23,12 @@ impl Transport {
         &self,
         action: Action,
         attempt: impl Fn(Option<String>) -> A,
-        open: impl Fn(A::Reply) -> Page<T>,
+        into_page: impl Fn(A::Reply) -> Page<T>,
     ) -> Result<Vec<T>, Error> {
         let endless = |message| Error::refused(action, "EndlessListing", message);
         let (mut items, mut seen, mut token) = (Vec::new(), BTreeSet::new(), None);
         while seen.len() < MAX_PAGES {
-            let (page, next) = open(self.send(action, || attempt(token.clone())).await?);
+            let (page, next) = into_page(self.send(action, || attempt(token.clone())).await?);
             items.extend(page.into_iter().flatten());
             // A page may be empty before the end, and the last token may be empty in place of absent.
             let Some(next) = next.filter(|next| !next.is_empty()) else { return Ok(items) };
@@ -46,18 +46,18 @@ impl Transport {
         action: Action,
         filters: &[Filter],
         attempt: impl Fn(Option<Vec<ec2::Filter>>, Option<String>) -> A,
-        open: impl Fn(A::Reply) -> Page<T>,
+        into_page: impl Fn(A::Reply) -> Page<T>,
         id_of: fn(&T) -> Option<&str>,
     ) -> Result<Vec<T>, Error> {
         check(filters).map_err(|message| Error::refused(action, "FilterLimitExceeded", message))?;
-        // Such a filter matches nothing. On the wire it would be a name alone, which need not mean that.
+        // A filter with no values matches nothing. It would be sent as a bare name, which EC2 might read differently.
         if filters.iter().any(|filter| filter.values.is_empty()) {
             return Ok(Vec::new());
         }
         let (mut found, mut ids) = (Vec::new(), BTreeSet::new());
         for part in within_limit(filters.to_vec()) {
             let part = (!part.is_empty()).then(|| part.into_iter().map(to_sdk).collect::<Vec<_>>());
-            for item in self.list(action, |token| attempt(part.clone(), token), &open).await? {
+            for item in self.list(action, |token| attempt(part.clone(), token), &into_page).await? {
                 let id = id_of(&item).ok_or_else(|| incomplete(action, "the ID of an item"))?;
                 if ids.insert(id.to_owned()) {
                     found.push(item);
@@ -79,7 +79,8 @@ fn check(filters: &[Filter]) -> Result<(), String> {
     }
 }
 
-/// Requests that together match what `filters` does. A filter's values are alternatives, so they can be shared out.
+/// Splits the filters into requests that are each within the limit. A filter's values are alternatives, so they can be
+/// divided among requests.
 fn within_limit(filters: Vec<Filter>) -> Vec<Vec<Filter>> {
     let total: usize = filters.iter().map(|filter| filter.values.len()).sum();
     let longest = (0..filters.len()).max_by_key(|&index| filters[index].values.len());

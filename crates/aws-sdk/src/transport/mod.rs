@@ -1,11 +1,11 @@
-//! The way that every request takes: a rate limit, a timeout, and retries.
+//! Sends every request, with a rate limit, a timeout and retries.
 //!
 //! Every action that we call is safe to repeat. CreateFleet and CreateLaunchTemplate carry a client token. The other
 //! writes name what they change, so a repeat does nothing, or fails with "exists" or "not found" and `may_have_acted`.
 
 mod failure;
 mod listing;
-mod rates;
+mod rate_limits;
 
 use std::pin::Pin;
 use std::time::Duration;
@@ -19,14 +19,14 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::metrics::Metrics;
 pub(crate) use failure::{Cause, Failure, incomplete};
 pub(crate) use listing::MAX_FILTER_VALUES;
-use rates::Rates;
+use rate_limits::RateLimits;
 
-/// For one HTTP attempt, with the lookup of credentials.
+/// The timeout of one HTTP attempt, including the lookup of credentials.
 const TIMEOUT: Duration = Duration::from_secs(20);
 const ATTEMPTS_AFTER_FAULTS: u32 = 4;
-/// Throttling passes once the account's bucket refills, so it is worth more patience than a fault.
+/// Throttling ends once the account's token bucket refills, so it gets more attempts than other failures.
 const ATTEMPTS_AFTER_THROTTLING: u32 = 8;
-/// No later retry is scheduled, so that the last one can end within the minute that the controller gives a call.
+/// No retry starts later than this, so that the last one ends within the minute that the controller allows a call.
 const RETRY_PERIOD: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
@@ -49,13 +49,13 @@ where
     type Error = E;
 }
 
-/// An action, and what sets this call of it apart from the usual.
+/// An action, with the details that affect its timeout and its rate limit.
 #[derive(Clone, Copy)]
 pub(crate) struct Call {
     pub(crate) action: Action,
     /// How long the server is asked to hold the request.
     pub(crate) long_poll: Duration,
-    /// How many instances it terminates. EC2 limits their rate too.
+    /// How many instances the call terminates. EC2 also limits the rate of terminated instances.
     pub(crate) terminations: u32,
 }
 
@@ -66,13 +66,13 @@ impl From<Action> for Call {
 }
 
 pub(crate) struct Transport {
-    rates: Rates,
+    rate_limits: RateLimits,
     pub(crate) metrics: Metrics,
 }
 
 impl Transport {
     pub(crate) fn new() -> Self {
-        Self { rates: Rates::new(), metrics: Metrics::new() }
+        Self { rate_limits: RateLimits::new(), metrics: Metrics::new() }
     }
 
     /// `attempt` must send the same request each time.
@@ -82,7 +82,7 @@ impl Transport {
         attempt: impl Fn() -> A,
     ) -> Result<A::Reply, Failure> {
         let (call, asked) = (call.into(), Instant::now());
-        self.rates.admit(call).await;
+        self.rate_limits.admit(call).await;
         let began = Instant::now();
         let (mut attempts, mut may_have_acted) = (0, false);
         let result = loop {
@@ -97,7 +97,7 @@ impl Transport {
             let Some(pause) = pause_after(failure.cause, attempts, began.elapsed()) else { break Err(failure) };
             tracing::debug!(error = %failure.error, attempts, "retrying an AWS request");
             sleep(pause).await;
-            self.rates.admit(call).await;
+            self.rate_limits.admit(call).await;
         };
         self.metrics.record_request(call.action, status_of(&result), asked.elapsed(), attempts - 1);
         result
@@ -114,7 +114,7 @@ impl Transport {
     }
 }
 
-/// `None` gives up.
+/// How long to wait before the next attempt, or `None` to give up.
 fn pause_after(cause: Cause, attempts: u32, elapsed: Duration) -> Option<Duration> {
     let allowed = match cause {
         Cause::Throttled => ATTEMPTS_AFTER_THROTTLING,
@@ -122,7 +122,7 @@ fn pause_after(cause: Cause, attempts: u32, elapsed: Duration) -> Option<Duratio
         Cause::Refused | Cause::Unsendable => 1,
     };
     let longest = (FIRST_PAUSE * 2_u32.pow(attempts - 1)).min(LONGEST_PAUSE);
-    // Calls that failed together should not come back together.
+    // Add jitter, so that calls that failed together do not retry together.
     let pause = longest.mul_f64(0.5 + fastrand::f64() / 2.0);
     (attempts < allowed && elapsed + pause < RETRY_PERIOD).then_some(pause)
 }

@@ -1,4 +1,4 @@
-//! Calls about single instances share requests, and not failures.
+//! Calls about single instances share requests, but not their failures.
 
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ async fn a_refusal_that_names_no_instance_is_narrowed_down_to_the_one_at_fault()
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_instance_is_not_taken_for_gone_on_the_word_of_a_batch() {
+async fn a_not_found_error_for_a_batch_does_not_mark_every_instance_gone() {
     let script = Script::new(|request| match request.values("InstanceId")[..] {
         [_] => shutting_down(request),
         ref ids => error(400, "InvalidInstanceID.NotFound", &format!("The instance IDs {ids:?} do not exist")),
@@ -69,7 +69,7 @@ async fn a_call_dropped_before_its_batch_leaves_is_not_sent_and_a_repeated_id_is
 }
 
 #[tokio::test(start_paused = true)]
-async fn what_is_no_instance_id_is_refused_unsent() {
+async fn a_malformed_instance_id_is_refused_without_a_request() {
     let script = Script::of([]);
     let aws = script.client();
 

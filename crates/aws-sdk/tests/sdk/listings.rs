@@ -44,7 +44,7 @@ async fn a_failed_page_fails_the_listing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn tokens_that_go_round_end_in_an_error() {
+async fn a_repeated_page_token_is_an_error() {
     let script = Script::new(|request| page(request, &["a"], if request.get("NextToken") == "x" { "y" } else { "x" }));
 
     assert_eq!(script.client().describe_subnets(&[]).await.unwrap_err().code, "EndlessListing");
@@ -78,7 +78,7 @@ async fn filters_that_ec2_cannot_take_are_not_sent() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_instance_with_only_an_id_is_young_and_has_not_ended() {
+async fn an_instance_with_only_an_id_counts_as_new_and_not_terminated() {
     let instances = "<instancesSet><item><instanceId>i-1</instanceId><tagSet><item/></tagSet></item></instancesSet>";
     let script =
         Script::new(move |it| it.answer(&format!("<reservationSet><item/><item>{instances}</item></reservationSet>")));

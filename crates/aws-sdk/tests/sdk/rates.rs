@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use crate::instance_id;
 use crate::script::{Request, Script, error, throttled};
 
-/// After which the controller drops a call.
+/// How long the controller waits for a call.
 const DEADLINE: Duration = Duration::from_secs(60);
 
 /// The fewest tokens that the requests left in a bucket. EC2 would have throttled below zero.

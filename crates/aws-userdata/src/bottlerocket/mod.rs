@@ -1,34 +1,34 @@
-//! Bottlerocket: the user's TOML, with ours written over it.
+//! Bottlerocket: the user's TOML, with our settings overriding theirs.
 
-mod screen;
+mod user_settings;
 
 use std::collections::BTreeMap;
 
 use dovetail_api::ec2::Spec;
 use toml::{Table, Value};
 
-use crate::node::{Node, Strings};
+use crate::node::{NodeSettings, Strings};
 use crate::source::Source;
 use crate::{Error, Findings};
 
 const MOUNT_COMMAND: &str = "000-mount-instance-storage";
 
-/// A setting's key, our value if we have one, and what decides it.
+/// A setting's key, our value if we have one, and where that value comes from.
 type Setting = (&'static str, Option<Value>, &'static str);
 
 pub(crate) fn render(
     source: &Source,
-    node: &Node<'_>,
+    node: &NodeSettings<'_>,
     version: Option<Version>,
     findings: &mut Findings,
 ) -> Result<String, Error> {
     if node.kubelet.pods_per_core.is_some_and(|pods| pods > 0) {
         findings.note("spec.kubelet.podsPerCore", None, "not sent: Bottlerocket has no such setting");
     }
-    let mut theirs = screen::read(source, findings);
-    for (key, value, winner) in kubernetes_settings(node) {
+    let mut theirs = user_settings::read(source, findings);
+    for (key, value, origin) in kubernetes_settings(node) {
         if let Some(value) = value {
-            theirs.replace("kubernetes", key, value, winner, findings);
+            theirs.replace("kubernetes", key, value, origin, findings);
         }
     }
     if let Some(labels) = theirs.table(&["kubernetes", "node-labels"]) {
@@ -42,14 +42,14 @@ pub(crate) fn render(
 }
 
 pub(crate) fn dropped_by_karpenter(source: &Source) -> Vec<String> {
-    let mut sent = screen::read(source, &mut Findings::default());
+    let mut sent = user_settings::read(source, &mut Findings::default());
     let keys = sent.table(&["kubernetes"]).into_iter().flat_map(|table| table.keys());
-    keys.filter(|key| screen::UNKNOWN_TO_KARPENTER.contains(&key.as_str()))
+    keys.filter(|key| user_settings::UNKNOWN_TO_KARPENTER.contains(&key.as_str()))
         .map(|key| format!("settings.kubernetes.{key}"))
         .collect()
 }
 
-fn kubernetes_settings(node: &Node<'_>) -> Vec<Setting> {
+fn kubernetes_settings(node: &NodeSettings<'_>) -> Vec<Setting> {
     const CLUSTER: &str = "the cluster's own";
     const KUBELET: &str = "its counterpart in the class's `kubelet`";
 
@@ -102,7 +102,7 @@ fn mount_command(version: Option<Version>, findings: &mut Findings) -> Value {
     Value::Table(entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect::<Table>())
 }
 
-/// Major and minor.
+/// A Bottlerocket version, as major and minor.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Version(u32, u32);
 

@@ -80,7 +80,7 @@ fn assert_findings(found: &[Finding], expected: &[(usize, &str)]) {
     assert_eq!(found.len(), expected.len(), "{found:#?}");
     for (finding, &(line, words)) in found.iter().zip(expected) {
         assert!(finding.message.contains(words), "{words:?} is not in {finding}");
-        assert_eq!(finding.place.map_or(0, |place| place.line), line, "{finding}");
+        assert_eq!(finding.position.map_or(0, |position| position.line), line, "{finding}");
     }
 }
 

@@ -1,5 +1,5 @@
-//! Budgets that block disruption for ever. The planner is asked, so that a schedule is read here
-//! exactly as the controller reads it.
+//! Finds budgets that block disruption for ever. It uses the planner's code, so a schedule is read exactly as the
+//! controller reads it.
 
 use std::collections::BTreeMap;
 
@@ -41,7 +41,7 @@ pub(super) fn check(budgets: &[Budget]) -> Vec<Fault> {
     faults.collect()
 }
 
-/// A budget of one node allows none only if its schedule cannot be read.
+/// Whether the schedule cannot be parsed. Only then does a budget of one node allow none.
 pub(super) fn has_bad_schedule(budget: &Budget) -> bool {
     allows_none(&pool_with([budget], 1), Timestamp::UNIX_EPOCH)
 }

@@ -1,4 +1,4 @@
-//! What the built-in snapshot of EC2's types says about a pool or a class.
+//! Checks pools and classes against the built-in snapshot of EC2's instance types.
 
 use std::sync::LazyLock;
 
@@ -9,7 +9,7 @@ use dovetail_model::{ExpectedLabels, Labels, Operator, Requirement, keys};
 
 use crate::Fault;
 
-/// The operating system is left out, since the class decides it.
+/// The labels of each type. The operating system is left out, since the class decides it.
 static TYPES: LazyLock<Vec<Labels>> = LazyLock::new(|| {
     let of_type = |facts| {
         let mut labels = type_labels(facts, Family::Custom);

@@ -1,4 +1,4 @@
-//! What an API server accepts, but cannot be what the author meant.
+//! Warnings about objects that an API server accepts, but that cannot be what their authors meant.
 
 mod budgets;
 mod buffers;
@@ -13,7 +13,7 @@ use dovetail_api::CapacityBuffer;
 use dovetail_api::manifest::{self, Document};
 use dovetail_api::{DisruptionPolicy, Ec2NodeClass, NodeOverlay, NodePool, ResourceList, TemplateSpec, ec2, field};
 use dovetail_model::{keys, parse_quantity};
-pub(crate) use policies::Selections;
+pub(crate) use policies::PolicySelectors;
 use serde_json::Value;
 use serde_path_to_error::deserialize;
 
@@ -113,7 +113,8 @@ fn no_spec() -> Vec<Fault> {
     vec![("spec".into(), "a class with no spec can launch nothing".into())]
 }
 
-/// The schema lets these through as long as one other term is well formed.
+/// Finds selector terms that select in more than one way. The schema allows them as long as one other term is well
+/// formed.
 fn ec2_class(spec: &ec2::Spec) -> Vec<Fault> {
     let subnets = spec.subnet_selector_terms.iter().map(|term| term.id.is_some() && term.tags.is_some());
     let groups = spec.security_group_selector_terms.iter();

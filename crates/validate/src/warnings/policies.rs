@@ -25,13 +25,13 @@ pub(super) fn check(policy: &DisruptionPolicy) -> Vec<Fault> {
 
 /// The pools and policies of one input.
 #[derive(Default)]
-pub(crate) struct Selections {
+pub(crate) struct PolicySelectors {
     pools: Vec<Labels>,
-    /// Each with the warning to give if it selects nothing.
+    /// Each policy's selector, with the warning to give if it selects no pool.
     policies: Vec<(Selector, Error)>,
 }
 
-impl Selections {
+impl PolicySelectors {
     pub(crate) fn note(&mut self, document: &Document<'_>, object: &Value) {
         if document.is::<NodePool>() {
             self.pools.push(Labels::deserialize(&object["metadata"]["labels"]).unwrap_or_default());
@@ -43,10 +43,12 @@ impl Selections {
         }
     }
 
-    /// With no pool in the input, the pools are kept elsewhere, and nothing can be said.
-    pub(crate) fn idle_policies(self) -> Vec<Error> {
+    /// The warnings for policies that select no pool. There are none if the input has no pools, since those must be
+    /// defined elsewhere.
+    pub(crate) fn unmatched_policies(self) -> Vec<Error> {
         let Self { pools, policies } = self;
-        let is_idle = |selector: &Selector| !pools.is_empty() && !pools.iter().any(|labels| selector.matches(labels));
-        policies.into_iter().filter(|(selector, _)| is_idle(selector)).map(|(_, warning)| warning).collect()
+        let is_unmatched =
+            |selector: &Selector| !pools.is_empty() && !pools.iter().any(|labels| selector.matches(labels));
+        policies.into_iter().filter(|(selector, _)| is_unmatched(selector)).map(|(_, warning)| warning).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Near misses of well-known labels and of their values.
+//! Finds misspellings of well-known labels and of their values.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,8 @@ fn well_known() -> impl Iterator<Item = &'static str> {
     WELL_KNOWN.iter().map(String::as_str)
 }
 
-/// An unknown key is taken as a label of the pool's own, so a misspelt one constrains nothing.
+/// Suggests the well-known key that was meant. A misspelt key counts as a custom label, so it would not restrict the
+/// instance types.
 pub(super) fn of_key(key: &str) -> Option<String> {
     suggest(key, field::closest(key, well_known()))
 }

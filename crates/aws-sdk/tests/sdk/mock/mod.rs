@@ -28,7 +28,7 @@ impl Account {
         Self { aws: crate::client_at(mock.url()), image: mock.add_image(&image).unwrap(), mock }
     }
 
-    /// Those that the stock policy demands.
+    /// The tags that the stock policy requires.
     fn tags(&self) -> Tags {
         let cluster = &self.mock.cluster().name;
         Tags::from([

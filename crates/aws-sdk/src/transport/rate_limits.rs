@@ -42,12 +42,12 @@ fn limit_of(action: Action) -> Limit {
     Limit { burst, per_second }
 }
 
-pub(super) struct Rates {
+pub(super) struct RateLimits {
     requests: BTreeMap<Action, Bucket>,
     terminated_instances: Bucket,
 }
 
-impl Rates {
+impl RateLimits {
     pub(super) fn new() -> Self {
         Self {
             requests: Action::ALL.iter().map(|&action| (action, Bucket::new(limit_of(action)))).collect(),
@@ -62,7 +62,8 @@ impl Rates {
     }
 }
 
-/// The lock serves waiters in order. The limiter alone lets them race, and one could lose until its call is dropped.
+/// A token bucket. The lock serves waiters in order. With the limiter alone they would race, and one could keep losing
+/// until its call timed out.
 struct Bucket(Mutex<RateLimiter<NotKeyed, InMemoryState, RuntimeClock, NoOpMiddleware<Instant>>>);
 
 impl Bucket {
@@ -72,7 +73,7 @@ impl Bucket {
         Self(Mutex::new(RateLimiter::direct_with_clock(quota, RuntimeClock)))
     }
 
-    /// No batch is larger than a burst.
+    /// Waits for the tokens. No batch needs more than a burst holds.
     async fn take(&self, tokens: u32) {
         let Some(tokens) = NonZeroU32::new(tokens) else { return };
         let limiter = self.0.lock().await;
@@ -82,7 +83,7 @@ impl Bucket {
     }
 }
 
-/// The clock of our timeouts and pauses.
+/// Tokio's clock, which our timeouts and pauses use too.
 struct RuntimeClock;
 
 impl Clock for RuntimeClock {
