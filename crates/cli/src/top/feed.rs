@@ -87,7 +87,7 @@ impl Feed {
             } else {
                 self.send(News::Disconnected);
             }
-            watch.follow_for(REFRESH).await;
+            watch.follow_for(REFRESH).await?;
         }
     }
 

@@ -35,9 +35,9 @@ impl ClusterWatch {
         Ok(Self { observer: observe(connection, gated).await?, pricing, priced: None })
     }
 
-    /// Applies the changes that arrive within `duration`.
-    pub async fn follow_for(&mut self, duration: Duration) {
-        self.observer.follow_during(sleep(duration)).await;
+    /// Applies the changes that arrive within `duration`. Fails if a watch cannot go on.
+    pub async fn follow_for(&mut self, duration: Duration) -> Result<()> {
+        Ok(self.observer.follow_during(sleep(duration)).await?)
     }
 
     /// `None` while a watch is down.
@@ -66,7 +66,7 @@ async fn observe(connection: &Connection, gated: GatedKinds) -> Result<Observer>
     let synced = async |kind| {
         let mut observer = Observer::start(connection, kind, gated).await?;
         while !observer.is_synced() {
-            observer.follow_during(sleep(SYNC_POLL)).await;
+            observer.follow_during(sleep(SYNC_POLL)).await?;
         }
         Ok(observer)
     };
