@@ -25,7 +25,7 @@ pub(crate) fn by_name(apps: &[App]) -> BTreeMap<&str, &App> {
 }
 
 impl Machine {
-    /// Its pods, by app and ordinal, less those that the app no longer wants.
+    /// The machine's pods, by app and ordinal, less those that the app no longer wants.
     pub(crate) fn tenants<'a>(&self, apps: &BTreeMap<&str, &'a App>) -> impl Iterator<Item = (&'a App, usize)> {
         self.pods.iter().filter_map(|pod| {
             let (app, ordinal) = pod.strip_prefix("default/")?.rsplit_once('-')?;
@@ -33,7 +33,7 @@ impl Machine {
         })
     }
 
-    /// Its Node and its NodeClaim.
+    /// The machine's Node and NodeClaim.
     pub(crate) fn objects(&self, types: &Types) -> [Value; 2] {
         let Self { name, instance_type, zone, .. } = self;
         let labels = json!({

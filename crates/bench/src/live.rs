@@ -76,8 +76,8 @@ async fn until_unschedulable(testbed: &Testbed, pods: usize) -> Result<()> {
     testbed.wait_for("the pods to be unschedulable", LONG_WAIT, all_are).await
 }
 
-/// By the controller's own metric. Karpenter times a round twice, with and without its set-up, so this is the mean.
-/// The claims that it made are then taken away.
+/// Measures a scheduling round by the controller's own metric, and then deletes the claims that it made.
+/// Karpenter times a round twice, with and without its set-up, so the result is the mean.
 async fn first_solve(testbed: &Testbed, mut controller: Program) -> Result<Duration> {
     let began = Instant::now();
     let claims = async || testbed.kubectl(&["get", "nodeclaims", "-o=name"]).await;

@@ -55,7 +55,7 @@ enum Part {
     Soak,
 }
 
-/// What every part works with.
+/// The settings and files that every part uses.
 struct Bench {
     dovetail: PathBuf,
     seed: u64,

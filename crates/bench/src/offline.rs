@@ -82,7 +82,7 @@ pub(crate) async fn plan(bench: &Bench, objects: Vec<Value>, types: &Path, runs:
         let (began, mut peak_mib) = (Instant::now(), 0.0);
         let mut child = command.spawn().with_context(|| format!("cannot run {}", bench.dovetail.display()))?;
         let status = loop {
-            // The peak never falls, so the last look is enough.
+            // The peak never falls, so the last reading is enough.
             peak_mib = Usage::of(child.id()).map_or(peak_mib, |usage| usage.peak_mib);
             match child.try_wait()? {
                 Some(status) => break status,

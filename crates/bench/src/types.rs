@@ -1,4 +1,4 @@
-//! The machines on sale, in the file format that both KWOK providers read.
+//! The instance types, in the file format that both KWOK providers read.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,9 +13,9 @@ pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
 /// EC2's amd64 c, m and r types above generation 2, on demand, in three zones.
 pub(crate) struct Types {
     pub(crate) all: PathBuf,
-    /// Those of up to 32 CPUs.
+    /// The types of up to 32 CPUs.
     pub(crate) small: PathBuf,
-    /// The resources of each.
+    /// The resources of each type.
     pub(crate) sizes: BTreeMap<String, Value>,
 }
 

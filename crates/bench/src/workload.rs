@@ -37,7 +37,7 @@ pub(crate) fn services(pods: usize, seed: u64) -> Vec<App> {
             1..5 => (Rule::ZoneSpread, 100),
             _ => (Rule::None, 100),
         };
-        // Most are small, and a few are large.
+        // Most apps are small, and a few are large.
         let replicas = (2.0 * 50f64.powf(rng.random::<f64>().powi(2))) as usize;
         let replicas = replicas.min(most).min(left);
         let millicores = *[100, 250, 250, 500, 500, 1000, 1000, 1500, 2000, 4000].choose(rng).unwrap_or(&500);
@@ -49,7 +49,7 @@ pub(crate) fn services(pods: usize, seed: u64) -> Vec<App> {
     apps
 }
 
-/// Each keeps between 20% and 70% of its replicas.
+/// Each app keeps between 20% and 70% of its replicas.
 pub(crate) fn off_peak(apps: &[App], seed: u64) -> Vec<App> {
     let rng = &mut ChaCha8Rng::seed_from_u64(seed);
     let shrink = |app: &App| App { replicas: (app.replicas * rng.random_range(20..=70) / 100).max(1), ..app.clone() };
@@ -93,7 +93,7 @@ impl App {
         spec
     }
 
-    /// Its Deployment or DaemonSet.
+    /// The app's Deployment or DaemonSet.
     pub(crate) fn controller(&self) -> Value {
         let template = json!({"metadata": {"labels": {"app": self.name}}, "spec": self.pod_spec()});
         let mut spec = json!({"selector": self.selector(), "template": template});

@@ -7,12 +7,12 @@ use anyhow::Result;
 use crate::credentials::{self, CERTIFICATE, PRIVATE_KEY, PUBLIC_KEY};
 use crate::install::Binaries;
 use crate::port::Port;
-use crate::process::{Process, Recipe};
+use crate::process::{Process, ProcessSpec};
 
 pub(crate) const AUDIT_LOG: &str = "audit.log";
 pub(crate) const SERVICE_CIDR: &str = "10.96.0.0/16";
 
-/// Those that workloads, volumes and deletion need. The node life cycle controller is left out: it wants heartbeats.
+/// The controllers that workloads, volumes and deletion need. That of the node life cycle would need heartbeats.
 const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,daemonset,deployment,disruption,ephemeral-volume,\
     garbagecollector,job,namespace,persistentvolume-binder,podgc,pv-protection,pvc-protection,replicaset,\
     replicationcontroller,resourcequota,serviceaccount,statefulset";
@@ -32,6 +32,7 @@ pub enum Components {
 pub(crate) struct ControlPlane {
     pub(crate) kubeconfig: PathBuf,
     pub(crate) url: String,
+    pub(crate) etcd_url: String,
     probe: kube::Client,
     api_server: Process,
     others: Vec<Process>,
@@ -39,38 +40,49 @@ pub(crate) struct ControlPlane {
 }
 
 impl ControlPlane {
-    pub(crate) async fn start(binaries: &Binaries, home: &Path, components: Components, audit: bool) -> Result<Self> {
+    /// Starts etcd and the API server.
+    pub(crate) async fn start(binaries: &Binaries, directory: &Path, audit: bool) -> Result<Self> {
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let [api_port, etcd_port, peer_port] = &ports;
-        let (url, kubeconfig) = (api_port.url("https"), home.join("kubeconfig"));
-        credentials::write_kubeconfig(&kubeconfig, &url, credentials::generate(home)?)?;
-        let spawn = |name: &str, args: Vec<String>| {
-            Process::spawn(Recipe {
-                executable: binaries.path(name),
-                args: args.into_iter().map(Into::into).collect(),
-                // Collecting garbage less often saves much of the CPU time of a start.
-                env: vec![("GOGC".into(), "300".into())],
-                log: home.join(format!("{name}.log")),
-            })
-        };
+        let (url, kubeconfig) = (api_port.url("https"), directory.join("kubeconfig"));
+        credentials::write_kubeconfig(&kubeconfig, &url, credentials::generate(directory)?)?;
 
-        let mut others = vec![spawn("etcd", etcd_flags(home, etcd_port, peer_port))?];
-        let audit = if audit { audit_flags(home)? } else { Vec::new() };
-        let mut api_server = spawn("kube-apiserver", [api_server_flags(home, api_port, etcd_port), audit].concat())?;
+        let mut etcd = spawn(binaries, directory, "etcd", etcd_flags(directory, etcd_port, peer_port))?;
+        let audit = if audit { audit_flags(directory)? } else { Vec::new() };
+        let flags = [api_server_flags(directory, api_port, etcd_port), audit].concat();
+        let mut api_server = spawn(binaries, directory, "kube-apiserver", flags)?;
         let probe = kube::Client::try_from(credentials::client_config(&kubeconfig).await?)?;
         if let Err(error) = api_server.wait_until_ready(&probe).await {
-            others[0].ensure_running()?;
+            etcd.ensure_running()?;
             return Err(error);
         }
+        Ok(Self {
+            kubeconfig,
+            url,
+            etcd_url: etcd_port.url("http"),
+            probe,
+            api_server,
+            others: vec![etcd],
+            _ports: ports,
+        })
+    }
+
+    /// Starts kube-scheduler and kube-controller-manager, if `components` has them.
+    pub(crate) fn start_controllers(
+        &mut self,
+        binaries: &Binaries,
+        directory: &Path,
+        components: Components,
+    ) -> Result<()> {
+        let mut flags = client_flags(&self.kubeconfig);
         if components >= Components::Scheduler {
-            others.push(spawn("kube-scheduler", client_flags(&kubeconfig))?);
+            self.others.push(spawn(binaries, directory, "kube-scheduler", flags.clone())?);
         }
         if components >= Components::Everything {
-            let mut flags = client_flags(&kubeconfig);
             flags.push(format!("--controllers={CONTROLLERS}"));
-            others.push(spawn("kube-controller-manager", flags)?);
+            self.others.push(spawn(binaries, directory, "kube-controller-manager", flags)?);
         }
-        Ok(Self { kubeconfig, url, probe, api_server, others, _ports: ports })
+        Ok(())
     }
 
     pub(crate) async fn restart_api_server(&mut self) -> Result<()> {
@@ -83,10 +95,20 @@ impl ControlPlane {
     }
 }
 
-fn etcd_flags(home: &Path, port: &Port, peer_port: &Port) -> Vec<String> {
+fn spawn(binaries: &Binaries, directory: &Path, name: &str, args: Vec<String>) -> Result<Process> {
+    Process::spawn(ProcessSpec {
+        executable: binaries.path(name),
+        args: args.into_iter().map(Into::into).collect(),
+        // Collecting garbage less often saves much of the CPU time of a start.
+        env: vec![("GOGC".into(), "300".into())],
+        log: directory.join(format!("{name}.log")),
+    })
+}
+
+fn etcd_flags(directory: &Path, port: &Port, peer_port: &Port) -> Vec<String> {
     let (url, peer_url) = (port.url("http"), peer_port.url("http"));
     vec![
-        format!("--data-dir={}", home.join("etcd").display()),
+        format!("--data-dir={}", directory.join("etcd").display()),
         format!("--listen-client-urls={url}"),
         format!("--advertise-client-urls={url}"),
         format!("--listen-peer-urls={peer_url}"),
@@ -99,8 +121,8 @@ fn etcd_flags(home: &Path, port: &Port, peer_port: &Port) -> Vec<String> {
     ]
 }
 
-fn api_server_flags(home: &Path, port: &Port, etcd_port: &Port) -> Vec<String> {
-    let file = |flag: &str, name: &str| format!("--{flag}={}", home.join(name).display());
+fn api_server_flags(directory: &Path, port: &Port, etcd_port: &Port) -> Vec<String> {
+    let file = |flag: &str, name: &str| format!("--{flag}={}", directory.join(name).display());
     vec![
         format!("--etcd-servers={}", etcd_port.url("http")),
         format!("--secure-port={}", port.number),
@@ -124,12 +146,12 @@ fn api_server_flags(home: &Path, port: &Port, etcd_port: &Port) -> Vec<String> {
     ]
 }
 
-fn audit_flags(home: &Path) -> Result<Vec<String>> {
+fn audit_flags(directory: &Path) -> Result<Vec<String>> {
     let policy = serde_json::json!({
         "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseStarted", "ResponseComplete"],
         "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}],
     });
-    let (file, log) = (home.join("audit-policy.json"), home.join(AUDIT_LOG));
+    let (file, log) = (directory.join("audit-policy.json"), directory.join(AUDIT_LOG));
     std::fs::write(&file, policy.to_string())?;
     Ok(vec![format!("--audit-policy-file={}", file.display()), format!("--audit-log-path={}", log.display())])
 }

@@ -16,15 +16,15 @@ pub(crate) const PUBLIC_KEY: &str = "testbed.pub";
 
 /// Writes one self-signed certificate that is the server's, the administrator's and the authority for both.
 /// Returns the administrator's entry for a kubeconfig.
-pub(crate) fn generate(home: &Path) -> Result<Value> {
+pub(crate) fn generate(directory: &Path) -> Result<Value> {
     let key = KeyPair::generate()?;
     let mut params = CertificateParams::new(["127.0.0.1".to_owned()])?;
     params.distinguished_name.push(DnType::CommonName, "admin");
     params.distinguished_name.push(DnType::OrganizationName, "system:masters");
-    fs::write(home.join(CERTIFICATE), params.self_signed(&key)?.pem())?;
-    fs::write(home.join(PUBLIC_KEY), key.public_key_pem())?;
-    write_secret(&home.join(PRIVATE_KEY), &key.serialize_pem())?;
-    Ok(json!({"client-certificate": home.join(CERTIFICATE), "client-key": home.join(PRIVATE_KEY)}))
+    fs::write(directory.join(CERTIFICATE), params.self_signed(&key)?.pem())?;
+    fs::write(directory.join(PUBLIC_KEY), key.public_key_pem())?;
+    write_secret(&directory.join(PRIVATE_KEY), &key.serialize_pem())?;
+    Ok(json!({"client-certificate": directory.join(CERTIFICATE), "client-key": directory.join(PRIVATE_KEY)}))
 }
 
 pub(crate) fn write_kubeconfig(path: &Path, server: &str, user: Value) -> Result<()> {

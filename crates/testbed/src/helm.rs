@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::process::REDIRECTING_VARIABLES;
-use crate::{Testbed, conda_forge, home};
+use crate::{Testbed, Tool, directories};
 
 /// The chart's directory.
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/dovetail");
@@ -31,18 +31,17 @@ pub struct Helm {
 }
 
 impl Helm {
-    /// For the commands that need no cluster.
+    /// A Helm for the commands that need no cluster.
     pub async fn offline(version: Version) -> Result<Self> {
-        let version = match version {
-            Version::Three => "3.19",
-            Version::Four => "4.2",
+        let tool = match version {
+            Version::Three => Tool::Helm3,
+            Version::Four => Tool::Helm4,
         };
-        let install = move || conda_forge(&format!("helm-{version}"), &[&format!("kubernetes-helm={version}")]);
-        let executable = tokio::task::spawn_blocking(install).await??.join("bin/helm");
-        Ok(Self { executable, home: TempDir::new_in(home::root()?)?, kubeconfig: None })
+        let executable = tokio::task::spawn_blocking(move || tool.install()).await??.join("bin/helm");
+        Ok(Self { executable, home: TempDir::new_in(directories::root()?)?, kubeconfig: None })
     }
 
-    /// With an administrator's rights in this cluster.
+    /// A Helm with an administrator's rights in this cluster.
     pub async fn on(testbed: &Testbed, version: Version) -> Result<Self> {
         Ok(Self { kubeconfig: Some(testbed.kubeconfig().to_owned()), ..Self::offline(version).await? })
     }

@@ -1,15 +1,15 @@
 //! A real Kubernetes control plane on loopback, with simulated kubelets and a [mock of AWS](aws).
 //!
 //! ```no_run
-//! use dovetail_testbed::{Options, PATIENCE, Testbed};
+//! use dovetail_testbed::manifests::{app, class, pool};
+//! use dovetail_testbed::{Options, TestCluster};
 //!
-//! # async fn example(crds: &str, manifests: &str) -> anyhow::Result<()> {
-//! let testbed = Testbed::start(Options::default()).await?;
-//! testbed.install_crds(crds).await?;
-//! let mut dovetail = testbed.program("dovetail").args(["run", "--provider", "kwok"]).start().await?;
-//! testbed.apply(manifests).await?;
-//! testbed.wait_for("3 pods to run", PATIENCE, async || Ok(testbed.running_pods("app=web").await?.len() == 3)).await?;
-//! dovetail.restart().await?;
+//! # async fn example() -> anyhow::Result<()> {
+//! let cluster = TestCluster::start("target/debug/dovetail", Options::default()).await?;
+//! let mut controller = cluster.controller().start().await?;
+//! cluster.apply_all(&[class("main", 0), pool("main"), app("web", "main", 3, "1", "1Gi")]).await?;
+//! cluster.until_running("app=web", 3).await?;
+//! controller.restart().await?;
 //! # Ok(())
 //! # }
 //! ```
@@ -17,27 +17,35 @@
 //! Every process ends with the value that owns it, or with this process, however that ends.
 
 pub mod aws;
+mod cluster;
 mod control_plane;
+pub mod crd_cases;
 mod credentials;
+mod directories;
+mod etcd;
 pub mod helm;
-mod home;
 mod install;
 mod kubelets;
-mod link;
+pub mod manifests;
+pub mod objects;
 mod port;
 mod process;
 mod program;
 mod prometheus;
+mod proxy;
+pub mod scale_up;
 mod testbed;
 
 use std::time::Duration;
 
+pub use cluster::{Release, TestCluster, crds_of};
 pub use control_plane::Components;
-pub use install::{Binaries, conda_forge};
+pub use install::{Binaries, Tool};
 pub use kubelets::{Delays, DevicePlugin, Kubelets};
-pub use link::Link;
+pub use process::stdout_of;
 pub use program::{Program, ProgramBuilder};
 pub use prometheus::Prometheus;
+pub use proxy::Proxy;
 pub use testbed::{Options, Testbed};
 
 /// A timeout for what should take seconds, with room for a machine that is busy with other work.

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-use crate::home;
+use crate::directories;
 
 /// Below the range from which the kernel serves outgoing connections, any of which could take an idle port.
 const PORTS: Range<u16> = 20_000..30_000;
@@ -19,7 +19,7 @@ pub(crate) struct Port {
 
 impl Port {
     pub(crate) fn reserve() -> Result<Self> {
-        let directory = home::root()?.join("ports");
+        let directory = directories::root()?.join("ports");
         fs::create_dir_all(&directory)?;
         // Other checkouts have locks of their own, so each process starts somewhere else.
         let offset = std::process::id() as usize % 100 * 100;

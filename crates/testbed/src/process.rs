@@ -12,9 +12,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::{PATIENCE, POLL};
 
-/// Becomes the program, after forking a watchdog that reads signal names from a pipe. The kernel closes that pipe
-/// however we die, `kill -9` included, and the watchdog then kills its process group: the program and itself.
-const LEASH: &str = r#"
+/// A script that forks a watchdog and then executes the program. The watchdog reads signal names from a pipe. The kernel
+/// closes that pipe however we die, `kill -9` included, and the watchdog then kills the program and itself.
+const WATCHDOG: &str = r#"
 exec 3<&0 </dev/null
 (while read -r signal <&3; do kill -s "$signal" $$; done; kill -s KILL 0) &
 exec "$@" 3<&-
@@ -33,7 +33,7 @@ pub(crate) const REDIRECTING_VARIABLES: [&str; 7] = [
 
 /// How to start a process, as often as needed.
 #[derive(Clone)]
-pub(crate) struct Recipe {
+pub(crate) struct ProcessSpec {
     pub(crate) executable: PathBuf,
     pub(crate) args: Vec<OsString>,
     pub(crate) env: Vec<(OsString, OsString)>,
@@ -42,30 +42,30 @@ pub(crate) struct Recipe {
 }
 
 pub(crate) struct Process {
-    recipe: Recipe,
+    spec: ProcessSpec,
     child: Child,
-    leash: Option<ChildStdin>,
+    watchdog_pipe: Option<ChildStdin>,
 }
 
 impl Process {
-    pub(crate) fn spawn(recipe: Recipe) -> Result<Self> {
-        let log = File::options().create(true).append(true).open(&recipe.log)?;
+    pub(crate) fn spawn(spec: ProcessSpec) -> Result<Self> {
+        let log = File::options().create(true).append(true).open(&spec.log)?;
         let mut command = Command::new("/bin/sh");
         for name in REDIRECTING_VARIABLES {
             command.env_remove(name);
         }
         let mut child = command
-            .args(["-c", LEASH, "testbed"])
-            .arg(&recipe.executable)
-            .args(&recipe.args)
-            .envs(recipe.env.iter().cloned())
+            .args(["-c", WATCHDOG, "testbed"])
+            .arg(&spec.executable)
+            .args(&spec.args)
+            .envs(spec.env.iter().cloned())
             .stdin(Stdio::piped())
             .stdout(log.try_clone()?)
             .stderr(log)
             .process_group(0)
             .spawn()
-            .with_context(|| format!("cannot start {}", recipe.executable.display()))?;
-        Ok(Self { recipe, leash: child.stdin.take(), child })
+            .with_context(|| format!("cannot start {}", spec.executable.display()))?;
+        Ok(Self { spec, watchdog_pipe: child.stdin.take(), child })
     }
 
     pub(crate) fn id(&self) -> u32 {
@@ -77,12 +77,12 @@ impl Process {
         // Either call fails only if the process is gone already.
         self.child.kill().ok();
         self.child.wait().ok();
-        self.leash = None;
+        self.watchdog_pipe = None;
     }
 
     pub(crate) fn respawn(&mut self) -> Result<()> {
         self.kill();
-        *self = Self::spawn(self.recipe.clone())?;
+        *self = Self::spawn(self.spec.clone())?;
         Ok(())
     }
 
@@ -95,7 +95,7 @@ impl Process {
     /// `name` is as `kill -s` takes it.
     pub(crate) fn signal(&mut self, name: &str) -> Result<()> {
         self.ensure_running()?;
-        Ok(writeln!(self.leash.as_mut().context("the process was killed")?, "{name}")?)
+        Ok(writeln!(self.watchdog_pipe.as_mut().context("the process was killed")?, "{name}")?)
     }
 
     pub(crate) async fn wait_for_exit(&mut self) -> Result<ExitStatus> {
@@ -104,14 +104,14 @@ impl Process {
             if let Some(status) = self.child.try_wait()? {
                 return Ok(status);
             }
-            ensure!(Instant::now() < deadline, "{}", self.complaint("did not exit"));
+            ensure!(Instant::now() < deadline, "{}", self.with_log_tail("did not exit"));
             tokio::time::sleep(POLL).await;
         }
     }
 
     pub(crate) fn ensure_running(&mut self) -> Result<()> {
         match self.child.try_wait()? {
-            Some(status) => bail!("{}", self.complaint(&format!("has ended ({status})"))),
+            Some(status) => bail!("{}", self.with_log_tail(&format!("has ended ({status})"))),
             None => Ok(()),
         }
     }
@@ -122,24 +122,24 @@ impl Process {
         loop {
             let Err(error) = get(client, "/readyz").await else { return Ok(()) };
             self.ensure_running()?;
-            ensure!(Instant::now() < deadline, "{}", self.complaint(&format!("did not become ready ({error})")));
+            ensure!(Instant::now() < deadline, "{}", self.with_log_tail(&format!("did not become ready ({error})")));
             tokio::time::sleep(POLL).await;
         }
     }
 
     pub(crate) fn log_path(&self) -> &Path {
-        &self.recipe.log
+        &self.spec.log
     }
 
     pub(crate) fn log(&self) -> Result<String> {
         Ok(String::from_utf8_lossy(&fs::read(self.log_path())?).into_owned())
     }
 
-    fn complaint(&self, what: &str) -> String {
+    fn with_log_tail(&self, what: &str) -> String {
         let log = self.log().unwrap_or_default();
         let lines: Vec<_> = log.lines().collect();
         let tail = lines[lines.len().saturating_sub(15)..].join("\n");
-        format!("{} {what}. The end of {}:\n{tail}", self.recipe.executable.display(), self.log_path().display())
+        format!("{} {what}. The end of {}:\n{tail}", self.spec.executable.display(), self.log_path().display())
     }
 }
 
@@ -147,6 +147,15 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// Runs a command to its end, and returns its standard output. If the command fails, the error has both streams.
+pub fn stdout_of(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let args: Vec<_> = command.get_args().collect();
+    ensure!(output.status.success(), "{:?} {args:?}: {}\n{stdout}{stderr}", command.get_program(), output.status);
+    Ok(stdout)
 }
 
 /// The body of a successful answer.

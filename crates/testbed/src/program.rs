@@ -8,16 +8,16 @@ use anyhow::Result;
 
 use crate::aws::AwsMock;
 use crate::port::Port;
-use crate::process::{self, Process, Recipe};
+use crate::process::{self, Process, ProcessSpec};
 
 /// A controller that is about to start. See [`Testbed::program`](crate::Testbed::program).
 #[must_use]
-pub struct ProgramBuilder(Recipe);
+pub struct ProgramBuilder(ProcessSpec);
 
 impl ProgramBuilder {
-    /// For an API server that is not a testbed's.
+    /// Prepares a controller for any API server, even one that is not a testbed's.
     pub fn new(executable: PathBuf, kubeconfig: &Path, log: PathBuf) -> Self {
-        Self(Recipe { executable, args: Vec::new(), env: Vec::new(), log })
+        Self(ProcessSpec { executable, args: Vec::new(), env: Vec::new(), log })
             .env("KUBECONFIG", kubeconfig)
             .env("DISABLE_LEADER_ELECTION", "true")
             .env("AWS_EC2_METADATA_DISABLED", "true")
@@ -48,6 +48,12 @@ impl ProgramBuilder {
         Ok(program)
     }
 
+    /// Runs the program to its end, and returns its exit code and all that it printed.
+    pub async fn run(self) -> Result<(i32, String)> {
+        let mut program = self.spawn()?;
+        Ok((program.wait_for_exit().await?.code().unwrap_or(-1), program.log()?))
+    }
+
     /// Starts the program without waiting for it.
     pub fn spawn(mut self) -> Result<Program> {
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
@@ -64,7 +70,7 @@ impl ProgramBuilder {
     }
 }
 
-/// A running controller. Dropping it kills it.
+/// A running controller. Dropping this value kills it.
 pub struct Program {
     process: Process,
     metrics: kube::Client,
@@ -73,12 +79,12 @@ pub struct Program {
 }
 
 impl Program {
-    /// The process's.
+    /// The ID of the process.
     pub fn id(&self) -> u32 {
         self.process.id()
     }
 
-    /// `kill -9`.
+    /// Sends SIGKILL.
     pub fn kill(&mut self) {
         self.process.kill();
     }
@@ -112,7 +118,7 @@ impl Program {
         self.process.ensure_running()
     }
 
-    /// All that it has written to either stream, over all its restarts.
+    /// All that the program has written to either stream, over all its restarts.
     pub fn log(&self) -> Result<String> {
         self.process.log()
     }
@@ -121,13 +127,21 @@ impl Program {
         self.process.log_path()
     }
 
-    pub(crate) fn metrics_port(&self) -> u16 {
+    pub fn metrics_port(&self) -> u16 {
         self.ports[0].number
     }
 
     /// The text of `/metrics`.
     pub async fn metrics(&self) -> Result<String> {
         process::get(&self.metrics, "/metrics").await
+    }
+
+    /// The sum over the series of this name that have `label`, such as `nodepool="a"`. With no series it is 0.
+    pub async fn metric(&self, name: &str, label: &str) -> Result<f64> {
+        let scrape = self.metrics().await?;
+        let samples = scrape.lines().filter_map(|line| line.rsplit_once(' '));
+        let matching = samples.filter(|(series, _)| series.split('{').next() == Some(name) && series.contains(label));
+        matching.map(|(_, value)| Ok(value.parse::<f64>()?)).sum()
     }
 
     /// The answer to a health probe such as `/healthz`. Fails unless the status is a success.

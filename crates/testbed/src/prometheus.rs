@@ -1,14 +1,13 @@
 //! A real Prometheus, which scrapes programs every second.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::Program;
-use crate::install::{conda_forge, is_on_path};
+use crate::Tool;
 use crate::port::Port;
-use crate::process::{Process, Recipe};
+use crate::process::{Process, ProcessSpec};
 
 pub struct Prometheus {
     _process: Process,
@@ -16,33 +15,24 @@ pub struct Prometheus {
 }
 
 impl Prometheus {
-    /// `prometheus` or `promtool`: the one on PATH, or else conda-forge's.
-    pub fn program(name: &str) -> Result<PathBuf> {
-        if is_on_path(name) {
-            Ok(name.into())
-        } else {
-            Ok(conda_forge("prometheus", &["prometheus"])?.join("bin").join(name))
-        }
-    }
-
-    /// Each target is a job's name and its program. It may take a moment to answer.
-    pub fn start(home: &Path, targets: &[(&str, &Program)], rules: &Path) -> Result<Self> {
-        let job = |(name, program): &(&str, &Program)| json!({"job_name": name, "static_configs": [{"targets": [format!("127.0.0.1:{}", program.metrics_port())]}]});
+    /// Each target is a job's name and a port on loopback. Prometheus may take a moment to answer.
+    pub fn start(directory: &Path, targets: &[(&str, u16)], rules: &Path) -> Result<Self> {
+        let job = |(name, port): &(&str, u16)| json!({"job_name": name, "static_configs": [{"targets": [format!("127.0.0.1:{port}")]}]});
         let config = json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": [rules],
             "scrape_configs": targets.iter().map(job).collect::<Vec<_>>(),
         });
-        let (file, port) = (home.join("prometheus.yaml"), Port::reserve()?);
+        let (file, port) = (directory.join("prometheus.yaml"), Port::reserve()?);
         std::fs::write(&file, config.to_string())?;
         let args = [
             format!("--config.file={}", file.display()),
-            format!("--storage.tsdb.path={}", home.join("prometheus").display()),
+            format!("--storage.tsdb.path={}", directory.join("prometheus").display()),
             format!("--web.listen-address=127.0.0.1:{}", port.number),
         ];
-        let (executable, log) = (Self::program("prometheus")?, home.join("prometheus.log"));
-        let recipe = Recipe { executable, args: args.map(Into::into).into(), env: Vec::new(), log };
-        Ok(Self { _process: Process::spawn(recipe)?, port })
+        let (executable, log) = (Tool::Prometheus.install()?.join("bin/prometheus"), directory.join("prometheus.log"));
+        let spec = ProcessSpec { executable, args: args.map(Into::into).into(), env: Vec::new(), log };
+        Ok(Self { _process: Process::spawn(spec)?, port })
     }
 
     /// The `data` of a call such as `query` or `rules`.

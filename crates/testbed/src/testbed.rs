@@ -1,4 +1,4 @@
-//! What a test holds.
+//! A running control plane, and the ways in which a test acts on it.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -16,12 +16,12 @@ use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use crate::aws::{AwsMock, AwsOptions};
 use crate::control_plane::{AUDIT_LOG, Components, ControlPlane};
-use crate::home::Home;
+use crate::directories::RunDirectory;
 use crate::install::Binaries;
 use crate::kubelets::{self, Delays, Kubelets};
 use crate::process::{self, REDIRECTING_VARIABLES};
 use crate::program::ProgramBuilder;
-use crate::{PATIENCE, POLL, credentials};
+use crate::{PATIENCE, POLL, credentials, etcd};
 
 /// A control plane mostly waits, but more of them would starve each other, and each takes most of a gigabyte.
 static SLOTS: LazyLock<Semaphore> =
@@ -51,38 +51,62 @@ pub struct Testbed {
     // These are dropped in this order.
     kubelets: Kubelets,
     control_plane: Mutex<ControlPlane>,
-    home: Home,
+    directory: RunDirectory,
     _slot: SemaphorePermit<'static>,
 }
 
 impl Testbed {
-    /// Waits for its turn if this process already runs as many testbeds as its cores can bear, so hold one at a time.
+    /// Waits if this process already runs as many testbeds as its cores allow, so a test should hold one at a time.
     pub async fn start(options: impl Into<Options>) -> Result<Self> {
-        let Options { components, delays, audit } = options.into();
+        let options = options.into();
+        let mut testbed = Self::start_api_server(options.audit).await?;
+        testbed.start_controllers(&options).await?;
+        Ok(testbed)
+    }
+
+    /// Starts a cluster that holds these objects, as a restore of etcd would: with their UIDs, timestamps and status.
+    /// Kubernetes' controllers start afterwards, so none acts on half of the objects.
+    pub async fn restore(options: impl Into<Options>, crds: &str, objects: &[serde_json::Value]) -> Result<Self> {
+        let options = options.into();
+        let mut testbed = Self::start_api_server(options.audit).await?;
+        testbed.install_crds(crds).await?;
+        let etcd_url = &testbed.control_plane.get_mut().etcd_url;
+        objects.iter().try_for_each(|object| etcd::put(etcd_url, object))?;
+        testbed.start_controllers(&options).await?;
+        Ok(testbed)
+    }
+
+    async fn start_api_server(audit: bool) -> Result<Self> {
         let binaries = tokio::task::spawn_blocking(Binaries::find_or_install).await??;
         let slot = SLOTS.acquire().await?;
-        let home = Home::create()?;
+        let directory = RunDirectory::create()?;
         // The test harness shows this only for a test that fails.
-        eprintln!("The testbed's logs are in {}", home.path().display());
+        eprintln!("The testbed's logs are in {}", directory.path().display());
 
-        let control_plane = ControlPlane::start(&binaries, home.path(), components, audit).await?;
+        let control_plane = ControlPlane::start(&binaries, directory.path(), audit).await?;
         let config = credentials::client_config(&control_plane.kubeconfig).await?;
-        let mut kubelets = Kubelets::default();
-        if components >= Components::Scheduler {
-            kubelets.start(config.clone(), delays, &home.path().join("kubelets.log"))?;
-        }
         let testbed = Self {
             client: config.try_into()?,
             kubeconfig: control_plane.kubeconfig.clone(),
             binaries,
             programs_started: AtomicUsize::new(0),
-            kubelets,
+            kubelets: Kubelets::default(),
             control_plane: Mutex::new(control_plane),
-            home,
+            directory,
             _slot: slot,
         };
         testbed.wait_until_served("/api/v1/namespaces/default", "default").await?;
         Ok(testbed)
+    }
+
+    async fn start_controllers(&mut self, options: &Options) -> Result<()> {
+        let directory = self.directory.path();
+        self.control_plane.get_mut().start_controllers(&self.binaries, directory, options.components)?;
+        if options.components >= Components::Scheduler {
+            let config = credentials::client_config(&self.kubeconfig).await?;
+            self.kubelets.start(config, options.delays, &directory.join("kubelets.log"))?;
+        }
+        Ok(())
     }
 
     /// A client with an administrator's rights.
@@ -103,9 +127,32 @@ impl Testbed {
         Ok(path)
     }
 
+    /// Whether a ServiceAccount may do something, such as `["patch", "pods"]`.
+    pub async fn may(&self, namespace: &str, service_account: &str, action: &[&str]) -> Result<bool> {
+        let user = format!("--as=system:serviceaccount:{namespace}:{service_account}");
+        match self.kubectl(&[&["auth", "can-i", "--quiet", &user], action].concat()).await {
+            Ok(_) => Ok(true),
+            // kubectl answers "no" by failing with no message.
+            Err(error) if error.to_string().ends_with(": ") => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Waits for a ServiceAccount to have a right in all namespaces. The API server applies new roles with a delay.
+    pub async fn wait_for_right(
+        &self,
+        namespace: &str,
+        service_account: &str,
+        verb: &str,
+        resource: &str,
+    ) -> Result<()> {
+        let has_right = async || self.may(namespace, service_account, &[verb, resource, "--all-namespaces"]).await;
+        self.wait_for(&format!("the right of {service_account} to {verb} {resource}"), PATIENCE, has_right).await
+    }
+
     /// Where the logs are. A test may put its own files here.
     pub fn directory(&self) -> &Path {
-        self.home.path()
+        self.directory.path()
     }
 
     /// The API server's entries, one for each request as it arrives.
@@ -129,8 +176,8 @@ impl Testbed {
     /// Starts a mock of AWS whose EKS cluster is this one: an instance that runs joins it, if its user data is right.
     pub async fn start_aws(&self, options: AwsOptions) -> Result<AwsMock> {
         let config = credentials::client_config(&self.kubeconfig).await?;
-        let (url, home) = (self.control_plane.lock().await.url.clone(), self.directory().to_owned());
-        tokio::task::spawn_blocking(move || AwsMock::start_for_cluster(options, config, &url, &home)).await?
+        let (url, directory) = (self.control_plane.lock().await.url.clone(), self.directory().to_owned());
+        tokio::task::spawn_blocking(move || AwsMock::start_for_cluster(options, config, &url, &directory)).await?
     }
 
     /// Prepares a controller to run against this cluster, with free ports in `METRICS_PORT` and `HEALTH_PROBE_PORT`,
@@ -203,7 +250,7 @@ impl Testbed {
         Ok(Api::all(self.client()).list(&ListParams::default().labels(selector)).await?.items)
     }
 
-    /// Those of [`pods`](Self::pods) that run and are not being deleted.
+    /// The [`pods`](Self::pods) that run and are not being deleted.
     pub async fn running_pods(&self, selector: &str) -> Result<Vec<Pod>> {
         Ok(self.pods(selector).await?.into_iter().filter(kubelets::is_running).collect())
     }

@@ -1,4 +1,4 @@
-//! The controller at Kubernetes' own limits. Two cores cannot run such a control plane, so a loopback server stands in.
+//! The controller at Kubernetes' own limits. Two cores cannot run such a control plane, so a loopback server is used.
 
 mod bulk;
 mod population;
@@ -121,7 +121,7 @@ impl Run {
         Ok(())
     }
 
-    /// Until nothing has been written for longer than the pause between two searches.
+    /// Waits until nothing has been written for longer than the pause between two searches.
     async fn until_quiet(&mut self) -> Result<()> {
         self.server.lock().last_write = Instant::now();
         self.until("rest", |state| state.last_write.elapsed() > Duration::from_secs(20)).await

@@ -16,7 +16,7 @@ use crate::{Bench, offline};
 
 /// The fleet that Dovetail plans for these pods, so there is nothing to consolidate at first.
 pub(super) async fn store(bench: &Bench, pods: usize) -> Result<Store> {
-    // Daemons are the other tenth. A little more to each pod makes it 30 to a node, as at Kubernetes' limits.
+    // Daemons are the other tenth. Slightly larger pods give 30 to a node, as at Kubernetes' limits.
     let enlarge = |app: App| App { millicores: app.millicores * 11 / 10, memory_mib: app.memory_mib * 11 / 10, ..app };
     let apps: Vec<_> = services(pods / 10 * 9, bench.seed).into_iter().map(enlarge).collect();
     let daemons = daemons();
@@ -56,7 +56,7 @@ fn shared_text(app: &App) -> Arc<str> {
     bulk::pod(pod).to_string().into()
 }
 
-/// It spreads over zones, and is too large for any node that has a pod.
+/// A pod that spreads over zones, and is too large for any node that has a pod.
 pub(super) fn pending_pod(name: &str) -> Value {
     let (millicores, rule) = (31_650, Rule::ZoneSpread);
     let app = App { name: name.into(), replicas: 1, millicores, memory_mib: 1024, rule, has_budget: false };

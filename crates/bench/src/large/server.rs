@@ -29,7 +29,7 @@ pub(super) struct State {
 pub(super) struct Server(Arc<Mutex<State>>);
 
 impl Server {
-    /// Returns it with a kubeconfig.
+    /// Starts the server, and returns it with a kubeconfig.
     pub(super) async fn start(store: Store) -> Result<(Self, String)> {
         let state = State { store, last_write: Instant::now(), awaited_pod: String::new(), decided_at: None };
         let server = Self(Arc::new(Mutex::new(state)));

@@ -1,4 +1,4 @@
-//! The objects behind the loopback server, and those who watch them.
+//! The objects behind the loopback server, and their watches.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
@@ -7,11 +7,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
-/// What stands for a pod's own values in the text that it shares with its replicas.
+/// Placeholders for a pod's own values in the text that it shares with its replicas.
 pub(super) const NAME: &str = "<name>";
 pub(super) const NODE: &str = "<node>";
 
-/// Whole texts for all pods would take over a gigabyte.
+/// An object as JSON text, which replicas share. A text for each pod would take over a gigabyte.
 pub(super) struct Stored {
     pub(super) text: Arc<str>,
     pub(super) node: Option<String>,
@@ -29,12 +29,12 @@ impl Stored {
 #[derive(Default)]
 struct Collection {
     objects: BTreeMap<String, Stored>,
-    /// For a watch that starts in the past.
+    /// Recent changes, for a watch that starts in the past.
     events: Vec<(u64, String)>,
     watchers: Vec<UnboundedSender<String>>,
 }
 
-/// By plural. All is in one namespace.
+/// Collections by their plural. All objects are in one namespace.
 #[derive(Default)]
 pub(super) struct Store {
     version: u64,
@@ -58,7 +58,7 @@ impl Store {
         self.collection("pods").objects.get(pod)?.node.clone()
     }
 
-    /// For before anyone watches.
+    /// Adds a pod with no event, before any watch has started.
     pub(super) fn load_pod(&mut self, name: String, pod: Stored) {
         self.collection("pods").objects.insert(name, pod);
     }

@@ -1,33 +1,29 @@
-use std::process::Command;
-
 use anyhow::{Context, Result};
+use dovetail_testbed::crds_of;
 use dovetail_testbed::helm::{self, CHART, Helm, NAMESPACE, Version};
+use dovetail_testbed::manifests::with;
+use dovetail_testbed::objects::name_of;
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
-use crate::stage::manifests::with;
-use crate::stage::{DOVETAIL, name_of};
+use crate::DOVETAIL;
+use crate::helm_cluster::HelmCluster;
 
 const POOLS: &str = "crd/nodepools.karpenter.sh";
 /// The path of a field that [`older`] changes.
 const COLUMN: &str = "--output=jsonpath={.spec.versions[0].additionalPrinterColumns[0].name}";
 
-fn printed() -> Result<String> {
-    Ok(String::from_utf8(Command::new(DOVETAIL).arg("crds").output()?.stdout)?)
-}
-
 /// The CRDs as another release might have them.
 pub(crate) fn older() -> Result<String> {
-    Ok(printed()?.replace("name: NodeClass\n", "name: Older\n"))
+    Ok(crds_of(DOVETAIL)?.replace("name: NodeClass\n", "name: Older\n"))
 }
 
-pub(crate) async fn are_older(cluster: &Cluster) -> Result<bool> {
+pub(crate) async fn are_older(cluster: &HelmCluster) -> Result<bool> {
     Ok(cluster.kubectl(&["get", POOLS, COLUMN]).await? == "Older")
 }
 
 #[tokio::test]
 async fn the_charts_crds_are_the_binarys() -> Result<()> {
-    let printed = printed()?;
+    let printed = crds_of(DOVETAIL)?;
     let is_current = std::fs::read_to_string(format!("{CHART}/files/crds.yaml"))? == printed;
     assert!(is_current, "run `dovetail crds > charts/dovetail/files/crds.yaml`");
 
@@ -45,10 +41,10 @@ async fn the_charts_crds_are_the_binarys() -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn others_crds_are_left_until_they_are_handed_over(cluster: &Cluster) -> Result<()> {
+pub(crate) async fn others_crds_are_left_until_they_are_handed_over(cluster: &HelmCluster) -> Result<()> {
     let pools = helm::objects(&older()?)?.into_iter().next().context("there is no CRD")?;
     let owner = json!({"meta.helm.sh/release-name": "karpenter-crd", "meta.helm.sh/release-namespace": NAMESPACE});
-    cluster.create(&[with(pools, "metadata/annotations", owner)]).await?;
+    cluster.apply_all(&[with(pools, "metadata/annotations", owner)]).await?;
 
     let notes = cluster.upgrade(&[], json!({"webhook": {"enabled": true}})).await?;
     assert!(

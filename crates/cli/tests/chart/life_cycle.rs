@@ -4,12 +4,12 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use dovetail_testbed::helm::{CHART, NAMESPACE, Version};
+use dovetail_testbed::manifests::{class, one_per_node, pool};
+use dovetail_testbed::objects::{GATE, has_taint, name_of, tickets};
 use serde_json::json;
 
-use crate::cluster::{Cluster, assert_nothing_was_forbidden};
 use crate::crds;
-use crate::stage::manifests::{class, loners, pool};
-use crate::stage::{GATE, has_taint, name_of, tickets};
+use crate::helm_cluster::{HelmCluster, assert_nothing_was_forbidden};
 
 const SWEEP: &str = "job-name=dovetail-sweep";
 
@@ -24,7 +24,7 @@ async fn with_helm_4() -> Result<()> {
 }
 
 async fn check(version: Version) -> Result<()> {
-    let cluster = Cluster::start(version).await?;
+    let cluster = HelmCluster::start(version).await?;
     cluster.add_node("a-1", "a").await?;
     cluster.add_node("b-1", "b").await?;
     an_older_chart_installs(&cluster).await?;
@@ -33,7 +33,7 @@ async fn check(version: Version) -> Result<()> {
     uninstalling_takes_the_gates_and_no_node(&cluster).await
 }
 
-async fn an_older_chart_installs(cluster: &Cluster) -> Result<()> {
+async fn an_older_chart_installs(cluster: &HelmCluster) -> Result<()> {
     let chart = cluster.directory().join("older-chart");
     ensure!(Command::new("cp").args(["-R", CHART]).arg(&chart).status()?.success(), "cannot copy the chart");
     std::fs::write(chart.join("files/crds.yaml"), crds::older()?)?;
@@ -44,7 +44,7 @@ async fn an_older_chart_installs(cluster: &Cluster) -> Result<()> {
     cluster.until_replicas(2).await.map(drop)
 }
 
-async fn an_upgrade_finishes_on_two_nodes(cluster: &Cluster) -> Result<()> {
+async fn an_upgrade_finishes_on_two_nodes(cluster: &HelmCluster) -> Result<()> {
     let values = json!({
         "settings": {"provider": "kwok", "batchIdleDuration": "3s"},
         "controller": {"image": {"repository": "example.com/dovetail", "tag": "next"}},
@@ -57,15 +57,15 @@ async fn an_upgrade_finishes_on_two_nodes(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-async fn gated(cluster: &Cluster) -> Result<usize> {
+async fn gated(cluster: &HelmCluster) -> Result<usize> {
     Ok(cluster.list("nodes", "").await?.iter().filter(|node| has_taint(node, GATE)).count())
 }
 
-async fn the_controller_gates_three_nodes(cluster: &Cluster) -> Result<()> {
+async fn the_controller_gates_three_nodes(cluster: &HelmCluster) -> Result<()> {
     // A node that is not Ready keeps its gate.
-    cluster.kubelets().stall_nodes(|_| true);
-    cluster.create(&[class("main", 1), pool("main"), loners("web", "main", 3)]).await?;
-    let controller = cluster.play(&cluster.until_replicas(2).await?).await?.start().await?;
+    cluster.kubelets().keep_nodes_unready(|_| true);
+    cluster.apply_all(&[class("main", 1), pool("main"), one_per_node("web", "main", 3)]).await?;
+    let controller = cluster.program_of(&cluster.until_replicas(2).await?).await?.start().await?;
     cluster.until("3 nodes to be gated", async || Ok(gated(cluster).await? == 3)).await?;
     let all_have_tickets =
         async || Ok(cluster.list("pods", "app=web").await?.iter().all(|pod| !tickets(pod).is_empty()));
@@ -73,8 +73,8 @@ async fn the_controller_gates_three_nodes(cluster: &Cluster) -> Result<()> {
     assert_nothing_was_forbidden(&controller)
 }
 
-async fn uninstalling_takes_the_gates_and_no_node(cluster: &Cluster) -> Result<()> {
-    tokio::try_join!(cluster.helm.run(&["uninstall", "dovetail"]), play_the_sweep(cluster))?;
+async fn uninstalling_takes_the_gates_and_no_node(cluster: &HelmCluster) -> Result<()> {
+    tokio::try_join!(cluster.helm.run(&["uninstall", "dovetail"]), run_the_sweep(cluster))?;
     assert_eq!(gated(cluster).await?, 0);
     for (resource, count) in [("nodes", 5), ("nodeclaims", 3), ("nodepools", 1), ("kwoknodeclasses", 1)] {
         let objects = cluster.list(resource, "").await?;
@@ -93,15 +93,15 @@ async fn uninstalling_takes_the_gates_and_no_node(cluster: &Cluster) -> Result<(
         .await
 }
 
-async fn play_the_sweep(cluster: &Cluster) -> Result<()> {
+async fn run_the_sweep(cluster: &HelmCluster) -> Result<()> {
     cluster.until_running(SWEEP, 1).await?;
     assert!(
-        !cluster.may("dovetail", &["patch", "nodes", "--all-namespaces"]).await?,
+        !cluster.may(NAMESPACE, "dovetail", &["patch", "nodes", "--all-namespaces"]).await?,
         "the controller could put a gate back"
     );
     assert_eq!(gated(cluster).await?, 3);
     let pod = cluster.list("pods", SWEEP).await?.pop().context("the sweep's pod has gone")?;
-    let mut sweep = cluster.play(&pod).await?.spawn()?;
+    let mut sweep = cluster.program_of(&pod).await?.spawn()?;
     cluster.until("the sweep to exit", async || Ok(sweep.ensure_running().is_err())).await?;
     let log = sweep.log()?;
     assert!(log.lines().count() == 3 && log.lines().all(|line| line.ends_with(" untainted")), "{log}");
@@ -111,11 +111,11 @@ async fn play_the_sweep(cluster: &Cluster) -> Result<()> {
     cluster.kubectl(&patch).await.map(drop)
 }
 
-pub(crate) async fn the_placeholder_image_needs_no_sweep(cluster: &Cluster) -> Result<()> {
+pub(crate) async fn the_placeholder_image_needs_no_sweep(cluster: &HelmCluster) -> Result<()> {
     cluster.helm.run(&["uninstall", "dovetail", "--timeout=1m"]).await.map(drop)
 }
 
-pub(crate) async fn a_failed_sweep_keeps_no_rights(cluster: &Cluster) -> Result<()> {
+pub(crate) async fn a_failed_sweep_keeps_no_rights(cluster: &HelmCluster) -> Result<()> {
     let notes = cluster.upgrade(&[], json!({"controller": {"image": {"repository": "example.com/missing"}}})).await?;
     assert!(!notes.contains("WARNING"), "the release did not take back its CRDs: {notes}");
     let run_out_of_time = async {
@@ -126,7 +126,9 @@ pub(crate) async fn a_failed_sweep_keeps_no_rights(cluster: &Cluster) -> Result<
     let (uninstalled, patched) = tokio::join!(cluster.helm.run(&["uninstall", "dovetail"]), run_out_of_time);
     patched?;
     assert!(uninstalled.is_err_and(|error| error.to_string().contains("dovetail-sweep")));
-    assert!(!cluster.may("dovetail-sweep", &["patch", "nodes", "--all-namespaces"]).await?);
+    let has_no_right =
+        async || Ok(!cluster.may(NAMESPACE, "dovetail-sweep", &["patch", "nodes", "--all-namespaces"]).await?);
+    cluster.until("the sweep to lose its rights", has_no_right).await?;
     assert_eq!(cluster.helm.run(&["list", "--short"]).await?, "");
     Ok(())
 }

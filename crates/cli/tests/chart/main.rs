@@ -1,26 +1,25 @@
 //! The Helm chart, with real Helm, and the Dockerfile.
 
-mod cluster;
 mod crds;
+mod helm_cluster;
 mod image;
 mod life_cycle;
 mod placement;
 mod rights;
-#[path = "../live/stage/mod.rs"]
-#[expect(dead_code, reason = "the live tests use the rest")]
-mod stage;
 mod templates;
 mod values;
 
 use anyhow::Result;
 use dovetail_testbed::helm::Version;
 
-use crate::cluster::Cluster;
+use crate::helm_cluster::HelmCluster;
+
+const DOVETAIL: &str = env!("CARGO_BIN_EXE_dovetail");
 
 /// The scenarios share a control plane, and each goes on from the release that the last one left.
 #[tokio::test]
 async fn a_release_fits_into_its_cluster() -> Result<()> {
-    let cluster = Cluster::start(Version::Four).await?;
+    let cluster = HelmCluster::start(Version::Four).await?;
     crds::others_crds_are_left_until_they_are_handed_over(&cluster).await?;
     placement::replicas_keep_to_different_zones(&cluster).await?;
     placement::the_spread_can_be_relaxed(&cluster).await?;

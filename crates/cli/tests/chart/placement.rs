@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use dovetail_testbed::helm::NAMESPACE;
+use dovetail_testbed::objects::{ZONE, condition, label, text};
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, REPLICAS};
-use crate::stage::{ZONE, condition, label, text};
+use crate::helm_cluster::{HelmCluster, REPLICAS};
 
 /// Waits for a rollout to finish, and returns the replicas' zones in order.
-async fn zones(cluster: &Cluster) -> Result<Vec<String>> {
+async fn zones(cluster: &HelmCluster) -> Result<Vec<String>> {
     cluster.kubectl(&["rollout", "status", "deployment/dovetail", "--namespace", NAMESPACE, "--timeout=3m"]).await?;
     cluster.until_replicas(2).await?;
     let mut zones: Vec<_> = cluster.hosts(REPLICAS).await?.iter().map(|node| label(node, ZONE).to_owned()).collect();
@@ -24,10 +24,9 @@ fn preferring_zone_a(revision: &str) -> Value {
     json!({"affinity": {"nodeAffinity": preferred}, "podLabels": {"revision": revision}})
 }
 
-pub(crate) async fn replicas_keep_to_different_zones(cluster: &Cluster) -> Result<()> {
+pub(crate) async fn replicas_keep_to_different_zones(cluster: &HelmCluster) -> Result<()> {
     // With one zone there is nothing to spread over. Zone c, which has only a node of a pool, does not count.
-    cluster.add_node("c-1", "c").await?;
-    cluster.kubectl(&["label", "node", "c-1", "karpenter.sh/nodepool=main"]).await?;
+    cluster.add_labelled_node("c-1", json!({ZONE: "c", "karpenter.sh/nodepool": "main"})).await?;
     for name in ["a-1", "a-2", "a-3"] {
         cluster.add_node(name, "a").await?;
     }
@@ -41,7 +40,7 @@ pub(crate) async fn replicas_keep_to_different_zones(cluster: &Cluster) -> Resul
     Ok(())
 }
 
-pub(crate) async fn the_spread_can_be_relaxed(cluster: &Cluster) -> Result<()> {
+pub(crate) async fn the_spread_can_be_relaxed(cluster: &HelmCluster) -> Result<()> {
     cluster.kubectl(&["cordon", "b-1"]).await?;
     cluster.kubectl(&["delete", "pods", "--namespace", NAMESPACE, "--field-selector=spec.nodeName=b-1"]).await?;
     let is_held_by_the_spread =

@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use dovetail_testbed::helm::{self, Helm, Version};
+use dovetail_testbed::manifests::with;
+use dovetail_testbed::objects::{items, name_of, text};
 use serde_json::{Value, json};
-
-use crate::stage::manifests::with;
-use crate::stage::{items, name_of, text};
 
 /// The objects of a release for the cluster `shop`, in a cluster with the Prometheus Operator.
 async fn render(values: Value) -> Result<Vec<Value>> {
@@ -14,7 +13,7 @@ async fn render(values: Value) -> Result<Vec<Value>> {
     helm::objects(&Helm::offline(Version::Four).await?.with_chart(&template, &values).await?)
 }
 
-/// Null if there is none.
+/// The matching object, or null.
 fn first<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
     objects.iter().find(|object| object["kind"] == kind).unwrap_or(&Value::Null)
 }

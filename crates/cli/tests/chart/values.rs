@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use dovetail_testbed::helm::{self, CHART, Helm, Version};
+use dovetail_testbed::manifests::with;
 use serde_json::{Value, json};
-
-use crate::stage::manifests::with;
 
 fn least() -> Value {
     json!({"settings": {"clusterName": "shop"}})
@@ -39,7 +38,7 @@ async fn a_wrong_value_fails_and_names_itself() -> Result<()> {
         ("controller/metrics/port", json!(80000)),
         ("controller/env", json!([{"name": "STEERING", "value": "off"}])),
         ("replicas", json!("two")),
-        ("dnsPolicy", json!("Cluster")),
+        ("dnsPolicy", json!("HelmCluster")),
         ("tolerations", json!({"key": "a"})),
         ("podLabels/version", json!(1)),
     ] {

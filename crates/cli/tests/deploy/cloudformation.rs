@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use dovetail_testbed::aws::{ACCOUNT_ID, REGION};
+use dovetail_testbed::objects::{items, text};
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use crate::deploy;
-use crate::stage::{items, text};
 
 pub(crate) struct Stack {
     template: Value,

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use dovetail_aws::api::Action;
-use dovetail_testbed::Options;
 use dovetail_testbed::aws::{AwsMock, AwsOptions, Instance};
+use dovetail_testbed::objects::{condition, text};
+use dovetail_testbed::{Options, TestCluster, manifests};
 use serde_json::{Value, json};
 
 use crate::cloudformation::Stack;
 use crate::iam::Inventory;
-use crate::stage::{DOVETAIL, Stage, condition, manifests, text};
 use crate::tofu::Tofu;
-use crate::{deploy, policy, rules};
+use crate::{DOVETAIL, deploy, policy, rules};
 
 /// The example selects no reservation and no placement group.
 const NEVER_CALLED: [Action; 2] = [Action::DescribeCapacityReservations, Action::DescribePlacementGroups];
@@ -20,62 +20,62 @@ const NEVER_CALLED: [Action; 2] = [Action::DescribeCapacityReservations, Action:
 #[tokio::test(flavor = "multi_thread")]
 async fn plans_stay_empty_while_the_controller_works_within_its_policy() -> Result<()> {
     let tofu = Tofu::new()?;
-    let stage = Stage::start(Options::default()).await?;
-    let aws = stage.start_aws(AwsOptions::default()).await?;
-    let cluster = aws.cluster();
-    let stack = Stack::new(json!({"ClusterName": cluster.name}))?;
+    let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
+    let aws = cluster.start_aws(AwsOptions::default()).await?;
+    let eks = aws.cluster();
+    let stack = Stack::new(json!({"ClusterName": eks.name}))?;
     let queue = text(&stack.outputs()?["QueueName"]).to_owned();
     rules::create(&aws, &stack)?;
-    let program = stage.program(DOVETAIL).args(["run"]).aws(&aws).env("CLUSTER_NAME", &cluster.name);
+    let program = cluster.program(DOVETAIL).args(["run"]).aws(&aws).env("CLUSTER_NAME", &eks.name);
     let controller = program.env("INTERRUPTION_QUEUE", &queue).env("ENABLE_ZONAL_SHIFT", "true").start().await?;
 
     std::fs::copy(deploy("terraform/examples/node-pool/main.tf"), tofu.root().join("main.tf"))?;
     let variables =
-        json!({"kubeconfig": stage.kubeconfig(), "cluster_name": cluster.name, "node_role_name": cluster.node_role});
+        json!({"kubeconfig": cluster.kubeconfig(), "cluster_name": eks.name, "node_role_name": eks.node_role});
     tofu.write("terraform.tfvars.json", &variables)?;
     tofu.run(&["init"])?;
     tofu.run(&["apply", "-auto-approve"])?;
-    stage.create(&[manifests::app("web", "default", 1, "1", "1Gi")]).await?;
-    stage.until_running("app=web", 1).await?;
-    until_reconciled(&stage).await?;
+    cluster.apply_all(&[manifests::app("web", "default", 1, "1", "1Gi")]).await?;
+    cluster.until_running("app=web", 1).await?;
+    until_reconciled(&cluster).await?;
     tofu.run(&["plan", "-detailed-exitcode"])?;
 
     // An edit must not conflict with the fields that the controller has written since.
     std::fs::write(tofu.root().join("override.tf"), include_str!("fuller_specs.tf"))?;
     tofu.run(&["apply", "-auto-approve"])?;
-    assert_eq!(stage.get("nodepools", "default").await?["spec"]["limits"], json!({"cpu": 100, "memory": "400Gi"}));
-    until_reconciled(&stage).await?;
+    assert_eq!(cluster.get("nodepools", "default").await?["spec"]["limits"], json!({"cpu": 100, "memory": "400Gi"}));
+    until_reconciled(&cluster).await?;
     tofu.run(&["plan", "-detailed-exitcode"])?;
 
-    rules::deliver_each_interruption_and_no_noise(&stage, &aws, &controller).await?;
-    stage.until("the instance to be named", async || Ok(!aws.requests_for("ec2:CreateTags")?.is_empty())).await?;
+    rules::deliver_each_interruption_and_no_noise(&cluster, &aws, &controller).await?;
+    cluster.until("the instance to be named", async || Ok(!aws.requests_for("ec2:CreateTags")?.is_empty())).await?;
     let inventory = Inventory::of(&aws)?;
 
     tofu.run(&["destroy", "-auto-approve"])?;
-    assert_eq!(stage.list("ec2nodeclasses", "").await?, [Value::Null; 0]);
+    assert_eq!(cluster.list("ec2nodeclasses", "").await?, [Value::Null; 0]);
     assert!(!aws.instances()?.iter().any(Instance::is_live), "an instance outlived its pool");
     check_permissions(&aws, &inventory, &queue)
 }
 
 /// The controller has written all that it writes to a pool and a class, none of which Terraform may want to undo.
-async fn until_reconciled(stage: &Stage) -> Result<()> {
+async fn until_reconciled(cluster: &TestCluster) -> Result<()> {
     for (resource, written) in [("nodepools", "annotations"), ("ec2nodeclasses", "finalizers")] {
         let is_reconciled = async || {
-            let object = stage.get(resource, "default").await?;
+            let object = cluster.get(resource, "default").await?;
             let (ready, metadata) = (condition(&object, "Ready"), &object["metadata"]);
             let is_current = ready["status"] == "True" && ready["observedGeneration"] == metadata["generation"];
             ensure!(is_current && !metadata[written].is_null(), "it is {object:#}");
             Ok(true)
         };
-        stage.until(&format!("{resource} to be reconciled"), is_reconciled).await?;
+        cluster.until(&format!("{resource} to be reconciled"), is_reconciled).await?;
     }
     Ok(())
 }
 
 /// This cluster's policy allows every call that was made. Another cluster's allows none that changes anything.
 fn check_permissions(aws: &AwsMock, inventory: &Inventory, queue: &str) -> Result<()> {
-    let cluster = aws.cluster();
-    let ours = policy::for_cluster(&cluster.name, &cluster.node_role, queue)?;
+    let eks = aws.cluster();
+    let ours = policy::for_cluster(&eks.name, &eks.node_role, queue)?;
     let theirs = policy::for_cluster("another", "another", "another")?;
     let mut uncalled: BTreeSet<_> = Action::ALL.iter().map(Action::to_string).collect();
     for request in aws.requests()? {

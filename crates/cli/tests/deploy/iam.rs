@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use dovetail_testbed::aws::{ACCOUNT_ID, AwsMock, REGION, Request};
+use dovetail_testbed::objects::{items, text};
 use regex::Regex;
 use serde_json::{Value, json};
-
-use crate::stage::{items, text};
 
 type Tags = BTreeMap<String, String>;
 
@@ -73,7 +72,7 @@ fn is_like(value: &str, pattern: &str) -> bool {
     Regex::new(&format!("^{}$", regex::escape(pattern).replace(r"\*", ".*"))).expect("it is escaped").is_match(value)
 }
 
-/// The resources whose tags a policy may ask about. Take it while they exist.
+/// The resources whose tags a policy may ask about. List them before they are deleted.
 pub(crate) struct Inventory {
     cluster_arn: String,
     instances: BTreeMap<String, Tags>,

@@ -1,16 +1,17 @@
-//! The Terraform module, with the real provider against the mock, held equal to the template.
+//! The Terraform module, with the real provider against the mock, compared with the template.
 
 use std::collections::BTreeMap;
 use std::process::Command;
 
 use anyhow::{Result, bail};
 use dovetail_testbed::aws::{AwsMock, AwsOptions};
+use dovetail_testbed::objects::{items, text};
+use dovetail_testbed::stdout_of;
 use serde_json::{Map, Value, json};
 
 use crate::cloudformation::Stack;
-use crate::stage::{items, text};
 use crate::tofu::Tofu;
-use crate::{deploy, policy, run};
+use crate::{deploy, policy};
 
 const ISSUER: &str = "oidc.eks.us-east-1.amazonaws.com/id/0123ABCD";
 /// The mock serves neither these APIs nor AWS's managed policies, so these are only planned.
@@ -25,7 +26,7 @@ fn oidc_provider() -> String {
     format!("arn:aws:iam::123456789012:oidc-provider/{ISSUER}")
 }
 
-/// By the name of the module's instance. Each has the template's parameters.
+/// The template's parameters for each instance of the module, by its name.
 fn variants() -> BTreeMap<&'static str, Value> {
     let unusual = json!({
         "ClusterName": "c".repeat(100), "NameSuffix": "s".repeat(45), "Namespace": "scaling", "ServiceAccount": "a.b",
@@ -140,7 +141,7 @@ fn wrong_values_are_named() -> Result<()> {
 
 fn with_module(aws: &AwsMock) -> Result<Tofu> {
     let tofu = Tofu::new()?.against(aws);
-    run(Command::new("cp").arg("-R").args(["terraform", "controller-policy.json"].map(deploy)).arg(tofu.root()))?;
+    stdout_of(Command::new("cp").arg("-R").args(["terraform", "controller-policy.json"].map(deploy)).arg(tofu.root()))?;
     Ok(tofu)
 }
 
@@ -168,7 +169,7 @@ fn document(value: &Value) -> Result<Value> {
     Ok(value.as_str().map_or_else(|| Ok(value.clone()), serde_json::from_str)?)
 }
 
-/// By type, in the order of their names.
+/// The resources by type, in the order of their names.
 type Resources = BTreeMap<String, Vec<Value>>;
 
 fn declared(stack: &Stack) -> Result<Resources> {

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use dovetail_aws::api::Action;
 use dovetail_testbed::aws::{ACCOUNT_ID, REGION};
+use dovetail_testbed::objects::items;
 use serde_json::Value;
 
 use crate::deploy;
 use crate::iam::one_or_many;
-use crate::stage::items;
 
-/// In characters, white space aside.
+/// The limit is in characters, white space aside.
 const MANAGED_POLICY_LIMIT: usize = 6144;
 
 /// The policy for a cluster in the mock's account.

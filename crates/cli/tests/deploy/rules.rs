@@ -1,12 +1,11 @@
 //! The template's rules, in the mock's EventBridge, with the controller at the other end of the queue.
 
 use anyhow::{Result, ensure};
-use dovetail_testbed::Program;
 use dovetail_testbed::aws::AwsMock;
+use dovetail_testbed::{Program, TestCluster};
 use serde_json::{Value, json};
 
 use crate::cloudformation::Stack;
-use crate::stage::{Stage, metric};
 
 const RECEIVED: &str = "karpenter_interruption_received_messages_total";
 const INSTANCE: &str = "i-0123456789abcdef0";
@@ -22,7 +21,7 @@ pub(crate) fn create(aws: &AwsMock, stack: &Stack) -> Result<()> {
 }
 
 pub(crate) async fn deliver_each_interruption_and_no_noise(
-    stage: &Stage,
+    cluster: &TestCluster,
     aws: &AwsMock,
     controller: &Program,
 ) -> Result<()> {
@@ -40,10 +39,10 @@ pub(crate) async fn deliver_each_interruption_and_no_noise(
         aws.call("events:PutEvents", json!({"Entries": [event]}))?;
     }
     for (kind, events) in &wanted {
-        let counted = async || Ok(metric(controller, RECEIVED, kind).await? == events.len() as f64);
-        stage.until(&format!("the messages of type {kind}"), counted).await?;
+        let counted = async || Ok(controller.metric(RECEIVED, kind).await? == events.len() as f64);
+        cluster.until(&format!("the messages of type {kind}"), counted).await?;
     }
-    ensure!(metric(controller, RECEIVED, "no_op").await? == 0.0, "the rules let through what the controller ignores");
+    ensure!(controller.metric(RECEIVED, "no_op").await? == 0.0, "the rules let through what the controller ignores");
     Ok(())
 }
 

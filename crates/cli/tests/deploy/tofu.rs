@@ -6,13 +6,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use dovetail_testbed::aws::AwsMock;
-use dovetail_testbed::conda_forge;
+use dovetail_testbed::{Tool, stdout_of};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-
-use crate::run;
-
-const PACKAGES: [&str; 3] = ["opentofu=1.11", "terraform-provider-aws=6", "terraform-provider-kubernetes=3"];
 
 /// An empty root module, in a temporary directory.
 pub(crate) struct Tofu {
@@ -23,7 +19,7 @@ pub(crate) struct Tofu {
 
 impl Tofu {
     pub(crate) fn new() -> Result<Self> {
-        let (prefix, home) = (conda_forge("opentofu", &PACKAGES)?, TempDir::new()?);
+        let (prefix, home) = (Tool::OpenTofu.install()?, TempDir::new()?);
         let mirror = home.path().join("mirror");
         // conda-forge files providers under Terraform's registry, and OpenTofu seeks them under its own.
         link_providers(&prefix.join("plugins/registry.terraform.io"), &mirror.join("registry.opentofu.org"))?;
@@ -54,7 +50,7 @@ impl Tofu {
     }
 
     pub(crate) fn run(&self, args: &[&str]) -> Result<String> {
-        run(&mut self.command(args))
+        stdout_of(&mut self.command(args))
     }
 }
 

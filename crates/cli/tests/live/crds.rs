@@ -3,22 +3,20 @@
 use std::process::Command;
 
 use anyhow::Result;
+use dovetail_testbed::{crd_cases, crds_of};
 use serde_json::{Value, json};
 
-#[path = "../api_cases/server.rs"]
-mod server;
-
-use server::cases;
+use crate::DOVETAIL;
 
 #[tokio::test]
 async fn an_api_server_gives_the_verdicts_that_validate_gives() -> Result<()> {
-    let testbed = server::start(&server::our_crds()?).await?;
-    server::assert_verdicts(&testbed).await
+    let testbed = crd_cases::start_api_server(&crds_of(DOVETAIL)?).await?;
+    crd_cases::assert_verdicts(&testbed).await
 }
 
 #[tokio::test]
 async fn empty_fields_get_the_verdict_of_kubectl_apply() -> Result<()> {
-    let testbed = server::start(&server::our_crds()?).await?;
+    let testbed = crd_cases::start_api_server(&crds_of(DOVETAIL)?).await?;
     let file = testbed.directory().join("pool.json");
     let path = file.to_string_lossy();
     let mut wrong = Vec::new();
@@ -36,7 +34,7 @@ async fn empty_fields_get_the_verdict_of_kubectl_apply() -> Result<()> {
         ("/spec/template/spec/requirements/0", "values"),
         ("/spec/template/spec/requirements/0", "unknown"),
     ] {
-        let mut pool = cases::valid("NodePool");
+        let mut pool = crd_cases::valid("NodePool");
         pool["metadata"]["labels"] = json!({});
         pool["spec"]["limits"] = json!({});
         pool["spec"]["template"]["spec"]["requirements"] = json!([{"key": "a", "operator": "Exists"}]);
@@ -44,7 +42,7 @@ async fn empty_fields_get_the_verdict_of_kubectl_apply() -> Result<()> {
         std::fs::write(&file, pool.to_string())?;
 
         let applied = testbed.kubectl(&["apply", "--dry-run=server", "-f", &path]).await;
-        let validated = Command::new(env!("CARGO_BIN_EXE_dovetail")).args(["validate", "-f", &path]).output()?;
+        let validated = Command::new(DOVETAIL).args(["validate", "-f", &path]).output()?;
         if applied.is_ok() != validated.status.success() {
             wrong.push(format!("{parent}/{key}: {applied:?}"));
         }
@@ -55,9 +53,9 @@ async fn empty_fields_get_the_verdict_of_kubectl_apply() -> Result<()> {
 
 #[tokio::test]
 async fn what_is_applied_is_what_is_read_back() -> Result<()> {
-    let testbed = server::start(&server::our_crds()?).await?;
+    let testbed = crd_cases::start_api_server(&crds_of(DOVETAIL)?).await?;
     let mut objects: Vec<Value> =
-        cases::all().into_iter().filter(|case| case.is_accepted).map(|case| case.object).collect();
+        crd_cases::all().into_iter().filter(|case| case.is_accepted).map(|case| case.object).collect();
     for (index, object) in objects.iter_mut().enumerate() {
         object["metadata"] = json!({"name": format!("case-{index}")});
     }

@@ -44,6 +44,7 @@ async fn explains_with_no_right_but_to_read() -> Result<()> {
     testbed.install_crds(&dovetail(&["crds"])?).await?;
     testbed.apply(include_str!("../../../../examples/pool.yaml")).await?;
     testbed.apply(POD).await?;
+    testbed.wait_for_right("default", "reader", "list", "pods").await?;
     let kubeconfig = format!("--kubeconfig={}", testbed.kubeconfig_for("default", "reader").await?.display());
     let explain = |kind, name| -> Result<Value> {
         Ok(serde_json::from_str(&dovetail(&["explain", kind, name, &kubeconfig, "-o", "json"])?)?)
@@ -118,6 +119,7 @@ async fn plans_the_current_context_with_no_right_but_to_read() -> Result<()> {
     testbed.apply(OVERSIZED).await?;
     testbed.apply(&POD.replace("  serviceAccountName", "  nodeName: large\n  serviceAccountName")).await?;
     set_status("nodeclaim/large", LAUNCHED).await?;
+    testbed.wait_for_right("default", "reader", "list", "pods").await?;
     let kubeconfig = testbed.kubeconfig_for("default", "reader").await?;
     let run = |arguments: &[&str]| -> Result<Value> {
         let mut command = Command::new(env!("CARGO_BIN_EXE_dovetail"));

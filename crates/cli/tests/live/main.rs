@@ -1,5 +1,6 @@
 //! The product against a real control plane.
 
+mod alerts;
 mod aws;
 mod consolidation;
 mod controller;
@@ -8,8 +9,10 @@ mod current_prices;
 mod differential;
 mod explain;
 mod failover;
+mod karpenter_lease;
 mod monitoring;
 mod rollouts;
 mod snapshot;
-mod stage;
 mod switching;
+
+const DOVETAIL: &str = env!("CARGO_BIN_EXE_dovetail");

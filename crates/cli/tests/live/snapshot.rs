@@ -3,11 +3,12 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use dovetail_testbed::Options;
+use dovetail_testbed::manifests::{app, class, one_per_node, pool, with};
+use dovetail_testbed::objects::{condition, items};
+use dovetail_testbed::{Options, TestCluster};
 use serde_json::{Value, json};
 
-use crate::stage::manifests::{app, class, loners, pool, with};
-use crate::stage::{Stage, condition, items};
+use crate::DOVETAIL;
 
 const SECRET: &str = "hunter2";
 
@@ -25,11 +26,11 @@ fn plan(source: &str) -> Result<Value> {
 
 #[tokio::test]
 async fn a_snapshot_plans_as_its_cluster_does_and_keeps_no_secret() -> Result<()> {
-    let stage = Stage::start(Options::default()).await?;
+    let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
     let template = json!({"labels": {"acme.com/team": "shopteam"}, "annotations": {"acme.com/owner": "shopowner"}});
     let pool = with(pool("shoppool"), "spec/template/metadata", template);
     let pool = with(pool, "spec/disruption", json!({"consolidateAfter": "0s", "budgets": [{"nodes": "0"}]}));
-    let mut web = loners("shopweb", "shoppool", 3);
+    let mut web = one_per_node("shopweb", "shoppool", 3);
     web["spec"]["template"]["metadata"]["annotations"] = json!({"vault": SECRET});
     let container = &mut web["spec"]["template"]["spec"]["containers"][0];
     (container["env"], container["command"]) = (json!([{"name": "PASSWORD", "value": SECRET}]), json!([SECRET]));
@@ -38,31 +39,31 @@ async fn a_snapshot_plans_as_its_cluster_does_and_keeps_no_secret() -> Result<()
         "spec": {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "shopweb"}}},
     });
     let others = [app("shopbulk", "shoppool", 3, "3", "1Gi"), app("shopgiant", "shoppool", 1, "9000", "1Gi")];
-    stage.create(&[&[class("shoppool", 0), pool, web, budget], &others[..]].concat()).await?;
-    stage
+    cluster.apply_all(&[&[class("shoppool", 0), pool, web, budget], &others[..]].concat()).await?;
+    cluster
         .until("every pod to be unschedulable", async || {
-            let pods = stage.list("pods", "").await?;
+            let pods = cluster.list("pods", "").await?;
             Ok(pods.iter().filter(|pod| condition(pod, "PodScheduled")["status"] == "False").count() == 7)
         })
         .await?;
-    let mut controller = stage.controller().start().await?;
-    stage.until_running("pool=shoppool", 6).await?;
-    assert_eq!(stage.until_settled().await?, 3);
+    let mut controller = cluster.controller().start().await?;
+    cluster.until_running("pool=shoppool", 6).await?;
+    assert_eq!(cluster.until_nodes_ready().await?, 3);
     controller.terminate().await?;
-    stage.kubectl(&["delete", "deployment", "shopbulk", "--cascade=foreground"]).await?;
+    cluster.kubectl(&["delete", "deployment", "shopbulk", "--cascade=foreground"]).await?;
     let unlimited = r#"{"spec": {"disruption": {"budgets": [{"nodes": "100%"}]}}}"#;
-    stage.kubectl(&["patch", "nodepool", "shoppool", "--type=merge", "--patch", unlimited]).await?;
+    cluster.kubectl(&["patch", "nodepool", "shoppool", "--type=merge", "--patch", unlimited]).await?;
 
-    let cluster = format!("--kubeconfig={}", stage.kubeconfig().display());
+    let kubeconfig = format!("--kubeconfig={}", cluster.kubeconfig().display());
     let save = |name: &str, flags: &[&str]| -> Result<_> {
-        let (text, path) = (dovetail(&[&["snapshot", &cluster], flags].concat())?, stage.directory().join(name));
+        let (text, path) = (dovetail(&[&["snapshot", &kubeconfig], flags].concat())?, cluster.directory().join(name));
         std::fs::write(&path, &text)?;
         Ok((text, format!("--filename={}", path.display())))
     };
-    let ((text, file), live) = (save("snapshot.json", &[])?, plan(&cluster)?);
+    let ((text, file), live) = (save("snapshot.json", &[])?, plan(&kubeconfig)?);
     assert!(!items(&live["removedNodes"]).is_empty() && !items(&live["unplaced"]).is_empty(), "{live}");
     assert_eq!(plan(&file)?, live);
-    assert_eq!(dovetail(&["top", &file])?, dovetail(&["top", &cluster])?);
+    assert_eq!(dovetail(&["top", &file])?, dovetail(&["top", &kubeconfig])?);
     assert!(text.contains("shopweb") && ![SECRET, "managedFields", "last-applied"].iter().any(|it| text.contains(it)));
 
     let (text, file) = save("renamed.json", &["--replace-names"])?;
@@ -73,7 +74,7 @@ async fn a_snapshot_plans_as_its_cluster_does_and_keeps_no_secret() -> Result<()
     };
     assert_eq!(outline(&plan(&file)?), outline(&live));
     // The controller would give the pool the hash of its new names, and must find no drift then.
-    let scenario = stage.directory().join("scenario.json");
+    let scenario = cluster.directory().join("scenario.json");
     let spec = json!({"duration": "1h", "files": ["renamed.json"]});
     std::fs::write(
         &scenario,

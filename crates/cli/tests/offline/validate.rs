@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-#[path = "../api_cases/mod.rs"]
-mod cases;
+use dovetail_testbed::crd_cases;
 
 const POOL: &str = "\
 apiVersion: karpenter.sh/v1
@@ -44,7 +43,7 @@ fn assert_warns(addition: &str, expected: &[&str]) {
 
 #[test]
 fn each_rule_gives_an_api_servers_verdict() {
-    let cases = cases::all();
+    let cases = crd_cases::all();
     let (_, lines) = validate(&cases.iter().map(|case| format!("{}\n", case.object)).collect::<String>());
     let refused = lines.iter().filter_map(|line| line.strip_prefix("error: <stdin>:")?.split(':').next()?.parse().ok());
     let refused: BTreeSet<usize> = refused.collect();

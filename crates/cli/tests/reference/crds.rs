@@ -6,11 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use dovetail_api::crd;
 use dovetail_api::manifest::{self, Error};
+use dovetail_testbed::{crd_cases, crds_of};
 use regex::Regex;
 use serde_json::{Value, json};
-
-#[path = "../api_cases/server.rs"]
-pub(crate) mod server;
 
 pub(crate) fn karpenter_directory() -> PathBuf {
     PathBuf::from(std::env::var_os("DOVETAIL_REFERENCE_DIR").expect("DOVETAIL_REFERENCE_DIR is set")).join("karpenter")
@@ -31,7 +29,7 @@ async fn karpenters_crds_give_the_verdicts_that_ours_give() -> Result<()> {
     let mut crds = karpenter_crds()?;
     crds.extend(crd::all().iter().filter(|each| is_dovetails(each.api_version)).map(|each| json!(each)));
     let list = json!({"apiVersion": "v1", "kind": "List", "items": crds});
-    server::assert_verdicts(&server::start(&list.to_string()).await?).await
+    crd_cases::assert_verdicts(&crd_cases::start_api_server(&list.to_string()).await?).await
 }
 
 #[test]
@@ -39,7 +37,7 @@ fn names_columns_fields_bounds_and_patterns_are_karpenters() -> Result<()> {
     let theirs = karpenter_crds()?;
     let mut comparison = Comparison::default();
     let mut compared = 0;
-    manifest::read_str("crds", &server::our_crds()?, |document| {
+    manifest::read_str("crds", &crds_of(env!("CARGO_BIN_EXE_dovetail"))?, |document| {
         if is_dovetails(&document.name) {
             return Ok(());
         }

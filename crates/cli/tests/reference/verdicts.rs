@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
+use dovetail_testbed::{crd_cases, crds_of};
 
-use crate::crds::{karpenter_directory, server};
+use crate::crds::karpenter_directory;
 
 struct Row {
     file: PathBuf,
@@ -46,7 +47,7 @@ fn validate_gives_each_verdict_and_names_the_field() -> Result<()> {
 
 #[tokio::test]
 async fn an_api_server_with_our_crds_gives_each_verdict() -> Result<()> {
-    let testbed = server::start(&server::our_crds()?).await?;
+    let testbed = crd_cases::start_api_server(&crds_of(env!("CARGO_BIN_EXE_dovetail"))?).await?;
     for Row { file, verdict, field } in rows(&["accept", "reject"])? {
         let file = file.to_string_lossy();
         match testbed.kubectl(&["apply", "--dry-run=server", "-f", &file]).await {

@@ -13,12 +13,11 @@
 //! # }
 //! ```
 
+mod account;
 mod control;
-mod install;
+mod faults;
 mod kubelets;
 mod records;
-mod steering;
-mod trouble;
 
 use std::path::Path;
 use std::time::Instant;
@@ -29,21 +28,23 @@ use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub use self::account::Image;
 use self::control::Control;
+pub use self::faults::{Fault, Lags, Shortage};
 pub use self::kubelets::CLUSTER_DNS_ANNOTATION;
 use self::kubelets::Ec2Kubelets;
 pub use self::records::{Cluster, Family, Instance, Request, Subnet};
-pub use self::steering::Image;
-pub use self::trouble::{Fault, Lags, Shortage};
 use crate::control_plane::SERVICE_CIDR;
-use crate::home::{self, Home};
+use crate::directories::{self, RunDirectory};
 use crate::install::KUBERNETES_VERSION;
 use crate::port::Port;
-use crate::process::{Process, Recipe};
-use crate::{PATIENCE, POLL, credentials};
+use crate::process::{Process, ProcessSpec};
+use crate::{PATIENCE, POLL, Tool, credentials};
 
 pub const REGION: &str = "us-east-1";
 pub const ACCOUNT_ID: &str = "123456789012";
+/// The directory of the package `aws_mock`.
+const PYTHON_SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python");
 const CLUSTER_NAME: &str = "testbed";
 
 #[derive(Debug, Clone, Copy, Default, Serialize)]
@@ -86,31 +87,32 @@ pub struct AwsMock {
     kubelets: Option<Ec2Kubelets>,
     _process: Process,
     _port: Port,
-    _home: Option<Home>,
+    _directory: Option<RunDirectory>,
 }
 
 impl AwsMock {
-    /// Installs moto under `target/`, unless it is there.
-    pub fn install() -> Result<()> {
-        install::python().map(drop)
-    }
-
-    /// Starts one whose instances join no cluster. See also [`Testbed::start_aws`](crate::Testbed::start_aws).
+    /// Starts a mock whose instances join no cluster. See also [`Testbed::start_aws`](crate::Testbed::start_aws).
     pub fn start(options: AwsOptions) -> Result<Self> {
-        let home = Home::create()?;
+        let directory = RunDirectory::create()?;
         // The test harness shows this only for a test that fails.
-        eprintln!("The log of the mock of AWS is in {}", home.path().display());
-        let mock = Self::spawn(options, &Identity::new("https://cluster.invalid", b"no certificate"), home.path())?;
-        Ok(Self { _home: Some(home), ..mock })
+        eprintln!("The log of the mock of AWS is in {}", directory.path().display());
+        let mock =
+            Self::spawn(options, &Identity::new("https://cluster.invalid", b"no certificate"), directory.path())?;
+        Ok(Self { _directory: Some(directory), ..mock })
     }
 
-    pub(crate) fn start_for_cluster(options: AwsOptions, config: kube::Config, url: &str, home: &Path) -> Result<Self> {
-        let identity = Identity::new(url, &std::fs::read(home.join(credentials::CERTIFICATE))?);
-        let mock = Self::spawn(options, &identity, home)?;
+    pub(crate) fn start_for_cluster(
+        options: AwsOptions,
+        config: kube::Config,
+        url: &str,
+        directory: &Path,
+    ) -> Result<Self> {
+        let identity = Identity::new(url, &std::fs::read(directory.join(credentials::CERTIFICATE))?);
+        let mock = Self::spawn(options, &identity, directory)?;
         Ok(Self { kubelets: Some(Ec2Kubelets::start(mock.control.clone(), config, identity)?), ..mock })
     }
 
-    fn spawn(options: AwsOptions, identity: &Identity, home: &Path) -> Result<Self> {
+    fn spawn(options: AwsOptions, identity: &Identity, directory: &Path) -> Result<Self> {
         #[derive(Serialize)]
         struct Settings<'a> {
             #[serde(flatten)]
@@ -119,18 +121,18 @@ impl AwsMock {
             identity: &'a Identity,
         }
 
-        let (executable, port) = (install::python()?, Port::reserve()?);
+        let (executable, port) = (Tool::Moto.install()?.join("bin/python"), Port::reserve()?);
         let control = Control::new(port.url("http"));
         let settings = serde_json::to_string(&Settings { options, identity })?;
         let mut env: Vec<_> = client_env(&control.url).map(|(name, value)| (name.into(), value.into())).into();
         env.extend([
             ("MOTO_EC2_LOAD_DEFAULT_AMIS".into(), "false".into()),
-            ("PYTHONPATH".into(), install::SOURCES.into()),
-            ("PYTHONPYCACHEPREFIX".into(), home::root()?.join("pycache").into()),
+            ("PYTHONPATH".into(), PYTHON_SOURCES.into()),
+            ("PYTHONPYCACHEPREFIX".into(), directories::root()?.join("pycache").into()),
             ("PYTHONDONTWRITEBYTECODE".into(), "".into()),
         ]);
         let args = ["-m", "aws_mock", &port.number.to_string(), &settings].map(Into::into).into();
-        let mut process = Process::spawn(Recipe { executable, args, env, log: home.join("aws.log") })?;
+        let mut process = Process::spawn(ProcessSpec { executable, args, env, log: directory.join("aws.log") })?;
 
         let deadline = Instant::now() + PATIENCE;
         let cluster = loop {
@@ -148,7 +150,7 @@ impl AwsMock {
             kubelets: None,
             _process: process,
             _port: port,
-            _home: None,
+            _directory: None,
         })
     }
 

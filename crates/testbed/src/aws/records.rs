@@ -39,7 +39,7 @@ pub struct Request {
     pub params: Value,
     /// `Code: message`, if the answer was an error.
     pub error: Option<String>,
-    /// `throttle`, `error`, `hang`, `lose_reply` or `hold_reply`, if a [`Fault`](super::Fault) struck.
+    /// `throttle`, `error`, `hang`, `lose_reply` or `hold_reply`, if a [`Fault`](super::Fault) applied.
     pub fault: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Plays the kubelet of every Node, and a CSI provisioner.
+//! Simulates the kubelet of every Node, and a CSI provisioner.
 //!
 //! Each round looks at the watched objects and makes the one write that each is due. A write that fails is simply
 //! due again in the next round, so a restart of the API server needs no handling of its own.
@@ -47,12 +47,12 @@ type NodeFilter = dyn Fn(&Node) -> bool + Send + Sync;
 
 #[derive(Clone, Default)]
 struct Hooks {
-    stalled: Option<Arc<NodeFilter>>,
-    sickly: Option<Arc<NodeFilter>>,
+    unready_nodes: Option<Arc<NodeFilter>>,
+    unready_pods: Option<Arc<NodeFilter>>,
     device_plugins: Vec<DevicePlugin>,
 }
 
-/// A test's handle on the simulated kubelets. They stop when it is dropped.
+/// A test's handle on the simulated kubelets. Dropping it stops them.
 #[derive(Default)]
 pub struct Kubelets {
     hooks: watch::Sender<Hooks>,
@@ -60,20 +60,20 @@ pub struct Kubelets {
 
 impl Kubelets {
     /// Keeps the nodes that match from becoming Ready, until this is called again with another filter.
-    pub fn stall_nodes(&self, filter: impl Fn(&Node) -> bool + Send + Sync + 'static) {
-        self.hooks.send_modify(|hooks| hooks.stalled = Some(Arc::new(filter)));
+    pub fn keep_nodes_unready(&self, filter: impl Fn(&Node) -> bool + Send + Sync + 'static) {
+        self.hooks.send_modify(|hooks| hooks.unready_nodes = Some(Arc::new(filter)));
     }
 
     /// Pods that start from now on, on the nodes that match, run and never become Ready.
-    pub fn sicken_pods(&self, filter: impl Fn(&Node) -> bool + Send + Sync + 'static) {
-        self.hooks.send_modify(|hooks| hooks.sickly = Some(Arc::new(filter)));
+    pub fn keep_pods_unready(&self, filter: impl Fn(&Node) -> bool + Send + Sync + 'static) {
+        self.hooks.send_modify(|hooks| hooks.unready_pods = Some(Arc::new(filter)));
     }
 
     pub fn add_device_plugin(&self, plugin: DevicePlugin) {
         self.hooks.send_modify(|hooks| hooks.device_plugins.push(plugin));
     }
 
-    /// They get a thread of their own, so that a test that blocks does not stop them.
+    /// The kubelets get a thread of their own, so that a test that blocks does not stop them.
     pub(crate) fn start(&mut self, config: kube::Config, delays: Delays, log: &Path) -> Result<()> {
         let (hooks, log) = (self.hooks.subscribe(), File::create(log)?);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

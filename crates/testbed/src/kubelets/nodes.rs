@@ -45,7 +45,7 @@ impl Boots {
             return lift_not_ready_taint(node);
         }
         let is_due = matches!(*boot, Boot::Due(time) if time <= now);
-        let is_stalled = hooks.stalled.as_ref().is_some_and(|stalled| stalled(node));
+        let is_stalled = hooks.unready_nodes.as_ref().is_some_and(|stalled| stalled(node));
         (is_due && !is_stalled)
             .then(|| patch_status(node, json!({"phase": "Running", "conditions": [true_condition("Ready")]})))
     }

@@ -42,7 +42,7 @@ impl Timers {
         }
         let node = node_named(node).filter(|node| phase(pod) == Some("Pending") && nodes::is_ready(node))?;
         let due = *self.starts.entry(pod.uid()?).or_insert(now + self.delays.pod_start);
-        (due <= now).then(|| start(pod, hooks.sickly.as_ref().is_none_or(|is_sickly| !is_sickly(&node))))
+        (due <= now).then(|| start(pod, hooks.unready_pods.as_ref().is_none_or(|matches| !matches(&node))))
     }
 }
 

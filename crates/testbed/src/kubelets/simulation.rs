@@ -46,7 +46,7 @@ impl Write {
         Self::new(object, Method::PATCH, path, body)
     }
 
-    /// Succeeds too if the object has changed or gone, since the watch will then bring news.
+    /// Succeeds too if the object has changed or gone, since the watch will then deliver that change.
     async fn send(&self, client: &Client) -> anyhow::Result<()> {
         let format = if self.method == Method::PATCH { "strategic-merge-patch+json" } else { "json" };
         let request = http::Request::builder()
@@ -67,9 +67,9 @@ pub(super) fn true_condition(kind: &str) -> Value {
 
 /// Runs until the sender of `hooks` is dropped.
 pub(super) async fn run(client: Client, delays: Delays, hooks: watch::Receiver<Hooks>, mut log: File) {
-    let nodes = mirror::<Node>(&client);
-    let pods = mirror::<Pod>(&client);
-    let claims = mirror::<PersistentVolumeClaim>(&client);
+    let nodes = watch_all::<Node>(&client);
+    let pods = watch_all::<Pod>(&client);
+    let claims = watch_all::<PersistentVolumeClaim>(&client);
     let mut boots = Boots::new(delays);
     let mut timers = pods::Timers::new(delays);
     let mut versions_handled = HashMap::new();
@@ -101,7 +101,7 @@ pub(super) async fn run(client: Client, delays: Delays, hooks: watch::Receiver<H
 }
 
 /// A copy of all objects of one kind, kept fresh in the background.
-fn mirror<K>(client: &Client) -> Store<K>
+fn watch_all<K>(client: &Client) -> Store<K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
 {

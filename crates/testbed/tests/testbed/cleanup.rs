@@ -8,9 +8,12 @@ use dovetail_testbed::{Components, PATIENCE, Testbed};
 
 /// Every server, and every server's watchdog, has the run's directory among its arguments.
 fn processes_of(directory: &Path) -> Result<Vec<String>> {
-    let listing = String::from_utf8(Command::new("ps").args(["-A", "-ww", "-o", "args="]).output()?.stdout)?;
+    // A process may end between the listing and the reading.
+    let entries = std::fs::read_dir("/proc")?.flatten();
+    let processes = entries.filter(|entry| entry.file_name().to_string_lossy().parse::<u32>().is_ok());
+    let command_lines = processes.filter_map(|entry| std::fs::read_to_string(entry.path().join("cmdline")).ok());
     let directory = directory.display().to_string();
-    Ok(listing.lines().filter(|line| line.contains(&directory)).map(String::from).collect())
+    Ok(command_lines.filter(|line| line.contains(&directory)).map(|line| line.replace('\0', " ")).collect())
 }
 
 fn ensure_all_end(directory: &Path) -> Result<()> {

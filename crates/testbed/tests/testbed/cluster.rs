@@ -78,7 +78,7 @@ async fn kubelets_obey_delays_and_hooks() -> Result<()> {
     let testbed = Testbed::start(Options { components: Components::Scheduler, delays, audit: false }).await?;
     let pod_label = ("app".into(), "plugin".into());
     testbed.kubelets().add_device_plugin(DevicePlugin { resource: GPU.into(), count: 2, pod_label });
-    testbed.kubelets().stall_nodes(|node| node.name_any() == "stalled");
+    testbed.kubelets().keep_nodes_unready(|node| node.name_any() == "stalled");
     let created = Instant::now();
     create(&testbed, &node("stalled", "a")).await?;
     create(&testbed, &node("sound", "a")).await?;
@@ -101,9 +101,9 @@ async fn kubelets_obey_delays_and_hooks() -> Result<()> {
     assert!(deleted.elapsed() >= delays.pod_stop);
 
     assert_eq!(field(&testbed, "node/stalled", ".spec.taints[*].key").await?, "node.kubernetes.io/not-ready");
-    testbed.kubelets().stall_nodes(|_| false);
-    let is_schedulable = async || Ok(field(&testbed, "node/stalled", ".spec.taints").await?.is_empty());
-    testbed.wait_for("the released node to open", PATIENCE, is_schedulable).await
+    testbed.kubelets().keep_nodes_unready(|_| false);
+    let is_open = async || Ok(field(&testbed, "node/stalled", ".spec.taints").await?.is_empty());
+    testbed.wait_for("the released node to open", PATIENCE, is_open).await
 }
 
 #[tokio::test]

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use dovetail_testbed::aws::Shortage;
+use dovetail_testbed::manifests::{one_per_node, with};
+use dovetail_testbed::objects::{INSTANCE_TYPE, ZONE, count_each, label};
 use serde_json::json;
 
 use super::manifests::{class, pool, requiring};
-use super::{CAPACITY_TYPE, Cloud};
-use crate::stage::manifests::{loners, with};
-use crate::stage::{INSTANCE_TYPE, ZONE, label, tally};
+use super::{AwsCluster, CAPACITY_TYPE};
 
-pub(super) async fn a_reservation_is_filled_first(cloud: &Cloud) -> Result<()> {
+pub(super) async fn a_reservation_is_filled_first(cloud: &AwsCluster) -> Result<()> {
     const NAME: &str = "reserved";
     let reserve = |instance_type: &str, zone: &str, count: u32| {
         let fields = json!({"InstanceType": instance_type, "AvailabilityZone": zone, "TotalInstanceCount": count});
@@ -22,10 +22,13 @@ pub(super) async fn a_reservation_is_filled_first(cloud: &Cloud) -> Result<()> {
     }
     let class = with(class(NAME), "spec/capacityReservationSelectorTerms", json!([{"id": selected}]));
     let pool = requiring(pool(NAME, &["reserved", "on-demand"]), INSTANCE_TYPE, &["m5.xlarge", "c5.large"]);
-    cloud.create(&[class, pool, loners(NAME, NAME, 3)]).await?;
+    cloud.apply_all(&[class, pool, one_per_node(NAME, NAME, 3)]).await?;
 
     let nodes = cloud.until_app_runs(NAME, 3).await?;
-    assert_eq!(tally(nodes.iter().map(|node| label(node, CAPACITY_TYPE))), [("on-demand", 1), ("reserved", 2)].into());
+    assert_eq!(
+        count_each(nodes.iter().map(|node| label(node, CAPACITY_TYPE))),
+        [("on-demand", 1), ("reserved", 2)].into()
+    );
     for node in &nodes {
         let is_reserved = label(node, CAPACITY_TYPE) == "reserved";
         let (instance_type, reservation) =
@@ -39,17 +42,17 @@ pub(super) async fn a_reservation_is_filled_first(cloud: &Cloud) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn an_empty_zone_is_passed_over(cloud: &Cloud) -> Result<()> {
+pub(super) async fn an_empty_zone_is_passed_over(cloud: &AwsCluster) -> Result<()> {
     const NAME: &str = "zoned";
     const EMPTY: &str = "us-east-1a";
     cloud.aws.run_short(Shortage { zone: Some(EMPTY), ..Shortage::default() })?;
     // The pods would rather be in the empty zone, so the first fleets name no other.
     let in_empty_zone = json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": [EMPTY]}]});
     let wish = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": in_empty_zone}]});
-    let app = with(loners(NAME, NAME, 2), "spec/template/spec/affinity/nodeAffinity", wish);
+    let app = with(one_per_node(NAME, NAME, 2), "spec/template/spec/affinity/nodeAffinity", wish);
     let pool = requiring(pool(NAME, &["on-demand"]), INSTANCE_TYPE, &["m6i.large", "r5.large"]);
     let fleets_before = cloud.aws.requests_for("ec2:CreateFleet")?.len();
-    cloud.create(&[class(NAME), pool, app]).await?;
+    cloud.apply_all(&[class(NAME), pool, app]).await?;
 
     let nodes = cloud.until_app_runs(NAME, 2).await?;
     assert!(nodes.iter().all(|node| label(node, ZONE) != EMPTY));
@@ -59,11 +62,11 @@ pub(super) async fn an_empty_zone_is_passed_over(cloud: &Cloud) -> Result<()> {
     cloud.aws.heal()
 }
 
-pub(super) async fn without_spot_pods_run_on_demand(cloud: &Cloud) -> Result<()> {
+pub(super) async fn without_spot_pods_run_on_demand(cloud: &AwsCluster) -> Result<()> {
     const NAME: &str = "thrifty";
     cloud.aws.run_short(Shortage { capacity_type: Some("spot"), ..Shortage::default() })?;
     let fleets_before = cloud.aws.requests_for("ec2:CreateFleet")?.len();
-    cloud.create(&[class(NAME), pool(NAME, &["spot", "on-demand"]), loners(NAME, NAME, 2)]).await?;
+    cloud.apply_all(&[class(NAME), pool(NAME, &["spot", "on-demand"]), one_per_node(NAME, NAME, 2)]).await?;
 
     for node in cloud.until_app_runs(NAME, 2).await? {
         assert_eq!(label(&node, CAPACITY_TYPE), "on-demand");

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use dovetail_testbed::Program;
+use dovetail_testbed::manifests::{one_per_node, with};
+use dovetail_testbed::objects::{condition, count_each, items, name_of, text};
 use serde_json::{Value, json};
 
-use super::Cloud;
+use super::AwsCluster;
 use super::manifests::{class, pool};
-use crate::stage::manifests::{loners, with};
-use crate::stage::{condition, items, metric, name_of, tally, text};
 
 /// The class `plain` has launched a node already.
-pub(super) async fn status_lists_what_was_found(cloud: &Cloud) -> Result<()> {
+pub(super) async fn status_lists_what_was_found(cloud: &AwsCluster) -> Result<()> {
     let (class, cluster) = (cloud.until_class("plain", "Ready", "True").await?, cloud.aws.cluster());
     let status = &class["status"];
     let column = |list: &str, field: &str| -> BTreeSet<&str> {
@@ -41,11 +41,11 @@ pub(super) async fn status_lists_what_was_found(cloud: &Cloud) -> Result<()> {
 
 pub(super) async fn metrics_describe_the_types(controller: &Program) -> Result<()> {
     let scrape = controller.metrics().await?;
-    let families = tally(scrape.lines().filter(|line| line.starts_with("# TYPE")));
+    let families = count_each(scrape.lines().filter(|line| line.starts_with("# TYPE")));
     assert!(families.values().all(|times| *times == 1), "{families:#?}");
     let of_m5 = async |name: &str, labels: &str| {
         let name = format!("karpenter_cloudprovider_instance_type_{name}");
-        metric(controller, &name, &format!(r#"instance_type="m5.large"{labels}"#)).await
+        controller.metric(&name, &format!(r#"instance_type="m5.large"{labels}"#)).await
     };
     assert_eq!((of_m5("cpu_cores", "").await?, of_m5("memory_bytes", "").await?), (2.0, f64::from(8 << 20) * 1024.0));
     assert_eq!(of_m5("offering_available", r#",capacity_type="spot""#).await?, 3.0);
@@ -53,7 +53,7 @@ pub(super) async fn metrics_describe_the_types(controller: &Program) -> Result<(
     Ok(())
 }
 
-pub(super) async fn a_faulty_class_says_why_and_launches_nothing(cloud: &Cloud) -> Result<()> {
+pub(super) async fn a_faulty_class_says_why_and_launches_nothing(cloud: &AwsCluster) -> Result<()> {
     let lost = with(class("lost"), "spec/subnetSelectorTerms", json!([{"tags": {"tier": "nowhere"}}]));
     let garbled = with(class("garbled"), "spec/amiSelectorTerms", json!([{"alias": "bottlerocket@latest"}]));
     let garbled = with(garbled, "spec/userData", json!("[settings]\nmotd = \"unclosed\n"));
@@ -65,9 +65,9 @@ pub(super) async fn a_faulty_class_says_why_and_launches_nothing(cloud: &Cloud) 
     ];
     let objects = cases.iter().flat_map(|(class, ..)| {
         let name = name_of(class);
-        [class.clone(), pool(name, &["on-demand"]), loners(name, name, 1)]
+        [class.clone(), pool(name, &["on-demand"]), one_per_node(name, name, 1)]
     });
-    cloud.create(&objects.collect::<Vec<_>>()).await?;
+    cloud.apply_all(&objects.collect::<Vec<_>>()).await?;
     for (class, kind, cause) in &cases {
         let name = name_of(class);
         let class = cloud.until_class(name, kind, "False").await?;
@@ -79,7 +79,7 @@ pub(super) async fn a_faulty_class_says_why_and_launches_nothing(cloud: &Cloud) 
     Ok(())
 }
 
-pub(super) async fn deletion_waits_for_claims_and_cleans_up(cloud: &Cloud) -> Result<()> {
+pub(super) async fn deletion_waits_for_claims_and_cleans_up(cloud: &AwsCluster) -> Result<()> {
     // A class's instance profile, and the names of its launch templates.
     let belongings = |class: &Value| -> Result<(bool, usize)> {
         let profiles = cloud.aws.call("iam:ListInstanceProfiles", json!({}))?;
@@ -88,24 +88,24 @@ pub(super) async fn deletion_waits_for_claims_and_cleans_up(cloud: &Cloud) -> Re
         let templates = cloud.aws.call("ec2:DescribeLaunchTemplates", filters)?;
         Ok((items(&profiles["InstanceProfiles"]).iter().any(is_its), items(&templates["LaunchTemplates"]).len()))
     };
-    let (doomed, other) = (cloud.get("ec2nodeclasses", "al2").await?, cloud.get("ec2nodeclasses", "plain").await?);
+    let (removed, other) = (cloud.get("ec2nodeclasses", "al2").await?, cloud.get("ec2nodeclasses", "plain").await?);
 
     cloud.kubectl(&["delete", "ec2nodeclass", "al2", "--wait=false"]).await?;
     cloud.until_event("WaitingOnNodeClaimTermination", "al2").await?;
-    assert!(belongings(&doomed)?.0, "the profile of a running instance is gone");
+    assert!(belongings(&removed)?.0, "the profile of a running instance is gone");
     assert!(cloud.launched_for("al2")?[0].is_live());
 
     cloud.kubectl(&["delete", "deployment/al2", "nodepool/al2", "--wait=false"]).await?;
     let is_gone = async || Ok(cloud.list("ec2nodeclasses", "").await?.iter().all(|class| name_of(class) != "al2"));
     cloud.until("the class to go", is_gone).await?;
     assert_eq!(cloud.launched_for("al2")?[0].state, "terminated");
-    assert_eq!(belongings(&doomed)?, (false, 0));
+    assert_eq!(belongings(&removed)?, (false, 0));
     assert!(belongings(&other)?.0, "another class lost its profile");
     Ok(())
 }
 
 /// Returns the permissions that it took away. It runs first, while no answer can come from a cache.
-pub(super) async fn a_missing_permission_is_named(cloud: &Cloud) -> Result<Vec<&'static str>> {
+pub(super) async fn a_missing_permission_is_named(cloud: &AwsCluster) -> Result<Vec<&'static str>> {
     let cases = [
         ("no-subnets", "ec2:DescribeSubnets", "SubnetsReady"),
         ("no-pass", "iam:PassRole", "InstanceProfileReady"),
@@ -113,7 +113,7 @@ pub(super) async fn a_missing_permission_is_named(cloud: &Cloud) -> Result<Vec<&
     ];
     for (name, action, kind) in cases {
         cloud.aws.deny(action)?;
-        cloud.create(&[class(name)]).await?;
+        cloud.apply_all(&[class(name)]).await?;
         cloud
             .until(&format!("{kind} to name {action}"), async || {
                 let class = cloud.get("ec2nodeclasses", name).await?;

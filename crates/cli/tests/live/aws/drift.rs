@@ -2,22 +2,22 @@
 
 use anyhow::{Result, ensure};
 use dovetail_testbed::Program;
+use dovetail_testbed::manifests::{one_per_node, with};
+use dovetail_testbed::objects::{condition, items, text};
 use serde_json::{Value, json};
 
-use super::Cloud;
+use super::AwsCluster;
 use super::manifests::{class, pool, requiring};
-use crate::stage::manifests::{loners, with};
-use crate::stage::{condition, items, text};
 
 const NAME: &str = "drifting";
 const HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
 
-pub(super) async fn only_real_changes_mark_a_claim(cloud: &Cloud, controller: &mut Program) -> Result<()> {
+pub(super) async fn only_real_changes_mark_a_claim(cloud: &AwsCluster, controller: &mut Program) -> Result<()> {
     let pool = requiring(pool(NAME, &["on-demand"]), "kubernetes.io/arch", &["amd64"]);
     let pool = with(pool, "spec/disruption/budgets", json!([{"nodes": "0"}]));
-    cloud.create(&[class(NAME), pool, loners(NAME, NAME, 1)]).await?;
+    cloud.apply_all(&[class(NAME), pool, one_per_node(NAME, NAME, 1)]).await?;
     cloud.until_app_runs(NAME, 1).await?;
-    cloud.until_settled().await?;
+    cloud.until_nodes_ready().await?;
     let (claim, class) = (the_claim(cloud).await?, cloud.get("ec2nodeclasses", NAME).await?);
     assert!(class["metadata"]["annotations"][HASH].is_string(), "{class:#}");
     assert_eq!(claim["metadata"]["annotations"][HASH], class["metadata"]["annotations"][HASH]);
@@ -31,7 +31,7 @@ pub(super) async fn only_real_changes_mark_a_claim(cloud: &Cloud, controller: &m
     cloud.until_class(NAME, "Ready", "True").await?;
     assert_eq!(the_claim(cloud).await?["status"]["conditions"], claim["status"]["conditions"]);
 
-    // Each change comes before the last in Karpenter's order.
+    // In Karpenter's order of drift reasons, each change takes precedence over the one before it.
     let request = json!({"GroupName": "other", "Description": "other", "VpcId": cloud.aws.cluster().vpc});
     let group = cloud.aws.call("ec2:CreateSecurityGroup", request)?["GroupId"].clone();
     edit(cloud, json!({"securityGroupSelectorTerms": [{"id": group}]})).await?;
@@ -51,16 +51,16 @@ pub(super) async fn only_real_changes_mark_a_claim(cloud: &Cloud, controller: &m
     Ok(())
 }
 
-async fn the_claim(cloud: &Cloud) -> Result<Value> {
-    Ok(cloud.claims_of(NAME).await?.remove(0))
+async fn the_claim(cloud: &AwsCluster) -> Result<Value> {
+    Ok(cloud.in_pool("nodeclaims", NAME).await?.remove(0))
 }
 
-async fn edit(cloud: &Cloud, spec: Value) -> Result<()> {
+async fn edit(cloud: &AwsCluster, spec: Value) -> Result<()> {
     let patch = json!({"spec": spec}).to_string();
     cloud.kubectl(&["patch", "ec2nodeclass", NAME, "--type=merge", "--patch", &patch]).await.map(drop)
 }
 
-async fn until_marked(cloud: &Cloud, reason: &str, cause: &str) -> Result<()> {
+async fn until_marked(cloud: &AwsCluster, reason: &str, cause: &str) -> Result<()> {
     let is_marked = async || {
         let claim = the_claim(cloud).await?;
         let mark = condition(&claim, "Drifted");

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use dovetail_testbed::aws::{CLUSTER_DNS_ANNOTATION, Family, Instance};
+use dovetail_testbed::manifests::{one_per_node, with};
+use dovetail_testbed::objects::{INSTANCE_TYPE, ZONE, items, label, name_of, text};
 use serde_json::{Value, json};
 
 use super::manifests::{KUBE_DNS, class, pool, requiring};
-use super::{CAPACITY_TYPE, CLAIM_TAG, Cloud, POOL_TAG};
-use crate::stage::manifests::{loners, with};
-use crate::stage::{INSTANCE_TYPE, ZONE, items, label, name_of, text};
+use super::{AwsCluster, CAPACITY_TYPE, CLAIM_TAG, POOL_TAG};
 
 const UNREGISTERED: &str = "karpenter.sh/unregistered";
 
@@ -93,14 +93,14 @@ fn cases() -> [Case; 5] {
     ]
 }
 
-pub(super) async fn each_joins_as_its_claim_says(cloud: &Cloud) -> Result<()> {
-    cloud.create(&cases().iter().flat_map(objects).collect::<Vec<_>>()).await?;
+pub(super) async fn each_joins_as_its_claim_says(cloud: &AwsCluster) -> Result<()> {
+    cloud.apply_all(&cases().iter().flat_map(objects).collect::<Vec<_>>()).await?;
     for case in cases() {
         let node = cloud.until_app_runs(case.name, 1).await?.remove(0);
         let is_named =
             async || Ok(cloud.instance_of(&node)?.tags.get("Name").is_some_and(|name| name == name_of(&node)));
         cloud.until("the instance to be named after its node", is_named).await?;
-        let (claim, instance) = (cloud.claims_of(case.name).await?.remove(0), cloud.instance_of(&node)?);
+        let (claim, instance) = (cloud.in_pool("nodeclaims", case.name).await?.remove(0), cloud.instance_of(&node)?);
         assert_eq!(cloud.launched_for(case.name)?.len(), 1, "{}", case.name);
         check_instance(cloud, &case, &claim, &instance)?;
         check_kubelet(&case, &cloud.aws.registration(&instance)?);
@@ -129,10 +129,10 @@ fn objects(case: &Case) -> [Value; 3] {
     let tolerations = json!(
         items(&taints()).iter().map(|taint| json!({"key": taint["key"], "operator": "Exists"})).collect::<Vec<_>>()
     );
-    [class, pool, with(loners(name, name, 1), "spec/template/spec/tolerations", tolerations)]
+    [class, pool, with(one_per_node(name, name, 1), "spec/template/spec/tolerations", tolerations)]
 }
 
-fn check_instance(cloud: &Cloud, case: &Case, claim: &Value, instance: &Instance) -> Result<()> {
+fn check_instance(cloud: &AwsCluster, case: &Case, claim: &Value, instance: &Instance) -> Result<()> {
     let (name, cluster) = (case.name, cloud.aws.cluster());
     assert_eq!((instance.family, instance.image_name.as_str()), (case.family, case.image));
     assert_eq!((instance.instance_type.as_str(), instance.lifecycle.as_str()), (case.instance_type, "on-demand"));

@@ -5,15 +5,15 @@ use std::time::Duration;
 use anyhow::Result;
 use dovetail_testbed::Program;
 use dovetail_testbed::aws::{Fault, Lags};
+use dovetail_testbed::manifests::one_per_node;
+use dovetail_testbed::objects::{INSTANCE_TYPE, ZONE, label, name_of};
 
 use super::manifests::{class, pool};
-use super::{CLAIM_TAG, Cloud};
-use crate::stage::manifests::loners;
-use crate::stage::{INSTANCE_TYPE, ZONE, label, name_of};
+use super::{AwsCluster, CLAIM_TAG};
 
 const FLEET: &str = "ec2:CreateFleet";
 
-pub(super) async fn failed_calls_are_repeated_safely(cloud: &Cloud) -> Result<()> {
+pub(super) async fn failed_calls_are_repeated_safely(cloud: &AwsCluster) -> Result<()> {
     const NAME: &str = "flaky";
     const REPLICAS: usize = 6;
     let lag = Duration::from_secs(2);
@@ -33,10 +33,10 @@ pub(super) async fn failed_calls_are_repeated_safely(cloud: &Cloud) -> Result<()
     for fault in faults {
         cloud.aws.inject(fault)?;
     }
-    cloud.create(&[class(NAME), pool(NAME, &["on-demand"]), loners(NAME, NAME, REPLICAS)]).await?;
+    cloud.apply_all(&[class(NAME), pool(NAME, &["on-demand"]), one_per_node(NAME, NAME, REPLICAS)]).await?;
 
     cloud.until_app_runs(NAME, REPLICAS).await?;
-    assert_eq!(cloud.until_settled().await?, REPLICAS);
+    assert_eq!(cloud.until_nodes_ready().await?, REPLICAS);
     assert_eq!(cloud.launched_for(NAME)?.len(), REPLICAS);
     assert_eq!(cloud.aws.requests_for(FLEET)?.iter().filter(|request| request.fault.is_some()).count(), 10);
     let profiles = cloud.aws.requests_for("iam:CreateInstanceProfile")?;
@@ -45,13 +45,16 @@ pub(super) async fn failed_calls_are_repeated_safely(cloud: &Cloud) -> Result<()
     cloud.aws.set_lags(Lags::default())
 }
 
-pub(super) async fn a_crash_after_the_launch_finds_the_instance(cloud: &Cloud, controller: &mut Program) -> Result<()> {
+pub(super) async fn a_crash_after_the_launch_finds_the_instance(
+    cloud: &AwsCluster,
+    controller: &mut Program,
+) -> Result<()> {
     const NAME: &str = "crashed";
     cloud.aws.inject(Fault::hold_reply(FLEET).always())?;
-    cloud.create(&[class(NAME), pool(NAME, &["spot"]), loners(NAME, NAME, 2)]).await?;
+    cloud.apply_all(&[class(NAME), pool(NAME, &["spot"]), one_per_node(NAME, NAME, 2)]).await?;
     cloud.until("both launches", async || Ok(cloud.launched_for(NAME)?.len() == 2)).await?;
     controller.kill();
-    let (claims, instances) = (cloud.claims_of(NAME).await?, cloud.launched_for(NAME)?);
+    let (claims, instances) = (cloud.in_pool("nodeclaims", NAME).await?, cloud.launched_for(NAME)?);
     assert!(claims.iter().all(|claim| claim["status"]["providerID"].is_null()), "{claims:#?}");
 
     // A request made afresh would now differ from the first, and choose another type.
@@ -62,7 +65,7 @@ pub(super) async fn a_crash_after_the_launch_finds_the_instance(cloud: &Cloud, c
     controller.restart().await?;
 
     cloud.until_app_runs(NAME, 2).await?;
-    cloud.until_settled().await?;
+    cloud.until_nodes_ready().await?;
     assert_eq!(cloud.launched_for(NAME)?.len(), 2);
     for instance in instances {
         let claim = cloud.get("nodeclaims", &instance.tags[CLAIM_TAG]).await?;

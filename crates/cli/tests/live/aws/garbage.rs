@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 use dovetail_testbed::Program;
 use dovetail_testbed::aws::{Family, Image};
+use dovetail_testbed::objects::text;
 use serde_json::json;
 
-use super::{CLAIM_TAG, Cloud, POOL_TAG};
-use crate::stage::text;
+use super::{AwsCluster, CLAIM_TAG, POOL_TAG};
 
-pub(super) async fn only_this_clusters_orphans_go(cloud: &Cloud, controller: &mut Program) -> Result<()> {
+pub(super) async fn only_this_clusters_orphans_go(cloud: &AwsCluster, controller: &mut Program) -> Result<()> {
     let aws = &cloud.aws;
     let image = aws.add_image(&Image::new("appliance", Family::Other))?;
     let launch = |tags: &[(&str, &str)]| -> Result<String> {
@@ -30,7 +30,7 @@ pub(super) async fn only_this_clusters_orphans_go(cloud: &Cloud, controller: &mu
         launch(&[&ours[..], &[("eks:nodegroup-name", "system")]].concat())?,
         launch(&[&theirs[..], &pooled].concat())?,
     ];
-    // Claimed instances grow old too, so that youth spares none.
+    // Garbage collection skips new instances, so all are made old, the claimed ones too.
     for instance in aws.instances()? {
         aws.backdate(&instance.id, Duration::from_secs(3600))?;
     }
@@ -41,7 +41,7 @@ pub(super) async fn only_this_clusters_orphans_go(cloud: &Cloud, controller: &mu
         Ok(aws.instances()?.into_iter().filter(|instance| !instance.is_live()).map(|instance| instance.id).collect())
     };
     cloud.until("the orphan to be terminated", async || Ok(ended()?.contains(&orphan))).await?;
-    cloud.until_settled().await?;
+    cloud.until_nodes_ready().await?;
     assert_eq!(ended()?, [orphan]);
     // The policy would have refused these, so it is the attempt that counts.
     for request in aws.requests_for("ec2:TerminateInstances")? {

@@ -1,11 +1,11 @@
 //! The objects that these tests apply.
 
+use dovetail_testbed::manifests::{self, with};
 use serde_json::{Value, json};
 
 use super::CAPACITY_TYPE;
-use crate::stage::manifests::{self, with};
 
-/// Not the tenth address of the range, which is what a node assumes if it is told nothing.
+/// This is not the tenth address of the range, which is what a node assumes if it is told nothing.
 pub(super) const KUBE_DNS: &str = "10.96.0.53";
 
 pub(super) fn kube_dns() -> Value {
@@ -15,7 +15,7 @@ pub(super) fn kube_dns() -> Value {
     })
 }
 
-/// As in Karpenter's guide to getting started.
+/// An EC2NodeClass as in Karpenter's guide to getting started.
 pub(super) fn class(name: &str) -> Value {
     let discovery = json!([{"tags": {"karpenter.sh/discovery": "testbed"}}]);
     json!({
@@ -29,7 +29,7 @@ pub(super) fn class(name: &str) -> Value {
     })
 }
 
-/// It keeps its nodes, so that one too many would still be there to count.
+/// A NodePool that never consolidates, so that a surplus node would still be there to count.
 pub(super) fn pool(name: &str, capacity_types: &[&str]) -> Value {
     let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": name});
     let spec = json!({"nodeClassRef": class, "requirements": []});

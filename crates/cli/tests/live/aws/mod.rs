@@ -16,10 +16,11 @@ use std::ops::Deref;
 
 use anyhow::{Context, Result, ensure};
 use dovetail_testbed::aws::{AwsMock, AwsOptions, Instance};
-use dovetail_testbed::{Options, Program, ProgramBuilder};
+use dovetail_testbed::objects::{condition, text};
+use dovetail_testbed::{Options, Program, ProgramBuilder, Release, TestCluster};
 use serde_json::Value;
 
-use crate::stage::{Release, Stage, condition, text};
+use crate::DOVETAIL;
 
 const POOL_TAG: &str = "karpenter.sh/nodepool";
 const CLAIM_TAG: &str = "karpenter.sh/nodeclaim";
@@ -27,7 +28,7 @@ const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 
 #[tokio::test]
 async fn classes_resolve_and_each_family_joins() -> Result<()> {
-    let (cloud, controller) = Cloud::start().await?;
+    let (cloud, controller) = AwsCluster::start().await?;
     families::each_joins_as_its_claim_says(&cloud).await?;
     classes::metrics_describe_the_types(&controller).await?;
     classes::status_lists_what_was_found(&cloud).await?;
@@ -38,7 +39,7 @@ async fn classes_resolve_and_each_family_joins() -> Result<()> {
 
 #[tokio::test]
 async fn pods_move_when_capacity_goes() -> Result<()> {
-    let (cloud, controller) = Cloud::start().await?;
+    let (cloud, controller) = AwsCluster::start().await?;
     interruptions::a_spot_warning_replaces_the_node(&cloud, &controller).await?;
     capacity::a_reservation_is_filled_first(&cloud).await?;
     capacity::an_empty_zone_is_passed_over(&cloud).await?;
@@ -48,7 +49,7 @@ async fn pods_move_when_capacity_goes() -> Result<()> {
 
 #[tokio::test]
 async fn no_failure_doubles_or_leaks_an_instance() -> Result<()> {
-    let (cloud, mut controller) = Cloud::start().await?;
+    let (cloud, mut controller) = AwsCluster::start().await?;
     let denied = classes::a_missing_permission_is_named(&cloud).await?;
     faults::failed_calls_are_repeated_safely(&cloud).await?;
     faults::a_crash_after_the_launch_finds_the_instance(&cloud, &mut controller).await?;
@@ -58,30 +59,30 @@ async fn no_failure_doubles_or_leaks_an_instance() -> Result<()> {
 
 #[tokio::test]
 async fn claims_drift_from_their_class() -> Result<()> {
-    let (cloud, mut controller) = Cloud::start().await?;
+    let (cloud, mut controller) = AwsCluster::start().await?;
     drift::only_real_changes_mark_a_claim(&cloud, &mut controller).await?;
     cloud.audit(&["ec2:DescribeSecurityGroups"]).await
 }
 
 #[tokio::test]
 async fn karpenters_fleet_is_taken_over() -> Result<()> {
-    takeover::a_fleet_of_karpenters_is_watched_and_adopted(&Cloud::empty().await?).await
+    takeover::a_fleet_of_karpenters_is_watched_and_adopted(&AwsCluster::empty().await?).await
 }
 
-struct Cloud {
+struct AwsCluster {
     aws: AwsMock,
-    stage: Stage,
+    cluster: TestCluster,
 }
 
-impl Deref for Cloud {
-    type Target = Stage;
+impl Deref for AwsCluster {
+    type Target = TestCluster;
 
-    fn deref(&self) -> &Stage {
-        &self.stage
+    fn deref(&self) -> &TestCluster {
+        &self.cluster
     }
 }
 
-impl Cloud {
+impl AwsCluster {
     async fn start() -> Result<(Self, Program)> {
         let cloud = Self::empty().await?;
         let controller = cloud.dovetail().start().await?;
@@ -89,16 +90,16 @@ impl Cloud {
     }
 
     async fn empty() -> Result<Self> {
-        let stage = Stage::start(Options::default()).await?;
+        let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
         // With small pages, a listing that stops at the first would miss types and prices.
-        let aws = stage.start_aws(AwsOptions { stock_policy: true, page_size: Some(15) }).await?;
-        stage.create(&[manifests::kube_dns()]).await?;
-        Ok(Self { aws, stage })
+        let aws = cluster.start_aws(AwsOptions { stock_policy: true, page_size: Some(15) }).await?;
+        cluster.apply_all(&[manifests::kube_dns()]).await?;
+        Ok(Self { aws, cluster })
     }
 
     fn dovetail(&self) -> ProgramBuilder {
-        let (cluster, program) = (self.aws.cluster(), self.controller_of(Release::Aws).aws(&self.aws));
-        program.env("CLUSTER_NAME", &cluster.name).env("INTERRUPTION_QUEUE", &cluster.queue_name)
+        let (eks, program) = (self.aws.cluster(), self.controller_of(Release::Aws).aws(&self.aws));
+        program.env("CLUSTER_NAME", &eks.name).env("INTERRUPTION_QUEUE", &eks.queue_name)
     }
 
     /// Every instance that was ever launched for the pool.
@@ -110,10 +111,6 @@ impl Cloud {
     fn instance_of(&self, node: &Value) -> Result<Instance> {
         let id = text(&node["spec"]["providerID"]);
         self.aws.instances()?.into_iter().find(|each| each.provider_id() == id).context("the node has no instance")
-    }
-
-    async fn claims_of(&self, pool: &str) -> Result<Vec<Value>> {
-        self.list("nodeclaims", &format!("{POOL_TAG}={pool}")).await
     }
 
     /// Waits for the app's pods to run, and returns their nodes. It gives up at once if an instance cannot boot.
@@ -139,18 +136,19 @@ impl Cloud {
         self.get("ec2nodeclasses", name).await
     }
 
-    /// What must hold after any scenario. `denied` are the permissions that the test took away for a while.
+    /// Checks what must hold after any scenario. `denied` are the permissions that the test took away for a while.
     async fn audit(&self, denied: &[&str]) -> Result<()> {
-        self.until_settled().await?;
+        self.until_nodes_ready().await?;
         let claims = self.list("nodeclaims", "").await?;
         let claimed: BTreeSet<_> = claims.iter().map(|claim| text(&claim["status"]["providerID"]).to_owned()).collect();
         let live = self.aws.instances()?.into_iter().filter(Instance::is_live);
         assert_eq!(live.map(|instance| instance.provider_id()).collect::<BTreeSet<_>>(), claimed);
         assert_eq!(self.aws.boot_failures(), [""; 0]);
 
-        let requests = self.aws.requests()?;
-        assert!(requests.iter().any(|request| request.action == "ec2:CreateTags"), "no instance was named");
-        for request in requests {
+        // An instance is tagged some time after its node is Ready.
+        self.until("an instance to be named", async || Ok(!self.aws.requests_for("ec2:CreateTags")?.is_empty()))
+            .await?;
+        for request in self.aws.requests()? {
             let error = request.error.as_deref().unwrap_or_default();
             let was_denied = denied.iter().any(|action| error.contains(&format!("perform: {action} ")));
             assert!(was_denied || !error.contains("not authorized"), "beyond the stock policy: {request:#?}");

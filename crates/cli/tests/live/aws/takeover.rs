@@ -7,13 +7,14 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use dovetail_api::ec2::Spec;
 use dovetail_testbed::aws::{Family, Image};
+use dovetail_testbed::manifests::{app, with};
+use dovetail_testbed::objects::{condition, items, name_of, text};
 use serde_json::{Value, json};
 
 use super::manifests::{class, pool};
-use super::{CLAIM_TAG, Cloud, POOL_TAG};
-use crate::stage::manifests::{app, with};
-use crate::stage::{DOVETAIL, condition, items, metric, name_of, text};
-use crate::switching::{assert_says, finish};
+use super::{AwsCluster, CLAIM_TAG, POOL_TAG};
+use crate::DOVETAIL;
+use crate::switching::assert_says;
 
 const NAME: &str = "default";
 const PROFILE: &str = "testbed_4242424242424242424";
@@ -22,7 +23,7 @@ const ALIAS: &str = "/aws/service/eks/optimized-ami/1.34/amazon-linux-2023/x86_6
 /// As in the dumps of clusters whose pool has nothing but its class and the default expiry.
 const POOL_HASH: &str = "6821555240594823858";
 
-pub(super) async fn a_fleet_of_karpenters_is_watched_and_adopted(cloud: &Cloud) -> Result<()> {
+pub(super) async fn a_fleet_of_karpenters_is_watched_and_adopted(cloud: &AwsCluster) -> Result<()> {
     let (aws, old_image) = (&cloud.aws, build_fleet(cloud).await?);
     let new_image =
         aws.add_image(&Image::new("amazon-eks-node-al2023-x86_64-standard-1.34-v20990101", Family::Al2023))?;
@@ -31,12 +32,12 @@ pub(super) async fn a_fleet_of_karpenters_is_watched_and_adopted(cloud: &Cloud) 
     let before = aws.requests()?.len();
 
     let mut dry_run = cloud.dovetail().env("DRY_RUN", "true").start().await?;
-    let knows_cost = async || Ok(metric(&dry_run, "dovetail_fleet_cost_dollars_per_hour", "").await? > 0.0);
+    let knows_cost = async || Ok(dry_run.metric("dovetail_fleet_cost_dollars_per_hour", "").await? > 0.0);
     cloud.until("the fleet's cost", knows_cost).await?;
     dry_run.terminate().await?;
     let check = async || {
         let program = cloud.program(DOVETAIL).aws(aws).args(["takeover", "check", "--", "--cluster-name=testbed"]);
-        finish(program.spawn()?).await
+        program.run().await
     };
     let verdict = check().await?;
     assert_says(&verdict, 0, &["its alias now leads to", &new_image, "Nothing that was checked"]);
@@ -50,17 +51,17 @@ pub(super) async fn a_fleet_of_karpenters_is_watched_and_adopted(cloud: &Cloud) 
     }
 
     let mut controller = cloud.dovetail().start().await?;
-    cloud.create(&[app("web", NAME, 2, "1", "1Gi")]).await?;
+    cloud.apply_all(&[app("web", NAME, 2, "1", "1Gi")]).await?;
     cloud.until_app_runs("web", 2).await?;
     controller.restart().await?;
-    cloud.create(&[app("more", NAME, 1, "6", "1Gi")]).await?;
+    cloud.apply_all(&[app("more", NAME, 1, "6", "1Gi")]).await?;
     let added = cloud.instance_of(&cloud.until_app_runs("more", 1).await?[0])?;
     let class = cloud.until_class(NAME, "Ready", "True").await?;
     assert_eq!((&class["status"]["instanceProfile"], &added.image), (&json!(PROFILE), &old_image));
     assert!(text(&condition(&class, "AMIsReady")["message"]).contains("that Karpenter found are kept until"));
     let hash =
         |object: &Value| object["metadata"]["annotations"]["karpenter.k8s.aws/ec2nodeclass-hash-version"].clone();
-    let claims = cloud.claims_of(NAME).await?;
+    let claims = cloud.in_pool("nodeclaims", NAME).await?;
     assert!(claims.iter().all(|claim| condition(claim, "Drifted").is_null() && hash(claim) == "v5"), "{claims:#?}");
     assert_eq!((claims.len(), cloud.launched_for(NAME)?.len()), (3, 3));
     assert!(aws.requests_for("ec2:TerminateInstances")?.is_empty());
@@ -73,7 +74,7 @@ pub(super) async fn a_fleet_of_karpenters_is_watched_and_adopted(cloud: &Cloud) 
     Ok(())
 }
 
-impl Cloud {
+impl AwsCluster {
     async fn set_status(&self, kind: &str, name: &str, mut status: Value, conditions: &[&str]) -> Result<()> {
         let holds = |kind| {
             json!({"type": kind, "status": "True", "reason": kind, "message": "", "observedGeneration": 1,
@@ -86,7 +87,7 @@ impl Cloud {
 }
 
 /// Two machines that are launched and have yet to be registered. Returns their image.
-async fn build_fleet(cloud: &Cloud) -> Result<String> {
+async fn build_fleet(cloud: &AwsCluster) -> Result<String> {
     let (aws, cluster) = (&cloud.aws, cloud.aws.cluster());
     let eks = aws.call("eks:DescribeCluster", json!({"name": cluster.name}))?["cluster"].take();
     let (bundle, mut class) = (text(&eks["certificateAuthority"]["data"]), class(NAME));
@@ -96,7 +97,7 @@ async fn build_fleet(cloud: &Cloud) -> Result<String> {
     let of_pool = json!({"karpenter.sh/nodepool-hash": POOL_HASH, "karpenter.sh/nodepool-hash-version": "v3"});
     class["metadata"] = json!({"name": NAME, "annotations": of_class, "finalizers": ["karpenter.k8s.aws/termination"]});
     let pool = super::manifests::requiring(pool(NAME, &["on-demand"]), "kubernetes.io/arch", &["amd64"]);
-    cloud.create(&[class, with(pool.clone(), "metadata/annotations", of_pool.clone())]).await?;
+    cloud.apply_all(&[class, with(pool.clone(), "metadata/annotations", of_pool.clone())]).await?;
     let owned = [
         ("kubernetes.io/cluster/testbed", "owned"),
         ("eks:eks-cluster-name", "testbed"),
@@ -168,7 +169,7 @@ async fn build_fleet(cloud: &Cloud) -> Result<String> {
             "finalizers": ["karpenter.sh/termination"]});
         let spec = with(pool["spec"]["template"]["spec"].clone(), "expireAfter", json!("720h"));
         cloud
-            .create(&[
+            .apply_all(&[
                 json!({"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": metadata, "spec": spec}),
             ])
             .await?;

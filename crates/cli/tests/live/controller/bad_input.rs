@@ -1,52 +1,53 @@
 use std::process::Command;
 
 use anyhow::Result;
-use dovetail_testbed::{Components, Options, Testbed};
+use dovetail_testbed::manifests::{app, class, one_per_node, pool, with};
+use dovetail_testbed::objects::{condition, text};
+use dovetail_testbed::{Components, Options, TestCluster, Testbed};
 use serde_json::json;
 
-use crate::stage::manifests::{app, class, loners, pool, with};
-use crate::stage::{DOVETAIL, Stage, condition, text};
+use crate::DOVETAIL;
 
 #[tokio::test]
 async fn bad_objects_are_reported_while_the_rest_is_served() -> Result<()> {
-    let stage = Stage::start(Options::default()).await?;
+    let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
     let foreign = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
     let objects = [
         pool("classless"),
-        loners("classless", "classless", 1),
+        one_per_node("classless", "classless", 1),
         class("endless", 0),
         with(pool("endless"), "spec/template/spec/expireAfter", json!("99999999999999999999h")),
-        loners("endless", "endless", 1),
+        one_per_node("endless", "endless", 1),
         with(pool("foreign"), "spec/template/spec/nodeClassRef", foreign),
         class("good", 0),
         pool("good"),
         app("giant", "good", 1, "9000", "1Gi"),
-        loners("good", "good", 2),
+        one_per_node("good", "good", 2),
     ];
-    stage.create(&objects).await?;
-    let mut controller = stage.controller().env("MEMORY_LIMIT", "1000000").start().await?;
-    stage.until_running("app=good", 2).await?;
+    cluster.apply_all(&objects).await?;
+    let mut controller = cluster.controller().env("MEMORY_LIMIT", "1000000").start().await?;
+    cluster.until_running("app=good", 2).await?;
 
     for (name, kind, words) in [
         ("classless", "NodeClassReady", r#"spec.template.spec.nodeClassRef: KWOKNodeClass "classless" does not exist"#),
         ("endless", "ValidationSucceeded", "spec.template.spec.expireAfter"),
     ] {
         let is_reported = async || {
-            let pool = stage.get("nodepools", name).await?;
+            let pool = cluster.get("nodepools", name).await?;
             anyhow::ensure!(text(&condition(&pool, kind)["message"]).contains(words), "{}", pool["status"]);
             Ok(condition(&pool, "Ready")["status"] == "False")
         };
-        stage.until(&format!("pool {name} to say {words}"), is_reported).await?;
+        cluster.until(&format!("pool {name} to say {words}"), is_reported).await?;
     }
     for (pod, words) in [("classless-", "does not exist"), ("giant-", "cpu")] {
-        let message = stage.until_event("FailedScheduling", pod).await?;
+        let message = cluster.until_event("FailedScheduling", pod).await?;
         assert!(message.to_lowercase().contains(words), "{message}");
     }
-    assert_eq!(stage.until_settled().await?, 2);
-    assert!(stage.get("nodepools", "foreign").await?["status"].is_null(), "another controller's pool was touched");
+    assert_eq!(cluster.until_nodes_ready().await?, 2);
+    assert!(cluster.get("nodepools", "foreign").await?["status"].is_null(), "another controller's pool was touched");
 
-    stage.create(&[class("classless", 0)]).await?;
-    stage.until_running("app=classless", 1).await?;
+    cluster.apply_all(&[class("classless", 0)]).await?;
+    cluster.until_running("app=classless", 1).await?;
     controller.ensure_running()?;
     assert!(controller.log()?.lines().any(|line| line.contains("MEMORY_LIMIT") && line.contains("no effect")));
     Ok(())
@@ -101,25 +102,25 @@ fn a_wrong_setting_names_itself() -> Result<()> {
 
 #[tokio::test]
 async fn a_cluster_that_is_not_set_up_gets_a_clear_message() -> Result<()> {
-    let stage = Stage::on(Testbed::start(Components::ApiServer).await?).await?;
+    let cluster = TestCluster::on(DOVETAIL, Testbed::start(Components::ApiServer).await?).await?;
     let failure = async |builder: dovetail_testbed::ProgramBuilder| {
         let mut program = builder.spawn()?;
-        stage.until("the controller to exit", async || Ok(program.ensure_running().is_err())).await?;
+        cluster.until("the controller to exit", async || Ok(program.ensure_running().is_err())).await?;
         program.log()
     };
-    let log = failure(stage.controller()).await?;
+    let log = failure(cluster.controller()).await?;
     assert!(log.contains("nodepools.karpenter.sh, nodeclaims.karpenter.sh") && log.contains("dovetail crds"), "{log}");
 
-    let log = failure(stage.controller().args(["--context", "elsewhere"])).await?;
+    let log = failure(cluster.controller().args(["--context", "elsewhere"])).await?;
     assert!(log.contains("elsewhere"), "{log}");
 
     let taken = std::net::TcpListener::bind("127.0.0.1:0")?;
-    let log = failure(stage.controller().env("METRICS_PORT", taken.local_addr()?.port().to_string())).await?;
+    let log = failure(cluster.controller().env("METRICS_PORT", taken.local_addr()?.port().to_string())).await?;
     assert!(log.contains("METRICS_PORT: cannot listen"), "{log}");
 
-    stage.kubectl(&["create", "serviceaccount", "powerless"]).await?;
+    cluster.kubectl(&["create", "serviceaccount", "powerless"]).await?;
     let log =
-        failure(stage.controller().env("KUBECONFIG", stage.kubeconfig_for("default", "powerless").await?)).await?;
+        failure(cluster.controller().env("KUBECONFIG", cluster.kubeconfig_for("default", "powerless").await?)).await?;
     assert!(log.contains("cannot list kwoknodeclasses.karpenter.kwok.sh") && log.contains("forbidden"), "{log}");
     Ok(())
 }

@@ -1,29 +1,30 @@
 use anyhow::Result;
-use dovetail_testbed::Options;
+use dovetail_testbed::manifests::{app, class, pool, with};
+use dovetail_testbed::objects::name_of;
+use dovetail_testbed::{Options, TestCluster};
 use serde_json::json;
 
-use crate::stage::manifests::{app, class, pool, with};
-use crate::stage::{Stage, name_of};
+use crate::DOVETAIL;
 
 #[tokio::test]
 async fn a_node_too_full_for_a_new_daemon_is_reported_and_then_resized() -> Result<()> {
-    let stage = Stage::start(Options::default()).await?;
-    let _controller = stage.controller().start().await?;
-    stage.create(&[class("full", 0), pool("full"), app("web", "full", 1, "1800m", "1Gi")]).await?;
-    stage.until_running("app=web", 1).await?;
-    let full = stage.hosts("app=web").await?.remove(0);
+    let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
+    let _controller = cluster.controller().start().await?;
+    cluster.apply_all(&[class("full", 0), pool("full"), app("web", "full", 1, "1800m", "1Gi")]).await?;
+    cluster.until_running("app=web", 1).await?;
+    let full = cluster.hosts("app=web").await?.remove(0);
 
     let mut daemon = with(app("agent", "full", 0, "500m", "64Mi"), "kind", json!("DaemonSet"));
     daemon["spec"].as_object_mut().and_then(|spec| spec.remove("replicas"));
-    stage.create(&[daemon]).await?;
-    assert!(stage.until_event("NoRoomForDaemonSet", "agent").await?.contains(name_of(&full)));
+    cluster.apply_all(&[daemon]).await?;
+    assert!(cluster.until_event("NoRoomForDaemonSet", "agent").await?.contains(name_of(&full)));
 
     let policy = json!({
         "apiVersion": "dovetail.dev/v1alpha1", "kind": "DisruptionPolicy", "metadata": {"name": "resize"},
         "spec": {"resizeForDaemonSets": true},
     });
-    stage.create(&[policy]).await?;
-    stage.until("the full node to go", async || Ok(stage.get("nodes", name_of(&full)).await.is_err())).await?;
-    stage.until_running("app=web", 1).await?;
-    stage.until_daemons_run_everywhere(1).await
+    cluster.apply_all(&[policy]).await?;
+    cluster.until_gone("nodes", name_of(&full)).await?;
+    cluster.until_running("app=web", 1).await?;
+    cluster.until_daemons_run_everywhere(1).await
 }

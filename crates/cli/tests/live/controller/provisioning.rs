@@ -1,13 +1,14 @@
 use anyhow::Result;
+use dovetail_testbed::manifests::{pool, with};
+use dovetail_testbed::{TestCluster, scale_up};
 use serde_json::json;
 
-use crate::stage::manifests::{pool, with};
-use crate::stage::{Stage, scale_up};
+use crate::DOVETAIL;
 
 #[tokio::test]
 async fn pending_pods_run_on_the_planned_fleet() -> Result<()> {
-    let stage = Stage::start(scale_up::staggered_boots()).await?;
-    let spec = scale_up::check(&stage).await?;
+    let cluster = TestCluster::start(DOVETAIL, scale_up::staggered_boots()).await?;
+    let spec = scale_up::check(&cluster).await?;
     assert_eq!(spec, with(pool("main"), "spec/limits", json!({"cpu": "500"}))["spec"]);
     Ok(())
 }

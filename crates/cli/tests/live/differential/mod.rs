@@ -6,7 +6,7 @@ mod generate;
 mod oracle;
 mod plans;
 mod runs;
-mod stage;
+mod server;
 mod verdicts;
 
 use std::collections::BTreeMap;
@@ -14,10 +14,10 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use dovetail_testbed::Components;
-use generate::{Dice, Scenario};
+use generate::{Random, Scenario};
 use oracle::Oracle;
 use serde_json::{Value, json};
-use stage::Stage;
+use server::Server;
 
 const SEEDS: &str = "DOVETAIL_SEEDS";
 const QUICK_SEEDS: Range<u64> = 0..10;
@@ -26,15 +26,15 @@ const QUICK_LIVE_SEEDS: Range<u64> = 0..2;
 #[tokio::test]
 async fn the_scheduler_confirms_verdicts_and_plans() -> Result<()> {
     let mut findings = Findings::new("the_scheduler_confirms_verdicts_and_plans");
-    let (stage, seeds) = (Stage::start(Components::ApiServer).await?, seeds(QUICK_SEEDS)?);
+    let (server, seeds) = (Server::start(Components::ApiServer).await?, seeds(QUICK_SEEDS)?);
     for seed in seeds.clone() {
         findings.seed = seed;
         let disagreements = findings.disagreements.len();
-        compare(&stage, &Dice::new(seed), &mut findings).await.with_context(|| findings.replay())?;
+        compare(&server, &Random::new(seed), &mut findings).await.with_context(|| findings.replay())?;
         if findings.disagreements.len() > disagreements {
-            stage.dump(seed).await?;
+            server.dump(seed).await?;
         }
-        stage.clear().await?;
+        server.clear().await?;
     }
     // A replay of a few seeds cannot be expected to meet everything.
     let is_broad = seeds.count() >= QUICK_SEEDS.count();
@@ -47,24 +47,24 @@ async fn no_placeable_pod_stays_pending() -> Result<()> {
     let seeds = seeds(QUICK_LIVE_SEEDS)?;
     for seed in seeds.clone() {
         findings.seed = seed;
-        runs::run(&Scenario::new(&Dice::new(seed)), &mut findings).await.with_context(|| findings.replay())?;
+        runs::run(&Scenario::new(&Random::new(seed)), &mut findings).await.with_context(|| findings.replay())?;
     }
     let is_broad = seeds.count() >= QUICK_LIVE_SEEDS.count();
     findings.conclude(runs::KINDS.into_iter().filter(|_| is_broad))
 }
 
-async fn compare(stage: &Stage, dice: &Dice, findings: &mut Findings) -> Result<()> {
-    let scenario = Scenario::new(dice);
-    let Scenario { foundations, pools, daemon_sets, nodes, residents, probes, batch, .. } = &scenario;
-    stage.create_settled(&[&foundations[..], pools, daemon_sets, nodes].concat()).await?;
-    stage.create_settled(&[&residents[..], probes, &gated(batch)].concat()).await?;
-    let index = stage.read_back(&scenario).await?;
+async fn compare(server: &Server, random: &Random, findings: &mut Findings) -> Result<()> {
+    let scenario = Scenario::new(random);
+    let Scenario { prerequisites, pools, daemon_sets, nodes, bound_pods, probes, batch, .. } = &scenario;
+    server.create_with_status(&[&prerequisites[..], pools, daemon_sets, nodes].concat()).await?;
+    server.create_with_status(&[&bound_pods[..], probes, &gated(batch)].concat()).await?;
+    let index = server.read_back(&scenario).await?;
 
-    let mut oracle = Oracle::start(stage).await?;
+    let mut oracle = Oracle::start(server).await?;
     verdicts::compare(index.cluster(), probes, &mut oracle, findings).await?;
     // The scheduler would try them again after each binding.
-    stage.delete(probes.iter().map(|probe| oracle::path(&oracle::id(probe)))).await?;
-    plans::confirm(stage, &scenario, index.cluster(), oracle, dice, findings).await
+    server.delete(probes.iter().map(|probe| oracle::path(&oracle::id(probe)))).await?;
+    plans::confirm(server, &scenario, index.cluster(), oracle, random, findings).await
 }
 
 fn gated(pods: &[Value]) -> Vec<Value> {

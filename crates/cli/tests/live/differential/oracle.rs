@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use axum::extract::State;
 use dovetail_model::ObjectId;
+use dovetail_testbed::objects::text;
 use dovetail_testbed::{PATIENCE, Program};
 use http::Method;
 use serde_json::{Value, json};
@@ -18,15 +19,15 @@ use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use super::stage::{Stage, text};
+use super::server::Server;
 
 const POLL: Duration = Duration::from_millis(50);
 
 pub(super) struct Oracle<'a> {
-    stage: &'a Stage,
+    server: &'a Server,
     extender: Arc<Extender>,
     scheduler: Program,
-    _server: JoinSet<std::io::Result<()>>,
+    _extender_task: JoinSet<std::io::Result<()>>,
 }
 
 #[derive(Default)]
@@ -39,9 +40,9 @@ struct Extender {
 impl<'a> Oracle<'a> {
     /// A scheduler reads the whole cluster before its first decision. Start a new one after a change, and no answer
     /// can come from a stale cache.
-    pub(super) async fn start(stage: &'a Stage) -> Result<Self> {
+    pub(super) async fn start(server: &'a Server) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let testbed = &stage.testbed;
+        let testbed = &server.testbed;
         let config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"kubeconfig": testbed.kubeconfig(), "qps": 1000, "burst": 1000},
@@ -62,12 +63,12 @@ impl<'a> Oracle<'a> {
 
         let extender = Arc::<Extender>::default();
         let routes = axum::Router::new().route("/filter", axum::routing::post(filter)).with_state(extender.clone());
-        let mut server = JoinSet::new();
-        server.spawn(axum::serve(listener, routes).into_future());
+        let mut extender_task = JoinSet::new();
+        extender_task.spawn(axum::serve(listener, routes).into_future());
         let flags = [format!("--config={}", file.display()), "--secure-port=0".into()];
         let scheduler =
             testbed.program(testbed.binaries().path("kube-scheduler")).args(flags).env("GOGC", "400").spawn()?;
-        Ok(Self { stage, extender, scheduler, _server: server })
+        Ok(Self { server, extender, scheduler, _extender_task: extender_task })
     }
 
     /// Waits for the scheduler to turn a pod down, and returns the nodes that only the extender kept it from,
@@ -80,7 +81,7 @@ impl<'a> Oracle<'a> {
     /// Lifts a pod's scheduling gate, and has the scheduler bind it to this node or to none. Says why, if to none.
     pub(super) async fn bind(&mut self, pod: &ObjectId, node: &str) -> Result<Result<(), String>> {
         self.extender.chosen.lock().unwrap().insert(pod.clone(), node.to_owned());
-        self.stage.send(Method::PATCH, &path(pod), &json!({"spec": {"schedulingGates": null}})).await?;
+        self.server.send(Method::PATCH, &path(pod), &json!({"spec": {"schedulingGates": null}})).await?;
         self.wait_for(pod, |pod| if pod["spec"]["nodeName"] == node { Some(Ok(())) } else { rejection(pod).map(Err) })
             .await
     }
@@ -89,7 +90,7 @@ impl<'a> Oracle<'a> {
         let wait = async {
             loop {
                 let request = http::Request::get(path(pod)).body(Vec::new())?;
-                if let Some(outcome) = outcome(&self.stage.testbed.client().request(request).await?) {
+                if let Some(outcome) = outcome(&self.server.testbed.client().request(request).await?) {
                     return Ok(outcome);
                 }
                 self.scheduler.ensure_running()?;

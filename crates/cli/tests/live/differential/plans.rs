@@ -6,9 +6,9 @@ use dovetail_solver::{MinValuesPolicy, Options, PreferencePolicy};
 use serde_json::{Value, json};
 
 use super::Findings;
-use super::generate::{Dice, Scenario};
+use super::generate::{Random, Scenario};
 use super::oracle::{Oracle, id};
-use super::stage::Stage;
+use super::server::Server;
 
 pub(super) const KINDS: [&str; 5] = [
     "placement on an existing node",
@@ -19,15 +19,15 @@ pub(super) const KINDS: [&str; 5] = [
 ];
 
 pub(super) async fn confirm<'a>(
-    stage: &'a Stage,
+    server: &'a Server,
     scenario: &Scenario,
     cluster: &Cluster,
     mut oracle: Oracle<'a>,
-    dice: &Dice,
+    random: &Random,
     findings: &mut Findings,
 ) -> Result<()> {
     let pods: Option<Vec<_>> = scenario.batch.iter().map(|pod| cluster.pods().get(&id(pod)).cloned()).collect();
-    let plan = dovetail_solver::solve(cluster, &pods.context("a pod was not read back")?, &options(dice));
+    let plan = dovetail_solver::solve(cluster, &pods.context("a pod was not read back")?, &options(random));
     let faults = dovetail_check::audit(cluster, &plan);
     if let Some(fault) = faults.first() {
         findings.disagree(format!("the plan fails its audit: {fault}"));
@@ -39,10 +39,10 @@ pub(super) async fn confirm<'a>(
     for Placement { pod, target } in &plan.placements {
         if matches!(target, Target::New(_)) && !new_nodes_exist {
             drop(oracle);
-            stage.create_settled(&launch(scenario, cluster, &plan, dice, findings)?).await?;
+            server.create_with_status(&launch(scenario, cluster, &plan, random, findings)?).await?;
             // A list brings the API server's cache up to date, and the scheduler starts from that.
-            stage.read_back(scenario).await?;
-            (oracle, new_nodes_exist) = (Oracle::start(stage).await?, true);
+            server.read_back(scenario).await?;
+            (oracle, new_nodes_exist) = (Oracle::start(server).await?, true);
         }
         let (node, kind) = match target {
             Target::Existing(machine) => (machine.to_string(), "placement on an existing node"),
@@ -50,7 +50,7 @@ pub(super) async fn confirm<'a>(
         };
         findings.count(kind);
         if let Err(account) = oracle.bind(&pod.id, &node).await? {
-            // Later placements may rest on this one.
+            // Later placements may depend on this one.
             findings.disagree(format!("the scheduler does not bind {} to {node} as planned: {account}", pod.id));
             break;
         }
@@ -58,12 +58,12 @@ pub(super) async fn confirm<'a>(
     Ok(())
 }
 
-fn options(dice: &Dice) -> Options {
+fn options(random: &Random) -> Options {
     use PreferencePolicy::{Bounded, Ignore, Respect};
     Options {
-        seed: dice.between(0..=1000) as u64,
-        preferences: dice.pick(&[Respect, Respect, Ignore, Bounded { share: 0.2 }]),
-        min_values: dice.pick(&[MinValuesPolicy::Strict, MinValuesPolicy::BestEffort]),
+        seed: random.between(0..=1000) as u64,
+        preferences: random.pick(&[Respect, Respect, Ignore, Bounded { share: 0.2 }]),
+        min_values: random.pick(&[MinValuesPolicy::Strict, MinValuesPolicy::BestEffort]),
         ..Options::default()
     }
 }
@@ -77,13 +77,13 @@ fn launch(
     scenario: &Scenario,
     cluster: &Cluster,
     plan: &Plan,
-    dice: &Dice,
+    random: &Random,
     findings: &mut Findings,
 ) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     for (index, planned) in plan.new_nodes.iter().enumerate() {
         let (name, first) = (node_name(index), &planned.instance_types[0]);
-        let launched = dice.maybe(0.4, || dice.pick(&planned.instance_types)).unwrap_or_else(|| first.clone());
+        let launched = random.maybe(0.4, || random.pick(&planned.instance_types)).unwrap_or_else(|| first.clone());
         findings.count(if launched == *first { "new node of its first type" } else { "new node of a fallback type" });
         let instance_type = cluster.catalogs[&planned.pool].instance_type(&launched).context("no such type")?;
         let labels = labels(&name, planned, instance_type);

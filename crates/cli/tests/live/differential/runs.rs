@@ -1,4 +1,4 @@
-//! The controller, left to itself, comes to rest with no pod Pending that has a place, and launches few nodes.
+//! The controller runs until it is idle. No pod that has a place may stay Pending, and few nodes may be launched.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,39 +10,39 @@ use dovetail_testbed::{Components, PATIENCE};
 
 use super::Findings;
 use super::generate::Scenario;
-use super::stage::Stage;
+use super::server::Server;
 
 pub(super) const KINDS: [&str; 2] = ["pod that was bound", "node launched"];
 
 pub(super) async fn run(scenario: &Scenario, findings: &mut Findings) -> Result<()> {
-    let stage = Stage::start(Components::Everything).await?;
-    let testbed = &stage.testbed;
-    let holds = async |condition: fn(&Cluster) -> bool| Ok(condition(stage.read_back(scenario).await?.cluster()));
-    stage.create(&[&scenario.foundations[..], &scenario.pools, &scenario.daemon_sets].concat()).await?;
-    stage.create(&scenario.batch).await?;
+    let server = Server::start(Components::Everything).await?;
+    let testbed = &server.testbed;
+    let holds = async |condition: fn(&Cluster) -> bool| Ok(condition(server.read_back(scenario).await?.cluster()));
+    server.create(&[&scenario.prerequisites[..], &scenario.pools, &scenario.daemon_sets].concat()).await?;
+    server.create(&scenario.batch).await?;
     // So that the controller's first batch is the one that is planned here.
     testbed.wait_for("the scheduler to give up on each pod", PATIENCE, async || holds(all_pods_wait).await).await?;
-    let plan = plan(stage.read_back(scenario).await?.cluster());
+    let plan = plan(server.read_back(scenario).await?.cluster());
 
     let types = testbed.directory().join("instance-types.json");
     std::fs::write(&types, scenario.instance_types.to_string())?;
     let program = testbed.program(env!("CARGO_BIN_EXE_dovetail")).args(["run", "--provider", "kwok"]);
     let mut dovetail = program.env("INSTANCE_TYPES_FILE_PATH", types).start().await?;
-    let rest = testbed.wait_for("nothing to be left to do", PATIENCE, async || holds(is_at_rest).await).await;
+    let rest = testbed.wait_for("nothing to be left to do", PATIENCE, async || holds(is_idle).await).await;
     dovetail.ensure_running()?;
 
-    let (index, before) = (stage.read_back(scenario).await?, findings.disagreements.len());
+    let (index, before) = (server.read_back(scenario).await?, findings.disagreements.len());
     if let Err(error) = rest {
         findings.disagree(format!("{error:#}"));
     }
-    judge(&plan, index.cluster(), findings);
+    compare(&plan, index.cluster(), findings);
     if findings.disagreements.len() > before {
-        stage.dump(findings.seed).await?;
+        server.dump(findings.seed).await?;
     }
     Ok(())
 }
 
-fn judge(first: &Plan, cluster: &Cluster, findings: &mut Findings) {
+fn compare(first: &Plan, cluster: &Cluster, findings: &mut Findings) {
     // By workload, since the scheduler may give a place to any replica: the pods bound, less those planned.
     let mut surplus = BTreeMap::<&str, isize>::new();
     for placement in &first.placements {
@@ -102,7 +102,7 @@ fn all_pods_wait(cluster: &Cluster) -> bool {
     pending(cluster).iter().all(|pod| pod.is_provisionable() && has_claims(pod))
 }
 
-fn is_at_rest(cluster: &Cluster) -> bool {
+fn is_idle(cluster: &Cluster) -> bool {
     let awaits_volume = |pod| matches!(cluster.storage.needs_of(pod), Err(VolumeProblem::Provisioning(..)));
     cluster.machines().all(|machine| machine.is_in_service())
         && !cluster.unbound_pods().any(|pod| awaits_volume(pod))

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Taint;
 
 use crate::aws::Identity;
 
-/// Those of Kubernetes' own labels that a kubelet may set, beside all under `node.` and `kubelet.kubernetes.io`.
+/// The labels of Kubernetes that a kubelet may set, beside all under `node.` and `kubelet.kubernetes.io`.
 const KUBELET_LABELS: [&str; 10] = [
     "beta.kubernetes.io/arch",
     "beta.kubernetes.io/instance-type",
@@ -40,7 +40,7 @@ pub(super) struct Boot {
     pub(super) cluster_name: String,
     pub(super) endpoint: String,
     pub(super) certificate_authority: String,
-    /// Only for a system that must be told.
+    /// Set only for a system that cannot look it up.
     pub(super) service_cidr: Option<String>,
     pub(super) cluster_dns: Vec<String>,
     pub(super) labels: Pairs,
@@ -53,7 +53,7 @@ pub(super) struct Boot {
 }
 
 impl Boot {
-    /// Takes a kubelet's command line, which goes over its configuration file.
+    /// Takes a kubelet's command line, which overrides its configuration file.
     pub(super) fn take_flags(&mut self, line: &str) -> Result<()> {
         let mut words = shlex::split(line).with_context(|| format!("unbalanced quotes in {line:?}"))?.into_iter();
         while let Some(word) = words.next() {

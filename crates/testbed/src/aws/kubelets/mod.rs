@@ -1,4 +1,4 @@
-//! Boots each running instance from its own user data, and plays the cloud controller.
+//! Boots each running instance from its own user data, and simulates the cloud controller.
 //!
 //! The readers here follow each system's documentation and share no code with the product. Once a Node exists, the
 //! testbed's other kubelets turn it Ready and run its pods.
@@ -28,13 +28,13 @@ use super::{Family, Identity, Instance};
 
 const ROUND: Duration = Duration::from_millis(250);
 
-/// They stop when this is dropped.
+/// The kubelets of the instances. Dropping this stops them.
 pub(super) struct Ec2Kubelets {
     failures: watch::Receiver<Vec<String>>,
 }
 
 impl Ec2Kubelets {
-    /// They get a thread of their own, so that a test that blocks does not stop them.
+    /// The kubelets get a thread of their own, so that a test that blocks does not stop them.
     pub(super) fn start(control: Control, config: kube::Config, identity: Identity) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let client = {
@@ -55,7 +55,7 @@ impl Ec2Kubelets {
 }
 
 #[derive(Clone, Copy, Default)]
-enum Stage {
+enum Phase {
     #[default]
     Launched,
     Registered,
@@ -71,49 +71,49 @@ struct Simulation {
 
 impl Simulation {
     async fn run(self, control: Control) {
-        let mut stages: HashMap<String, Stage> = HashMap::new();
+        let mut phases: HashMap<String, Phase> = HashMap::new();
         while !self.failures.is_closed() {
             for instance in control.ask::<Vec<Instance>>("instances", json!({})).unwrap_or_default() {
-                let stage = stages.entry(instance.id.clone()).or_default();
+                let phase = phases.entry(instance.id.clone()).or_default();
                 // A step that fails is due again in the next round.
-                *stage = self.step(&instance, *stage).await.unwrap_or(*stage);
+                *phase = self.step(&instance, *phase).await.unwrap_or(*phase);
             }
             tokio::time::sleep(ROUND).await;
         }
     }
 
-    async fn step(&self, instance: &Instance, stage: Stage) -> kube::Result<Stage> {
+    async fn step(&self, instance: &Instance, phase: Phase) -> kube::Result<Phase> {
         let name = &instance.private_dns_name;
-        match (stage, instance.state.as_str()) {
-            (Stage::Launched, "running") => self.register(instance).await,
-            (Stage::Registered, "running") => {
+        match (phase, instance.state.as_str()) {
+            (Phase::Launched, "running") => self.register(instance).await,
+            (Phase::Registered, "running") => {
                 let node = node::initialize(self.nodes.get(name).await?, instance);
-                self.nodes.replace(name, &PostParams::default(), &node).await.map(|_| Stage::Joined)
+                self.nodes.replace(name, &PostParams::default(), &node).await.map(|_| Phase::Joined)
             }
-            (Stage::Registered | Stage::Joined, "terminated") => {
+            (Phase::Registered | Phase::Joined, "terminated") => {
                 // The address, and with it the name, may have passed to another instance.
                 let node = self.nodes.get_opt(name).await?;
                 if node.is_some_and(|node| node::is_on(&node, instance)) {
                     self.nodes.delete(name, &DeleteParams::default()).await?;
                 }
-                Ok(Stage::Over)
+                Ok(Phase::Over)
             }
-            _ => Ok(stage),
+            _ => Ok(phase),
         }
     }
 
-    async fn register(&self, instance: &Instance) -> kube::Result<Stage> {
+    async fn register(&self, instance: &Instance) -> kube::Result<Phase> {
         let refusal = match boot(instance, &self.identity) {
-            Ok(None) => return Ok(Stage::Over),
+            Ok(None) => return Ok(Phase::Over),
             Ok(Some(node)) => match self.nodes.create(&PostParams::default(), &node).await {
                 Err(kube::Error::Api(status)) if status.code == 422 => status.message,
-                created => return created.map(|_| Stage::Registered),
+                created => return created.map(|_| Phase::Registered),
             },
             Err(error) => format!("{error:#}"),
         };
         self.failures
             .send_modify(|failures| failures.push(format!("{} ({}): {refusal}", instance.id, instance.image_name)));
-        Ok(Stage::Over)
+        Ok(Phase::Over)
     }
 }
 

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use comfy_table::{CellAlignment, Table, presets};
-use dovetail_testbed::{Delays, Options, PATIENCE, Program, Testbed};
+use dovetail_testbed::{Delays, Options, PATIENCE, Program, Testbed, crds_of};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::ListParams;
@@ -23,7 +23,7 @@ pub(crate) async fn run(dovetail: &Path) -> Result<(Testbed, Program)> {
     let testbed = Testbed::start(Options { delays, ..Options::default() }).await?;
 
     println!("Installing the CRDs and starting `dovetail run --provider kwok`");
-    testbed.install_crds(&crds(dovetail).await?).await?;
+    testbed.install_crds(&crds_of(dovetail)?).await?;
     let mut controller = testbed.program(dovetail).args(["run", "--provider", "kwok"]).start().await?;
 
     println!("Applying examples/pool.yaml and examples/workloads.yaml\n");
@@ -35,13 +35,6 @@ pub(crate) async fn run(dovetail: &Path) -> Result<(Testbed, Program)> {
 
     println!("\n{}", bill(&testbed.nodes().await?, &testbed.running_pods("").await?)?);
     Ok((testbed, controller))
-}
-
-async fn crds(dovetail: &Path) -> Result<String> {
-    let output = tokio::process::Command::new(dovetail).arg("crds").output().await;
-    let output = output.with_context(|| format!("cannot run {}", dovetail.display()))?;
-    ensure!(output.status.success(), "`dovetail crds` failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// Prints a line at each change, until all pods run.

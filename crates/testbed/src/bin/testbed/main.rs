@@ -6,14 +6,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
-use dovetail_testbed::aws::AwsMock;
-use dovetail_testbed::{Binaries, Options, Testbed};
+use dovetail_testbed::{Binaries, Options, Testbed, Tool};
 use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Command {
-    /// Install the control plane, unless it is on PATH, and the mock of AWS
+    /// Install the control plane, unless it is on PATH, and every other program that tests run
     Install,
     /// Run an empty cluster until Ctrl-C
     Up,
@@ -40,20 +39,23 @@ async fn main() -> Result<()> {
 
 async fn run(command: Command) -> Result<()> {
     match command {
-        Command::Install => Binaries::find_or_install().and_then(|_| AwsMock::install()),
-        Command::Up => stay(&Testbed::start(Options::default()).await?).await,
+        Command::Install => {
+            Binaries::find_or_install()?;
+            Tool::ALL.into_iter().try_for_each(|tool| tool.install().map(drop))
+        }
+        Command::Up => run_until_interrupted(&Testbed::start(Options::default()).await?).await,
         Command::Demo { keep, binary } => {
-            let (testbed, _dovetail) = demo::run(&binary.map_or_else(|| built_beside_us("dovetail"), Ok)?).await?;
-            if keep { stay(&testbed).await } else { Ok(()) }
+            let (testbed, _dovetail) = demo::run(&binary.map_or_else(|| sibling_program("dovetail"), Ok)?).await?;
+            if keep { run_until_interrupted(&testbed).await } else { Ok(()) }
         }
     }
 }
 
-fn built_beside_us(name: &str) -> Result<PathBuf> {
+fn sibling_program(name: &str) -> Result<PathBuf> {
     Ok(std::env::current_exe()?.with_file_name(name))
 }
 
-async fn stay(testbed: &Testbed) -> Result<()> {
+async fn run_until_interrupted(testbed: &Testbed) -> Result<()> {
     println!("\nThe cluster runs until Ctrl-C. In another terminal:\n");
     println!("    export KUBECONFIG={}", testbed.kubeconfig().display());
     println!("    {} get nodes,pods", testbed.binaries().path("kubectl").display());

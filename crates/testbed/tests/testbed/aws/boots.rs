@@ -65,10 +65,10 @@ pub(super) fn wrong_user_data_keeps_a_node_out(aws: &AwsMock) -> Result<()> {
             ("10.0.0.10", "[10.0.0.10]", "DNS"),
             ("example.com/team", "node-role.kubernetes.io/worker", "refuses to start"),
         ];
-        for (before, after, complaint) in mistakes {
+        for (before, after, with_log_tail) in mistakes {
             let outcome = boot(&right.replace(before, after));
             assert!(
-                outcome.as_ref().is_err_and(|error| error.to_string().contains(complaint)),
+                outcome.as_ref().is_err_and(|error| error.to_string().contains(with_log_tail)),
                 "{family:?}: {outcome:?}"
             );
         }

@@ -5,67 +5,67 @@ use dovetail_model::keys::{
 };
 use serde_json::{Value, json};
 
-use super::{Dice, GPU, HUGE_PAGES, RACK, RACKS, TIER, TIERS, ZONES, present};
+use super::{GPU, HUGE_PAGES, RACK, RACKS, Random, TIER, TIERS, ZONES, present};
 
 pub(super) const ARCHITECTURES: [&str; 2] = ["amd64", "arm64"];
 pub(super) const CAPACITY_TYPES: [&str; 2] = [ON_DEMAND, SPOT];
 pub(super) const CPUS: &str = "karpenter.kwok.sh/instance-cpu";
 const FAMILY: &str = "karpenter.kwok.sh/instance-family";
 
-fn capacity(dice: &Dice, cpus: usize) -> Value {
+fn capacity(random: &Random, cpus: usize) -> Value {
     present([
         ("cpu", json!(cpus.to_string())),
-        ("memory", json!(format!("{}Gi", cpus * dice.pick(&[1, 2, 4])))),
-        ("pods", json!(dice.pick(&["3", "6", "12", "30", "30"]))),
-        ("ephemeral-storage", json!(dice.pick(&["4Gi", "8Gi", "20Gi"]))),
-        (HUGE_PAGES, json!(dice.maybe(0.5, || dice.pick(&["128Mi", "256Mi"])))),
-        (GPU, json!(dice.maybe(0.4, || dice.pick(&["1", "2", "4"])))),
+        ("memory", json!(format!("{}Gi", cpus * random.pick(&[1, 2, 4])))),
+        ("pods", json!(random.pick(&["3", "6", "12", "30", "30"]))),
+        ("ephemeral-storage", json!(random.pick(&["4Gi", "8Gi", "20Gi"]))),
+        (HUGE_PAGES, json!(random.maybe(0.5, || random.pick(&["128Mi", "256Mi"])))),
+        (GPU, json!(random.maybe(0.4, || random.pick(&["1", "2", "4"])))),
     ])
 }
 
-fn taints(dice: &Dice) -> Vec<Value> {
-    let effects = dice.several(1..=2, &["NoSchedule", "NoExecute", "PreferNoSchedule"]);
+fn taints(random: &Random) -> Vec<Value> {
+    let effects = random.several(1..=2, &["NoSchedule", "NoExecute", "PreferNoSchedule"]);
     let taint =
-        |effect| json!({"key": "dedicated", "value": dice.pick(&[Some("a"), Some("b"), None]), "effect": effect});
+        |effect| json!({"key": "dedicated", "value": random.pick(&[Some("a"), Some("b"), None]), "effect": effect});
     effects.into_iter().map(taint).collect()
 }
 
-pub(super) fn node(dice: &Dice, name: &str) -> Value {
-    let cpus = dice.pick(&[3, 4, 6, 8, 12, 16]);
+pub(super) fn node(random: &Random, name: &str) -> Value {
+    let cpus = random.pick(&[3, 4, 6, 8, 12, 16]);
     let labels = present([
         (HOSTNAME, json!(name)),
         (OS, json!("linux")),
-        (ARCH, json!(dice.pick(&ARCHITECTURES))),
+        (ARCH, json!(random.pick(&ARCHITECTURES))),
         (CPUS, json!(cpus.to_string())),
-        (ZONE, json!(dice.maybe(0.9, || dice.pick(&ZONES)))),
-        (CAPACITY_TYPE, json!(dice.maybe(0.8, || dice.pick(&CAPACITY_TYPES)))),
-        (RACK, json!(dice.maybe(0.7, || dice.pick(&RACKS)))),
-        (TIER, json!(dice.maybe(0.7, || dice.pick(&TIERS)))),
+        (ZONE, json!(random.maybe(0.9, || random.pick(&ZONES)))),
+        (CAPACITY_TYPE, json!(random.maybe(0.8, || random.pick(&CAPACITY_TYPES)))),
+        (RACK, json!(random.maybe(0.7, || random.pick(&RACKS)))),
+        (TIER, json!(random.maybe(0.7, || random.pick(&TIERS)))),
     ]);
-    let (mut taints, cordoned) = (dice.maybe(0.15, || taints(dice)).unwrap_or_default(), dice.chance(0.05));
+    let (mut taints, cordoned) = (random.maybe(0.15, || taints(random)).unwrap_or_default(), random.chance(0.05));
     // As the node life cycle controller would. A spread that honours taints sees a cordon only by this.
     taints.extend(cordoned.then(|| json!({"key": UNSCHEDULABLE_TAINT, "effect": "NoSchedule"})));
     json!({
         "apiVersion": "v1", "kind": "Node",
         "metadata": {"name": name, "labels": labels},
         "spec": {"taints": taints, "unschedulable": cordoned},
-        "status": {"capacity": capacity(dice, cpus)},
+        "status": {"capacity": capacity(random, cpus)},
     })
 }
 
-pub(super) fn instance_types(dice: &Dice) -> Value {
+pub(super) fn instance_types(random: &Random) -> Value {
     let shapes = ["c", "g", "m"].into_iter().flat_map(|family| [1, 2, 4, 8, 16].map(|cpus| (family, cpus)));
     let instance_type = |(family, cpus): (&str, usize)| {
-        let dollars = (cpus * dice.between(30..=60)) as f64 / 1000.0;
+        let dollars = (cpus * random.between(30..=60)) as f64 / 1000.0;
         let offering = |(capacity_type, share): (&str, f64)| {
             let requirements =
-                [one_of(CAPACITY_TYPE, [capacity_type].into()), one_of(ZONE, dice.several(2..=4, &ZONES))];
+                [one_of(CAPACITY_TYPE, [capacity_type].into()), one_of(ZONE, random.several(2..=4, &ZONES))];
             json!({"Price": dollars * share, "Available": true, "Requirements": requirements})
         };
         let offerings = [(ON_DEMAND, 1.0), (SPOT, 0.6)].map(offering);
         json!({
-            "name": format!("{family}-{cpus}"), "architecture": dice.pick(&ARCHITECTURES),
-            "operatingSystems": ["linux"], "resources": capacity(dice, cpus), "offerings": offerings,
+            "name": format!("{family}-{cpus}"), "architecture": random.pick(&ARCHITECTURES),
+            "operatingSystems": ["linux"], "resources": capacity(random, cpus), "offerings": offerings,
         })
     };
     shapes.map(instance_type).collect()
@@ -79,33 +79,33 @@ pub(super) fn node_class() -> Value {
     json!({"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"}})
 }
 
-pub(super) fn pool(dice: &Dice, index: usize) -> Value {
-    let varied = |key| json!({"key": key, "operator": "Exists", "minValues": dice.between(2..=3)});
+pub(super) fn pool(random: &Random, index: usize) -> Value {
+    let varied = |key| json!({"key": key, "operator": "Exists", "minValues": random.between(2..=3)});
     let requirements = [
-        dice.maybe(0.3, || one_of(ZONE, dice.several(1..=2, &ZONES))),
-        dice.maybe(0.4, || one_of(CAPACITY_TYPE, dice.several(1..=2, &CAPACITY_TYPES))),
-        dice.maybe(0.15, || one_of(ARCH, dice.several(1..=1, &ARCHITECTURES))),
-        dice.maybe(0.15, || json!({"key": CPUS, "operator": dice.pick(&["Gt", "Lt"]), "values": ["4"]})),
-        dice.maybe(0.7, || one_of(RACK, dice.several(1..=3, &RACKS))),
-        dice.maybe(0.2, || varied(dice.pick(&[INSTANCE_TYPE, FAMILY, ZONE]))),
+        random.maybe(0.3, || one_of(ZONE, random.several(1..=2, &ZONES))),
+        random.maybe(0.4, || one_of(CAPACITY_TYPE, random.several(1..=2, &CAPACITY_TYPES))),
+        random.maybe(0.15, || one_of(ARCH, random.several(1..=1, &ARCHITECTURES))),
+        random.maybe(0.15, || json!({"key": CPUS, "operator": random.pick(&["Gt", "Lt"]), "values": ["4"]})),
+        random.maybe(0.7, || one_of(RACK, random.several(1..=3, &RACKS))),
+        random.maybe(0.2, || varied(random.pick(&[INSTANCE_TYPE, FAMILY, ZONE]))),
     ];
     let limits = present([
-        ("cpu", json!(dice.maybe(0.15, || dice.pick(&["8", "20"])))),
-        ("nodes", json!(dice.maybe(0.15, || dice.pick(&["2", "4"])))),
+        ("cpu", json!(random.maybe(0.15, || random.pick(&["8", "20"])))),
+        ("nodes", json!(random.maybe(0.15, || random.pick(&["2", "4"])))),
     ]);
     json!({
         "apiVersion": "karpenter.sh/v1", "kind": "NodePool",
         "metadata": {"name": format!("pool-{index}")},
         "spec": {
-            "weight": dice.pick(&[1, 1, 50]),
+            "weight": random.pick(&[1, 1, 50]),
             "limits": limits,
             "disruption": {"consolidateAfter": "Never"},
             "template": {
-                "metadata": {"labels": present([(TIER, json!(dice.maybe(0.6, || dice.pick(&TIERS))))])},
+                "metadata": {"labels": present([(TIER, json!(random.maybe(0.6, || random.pick(&TIERS))))])},
                 "spec": {
                     "nodeClassRef": {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"},
                     "requirements": requirements.into_iter().flatten().collect::<Vec<_>>(),
-                    "taints": if index > 0 && dice.chance(0.5) { taints(dice) } else { Vec::new() },
+                    "taints": if index > 0 && random.chance(0.5) { taints(random) } else { Vec::new() },
                 },
             },
         },

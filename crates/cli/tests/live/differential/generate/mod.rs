@@ -2,18 +2,18 @@
 //!
 //! The vocabulary is small, so that rules meet each other often. Amounts are round, so that pods often fit exactly.
 
-mod dice;
 mod machines;
 mod pods;
+mod random;
 mod requests;
 mod rules;
 mod volumes;
 
-pub(super) use dice::Dice;
+pub(super) use random::Random;
 use serde_json::{Value, json};
 use volumes::Storage;
 
-/// With the team that each belongs to.
+/// The namespaces, with the team that each belongs to.
 pub(super) const NAMESPACES: [(&str, &str); 3] = [("red", "a"), ("blue", "a"), ("green", "b")];
 const APPS: [&str; 3] = ["web", "db", "cache"];
 const ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
@@ -30,13 +30,13 @@ pub(super) struct Scenario {
     /// In the format of `INSTANCE_TYPES_FILE_PATH`.
     pub(super) instance_types: Value,
     /// What pods and pools refer to: classes, volumes and their claims.
-    pub(super) foundations: Vec<Value>,
+    pub(super) prerequisites: Vec<Value>,
     pub(super) pools: Vec<Value>,
     pub(super) daemon_sets: Vec<Value>,
     /// Nodes, with their CSINodes and VolumeAttachments.
     pub(super) nodes: Vec<Value>,
     /// Pods that are bound to those nodes, whether or not the scheduler would have put them there.
-    pub(super) residents: Vec<Value>,
+    pub(super) bound_pods: Vec<Value>,
     /// Pending pods to ask about one by one.
     pub(super) probes: Vec<Value>,
     /// Pending pods to plan together.
@@ -44,30 +44,30 @@ pub(super) struct Scenario {
 }
 
 impl Scenario {
-    pub(super) fn new(dice: &Dice) -> Self {
-        let names = dice.list(3..=7, |index| format!("node-{index}"));
-        let mut storage = Storage::new(dice, &names);
-        let mut workloads = |role: &str, count, replicas: usize, fussiness| -> Vec<Value> {
+    pub(super) fn new(random: &Random) -> Self {
+        let names = random.list(3..=7, |index| format!("node-{index}"));
+        let mut storage = Storage::new(random, &names);
+        let mut workloads = |role: &str, count, replicas: usize, rule_chance| -> Vec<Value> {
             let workload =
-                |index| pods::workload(dice, &format!("{role}-{index}"), replicas, fussiness, &names, &mut storage);
-            dice.list(count, workload).concat()
+                |index| pods::workload(random, &format!("{role}-{index}"), replicas, rule_chance, &names, &mut storage);
+            random.list(count, workload).concat()
         };
-        let mut residents = workloads("resident", 5..=9, 3, 0.8);
-        residents.iter_mut().for_each(|pod| pods::settle(dice, pod, &dice.pick(&names)));
+        let mut bound_pods = workloads("resident", 5..=9, 3, 0.8);
+        bound_pods.iter_mut().for_each(|pod| pods::set_status(random, pod, &random.pick(&names)));
         let probes = workloads("probe", 24..=24, 1, 1.0);
         let batch = workloads("batch", 4..=7, 5, 0.8);
 
-        let mut nodes: Vec<_> = names.iter().map(|name| machines::node(dice, name)).collect();
+        let mut nodes: Vec<_> = names.iter().map(|name| machines::node(random, name)).collect();
         nodes.extend(names.iter().flat_map(|name| storage.of_node(name)));
-        let mut foundations = vec![machines::node_class(), pods::runtime_class(dice)];
-        foundations.extend(storage.objects);
+        let mut prerequisites = vec![machines::node_class(), pods::runtime_class(random)];
+        prerequisites.extend(storage.objects);
         Self {
-            instance_types: machines::instance_types(dice),
-            foundations,
-            pools: dice.list(1..=3, |index| machines::pool(dice, index)),
-            daemon_sets: dice.list(0..=3, |index| pods::daemon_set(dice, index)),
+            instance_types: machines::instance_types(random),
+            prerequisites,
+            pools: random.list(1..=3, |index| machines::pool(random, index)),
+            daemon_sets: random.list(0..=3, |index| pods::daemon_set(random, index)),
             nodes,
-            residents,
+            bound_pods,
             probes,
             batch,
         }

@@ -4,16 +4,16 @@ use dovetail_model::keys::{HOSTNAME, ZONE};
 use serde_json::{Value, json};
 
 use super::machines::one_of;
-use super::{DRIVERS, Dice, RACK, RACKS, ZONES, rules};
+use super::{DRIVERS, RACK, RACKS, Random, ZONES, rules};
 
 /// Makes the objects that pods' volumes refer to.
 pub(super) struct Storage<'a> {
-    dice: &'a Dice,
+    random: &'a Random,
     nodes: &'a [String],
     pub(super) objects: Vec<Value>,
 }
 
-/// How each replica of a workload comes by one of its volumes.
+/// How each replica of a workload gets one of its volumes.
 pub(super) enum Template {
     Bound,
     Unbound {
@@ -29,33 +29,33 @@ pub(super) enum Template {
 }
 
 impl<'a> Storage<'a> {
-    pub(super) fn new(dice: &'a Dice, nodes: &'a [String]) -> Self {
+    pub(super) fn new(random: &'a Random, nodes: &'a [String]) -> Self {
         let class = |name, provisioner, mode, topologies: Option<Vec<Value>>| {
             json!({
                 "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name},
                 "provisioner": provisioner, "volumeBindingMode": mode, "allowedTopologies": topologies,
             })
         };
-        let topology = |(key, values): (&str, [&str; 3])| json!({"matchLabelExpressions": [{"key": key, "values": dice.several(1..=2, &values)}]});
-        let topologies = dice.several(1..=2, &[(ZONE, ZONES), (RACK, RACKS)]).into_iter().map(topology).collect();
+        let topology = |(key, values): (&str, [&str; 3])| json!({"matchLabelExpressions": [{"key": key, "values": random.several(1..=2, &values)}]});
+        let topologies = random.several(1..=2, &[(ZONE, ZONES), (RACK, RACKS)]).into_iter().map(topology).collect();
         let objects = vec![
             class("anywhere", DRIVERS[0], "WaitForFirstConsumer", None),
-            class("confined", dice.pick(&DRIVERS), "WaitForFirstConsumer", Some(topologies)),
+            class("confined", random.pick(&DRIVERS), "WaitForFirstConsumer", Some(topologies)),
             class("immediate", DRIVERS[0], "Immediate", None),
             class("by-hand", "kubernetes.io/no-provisioner", "WaitForFirstConsumer", None),
         ];
-        Self { dice, nodes, objects }
+        Self { random, nodes, objects }
     }
 
     pub(super) fn template(&mut self, namespace: &str) -> Template {
-        let class = self.dice.pick(&["anywhere", "confined"]);
-        match self.dice.between(0..=19) {
-            0 => Template::Unbound { class: self.dice.pick(&["immediate", "by-hand", "absent"]) },
+        let class = self.random.pick(&["anywhere", "confined"]);
+        match self.random.between(0..=19) {
+            0 => Template::Unbound { class: self.random.pick(&["immediate", "by-hand", "absent"]) },
             1..=4 => Template::Unbound { class },
             5..=8 => Template::Ephemeral { class },
             9..=15 => Template::Bound,
             _ => {
-                let claim = format!("shared-{namespace}-{}", self.dice.between(0..=1));
+                let claim = format!("shared-{namespace}-{}", self.random.between(0..=1));
                 if !self.objects.iter().any(|object| object["metadata"]["name"] == claim) {
                     self.add_bound_claim(namespace, &claim);
                 }
@@ -82,22 +82,22 @@ impl<'a> Storage<'a> {
     }
 
     fn add_bound_claim(&mut self, namespace: &str, name: &str) {
-        let dice = self.dice;
+        let random = self.random;
         let mut volume = json!({
             "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
             "spec": {
                 "accessModes": ["ReadWriteMany"], "capacity": {"storage": "1Gi"},
                 "claimRef": {"namespace": namespace, "name": name},
-                "csi": {"driver": dice.pick(&DRIVERS), "volumeHandle": name},
+                "csi": {"driver": random.pick(&DRIVERS), "volumeHandle": name},
             },
         });
         let only =
             |key, value| json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [one_of(key, vec![value])]}]}});
-        match dice.between(0..=9) {
-            0..=2 => volume["spec"]["nodeAffinity"] = only(ZONE, dice.pick(&ZONES)),
-            3 => volume["spec"]["nodeAffinity"] = only(HOSTNAME, &dice.pick(self.nodes)),
-            4..=5 => volume["spec"]["nodeAffinity"] = json!({"required": rules::node_terms(dice, self.nodes)}),
-            6 => volume["metadata"]["labels"] = json!({ZONE: dice.several(1..=2, &ZONES).join("__")}),
+        match random.between(0..=9) {
+            0..=2 => volume["spec"]["nodeAffinity"] = only(ZONE, random.pick(&ZONES)),
+            3 => volume["spec"]["nodeAffinity"] = only(HOSTNAME, &random.pick(self.nodes)),
+            4..=5 => volume["spec"]["nodeAffinity"] = json!({"required": rules::node_terms(random, self.nodes)}),
+            6 => volume["metadata"]["labels"] = json!({ZONE: random.several(1..=2, &ZONES).join("__")}),
             _ => {}
         }
         let mut claim = volume_claim(namespace, name, "");
@@ -108,17 +108,17 @@ impl<'a> Storage<'a> {
 
     /// The node's attach limits, and maybe a volume that is attached to it with or without a pod.
     pub(super) fn of_node(&self, node: &str) -> Vec<Value> {
-        let dice = self.dice;
-        let driver = |name| json!({"name": name, "nodeID": node, "allocatable": dice.maybe(0.8, || json!({"count": dice.between(0..=3)}))});
-        let limits = dice.maybe(0.7, || {
+        let random = self.random;
+        let driver = |name| json!({"name": name, "nodeID": node, "allocatable": random.maybe(0.8, || json!({"count": random.between(0..=3)}))});
+        let limits = random.maybe(0.7, || {
             json!({
                 "apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": {"name": node},
                 "spec": {"drivers": DRIVERS.map(driver)},
             })
         });
         let volumes: Vec<_> = self.objects.iter().filter(|object| object["kind"] == "PersistentVolume").collect();
-        let attachment = (!volumes.is_empty() && dice.chance(0.3)).then(|| {
-            let volume = dice.pick(&volumes);
+        let attachment = (!volumes.is_empty() && random.chance(0.3)).then(|| {
+            let volume = random.pick(&volumes);
             json!({
                 "apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": {"name": node},
                 "spec": {

@@ -1,14 +1,17 @@
 //! Objects on either side of each rule of the CRDs, with the verdict that an API server gives.
 
-use serde_json::{Value, json};
+mod server;
 
-pub(crate) struct Case {
-    pub(crate) label: String,
-    pub(crate) object: Value,
-    pub(crate) is_accepted: bool,
+use serde_json::{Value, json};
+pub use server::{assert_verdicts, start_api_server};
+
+pub struct Case {
+    pub label: String,
+    pub object: Value,
+    pub is_accepted: bool,
 }
 
-pub(crate) fn all() -> Vec<Case> {
+pub fn all() -> Vec<Case> {
     let mut kind = "";
     let mut cases = Vec::new();
     for line in include_str!("cases.txt").lines() {
@@ -26,7 +29,7 @@ pub(crate) fn all() -> Vec<Case> {
 }
 
 /// The smallest valid object of a kind.
-pub(crate) fn valid(kind: &str) -> Value {
+pub fn valid(kind: &str) -> Value {
     let node = json!({"nodeClassRef": {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "a"}, "requirements": []});
     let (api_version, spec) = match kind {
         "NodePool" => ("karpenter.sh/v1", json!({"template": {"spec": node}})),

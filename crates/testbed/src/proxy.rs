@@ -1,4 +1,4 @@
-//! A way to the API server that a test can cut.
+//! A TCP proxy for the API server, which a test can cut.
 
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
@@ -10,15 +10,15 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
-/// A relay on loopback. Dropping it closes its connections.
-pub struct Link {
+/// A proxy on loopback. Dropping it closes its connections.
+pub struct Proxy {
     kubeconfig: PathBuf,
     is_cut: watch::Sender<bool>,
     relay: JoinHandle<()>,
 }
 
-impl Link {
-    /// Leads to the API server of one of the testbed's kubeconfigs, with its rights.
+impl Proxy {
+    /// Starts a proxy for the API server of one of the testbed's kubeconfigs. Its own kubeconfig has the same rights.
     pub async fn to(kubeconfig: &Path) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let address = listener.local_addr()?;
@@ -33,7 +33,7 @@ impl Link {
         let relay = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(carry(client, target.clone(), state.clone()));
+                connections.spawn(forward(client, target.clone(), state.clone()));
             }
         });
         Ok(Self { kubeconfig, is_cut, relay })
@@ -49,13 +49,13 @@ impl Link {
     }
 }
 
-impl Drop for Link {
+impl Drop for Proxy {
     fn drop(&mut self) {
         self.relay.abort();
     }
 }
 
-async fn carry(mut client: TcpStream, target: String, mut is_cut: watch::Receiver<bool>) -> std::io::Result<()> {
+async fn forward(mut client: TcpStream, target: String, mut is_cut: watch::Receiver<bool>) -> std::io::Result<()> {
     let mut server = TcpStream::connect(target).await?;
     for stream in [&client, &server] {
         stream.set_nodelay(true)?;

@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-pub(crate) fn class(name: &str, boot_seconds: u32) -> Value {
+pub fn class(name: &str, boot_seconds: u32) -> Value {
     json!({
         "apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": name},
         "spec": {"nodeRegistrationDelay": format!("{boot_seconds}s")},
     })
 }
 
-/// It keeps its nodes, so that one too many would still be there to count.
-pub(crate) fn pool(name: &str) -> Value {
+/// A NodePool that never consolidates, so that a surplus node would still be there to count.
+pub fn pool(name: &str) -> Value {
     let only = |key: &str, value: &str| json!({"key": key, "operator": "In", "values": [value]});
     json!({
         "apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name},
@@ -29,7 +29,7 @@ pub(crate) fn pool(name: &str) -> Value {
 }
 
 /// A Deployment whose pods are labelled `app=NAME` and `pool=POOL`.
-pub(crate) fn app(name: &str, pool: &str, replicas: usize, cpu: &str, memory: &str) -> Value {
+pub fn app(name: &str, pool: &str, replicas: usize, cpu: &str, memory: &str) -> Value {
     let container = json!({"name": "main", "image": "app", "resources": {"requests": {"cpu": cpu, "memory": memory}}});
     json!({
         "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "default"},
@@ -45,20 +45,37 @@ pub(crate) fn app(name: &str, pool: &str, replicas: usize, cpu: &str, memory: &s
 }
 
 /// An app that needs exactly one node for each replica.
-pub(crate) fn loners(name: &str, pool: &str, replicas: usize) -> Value {
+pub fn one_per_node(name: &str, pool: &str, replicas: usize) -> Value {
     let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": name}}});
     let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
     with(app(name, pool, replicas, "500m", "256Mi"), "spec/template/spec/affinity", affinity)
 }
 
 /// 300 pods of six shapes, some small enough to fill any gap.
-pub(crate) fn crowd(pool: &str) -> Vec<Value> {
+pub fn mixed_apps(pool: &str) -> Vec<Value> {
     let shapes = [("100m", "128Mi"), ("250m", "512Mi"), ("350m", "1Gi"), ("500m", "512Mi"), ("1", "3Gi"), ("2", "2Gi")];
-    shapes.iter().enumerate().map(|(n, (cpu, memory))| app(&format!("crowd-{n}"), pool, 50, cpu, memory)).collect()
+    shapes.iter().enumerate().map(|(n, (cpu, memory))| app(&format!("mixed-{n}"), pool, 50, cpu, memory)).collect()
+}
+
+/// A DaemonSet for every node of the pool, with no tolerations and no priority.
+pub fn daemon_set(name: &str, pool: &str, cpu: &str, memory: &str) -> Value {
+    let template = with(app(name, pool, 0, cpu, memory), "spec/template/metadata/labels", json!({"app": name}));
+    json!({
+        "apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": template["metadata"],
+        "spec": {"selector": template["spec"]["selector"], "template": template["spec"]["template"]},
+    })
+}
+
+/// A PodDisruptionBudget with the name of the app that it covers.
+pub fn pdb(app: &str, max_unavailable: u32) -> Value {
+    json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app, "namespace": "default"},
+        "spec": {"maxUnavailable": max_unavailable, "selector": {"matchLabels": {"app": app}}},
+    })
 }
 
 /// Sets the field at a path such as `spec/limits`.
-pub(crate) fn with(mut object: Value, path: &str, value: Value) -> Value {
+pub fn with(mut object: Value, path: &str, value: Value) -> Value {
     *path.split('/').fold(&mut object, |parent, key| &mut parent[key]) = value;
     object
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-/// A failure of calls to one action, such as `ec2:CreateFleet`, or to any, with `*`. It strikes once, and spares dry
-/// runs, unless told otherwise. Of several that match a call, the oldest strikes.
+/// A failure of calls to one action, such as `ec2:CreateFleet`, or to any, with `*`. By default it happens once, and
+/// not to a dry run. Of several faults that match a call, the oldest applies.
 #[derive(Debug, Clone, Serialize)]
 #[must_use]
 pub struct Fault {
@@ -63,12 +63,12 @@ impl Fault {
     }
 }
 
-/// Capacity that EC2 lacks. A fleet lists each override that it hits under `Errors`, and tries the next.
+/// Capacity that EC2 lacks. A fleet lists each override that a shortage matches under `Errors`, and tries the next.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Shortage<'a> {
     /// `InsufficientInstanceCapacity` by default.
     pub code: &'a str,
-    /// `None` is every one, here and below.
+    /// In this field and those below, `None` matches all.
     pub zone: Option<&'a str>,
     pub instance_type: Option<&'a str>,
     /// `spot` or `on-demand`.

@@ -1,29 +1,25 @@
 //! What a real API server must do under Dovetail's CRDs and under Karpenter's alike.
 
-use std::process::Command;
-
-use anyhow::Result;
-use dovetail_api::crd;
-use dovetail_testbed::{Components, Testbed};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-#[path = "mod.rs"]
-pub(crate) mod cases;
+use super::{all, valid};
+use crate::objects::{items, text};
+use crate::{Components, Testbed};
 
-pub(crate) fn our_crds() -> Result<String> {
-    Ok(String::from_utf8(Command::new(env!("CARGO_BIN_EXE_dovetail")).arg("crds").output()?.stdout)?)
-}
-
-pub(crate) async fn start(crds: &str) -> Result<Testbed> {
+/// An API server that serves these CRDs.
+pub async fn start_api_server(crds: &str) -> Result<Testbed> {
     let testbed = Testbed::start(Components::ApiServer).await?;
     testbed.install_crds(crds).await?;
     Ok(testbed)
 }
 
-pub(crate) async fn assert_verdicts(testbed: &Testbed) -> Result<()> {
+/// Checks that the API server accepts and refuses each case, and some updates, as expected.
+pub async fn assert_verdicts(testbed: &Testbed) -> Result<()> {
+    let crds: Value = serde_json::from_str(&testbed.kubectl(&["get", "crds", "--output=json"]).await?)?;
     let mut wrong = Vec::new();
-    for case in cases::all() {
-        let outcome = dry_run(testbed, &case.object).await?;
+    for case in all() {
+        let outcome = dry_run(testbed, items(&crds["items"]), &case.object).await?;
         if outcome.is_ok() != case.is_accepted {
             wrong.push(format!("{}: {:?}", case.label, outcome.err()));
         }
@@ -32,12 +28,12 @@ pub(crate) async fn assert_verdicts(testbed: &Testbed) -> Result<()> {
     assert_updates(testbed).await
 }
 
-async fn dry_run(testbed: &Testbed, object: &Value) -> Result<Result<(), String>> {
-    let text = |key| object[key].as_str().unwrap_or_default();
-    let definition = json!(crd::find(text("apiVersion"), text("kind")));
-    let plural = definition["spec"]["names"]["plural"].as_str().unwrap_or_default();
+async fn dry_run(testbed: &Testbed, crds: &[Value], object: &Value) -> Result<Result<(), String>> {
+    let definition = crds.iter().find(|crd| crd["spec"]["names"]["kind"] == object["kind"]);
+    let definition = definition.with_context(|| format!("there is no CRD of {}", object["kind"]))?;
+    let plural = text(&definition["spec"]["names"]["plural"]);
     let namespace = if definition["spec"]["scope"] == "Namespaced" { "namespaces/default/" } else { "" };
-    let url = format!("/apis/{}/{namespace}{plural}?dryRun=All&fieldValidation=Strict", text("apiVersion"));
+    let url = format!("/apis/{}/{namespace}{plural}?dryRun=All&fieldValidation=Strict", text(&object["apiVersion"]));
     let request =
         http::Request::post(url).header("content-type", "application/json").body(object.to_string().into())?;
     match testbed.client().request_text(request).await {
@@ -49,7 +45,7 @@ async fn dry_run(testbed: &Testbed, object: &Value) -> Result<Result<(), String>
 
 async fn assert_updates(testbed: &Testbed) -> Result<()> {
     for kind in ["NodePool", "NodeClaim"] {
-        testbed.apply(&cases::valid(kind).to_string()).await?;
+        testbed.apply(&valid(kind).to_string()).await?;
     }
     let class_ref = |change| json!({"template": {"spec": {"nodeClassRef": change}}});
     for (kind, spec, is_accepted) in [

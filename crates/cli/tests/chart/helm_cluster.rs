@@ -5,33 +5,34 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use dovetail_testbed::helm::{Helm, NAMESPACE, Version};
-use dovetail_testbed::{Options, Program, ProgramBuilder, Testbed};
+use dovetail_testbed::manifests::with;
+use dovetail_testbed::objects::{ZONE, has_taint, items, text};
+use dovetail_testbed::{Options, Program, ProgramBuilder, TestCluster, Testbed};
 use serde_json::{Value, json};
 
-use crate::stage::manifests::with;
-use crate::stage::{DOVETAIL, Stage, ZONE, items, text};
+use crate::DOVETAIL;
 
 pub(crate) const REPLICAS: &str = "app.kubernetes.io/name=dovetail";
 
-pub(crate) struct Cluster {
+pub(crate) struct HelmCluster {
     pub(crate) helm: Helm,
-    stage: Stage,
+    cluster: TestCluster,
 }
 
-impl Deref for Cluster {
-    type Target = Stage;
+impl Deref for HelmCluster {
+    type Target = TestCluster;
 
-    fn deref(&self) -> &Stage {
-        &self.stage
+    fn deref(&self) -> &TestCluster {
+        &self.cluster
     }
 }
 
-impl Cluster {
-    /// It has no CRD and no node, and the release must meet the restricted Pod Security Standard.
+impl HelmCluster {
+    /// The cluster has no CRD and no node, and the release must meet the restricted Pod Security Standard.
     pub(crate) async fn start(version: Version) -> Result<Self> {
-        let stage = Stage::on(Testbed::start(Options::default()).await?).await?;
-        stage.kubectl(&["label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted"]).await?;
-        Ok(Self { helm: Helm::on(&stage, version).await?, stage })
+        let cluster = TestCluster::on(DOVETAIL, Testbed::start(Options::default()).await?).await?;
+        cluster.kubectl(&["label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted"]).await?;
+        Ok(Self { helm: Helm::on(&cluster, version).await?, cluster })
     }
 
     /// Installs or upgrades the release, and returns its notes.
@@ -40,16 +41,24 @@ impl Cluster {
         self.helm.with_chart(&[&["upgrade", "--install", "dovetail", "--timeout=3m"], flags].concat(), &values).await
     }
 
-    /// A node that Dovetail did not launch.
+    /// Adds a node that Dovetail did not launch, and waits until pods can be bound to it.
     pub(crate) async fn add_node(&self, name: &str, zone: &str) -> Result<()> {
-        let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", ZONE: zone});
+        self.add_labelled_node(name, json!({ZONE: zone})).await
+    }
+
+    /// The node has its labels from the start. The scheduler could bind a pod before a later label arrived.
+    pub(crate) async fn add_labelled_node(&self, name: &str, mut labels: Value) -> Result<()> {
+        labels["kubernetes.io/hostname"] = json!(name);
+        labels["kubernetes.io/os"] = json!("linux");
         let room = json!({"cpu": "4", "memory": "16Gi", "pods": "20"});
         let node = json!({
             "apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels},
             "spec": {"taints": [{"key": "CriticalAddonsOnly", "effect": "NoSchedule"}]},
             "status": {"capacity": room, "allocatable": room},
         });
-        self.kubectl_with_input(&["create", "--filename=-"], &node.to_string()).await.map(drop)
+        self.kubectl_with_input(&["create", "--filename=-"], &node.to_string()).await?;
+        let is_ready = async || Ok(!has_taint(&self.get("nodes", name).await?, "node.kubernetes.io/not-ready"));
+        self.until(&format!("node {name} to be Ready"), is_ready).await
     }
 
     /// Waits until this many replicas run and no other exists, and returns one.
@@ -65,8 +74,8 @@ impl Cluster {
         self.kubeconfig_for(NAMESPACE, text(&pod["spec"]["serviceAccountName"])).await
     }
 
-    /// No container runs on the testbed, so this is the real binary with the pod's arguments, variables and account.
-    pub(crate) async fn play(&self, pod: &Value) -> Result<ProgramBuilder> {
+    /// No container runs on the testbed, so this returns the real binary with the pod's arguments, variables and account.
+    pub(crate) async fn program_of(&self, pod: &Value) -> Result<ProgramBuilder> {
         let container = &pod["spec"]["containers"][0];
         let program = self.program(DOVETAIL).args(items(&container["args"]).iter().map(text));
         let mut program = program.env("KUBECONFIG", self.account_of(pod).await?);
@@ -76,17 +85,6 @@ impl Cluster {
             program = program.env(text(&variable["name"]), variable["value"].as_str().context("a value is no text")?);
         }
         Ok(program)
-    }
-
-    /// Whether a service account may do something, such as `["patch", "pods"]`.
-    pub(crate) async fn may(&self, account: &str, action: &[&str]) -> Result<bool> {
-        let user = format!("--as=system:serviceaccount:{NAMESPACE}:{account}");
-        match self.kubectl(&[&["auth", "can-i", "--quiet", &user], action].concat()).await {
-            Ok(_) => Ok(true),
-            // A no is a failure with no message.
-            Err(error) if error.to_string().ends_with(": ") => Ok(false),
-            Err(error) => Err(error),
-        }
     }
 }
 

@@ -16,18 +16,18 @@ pub(crate) fn root() -> Result<PathBuf> {
 }
 
 /// One run's directory. Its logs outlive the run, because a destructor cannot tell whether the test returned an error.
-pub(crate) struct Home {
+pub(crate) struct RunDirectory {
     path: PathBuf,
     _in_use: File,
 }
 
-impl Home {
-    /// Named after the current thread, which in a test is the test's name.
+impl RunDirectory {
+    /// The directory is named after the current thread, which in a test is the test's name.
     pub(crate) fn create() -> Result<Self> {
         let runs = root()?.join("runs");
         fs::create_dir_all(&runs)?;
         for run in fs::read_dir(&runs)?.flatten().filter(|run| is_abandoned(&run.path())) {
-            // Another process may be sweeping too.
+            // Another process may be removing it too.
             fs::remove_dir_all(run.path()).ok();
         }
         let name = std::thread::current().name().unwrap_or("run").replace("::", ".");
@@ -42,7 +42,7 @@ impl Home {
     }
 }
 
-impl Drop for Home {
+impl Drop for RunDirectory {
     fn drop(&mut self) {
         for bulky in ["etcd", "kubectl-cache"] {
             fs::remove_dir_all(self.path.join(bulky)).ok();

@@ -24,7 +24,7 @@ pub struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    /// The account's own, for `x86_64`.
+    /// An image that the account owns, for `x86_64`.
     pub fn new(name: &'a str, family: Family) -> Self {
         let (architecture, created) = ("x86_64", "2025-01-01T00:00:00Z");
         Self { name, family, architecture, owner: ACCOUNT_ID, tags: BTreeMap::new(), created, deprecated: None }
@@ -69,7 +69,7 @@ impl AwsMock {
         self.control.ask("set_free_addresses", json!({"subnet": subnet, "count": count}))
     }
 
-    /// Returns its ID.
+    /// Adds an AMI, and returns its ID.
     pub fn add_image(&self, image: &Image) -> Result<String> {
         self.control.ask("add_image", json!(image))
     }

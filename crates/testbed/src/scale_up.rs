@@ -1,26 +1,26 @@
-//! The main job, from pending pods to a pool that is deleted again.
+//! A scale-up, from pending pods to the deletion of their pool. It must pass under Karpenter's CRDs and under ours.
 
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
-use dovetail_testbed::{Delays, Options, Program};
 use serde_json::{Value, json};
 
-use super::manifests::{app, class, loners, pool, with};
-use super::{DOVETAIL, INSTANCE_TYPE, Stage, ZONE, condition, items, label, metric, name_of, tally, text, tickets};
+use crate::manifests::{app, class, one_per_node, pool, with};
+use crate::objects::{GATE, INSTANCE_TYPE, ZONE, condition, count_each, items, label, name_of, text, tickets};
+use crate::{Delays, Options, Program, TestCluster};
 
 const PODS: usize = 56;
 
-/// Nodes that turn Ready one by one are what tempts kube-scheduler away from a plan.
-pub(crate) fn staggered_boots() -> Options {
+/// Nodes turn Ready one by one, so that without steering kube-scheduler would fill the first and depart from the plan.
+pub fn staggered_boots() -> Options {
     let delays =
         Delays { node_ready: Duration::from_secs(1), node_ready_jitter: Duration::from_secs(3), ..Delays::default() };
     Options { delays, ..Options::default() }
 }
 
-/// Returns the pool's spec as the API server gave it back.
-pub(crate) async fn check(stage: &Stage) -> Result<Value> {
+/// Runs the scale-up, and returns the pool's spec as the API server gave it back.
+pub async fn check(cluster: &TestCluster) -> Result<Value> {
     let spread = json!([{
         "maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule",
         "labelSelector": {"matchLabels": {"app": "web"}},
@@ -30,38 +30,38 @@ pub(crate) async fn check(stage: &Stage) -> Result<Value> {
         with(pool("main"), "spec/limits", json!({"cpu": "500"})),
         with(app("web", "main", 32, "700m", "1Gi"), "spec/template/spec/topologySpreadConstraints", spread),
         app("cache", "main", 19, "1500m", "7Gi"),
-        loners("solo", "main", 5),
+        one_per_node("solo", "main", 5),
     ];
-    stage.create(&objects).await?;
+    cluster.apply_all(&objects).await?;
     // The controller starts once all are pending, so that it sees one batch, as `plan` does.
-    stage
+    cluster
         .until("every pod to be unschedulable", async || {
-            let pods = stage.list("pods", "").await?;
+            let pods = cluster.list("pods", "").await?;
             Ok(pods.iter().filter(|pod| condition(pod, "PodScheduled")["status"] == "False").count() == PODS)
         })
         .await?;
-    let pods_before = stage.list("pods", "").await?;
-    let mut controller = stage.controller().start().await?;
-    stage.until_running("pool=main", PODS).await?;
-    let nodes = stage.until_settled().await?;
+    let pods_before = cluster.list("pods", "").await?;
+    let mut controller = cluster.controller().start().await?;
+    cluster.until_running("pool=main", PODS).await?;
+    let nodes = cluster.until_nodes_ready().await?;
 
-    let cost = check_placement(stage, &objects).await?;
-    check_machines(stage).await?;
-    check_reports(stage, &controller, nodes, cost).await?;
-    for (before, mut after) in pods_before.into_iter().zip(stage.list("pods", "").await?) {
-        let own = items(&after["spec"]["tolerations"]).iter().filter(|each| each["key"] != super::GATE);
+    let cost = check_placement(cluster, &objects).await?;
+    check_machines(cluster).await?;
+    check_reports(cluster, &controller, nodes, cost).await?;
+    for (before, mut after) in pods_before.into_iter().zip(cluster.list("pods", "").await?) {
+        let own = items(&after["spec"]["tolerations"]).iter().filter(|each| each["key"] != GATE);
         after["spec"]["tolerations"] = own.cloned().collect();
         after["spec"].as_object_mut().map(|spec| spec.remove("nodeName"));
         assert_eq!(after["spec"], before["spec"], "a pod gained more than its tickets");
     }
-    let (pool, class) = (stage.get("nodepools", "main").await?, stage.get("kwoknodeclasses", "main").await?);
+    let (pool, class) = (cluster.get("nodepools", "main").await?, cluster.get("kwoknodeclasses", "main").await?);
     assert_eq!([&pool["metadata"]["generation"], &class["metadata"]["generation"]], [1, 1], "a spec was written to");
 
-    stage.kubectl(&["delete", "deployments,nodepools", "--all"]).await?;
-    stage.until("the pool's machines to go", async || Ok(stage.list("nodeclaims", "").await?.is_empty())).await?;
-    stage.until("its nodes to go", async || Ok(stage.nodes().await?.is_empty())).await?;
-    stage.kubectl(&["delete", "kwoknodeclasses", "main"]).await?;
-    stage.until("its series to go", async || Ok(!controller.metrics().await?.contains("\"main\""))).await?;
+    cluster.kubectl(&["delete", "deployments,nodepools", "--all"]).await?;
+    cluster.until("the pool's machines to go", async || Ok(cluster.list("nodeclaims", "").await?.is_empty())).await?;
+    cluster.until("its nodes to go", async || Ok(cluster.nodes().await?.is_empty())).await?;
+    cluster.kubectl(&["delete", "kwoknodeclasses", "main"]).await?;
+    cluster.until("its series to go", async || Ok(!controller.metrics().await?.contains("\"main\""))).await?;
     assert!(controller.terminate().await?.success());
     for line in controller.log()?.lines() {
         let entry: Value = serde_json::from_str(line)?;
@@ -70,34 +70,34 @@ pub(crate) async fn check(stage: &Stage) -> Result<Value> {
     Ok(pool["spec"].clone())
 }
 
-/// Returns the fleet's cost.
-async fn check_placement(stage: &Stage, objects: &[Value]) -> Result<f64> {
-    let file = stage.directory().join("manifests.json");
+/// Checks that the fleet is the planned one, and returns its cost.
+async fn check_placement(cluster: &TestCluster, objects: &[Value]) -> Result<f64> {
+    let file = cluster.directory().join("manifests.json");
     std::fs::write(&file, json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())?;
-    let output = Command::new(DOVETAIL).args(["plan", "-o", "json", "-f"]).arg(file).output()?;
+    let output = Command::new(cluster.binary()).args(["plan", "-o", "json", "-f"]).arg(file).output()?;
     let plan: Value = serde_json::from_slice(&output.stdout)?;
-    let nodes = stage.list("nodes", "").await?;
+    let nodes = cluster.list("nodes", "").await?;
     assert_eq!(
-        tally(nodes.iter().map(|node| label(node, INSTANCE_TYPE))),
-        tally(items(&plan["newNodes"]).iter().map(|node| text(&node["instanceType"]))),
+        count_each(nodes.iter().map(|node| label(node, INSTANCE_TYPE))),
+        count_each(items(&plan["newNodes"]).iter().map(|node| text(&node["instanceType"]))),
         "the fleet is not the one that `plan` prints"
     );
 
-    let (pods, hosts) = (stage.list("pods", "").await?, stage.hosts("").await?);
+    let (pods, hosts) = (cluster.list("pods", "").await?, cluster.hosts("").await?);
     let claim_of = |node: &Value| text(&node["metadata"]["ownerReferences"][0]["name"]).to_owned();
     let on_plan = pods.iter().zip(&hosts).filter(|(pod, host)| tickets(pod) == [claim_of(host)]).count();
     // A ticket does not confine its pod, so a few take the spare room of a node that has opened.
     assert!(on_plan * 4 >= PODS * 3, "only {on_plan} of {PODS} pods run where they were planned");
 
-    let web = stage.hosts("app=web").await?;
-    assert_eq!(tally(web.iter().map(|node| label(node, ZONE))).len(), 4);
-    assert_eq!(tally(stage.hosts("app=solo").await?.iter().map(name_of)).len(), 5);
+    let web = cluster.hosts("app=web").await?;
+    assert_eq!(count_each(web.iter().map(|node| label(node, ZONE))).len(), 4);
+    assert_eq!(count_each(cluster.hosts("app=solo").await?.iter().map(name_of)).len(), 5);
     nodes.iter().map(|node| Ok(label(node, "eks-node-viewer/instance-price").parse::<f64>()?)).sum()
 }
 
-async fn check_machines(stage: &Stage) -> Result<()> {
-    for claim in stage.list("nodeclaims", "").await? {
-        let node = stage.get("nodes", text(&claim["status"]["nodeName"])).await?;
+async fn check_machines(cluster: &TestCluster) -> Result<()> {
+    for claim in cluster.list("nodeclaims", "").await? {
+        let node = cluster.get("nodes", text(&claim["status"]["nodeName"])).await?;
         for kind in ["Launched", "Registered", "Initialized"] {
             assert_eq!(condition(&claim, kind)["status"], "True", "{kind} of {claim}");
         }
@@ -114,23 +114,23 @@ async fn check_machines(stage: &Stage) -> Result<()> {
     Ok(())
 }
 
-async fn check_reports(stage: &Stage, controller: &Program, nodes: usize, cost: f64) -> Result<()> {
-    let all = stage.list("nodes", "").await?;
+async fn check_reports(cluster: &TestCluster, controller: &Program, nodes: usize, cost: f64) -> Result<()> {
+    let all = cluster.list("nodes", "").await?;
     let cpus =
         all.iter().map(|node| text(&node["status"]["capacity"]["cpu"]).parse::<u32>()).sum::<Result<u32, _>>()?;
-    stage
+    cluster
         .until("the pool's status to count its nodes", async || {
-            let pool = stage.get("nodepools", "main").await?;
+            let pool = cluster.get("nodepools", "main").await?;
             let counted =
                 pool["status"]["nodes"] == nodes && text(&pool["status"]["resources"]["cpu"]).parse() == Ok(cpus);
             Ok(counted && condition(&pool, "Ready")["status"] == "True")
         })
         .await?;
-    assert_eq!(condition(&stage.get("kwoknodeclasses", "main").await?, "Ready")["status"], "True");
+    assert_eq!(condition(&cluster.get("kwoknodeclasses", "main").await?, "Ready")["status"], "True");
     for reason in ["Launched", "Registered", "Initialized"] {
-        stage.until_event(reason, "main-").await?;
+        cluster.until_event(reason, "main-").await?;
     }
-    stage.until_event("Nominated", "").await?;
+    cluster.until_event("Nominated", "").await?;
 
     for (name, label, expected) in [
         ("karpenter_nodeclaims_created_total", r#"reason="provisioned",nodepool="main""#, nodes as f64),
@@ -146,11 +146,11 @@ async fn check_reports(stage: &Stage, controller: &Program, nodes: usize, cost: 
         ("dovetail_failed_writes_total", "", 0.0),
     ] {
         let is_right = async || {
-            let found = metric(controller, name, label).await?;
+            let found = controller.metric(name, label).await?;
             anyhow::ensure!((found - expected).abs() < 1e-4, "it is {found}");
             Ok(true)
         };
-        stage.until(&format!("{name} to be {expected}"), is_right).await?;
+        cluster.until(&format!("{name} to be {expected}"), is_right).await?;
     }
     assert_eq!(controller.probe("/healthz").await?, "ok");
     Ok(())

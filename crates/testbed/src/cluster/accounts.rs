@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use dovetail_testbed::Testbed;
-use dovetail_testbed::helm::{Helm, NAMESPACE, Version};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+use crate::Testbed;
+use crate::helm::{Helm, NAMESPACE, Version};
+
 /// The values of the chart that decide the controller's rights.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Release {
+pub enum Release {
     Aws,
     Kwok,
     KwokUnsteered,
@@ -30,8 +31,8 @@ impl Release {
         self != Self::KwokUnsteered
     }
 
-    /// Also that of its service account.
-    pub(crate) fn name(self) -> String {
+    /// The name of the release, and of its service account.
+    pub fn name(self) -> String {
         format!("dovetail-{self:?}").to_lowercase()
     }
 }
@@ -42,7 +43,11 @@ pub(super) async fn create(testbed: &Testbed) -> Result<BTreeMap<Release, PathBu
     testbed.apply(MANIFESTS.get_or_try_init(render).await?).await?;
     let sign_in =
         async |release: Release| anyhow::Ok((release, testbed.kubeconfig_for(NAMESPACE, &release.name()).await?));
-    Ok(try_join_all(Release::ALL.map(sign_in)).await?.into_iter().collect())
+    let kubeconfigs = try_join_all(Release::ALL.map(sign_in)).await?;
+    // The API server learns of roles in the order in which they were applied, so the last release stands for all.
+    let [.., last] = Release::ALL;
+    testbed.wait_for_right(NAMESPACE, &last.name(), "list", "nodes").await?;
+    Ok(kubeconfigs.into_iter().collect())
 }
 
 async fn render() -> Result<String> {

@@ -7,10 +7,10 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-/// Rolls through a shared reference, so that choices can nest inside one `json!`.
-pub(crate) struct Dice(RefCell<ChaCha8Rng>);
+/// Draws through a shared reference, so that choices can nest inside one `json!`.
+pub(crate) struct Random(RefCell<ChaCha8Rng>);
 
-impl Dice {
+impl Random {
     pub(crate) fn new(seed: u64) -> Self {
         Self(ChaCha8Rng::seed_from_u64(seed).into())
     }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
-use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use dovetail_api::{KwokNodeClass, NodeClaim, NodePool};
 use dovetail_state::{ClassKind, Index, Object, Scope};
-use dovetail_testbed::{Components, Testbed};
+use dovetail_testbed::objects::text;
+use dovetail_testbed::{Components, Testbed, crds_of};
 use futures::future::try_join_all;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use http::Method;
@@ -18,24 +18,24 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::generate::{self, Scenario};
+use crate::DOVETAIL;
 
 const CONCURRENT_REQUESTS: usize = 8;
 
-pub(super) struct Stage {
+pub(super) struct Server {
     pub(super) testbed: Testbed,
     /// The paths of the collections that a scenario has added to.
     collections: std::sync::Mutex<BTreeSet<String>>,
 }
 
-impl Stage {
+impl Server {
     pub(super) async fn start(components: Components) -> Result<Self> {
         let testbed = Testbed::start(components).await?;
-        let crds = Command::new(env!("CARGO_BIN_EXE_dovetail")).arg("crds").output()?;
-        testbed.install_crds(&String::from_utf8(crds.stdout)?).await?;
-        let stage = Self { testbed, collections: Default::default() };
-        stage.create(&generate::namespaces()).await?;
-        stage.take_collections();
-        Ok(stage)
+        testbed.install_crds(&crds_of(DOVETAIL)?).await?;
+        let server = Self { testbed, collections: Default::default() };
+        server.create(&generate::namespaces()).await?;
+        server.take_collections();
+        Ok(server)
     }
 
     pub(super) async fn send(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
@@ -56,13 +56,13 @@ impl Stage {
     }
 
     /// Also does what kubelets and controllers would do next, for a control plane that has none.
-    pub(super) async fn create_settled(&self, objects: &[Value]) -> Result<()> {
+    pub(super) async fn create_with_status(&self, objects: &[Value]) -> Result<()> {
         let stored = self.create(objects).await?;
-        let settled = stream::iter(objects.iter().zip(&stored)).map(|(wanted, stored)| self.settle(wanted, stored));
+        let settled = stream::iter(objects.iter().zip(&stored)).map(|(wanted, stored)| self.set_status(wanted, stored));
         settled.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await
     }
 
-    async fn settle(&self, wanted: &Value, stored: &Value) -> Result<()> {
+    async fn set_status(&self, wanted: &Value, stored: &Value) -> Result<()> {
         let path = path(wanted)?;
         // Nobody would lift the finalizers that protect volumes, nor the taint that every new node gets.
         if stored["metadata"]["finalizers"].is_array() {
@@ -72,7 +72,7 @@ impl Stage {
             self.send(Method::PATCH, &path, &json!({"spec": {"taints": wanted["spec"]["taints"]}})).await?;
         }
         if wanted["kind"] == "Pod" {
-            Box::pin(self.create_settled(&ephemeral_claims(stored))).await?;
+            Box::pin(self.create_with_status(&ephemeral_claims(stored))).await?;
             if wanted["status"].is_object() {
                 self.send(Method::PATCH, &format!("{path}/status"), &json!({"status": wanted["status"]})).await?;
             }
@@ -149,10 +149,6 @@ fn collection(object: &Value) -> Result<String> {
 
 pub(super) fn path(object: &Value) -> Result<String> {
     Ok(format!("{}/{}", collection(object)?, text(&object["metadata"]["name"])))
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 fn ephemeral_claims(pod: &Value) -> Vec<Value> {
