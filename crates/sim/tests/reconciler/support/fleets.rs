@@ -1,0 +1,63 @@
+//! Clusters that many tests start from.
+
+use std::sync::Arc;
+
+use dovetail_model::*;
+
+use super::{World, budget, labelled, pod};
+
+impl World {
+    /// One small node, which runs the one pod of `web`.
+    pub(crate) fn running() -> Self {
+        let mut world = Self::new();
+        world.deploy("web", 1, pod(500));
+        world.run_until(20, Self::is_at_rest);
+        world
+    }
+
+    /// Large nodes with two small pods of `web` each. Consolidation has just been turned on, with no budget.
+    pub(crate) fn oversized(nodes: usize) -> Self {
+        let mut world = Self::new();
+        world.edit_pool(|pool| pool.disruption.consolidate_after = None);
+        world.strand("web", nodes, pod(500));
+        world.edit_pool(|pool| {
+            pool.disruption.consolidate_after = Some(SignedDuration::ZERO);
+            pool.disruption.budgets = vec![budget(BudgetSize::Percent(100))];
+        });
+        world
+    }
+
+    /// Leaves two replicas on each of these many new large nodes, and forgets how they got there.
+    pub(crate) fn strand(&mut self, name: &str, nodes: usize, template: Pod) {
+        let requests = pod(7000).needs.requests.clone();
+        let needs = SchedulingSpec { requests, ..SchedulingSpec::clone(&template.needs) };
+        self.deploy("ballast", nodes, Pod { needs: Arc::new(needs), ..pod(1) });
+        self.run(30);
+        self.deploy(name, 2 * nodes, labelled(name, template));
+        self.run(1);
+        self.scale("ballast", 0);
+        self.run(30);
+        assert!(self.is_at_rest());
+        self.forget();
+    }
+
+    /// Large nodes that two pods of `web` each fill, in a pool that does not consolidate and has no budget.
+    pub(crate) fn full(nodes: usize) -> Self {
+        Self::full_with(nodes, |_| {})
+    }
+
+    pub(crate) fn full_with(nodes: usize, edit: impl FnOnce(&mut Pool)) -> Self {
+        let mut world = Self::new();
+        world.edit_pool(|pool| {
+            pool.disruption.consolidate_after = None;
+            pool.disruption.budgets = vec![budget(BudgetSize::Percent(100))];
+            edit(pool);
+        });
+        world.deploy("web", 2 * nodes, labelled("web", pod(3900)));
+        world.run(40);
+        assert!(world.is_at_rest());
+        assert_eq!(world.fleet(), vec!["large"; nodes]);
+        world.forget();
+        world
+    }
+}
