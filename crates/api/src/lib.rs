@@ -17,6 +17,7 @@ mod disruption_policy;
 mod ec2_blueprint;
 mod ec2_family;
 mod ec2_hash;
+mod ec2_labels;
 mod kwok;
 mod node_claim;
 mod node_overlay;
@@ -24,7 +25,7 @@ mod node_pool;
 mod resource;
 
 pub use capacity_buffer::{CapacityBuffer, CapacityBufferSpec, CapacityBufferStatus, PodTemplateRef, ScalableRef};
-pub use class_kind::ClassKind;
+pub use class_kind::class_kind;
 pub use disruption_policy::{AllowWindow, DisruptionPolicy, DisruptionPolicySpec, Rollout};
 pub use ec2::Ec2NodeClass;
 pub use kwok::{KwokNodeClass, KwokNodeClassSpec, KwokNodeClassStatus};

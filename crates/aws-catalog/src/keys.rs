@@ -1,5 +1,7 @@
 //! The label and resource names that are particular to EC2.
 
+use dovetail_api::ec2;
+
 pub const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 
 pub const CATEGORY: &str = "karpenter.k8s.aws/instance-category";
@@ -16,7 +18,7 @@ pub const LOCAL_NVME: &str = "karpenter.k8s.aws/instance-local-nvme";
 pub const HYPERVISOR: &str = "karpenter.k8s.aws/instance-hypervisor";
 pub const ENCRYPTION_IN_TRANSIT: &str = "karpenter.k8s.aws/instance-encryption-in-transit-supported";
 pub const CAPABILITY_FLEX: &str = "karpenter.k8s.aws/instance-capability-flex";
-pub const TENANCY: &str = dovetail_model::keys::TENANCY;
+pub const TENANCY: &str = ec2::TENANCY.key;
 pub const GPU_NAME: &str = "karpenter.k8s.aws/instance-gpu-name";
 pub const GPU_MANUFACTURER: &str = "karpenter.k8s.aws/instance-gpu-manufacturer";
 pub const GPU_COUNT: &str = "karpenter.k8s.aws/instance-gpu-count";
@@ -28,9 +30,9 @@ pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
 pub const RESERVATION_TYPE: &str = "karpenter.k8s.aws/capacity-reservation-type";
 pub const RESERVATION_INTERRUPTIBLE: &str = "karpenter.k8s.aws/capacity-reservation-interruptible";
 pub const PLACEMENT_GROUP_ID: &str = "karpenter.k8s.aws/placement-group-id";
-pub const PLACEMENT_GROUP_PARTITION: &str = dovetail_model::keys::PARTITION;
+pub const PLACEMENT_GROUP_PARTITION: &str = ec2::PARTITION;
 
-pub const DEFAULT_TENANCY: &str = dovetail_model::keys::SHARED_TENANCY;
+pub const DEFAULT_TENANCY: &str = ec2::TENANCY.shared;
 pub const DEDICATED_TENANCY: &str = "dedicated";
 
 /// The labels that the machine decides, whether or not it has them.

@@ -16,6 +16,7 @@ mod guarded;
 mod instances;
 mod interruption;
 mod launch;
+mod offline;
 mod prices;
 mod profiles;
 mod provider;
@@ -28,7 +29,8 @@ mod type_gauges;
 mod zones;
 
 pub use class::Class;
+pub use offline::{CLASS_KIND, Ec2Catalogs, PriceList};
 pub use prices::{current_prices, on_demand_prices};
-pub use provider::{Ec2, SYMPTOMS};
+pub use provider::Ec2;
 pub use settings::Settings;
 pub use takeover::Difference;

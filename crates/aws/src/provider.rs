@@ -3,8 +3,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dovetail_cloud::{ClassKind, Error, InUse, Inbox, Lookup, Provider, Reading, Target, Termination};
-use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name, RepairPolicy};
-use jiff::{SignedDuration, Timestamp};
+use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name};
+use jiff::Timestamp;
 use prometheus_client::registry::Registry;
 
 use crate::addresses::Addresses;
@@ -74,32 +74,16 @@ impl<A: Aws> Ec2<A> {
     }
 }
 
-/// All but `Ready` come from EKS's node monitoring agent.
-pub const SYMPTOMS: &[RepairPolicy] = &[
-    symptom("Ready", Some(false), 30),
-    symptom("Ready", None, 30),
-    symptom("AcceleratedHardwareReady", Some(false), 10),
-    symptom("StorageReady", Some(false), 30),
-    symptom("NetworkingReady", Some(false), 30),
-    symptom("KernelReady", Some(false), 30),
-    symptom("ContainerRuntimeReady", Some(false), 30),
-];
-
-const fn symptom(condition: &'static str, status: Option<bool>, minutes: i64) -> RepairPolicy {
-    RepairPolicy { condition, status, tolerated_for: SignedDuration::from_mins(minutes) }
-}
-
 impl<A: Aws> Provider for Ec2<A> {
     type Class = Class;
 
     const NAME: &'static str = "aws";
-    const CLASS_KIND: ClassKind = ClassKind::EC2;
+    const CLASS_KIND: ClassKind = crate::CLASS_KIND;
     const CLASS_FINALIZER: Option<&'static str> = Some("karpenter.k8s.aws/termination");
     const TAGGED_ANNOTATIONS: &'static [&'static str] =
         &["karpenter.k8s.aws/tagged", "compatibility.karpenter.k8s.aws/cluster-name-tagged"];
     /// EC2 gives no bound. An instance that shows later still is collected as garbage.
     const VISIBILITY_LAG: Duration = Duration::from_secs(60);
-    const SYMPTOMS: &'static [RepairPolicy] = SYMPTOMS;
 
     fn register_metrics(&self, registry: &mut Registry) {
         self.aws.register_metrics(registry);

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use dovetail_api::ec2::LABELS;
 use dovetail_aws_catalog::keys;
-use dovetail_model::{Catalog, LabelSource, OfferingKey, is_on_sale_to};
+use dovetail_model::{Catalog, LabelSource, OfferingKey};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet};
 use prometheus_client::metrics::MetricType;
@@ -41,7 +42,7 @@ impl Collector for TypeGauges {
         let mut offerings = BTreeMap::new();
         for each in catalogs.iter().flat_map(|catalog| catalog.types()) {
             types.insert(each.name.as_str(), &each.labels);
-            for offering in each.offerings.iter().filter(|offering| is_on_sale_to(&offering.labels, [])) {
+            for offering in each.offerings.iter().filter(|offering| LABELS.is_on_sale_to(&offering.labels, [])) {
                 let key = OfferingKey::new(&each.name, &offering.labels);
                 offerings.entry(key).or_insert((false, offering.price)).0 |= offering.available;
             }

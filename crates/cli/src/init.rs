@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 
-use crate::aws_names;
+use crate::providers::aws_names;
 
 /// The CRD's limit on selector terms.
 const MOST_SUBNETS: usize = 30;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use dovetail_offline::input::{PriceOptions, Pricing, RawInput};
 
 use crate::cluster_access::{ClusterAccess, block_on};
-use crate::ec2_sizing::Ec2Sizing;
+use crate::providers::{self, Ec2Sizing};
 use crate::solver_settings::FeatureGates;
 
 #[derive(Debug, clap::Args)]
@@ -61,7 +61,7 @@ impl PriceArgs {
         Pricing::new(&PriceOptions {
             instance_types: self.instance_types.clone(),
             current_prices: self.current_prices,
-            ec2_sizing: self.sizing.settings(),
+            sources: providers::all(&self.sizing),
         })
     }
 }

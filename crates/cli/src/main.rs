@@ -1,16 +1,15 @@
 //! The `dovetail` command.
 
-mod aws_names;
 mod cluster_access;
 mod completions;
 mod convert;
 mod crds;
-mod ec2_sizing;
 mod explain;
 mod init;
 mod input;
 mod output;
 mod plan;
+mod providers;
 mod release;
 mod run;
 mod simulate;

@@ -5,15 +5,14 @@ use std::fmt;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use dovetail_cloud::{ClassKind, Provider};
 use dovetail_controller::{LeaseName, Released};
-use dovetail_kwok::Kwok;
 use dovetail_model::{Cluster, Name, Timestamp, counted};
 use dovetail_reconciler::{HandBackWarning, hand_back_warnings};
 use serde::Serialize;
 
 use crate::cluster_access::{ClusterAccess, block_on};
 use crate::output::Format;
+use crate::providers;
 
 /// No error exits with it.
 const NOT_READY: u8 = 2;
@@ -56,9 +55,9 @@ struct Report {
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let lease = LeaseName { namespace: None, name: args.leader_election_name };
-    let kinds = [Kwok::CLASS_KIND, ClassKind::EC2];
-    let released =
-        block_on(async { Ok(dovetail_controller::release(&args.cluster.connect().await?, &lease, &kinds).await?) })?;
+    let released = block_on(async {
+        Ok(dovetail_controller::release(&args.cluster.connect().await?, &lease, &providers::class_kinds()).await?)
+    })?;
     let report = Report::new(released);
     args.output.print_verdict(&report)?;
     Ok(if report.ready { ExitCode::SUCCESS } else { ExitCode::from(NOT_READY) })

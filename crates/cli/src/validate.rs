@@ -8,7 +8,6 @@ use anyhow::{Result, ensure};
 use dovetail_api::NodePool;
 use dovetail_api::manifest::{self, Document, Error};
 use dovetail_aws_catalog::Snapshot;
-use dovetail_state::ClassKind;
 use dovetail_validate::Validator;
 
 /// Check pools, classes and the other custom resources as an API server would, with no cluster
@@ -96,6 +95,6 @@ impl Tally {
 }
 
 fn is_ec2_pool(document: &Document<'_>) -> bool {
-    let is_on_ec2 = |pool: NodePool| pool.spec.template.spec.node_class_ref.kind == ClassKind::EC2.kind;
+    let is_on_ec2 = |pool: NodePool| pool.spec.template.spec.node_class_ref.kind == dovetail_aws::CLASS_KIND.kind;
     document.is::<NodePool>() && document.parse().is_ok_and(is_on_ec2)
 }

@@ -3,14 +3,15 @@
 //! A provider reports facts and performs calls. What follows from them is the planner's to decide, and only the
 //! controller talks to Kubernetes.
 
+mod catalog_source;
 mod class;
 mod inbox;
 mod provider;
 
+pub use catalog_source::{Assumption, CatalogSource, Catalogs, Fetch};
 pub use class::{ClassInUse, ClusterFacts, InUse, Lookup, Reading};
-pub use dovetail_api::ClassKind;
 use dovetail_model::Name;
-pub use dovetail_model::{Attempt, Interruption, InterruptionKind, Launch, LaunchError, ProviderCondition};
+pub use dovetail_model::{Attempt, ClassKind, Interruption, InterruptionKind, Launch, LaunchError, ProviderCondition};
 pub use inbox::{Delivery, Inbox};
 pub use prometheus_client;
 pub use provider::Provider;

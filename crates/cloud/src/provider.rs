@@ -2,7 +2,7 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, RepairPolicy};
+use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError};
 use prometheus_client::registry::Registry;
 
 use crate::{ClassKind, Error, InUse, Inbox, Lookup, Reading, Target, Termination};
@@ -18,6 +18,7 @@ pub trait Provider: Send + Sync + 'static {
 
     /// As metrics label it.
     const NAME: &'static str;
+    /// The kind of its classes, which leads to its [offline half](dovetail_model::OfflineProvider).
     const CLASS_KIND: ClassKind;
     /// Put on each class before its first lookup, and taken off after [`release_class`](Self::release_class).
     const CLASS_FINALIZER: Option<&'static str> = None;
@@ -25,8 +26,6 @@ pub trait Provider: Send + Sync + 'static {
     const TAGGED_ANNOTATIONS: &'static [&'static str] = &[];
     /// How long after a launch the cloud may still deny that the instance exists.
     const VISIBILITY_LAG: Duration = Duration::ZERO;
-    /// What node repair acts on.
-    const SYMPTOMS: &'static [RepairPolicy] = &[];
 
     /// Called once, before any other call. The registry has no prefix.
     fn register_metrics(&self, _registry: &mut Registry) {}

@@ -113,7 +113,7 @@ mod tests {
     }
 
     fn holding(names: &[&str]) -> Cache {
-        let mut cache = Cache::new(ClassKind::KWOK, GatedKinds::default(), None);
+        let mut cache = Cache::new(ClassKind::default(), GatedKinds::default(), None);
         for name in names {
             cache.apply(Kind::Node, &node(name, 1).to_string());
         }

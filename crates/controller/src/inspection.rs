@@ -42,12 +42,12 @@ impl Connection {
         found.map_err(|error| Error::Read { what: "Karpenter's Deployment", cause: explain(&error) })
     }
 
-    /// The kinds in Karpenter's API groups that Dovetail does not know, each with its API version.
-    pub async fn unknown_kinds(&self) -> Result<Vec<String>, Error> {
+    /// The kinds in the API groups of Karpenter and of `classes` that Dovetail does not know, each with its API version.
+    pub async fn unknown_kinds(&self, classes: &[ClassKind]) -> Result<Vec<String>, Error> {
         let failed = |error| Error::Read { what: "the API's kinds", cause: explain(&error) };
         let mut unknown = Vec::new();
         for group in within_timeout(self.client.list_api_groups()).await.map_err(failed)?.groups {
-            let is_karpenters = ["karpenter.sh", "karpenter.k8s.aws"].contains(&group.name.as_str());
+            let is_karpenters = group.name == "karpenter.sh" || classes.iter().any(|class| class.group == group.name);
             for version in group.versions.iter().map(|each| &each.group_version).filter(|_| is_karpenters) {
                 let listed = within_timeout(self.client.list_api_group_resources(version)).await.map_err(failed)?;
                 let kinds = listed.resources.iter().filter(|each| !each.name.contains('/')).map(|each| &each.kind);

@@ -51,7 +51,7 @@ pub async fn sweep(connection: &Connection) -> Result<BTreeSet<Name>, Error> {
     let mut swept = BTreeSet::new();
     for _ in 0..ROUNDS {
         // No class is read, so any kind will do.
-        let mut cache = Cache::new(ClassKind::KWOK, GatedKinds::default(), connection.minor_version);
+        let mut cache = Cache::new(ClassKind::default(), GatedKinds::default(), connection.minor_version);
         list(connection, Resource::NODE, |node| drop(cache.apply(Kind::Node, node.get()))).await?;
         let requests = dovetail_reconciler::sweep(cache.cluster());
         if requests.is_empty() {

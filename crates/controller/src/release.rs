@@ -15,11 +15,10 @@ use crate::error::{Error, explain};
 use crate::leadership::ForeignLeaseWatcher;
 use crate::one_shot::{ROUNDS, load, perform};
 
-/// Fields that Karpenter misreads unless its CRDs fill them in.
-const DEFAULTS: [(&str, &[&str]); 3] = [
+/// Fields that Karpenter misreads unless its CRDs fill them in. Each provider names those of its class.
+const DEFAULTS: [(&str, &[&str]); 2] = [
     ("nodepools.karpenter.sh", &["spec", "template", "spec", "expireAfter"]),
     ("nodeclaims.karpenter.sh", &["spec", "expireAfter"]),
-    ("ec2nodeclasses.karpenter.k8s.aws", &["spec", "metadataOptions"]),
 ];
 
 #[derive(Debug, Default)]
@@ -30,7 +29,7 @@ pub struct Released {
     /// The cluster after the release, once for each kind of class that it serves.
     pub clusters: Vec<Cluster>,
     /// The CRDs that lack Karpenter's defaults.
-    pub wrong_crds: Vec<&'static str>,
+    pub wrong_crds: Vec<String>,
 }
 
 pub async fn release(connection: &Connection, lease: &LeaseName, kinds: &[ClassKind]) -> Result<Released, Error> {
@@ -48,10 +47,14 @@ pub async fn release(connection: &Connection, lease: &LeaseName, kinds: &[ClassK
     if let Some(error) = missing.filter(|_| released.clusters.is_empty()) {
         return Err(error);
     }
-    let mut classes = released.clusters.iter().flat_map(|cluster| cluster.classes.keys());
-    let has_ec2 = classes.any(|class| dovetail_state::ClassKind::EC2.includes(class));
-    for (crd, field) in DEFAULTS.into_iter().filter(|(crd, _)| has_ec2 || crd.ends_with("karpenter.sh")) {
-        if !has_default(connection, crd, field).await? {
+    let classes = || released.clusters.iter().flat_map(|cluster| cluster.classes.keys());
+    let mut needed = DEFAULTS.map(|(crd, field)| (crd.to_owned(), field)).to_vec();
+    for &kind in kinds.iter().filter(|kind| classes().any(|class| kind.includes(class))) {
+        let crd = Resource::of(Kind::NodeClass, kind).to_string();
+        needed.extend(kind.provider.defaults_karpenter_needs().iter().map(|field| (crd.clone(), *field)));
+    }
+    for (crd, field) in needed {
+        if !has_default(connection, &crd, field).await? {
             released.wrong_crds.push(crd);
         }
     }

@@ -202,7 +202,7 @@ async fn start<P: Provider>(
 
 fn cloud_traits<P: Provider>() -> CloudTraits {
     CloudTraits {
-        symptoms: P::SYMPTOMS,
+        symptoms: P::CLASS_KIND.provider.repair_policies(),
         class_finalizer: P::CLASS_FINALIZER,
         tagged_annotations: P::TAGGED_ANNOTATIONS,
         visibility_lag: P::VISIBILITY_LAG.try_into().unwrap_or(SignedDuration::MAX),

@@ -2,7 +2,7 @@
 
 use dovetail_api::KwokNodeClass;
 use dovetail_cloud::Error;
-use dovetail_model::{Catalog, Labels, Name, SignedDuration, keys, parse_duration};
+use dovetail_model::{Catalog, FieldError, Labels, Name, SignedDuration, keys, parse_duration};
 
 use crate::catalog::FAMILY_LABEL;
 
@@ -23,9 +23,7 @@ impl Class {
     pub(crate) fn read(json: &str, catalog: &Catalog) -> Result<Self, Error> {
         let invalid = |field: &str, cause: String| Error::InvalidClass { field: field.into(), cause };
         let class: KwokNodeClass = serde_json::from_str(json).map_err(|cause| invalid("spec", cause.to_string()))?;
-        let delay = class.spec.and_then(|spec| spec.node_registration_delay);
-        let boot_time = parse_duration(delay.as_deref().unwrap_or("0"))
-            .map_err(|cause| invalid("spec.nodeRegistrationDelay", cause.to_string()))?;
+        let boot_time = boot_time(&class).map_err(|error| invalid(&error.field, error.cause))?;
         let annotations = class.metadata.annotations.unwrap_or_default();
         let offerings = |annotation: &str| {
             let offerings = Offerings::parse(annotations.get(annotation).map_or("", String::as_str));
@@ -41,6 +39,16 @@ impl Class {
             launch_fails: offerings(LAUNCH_FAILS),
             never_registers: offerings(NEVER_REGISTERS),
         })
+    }
+}
+
+/// How long a machine takes from its launch until its Node exists.
+pub(crate) fn boot_time(class: &KwokNodeClass) -> Result<SignedDuration, FieldError> {
+    let written = class.spec.as_ref().and_then(|spec| spec.node_registration_delay.as_deref()).unwrap_or("0");
+    let invalid = |cause| FieldError { field: "spec.nodeRegistrationDelay".into(), cause };
+    match parse_duration(written) {
+        Ok(delay) if delay.is_negative() => Err(invalid(format!("{written} is negative"))),
+        parsed => parsed.map_err(|error| invalid(error.to_string())),
     }
 }
 

@@ -6,7 +6,9 @@ pub mod catalog;
 mod class;
 mod launch;
 mod node;
+mod offline;
 mod provider;
 
 pub use class::Class;
+pub use offline::{CLASS_KIND, KwokCatalogs};
 pub use provider::Kwok;

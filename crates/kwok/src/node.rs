@@ -99,12 +99,11 @@ fn resources(quantities: Option<BTreeMap<String, Quantity>>) -> Resources {
 
 #[cfg(test)]
 mod tests {
-    use dovetail_cloud::Provider;
-    use dovetail_model::{ClassRef, Timestamp};
+    use dovetail_model::Timestamp;
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
     use super::*;
-    use crate::{Class, Kwok, catalog, launch};
+    use crate::{CLASS_KIND, Class, catalog, launch};
 
     fn launched(name: &str) -> (Instance, Node) {
         let mut claim = Claim::default();
@@ -144,8 +143,7 @@ mod tests {
     fn a_node_that_karpenter_launched_names_its_claim_as_its_host() {
         let (_, mut node) = launched("default-abcde");
         node.metadata.annotations = None;
-        let kind = Kwok::CLASS_KIND;
-        let class = ClassRef { group: kind.group.into(), kind: kind.kind.into(), name: "default".into() };
+        let class = CLASS_KIND.named("default");
         let labels = [keys::NODE_POOL.into(), class.label_key().into()].map(|key: String| (key, "default".into()));
         node.metadata.labels.as_mut().unwrap().extend(labels);
         assert_eq!(to_instance(node).unwrap().claim, "default-abcde");

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use dovetail_cloud::{ClassKind, Error, Lookup, Provider, Reading, Target, Termination};
 use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name, Timestamp};
-use dovetail_model::{RepairPolicy, SignedDuration};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Api, Client};
@@ -102,11 +101,7 @@ impl Provider for Kwok {
     type Class = Class;
 
     const NAME: &'static str = "kwok";
-    const CLASS_KIND: ClassKind = ClassKind::KWOK;
-    const SYMPTOMS: &'static [RepairPolicy] = &[
-        RepairPolicy { condition: "Ready", status: Some(false), tolerated_for: SignedDuration::from_mins(10) },
-        RepairPolicy { condition: "Ready", status: None, tolerated_for: SignedDuration::from_mins(10) },
-    ];
+    const CLASS_KIND: ClassKind = crate::CLASS_KIND;
 
     async fn resolve(&self, lookup: Lookup<'_, Class>) -> Result<Reading<Class>, Error> {
         Class::read(lookup.json, &self.catalog).map(Reading::of)

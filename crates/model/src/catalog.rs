@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Claim, ExpectedLabels, Labels, Name, Price, Requirement, Resources, keys};
+use crate::{Claim, ExpectedLabels, Labels, Name, Price, Resources, keys};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct InstanceType {
@@ -33,13 +33,6 @@ pub struct Offering {
     pub reserved: Option<u32>,
     /// Whether a NodeOverlay set or adjusted the price.
     pub price_overlaid: bool,
-}
-
-/// Whether offerings with these labels may be used under these requirements. Dedicated hardware has fees that its price
-/// does not show, so it is used only if a requirement rules out shared hardware.
-pub fn is_on_sale_to<'a>(offering: &Labels, requirements: impl IntoIterator<Item = &'a Requirement>) -> bool {
-    offering.get(keys::TENANCY).is_none_or(|tenancy| tenancy == keys::SHARED_TENANCY)
-        || requirements.into_iter().any(|each| each.key == keys::TENANCY && !each.allows(Some(keys::SHARED_TENANCY)))
 }
 
 /// Identifies an offering at the level at which a cloud runs out of capacity.

@@ -15,11 +15,6 @@ pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
-/// Any value but [`SHARED_TENANCY`] means hardware of one's own, which is bought only on request.
-pub const TENANCY: &str = "karpenter.k8s.aws/instance-tenancy";
-pub const SHARED_TENANCY: &str = "default";
-/// The racks of a zone that fail together.
-pub const PARTITION: &str = "karpenter.k8s.aws/placement-group-partition";
 
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";

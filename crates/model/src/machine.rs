@@ -34,7 +34,7 @@ pub struct Machine<'a> {
 }
 
 /// The labels that most solves read from every machine.
-const CACHED_KEYS: [&str; 3] = [keys::ZONE, keys::PARTITION, keys::HOSTNAME];
+const CACHED_KEYS: [&str; 2] = [keys::ZONE, keys::HOSTNAME];
 
 type CachedLabels = [Option<Name>; CACHED_KEYS.len()];
 

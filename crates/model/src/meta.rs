@@ -36,7 +36,7 @@ pub enum Kind {
     Node,
     NodeClaim,
     NodePool,
-    /// The provider's own kind, such as KWOKNodeClass.
+    /// Whichever kind the provider has: see [`ClassKind`](crate::ClassKind).
     NodeClass,
     NodeOverlay,
     DisruptionPolicy,

@@ -1,9 +1,10 @@
-//! NodePools, with their defaults filled in, and the classes that they name.
+//! NodePools, with their defaults filled in.
 
 use std::collections::BTreeMap;
 
-use crate::{Conditions, Labels, Lookup, Meta, Name, PoolRequirement, Resources, SignedDuration, Taint, keys};
-use crate::{ResolvedClass, ResolvedSelectors, SpecDigest};
+use crate::{
+    ClassRef, Conditions, Labels, Meta, Name, PoolRequirement, ProviderLabels, Resources, SignedDuration, Taint, keys,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Pool {
@@ -24,6 +25,10 @@ pub struct Pool {
 }
 
 impl Pool {
+    pub fn provider_labels(&self) -> &'static ProviderLabels {
+        self.template.class.provider.labels()
+    }
+
     /// The labels that the pool puts on each of its nodes.
     pub fn node_labels(&self) -> Labels {
         let mut labels = self.template.labels.clone();
@@ -106,45 +111,6 @@ pub struct PoolStatus {
     pub resources: Resources,
     pub nodes: Option<i64>,
     pub class_generation: Option<i64>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ClassRef {
-    pub group: Name,
-    pub kind: Name,
-    pub name: Name,
-}
-
-impl ClassRef {
-    /// The label that names the class on its claims and nodes.
-    pub fn label_key(&self) -> Name {
-        format!("{}/{}", self.group, self.kind.to_lowercase()).into()
-    }
-}
-
-/// A node class, as far as decisions need it. Only its provider understands its spec.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Class {
-    pub meta: Meta,
-    pub conditions: Conditions,
-    /// The rest of its status, in the form of [`ResolvedClass::fields`](crate::ClassReading::fields).
-    pub fields: String,
-    /// The lists in its status.
-    pub blueprint: ResolvedSelectors,
-    pub digest: SpecDigest,
-    pub lookup: Lookup,
-    /// Why it cannot launch machines now.
-    pub problem: Option<String>,
-}
-
-impl Class {
-    /// That of its current spec.
-    pub fn reading(&self) -> Option<&ResolvedClass> {
-        match &self.lookup {
-            Lookup::Done(reading) if reading.generation == self.meta.generation => Some(reading),
-            _ => None,
-        }
-    }
 }
 
 /// Why a pool launches nothing for pending pods.

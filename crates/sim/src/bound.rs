@@ -1,6 +1,6 @@
 //! The least that CPU and memory can cost, if machines come in fractions.
 
-use dovetail_model::{Cluster, ExpectedLabels, Price, Resources, is_on_sale_to};
+use dovetail_model::{Cluster, ExpectedLabels, Price, Resources};
 
 /// The CPU and memory that a dollar an hour buys, for each offering that no other beats in both.
 pub(crate) struct Frontier(Vec<(f64, f64)>);
@@ -20,7 +20,7 @@ impl Frontier {
                 if is_allowed
                     && offering.available
                     && offering.reserved.is_none()
-                    && is_on_sale_to(&offering.labels, rules())
+                    && pool.provider_labels().is_on_sale_to(&offering.labels, rules())
                 {
                     let price = offering.price.per_hour().max(f64::EPSILON);
                     yields.push((each.allocatable.cpu as f64 / price, each.allocatable.memory as f64 / price));

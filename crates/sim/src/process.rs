@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use dovetail_model::{Change, Cluster, Kind, ObjectRef, SignedDuration, Timestamp};
 use dovetail_reconciler::{Input, Reconciler, Request};
-use dovetail_state::{ClassKind, Index, ModelObject};
+use dovetail_state::{Index, ModelObject};
 use rand::RngExt;
 
 use crate::World;
@@ -169,7 +169,7 @@ impl World {
     pub(crate) fn show_json(&mut self, object: &ObjectRef, json: Option<&str>) {
         let Some(process) = &mut self.process else { return };
         let changes = match json {
-            Some(json) => process.index.apply_json(object.kind, ClassKind::KWOK, json),
+            Some(json) => process.index.apply_json(object.kind, dovetail_kwok::CLASS_KIND, json),
             None => process.index.remove(object, None),
         };
         process.pass_on(changes, self.agenda.now);

@@ -1,6 +1,6 @@
 //! The Kubernetes objects that an index takes in.
 
-use dovetail_api::{CapacityBuffer, DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
+use dovetail_api::{CapacityBuffer, DisruptionPolicy, NodeClaim, NodeOverlay, NodePool};
 use dovetail_model::{Kind, ObjectId, ObjectRef};
 use k8s_openapi::Resource;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
@@ -11,7 +11,7 @@ use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
 
-use crate::ClassKind;
+use crate::{ClassKind, NodeClass};
 
 macro_rules! objects {
     ($($variant:ident($type:ty) is $kind:ident,)*) => {
@@ -19,6 +19,7 @@ macro_rules! objects {
         #[derive(Debug, Clone)]
         pub enum Object {
             $($variant(Box<$type>),)*
+            NodeClass(Box<NodeClass>),
         }
 
         $(impl From<$type> for Object {
@@ -31,26 +32,28 @@ macro_rules! objects {
             pub fn kind(&self) -> Kind {
                 match self {
                     $(Self::$variant(_) => Kind::$kind,)*
+                    Self::NodeClass(_) => Kind::NodeClass,
                 }
             }
 
             pub fn metadata(&self) -> &ObjectMeta {
                 match self {
                     $(Self::$variant(object) => &object.metadata,)*
+                    Self::NodeClass(class) => &class.metadata,
                 }
             }
 
-            /// `name` is as Kubernetes spells it.
+            /// `name` is as Kubernetes spells it. The kinds of class are known only to a [`Scope`](crate::Scope).
             pub(crate) fn kind_named(name: &str) -> Option<Kind> {
                 [$((<$type>::KIND, Kind::$kind),)*].into_iter().find(|(known, _)| *known == name).map(|it| it.1)
             }
 
             /// A class is taken to be of the kind `class`.
             pub(crate) fn parse(kind: Kind, class: ClassKind, json: &str) -> Result<Self, String> {
-                $(if kind == Kind::$kind && (kind != Kind::NodeClass || <$type>::KIND == class.kind) {
-                    return parse::<$type>(json);
-                })*
-                Err(format!("{} is no kind of class that is known", class.kind))
+                match kind {
+                    $(Kind::$kind => parse::<$type>(json),)*
+                    Kind::NodeClass => NodeClass::parse(class, json).map(Into::into).map_err(|error| error.to_string()),
+                }
             }
         }
     };
@@ -61,8 +64,6 @@ objects! {
     Node(Node) is Node,
     NodeClaim(NodeClaim) is NodeClaim,
     NodePool(NodePool) is NodePool,
-    KwokNodeClass(KwokNodeClass) is NodeClass,
-    Ec2NodeClass(Ec2NodeClass) is NodeClass,
     NodeOverlay(NodeOverlay) is NodeOverlay,
     DisruptionPolicy(DisruptionPolicy) is DisruptionPolicy,
     CapacityBuffer(CapacityBuffer) is CapacityBuffer,
@@ -79,6 +80,12 @@ objects! {
     CsiNode(CSINode) is CsiNode,
     VolumeAttachment(VolumeAttachment) is VolumeAttachment,
     RuntimeClass(RuntimeClass) is RuntimeClass,
+}
+
+impl From<NodeClass> for Object {
+    fn from(class: NodeClass) -> Self {
+        Self::NodeClass(Box::new(class))
+    }
 }
 
 impl Object {

@@ -3,7 +3,7 @@
 use dovetail_model::{Claim, Class, ClassHash, ClassRef, HashKeys, Labels, Meta, Name, Pool, differing_keys, keys};
 
 use crate::problem::Faults;
-use crate::{ClassKind, Index, Object};
+use crate::{Index, Object};
 
 /// What applying one object does.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -12,11 +12,11 @@ pub struct Edit {
     /// Its kind and name.
     pub object: String,
     pub is_new: bool,
-    /// Those whose meaning changes.
+    /// The fields whose meaning changes.
     pub fields: Vec<String>,
-    /// Those whose effect cannot be told here, such as `spec.amiSelectorTerms`,
-    pub for_aws: Vec<String>,
-    /// and how many nodes they may replace.
+    /// The fields whose effect only the cloud can tell, such as a class's selectors.
+    pub unknown_effect: Vec<String>,
+    /// How many nodes the fields of unknown effect may replace.
     pub nodes_at_stake: usize,
     pub note: Option<String>,
 }
@@ -32,23 +32,26 @@ impl Edit {
 }
 
 impl Index {
-    /// Replaces the spec and labels of a NodePool or EC2NodeClass, and leaves it and its claims with the hashes that
-    /// the controller would give them. The status stays. Any other object is just stored.
+    /// Replaces the spec and labels of a NodePool or of a class that is hashed, and leaves it and its claims with the
+    /// hashes that the controller would give them. The status stays. Any other object is just stored.
     ///
     /// The error is a field that is wrong and the cause, and the index is then of no further use.
     pub fn preview(&mut self, edited: impl Into<Object>) -> Result<Edit, (String, String)> {
         let edited = edited.into();
         let name = edited.reference().id.name;
-        let class = ClassKind::EC2.named(name.clone());
-        let (is_pool, is_class) = (matches!(edited, Object::NodePool(_)), matches!(edited, Object::Ec2NodeClass(_)));
+        let is_pool = matches!(edited, Object::NodePool(_));
+        let class = match &edited {
+            Object::NodeClass(class) if class.parsed.needs_lookup => Some(class.class_ref()),
+            _ => None,
+        };
         let held_pool = self.cluster.pools.get(&name).filter(|_| is_pool).cloned();
-        let held_class = self.cluster.classes.get(&class).filter(|_| is_class).cloned();
+        let held_class = class.as_ref().and_then(|class| self.cluster.classes.get(class)).cloned();
         if let Some(problem) = self.store(edited, Faults::default()) {
             return Err((problem.field, problem.cause));
         }
-        let edit = match (is_pool, is_class) {
+        let edit = match (is_pool, class) {
             (true, _) => self.put_edited_pool(&name, held_pool),
-            (_, true) => self.put_edited_class(&class, held_class),
+            (_, Some(class)) => self.put_edited_class(&class, held_class),
             _ => Edit::default(),
         };
         self.settle();
@@ -69,20 +72,22 @@ impl Index {
         let Some(edited) = self.cluster.classes.remove(reference) else { return edit };
         let class = if let Some(held) = held {
             let (old, new) = (&held.digest, &edited.digest);
-            let fields = differing_keys(&old.hashed, &new.hashed).chain(differing_keys(&old.unhashed, &new.unhashed));
-            edit.fields = fields.map(|field| format!("spec.{field}")).collect();
-            edit.for_aws = edit.fields.iter().filter(|field| field.ends_with("Terms")).cloned().collect();
+            let fields =
+                || differing_keys(&old.hashed, &new.hashed).chain(differing_keys(&old.unhashed, &new.unhashed));
+            let path = |field: &Name| format!("spec.{field}");
+            edit.fields = fields().map(path).collect();
+            edit.unknown_effect = fields().filter(|field| reference.provider.is_selector(field)).map(path).collect();
             self.edit_class(reference, held, edited)
         } else {
             // With nothing to compare it with, any claim that names it may have come from another spec.
-            edit.for_aws.push("spec".into());
+            edit.unknown_effect.push("spec".into());
             Class { problem: None, ..edited }
         };
         self.cluster.classes.insert(reference.clone(), class);
         let claims = self.cluster.claims().values().filter(|it| it.spec.class == *reference);
         match claims.filter(|claim| claim.meta.deleting.is_none()).count() {
-            0 => Edit { for_aws: Vec::new(), ..edit },
-            _ if edit.for_aws.is_empty() => edit,
+            0 => Edit { unknown_effect: Vec::new(), ..edit },
+            _ if edit.unknown_effect.is_empty() => edit,
             nodes_at_stake => Edit { nodes_at_stake, ..edit },
         }
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use dovetail_model::FieldError;
 use k8s_openapi::Resource;
 use serde::de::DeserializeOwned;
 use serde_ignored::Path;
@@ -12,8 +13,7 @@ use super::objects::Stop;
 use super::template::{Placeholder, placeholders};
 use super::tree::Node;
 use super::{Error, Source, versions, yaml};
-use crate::crd::{self, Definition};
-use crate::{Ec2NodeClass, NodeClaim, field};
+use crate::{Ec2NodeClass, NodeClaim, crd, field};
 
 /// One object of a file. The items of a list are documents of their own.
 #[derive(Debug)]
@@ -46,12 +46,18 @@ impl<'a> Document<'a> {
     ///
     /// A pool, class or overlay with no UID must have no unknown field, since a misspelt one changes its meaning.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        if let Some(definition) = crd::find(&self.api_version, &self.kind)
-            && !self.is::<NodeClaim>()
-        {
-            self.check_spelling(definition)?;
-        }
+        self.check_spelling()?;
         serde_json::from_str(self.body).or_else(|_| self.parse_with_paths(self.to_value()?, &mut Vec::new()))
+    }
+
+    /// As [`parse`](Self::parse), for an object whose type only `read` knows. `read` is given the object as JSON.
+    pub fn parse_with<T>(&self, read: impl Fn(&str) -> Result<T, FieldError>) -> Result<T, Error> {
+        self.check_spelling()?;
+        read(self.body).or_else(|_| {
+            let mut object = self.to_value()?;
+            drop_nulls(&mut object);
+            read(&object.to_string()).map_err(|FieldError { field, cause }| self.type_error(&field, &cause))
+        })
     }
 
     /// The fields outside `status` that a `T` does not have, and that [`parse`](Self::parse) passes over.
@@ -124,7 +130,10 @@ impl<'a> Document<'a> {
         }
     }
 
-    fn check_spelling(&self, definition: &Definition) -> Result<(), Error> {
+    fn check_spelling(&self) -> Result<(), Error> {
+        let Some(definition) = crd::find(&self.api_version, &self.kind).filter(|_| !self.is::<NodeClaim>()) else {
+            return Ok(());
+        };
         let mut object = self.to_value()?;
         // An object with a UID has been accepted by an API server, perhaps under a newer CRD.
         if object["metadata"]["uid"].is_string() {
@@ -149,10 +158,12 @@ impl<'a> Document<'a> {
         // As a trait object, so that kinds share the code that reads their common parts.
         let mut note: &mut dyn FnMut(Path<'_>) = &mut |path| unknown.push(field_at(&path));
         serde_path_to_error::deserialize(serde_ignored::Deserializer::new(object, &mut note)).map_err(|error| {
-            let field = error.path().to_string();
-            let cause = error.inner().to_string();
-            self.error(field.trim_start_matches('.'), format_args!("{cause}{}", advice_on_quotes(&cause)))
+            self.type_error(error.path().to_string().trim_start_matches('.'), &error.inner().to_string())
         })
+    }
+
+    fn type_error(&self, field: &str, cause: &str) -> Error {
+        self.error(field, format_args!("{cause}{}", advice_on_quotes(cause)))
     }
 }
 

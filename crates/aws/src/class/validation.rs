@@ -1,9 +1,10 @@
 //! Whether a class that has resolved can launch: its own faults first, then a dry run.
 
+use dovetail_api::ec2::LABELS;
 use dovetail_api::ec2::Spec;
 use dovetail_aws_catalog::keys;
 use dovetail_cloud::ProviderCondition;
-use dovetail_model::{Catalog, Claim, InstanceType, Offering, is_on_sale_to, keys as core};
+use dovetail_model::{Catalog, Claim, InstanceType, Offering, keys as core};
 use jiff::{SignedDuration, Timestamp};
 
 use super::status::VALIDATION;
@@ -135,7 +136,7 @@ fn weigh(error: Error, spec: &Spec, instance_type: &str) -> Result<String, Fault
 /// An ordinary machine to try the class with. An accelerator's image may need a larger disk than the class has.
 fn sample<'a>(catalog: &'a Catalog, subnets: &'a [Subnet]) -> Option<(Choice<'a>, &'a Subnet)> {
     let is_plain = |offering: &&Offering| {
-        is_on_sale_to(&offering.labels, [])
+        LABELS.is_on_sale_to(&offering.labels, [])
             && offering.labels.get(core::CAPACITY_TYPE).is_some_and(|kind| kind == core::ON_DEMAND)
     };
     let oddness = |each: &InstanceType| {

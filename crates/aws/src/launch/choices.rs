@@ -1,8 +1,9 @@
 //! Which offerings go in a claim's fleet request, and in what order.
 
+use dovetail_api::ec2::LABELS;
 use dovetail_aws_catalog::keys as ec2;
 use dovetail_model::{Catalog, Claim, InstanceType, LabelSource, Labels, Offering, OfferingKey};
-use dovetail_model::{ExpectedLabels, Operator, Price, is_on_sale_to, keys};
+use dovetail_model::{ExpectedLabels, Operator, Price, keys};
 
 use crate::api::Instance;
 use crate::instances::capacity_type;
@@ -114,7 +115,7 @@ fn allowed<'a>(catalog: &'a Catalog, claim: &Claim) -> Vec<Choice<'a>> {
         let labels = ExpectedLabels(&[&choice.offering.labels, &choice.instance_type.labels, &claim.meta.labels]);
         // A label that is already on the claim binds too, as it will be on the Node.
         claim.meta.labels.iter().all(|(key, value)| choice.label(key).is_none_or(|own| own == value))
-            && is_on_sale_to(&choice.offering.labels, claim.requirements())
+            && LABELS.is_on_sale_to(&choice.offering.labels, claim.requirements())
             && decided.iter().all(|requirement| requirement.matches(&labels))
     };
     let choices_of = |instance_type: &'a InstanceType| {

@@ -25,7 +25,7 @@ async fn the_planned_type_launches_with_its_claims_tag_and_token() {
     assert_eq!(instance.provider_id, "aws:///us-west-2a/i-0");
     assert_eq!(instance.labels[keys::INSTANCE_TYPE], "c5.large");
     assert_eq!(instance.labels["topology.k8s.aws/zone-id"], "id-of-us-west-2a");
-    assert_eq!(instance.labels[keys::TENANCY], "default");
+    assert_eq!(instance.labels[dovetail_aws_catalog::keys::TENANCY], "default");
     assert_eq!(*annotations["karpenter.k8s.aws/instance-profile-name"], world.object["status"]["instanceProfile"]);
     assert_eq!(shortages, []);
     assert_eq!(listed(&world), ["c5.large", "m5.large", "m5.xlarge"]);

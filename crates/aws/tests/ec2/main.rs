@@ -143,7 +143,7 @@ impl World {
         let is_sought = |each: &&Offering| {
             each.labels[keys::ZONE] == zone
                 && each.labels[keys::CAPACITY_TYPE] == capacity_type
-                && !each.labels.contains_key(keys::TENANCY)
+                && !each.labels.contains_key(dovetail_aws_catalog::keys::TENANCY)
         };
         catalog.instance_type(instance_type).unwrap().offerings.iter().find(is_sought).unwrap().clone()
     }

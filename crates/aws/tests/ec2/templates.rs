@@ -71,7 +71,7 @@ async fn disks_round_up_and_interfaces_follow_the_class() {
     world.settle().await;
     let mut claim = claim("a", &["p4d.24xlarge"], A, keys::ON_DEMAND);
     claim.spec.requests.set("vpc.amazonaws.com/efa", 1);
-    require(&mut claim, Requirement::equals(keys::TENANCY, "dedicated"));
+    require(&mut claim, Requirement::equals(dovetail_aws_catalog::keys::TENANCY, "dedicated"));
     world.launch(&claim, FIRST).await.unwrap();
     let TemplateData { disks, interfaces, tenancy, .. } = world.template();
     assert_eq!((disks.len(), disks[0].size_gib, disks[0].iops, &*tenancy), (1, Some(94), None, "dedicated"));

@@ -6,7 +6,7 @@ use std::fmt;
 use dovetail_model::{
     Budget, BudgetSize, Cluster, ExpectedLabels, InstanceType, Labels, Pool, PoolProblem, PoolRequirement, counted,
 };
-use dovetail_model::{Requirement, Resources, SignedDuration, format_duration, format_quantity, is_on_sale_to, keys};
+use dovetail_model::{Requirement, Resources, SignedDuration, format_duration, format_quantity, keys};
 use dovetail_planner::Options;
 use dovetail_solver::pool_types;
 use serde::Serialize;
@@ -76,7 +76,7 @@ impl<'a> Report<'a> {
         let labels = pool.template.labels.iter().map(|(key, value)| Requirement::equals(key.clone(), value.clone()));
         let rules: Vec<_> =
             pool.template.requirements.iter().map(|each| each.requirement.clone()).chain(labels).collect();
-        let matching = matching_types(cluster, pool, options).into_iter().map(|each| Type::new(each, &rules));
+        let matching = matching_types(cluster, pool, options).into_iter().map(|each| Type::new(each, pool, &rules));
         let (mut types, unpriced): (Vec<_>, Vec<_>) = matching.partition(|each| each.offerings > 0);
         types.sort_by(|a, b| a.price_per_hour.total_cmp(&b.price_per_hour));
         Self {
@@ -104,12 +104,12 @@ fn matching_types<'a>(cluster: &'a Cluster, pool: &Pool, options: &Options) -> V
 }
 
 impl<'a> Type<'a> {
-    fn new(instance_type: &'a InstanceType, rules: &[Requirement]) -> Self {
+    fn new(instance_type: &'a InstanceType, pool: &Pool, rules: &[Requirement]) -> Self {
         let allowed = instance_type.offerings.iter().filter(|offering| {
             let layers = [&*offering.labels, &instance_type.labels];
             let is_decided = |rule: &&Requirement| layers.iter().any(|each| each.contains_key(keys::stable(&rule.key)));
             !offering.awaits_price
-                && is_on_sale_to(&offering.labels, rules)
+                && pool.provider_labels().is_on_sale_to(&offering.labels, rules)
                 && rules.iter().filter(is_decided).all(|rule| rule.matches(&ExpectedLabels(&layers)))
         });
         let prices: Vec<_> = allowed.map(|offering| offering.price).collect();

@@ -2,11 +2,8 @@
 
 use std::fmt;
 
-use dovetail_cloud::Provider;
-use dovetail_kwok::Kwok;
 use dovetail_model::{Machine, Name, Timestamp};
 use dovetail_planner::diagnose;
-use dovetail_state::ClassKind;
 use serde::Serialize;
 
 use super::Scene;
@@ -43,9 +40,8 @@ impl Expiry {
 
 impl Repair {
     pub(super) fn of(&Scene { cluster, gates, .. }: &Scene<'_>, machine: &Machine<'_>) -> Option<Self> {
-        let is_ec2 = ClassKind::EC2.includes(&machine.claim.filter(|_| !machine.is_deleting())?.spec.class);
-        let symptoms = if is_ec2 { dovetail_aws::SYMPTOMS } else { Kwok::SYMPTOMS };
-        let diagnosis = diagnose(cluster, machine, symptoms, gates.node_repair)?;
+        let policies = machine.claim.filter(|_| !machine.is_deleting())?.spec.class.provider.repair_policies();
+        let diagnosis = diagnose(cluster, machine, policies, gates.node_repair)?;
         Some(Self {
             node: machine_name(cluster, &machine.id()),
             condition: diagnosis.condition.kind.clone(),

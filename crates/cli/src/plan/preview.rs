@@ -73,7 +73,7 @@ impl<'a> Summary<'a> {
             new: edit.is_new,
             fields: &edit.fields,
             note: edit.note.as_deref(),
-            unknown_effect: &edit.for_aws,
+            unknown_effect: &edit.unknown_effect,
             nodes_at_stake: edit.nodes_at_stake,
         };
         let mut changes: Vec<_> = edits.iter().map(change).collect();

@@ -9,8 +9,7 @@ use dovetail_aws::Settings;
 use dovetail_model::parse_duration;
 
 use super::settings::boolean;
-use crate::aws_names;
-use crate::ec2_sizing::Ec2Sizing;
+use crate::providers::{Ec2Sizing, aws_names};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "AWS")]

@@ -15,6 +15,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use summary::Summary;
 
 use crate::output::{self, Format, Qualified};
+use crate::providers;
 
 /// How many times a run reports its progress.
 const STRETCHES: i32 = 200;
@@ -46,7 +47,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let Comparison { name, variants, warnings, assumptions } =
-        Comparison::read(&args.scenario, args.seed, settings::parse)?;
+        Comparison::read(&args.scenario, args.seed, &providers::with_defaults(), settings::parse)?;
     output::warn(&warnings);
     let (names, scenarios): (Vec<_>, Vec<_>) = variants.into_iter().unzip();
     let (start, duration) = (scenarios[0].start, scenarios[0].duration);

@@ -52,7 +52,7 @@ impl Fleet {
 
     /// What a controller would record in a rollout of the pool `default`.
     pub(crate) fn revision(&self) -> Value {
-        let mut files = Files::new(Default::default());
+        let mut files = Files::new(&[dovetail_kwok::CLASS_KIND, dovetail_aws::CLASS_KIND], Default::default());
         for text in self.objects.iter().map(Value::to_string).chain([format!("---\n{CLASS}")]) {
             manifest::read_str("dump", &text, |document| files.add(&document)).unwrap();
         }

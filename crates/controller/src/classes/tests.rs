@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use dovetail_cloud::{Attempt, ClassKind, Error, Launch, Lookup, ProviderCondition, Reading, Target, Termination};
-use dovetail_model::{Instance, Timestamp};
+use dovetail_model::{Instance, NoProvider, Timestamp};
 use tokio::sync::mpsc::{self, Receiver};
 use tokio::time::{Instant, timeout_at};
 
@@ -23,7 +23,8 @@ impl Provider for Scripted {
     type Class = ();
 
     const NAME: &'static str = "scripted";
-    const CLASS_KIND: ClassKind = ClassKind { group: "example.com", version: "v1", kind: "Class", plural: "classes" };
+    const CLASS_KIND: ClassKind =
+        ClassKind { group: "example.com", version: "v1", kind: "Class", plural: "classes", provider: &NoProvider };
     const CLASS_FINALIZER: Option<&'static str> = Some(FINALIZER);
 
     async fn resolve(&self, lookup: Lookup<'_, ()>) -> Result<Reading<()>, Error> {

@@ -21,14 +21,17 @@ pub(super) struct Naming {
     class_kind: String,
     class_key: String,
     class_label: &'static str,
+    /// The prefixes of the provider's labels that a node's series repeat.
+    pub(super) node_labels: &'static [&'static str],
 }
 
 impl Naming {
     pub(super) fn new(class: ClassKind) -> Self {
         let class_kind = class.kind.to_lowercase();
         let class_key = format!("{}/{class_kind}", class.group);
+        let node_labels = class.provider.labels().in_metrics;
         // Made once for a process.
-        Self { class_label: class_key.replace(['.', '/'], "_").leak(), class_kind, class_key }
+        Self { class_label: class_key.replace(['.', '/'], "_").leak(), class_kind, class_key, node_labels }
     }
 
     pub(super) fn metric(&self, kind: Kind, name: &str) -> String {

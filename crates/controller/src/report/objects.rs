@@ -14,16 +14,6 @@ use prometheus_client::metrics::MetricType;
 use super::conditions::{KINDS, Naming, seconds_since, status_text, subjects};
 use super::series::{POOL_LABEL, in_units, resource_type};
 
-/// Besides [`keys::PROVIDER_LABELS`], the labels of a node that its series repeat begin so.
-const WELL_KNOWN: [&str; 6] = [
-    keys::NODE_POOL,
-    "topology.k8s.aws/zone-id",
-    "karpenter.k8s.aws/instance-",
-    "karpenter.k8s.aws/capacity-reservation-",
-    "karpenter.k8s.aws/placement-group-",
-    "karpenter.kwok.sh/instance-",
-];
-
 type Amounts = fn(&Cluster, &Node) -> Resources;
 
 const OF_NODES: [(&str, &str, Amounts); 6] = [
@@ -94,7 +84,7 @@ impl Objects {
 impl Collector for Objects {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let (cluster, now) = (self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone(), Timestamp::now());
-        nodes(&mut encoder, &cluster, now)?;
+        nodes(&mut encoder, &cluster, &self.naming, now)?;
         pods(&mut encoder, &cluster)?;
         self.conditions(&mut encoder, &cluster, now)
     }
@@ -115,8 +105,8 @@ fn sum(cluster: &Cluster, node: &Node, part: fn(&Pod) -> Option<&Resources>) -> 
     total
 }
 
-fn nodes(encoder: &mut DescriptorEncoder<'_>, cluster: &Cluster, now: Timestamp) -> fmt::Result {
-    let labelled: Vec<_> = cluster.nodes().values().map(|node| (node, node_labels(cluster, node))).collect();
+fn nodes(encoder: &mut DescriptorEncoder<'_>, cluster: &Cluster, naming: &Naming, now: Timestamp) -> fmt::Result {
+    let labelled: Vec<_> = cluster.nodes().values().map(|node| (node, node_labels(cluster, node, naming))).collect();
     for (name, help, amounts) in OF_NODES {
         let name = format!("karpenter_nodes_{name}");
         let mut gauge = encoder.encode_descriptor(&name, help, None, MetricType::Gauge)?;
@@ -147,9 +137,9 @@ fn nodes(encoder: &mut DescriptorEncoder<'_>, cluster: &Cluster, now: Timestamp)
 }
 
 /// A label's name is the end of the Node's. One that came twice would spoil the whole scrape.
-fn node_labels<'a>(cluster: &Cluster, node: &'a Node) -> Vec<(Cow<'static, str>, &'a str)> {
-    let is_well_known =
-        |key: &str| keys::PROVIDER_LABELS.contains(&key) || WELL_KNOWN.iter().any(|start| key.starts_with(start));
+fn node_labels<'a>(cluster: &Cluster, node: &'a Node, naming: &Naming) -> Vec<(Cow<'static, str>, &'a str)> {
+    let prefixes = || naming.node_labels.iter().chain(&[keys::NODE_POOL]);
+    let is_well_known = |key: &str| keys::PROVIDER_LABELS.contains(&key) || prefixes().any(|it| key.starts_with(it));
     let mut labels = BTreeMap::new();
     for (key, value) in node.meta.labels.iter().filter(|(key, value)| is_well_known(key) && !value.is_empty()) {
         labels.insert(key.rsplit('/').next().unwrap_or(key).replace(['-', '.'], "_").into(), value.as_str());

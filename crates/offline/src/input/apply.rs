@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use dovetail_api::NodeClaim;
 use dovetail_api::manifest::{self, Document};
-use dovetail_api::{Ec2NodeClass, NodeClaim};
 use dovetail_state::{Edit, Edits};
 use dovetail_validate::Validator;
 use serde_json::Value;
@@ -14,7 +14,8 @@ use super::{Input, Refused};
 impl Input {
     pub(crate) fn with_applied(self, paths: &[PathBuf]) -> Result<(Self, Vec<Edit>)> {
         let Self { loaded, mut context, .. } = self;
-        let (mut edits, mut validator, mut objects) = (Edits::new(loaded), Validator::default(), 0);
+        let (mut edits, mut validator, mut objects) =
+            (Edits::new(loaded, &context.pricing.class_kinds()), Validator::default(), 0);
         manifest::read(paths, |document| -> Result<()> {
             objects += 1;
             let held = context.definitions.get(&document.kind, &document.name);
@@ -25,9 +26,7 @@ impl Input {
             context.warnings.extend(verdict.warnings.iter().map(ToString::to_string));
             context.warnings.extend(held.and_then(|held| conflict(&document, &edited, held)));
             edits.add(&document, held)?;
-            if document.is::<Ec2NodeClass>() {
-                context.pricing.edit_class(document.parse()?);
-            }
+            context.pricing.apply_document(&document);
             context.definitions.insert(edited);
             Ok(())
         })?;

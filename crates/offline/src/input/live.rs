@@ -1,10 +1,9 @@
 //! Reading a live cluster, whichever provider its nodes are from.
 
-use anyhow::Result;
-use dovetail_cloud::{ClassKind, Provider};
+use anyhow::{Context as _, Result};
 use dovetail_controller::Error::{List, MissingCrds};
 use dovetail_controller::{Connection, load};
-use dovetail_kwok::Kwok;
+use dovetail_model::ClassKind;
 use dovetail_state::{GatedKinds, Index};
 use serde_json::Value;
 
@@ -23,7 +22,8 @@ impl RawInput {
         features: Features,
         mut keep: impl FnMut(&str, &str, &str) -> Option<T>,
     ) -> Result<(Self, Vec<T>)> {
-        let (index, objects) = fetch(connection, features.kinds, |api_version, kind, json| {
+        let kinds = pricing.class_kinds();
+        let (index, objects) = fetch(connection, &kinds, features.kinds, |api_version, kind, json| {
             let definition = is_definition(api_version, kind).then(|| serde_json::from_str(json).ok()).flatten();
             Some((definition, keep(api_version, kind, json))).filter(|it| it.0.is_some() || it.1.is_some())
         })
@@ -32,39 +32,42 @@ impl RawInput {
         for (definition, own) in objects {
             kept.extend(own);
             let Some::<Value>(object) = definition else { continue };
-            // The index reports those that cannot be read.
-            if object["kind"] == ClassKind::EC2.kind
-                && let Ok(class) = serde_json::from_value(object.clone())
-            {
-                pricing.add_class(class);
+            if let Some(kind) = kinds.iter().find(|kind| object["kind"] == kind.kind) {
+                let name = object["metadata"]["name"].as_str().unwrap_or_default();
+                pricing.add_class(kind.named(name), &object.to_string());
             }
             definitions.insert(object);
         }
-        pricing.ask_aws().await?;
+        pricing.ask_clouds().await?;
         let context =
             Context { is_live: true, features, pricing, snapshot_time: None, definitions, warnings: Vec::new() };
         Ok((Self { objects: Objects::Live(index.into()), context }, kept))
     }
 }
 
-/// The cluster's KWOK pools or, if it has none, its EC2 pools. The index has no catalogs yet.
+/// Reads the cluster as that of the first kind of class that it has pools of. The index has no catalogs yet.
 async fn fetch<T>(
     connection: &Connection,
+    kinds: &[ClassKind],
     gated: GatedKinds,
     mut keep: impl FnMut(&str, &str, &str) -> Option<T>,
 ) -> Result<(Index, Vec<T>)> {
-    let mut load = async |kind| load(connection, kind, gated, &mut keep).await;
-    let as_kwok = match load(Kwok::CLASS_KIND).await {
-        Ok((index, kept)) if !index.cluster().pools.is_empty() => return Ok((index, kept)),
-        // A reader has no rights to the classes of a provider that the cluster does not use.
-        Err(List { resource, cause }) if !resource.contains(Kwok::CLASS_KIND.plural) => {
-            return Err(List { resource, cause }.into());
-        }
-        unused => unused,
-    };
-    match load(ClassKind::EC2).await {
-        Ok((index, _)) if index.cluster().pools.is_empty() && matches!(as_kwok, Err(List { .. })) => Ok(as_kwok?),
-        Err(error) if as_kwok.is_ok() || matches!(error, MissingCrds(_)) => Ok(as_kwok?),
-        as_ec2 => Ok(as_ec2?),
+    let mut best = None;
+    for &kind in kinds {
+        let loaded = match load(connection, kind, gated, &mut keep).await {
+            Ok((index, kept)) if !index.cluster().pools.is_empty() => return Ok((index, kept)),
+            // Only classes may be unlistable: a reader has no rights to those of a provider that is not in use.
+            Err(List { resource, cause }) if !resource.contains(kind.plural) => {
+                return Err(List { resource, cause }.into());
+            }
+            unused => unused,
+        };
+        // While no kind has pools, the outcome that best tells the user why is kept.
+        best = Some(match (best, loaded) {
+            (Some(earlier @ Err(List { .. })), Ok(_)) | (Some(earlier @ Ok(_)), Err(_)) => earlier,
+            (Some(earlier), Err(MissingCrds(_))) => earlier,
+            (_, later) => later,
+        });
     }
+    Ok(best.context("there is no provider")??)
 }

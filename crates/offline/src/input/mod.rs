@@ -2,7 +2,6 @@
 
 mod apply;
 mod definitions;
-mod ec2;
 mod live;
 mod price_list;
 mod pricing;
@@ -15,11 +14,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use definitions::Definitions;
 use dovetail_api::manifest::Source;
-use dovetail_model::{Cluster, Kind, Name, PoolProblem, Timestamp};
+use dovetail_cloud::Assumption;
+use dovetail_model::{ClassKind, Cluster, Kind, Name, PoolProblem, Timestamp};
 use dovetail_sim::Setup;
 use dovetail_state::{Files, GatedKinds, Index, Loaded};
-pub(crate) use pricing::Assumption;
-pub use pricing::{PriceOptions, Pricing};
+pub use pricing::{CatalogSources, PriceOptions, Pricing};
 pub(crate) use reader::{Reader, Refused};
 use serde_json::Value;
 pub use watch::ClusterWatch;
@@ -63,19 +62,24 @@ pub struct Input {
 /// Why the input can launch no node.
 #[derive(Debug, thiserror::Error)]
 pub enum NoWorkingPool {
-    #[error("the cluster has no NodePool whose class is a KWOKNodeClass or an EC2NodeClass")]
-    NoneInCluster,
+    #[error("the cluster has no NodePool whose class is {}", one_of(.0))]
+    NoneInCluster(Vec<ClassKind>),
     #[error("the input has no NodePool: add one, and its node class")]
     NoneInFiles,
     #[error("{subject} has no NodePool that can launch nodes\n  {}", warnings.join("\n  "))]
     Unusable { subject: &'static str, warnings: Vec<String> },
 }
 
+fn one_of(kinds: &[ClassKind]) -> String {
+    let article = |kind: &str| if kind.starts_with(['A', 'E', 'I', 'O', 'U']) { "an" } else { "a" };
+    kinds.iter().map(|ClassKind { kind, .. }| format!("{} {kind}", article(kind))).collect::<Vec<_>>().join(" or ")
+}
+
 impl RawInput {
     /// A path is a file, a folder, or `-` for standard input.
     pub async fn from_files(paths: &[PathBuf], pricing: Pricing, features: Features) -> Result<Self> {
         let mut input = Reader::open(paths, pricing, features)?.finish();
-        input.context.pricing.ask_aws().await?;
+        input.context.pricing.ask_clouds().await?;
         Ok(input)
     }
 
@@ -90,7 +94,7 @@ impl RawInput {
 }
 
 impl Input {
-    fn new(mut loaded: Loaded, mut context: Context) -> Self {
+    fn new(mut loaded: Loaded, context: Context) -> Self {
         let mut warnings = [&context.warnings[..], &loaded.warnings].concat();
         let Loaded { index, pool_sources, .. } = &mut loaded;
         let assumptions = context.pricing.set_catalogs(index, &mut warnings);
@@ -129,13 +133,17 @@ impl Input {
             return Ok(());
         }
         Err(match (self.warnings.is_empty(), self.context.is_live) {
-            (true, true) => NoWorkingPool::NoneInCluster,
+            (true, true) => NoWorkingPool::NoneInCluster(self.class_kinds()),
             (true, false) => NoWorkingPool::NoneInFiles,
             (false, is_live) => {
                 let subject = if is_live { "the cluster" } else { "the input" };
                 NoWorkingPool::Unusable { subject, warnings: self.warnings.clone() }
             }
         })
+    }
+
+    pub(crate) fn class_kinds(&self) -> Vec<ClassKind> {
+        self.context.pricing.class_kinds()
     }
 
     pub(crate) fn index(&self) -> &Index {

@@ -1,23 +1,24 @@
-//! On EC2 the machine decides the `karpenter.k8s.aws` labels, but a file of instance types may not list them.
+//! A cloud decides the labels in the API group of its classes, but a file of instance types may not list them.
 
 use std::collections::BTreeMap;
 
 use dovetail_api::manifest::Source;
 use dovetail_model::{Cluster, Name, Phase, Requirement};
-use dovetail_state::ClassKind;
 
-const PREFIX: &str = "karpenter.k8s.aws/";
 const CAUSE: &str = "the types of --instance-types lack this label";
 
 /// A warning for each requirement of a pool, and each distinct selector of pods, that is on such a label.
 pub(super) fn unanswered(cluster: &Cluster, pool_sources: &BTreeMap<Name, Source>) -> Vec<String> {
     let mut warnings = Vec::new();
     let mut selectors: BTreeMap<&Requirement, String> = BTreeMap::new();
-    for (name, pool) in cluster.pools.iter().filter(|(_, pool)| ClassKind::EC2.includes(&pool.template.class)) {
+    // The file's format is KWOK's, so for KWOK's pools it is the whole truth.
+    for (name, pool) in
+        cluster.pools.iter().filter(|(_, pool)| !dovetail_kwok::CLASS_KIND.includes(&pool.template.class))
+    {
         let Ok(catalog) = cluster.catalog_for(pool) else { continue };
-        let labels = pool.node_labels();
+        let (labels, prefix) = (pool.node_labels(), format!("{}/", pool.template.class.group));
         let is_unanswered = |Requirement { key, .. }: &&Requirement| {
-            key.starts_with(PREFIX) && !catalog.decides(key) && !labels.contains_key(key)
+            key.starts_with(&prefix) && !catalog.decides(key) && !labels.contains_key(key)
         };
         let source = pool_sources.get(name).map(|source| format!("{source}: ")).unwrap_or_default();
         for rule in pool.template.requirements.iter().map(|each| &each.requirement).filter(is_unanswered) {

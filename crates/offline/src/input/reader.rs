@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use dovetail_api::Ec2NodeClass;
 use dovetail_api::manifest::{self, Document};
 use dovetail_state::Files;
 use dovetail_validate::Validator;
@@ -34,10 +33,10 @@ pub(crate) struct Reader {
 impl Reader {
     /// Reads the files. More documents can be added after them.
     pub(crate) fn open(paths: &[PathBuf], pricing: Pricing, features: Features) -> Result<Self, Refused> {
+        let files = Files::new(&pricing.class_kinds(), features.kinds);
         let (definitions, warnings) = (Definitions::default(), Vec::new());
         let context = Context { is_live: false, features, pricing, snapshot_time: None, definitions, warnings };
-        let mut reader =
-            Self { files: Files::new(features.kinds), validator: Validator::default(), context, snapshot: None };
+        let mut reader = Self { files, validator: Validator::default(), context, snapshot: None };
         manifest::read(paths, |document| reader.add(&document))?;
         Ok(reader)
     }
@@ -69,12 +68,7 @@ impl Reader {
             }
             self.context.definitions.insert(document.to_value()?);
         }
-        // A class that cannot be parsed was refused above, unless it is from a snapshot.
-        if document.is::<Ec2NodeClass>()
-            && let Ok(class) = document.parse()
-        {
-            self.context.pricing.add_class(class);
-        }
+        self.context.pricing.add_document(document);
         Ok(())
     }
 

@@ -4,11 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
-use dovetail_cloud::{ClassKind, Provider};
+use anyhow::{Context, Result};
 use dovetail_controller::{Connection, Observer};
-use dovetail_kwok::Kwok;
-use dovetail_model::{ClassRef, Cluster, Name};
+use dovetail_model::{ClassKind, ClassRef, Cluster, Name};
 use dovetail_state::GatedKinds;
 use tokio::time::sleep;
 
@@ -18,6 +16,7 @@ const SYNC_POLL: Duration = Duration::from_millis(50);
 
 pub struct ClusterWatch {
     observer: Observer,
+    class_kind: ClassKind,
     pricing: Pricing,
     /// What the catalogs were last made from.
     priced: Option<Classes>,
@@ -32,7 +31,8 @@ struct Classes {
 impl ClusterWatch {
     /// Returns once every kind has been listed.
     pub async fn start(connection: &Connection, pricing: Pricing, gated: GatedKinds) -> Result<Self> {
-        Ok(Self { observer: observe(connection, gated).await?, pricing, priced: None })
+        let (observer, class_kind) = observe(connection, &pricing.class_kinds(), gated).await?;
+        Ok(Self { observer, class_kind, pricing, priced: None })
     }
 
     /// Applies the changes that arrive within `duration`. Fails if a watch cannot go on.
@@ -42,17 +42,18 @@ impl ClusterWatch {
 
     /// `None` while a watch is down.
     pub async fn cluster(&mut self) -> Result<Option<&Cluster>> {
-        let Self { observer, pricing, priced } = self;
+        let Self { observer, class_kind, pricing, priced } = self;
         if !observer.is_synced() {
             return Ok(None);
         }
         let in_use = observer.index().cluster().pools.values().map(|pool| pool.template.class.clone()).collect();
         let current = Some(Classes { in_use, json: observer.classes().clone() });
         if *priced != current {
-            let classes = observer.classes().values().filter(|json| json.contains(ClassKind::EC2.kind));
-            classes.filter_map(|json| serde_json::from_str(json).ok()).for_each(|class| pricing.add_class(class));
+            for (name, json) in observer.classes() {
+                pricing.add_class(class_kind.named(name.clone()), json);
+            }
             if priced.is_none() {
-                pricing.ask_aws().await?;
+                pricing.ask_clouds().await?;
             }
             pricing.set_catalogs(observer.index(), &mut Vec::new());
             *priced = current;
@@ -61,15 +62,27 @@ impl ClusterWatch {
     }
 }
 
-/// The cluster's KWOK pools or, if it has none, its EC2 pools.
-async fn observe(connection: &Connection, gated: GatedKinds) -> Result<Observer> {
+/// Watches the cluster as that of the first kind of class that it has pools of.
+async fn observe(connection: &Connection, kinds: &[ClassKind], gated: GatedKinds) -> Result<(Observer, ClassKind)> {
     let synced = async |kind| {
         let mut observer = Observer::start(connection, kind, gated).await?;
         while !observer.is_synced() {
             observer.follow_during(sleep(SYNC_POLL)).await?;
         }
-        Ok(observer)
+        anyhow::Ok(observer)
     };
-    let Ok(mut as_kwok) = synced(Kwok::CLASS_KIND).await else { return synced(ClassKind::EC2).await };
-    if as_kwok.index().cluster().pools.is_empty() { synced(ClassKind::EC2).await.or(Ok(as_kwok)) } else { Ok(as_kwok) }
+    let mut best = None;
+    for &kind in kinds {
+        match synced(kind).await {
+            Ok(mut observer) => {
+                if !observer.index().cluster().pools.is_empty() {
+                    return Ok((observer, kind));
+                }
+                best = Some(Ok((observer, kind)));
+            }
+            Err(_) if matches!(best, Some(Ok(_))) => {}
+            Err(error) => best = Some(Err(error)),
+        }
+    }
+    best.context("there is no provider")?
 }

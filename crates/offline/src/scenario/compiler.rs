@@ -13,6 +13,7 @@ use dovetail_sim::{Curve, Job, Scenario, ScenarioEvent, Setup, Style, Timing};
 use super::input::{Edit, ScenarioInput, missing};
 use super::schema::{self, Entry, Span, Spec, Variant};
 use super::{Comparison, ParseSettings, Settings};
+use crate::input::CatalogSources;
 use crate::input::Features;
 
 const BASELINE: &str = "baseline";
@@ -35,13 +36,15 @@ pub(super) fn compile(
     path: &Path,
     document: &Document<'_>,
     seed: u64,
+    sources: &CatalogSources,
     parse_settings: ParseSettings,
 ) -> Result<Comparison> {
     if let Some(field) = document.repeated_fields().first() {
         bail!(document.error(field, "it is written twice"));
     }
     let spec = &document.parse::<schema::Scenario>()?.spec;
-    let mut compiler = Compiler { document, spec, parse_settings, input: ScenarioInput::new(path, document, spec)? };
+    let mut compiler =
+        Compiler { document, spec, parse_settings, input: ScenarioInput::new(path, document, spec, sources)? };
     compiler.check(spec.duration.0 >= SHORTEST, "spec.duration", "it must be at least 1m")?;
     compiler.check(spec.variants.len() <= MOST_VARIANTS, "spec.variants", format!("the limit is {MOST_VARIANTS}"))?;
     let mut variants = vec![(BASELINE.to_owned(), compiler.scenario("", &Variant::default(), seed)?)];

@@ -12,10 +12,9 @@ use dovetail_sim::{Setup, Workload};
 use serde_json::{Value, json};
 
 use super::schema::{Patch, Spec};
-use crate::input::{Features, PriceOptions, Pricing, Reader, Refused};
+use crate::input::{CatalogSources, Features, PriceOptions, Pricing, Reader, Refused};
 
 const WORKLOADS: [&str; 5] = ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Job"];
-const PATCHABLE: [&str; 5] = ["NodePool", "EC2NodeClass", "DisruptionPolicy", "NodeOverlay", "CapacityBuffer"];
 
 /// Each with the field that asks for it.
 pub(super) enum Edit<'a> {
@@ -36,7 +35,12 @@ pub(super) struct ScenarioInput<'a> {
 }
 
 impl<'a> ScenarioInput<'a> {
-    pub(super) fn new(path: &'a Path, document: &'a Document<'a>, spec: &Spec) -> Result<Self> {
+    pub(super) fn new(
+        path: &'a Path,
+        document: &'a Document<'a>,
+        spec: &Spec,
+        sources: &CatalogSources,
+    ) -> Result<Self> {
         let folder = path.parent().unwrap_or(path);
         let find = |field: &str, file| find(document, folder, field, file);
         let files = spec.files.iter().enumerate().map(|(index, file)| find(&format!("spec.files[{index}]"), file));
@@ -47,7 +51,7 @@ impl<'a> ScenarioInput<'a> {
             document,
             folder,
             files,
-            prices: PriceOptions { instance_types: types, ..PriceOptions::default() },
+            prices: PriceOptions { sources: sources.clone(), instance_types: types, current_prices: false },
             running,
             warnings,
             assumptions,
@@ -92,8 +96,11 @@ impl<'a> ScenarioInput<'a> {
     /// A DisruptionPolicy that does not exist is made.
     fn patch(&self, reader: &mut Reader, field: &str, Patch { kind, name, .. }: &Patch) -> Result<()> {
         let fault = |part: &str, cause: String| self.document.error(&format!("{field}.{part}"), cause);
-        if !PATCHABLE.contains(&kind.as_str()) {
-            bail!(fault("kind", format!("write one of {}, or use apply", PATCHABLE.join(", "))));
+        let classes = self.prices.sources.iter().filter(|it| it.varies_by_class()).map(|it| it.class_kind().kind);
+        let others = ["DisruptionPolicy", "NodeOverlay", "CapacityBuffer"];
+        let patchable: Vec<_> = ["NodePool"].into_iter().chain(classes).chain(others).collect();
+        if !patchable.contains(&kind.as_str()) {
+            bail!(fault("kind", format!("write one of {}, or use apply", patchable.join(", "))));
         }
         let held = reader.definitions(kind).find(|held| held["metadata"]["name"] == *name).cloned();
         let blank = || json!({"apiVersion": "dovetail.dev/v1alpha1", "kind": kind, "metadata": {"name": name}});

@@ -12,6 +12,8 @@ use dovetail_sim::Scenario;
 use dovetail_state::GatedKinds;
 use serde_json::Value;
 
+use crate::input::CatalogSources;
+
 /// The runs that one Scenario compares.
 pub struct Comparison {
     pub name: String,
@@ -31,13 +33,13 @@ pub struct Settings {
 pub type ParseSettings = fn(&[(&str, &Value)]) -> Result<Settings, String>;
 
 impl Comparison {
-    pub fn read(path: &Path, seed: u64, parse_settings: ParseSettings) -> Result<Self> {
+    pub fn read(path: &Path, seed: u64, sources: &CatalogSources, parse_settings: ParseSettings) -> Result<Self> {
         ensure!(path != "-" && !path.is_dir(), "{}: name one file, beside which its other files lie", path.display());
         let mut comparison = None;
         manifest::read(&[path], |document| {
             if document.kind == "Scenario" && document.api_version.starts_with("dovetail.dev/") {
                 ensure!(comparison.is_none(), document.error("", "a file holds only one Scenario"));
-                comparison = Some(compiler::compile(path, &document, seed, parse_settings)?);
+                comparison = Some(compiler::compile(path, &document, seed, sources, parse_settings)?);
             }
             Ok(())
         })?;

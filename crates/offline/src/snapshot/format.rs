@@ -87,7 +87,7 @@ impl Header {
 impl PriceList {
     pub(super) fn all(index: &Index) -> Vec<Self> {
         let mut lists = Vec::new();
-        for (ClassRef { group, kind, name }, catalog) in index.provided_catalogs() {
+        for (ClassRef { group, kind, name, .. }, catalog) in index.provided_catalogs() {
             let markets: Vec<_> = catalog.markets().iter().map(|market| market.labels.clone()).collect();
             let chunks = catalog.types().chunks(TYPES_PER_LIST).chain(catalog.types().is_empty().then_some(&[][..]));
             lists.extend(chunks.map(|types| Self {
@@ -184,7 +184,10 @@ impl SnapshotReader {
     pub(crate) fn add_prices(&mut self, document: &Document<'_>) -> Result<(), Error> {
         if document.api_version == API_VERSION && document.kind == "PriceList" {
             let PriceList { class: Class { group, kind, name }, decided_labels, markets, types } = document.parse()?;
-            let (_, held) = self.types.entry(ClassRef { group, kind, name }).or_insert((decided_labels, Vec::new()));
+            let (_, held) = self
+                .types
+                .entry(ClassRef { group, kind, name, ..ClassRef::default() })
+                .or_insert((decided_labels, Vec::new()));
             for (index, each) in types.into_iter().enumerate() {
                 let lost = || document.error(&format!("types[{index}].offerings"), "one names no market");
                 held.push(each.into_model(&markets).ok_or_else(lost)?);

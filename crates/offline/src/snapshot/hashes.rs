@@ -4,14 +4,19 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use dovetail_api::manifest;
-use dovetail_model::{Cluster, Name, Pool, keys};
+use dovetail_model::{ClassKind, Cluster, Name, Pool, keys};
 use dovetail_planner::Rollout;
 use dovetail_state::{Files, GatedKinds};
 use serde_json::{Value, json};
 
 /// `objects` are those of `before`, renamed.
-pub(super) fn renew(before: &Cluster, objects: &mut [String], gated: GatedKinds) -> Result<()> {
-    let mut files = Files::new(gated);
+pub(super) fn renew(
+    before: &Cluster,
+    objects: &mut [String],
+    class_kinds: &[ClassKind],
+    gated: GatedKinds,
+) -> Result<()> {
+    let mut files = Files::new(class_kinds, gated);
     for object in objects.iter().filter(|it| it.contains("NodePool") || it.contains("NodeClass")) {
         manifest::read_str("snapshot", object, |document| {
             files.add_as_stored(&document);

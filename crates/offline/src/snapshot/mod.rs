@@ -44,7 +44,7 @@ impl Snapshot {
         let nameless = self.input.assumptions.iter().filter(|assumption| !assumption.names_objects);
         self.header.assumptions = nameless.map(|assumption| assumption.text.clone()).collect();
         names::replace(&mut self.prices, &mut self.objects)?;
-        hashes::renew(self.input.cluster(), &mut self.objects, self.gated)?;
+        hashes::renew(self.input.cluster(), &mut self.objects, &self.input.class_kinds(), self.gated)?;
         Ok(self)
     }
 

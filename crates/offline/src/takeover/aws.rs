@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_aws::{Difference, Ec2, Settings};
+use dovetail_aws::{CLASS_KIND, Difference, Ec2, Settings};
 use dovetail_cloud::{ClusterFacts, Provider};
 use dovetail_model::counted;
-use dovetail_state::ClassKind;
 
 use super::findings::{Findings, Topic};
 use crate::input::Input;
@@ -16,7 +15,7 @@ pub(super) async fn check(
     facts: &ClusterFacts,
     findings: &mut Findings,
 ) {
-    let mut classes = input.definitions(ClassKind::EC2.kind).peekable();
+    let mut classes = input.definitions(CLASS_KIND.kind).peekable();
     if classes.peek().is_none() {
         return;
     }
@@ -49,7 +48,7 @@ pub(super) async fn check(
         }
     }
     for class in classes {
-        let subject = format!("{} {}", ClassKind::EC2.kind, class["metadata"]["name"].as_str().unwrap_or_default());
+        let subject = format!("{} {}", CLASS_KIND.kind, class["metadata"]["name"].as_str().unwrap_or_default());
         match ec2.differences(class, facts).await {
             Ok(differences) => differences.into_iter().for_each(|each| tell(&subject, each, findings)),
             Err(error) => findings.unchecked(Topic::Aws, subject, error),

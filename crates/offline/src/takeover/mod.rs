@@ -7,11 +7,9 @@ mod installation;
 mod objects;
 
 use anyhow::Result;
-use dovetail_cloud::{ClusterFacts, Provider};
+use dovetail_cloud::ClusterFacts;
 use dovetail_controller::Connection;
-use dovetail_kwok::Kwok;
-use dovetail_model::ObjectId;
-use dovetail_state::ClassKind;
+use dovetail_model::{ClassKind, ObjectId};
 pub use findings::{Finding, Findings, Severity, Topic};
 pub use installation::Installation;
 pub use objects::check_objects;
@@ -38,7 +36,7 @@ pub async fn check_cluster(
     #[cfg(feature = "aws")]
     aws::check(input, &settings.aws, &facts, findings).await;
     #[cfg(not(feature = "aws"))]
-    if input.definitions(ClassKind::EC2.kind).next().is_some() {
+    if input.definitions(dovetail_aws::CLASS_KIND.kind).next().is_some() {
         findings.unchecked(Topic::Aws, "AWS", "this binary was built without the feature `aws`");
     }
     Ok(facts)
@@ -52,15 +50,16 @@ async fn check_api(
     settings: &dovetail_controller::Settings,
     findings: &mut Findings,
 ) {
-    match connection.unknown_kinds().await {
+    let class_kinds = input.class_kinds();
+    match connection.unknown_kinds(&class_kinds).await {
         Ok(kinds) => kinds.iter().for_each(|kind| findings.differs(Topic::Kind, kind, "Dovetail ignores this kind")),
         Err(error) => findings.unchecked(Topic::Kind, "the API", error),
     }
     let Some(account) = account else {
         return findings.unchecked(Topic::Permission, "the service account", "name it with --service-account");
     };
-    let is_simulated = input.cluster().classes.keys().any(|class| ClassKind::KWOK.includes(class));
-    let class = if is_simulated { Kwok::CLASS_KIND } else { ClassKind::EC2 };
+    let is_used = |kind: &&ClassKind| input.cluster().classes.keys().any(|class| kind.includes(class));
+    let class = class_kinds.iter().find(is_used).copied().unwrap_or(dovetail_aws::CLASS_KIND);
     let subject = format!("ServiceAccount {account}");
     match connection.missing_rights(account, (class, settings.gated), settings.planner.steering).await {
         Ok(missing) if missing.is_empty() => {}

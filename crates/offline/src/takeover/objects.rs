@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use dovetail_api::{crd, ec2};
 use dovetail_model::{Cluster, HashKeys, Kind, LabelSource, Meta, Timestamp, counted};
 use dovetail_planner::drift_of;
-use dovetail_state::ClassKind;
 
 use super::findings::{Findings, Topic};
 use crate::input::Input;
@@ -17,7 +16,7 @@ pub fn check_objects(input: &Input, ca_bundle: Option<&str>, now: Timestamp, fin
     for (name, pool) in &cluster.pools {
         hash(&format!("NodePool {name}"), HashKeys::POOL, &pool.meta, &pool.template_hash, "", findings);
     }
-    for (reference, class) in cluster.classes.iter().filter(|(class, _)| ClassKind::EC2.includes(class)) {
+    for (reference, class) in cluster.classes.iter().filter(|(class, _)| dovetail_aws::CLASS_KIND.includes(class)) {
         let written = input.definitions(&reference.kind).find(|each| each["metadata"]["name"] == *reference.name);
         let Some(spec) = written.and_then(|it| serde_json::from_value::<ec2::Spec>(it["spec"].clone()).ok()) else {
             continue;
@@ -56,7 +55,8 @@ pub fn check_objects(input: &Input, ca_bundle: Option<&str>, now: Timestamp, fin
 }
 
 fn kinds_and_fields(input: &Input, findings: &mut Findings) {
-    for object in ["NodePool", ClassKind::EC2.kind, "NodeOverlay"].into_iter().flat_map(|kind| input.definitions(kind))
+    for object in
+        ["NodePool", dovetail_aws::CLASS_KIND.kind, "NodeOverlay"].into_iter().flat_map(|kind| input.definitions(kind))
     {
         let [version, kind, name] = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]]
             .map(|it| it.as_str().unwrap_or_default());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_state::{ClassKind, GatedKinds, Index, ModelObject, PdbSpec, Scope};
+use dovetail_state::{GatedKinds, Index, ModelObject, PdbSpec, Scope};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
@@ -86,7 +86,8 @@ impl Draft {
     }
 
     pub(super) fn setup(&self) -> Arc<Setup> {
-        let mut index = Index::new(Scope { class_kinds: vec![ClassKind::KWOK], gated: GatedKinds::default() });
+        let mut index =
+            Index::new(Scope { class_kinds: vec![dovetail_kwok::CLASS_KIND], gated: GatedKinds::default() });
         let class = Class { meta: Meta { name: "default".into(), ..Meta::default() }, ..Class::default() };
         let definitions = [ModelObject::Class(self.pool.template.class.clone(), class), self.pool.clone().into()];
         for object in definitions.into_iter().chain(self.objects.clone()) {
@@ -102,7 +103,7 @@ fn pool(rng: &mut impl RngExt) -> Pool {
     let limits = [(keys::NODES, MOST_REPLICAS as i64 + 4), (keys::CPU, 260_000)];
     Pool {
         meta: Meta { name: "default".into(), generation: 1, ..Meta::default() },
-        template: Template { class: ClassKind::KWOK.named("default"), ..Template::default() },
+        template: Template { class: dovetail_kwok::CLASS_KIND.named("default"), ..Template::default() },
         template_hash: "1".into(),
         limits: limits.into_iter().filter(|_| rng.random_bool(0.5)).map(|(it, limit)| (it.into(), limit)).collect(),
         disruption: Disruption {

@@ -51,13 +51,20 @@ impl<'p> QuotaState<'p> {
 }
 
 pub(crate) fn nodes_by_template(problem: &Problem<'_>) -> Vec<u32> {
-    const PLACE: [&str; 2] = [keys::ZONE, keys::PARTITION];
+    let markets = || problem.supply.templates.iter().map(|template| &*template.market.labels);
+    let mut partition_keys = problem.supply.pools.iter().filter_map(|each| each.pool.provider_labels().partition);
+    // Reading a label of every machine is slow, so it is done only if some market is in a partition.
+    let partition = partition_keys.find(|key| markets().any(|labels| labels.contains_key(*key)));
     let mut by_place: FxHashMap<_, u32> = FxHashMap::default();
     for (machine, _) in &problem.machines {
-        *by_place.entry(PLACE.map(|key| machine.label(key))).or_default() += 1;
+        *by_place.entry(place(machine, partition)).or_default() += 1;
     }
-    let places = problem.supply.templates.iter().map(|template| PLACE.map(|key| template.market.labels.label(key)));
-    places.map(|place| by_place.get(&place).copied().unwrap_or(0)).collect()
+    markets().map(|labels| by_place.get(&place(labels, partition)).copied().unwrap_or(0)).collect()
+}
+
+/// The zone, and the value of the label `partition`.
+fn place<'a>(labels: &'a impl LabelSource, partition: Option<&str>) -> [Option<&'a str>; 2] {
+    [labels.label(keys::ZONE), partition.and_then(|key| labels.label(key))]
 }
 
 impl Packing<'_> {

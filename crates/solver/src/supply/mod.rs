@@ -9,8 +9,8 @@ mod variant;
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use dovetail_model::satisfying_values;
 use dovetail_model::{Catalog, Cluster, Daemon, Labels, Market, Name, Pool, Requirement};
-use dovetail_model::{is_on_sale_to, satisfying_values};
 
 pub(crate) use allowed_types::{AllowedTypes, AllowedTypesCache, GroupFilter};
 pub use bare::bare_nodes;
@@ -82,7 +82,12 @@ impl<'a> Supply<'a> {
                 .chain(decided.map(|(key, value)| Requirement::equals(key.clone(), value.clone())))
                 .collect();
             let asked = || requirements.iter().chain(requirement_sets.iter().flatten().copied());
-            let markets = catalog.markets().iter().filter(|market| is_on_sale_to(&market.labels, asked())).collect();
+            let provider_labels = pool.provider_labels();
+            let markets = catalog
+                .markets()
+                .iter()
+                .filter(|market| provider_labels.is_on_sale_to(&market.labels, asked()))
+                .collect();
             let start = supply.templates.len();
             let mut launchable = LaunchablePool { pool, catalog, markets, templates: start..start, requirements };
             for labels in variant::variants(&launchable, &requirement_sets, locations.keys()) {

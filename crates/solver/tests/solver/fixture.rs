@@ -80,6 +80,22 @@ pub fn require(pool: &mut Pool, requirement: Requirement, min_values: Option<u32
     pool.template.requirements.push(PoolRequirement { requirement, min_values });
 }
 
+/// The example provider's label of partitions.
+pub const RACK: &str = "example.com/rack";
+
+#[derive(Debug)]
+struct ExampleProvider;
+
+impl OfflineProvider for ExampleProvider {
+    fn parse_class(&self, json: &str) -> Result<ParsedClass, FieldError> {
+        NoProvider.parse_class(json)
+    }
+
+    fn labels(&self) -> &'static ProviderLabels {
+        &ProviderLabels { partition: Some(RACK), ..ProviderLabels::NONE }
+    }
+}
+
 #[derive(Default)]
 pub struct Fixture {
     pub cluster: Cluster,
@@ -103,6 +119,10 @@ impl Fixture {
             require(&mut pool, one_of(keys::CAPACITY_TYPE, &[keys::ON_DEMAND]), None);
             pool
         })
+    }
+
+    pub fn use_example_provider(&mut self, pool: &str) {
+        self.pool(pool).template.class.provider = &ExampleProvider;
     }
 
     pub fn offer(&mut self, pool: &str, types: Vec<InstanceType>) {

@@ -132,17 +132,18 @@ fn nodes_that_could_go_anywhere_are_spread_over_the_zones() {
 #[test]
 fn a_node_goes_to_the_partition_with_fewest() {
     let in_partition = |number| {
-        let labels = labels(&[(keys::ZONE, "a"), (keys::CAPACITY_TYPE, keys::ON_DEMAND), (keys::PARTITION, number)]);
+        let labels = labels(&[(keys::ZONE, "a"), (keys::CAPACITY_TYPE, keys::ON_DEMAND), (RACK, number)]);
         Offering { labels: labels.into(), ..offering("a", keys::ON_DEMAND, 0.1) }
     };
     let mut fixture = Fixture::new();
+    fixture.use_example_provider("default");
     let offerings = ["1", "2", "3"].map(in_partition).into();
     fixture.offer("default", vec![InstanceType { offerings, ..instance_type("m", 4, 16, 0.1) }]);
     for number in ["1", "3"] {
-        fixture.node(number, "a", 0, |node| node.meta.labels.extend(labels(&[(keys::PARTITION, number)])));
+        fixture.node(number, "a", 0, |node| node.meta.labels.extend(labels(&[(RACK, number)])));
     }
     fixture.pending("web", 1, needs(1000, 1024));
-    assert_eq!(fixture.full_plan().new_nodes[0].market[keys::PARTITION], "2");
+    assert_eq!(fixture.full_plan().new_nodes[0].market[RACK], "2");
 }
 
 #[test]

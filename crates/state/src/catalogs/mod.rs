@@ -1,13 +1,13 @@
 //! Each pool's instance types: its class's, corrected by what real nodes report and then by NodeOverlays.
 
-mod lessons;
+mod observed;
 mod overlay;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_model::{Catalog, ClassRef, Machine, Name, Pool};
-use lessons::Lessons;
+use observed::ObservedAllocatable;
 pub(crate) use overlay::Overlay;
 
 #[derive(Debug, Default)]
@@ -20,7 +20,7 @@ pub(crate) struct Catalogs {
 #[derive(Debug, Default)]
 struct ClassCatalog {
     provided: Option<Arc<Catalog>>,
-    lessons: Lessons,
+    observed: ObservedAllocatable,
     /// The two together, until either changes.
     corrected: Option<Arc<Catalog>>,
 }
@@ -38,7 +38,7 @@ impl Catalogs {
             return;
         }
         if let Some(previous) = class.provided.replace(catalog.clone()) {
-            class.lessons.forget_where_estimates_differ(&previous, &catalog);
+            class.observed.forget_where_estimates_differ(&previous, &catalog);
         }
         class.corrected = None;
         self.stale = true;
@@ -62,12 +62,12 @@ impl Catalogs {
         };
     }
 
-    pub(crate) fn learn(&mut self, machine: Machine<'_>) {
+    pub(crate) fn observe(&mut self, machine: Machine<'_>) {
         let (Some(claim), Some(node)) = (machine.claim, machine.node) else {
             return;
         };
         let class = self.classes.entry(claim.spec.class.clone()).or_default();
-        if class.lessons.learn(claim, node) {
+        if class.observed.observe(claim, node) {
             class.corrected = None;
             self.stale = true;
         }
@@ -84,9 +84,9 @@ impl Catalogs {
             return None;
         }
         let corrected = pools.values().filter_map(|pool| {
-            let ClassCatalog { provided, lessons, corrected } = self.classes.get_mut(&pool.template.class)?;
+            let ClassCatalog { provided, observed, corrected } = self.classes.get_mut(&pool.template.class)?;
             let provided = provided.as_ref()?;
-            Some((pool, corrected.get_or_insert_with(|| lessons.correct(provided)).clone()))
+            Some((pool, corrected.get_or_insert_with(|| observed.correct(provided)).clone()))
         });
         Some(overlay::apply(&self.overlays, &corrected.collect::<Vec<_>>()))
     }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_api::{NodeClassRef, ResourceList};
-use dovetail_model::{ClassRef, Condition, Conditions, Effect, Labels, Meta, Name, Operator, PoolRequirement};
+use dovetail_api::ResourceList;
+use dovetail_model::{Condition, Conditions, Effect, Labels, Meta, Name, Operator, PoolRequirement};
 use dovetail_model::{Requirement, Resources, SignedDuration, Taint, Timestamp, parse_duration, parse_quantity};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
@@ -122,10 +122,6 @@ pub(super) fn duration_or_never(
         "Never" => Ok(None),
         written => duration(field, written).map(Some),
     }
-}
-
-pub(crate) fn class_ref(written: &NodeClassRef) -> ClassRef {
-    ClassRef { group: (&written.group).into(), kind: (&written.kind).into(), name: (&written.name).into() }
 }
 
 pub(super) fn pool_requirement(written: &dovetail_api::Requirement) -> Result<PoolRequirement> {

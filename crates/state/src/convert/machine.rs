@@ -1,10 +1,10 @@
 //! Nodes and NodeClaims.
 
 use dovetail_api::NodeClaim;
-use dovetail_model::{Claim, ClaimSpec, ClaimStatus, Condition, Conditions, Node, ObjectId, keys};
+use dovetail_model::{Claim, ClaimSpec, ClaimStatus, ClassRef, Condition, Conditions, Node, ObjectId, keys};
 use k8s_openapi::api::core::v1 as core;
 
-use super::common::{DEFAULT_EXPIRE_AFTER, class_ref, condition_status, conditions, duration_or_never, list, meta};
+use super::common::{DEFAULT_EXPIRE_AFTER, condition_status, conditions, duration_or_never, list, meta};
 use super::common::{name, optional_duration, pool_requirement, resources, taints, text, time};
 use crate::problem::{Faults, each};
 
@@ -37,22 +37,22 @@ fn node_condition(written: &core::NodeCondition) -> Condition {
     }
 }
 
-pub(crate) fn claim(written: &NodeClaim, faults: &mut Faults) -> Claim {
+pub(crate) fn claim(written: &NodeClaim, class: ClassRef, faults: &mut Faults) -> Claim {
     let mut meta = meta(&written.metadata);
     let planned_pods = meta.annotations.remove(keys::PLANNED_PODS).unwrap_or_default();
     Claim {
         meta,
-        spec: claim_spec(&written.spec, faults),
+        spec: claim_spec(&written.spec, class, faults),
         status: written.status.as_ref().map(|status| claim_status(status, faults)).unwrap_or_default(),
         planned_pods: planned_pods.split(',').filter_map(ObjectId::parse).collect(),
         problem: faults.text(),
     }
 }
 
-fn claim_spec(spec: &dovetail_api::NodeClaimSpec, faults: &mut Faults) -> ClaimSpec {
+fn claim_spec(spec: &dovetail_api::NodeClaimSpec, class: ClassRef, faults: &mut Faults) -> ClaimSpec {
     let requests = spec.resources.as_ref().map_or(&None, |resources| &resources.requests);
     ClaimSpec {
-        class: class_ref(&spec.node_class_ref),
+        class,
         requirements: faults.absorb(each("spec.requirements", &spec.requirements, pool_requirement)),
         requests: faults.absorb(resources("spec.resources.requests", requests)),
         taints: faults.absorb(taints("spec.taints", &spec.taints)),

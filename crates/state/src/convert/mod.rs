@@ -17,8 +17,8 @@ mod validation;
 
 pub use buffer::buffer_fault;
 pub(crate) use buffer::{Shape, buffer, referent};
-pub(crate) use class::{ec2_class, kwok_class};
-pub(crate) use common::{amounts, annotation, class_ref, list};
+pub(crate) use class::class;
+pub(crate) use common::{amounts, annotation, list};
 pub(crate) use machine::{claim, node};
 pub(crate) use pod::{Shared, check_runtime_class, namespace, pod, pod_budget, volume_claims};
 pub(crate) use policy::policy;

@@ -3,10 +3,10 @@
 use dovetail_api as api;
 use dovetail_model::Name;
 use dovetail_model::{
-    Budget, BudgetSize, ConsolidationPolicy, Disruption, DisruptionReason, Pool, PoolStatus, Template,
+    Budget, BudgetSize, ClassRef, ConsolidationPolicy, Disruption, DisruptionReason, Pool, PoolStatus, Template,
 };
 
-use super::common::{DEFAULT_EXPIRE_AFTER, amounts, class_ref, conditions, duration, duration_or_never, labels, list};
+use super::common::{DEFAULT_EXPIRE_AFTER, amounts, conditions, duration, duration_or_never, labels, list};
 use super::common::{meta, optional_duration, resources, taints};
 use super::hash::template_hash;
 use super::validation::{check_template, checked_requirement};
@@ -15,9 +15,9 @@ use crate::problem::{Faults, Problem, Result, Within, each};
 const DEFAULT_BUDGET: &str = "10%";
 const NO_DISRUPTION: Budget = Budget { size: BudgetSize::Nodes(0), reasons: None, window: None };
 
-pub(crate) fn pool(written: &api::NodePool, faults: &mut Faults) -> Pool {
+pub(crate) fn pool(written: &api::NodePool, class: ClassRef, faults: &mut Faults) -> Pool {
     let spec = &written.spec;
-    let template = template(&spec.template, faults);
+    let template = template(&spec.template, class, faults);
     faults.absorb(check_template(&template));
     let limits = faults.absorb(amounts("spec.limits", &spec.limits));
     let rules = spec.disruption.clone().unwrap_or_default();
@@ -57,7 +57,7 @@ fn defaulted(spec: &api::NodePoolSpec) -> Vec<Name> {
     fields.into_iter().filter(|(_, is_absent)| *is_absent).map(|(field, _)| field.into()).chain(budgets).collect()
 }
 
-fn template(written: &api::Template, faults: &mut Faults) -> Template {
+fn template(written: &api::Template, class: ClassRef, faults: &mut Faults) -> Template {
     let metadata = written.metadata.clone().unwrap_or_default();
     let spec = &written.spec;
     let expire_after = duration_or_never("spec.template.spec.expireAfter", &spec.expire_after, DEFAULT_EXPIRE_AFTER);
@@ -65,7 +65,7 @@ fn template(written: &api::Template, faults: &mut Faults) -> Template {
     Template {
         labels: labels(&metadata.labels),
         annotations: labels(&metadata.annotations),
-        class: class_ref(&spec.node_class_ref),
+        class,
         requirements: faults.absorb(each("spec.template.spec.requirements", &spec.requirements, checked_requirement)),
         taints: faults.absorb(taints("spec.template.spec.taints", &spec.taints)),
         startup_taints: faults.absorb(taints("spec.template.spec.startupTaints", &spec.startup_taints)),

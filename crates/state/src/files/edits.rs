@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_api::manifest::{Document, Error};
-use dovetail_api::{DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool};
+use dovetail_api::{DisruptionPolicy, NodeClaim, NodeOverlay, NodePool};
 use dovetail_model::{Cluster, ObjectId, Phase, Pod};
 use k8s_openapi::api::core::v1::{self as core, Node, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
@@ -15,7 +15,7 @@ use super::workload::{WorkloadId, WorkloadKind};
 use super::{Files, Loaded, daemon_pods};
 use crate::convert::{self, Shared};
 use crate::problem::Faults;
-use crate::{ClassKind, Edit, Object, PdbSpec, admission};
+use crate::{ClassKind, Edit, NodeClass, Object, PdbSpec, admission};
 
 /// Takes in documents one at a time, as [`Files`] does.
 #[derive(Debug)]
@@ -28,11 +28,13 @@ pub struct Edits {
 }
 
 impl Edits {
-    pub fn new(Loaded { mut index, pool_sources, tolerances, policies, warnings }: Loaded) -> Self {
-        index.widen_scope(&[ClassKind::KWOK, ClassKind::EC2]);
+    /// The files may have pools and classes of any of `class_kinds`, whichever kind the cluster uses.
+    pub fn new(loaded: Loaded, class_kinds: &[ClassKind]) -> Self {
+        let Loaded { mut index, pool_sources, tolerances, policies, warnings } = loaded;
+        index.scope.class_kinds = class_kinds.to_vec();
         let before = index.cluster.clone();
         Self {
-            files: Files { index, pool_sources, tolerances, policies, warnings, ..Files::new(Default::default()) },
+            files: Files { index, pool_sources, tolerances, policies, warnings, ..Files::new(&[], Default::default()) },
             budgets: BTreeMap::new(),
             before,
             edits: Vec::new(),
@@ -55,20 +57,13 @@ impl Edits {
             let pool: NodePool = self.files.parse(document)?;
             self.files.note_pool(&pool, document);
             self.preview(pool.into(), document)?;
-        } else if document.is::<Ec2NodeClass>() {
-            let class: Ec2NodeClass = self.files.parse(document)?;
-            self.preview(class.into(), document)?;
-        } else if document.is::<KwokNodeClass>() {
-            let edit = compare(document, held)?;
-            // A rollout goes by the class's UID and generation.
-            if edit.is_new || !edit.fields.is_empty() {
-                let mut class: KwokNodeClass = self.files.parse(document)?;
-                let held = cluster.classes.get(&ClassKind::KWOK.named(id.name));
-                class.metadata.generation = held.map(|held| held.meta.generation.saturating_add(1));
-                class.status = None;
-                self.files.index.preview(class).map_err(|(field, cause)| document.error(&field, cause))?;
+        } else if let Some(kind) = self.files.class_kind(document) {
+            let class = self.files.parse_class(kind, document)?;
+            if class.parsed.needs_lookup {
+                self.preview(class.into(), document)?;
+            } else {
+                self.preview_unhashed(class, document, held)?;
             }
-            self.edits.push(edit);
         } else {
             self.files.add(document)?;
             if document.is::<DisruptionPolicy>() || document.is::<NodeOverlay>() {
@@ -105,6 +100,24 @@ impl Edits {
 
     fn preview(&mut self, object: Object, document: &Document<'_>) -> Result<(), Error> {
         let edit = self.files.index.preview(object).map_err(|(field, cause)| document.error(&field, cause))?;
+        self.edits.push(edit);
+        Ok(())
+    }
+
+    /// A rollout of a class that has no hash goes by the class's UID and generation.
+    fn preview_unhashed(
+        &mut self,
+        mut class: NodeClass,
+        document: &Document<'_>,
+        held: Option<&Value>,
+    ) -> Result<(), Error> {
+        let edit = compare(document, held)?;
+        if edit.is_new || !edit.fields.is_empty() {
+            let held = self.before.classes.get(&class.class_ref());
+            class.metadata.generation = held.map(|held| held.meta.generation.saturating_add(1));
+            class.conditions = None;
+            self.files.index.preview(class).map_err(|(field, cause)| document.error(&field, cause))?;
+        }
         self.edits.push(edit);
         Ok(())
     }

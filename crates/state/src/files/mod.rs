@@ -9,9 +9,7 @@ mod workload;
 use std::collections::BTreeMap;
 
 use dovetail_api::manifest::{Document, Error, Source};
-use dovetail_api::{
-    CapacityBuffer, DisruptionPolicy, Ec2NodeClass, KwokNodeClass, NodeClaim, NodeOverlay, NodePool, ec2,
-};
+use dovetail_api::{CapacityBuffer, DisruptionPolicy, NodeClaim, NodeOverlay, NodePool};
 use dovetail_model::{Cluster, Kind, Name, ObjectId, ObjectRef, Phase, Timestamp};
 pub use edits::Edits;
 use k8s_openapi::Metadata;
@@ -30,7 +28,7 @@ use workload::{Workload, WorkloadId, WorkloadKind};
 
 use crate::object::namespaced_id;
 use crate::problem::{Faults, Problem};
-use crate::{ClassKind, GatedKinds, Index, Object, PdbSpec, Scope};
+use crate::{ClassKind, GatedKinds, Index, NodeClass, Object, PdbSpec, Scope};
 
 /// Takes in documents one at a time. A later one replaces an earlier one of the same kind and name.
 #[derive(Debug)]
@@ -67,9 +65,10 @@ impl From<Index> for Loaded {
 }
 
 impl Files {
-    pub fn new(gated: GatedKinds) -> Self {
+    /// Pools and classes of other kinds than `class_kinds` are left out.
+    pub fn new(class_kinds: &[ClassKind], gated: GatedKinds) -> Self {
         Self {
-            index: Index::new(Scope { class_kinds: vec![ClassKind::KWOK, ClassKind::EC2], gated }),
+            index: Index::new(Scope { class_kinds: class_kinds.to_vec(), gated }),
             workloads: BTreeMap::new(),
             daemon_sets: BTreeMap::new(),
             policies: Policies::default(),
@@ -96,7 +95,6 @@ impl Files {
             ReplicationController | Job | CronJob => add_workload,
             DaemonSet => add_daemon_set,
             NodePool => add_pool,
-            Ec2NodeClass => add_ec2_class,
             PersistentVolumeClaim => add_volume_claim,
             StorageClass => add_storage_class,
             PriorityClass => add_priority_class,
@@ -104,9 +102,13 @@ impl Files {
             NodeOverlay => add_overlay,
             CapacityBuffer => add_buffer,
             PodTemplate => add_pod_template,
-            Node | NodeClaim | KwokNodeClass | Namespace => add_object,
+            Node | NodeClaim | Namespace => add_object,
             PodDisruptionBudget => add_pod_budget,
             PersistentVolume | CSINode | VolumeAttachment | RuntimeClass | DisruptionPolicy => add_object,
+        }
+        if let Some(kind) = self.class_kind(document) {
+            let class = self.parse_class(kind, document)?;
+            return self.add_class(class, document).map_err(|problem| document.error(&problem.field, problem.cause));
         }
         if has_pod_template(document) {
             self.warn(document, "apiVersion", "this kind of workload is not read, so the plan leaves out its pods");
@@ -116,11 +118,13 @@ impl Files {
 
     /// Takes in an object as the controller would from an API server: no workload makes pods, and no pod is judged.
     pub fn add_as_stored(&mut self, document: &Document<'_>) {
-        let Some(kind) = Object::kind_named(&document.kind) else { return };
-        let class = if document.is::<Ec2NodeClass>() { ClassKind::EC2 } else { ClassKind::KWOK };
+        let class = self.class_kind(document);
+        let Some(kind) = class.map(|_| Kind::NodeClass).or_else(|| Object::kind_named(&document.kind)) else { return };
+        // A pool or claim whose class cannot be read is kept, under any kind that is in scope.
+        let class = class.or(self.index.scope.class_kinds.first().copied()).unwrap_or_default();
         self.index.apply_json(kind, class, document.body);
         match kind {
-            Kind::PodDisruptionBudget => document.parse().iter().for_each(|budget| self.note_tolerance(budget)),
+            Kind::PodDisruptionBudget => document.parse().iter().for_each(|budget| self.note_pdb_spec(budget)),
             Kind::StorageClass => document.parse().iter().for_each(|class| self.policies.note_storage_class(class)),
             _ => {}
         }
@@ -153,14 +157,29 @@ impl Files {
 
     fn parse<T: DeserializeOwned + Metadata<Ty = ObjectMeta>>(&mut self, document: &Document<'_>) -> Result<T, Error> {
         let mut object: T = document.parse()?;
-        let metadata = object.metadata_mut();
+        self.generate_name(object.metadata_mut(), document)?;
+        Ok(object)
+    }
+
+    fn class_kind(&self, document: &Document<'_>) -> Option<ClassKind> {
+        self.index.scope.class_kind(&document.api_version, &document.kind)
+    }
+
+    fn parse_class(&mut self, kind: ClassKind, document: &Document<'_>) -> Result<NodeClass, Error> {
+        let mut class = document.parse_with(|json| NodeClass::parse(kind, json))?;
+        self.generate_name(&mut class.metadata, document)?;
+        Ok(class)
+    }
+
+    /// Names an object that has only a `generateName`.
+    fn generate_name(&mut self, metadata: &mut ObjectMeta, document: &Document<'_>) -> Result<(), Error> {
         if metadata.name.as_deref().is_none_or(str::is_empty) {
             let prefix =
                 metadata.generate_name.as_ref().ok_or_else(|| document.error("metadata.name", "it is missing"))?;
             self.generated_names += 1;
             metadata.name = Some(format!("{prefix}{}", self.generated_names));
         }
-        Ok(object)
+        Ok(())
     }
 
     fn warn(&mut self, document: &Document<'_>, field: &str, cause: &str) {
@@ -229,11 +248,11 @@ impl Files {
     }
 
     fn add_pod_budget(&mut self, budget: PodDisruptionBudget, document: &Document<'_>) -> Added {
-        self.note_tolerance(&budget);
+        self.note_pdb_spec(&budget);
         self.add_object(budget, document)
     }
 
-    fn note_tolerance(&mut self, budget: &PodDisruptionBudget) {
+    fn note_pdb_spec(&mut self, budget: &PodDisruptionBudget) {
         self.tolerances.insert(namespaced_id(&budget.metadata), PdbSpec(budget.spec.clone().unwrap_or_default()));
     }
 
@@ -262,11 +281,11 @@ impl Files {
 
     fn note_pool(&mut self, pool: &NodePool, document: &Document<'_>) {
         let class = &pool.spec.template.spec.node_class_ref;
-        let cause = format!(
-            "the pool is left out: its class is {}/{}, and only karpenter.k8s.aws/EC2NodeClass and \
-             karpenter.kwok.sh/KWOKNodeClass are supported",
-            class.group, class.kind
-        );
+        let supported = self.index.scope.class_kinds.iter().map(|known| format!("{}/{}", known.group, known.kind));
+        let mut supported: Vec<_> = supported.collect();
+        supported.sort();
+        let (group, kind, supported) = (&class.group, &class.kind, supported.join(" and "));
+        let cause = format!("the pool is left out: its class is {group}/{kind}, and only {supported} are supported");
         let pool = Object::from(pool.clone());
         if !self.index.is_in_scope(&pool) {
             self.warn(document, "spec.template.spec.nodeClassRef", &cause);
@@ -283,7 +302,7 @@ impl Files {
     }
 
     /// A class that no controller has looked at is taken to be ready.
-    fn add_ec2_class(&mut self, mut class: Ec2NodeClass, document: &Document<'_>) -> Added {
+    fn add_class(&mut self, mut class: NodeClass, document: &Document<'_>) -> Added {
         let ready = Condition {
             type_: "Ready".to_owned(),
             status: "True".to_owned(),
@@ -292,7 +311,9 @@ impl Files {
             observed_generation: None,
             last_transition_time: Time(Timestamp::default()),
         };
-        class.status.get_or_insert_with(ec2::Status::default).conditions.get_or_insert_with(|| vec![ready]);
+        if class.parsed.needs_lookup {
+            class.conditions.get_or_insert_with(|| vec![ready]);
+        }
         self.add_object(class, document)
     }
 

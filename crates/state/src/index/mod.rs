@@ -1,25 +1,26 @@
 mod buffers;
 mod daemons;
-mod filing;
-mod modelled;
+mod model_object;
 mod policies;
 mod relists;
+mod store;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use dovetail_api::NodeClassRef;
 use dovetail_model::{Catalog, Change, ClassRef, Cluster, Kind, Lookup, Name, ObjectId, ObjectRef, ResolvedClass};
-use filing::put;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use k8s_openapi::api::node::v1::RuntimeClass;
-pub use modelled::ModelObject;
+pub use model_object::ModelObject;
 use serde_json::Value;
+use store::put;
 
 use crate::catalogs::Catalogs;
-use crate::convert::{self, Shared};
+use crate::convert::Shared;
 use crate::problem::{Faults, Problem};
-use crate::revisions::Revisions;
-use crate::{ClassKind, Object, lean, object, salvage};
+use crate::versions::Versions;
+use crate::{ClassKind, Object, object, partial, without_managed_fields};
 
 /// What an index is for.
 #[derive(Debug, Clone)]
@@ -27,6 +28,19 @@ pub struct Scope {
     /// Pools and claims whose class is of another kind belong to another controller, and are left out.
     pub class_kinds: Vec<ClassKind>,
     pub gated: GatedKinds,
+}
+
+impl Scope {
+    /// The kind of class that an object with this `apiVersion` and `kind` is, if any.
+    pub(crate) fn class_kind(&self, api_version: &str, kind: &str) -> Option<ClassKind> {
+        self.class_kinds.iter().copied().find(|known| known.describes(api_version, kind))
+    }
+
+    /// `None` if the class is another controller's.
+    pub(crate) fn class_ref(&self, written: &NodeClassRef) -> Option<ClassRef> {
+        let kind = self.class_kinds.iter().find(|known| known.group == written.group && known.kind == written.kind)?;
+        Some(kind.named(&written.name))
+    }
 }
 
 /// Whether to read the kinds that are behind a feature gate.
@@ -50,7 +64,7 @@ pub struct Index {
     /// Kept because a RuntimeClass may come or change after the DaemonSet that names it.
     daemon_templates: BTreeMap<ObjectId, PodTemplateSpec>,
     buffers: buffers::Buffers,
-    revisions: Revisions,
+    versions: Versions,
     relists: BTreeMap<Kind, relists::Relist>,
     catalogs: Catalogs,
     changes: Vec<Change>,
@@ -65,7 +79,7 @@ impl Index {
             runtime_classes: BTreeMap::new(),
             daemon_templates: BTreeMap::new(),
             buffers: Default::default(),
-            revisions: Revisions::default(),
+            versions: Versions::default(),
             relists: BTreeMap::new(),
             catalogs: Catalogs::default(),
             changes: Vec::new(),
@@ -79,28 +93,28 @@ impl Index {
     /// Takes in an object, unless it has been removed or a later version of it is held.
     pub fn apply(&mut self, object: impl Into<Object>) -> Vec<Change> {
         let object = object.into();
-        if self.revisions.admit(&object.reference(), object.metadata()) {
+        if self.versions.admit(&object.reference(), object.metadata()) {
             self.store(object, Faults::default());
         }
         self.settle()
     }
 
-    /// Takes in an object as an API server sent it.
+    /// Takes in an object as an API server sent it. A class is taken to be of the kind `class`.
     pub fn apply_json(&mut self, kind: Kind, class: ClassKind, json: &str) -> Vec<Change> {
-        match lean::parse(kind, json).map_or_else(|| Object::parse(kind, class, json), Ok) {
+        match without_managed_fields::parse(kind, json).map_or_else(|| Object::parse(kind, class, json), Ok) {
             Ok(object) => self.apply(object),
-            Err(cause) => self.unreadable(kind, &serde_json::from_str(json).unwrap_or_default(), &cause),
+            Err(cause) => self.apply_unreadable(kind, class, &serde_json::from_str(json).unwrap_or_default(), &cause),
         }
     }
 
-    /// Takes in what can be salvaged from an object that did not deserialize. `cause` should name the field.
-    pub fn unreadable(&mut self, kind: Kind, json: &Value, cause: &str) -> Vec<Change> {
-        let metadata = salvage::metadata(json);
+    /// Takes in the readable parts of an object that did not deserialize. `cause` should name the field.
+    pub fn apply_unreadable(&mut self, kind: Kind, class: ClassKind, json: &Value, cause: &str) -> Vec<Change> {
+        let metadata = partial::metadata(json);
         let reference = object::reference(kind, &metadata);
-        if self.revisions.admit(&reference, &metadata) {
+        if self.versions.admit(&reference, &metadata) {
             let faults = Faults(Some(Problem::new("", cause)));
-            match self.scope.class_kinds.first().and_then(|ours| salvage::stand_in(kind, json, *ours)) {
-                Some(stand_in) => drop(self.store(stand_in, faults)),
+            match partial::parse(kind, json, class) {
+                Some(partial) => drop(self.store(partial, faults)),
                 None => self.set_problem(&reference, faults.text()),
             }
         }
@@ -111,7 +125,7 @@ impl Index {
     ///
     /// Give the `uid` where it is known, so that late news of a removal spares a successor of the same name.
     pub fn remove(&mut self, object: &ObjectRef, uid: Option<&str>) -> Vec<Change> {
-        if self.revisions.remove(object, uid) {
+        if self.versions.remove(object, uid) {
             self.discard(object);
         }
         self.settle()
@@ -164,12 +178,8 @@ impl Index {
         self.changes.clear();
     }
 
-    pub(crate) fn widen_scope(&mut self, class_kinds: &[ClassKind]) {
-        self.scope.class_kinds.extend(class_kinds);
-    }
-
     pub(crate) fn is_in_scope(&self, object: &Object) -> bool {
-        let is_ours = |class| self.scope.class_kinds.iter().any(|kind| kind.includes(&convert::class_ref(class)));
+        let is_ours = |class| self.scope.class_ref(class).is_some();
         match object {
             Object::NodePool(pool) => is_ours(&pool.spec.template.spec.node_class_ref),
             Object::NodeClaim(claim) => is_ours(&claim.spec.node_class_ref),

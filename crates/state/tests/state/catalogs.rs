@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use dovetail_api::{NodeClaim, NodeOverlay, NodePool};
 use dovetail_model::{Catalog, Change, InstanceType, Kind, ObjectRef, Offering, Price, Resources, keys};
-use dovetail_state::{ClassKind, Index};
+use dovetail_state::Index;
 use k8s_openapi::api::core::v1::Node;
 
-use crate::{KWOK_CLASS, index, yaml};
+use crate::{KWOK, KWOK_CLASS, index, yaml};
 
 fn catalog(cpus: i64) -> Arc<Catalog> {
     catalog_with_gpus(cpus, 1)
@@ -32,7 +32,7 @@ fn pool(name: &str, weight: u32) -> NodePool {
 fn with_two_pools() -> Index {
     let mut index = index();
     index.apply(pool("p", 1));
-    assert_eq!(index.set_catalog(ClassKind::KWOK.named("default"), catalog(4)), [Change::Catalogs]);
+    assert_eq!(index.set_catalog(KWOK.named("default"), catalog(4)), [Change::Catalogs]);
     assert!(index.apply(pool("q", 1)).contains(&Change::Catalogs));
     index
 }
@@ -67,7 +67,7 @@ fn overlay(index: &mut Index, name: &str, spec: &str) {
 #[test]
 fn catalogs_are_rebuilt_only_on_real_change() {
     let mut index = with_two_pools();
-    assert_eq!(index.set_catalog(ClassKind::KWOK.named("default"), catalog(4)), []);
+    assert_eq!(index.set_catalog(KWOK.named("default"), catalog(4)), []);
     assert!(!index.apply(pool("p", 2)).contains(&Change::Catalogs));
     assert!(!join(&mut index, 1, "a", true, "{cpu: 4}"));
     assert!(Arc::ptr_eq(&index.cluster().catalogs["p"], &index.cluster().catalogs["q"]));
@@ -91,7 +91,7 @@ fn a_newer_image_or_estimate_starts_afresh() {
     join(&mut index, 1, "old", true, "{cpu: 1}");
     assert_eq!(big(&index, "p").allocatable.cpu, 3000);
 
-    index.set_catalog(ClassKind::KWOK.named("default"), catalog(8));
+    index.set_catalog(KWOK.named("default"), catalog(8));
     join(&mut index, 3, "new", true, "{cpu: 3, pods: 9}");
     assert_eq!(big(&index, "p").allocatable.cpu, 8000);
     join(&mut index, 4, "new", true, "{cpu: 7}");
@@ -141,7 +141,7 @@ fn a_bad_overlay_is_reported_and_changes_nothing() {
 fn one_node_with_a_failed_device_does_not_shrink_its_type() {
     let gpus_after = |reports: &[(u32, i64)]| {
         let mut index = with_two_pools();
-        index.set_catalog(ClassKind::KWOK.named("default"), catalog_with_gpus(4, 8));
+        index.set_catalog(KWOK.named("default"), catalog_with_gpus(4, 8));
         for (step, (day, gpus)) in reports.iter().enumerate() {
             join(&mut index, *day, "a", true, &format!("{{pods: {}, a.io/gpu: {gpus}}}", step + 1));
         }

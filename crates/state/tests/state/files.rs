@@ -12,7 +12,7 @@ const TEMPLATE: &str = "template: {spec: {containers: [{name: a}]}}";
 
 /// Each document is `apiVersion kind name`, then the inside of its mapping. `name` may be followed by more metadata.
 fn try_load(documents: &[(&str, &str)]) -> Result<Cluster, Error> {
-    let mut files = Files::new(Default::default());
+    let mut files = Files::new(&[crate::KWOK, crate::EC2], Default::default());
     for (head, rest) in documents {
         let [version, kind, metadata] = head.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{head}") };
         let rest = rest.replace("TEMPLATE", TEMPLATE);
@@ -150,4 +150,23 @@ fn a_bad_object_is_an_error_unless_a_cluster_holds_it() {
     let rest = "spec: {nodeName: one, overhead: {cpu: lots}}";
     assert_eq!(try_load(&[("v1 Pod p", rest)]).unwrap_err().field, "spec.overhead.cpu");
     assert_eq!(load(&[("v1 Pod p, uid: x", rest)]).problems.len(), 1);
+}
+
+#[test]
+fn a_stored_class_keeps_its_own_kind_even_if_it_is_unreadable_or_unknown() {
+    let mut files = Files::new(&[crate::KWOK, crate::EC2], Default::default());
+    for class in [
+        "apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: unreadable}, spec: {role: []}",
+        "apiVersion: example.com/v1, kind: EC2NodeClass, metadata: {name: unknown}",
+    ] {
+        let added = manifest::read_str("in.yaml", &format!("---\n{{{class}}}"), |document| {
+            files.add_as_stored(&document);
+            Ok::<_, Error>(())
+        });
+        added.unwrap();
+    }
+    let classes = files.finish().unwrap().index.cluster().classes.clone();
+    assert_eq!(classes.keys().collect::<Vec<_>>(), [&crate::EC2.named("unreadable")]);
+    let problem = classes.values().next().unwrap().problem.as_deref().unwrap();
+    assert!(problem.starts_with("spec.role: invalid type"), "{problem}");
 }

@@ -13,20 +13,23 @@ mod preview;
 mod storage;
 
 use dovetail_model::{Kind, ObjectId, ObjectRef};
-use dovetail_state::{ClassKind, GatedKinds, Index, Scope};
+use dovetail_state::{ClassKind, GatedKinds, Index, NodeClass, Scope};
 use serde::de::DeserializeOwned;
 
+const KWOK: ClassKind = dovetail_kwok::CLASS_KIND;
+const EC2: ClassKind = dovetail_aws::CLASS_KIND;
 const KWOK_CLASS: &str = "{group: karpenter.kwok.sh, kind: KWOKNodeClass, name: default}";
 
 fn index() -> Index {
-    Index::new(Scope {
-        class_kinds: vec![ClassKind::KWOK, ClassKind::EC2],
-        gated: GatedKinds { overlays: true, buffers: true },
-    })
+    Index::new(Scope { class_kinds: vec![KWOK, EC2], gated: GatedKinds { overlays: true, buffers: true } })
 }
 
 fn yaml<T: DeserializeOwned>(text: &str) -> T {
     serde_json::from_value(serde_saphyr::from_str(text).expect(text)).expect(text)
+}
+
+fn node_class(kind: ClassKind, text: &str) -> NodeClass {
+    NodeClass::parse(kind, &yaml::<serde_json::Value>(text).to_string()).expect(text)
 }
 
 fn id(name: &str) -> ObjectId {

@@ -5,7 +5,7 @@ use dovetail_state::Index;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
 
-use crate::{id, index, namespaced, yaml};
+use crate::{KWOK, id, index, namespaced, yaml};
 
 fn pod(uid: &str, version: u64, node: &str) -> Pod {
     yaml(&format!("{{metadata: {{name: web, uid: {uid}, resourceVersion: '{version}'}}, spec: {{nodeName: {node}}}}}"))
@@ -60,8 +60,9 @@ fn late_news_of_an_object_spares_its_successor() {
 fn an_unreadable_pod_keeps_its_node_until_it_is_readable() {
     let mut index = index();
     let metadata = json!({"name": "web", "uid": "a", "annotations": {"karpenter.sh/do-not-disrupt": "true"}});
-    index.unreadable(
+    index.apply_unreadable(
         Kind::Pod,
+        KWOK,
         &json!({"metadata": metadata, "spec": {"nodeName": "one", "containers": 7}}),
         "spec: odd",
     );
@@ -77,7 +78,7 @@ fn an_unreadable_pod_keeps_its_node_until_it_is_readable() {
 fn an_unreadable_budget_blocks_its_namespace() {
     let mut index = index();
     let json = json!({"metadata": {"name": "web"}, "spec": 1, "status": {"disruptionsAllowed": 3}});
-    let changes = index.unreadable(Kind::PodDisruptionBudget, &json, "spec: odd");
+    let changes = index.apply_unreadable(Kind::PodDisruptionBudget, KWOK, &json, "spec: odd");
     assert_eq!(changes, [Change::Other(namespaced(Kind::PodDisruptionBudget, "web"))]);
     let budget = &index.cluster().pod_budgets[&id("web")];
     assert!(budget.selector.matches(&Labels::new()));
@@ -88,7 +89,7 @@ fn an_unreadable_budget_blocks_its_namespace() {
 fn an_unreadable_claim_still_answers_for_its_instance() {
     let mut index = index();
     let json = json!({"metadata": {"name": "a"}, "spec": [], "status": {"providerID": "kwok://a"}});
-    index.unreadable(Kind::NodeClaim, &json, "spec: odd");
+    index.apply_unreadable(Kind::NodeClaim, KWOK, &json, "spec: odd");
     assert_eq!(index.cluster().claim_with_provider_id("kwok://a").unwrap().problem.as_deref(), Some("spec: odd"));
 
     index.remove(&ObjectRef::cluster_scoped(Kind::NodeClaim, "a"), None);

@@ -5,7 +5,7 @@ use dovetail_model::{
     BudgetSize, Change, DisruptionReason, Kind, Labels, ObjectRef, Policy, SignedDuration, Timestamp,
 };
 
-use crate::{index, yaml};
+use crate::{KWOK, index, yaml};
 
 fn read(spec: &str) -> Policy {
     let mut index = index();
@@ -72,7 +72,7 @@ fn an_unreadable_policy_keeps_its_selector_if_it_can() {
     for (selector, selects_others) in [("{matchLabels: {tier: web}}", false), ("web", true)] {
         let mut index = index();
         let json = yaml(&format!("{{metadata: {{name: a}}, spec: {{paused: 3, nodePoolSelector: {selector}}}}}"));
-        index.unreadable(Kind::DisruptionPolicy, &json, "spec.paused: not a boolean");
+        index.apply_unreadable(Kind::DisruptionPolicy, KWOK, &json, "spec.paused: not a boolean");
         let policy = &index.cluster().policies["a"];
         assert_eq!(policy.problem.as_deref(), Some("spec.paused: not a boolean"));
         assert_eq!((selects(policy, "web"), selects(policy, "batch")), (true, selects_others));

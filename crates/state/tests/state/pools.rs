@@ -1,8 +1,8 @@
-use dovetail_api::{Ec2NodeClass, KwokNodeClass, NodeClaim, NodePool};
+use dovetail_api::{NodeClaim, NodePool};
 use dovetail_model::{BudgetSize, ConsolidationPolicy, Pool, SignedDuration};
-use dovetail_state::{ClassKind, Index};
+use dovetail_state::Index;
 
-use crate::{KWOK_CLASS, id, index, yaml};
+use crate::{EC2, KWOK, KWOK_CLASS, id, index, node_class, yaml};
 
 /// Each argument is the inside of a mapping, and ends in a comma if it is not empty.
 fn index_with(in_spec: &str, in_template: &str, in_template_spec: &str) -> Index {
@@ -107,14 +107,17 @@ fn claims_of_other_class_kinds_are_left_out() {
 #[test]
 fn a_class_that_needs_checking_is_not_ready_until_its_spec_has_been() {
     let mut index = index();
-    index.apply(yaml::<KwokNodeClass>("metadata: {name: a}"));
-    assert_eq!(index.cluster().classes[&ClassKind::KWOK.named("a")].problem, None);
+    index.apply(node_class(KWOK, "metadata: {name: a}"));
+    assert_eq!(index.cluster().classes[&KWOK.named("a")].problem, None);
     for (seen, is_ready) in [(1, false), (2, true)] {
-        index.apply(yaml::<Ec2NodeClass>(&format!(
-            "{{metadata: {{name: b, generation: 2}}, status: {{conditions: [{{type: Ready, status: 'True',
+        index.apply(node_class(
+            EC2,
+            &format!(
+                "{{metadata: {{name: b, generation: 2}}, status: {{conditions: [{{type: Ready, status: 'True',
                 observedGeneration: {seen}, lastTransitionTime: '2026-01-01T00:00:00Z'}}]}}}}"
-        )));
-        assert_eq!(index.cluster().classes[&ClassKind::EC2.named("b")].problem.is_none(), is_ready);
+            ),
+        ));
+        assert_eq!(index.cluster().classes[&EC2.named("b")].problem.is_none(), is_ready);
     }
 }
 
@@ -122,10 +125,13 @@ fn a_class_that_needs_checking_is_not_ready_until_its_spec_has_been() {
 fn a_kwok_class_that_was_refused_is_ready_again_once_it_is_edited() {
     let mut index = index();
     for (generation, problem) in [(1, Some("a bad delay")), (2, None)] {
-        index.apply(yaml::<KwokNodeClass>(&format!(
+        index.apply(node_class(
+            KWOK,
+            &format!(
             "{{metadata: {{name: a, generation: {generation}}}, status: {{conditions: [{{type: Ready, status: 'False',
                 message: a bad delay, observedGeneration: 1, lastTransitionTime: '2026-01-01T00:00:00Z'}}]}}}}"
-        )));
-        assert_eq!(index.cluster().classes[&ClassKind::KWOK.named("a")].problem.as_deref(), problem);
+        ),
+        ));
+        assert_eq!(index.cluster().classes[&KWOK.named("a")].problem.as_deref(), problem);
     }
 }

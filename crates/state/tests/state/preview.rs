@@ -1,8 +1,8 @@
-use dovetail_api::{Ec2NodeClass, NodeClaim, NodePool};
+use dovetail_api::{NodeClaim, NodePool};
 use dovetail_model::{Class, ClassHash, HashKeys, Meta, differing_keys};
-use dovetail_state::{ClassKind, Index};
+use dovetail_state::{Index, NodeClass};
 
-use crate::{index, yaml};
+use crate::{EC2, index, node_class, yaml};
 
 const CLASS_REF: &str = "{group: karpenter.k8s.aws, kind: EC2NodeClass, name: c}";
 
@@ -10,11 +10,14 @@ fn annotations(keys: HashKeys, hash: &str) -> String {
     format!("annotations: {{{}: '{hash}', {}: {}}}", keys.hash, keys.version, keys.karpenters)
 }
 
-fn class(in_metadata: &str, alias: &str, role: &str) -> Ec2NodeClass {
-    yaml(&format!(
-        "{{metadata: {{name: c, {in_metadata}}}, spec: {{role: {role}, amiSelectorTerms: [{{alias: {alias}}}],
+fn class(in_metadata: &str, alias: &str, role: &str) -> NodeClass {
+    node_class(
+        EC2,
+        &format!(
+            "{{metadata: {{name: c, {in_metadata}}}, spec: {{role: {role}, amiSelectorTerms: [{{alias: {alias}}}],
             subnetSelectorTerms: [{{id: s}}], securityGroupSelectorTerms: [{{id: g}}]}}}}"
-    ))
+        ),
+    )
 }
 
 fn pool(in_metadata: &str, expire_after: &str) -> NodePool {
@@ -39,7 +42,7 @@ fn cluster(keys: HashKeys) -> Index {
 }
 
 fn held(index: &Index) -> &Class {
-    &index.cluster().classes[&ClassKind::EC2.named("c")]
+    &index.cluster().classes[&EC2.named("c")]
 }
 
 fn drifts(index: &Index, keys: HashKeys, owner: &Meta) -> Vec<bool> {
@@ -62,7 +65,7 @@ fn an_edit_of_a_class_drifts_its_claims_and_names_the_field() {
 #[test]
 fn what_only_aws_can_tell_is_returned_and_drifts_nothing() {
     let mut index = cluster(HashKeys::CLASS);
-    assert_eq!(index.preview(class("", "al2023@v2", "old")).unwrap().for_aws, ["spec.amiSelectorTerms"]);
+    assert_eq!(index.preview(class("", "al2023@v2", "old")).unwrap().unknown_effect, ["spec.amiSelectorTerms"]);
     assert_eq!(drifts(&index, HashKeys::CLASS, &held(&index).meta), [false, true, false]);
 }
 

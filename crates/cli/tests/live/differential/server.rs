@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use dovetail_api::{KwokNodeClass, NodeClaim, NodePool};
-use dovetail_state::{ClassKind, Index, Object, Scope};
+use dovetail_state::{Index, NodeClass, Object, Scope};
 use dovetail_testbed::objects::text;
 use dovetail_testbed::{Components, Testbed, crds_of};
 use futures::future::try_join_all;
@@ -117,16 +117,18 @@ impl Server {
             self.list::<storage::StorageClass>().boxed_local(),
             self.list::<storage::CSINode>().boxed_local(),
             self.list::<storage::VolumeAttachment>().boxed_local(),
-            self.list::<KwokNodeClass>().boxed_local(),
             self.list::<NodePool>().boxed_local(),
             self.list::<NodeClaim>().boxed_local(),
         ];
-        let mut index = Index::new(Scope { class_kinds: vec![ClassKind::KWOK], gated: Default::default() });
+        let mut index = Index::new(Scope { class_kinds: vec![dovetail_kwok::CLASS_KIND], gated: Default::default() });
         for object in try_join_all(lists).await?.into_iter().flatten() {
             index.apply(object);
         }
+        for class in kube::Api::<KwokNodeClass>::all(self.testbed.client()).list(&Default::default()).await? {
+            index.apply(NodeClass::parse(dovetail_kwok::CLASS_KIND, &json!(class).to_string())?);
+        }
         let catalog = dovetail_kwok::catalog::parse(&scenario.instance_types.to_string())?;
-        index.set_catalog(ClassKind::KWOK.named("default"), Arc::new(catalog));
+        index.set_catalog(dovetail_kwok::CLASS_KIND.named("default"), Arc::new(catalog));
         let problems = &index.cluster().problems;
         ensure!(problems.is_empty(), "the API server accepted what Dovetail cannot read: {problems:?}");
         Ok(index)

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use dovetail_model::*;
 use dovetail_reconciler::{Outcome, Request, Settings};
 use dovetail_sim::{Boot, FaultRates, NodeStartup, Scenario, ScenarioEvent, Setup, Timing};
-use dovetail_state::{ClassKind, GatedKinds, Index, ModelObject, PdbSpec, Scope};
+use dovetail_state::{GatedKinds, Index, ModelObject, PdbSpec, Scope};
 pub(crate) use objects::*;
 
 /// From a Node's creation until it is Ready.
@@ -45,7 +45,8 @@ struct Definitions {
 
 impl Definitions {
     fn setup(&self) -> Arc<Setup> {
-        let mut index = Index::new(Scope { class_kinds: vec![ClassKind::KWOK], gated: GatedKinds::default() });
+        let mut index =
+            Index::new(Scope { class_kinds: vec![dovetail_kwok::CLASS_KIND], gated: GatedKinds::default() });
         index.set_catalog(class_ref(), self.catalog.clone());
         index.set_kubernetes_minor(self.kubernetes_minor);
         Arc::new(Setup::new(index, self.pdb_specs.clone()))

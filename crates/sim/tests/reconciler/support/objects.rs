@@ -55,7 +55,7 @@ pub(super) fn catalog() -> Arc<Catalog> {
 }
 
 pub(super) fn class_ref() -> ClassRef {
-    ClassRef { group: "karpenter.kwok.sh".into(), kind: "KWOKNodeClass".into(), name: "default".into() }
+    dovetail_kwok::CLASS_KIND.named("default")
 }
 
 pub(super) fn pool(meta: Meta) -> Pool {

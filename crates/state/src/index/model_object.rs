@@ -148,7 +148,7 @@ impl Index {
     /// As [`apply`](Self::apply) does after its conversion.
     pub fn apply_model_object(&mut self, object: ModelObject, uid: &str, version: u64) -> Vec<Change> {
         let reference = object.reference();
-        if !self.revisions.admit_version(&reference, uid.into(), Some(version)) {
+        if !self.versions.admit_version(&reference, uid.into(), Some(version)) {
             return Vec::new();
         }
         let changed = match object {

@@ -7,10 +7,10 @@ use dovetail_model::{Change, Claim, Class, ClassRef, Kind, Node, ObjectRef, Pod,
 use super::Index;
 use crate::catalogs::Overlay;
 use crate::problem::{Faults, Problem};
-use crate::{ClassKind, Object, convert};
+use crate::{Object, convert};
 
 impl Index {
-    /// Converts and files an object, and returns its problem.
+    /// Converts and stores an object, and returns its problem.
     pub(crate) fn store(&mut self, object: Object, mut faults: Faults) -> Option<Problem> {
         let reference = object.reference();
         if !self.is_in_scope(&object) {
@@ -22,7 +22,7 @@ impl Index {
         let changed = match object {
             Object::Pod(pod) => {
                 let mut pod = convert::pod(&pod, &mut self.shared, found);
-                if let Some(identity) = self.revisions.identity(&reference).filter(|(_, uid)| *uid == pod.uid) {
+                if let Some(identity) = self.versions.identity(&reference).filter(|(_, uid)| *uid == pod.uid) {
                     (pod.id, pod.uid) = identity;
                 }
                 self.put_pod(pod);
@@ -35,18 +35,17 @@ impl Index {
                 false
             }
             Object::NodeClaim(claim) => {
-                let mut claim = convert::claim(&claim, found);
+                let class = self.scope.class_ref(&claim.spec.node_class_ref).unwrap_or_default();
+                let mut claim = convert::claim(&claim, class, found);
                 self.shared.names.share_keys(&mut claim.meta.labels);
                 self.put_claim(claim);
                 false
             }
-            Object::NodePool(pool) => self.put_pool(convert::pool(&pool, found)),
-            Object::KwokNodeClass(class) => {
-                put(&mut cluster.classes, ClassKind::KWOK.named(name), convert::kwok_class(&class, found))
+            Object::NodePool(pool) => {
+                let class = self.scope.class_ref(&pool.spec.template.spec.node_class_ref).unwrap_or_default();
+                self.put_pool(convert::pool(&pool, class, found))
             }
-            Object::Ec2NodeClass(class) => {
-                self.put_class(ClassKind::EC2.named(name), convert::ec2_class(&class, found))
-            }
+            Object::NodeClass(class) => self.put_class(class.class_ref(), convert::class(*class, found)),
             Object::NodeOverlay(overlay) => {
                 self.catalogs.set_overlay(name, found.absorb(Overlay::read(&overlay.spec).map(Some)));
                 false
@@ -168,7 +167,7 @@ impl Index {
     pub(super) fn put_node(&mut self, node: Node) {
         let name = node.meta.name.clone();
         if self.cluster.nodes().get(&name) != Some(&node) {
-            self.catalogs.learn(self.cluster.machine_of_node(&node));
+            self.catalogs.observe(self.cluster.machine_of_node(&node));
             self.changes.push(Change::Node { name, previous: self.cluster.insert_node(node).map(Box::new) });
         }
     }
@@ -176,12 +175,12 @@ impl Index {
     pub(super) fn put_claim(&mut self, claim: Claim) {
         let name = claim.meta.name.clone();
         if self.cluster.claims().get(&name) != Some(&claim) {
-            self.catalogs.learn(self.cluster.machine_of_claim(&claim));
+            self.catalogs.observe(self.cluster.machine_of_claim(&claim));
             self.changes.push(Change::Claim { name, previous: self.cluster.insert_claim(claim).map(Box::new) });
         }
     }
 
-    /// A reading outlasts changes to its class, but not the class.
+    /// What a lookup found is kept across edits of the class, but not for a new class of the same name.
     pub(super) fn put_class(&mut self, reference: ClassRef, mut class: Class) -> bool {
         if let Some(held) = self.cluster.classes.get(&reference).filter(|held| held.meta.uid == class.meta.uid) {
             class.lookup = held.lookup.clone();

@@ -1,11 +1,16 @@
 //! EC2's types and prices: those of the built-in snapshot, or those that AWS gives now.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::error::Error;
 
 use dovetail_aws_catalog::{ASSUMED_SPOT_SHARE, Prices, Snapshot, TypeFacts};
 use dovetail_model::Name;
 
-pub(super) struct Goods {
+use crate::api::Aws;
+
+/// The instance types of one region, and their prices.
+#[derive(Debug)]
+pub struct PriceList {
     pub(super) region: Name,
     pub(super) types: Vec<TypeFacts>,
     pub(super) prices: Prices,
@@ -13,7 +18,7 @@ pub(super) struct Goods {
     pub(super) offered: Option<BTreeMap<Name, BTreeSet<Name>>>,
 }
 
-impl Goods {
+impl PriceList {
     pub(super) fn built_in() -> Self {
         let snapshot = Snapshot::built_in();
         Self {
@@ -25,28 +30,21 @@ impl Goods {
     }
 
     /// Every call is a read.
-    #[cfg(feature = "aws")]
-    pub(super) async fn current() -> anyhow::Result<Self> {
-        use dovetail_aws::api::Aws;
-
-        let aws = dovetail_aws_sdk::Client::from_env().await?;
+    pub async fn current(aws: &impl Aws) -> Result<Self, Box<dyn Error + Send + Sync>> {
         let (mut types, offerings, prices) = tokio::try_join!(
             aws.describe_instance_types(),
             aws.describe_instance_type_offerings(),
-            dovetail_aws::current_prices(&aws),
+            crate::current_prices(aws),
         )?;
-        anyhow::ensure!(!prices.on_demand.is_empty(), "AWS lists no prices for {}", aws.region());
+        if prices.on_demand.is_empty() {
+            return Err(format!("AWS lists no prices for {}", aws.region()).into());
+        }
         types.iter_mut().for_each(|facts| Snapshot::built_in().complete(facts));
         let mut offered = BTreeMap::<Name, BTreeSet<Name>>::new();
         for offering in offerings {
             offered.entry(offering.zone.into()).or_default().insert(offering.instance_type.into());
         }
         Ok(Self { region: aws.region().into(), types, prices, offered: Some(offered) })
-    }
-
-    #[cfg(not(feature = "aws"))]
-    pub(super) async fn current() -> anyhow::Result<Self> {
-        anyhow::bail!("this binary was built without the feature `aws`")
     }
 
     pub(super) fn is_current(&self) -> bool {

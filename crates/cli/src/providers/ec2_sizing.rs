@@ -14,6 +14,13 @@ pub(crate) struct Ec2Sizing {
     reserved_enis: u32,
 }
 
+impl Default for Ec2Sizing {
+    fn default() -> Self {
+        let Settings { vm_memory_overhead, reserved_enis } = Settings::default();
+        Self { vm_memory_overhead_percent: vm_memory_overhead, reserved_enis }
+    }
+}
+
 impl Ec2Sizing {
     pub(crate) fn settings(&self) -> Settings {
         Settings { vm_memory_overhead: self.vm_memory_overhead_percent, reserved_enis: self.reserved_enis }

@@ -9,10 +9,10 @@ use super::is_huge_pages;
 
 /// By instance type. A lesson outlasts its node, or the same mistake would be made again.
 #[derive(Debug, Default)]
-pub(super) struct Lessons(BTreeMap<Name, Lesson>);
+pub(super) struct ObservedAllocatable(BTreeMap<Name, Observation>);
 
 #[derive(Debug)]
-struct Lesson {
+struct Observation {
     /// `None` once the provider's estimate has moved on, until a newer node reports.
     build: Option<Build>,
     /// When the newest claim that taught it was made.
@@ -33,7 +33,7 @@ struct Reports {
 struct Devices {
     most: i64,
     /// The claim whose node showed that many, until a second has too.
-    only_witness: Option<Name>,
+    only_reporter: Option<Name>,
 }
 
 /// What makes nodes of one type differ. The newest claim tells which build the next launch will get.
@@ -43,9 +43,9 @@ struct Build {
     class_hash: Option<Name>,
 }
 
-impl Lessons {
+impl ObservedAllocatable {
     /// Says whether anything new was learned.
-    pub(super) fn learn(&mut self, claim: &Claim, node: &Node) -> bool {
+    pub(super) fn observe(&mut self, claim: &Claim, node: &Node) -> bool {
         let has_joined =
             [keys::REGISTERED, keys::INITIALIZED].iter().all(|key| node.meta.labels.label(key) == Some("true"));
         let is_sound = has_joined && claim.problem.is_none() && node.problem.is_none();
@@ -56,15 +56,15 @@ impl Lessons {
         let build = Some(Build { image: claim.status.image_id.clone(), class_hash });
         let created = claim.meta.created;
         match self.0.get_mut(instance_type) {
-            Some(lesson) if lesson.build == build => {
-                lesson.latest = lesson.latest.max(created);
-                lesson.reports.add(&claim.meta.name, &node.allocatable)
+            Some(observation) if observation.build == build => {
+                observation.latest = observation.latest.max(created);
+                observation.reports.add(&claim.meta.name, &node.allocatable)
             }
-            Some(lesson) if lesson.latest >= created => false,
+            Some(observation) if observation.latest >= created => false,
             _ => {
                 let mut reports = Reports::default();
                 reports.add(&claim.meta.name, &node.allocatable);
-                self.0.insert(instance_type.clone(), Lesson { build, latest: created, reports });
+                self.0.insert(instance_type.clone(), Observation { build, latest: created, reports });
                 true
             }
         }
@@ -72,12 +72,12 @@ impl Lessons {
 
     /// A new estimate means new settings, such as another `maxPods`, of which older nodes know nothing.
     pub(super) fn forget_where_estimates_differ(&mut self, before: &Catalog, after: &Catalog) {
-        for (name, lesson) in &mut self.0 {
+        for (name, observation) in &mut self.0 {
             if let (Some(before), Some(after)) = (before.instance_type(name), after.instance_type(name))
                 && before.allocatable != after.allocatable
             {
-                lesson.build = None;
-                lesson.reports = Reports::default();
+                observation.build = None;
+                observation.reports = Reports::default();
             }
         }
     }
@@ -88,8 +88,8 @@ impl Lessons {
         }
         let mut types = catalog.types().to_vec();
         for each in &mut types {
-            if let Some(lesson) = self.0.get(&each.name) {
-                lesson.reports.correct(&mut each.allocatable);
+            if let Some(observation) = self.0.get(&each.name) {
+                observation.reports.correct(&mut each.allocatable);
             }
         }
         if types == catalog.types() { catalog.clone() } else { Arc::new(catalog.with_types(types)) }
@@ -114,9 +114,9 @@ impl Reports {
     fn add_devices(&mut self, claim: &Name, resource: &str, count: i64) -> bool {
         match self.devices.get_mut(resource) {
             Some(seen) if count < seen.most => false,
-            Some(seen) if count == seen.most => seen.only_witness.take_if(|witness| *witness != *claim).is_some(),
+            Some(seen) if count == seen.most => seen.only_reporter.take_if(|reporter| *reporter != *claim).is_some(),
             _ => {
-                self.devices.insert(resource.into(), Devices { most: count, only_witness: Some(claim.clone()) });
+                self.devices.insert(resource.into(), Devices { most: count, only_reporter: Some(claim.clone()) });
                 true
             }
         }
@@ -131,7 +131,7 @@ impl Reports {
         for (resource, seen) in &self.devices {
             // A device that the type is not known for may come from a DaemonSet that the next node does not get.
             let expected = estimate.get(resource);
-            if expected > 0 && (seen.most > expected || seen.only_witness.is_none()) {
+            if expected > 0 && (seen.most > expected || seen.only_reporter.is_none()) {
                 estimate.set(resource, seen.most);
             }
         }

@@ -1,15 +1,15 @@
-//! Stand-ins for objects that do not deserialize, made of the parts that keep machines and pods safe.
+//! Objects that do not deserialize, cut down to the parts that keep machines and pods safe.
 
 use dovetail_api::{DisruptionPolicy, DisruptionPolicySpec};
-use dovetail_api::{Ec2NodeClass, KwokNodeClass, NodeClaim, NodeClaimStatus, NodeClassRef, NodePool};
+use dovetail_api::{NodeClaim, NodeClaimStatus, NodeClassRef, NodePool};
 use dovetail_model::Kind;
 use k8s_openapi::api::core::v1::{Node, NodeSpec, Pod, PodSpec, PodStatus};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{ClassKind, Object};
+use crate::{ClassKind, NodeClass, Object};
 
 pub(crate) fn metadata(json: &Value) -> ObjectMeta {
     ObjectMeta {
@@ -28,10 +28,10 @@ pub(crate) fn metadata(json: &Value) -> ObjectMeta {
     }
 }
 
-/// `None` for the kinds that protect nothing, whose last readable version serves better than a stand-in.
+/// `None` for the kinds that protect nothing, whose last readable version is of more use than a part.
 ///
-/// A pool or claim whose class cannot be told is taken to be of the kind `ours`.
-pub(crate) fn stand_in(kind: Kind, json: &Value, ours: ClassKind) -> Option<Object> {
+/// A class is taken to be of the kind `ours`, and so is the class of a pool or claim that names none readably.
+pub(crate) fn parse(kind: Kind, json: &Value, ours: ClassKind) -> Option<Object> {
     let metadata = metadata(json);
     let class = |pointer| {
         let unknown = || NodeClassRef { group: ours.group.into(), kind: ours.kind.into(), name: String::new() };
@@ -72,10 +72,11 @@ pub(crate) fn stand_in(kind: Kind, json: &Value, ours: ClassKind) -> Option<Obje
             pool.spec.template.spec.node_class_ref = class("/spec/template/spec/nodeClassRef");
             pool.into()
         }
-        Kind::NodeClass if ours == ClassKind::EC2 => {
-            Ec2NodeClass { metadata, spec: None, status: part(json, "/status") }.into()
+        Kind::NodeClass => {
+            let status_alone = json!({"status": json["status"]}).to_string();
+            let readable = NodeClass::parse(ours, &status_alone).or_else(|_| NodeClass::parse(ours, "{}")).ok()?;
+            NodeClass { metadata, ..readable }.into()
         }
-        Kind::NodeClass => KwokNodeClass { metadata, spec: None, status: part(json, "/status") }.into(),
         Kind::PodDisruptionBudget => PodDisruptionBudget { metadata, ..PodDisruptionBudget::default() }.into(),
         Kind::DisruptionPolicy => {
             let node_pool_selector = part(json, "/spec/nodePoolSelector");

@@ -1,80 +1,58 @@
 //! The catalogs of EC2NodeClasses, with no controller to ask, and what was assumed to make them.
 
-mod goods;
-mod zones;
-
 use std::collections::{BTreeMap, BTreeSet};
+use std::error::Error;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
 use dovetail_api::Ec2NodeClass;
 use dovetail_api::ec2::{Image, Spec, Status};
 use dovetail_aws_catalog::{Inputs, Reservation, Settings, Zone, build, keys};
-use dovetail_model::{Catalog, ClassRef, Cluster, LabelSource, Name};
-use dovetail_state::Index;
-use goods::Goods;
-use zones::Zones;
+use dovetail_cloud::{Assumption, CatalogSource, Catalogs, Fetch};
+use dovetail_model::{Catalog, ClassKind, ClassRef, Cluster, LabelSource};
+use serde_json::json;
 
-use super::Assumption;
+use super::zones::Zones;
+use super::{CLASS_KIND, PriceList};
 
-/// The EC2NodeClasses of the input, and what they can buy.
-pub(super) struct Classes {
-    by_name: BTreeMap<Name, Ec2NodeClass>,
-    settings: Settings,
-    /// The built-in ones are read only if a class needs them.
-    goods: Option<Goods>,
+#[derive(Debug)]
+pub struct Ec2Catalogs {
+    sizing: Settings,
+    /// With `None`, the built-in prices are used.
+    current: Option<PriceList>,
+    ask_aws: fn() -> Fetch<'static, PriceList>,
 }
 
-impl Classes {
-    pub(super) fn new(settings: Settings) -> Self {
-        Self { by_name: BTreeMap::new(), settings, goods: None }
+impl Ec2Catalogs {
+    /// `ask_aws` is called only if current prices are wanted.
+    pub fn new(sizing: Settings, ask_aws: fn() -> Fetch<'static, PriceList>) -> Self {
+        Self { sizing, current: None, ask_aws }
+    }
+}
+
+impl CatalogSource for Ec2Catalogs {
+    fn class_kind(&self) -> ClassKind {
+        CLASS_KIND
     }
 
-    pub(super) async fn ask_aws(&mut self) -> Result<()> {
-        self.goods = Some(Goods::current().await.context("--current-prices")?);
-        Ok(())
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.by_name.is_empty()
-    }
-
-    /// It replaces an earlier one of the same name.
-    pub(super) fn insert(&mut self, class: Ec2NodeClass) {
-        self.by_name.insert(class.metadata.name.as_deref().unwrap_or_default().into(), class);
-    }
-
-    /// The status stays, but for the images if others are selected.
-    pub(super) fn edit(&mut self, mut class: Ec2NodeClass) {
-        let name = Name::from(class.metadata.name.as_deref().unwrap_or_default());
-        let held = self.by_name.remove(&name).unwrap_or_default();
-        let [old, new] = [&held.spec, &class.spec].map(|spec| spec.as_ref().map(|spec| &spec.ami_selector_terms));
-        let keeps_images = old == new;
-        class.status = held.status.map(|status| Status { amis: status.amis.filter(|_| keeps_images), ..status });
-        self.by_name.insert(name, class);
-    }
-
-    /// Gives each of `wanted` its catalog, or adds a warning that says why not. Returns the assumptions.
-    pub(super) fn set_catalogs(
-        &mut self,
-        wanted: &[ClassRef],
-        index: &mut Index,
-        warnings: &mut Vec<String>,
-    ) -> Vec<Assumption> {
-        let classes: Vec<_> = wanted.iter().filter_map(|id| Some((id, self.by_name.get(&id.name)?))).collect();
+    fn catalogs(&self, classes: &[(&ClassRef, Option<&str>)], cluster: &Cluster) -> Catalogs {
+        let classes: Vec<_> = classes.iter().filter_map(|&(id, json)| Some((id, parse(json?)?))).collect();
+        let mut made = Catalogs::default();
         if classes.is_empty() {
-            return Vec::new();
+            return made;
         }
-        let goods = &*self.goods.get_or_insert_with(Goods::built_in);
-        let guessed = Zones::guess(index.cluster(), &goods.region);
+        let prices = match &self.current {
+            Some(current) => current,
+            None => &PriceList::built_in(),
+        };
+        let guessed = Zones::guess(cluster, &prices.region);
         let mut assumed = BTreeMap::<String, Vec<&str>>::new();
         let mut regions = BTreeSet::new();
-        for (id, class) in classes {
+        for (id, class) in &classes {
             let zones = class.status.as_ref().and_then(|status| Zones::of_subnets(status, &guessed.region));
             let zones = zones.unwrap_or_else(|| guessed.clone());
-            match catalog(class, &zones, goods, self.settings, index.cluster()) {
-                Ok(catalog) => drop(index.set_catalog(id.clone(), Arc::new(catalog))),
-                Err(error) => warnings.push(format!("EC2NodeClass {}: {error}", id.name)),
+            match catalog(class, &zones, prices, self.sizing, cluster) {
+                Ok(catalog) => made.by_class.push((ClassRef::clone(id), Arc::new(catalog))),
+                Err(error) => made.warnings.push(format!("EC2NodeClass {}: {error}", id.name)),
             }
             for assumption in
                 [zones.to_string()].into_iter().chain(class.spec.iter().flat_map(|spec| gaps(spec, class)))
@@ -85,39 +63,63 @@ impl Classes {
         }
         let of_classes =
             assumed.iter().map(|(what, names)| format!("Assumed for EC2NodeClass {}: {what}.", names.join(", ")));
-        let of_prices = goods.describe(&regions).into_iter().map(|text| Assumption { text, names_objects: false });
-        of_prices.chain(of_classes.map(|text| Assumption { text, names_objects: true })).collect()
+        let of_prices = prices.describe(&regions).into_iter().map(|text| Assumption { text, names_objects: false });
+        made.assumptions = of_prices.chain(of_classes.map(|text| Assumption { text, names_objects: true })).collect();
+        made
     }
+
+    fn varies_by_class(&self) -> bool {
+        true
+    }
+
+    /// The status stays, but for the images if others are selected.
+    fn apply_edit(&self, held: Option<&str>, edited: &str) -> String {
+        let [held, mut class] = [held, Some(edited)].map(|json| json.and_then(parse).unwrap_or_default());
+        let [old, new] = [&held.spec, &class.spec].map(|spec| spec.as_ref().map(|spec| &spec.ami_selector_terms));
+        let keeps_images = old == new;
+        class.status = held.status.map(|status| Status { amis: status.amis.filter(|_| keeps_images), ..status });
+        json!(class).to_string()
+    }
+
+    fn with_current_prices(&self) -> Option<Fetch<'_, Arc<dyn CatalogSource>>> {
+        Some(Box::pin(async {
+            let source: Arc<dyn CatalogSource> = Arc::new(Self { current: Some((self.ask_aws)().await?), ..*self });
+            Ok(source)
+        }))
+    }
+}
+
+fn parse(json: &str) -> Option<Ec2NodeClass> {
+    serde_json::from_str(json).ok()
 }
 
 fn catalog(
     class: &Ec2NodeClass,
     zones: &Zones,
-    goods: &Goods,
+    prices: &PriceList,
     settings: Settings,
     cluster: &Cluster,
-) -> Result<Catalog> {
-    let spec = class.spec.as_ref().context("it has no spec")?;
+) -> Result<Catalog, Box<dyn Error>> {
+    let spec = class.spec.as_ref().ok_or("it has no spec")?;
     if let Some(error) = dovetail_aws_userdata::check(spec).errors.first() {
-        bail!("it will not become ready: {error}");
+        return Err(format!("it will not become ready: {error}").into());
     }
-    let (region, asked) = (&zones.region, &goods.region);
-    ensure!(
-        !goods.is_current() || region == asked,
-        "its zones are in {region}, but AWS was asked about {asked}; set AWS_REGION"
-    );
+    let (region, asked) = (&zones.region, &prices.region);
+    if prices.is_current() && region != asked {
+        return Err(format!("its zones are in {region}, but AWS was asked about {asked}; set AWS_REGION").into());
+    }
     let stocked = |zone: &Zone| Zone {
-        offered: goods.offered.as_ref().map(|by_zone| by_zone.get(&zone.name).cloned().unwrap_or_default()),
+        offered: prices.offered.as_ref().map(|by_zone| by_zone.get(&zone.name).cloned().unwrap_or_default()),
         ..zone.clone()
     };
     Ok(build(&Inputs {
-        types: &goods.types,
+        types: &prices.types,
         spec,
         settings,
         region,
         zones: &zones.all.iter().map(stocked).collect::<Vec<_>>(),
         images: images(class),
-        prices: &goods.prices,
+        prices: &prices.prices,
         reservations: &class.status.as_ref().map(|status| filled_reservations(status, cluster)).unwrap_or_default(),
         placement_group: None,
     })?)

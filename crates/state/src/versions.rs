@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 const REMEMBERED_REMOVALS: usize = 100_000;
 
 #[derive(Debug, Default)]
-pub(crate) struct Revisions {
-    held: BTreeMap<ObjectRef, Revision>,
+pub(crate) struct Versions {
+    held: BTreeMap<ObjectRef, Version>,
     removed: FxHashMap<Name, Epoch>,
     removal_order: VecDeque<Name>,
     epoch: Epoch,
@@ -22,16 +22,16 @@ pub(crate) struct Revisions {
 pub(crate) struct Epoch(u32);
 
 #[derive(Debug)]
-struct Revision {
+struct Version {
     uid: Name,
     version: Option<u64>,
     /// When this version came.
     epoch: Epoch,
     /// When the object first came, or was last in a list.
-    sighted: Epoch,
+    listed: Epoch,
 }
 
-impl Revisions {
+impl Versions {
     /// Records the object, unless it has been removed or a later version is held.
     pub(crate) fn admit(&mut self, object: &ObjectRef, metadata: &ObjectMeta) -> bool {
         let uid = Name::from(metadata.uid.as_deref().unwrap_or_default());
@@ -50,13 +50,13 @@ impl Revisions {
                 return false;
             }
             if held.uid != uid && version > held_version {
-                self.bury(held.uid.clone());
+                self.record_removal(held.uid.clone());
             }
         }
         let epoch = self.epoch;
         match self.held.get_mut(object).filter(|held| held.uid == uid) {
             Some(held) => (held.version, held.epoch) = (version, epoch),
-            None => drop(self.held.insert(object.clone(), Revision { uid, version, epoch, sighted: epoch })),
+            None => drop(self.held.insert(object.clone(), Version { uid, version, epoch, listed: epoch })),
         }
         true
     }
@@ -73,18 +73,18 @@ impl Revisions {
             return false;
         };
         let is_held = held.as_ref() == Some(&uid);
-        self.bury(uid);
+        self.record_removal(uid);
         is_held && self.held.remove(object).is_some()
     }
 
     /// Records that a list has the object, and says whether this very version is held.
-    pub(crate) fn sight(&mut self, object: &ObjectRef, uid: &str, version: Option<u64>) -> bool {
+    pub(crate) fn mark_listed(&mut self, object: &ObjectRef, uid: &str, version: Option<u64>) -> bool {
         let Some(held) = self.held.get_mut(object) else { return false };
-        held.sighted = self.epoch;
+        held.listed = self.epoch;
         version.is_some() && held.uid == uid && held.version == version
     }
 
-    pub(crate) fn has_past(&self, kind: Kind) -> bool {
+    pub(crate) fn has_history(&self, kind: Kind) -> bool {
         !self.removed.is_empty() || self.of_kind(kind).next().is_some()
     }
 
@@ -105,17 +105,17 @@ impl Revisions {
     }
 
     /// What was known before `epoch` and has been in no list since, with its UID.
-    pub(crate) fn unsighted_since(&self, kind: Kind, epoch: Epoch) -> Vec<(ObjectRef, Name)> {
-        let unsighted = self.of_kind(kind).filter(|(_, held)| held.sighted < epoch);
-        unsighted.map(|(object, held)| (object.clone(), held.uid.clone())).collect()
+    pub(crate) fn unlisted_since(&self, kind: Kind, epoch: Epoch) -> Vec<(ObjectRef, Name)> {
+        let unlisted = self.of_kind(kind).filter(|(_, held)| held.listed < epoch);
+        unlisted.map(|(object, held)| (object.clone(), held.uid.clone())).collect()
     }
 
-    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectRef, &Revision)> {
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectRef, &Version)> {
         let from = self.held.range(ObjectRef { kind, id: ObjectId::default() }..);
         from.take_while(move |(object, _)| object.kind == kind)
     }
 
-    fn bury(&mut self, uid: Name) {
+    fn record_removal(&mut self, uid: Name) {
         if !uid.is_empty() && self.removed.insert(uid.clone(), self.epoch).is_none() {
             self.removal_order.push_back(uid);
         }

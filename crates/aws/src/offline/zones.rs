@@ -8,7 +8,6 @@ use dovetail_aws_catalog::Zone;
 use dovetail_aws_catalog::keys::ZONE_ID;
 use dovetail_model::keys::{self, REGION, ZONE};
 use dovetail_model::{Cluster, Labels, Name, Operator, Phase, Requirement};
-use dovetail_state::ClassKind;
 
 const DEFAULT_ZONES: usize = 3;
 
@@ -92,7 +91,7 @@ impl fmt::Display for Zones {
 fn rules_on_places(cluster: &Cluster) -> BTreeSet<Requirement> {
     let is_place = |key: &str| [ZONE, ZONE_ID, REGION].contains(&keys::stable(key));
     let pools =
-        || cluster.pools.values().map(|pool| &pool.template).filter(|each| ClassKind::EC2.includes(&each.class));
+        || cluster.pools.values().map(|pool| &pool.template).filter(|each| super::CLASS_KIND.includes(&each.class));
     let pods = cluster.pods().values().filter(|pod| pod.phase != Phase::Finished).map(|pod| &pod.needs.nodes);
     let volumes = cluster.storage.volumes.values().map(|volume| &volume.nodes);
     let storage_classes = cluster.storage.classes.values().map(|class| &class.nodes);

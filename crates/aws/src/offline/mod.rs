@@ -1,0 +1,65 @@
+//! The half of the provider that needs no controller.
+
+mod catalogs;
+mod price_list;
+mod zones;
+
+pub use catalogs::Ec2Catalogs;
+use dovetail_api::{Ec2NodeClass, class_kind, ec2, field};
+use dovetail_model::{ClassKind, FieldError, OfflineProvider, ParsedClass, ProviderLabels, RepairPolicy};
+use jiff::SignedDuration;
+pub use price_list::PriceList;
+use serde_json::json;
+
+/// EC2NodeClass.
+pub const CLASS_KIND: ClassKind = class_kind::<Ec2NodeClass>(&OfflineEc2);
+
+/// All but `Ready` come from EKS's node monitoring agent.
+const REPAIR_POLICIES: &[RepairPolicy] = &[
+    repair_after("Ready", Some(false), 30),
+    repair_after("Ready", None, 30),
+    repair_after("AcceleratedHardwareReady", Some(false), 10),
+    repair_after("StorageReady", Some(false), 30),
+    repair_after("NetworkingReady", Some(false), 30),
+    repair_after("KernelReady", Some(false), 30),
+    repair_after("ContainerRuntimeReady", Some(false), 30),
+];
+
+const fn repair_after(condition: &'static str, status: Option<bool>, minutes: i64) -> RepairPolicy {
+    RepairPolicy { condition, status, tolerated_for: SignedDuration::from_mins(minutes) }
+}
+
+#[derive(Debug)]
+struct OfflineEc2;
+
+impl OfflineProvider for OfflineEc2 {
+    fn parse_class(&self, json: &str) -> Result<ParsedClass, FieldError> {
+        let Ec2NodeClass { spec, status, .. } = field::parse(json)?;
+        let status = ec2::Status { conditions: None, ..status.unwrap_or_default() };
+        let mut fields = json!(status);
+        fields.sort_all_objects();
+        Ok(ParsedClass {
+            needs_lookup: true,
+            invalid: None,
+            fields: fields.to_string(),
+            selected: status.blueprint(),
+            digest: spec.as_ref().map(ec2::Spec::digest).unwrap_or_default(),
+        })
+    }
+
+    fn is_selector(&self, field: &str) -> bool {
+        field.ends_with("SelectorTerms")
+    }
+
+    fn defaults_karpenter_needs(&self) -> &'static [&'static [&'static str]] {
+        &[&["spec", "metadataOptions"]]
+    }
+
+    fn labels(&self) -> &'static ProviderLabels {
+        &ec2::LABELS
+    }
+
+    fn repair_policies(&self) -> &'static [RepairPolicy] {
+        REPAIR_POLICIES
+    }
+}
