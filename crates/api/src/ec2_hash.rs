@@ -117,7 +117,7 @@ fn volume(volume: &Volume) -> u64 {
     record("BlockDevice", fields)
 }
 
-/// As Kubernetes prints a quantity. The schema allows only whole `G`, `Gi`, `T` and `Ti`, and under a thousand `T`.
+/// The size as Kubernetes prints it. The schema allows only whole `G`, `Gi`, `T` and `Ti`, and under a thousand `T`.
 fn canonical_size(size: &str) -> String {
     let carry = |unit: &str, base: u64, larger: &str| {
         let count: u64 = size.strip_suffix(unit)?.parse().ok()?;

@@ -1,4 +1,4 @@
-//! Internal to Dovetail, with no stable API: custom resources and manifest files.
+//! Internal to Dovetail, with no stable API: custom resources and their definitions.
 //!
 //! The types hold exactly what was written: an absent field stays absent, and no default is
 //! applied here. Durations and enumerations stay strings, so that one odd value does not make a
@@ -8,7 +8,6 @@ pub mod crd;
 pub mod ec2;
 pub mod field;
 pub mod go_hash;
-pub mod manifest;
 pub mod names;
 
 mod capacity_buffer;

@@ -39,7 +39,7 @@ pub struct Inputs {
     pub endpoint: String,
     /// Base64 of the PEM certificates.
     pub ca_bundle: Option<String>,
-    /// Only AL2023 needs it.
+    /// The cluster's Service CIDR, which only AL2023 needs.
     pub service_cidr: Option<String>,
     /// The address of `kube-dns`. The class's `kubelet.clusterDNS` wins over it. An IPv6 address selects IPv6.
     pub cluster_dns: Option<IpAddr>,

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
-use dovetail_api::manifest;
 use dovetail_convert::{Conversion, Converter};
+use dovetail_manifest as manifest;
 
 use crate::output;
 

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use dovetail_api::NodePool;
-use dovetail_api::manifest::{self, Document, Error};
 use dovetail_aws_catalog::Snapshot;
+use dovetail_manifest::{self as manifest, Document, Error};
 use dovetail_validate::Validator;
 
 /// Check pools, classes and the other custom resources as an API server would, with no cluster

@@ -35,7 +35,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub struct Settings {
-    /// Its `cloud` is replaced by what the provider says.
+    /// The reconciler's settings. Their `cloud` is replaced by the provider's values.
     pub planner: dovetail_reconciler::Settings,
     pub gated: dovetail_state::GatedKinds,
     pub lease: LeaseName,

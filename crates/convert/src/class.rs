@@ -1,7 +1,7 @@
 //! EC2NodeClasses, from AWSNodeTemplates, provider blocks and v1beta1 classes.
 
 use dovetail_api::ec2::Family;
-use dovetail_api::manifest::Error;
+use dovetail_manifest::Error;
 use dovetail_model::{keys, parse_quantity};
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_api::manifest::{Document, Error};
+use dovetail_manifest::{Document, Error};
 use serde::Deserialize;
 
 use crate::old::Draft;

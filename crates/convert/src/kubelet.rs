@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_api::manifest::Error;
+use dovetail_manifest::Error;
 use serde_json::Value;
 
 use crate::old::{Draft, Fields, OldObject, set};

@@ -12,7 +12,7 @@ mod selectors;
 
 use std::collections::BTreeSet;
 
-use dovetail_api::manifest::{self, Document, Error};
+use dovetail_manifest::{self as manifest, Document, Error};
 use dovetail_validate::Validator;
 use globals::Globals;
 use old::{Draft, OldObject};

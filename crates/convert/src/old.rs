@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use dovetail_api::field;
-use dovetail_api::manifest::{Document, Error};
+use dovetail_manifest::{Document, Error};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 

@@ -1,6 +1,6 @@
 //! NodePools, from Provisioners and from v1beta1 pools.
 
-use dovetail_api::manifest::Error;
+use dovetail_manifest::Error;
 use dovetail_model::{SignedDuration, format_duration, keys};
 use serde_json::{Value, json};
 

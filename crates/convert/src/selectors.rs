@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_api::manifest::Error;
+use dovetail_manifest::Error;
 use serde_json::{Value, json};
 
 use crate::old::OldObject;

@@ -2,8 +2,8 @@
 //!
 //! A plan is valid if kube-scheduler would accept each placement, taken in order, under these assumptions:
 //!
-//! - A machine that [is leaving](crate::Machine::is_leaving) is gone, with its pods. A pod that the plan places is
-//!   no longer where it was.
+//! - A machine that [is being deleted](crate::Machine::is_deleting) is gone, with its pods. A pod that the plan places
+//!   is no longer where it was.
 //! - Every other machine has the labels, taints and allocatable that [`Machine`](crate::Machine) gives. It holds
 //!   its bound pods, the pods nominated to it, its [planned pods](crate::Cluster::planned_pods) and its
 //!   [awaited daemons](crate::Cluster::awaited_daemons). It is a target only if it

@@ -95,7 +95,7 @@ pub enum DisruptionReason {
 impl DisruptionReason {
     pub const ALL: [Self; 3] = [Self::Empty, Self::Underutilized, Self::Drifted];
 
-    /// As a budget spells it.
+    /// The reason as a budget spells it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Empty => "Empty",

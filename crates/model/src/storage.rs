@@ -119,7 +119,8 @@ impl Storage {
 }
 
 impl Cluster {
-    /// By node and driver, how many volumes are attached that no pod there uses. They count against its attach limit.
+    /// The number of attached volumes that no pod on the node uses, by node and driver. They count against the attach
+    /// limit.
     pub fn idle_attachments(&self) -> BTreeMap<(&Name, &Name), usize> {
         let storage = &self.storage;
         let mut attached: BTreeMap<&Name, BTreeSet<&Name>> = BTreeMap::new();

@@ -8,8 +8,8 @@ mod schema;
 mod user_data;
 mod warnings;
 
-use dovetail_api::manifest::{Document, Error};
 use dovetail_api::{NodePool, crd, field};
+use dovetail_manifest::{Document, Error};
 use serde_json::Value;
 
 /// The path of a field, and what is wrong with it.

@@ -2,8 +2,8 @@
 //! warnings.
 
 use dovetail_api::Ec2NodeClass;
-use dovetail_api::manifest::{Document, Error};
 use dovetail_aws_userdata::{Finding, Position};
+use dovetail_manifest::{Document, Error};
 use serde_json::Value;
 
 /// `object` is the document's content, and its schema has accepted it.

@@ -1,6 +1,6 @@
 //! `dovetail convert`
 
-use dovetail_api::manifest;
+use dovetail_manifest as manifest;
 use serde_json::{Value, json};
 
 use crate::support::{Workspace, assert_says};

@@ -1,6 +1,6 @@
 //! A running cluster, as a dump would show it.
 
-use dovetail_api::manifest;
+use dovetail_manifest as manifest;
 use dovetail_planner::Rollout;
 use dovetail_state::Files;
 use serde_json::{Value, json};

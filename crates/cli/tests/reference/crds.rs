@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use dovetail_api::crd;
-use dovetail_api::manifest::{self, Error};
+use dovetail_manifest::{self as manifest, Error};
 use dovetail_testbed::{crd_cases, crds_of};
 use regex::Regex;
 use serde_json::{Value, json};

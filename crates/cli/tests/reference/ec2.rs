@@ -6,8 +6,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use dovetail_api::ec2::{Family, Spec};
-use dovetail_api::{Ec2NodeClass, NodePool, manifest};
+use dovetail_api::{Ec2NodeClass, NodePool};
 use dovetail_aws_catalog::{Settings, Sizing, Snapshot, TypeFacts, type_labels};
+use dovetail_manifest as manifest;
 use dovetail_model::keys;
 use serde_json::{Value, json};
 

@@ -1,9 +1,10 @@
 //! Public users' classes give user data.
 
 use anyhow::{Context, Result};
+use dovetail_api::Ec2NodeClass;
 use dovetail_api::ec2::Family;
-use dovetail_api::{Ec2NodeClass, manifest};
 use dovetail_aws_userdata::{Inputs, check, render};
+use dovetail_manifest as manifest;
 
 use crate::crds::karpenter_directory;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use dovetail_api::NodeClaim;
-use dovetail_api::manifest::{self, Document};
+use dovetail_manifest::{self as manifest, Document};
 use dovetail_state::{Edit, Edits};
 use dovetail_validate::Validator;
 use serde_json::Value;

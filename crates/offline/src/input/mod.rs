@@ -13,8 +13,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use definitions::Definitions;
-use dovetail_api::manifest::Source;
 use dovetail_cloud::Assumption;
+use dovetail_manifest::Source;
 use dovetail_model::{ClassKind, Cluster, Kind, Name, PoolProblem, Timestamp};
 use dovetail_sim::Setup;
 use dovetail_state::{Files, GatedKinds, Index, Loaded};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_api::manifest::Source;
+use dovetail_manifest::Source;
 use dovetail_model::{Cluster, Name, Phase, Requirement};
 
 const CAUSE: &str = "the types of --instance-types lack this label";

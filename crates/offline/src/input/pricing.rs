@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use dovetail_api::manifest::Document;
 use dovetail_cloud::{Assumption, CatalogSource};
 use dovetail_kwok::catalog;
+use dovetail_manifest::Document;
 use dovetail_model::{Catalog, ClassKind, ClassRef};
 use dovetail_state::Index;
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use dovetail_api::manifest::{self, Document};
+use dovetail_manifest::{self as manifest, Document};
 use dovetail_state::Files;
 use dovetail_validate::Validator;
 use serde_json::Value;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use dovetail_api::field;
-use dovetail_api::manifest::Document;
+use dovetail_manifest::Document;
 use dovetail_model::{Name, OfferingKey, Pod, SignedDuration, Timestamp, keys};
 use dovetail_sim::{Curve, Job, Scenario, ScenarioEvent, Setup, Style, Timing};
 

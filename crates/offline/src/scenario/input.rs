@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use dovetail_api::field::closest;
-use dovetail_api::manifest::{self, Document};
+use dovetail_manifest::{self as manifest, Document};
 use dovetail_model::{ObjectId, Timestamp};
 use dovetail_sim::{Setup, Workload};
 use serde_json::{Value, json};

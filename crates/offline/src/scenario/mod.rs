@@ -7,7 +7,7 @@ mod schema;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use dovetail_api::manifest;
+use dovetail_manifest as manifest;
 use dovetail_sim::Scenario;
 use dovetail_state::GatedKinds;
 use serde_json::Value;

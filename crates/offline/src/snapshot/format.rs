@@ -7,7 +7,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::Result;
-use dovetail_api::manifest::{Document, Error, Source};
+use dovetail_manifest::{Document, Error, Source};
 use dovetail_model::{Catalog, ClassRef, InstanceType, Labels, Name, Offering, Price, Resources, Timestamp};
 use dovetail_state::Index;
 use serde::{Deserialize, Serialize};

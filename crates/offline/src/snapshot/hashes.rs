@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use dovetail_api::manifest;
+use dovetail_manifest as manifest;
 use dovetail_model::{ClassKind, Cluster, Name, Pool, keys};
 use dovetail_planner::Rollout;
 use dovetail_state::{Files, GatedKinds};

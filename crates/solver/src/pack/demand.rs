@@ -28,7 +28,7 @@ pub(super) struct Demand<'p> {
     pub(super) items: Vec<Item<'p>>,
     /// The group and the item of each subgroup.
     pub(super) subgroups: Vec<(usize, usize)>,
-    /// As in [`Pinning`].
+    /// The order in which the subgroups' pods were pinned.
     pub(super) order: Vec<(usize, u32)>,
     location_sets: Interner<FixedBitSet>,
 }

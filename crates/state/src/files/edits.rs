@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dovetail_api::manifest::{Document, Error};
 use dovetail_api::{DisruptionPolicy, NodeClaim, NodeOverlay, NodePool};
+use dovetail_manifest::{Document, Error};
 use dovetail_model::{Cluster, ObjectId, Phase, Pod};
 use k8s_openapi::api::core::v1::{self as core, Node, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};

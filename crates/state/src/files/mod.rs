@@ -8,8 +8,8 @@ mod workload;
 
 use std::collections::BTreeMap;
 
-use dovetail_api::manifest::{Document, Error, Source};
 use dovetail_api::{CapacityBuffer, DisruptionPolicy, NodeClaim, NodeOverlay, NodePool};
+use dovetail_manifest::{Document, Error, Source};
 use dovetail_model::{Cluster, Kind, Name, ObjectId, ObjectRef, Phase, Timestamp};
 pub use edits::Edits;
 use k8s_openapi::Metadata;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use dovetail_api::manifest::Error;
+use dovetail_manifest::Error;
 use dovetail_model::{Cluster, Name, ObjectId, Owner, Phase, Pod, VolumeClaim};
 use k8s_openapi::api::core::v1 as core;
 

@@ -1,6 +1,6 @@
 //! Workloads of every kind, reduced to a template and a count.
 
-use dovetail_api::manifest;
+use dovetail_manifest as manifest;
 use dovetail_model::{Name, ObjectId};
 use k8s_openapi::Metadata;
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};

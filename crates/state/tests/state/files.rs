@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dovetail_api::manifest::{self, Error};
+use dovetail_manifest::{self as manifest, Error};
 use dovetail_model::{Cluster, Effect, Taint, keys};
 use dovetail_state::Files;
 

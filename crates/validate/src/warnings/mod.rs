@@ -10,8 +10,8 @@ mod spelling;
 use std::collections::BTreeSet;
 
 use dovetail_api::CapacityBuffer;
-use dovetail_api::manifest::{self, Document};
 use dovetail_api::{DisruptionPolicy, Ec2NodeClass, NodeOverlay, NodePool, ResourceList, TemplateSpec, ec2, field};
+use dovetail_manifest::{self as manifest, Document};
 use dovetail_model::{keys, parse_quantity};
 pub(crate) use policies::PolicySelectors;
 use serde_json::Value;

@@ -1,7 +1,7 @@
 //! DisruptionPolicies that the controller would call invalid, or that concern no pool.
 
-use dovetail_api::manifest::{Document, Error};
 use dovetail_api::{Budget, DisruptionPolicy, NodePool};
+use dovetail_manifest::{Document, Error};
 use dovetail_model::{Labels, Selector};
 use dovetail_state::read_policy;
 use serde::Deserialize;

@@ -1,6 +1,6 @@
 //! A file that cannot be used gets a message with the place and the cause.
 
-use dovetail_api::manifest::{self, Error};
+use dovetail_manifest::{self as manifest, Error};
 use k8s_openapi::api::core::v1::Pod;
 
 use crate::{assert_refused, read};

@@ -2,9 +2,9 @@
 
 use serde_json::Number;
 
-use super::tree::Scalar;
+use crate::tree::Scalar;
 
-pub(super) fn plain(text: String) -> Result<Scalar, String> {
+pub(crate) fn plain(text: String) -> Result<Scalar, String> {
     Ok(match text.as_str() {
         "" | "~" | "null" | "Null" | "NULL" => Scalar::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Scalar::Bool(true),

@@ -3,13 +3,13 @@
 use std::cell::{Cell, RefCell};
 use std::io::{BufRead, Read};
 
-use super::limits::{Exceeded, OBJECT};
-use super::objects::Stop;
-use super::template::Placeholder;
+use crate::limits::{Exceeded, OBJECT};
+use crate::objects::Stop;
+use crate::template::Placeholder;
 
 /// Shared between the parser's input and the reader of its events.
 #[derive(Default)]
-pub(super) struct InputState {
+pub(crate) struct InputState {
     /// The bytes read of the current object. The parser buffers a whole scalar before it yields it, so the size must be
     /// limited on input.
     pub object_bytes: Cell<usize>,
@@ -19,7 +19,7 @@ pub(super) struct InputState {
     pub placeholder: RefCell<Option<(usize, Placeholder)>>,
 }
 
-pub(super) struct Chars<'a> {
+pub(crate) struct Chars<'a> {
     text: &'a mut dyn BufRead,
     input: &'a InputState,
     line: String,
@@ -28,7 +28,7 @@ pub(super) struct Chars<'a> {
 }
 
 impl<'a> Chars<'a> {
-    pub(super) fn new(text: &'a mut dyn BufRead, input: &'a InputState, first_line: usize) -> Self {
+    pub(crate) fn new(text: &'a mut dyn BufRead, input: &'a InputState, first_line: usize) -> Self {
         Self { text, input, line: String::new(), number: first_line - 1, offset: 0 }
     }
 

@@ -8,41 +8,41 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::limits::{Exceeded, FILE_OBJECTS, OBJECT, Size};
-use super::template::Placeholder;
-use super::tree::{Node, Value};
-use super::{Document, Error, Source, json, yaml};
+use crate::limits::{Exceeded, FILE_OBJECTS, OBJECT, Size};
+use crate::template::Placeholder;
+use crate::tree::{Node, Value};
+use crate::{Document, Error, Source, json, yaml};
 
-pub(super) type Visit<'v> = dyn FnMut(Result<Document<'_>, Error>) -> ControlFlow<()> + 'v;
+pub(crate) type Visit<'v> = dyn FnMut(Result<Document<'_>, Error>) -> ControlFlow<()> + 'v;
 
 /// Why a file is not read to its end.
 #[derive(Debug)]
-pub(super) enum Stop {
+pub(crate) enum Stop {
     ByVisitor,
     Fault { line: usize, cause: String },
 }
 
 impl Stop {
-    pub(super) fn at(line: usize, cause: impl Display) -> Self {
+    pub(crate) fn at(line: usize, cause: impl Display) -> Self {
         Self::Fault { line, cause: cause.to_string() }
     }
 }
 
 /// The API version and kind for items that lack their own, as in an API server's `PodList`.
-pub(super) struct ListType {
+pub(crate) struct ListType {
     api_version: String,
     kind: String,
 }
 
 impl ListType {
-    pub(super) fn new(api_version: Option<&str>, kind: Option<&str>) -> Option<Self> {
+    pub(crate) fn new(api_version: Option<&str>, kind: Option<&str>) -> Option<Self> {
         Some(Self { api_version: api_version?.to_owned(), kind: kind?.strip_suffix("List")?.to_owned() })
     }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Header {
+pub(crate) struct Header {
     api_version: String,
     kind: String,
     metadata: Names,
@@ -68,12 +68,12 @@ impl Header {
         }
     }
 
-    pub(super) fn list_type(&self) -> Option<ListType> {
+    pub(crate) fn list_type(&self) -> Option<ListType> {
         ListType::new(Some(&self.api_version), Some(&self.kind))
     }
 }
 
-pub(super) struct Objects<'a, 'v> {
+pub(crate) struct Objects<'a, 'v> {
     file: Arc<str>,
     visit: &'a mut Visit<'v>,
     count: usize,
@@ -83,19 +83,19 @@ pub(super) struct Objects<'a, 'v> {
 }
 
 impl<'a, 'v> Objects<'a, 'v> {
-    pub(super) fn new(file: &str, visit: &'a mut Visit<'v>) -> Self {
+    pub(crate) fn new(file: &str, visit: &'a mut Visit<'v>) -> Self {
         Self { file: file.into(), visit, count: 0, held: Vec::new(), held_size: Size::default() }
     }
 
     /// Takes a whole document, without the items that were streamed while it was read.
-    pub(super) fn document(&mut self, root: &Node) -> Result<(), Stop> {
+    pub(crate) fn document(&mut self, root: &Node) -> Result<(), Stop> {
         let list = Header::of(root).list_type();
         self.held_size = Size::default();
         std::mem::take(&mut self.held).iter().try_for_each(|item| self.tree(item, list.as_ref()))?;
         self.tree(root, None)
     }
 
-    pub(super) fn item(&mut self, item: Node, list: Option<&ListType>) -> Result<(), Stop> {
+    pub(crate) fn item(&mut self, item: Node, list: Option<&ListType>) -> Result<(), Stop> {
         if list.is_some() || item.get("kind").is_some() {
             return self.tree(&item, list);
         }
@@ -107,14 +107,14 @@ impl<'a, 'v> Objects<'a, 'v> {
         Ok(())
     }
 
-    pub(super) fn json_document(&mut self, text: &str, line: usize) -> Result<(), Stop> {
+    pub(crate) fn json_document(&mut self, text: &str, line: usize) -> Result<(), Stop> {
         match plain_header(text, line)? {
             Some(header) => self.object(header, text, line, None, None),
             None => self.document(&yaml::tree_of(text, line)?),
         }
     }
 
-    pub(super) fn json_item(&mut self, text: &str, line: usize, list: Option<&ListType>) -> Result<(), Stop> {
+    pub(crate) fn json_item(&mut self, text: &str, line: usize, list: Option<&ListType>) -> Result<(), Stop> {
         match plain_header(text, line)? {
             Some(header) if list.is_some() || !header.kind.is_empty() => self.object(header, text, line, None, list),
             _ => self.item(yaml::tree_of(text, line)?, list),

@@ -1,4 +1,5 @@
-//! Reads Kubernetes objects from YAML and JSON files, folders and standard input.
+//! Internal to Dovetail, with no stable API: reads Kubernetes objects from YAML and JSON files, folders and standard
+//! input.
 //!
 //! Files are streamed, and so are the items of a list, so memory holds one object at a time however large the dump.
 //! Where YAML parsers differ, this one follows kubectl.

@@ -7,17 +7,17 @@ use std::io::BufRead;
 
 use serde::de::IgnoredAny;
 
-use super::limits::{DEPTH, Exceeded, OBJECT};
-use super::objects::{Header, Objects, Stop};
+use crate::limits::{DEPTH, Exceeded, OBJECT};
+use crate::objects::{Header, Objects, Stop};
 
 /// Whether a file that begins with `head` is JSON. YAML may begin with a brace too.
-pub(super) fn starts(head: &[u8]) -> bool {
+pub(crate) fn starts(head: &[u8]) -> bool {
     let values = serde_json::Deserializer::from_slice(head).into_iter::<IgnoredAny>();
     head.trim_ascii_start().starts_with(b"{")
         && values.take(2).all(|value| value.map_or_else(|error| error.is_eof(), |_| true))
 }
 
-pub(super) fn read(text: &mut dyn BufRead, objects: &mut Objects<'_, '_>) -> Result<(), Stop> {
+pub(crate) fn read(text: &mut dyn BufRead, objects: &mut Objects<'_, '_>) -> Result<(), Stop> {
     let mut splitter = Splitter { text, line: 1 };
     while splitter.peek()?.is_some() {
         let mut root = splitter.open()?;
@@ -68,7 +68,7 @@ impl Piece {
     }
 }
 
-pub(super) fn syntax_error(first_line: usize, error: &serde_json::Error) -> Stop {
+pub(crate) fn syntax_error(first_line: usize, error: &serde_json::Error) -> Stop {
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
     Stop::at(first_line + error.line().saturating_sub(1), format_args!("not valid JSON: {cause}"))

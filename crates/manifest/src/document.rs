@@ -3,17 +3,17 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use dovetail_api::{Ec2NodeClass, NodeClaim, crd, field};
 use dovetail_model::FieldError;
 use k8s_openapi::Resource;
 use serde::de::DeserializeOwned;
 use serde_ignored::Path;
 use serde_json::Value;
 
-use super::objects::Stop;
-use super::template::{Placeholder, placeholders};
-use super::tree::Node;
-use super::{Error, Source, versions, yaml};
-use crate::{Ec2NodeClass, NodeClaim, crd, field};
+use crate::objects::Stop;
+use crate::template::{Placeholder, placeholders};
+use crate::tree::Node;
+use crate::{Error, Source, versions, yaml};
 
 /// One object of a file. The items of a list are documents of their own.
 #[derive(Debug)]
@@ -27,7 +27,7 @@ pub struct Document<'a> {
     /// The object as JSON.
     pub body: &'a str,
     /// The object's tree of values and lines. For JSON it is absent, and is built only if it is needed.
-    pub(super) tree: Option<&'a Node>,
+    pub(crate) tree: Option<&'a Node>,
 }
 
 impl<'a> Document<'a> {

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
+use dovetail_api::field;
 use serde_json::Value;
-
-use crate::field;
 
 const DELIMITERS: [(&str, &str); 4] = [("{{", "}}"), ("${", "}"), ("{%", "%}"), ("%{", "}")];
 
@@ -13,7 +12,7 @@ const DELIMITERS: [(&str, &str); 4] = [("{{", "}}"), ("${", "}"), ("{%", "%}"), 
 pub struct Placeholder(String);
 
 impl Placeholder {
-    pub(super) fn find(text: &str) -> Option<Self> {
+    pub(crate) fn find(text: &str) -> Option<Self> {
         const SHOWN: usize = 60;
 
         if !text.contains('{') {

@@ -1,4 +1,4 @@
-use dovetail_api::manifest::{self, Error};
+use dovetail_manifest::{self as manifest, Error};
 
 use crate::{assert_refused, read};
 

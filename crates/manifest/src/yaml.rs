@@ -6,13 +6,13 @@ use std::io::BufRead;
 
 use granit_parser::{BufferedInput, ErrorKind, Event, Parser, ScalarStyle, Tag};
 
-use super::limits::{COPIES, DEPTH, Exceeded, OBJECT, Size};
-use super::lines::{Chars, InputState};
-use super::objects::{ListType, Objects, Stop};
-use super::scalar;
-use super::tree::{Node, Scalar, Value};
+use crate::limits::{COPIES, DEPTH, Exceeded, OBJECT, Size};
+use crate::lines::{Chars, InputState};
+use crate::objects::{ListType, Objects, Stop};
+use crate::scalar;
+use crate::tree::{Node, Scalar, Value};
 
-pub(super) fn read(text: &mut dyn BufRead, objects: &mut Objects<'_, '_>) -> Result<(), Stop> {
+pub(crate) fn read(text: &mut dyn BufRead, objects: &mut Objects<'_, '_>) -> Result<(), Stop> {
     let input = InputState::default();
     let mut reader = Reader::new(text, &input, 1);
     while let Some((event, line)) = reader.next_document()? {
@@ -37,7 +37,7 @@ pub(super) fn read(text: &mut dyn BufRead, objects: &mut Objects<'_, '_>) -> Res
 }
 
 /// The tree of one JSON object, which is YAML too, that starts at `first_line` of its file.
-pub(super) fn tree_of(json: &str, first_line: usize) -> Result<Node, Stop> {
+pub(crate) fn tree_of(json: &str, first_line: usize) -> Result<Node, Stop> {
     let input = InputState::default();
     let mut text = json.as_bytes();
     let mut reader = Reader::new(&mut text, &input, first_line);

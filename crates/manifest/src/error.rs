@@ -32,7 +32,7 @@ pub struct Error {
 }
 
 impl Error {
-    pub(super) fn new(source: Source, cause: impl fmt::Display) -> Self {
+    pub(crate) fn new(source: Source, cause: impl fmt::Display) -> Self {
         Self { source, object: String::new(), field: String::new(), cause: cause.to_string() }
     }
 }

@@ -1,7 +1,7 @@
 //! Detects objects that are meant for Dovetail but have a version or kind that no cluster serves. Skipping one as
 //! unrelated would silently give a wrong answer.
 
-use crate::field;
+use dovetail_api::field;
 
 /// Each kind that Dovetail reads, with its API version.
 const KINDS: [(&str, &str); 27] = [
@@ -38,7 +38,7 @@ const RENAMED: [(&str, &str); 3] =
     [("Provisioner", "NodePool"), ("Machine", "NodeClaim"), ("AWSNodeTemplate", "EC2NodeClass")];
 
 /// The field at fault and the cause, if the API version or kind is a mistake.
-pub(super) fn find_mistake(api_version: &str, kind: &str) -> Option<(&'static str, String)> {
+pub(crate) fn find_mistake(api_version: &str, kind: &str) -> Option<(&'static str, String)> {
     if KINDS.contains(&(kind, api_version)) {
         return None;
     }

@@ -1,12 +1,13 @@
 //! One object as it was written: values with their lines.
 
+use dovetail_api::field;
 use serde::{Serialize, Serializer};
 use serde_json::Number;
 
-use super::limits::Size;
+use crate::limits::Size;
 
 #[derive(Clone, Debug)]
-pub(super) struct Node {
+pub(crate) struct Node {
     /// For a value in a map, the line of its key.
     pub line: usize,
     /// Whether this value replaced an earlier one under the same key.
@@ -17,7 +18,7 @@ pub(super) struct Node {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Scalar {
+pub(crate) enum Scalar {
     Null,
     Bool(bool),
     Number(Number),
@@ -25,7 +26,7 @@ pub(super) enum Scalar {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Value {
+pub(crate) enum Value {
     Scalar(Scalar),
     List(Vec<Node>),
     /// Each key appears once.
@@ -33,30 +34,30 @@ pub(super) enum Value {
 }
 
 impl Node {
-    pub(super) fn new(line: usize, value: Value) -> Self {
+    pub(crate) fn new(line: usize, value: Value) -> Self {
         Self { line, repeated: false, is_literal: false, value }
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<&Node> {
+    pub(crate) fn get(&self, key: &str) -> Option<&Node> {
         self.entries().iter().find(|(name, _)| name == key).map(|(_, node)| node)
     }
 
-    pub(super) fn as_str(&self) -> Option<&str> {
+    pub(crate) fn as_str(&self) -> Option<&str> {
         match &self.value {
             Value::Scalar(Scalar::String(text)) => Some(text),
             _ => None,
         }
     }
 
-    pub(super) fn is_null(&self) -> bool {
+    pub(crate) fn is_null(&self) -> bool {
         matches!(self.value, Value::Scalar(Scalar::Null))
     }
 
-    pub(super) fn entries(&self) -> &[(String, Node)] {
+    pub(crate) fn entries(&self) -> &[(String, Node)] {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
     }
 
-    pub(super) fn items(&self) -> &[Node] {
+    pub(crate) fn items(&self) -> &[Node] {
         if let Value::List(items) = &self.value { items } else { &[] }
     }
 
@@ -64,7 +65,7 @@ impl Node {
         self.items().iter().chain(self.entries().iter().map(|(_, node)| node))
     }
 
-    pub(super) fn size(&self) -> Size {
+    pub(crate) fn size(&self) -> Size {
         let keys: usize = self.entries().iter().map(|(key, _)| key.len()).sum();
         let mut size = Size { values: 1, bytes: keys + self.as_str().map_or(0, str::len) };
         self.children().for_each(|child| size += child.size());
@@ -72,7 +73,7 @@ impl Node {
     }
 
     /// How many lists and maps are nested here.
-    pub(super) fn height(&self) -> usize {
+    pub(crate) fn height(&self) -> usize {
         match self.value {
             Value::Scalar(_) => 0,
             _ => 1 + self.children().map(Node::height).max().unwrap_or(0),
@@ -80,7 +81,7 @@ impl Node {
     }
 
     /// The value at a path such as `spec.limits.nvidia.com/gpu`, or else its nearest ancestor.
-    pub(super) fn nearest(&self, path: &str) -> &Node {
+    pub(crate) fn nearest(&self, path: &str) -> &Node {
         let path = path.trim_start_matches([']', '"', '.', '[']);
         // Keys may hold dots, so the longest one that fits is the one meant.
         let by_key = self.entries().iter().filter_map(|(key, node)| Some((node, path.strip_prefix(key)?)));
@@ -93,10 +94,10 @@ impl Node {
     }
 
     /// Calls `visit` with this node and all below it, each with its path.
-    pub(super) fn walk<'a>(&'a self, path: &str, visit: &mut impl FnMut(&str, &'a Node)) {
+    pub(crate) fn walk<'a>(&'a self, path: &str, visit: &mut impl FnMut(&str, &'a Node)) {
         visit(path, self);
         for (key, node) in self.entries() {
-            node.walk(&crate::field::child(path, key), visit);
+            node.walk(&field::child(path, key), visit);
         }
         for (index, node) in self.items().iter().enumerate() {
             node.walk(&format!("{path}[{index}]"), visit);

@@ -8,11 +8,11 @@ use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::limits::{Exceeded, FILE_BYTES};
-use super::objects::Visit;
-use super::{Error, Source, read_stream};
+use crate::limits::{Exceeded, FILE_BYTES};
+use crate::objects::Visit;
+use crate::{Error, Source, read_stream};
 
-pub(super) fn read(path: &Path, visit: &mut Visit<'_>) -> ControlFlow<()> {
+pub(crate) fn read(path: &Path, visit: &mut Visit<'_>) -> ControlFlow<()> {
     if path == Path::new("-") {
         read_stream("<stdin>", &mut io::stdin().lock(), visit)
     } else if path.is_dir() {

@@ -5,23 +5,23 @@ use std::io::{self, Read};
 use std::ops::AddAssign;
 
 /// An indented JSON dump of 5,000 nodes and 150,000 pods is about 2 GiB.
-pub(super) const FILE_BYTES: u64 = 16 << 30;
-pub(super) const FILE_OBJECTS: usize = 2_000_000;
+pub(crate) const FILE_BYTES: u64 = 16 << 30;
+pub(crate) const FILE_OBJECTS: usize = 2_000_000;
 /// An API server accepts no request over 3 MiB. The rest of this limit allows for indentation and comments.
-pub(super) const OBJECT: Size = Size { values: 500_000, bytes: 16 << 20 };
+pub(crate) const OBJECT: Size = Size { values: 500_000, bytes: 16 << 20 };
 /// What anchors and aliases may copy in one file.
-pub(super) const COPIES: Size = Size { values: 1_000_000, bytes: 64 << 20 };
+pub(crate) const COPIES: Size = Size { values: 1_000_000, bytes: 64 << 20 };
 /// Below serde_json's own limit, so that whatever passes here can be deserialized.
-pub(super) const DEPTH: usize = 100;
+pub(crate) const DEPTH: usize = 100;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Size {
+pub(crate) struct Size {
     pub values: usize,
     pub bytes: usize,
 }
 
 impl Size {
-    pub(super) fn exceeds(self, limit: Size) -> bool {
+    pub(crate) fn exceeds(self, limit: Size) -> bool {
         self.values > limit.values || self.bytes > limit.bytes
     }
 }
@@ -40,7 +40,7 @@ impl fmt::Display for Size {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Exceeded {
+pub(crate) enum Exceeded {
     #[error("the file is larger than the limit of {} GiB", FILE_BYTES >> 30)]
     File,
     #[error("the file holds more than the limit of {FILE_OBJECTS} objects")]
@@ -54,10 +54,10 @@ pub(super) enum Exceeded {
 }
 
 /// Enforces the limit on a file's size for a pipe, whose length is not known in advance.
-pub(super) struct Capped<R>(io::Take<R>);
+pub(crate) struct Capped<R>(io::Take<R>);
 
 impl<R: Read> Capped<R> {
-    pub(super) fn new(bytes: R) -> Self {
+    pub(crate) fn new(bytes: R) -> Self {
         Self(bytes.take(FILE_BYTES + 1))
     }
 }

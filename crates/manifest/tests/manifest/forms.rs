@@ -1,6 +1,6 @@
 //! Every form of a file gives what the clean file gives.
 
-use dovetail_api::manifest::{self, Error};
+use dovetail_manifest::{self as manifest, Error};
 use k8s_openapi::api::apps::v1::Deployment;
 use serde_json::{Value, json};
 
