@@ -1,4 +1,4 @@
-//! What happens next, in order.
+//! Virtual time, and the tasks that are scheduled in it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use dovetail_reconciler::{Computation, Outcome, Request};
 
 use crate::server::News;
 
-/// Counts the controller's processes. What was meant for an earlier one is dropped.
+/// Identifies one run of the controller. Tasks that were meant for an earlier run are dropped.
 pub(crate) type Life = u64;
 
 pub(crate) enum Task {
@@ -17,13 +17,15 @@ pub(crate) enum Task {
     /// An index into the curves.
     FollowCurve(usize),
     Sample,
-    /// By provider ID.
+    /// The instance with this provider ID registers its Node.
     Join(Name),
+    /// The instance with this provider ID ceases to exist.
     End(Name),
+    /// The cloud puts a message on its queue.
     Announce(Interruption),
     /// Hands the queued interruption with this receipt to the controller.
     DeliverInterruption(Life, u64),
-    /// Each with the pod's UID.
+    /// These three carry the pod's UID, since a later pod may have the same name.
     PodStarts(ObjectId, Name),
     PodStops(ObjectId, Name),
     PodCompletes(ObjectId, Name),
@@ -32,16 +34,16 @@ pub(crate) enum Task {
         is_warm: bool,
     },
     LoseLease(Life),
-    /// With the number of the watch's connection.
+    /// An event reaches the controller, unless the watch connection with this number has ended.
     Watch(u64, Box<News>),
     Relist(Life, Kind),
-    /// A write lands whatever has become of its sender.
+    /// A request arrives, even if its sender has crashed.
     Request(Life, Box<Request>),
     Reply(Life, Box<(Request, Outcome, Vec<News>)>),
     Compute(Life, Box<Computation>),
 }
 
-/// Work that reads the state as it is, so that one run serves many causes.
+/// One pass of a Kubernetes controller. A pass reads the current state, so one pass serves many changes.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Chore {
     ScheduleNew,
@@ -73,7 +75,7 @@ impl Agenda {
         self.at(self.now + delay, task);
     }
 
-    /// Unless it is due already.
+    /// Schedules the pass, unless one like it is already waiting.
     pub(crate) fn soon(&mut self, delay: SignedDuration, chore: Chore) {
         if self.due.insert(chore.clone()) {
             self.after(delay, Task::Chore(chore));
@@ -88,7 +90,7 @@ impl Agenda {
         self.tasks.first_key_value().map(|((time, _), _)| *time)
     }
 
-    /// The first task that is due by `limit`. The clock moves to it or, with none, to the limit.
+    /// Returns the first task that is due by `limit`, and moves the clock to its time. With none, moves to `limit`.
     pub(crate) fn next(&mut self, limit: Timestamp) -> Option<Task> {
         let Some(entry) = self.tasks.first_entry().filter(|entry| entry.key().0 <= limit) else {
             self.now = self.now.max(limit);

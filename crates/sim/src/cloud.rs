@@ -14,21 +14,21 @@ use rand::seq::SliceRandom;
 use crate::World;
 use crate::agenda::{Chore, Task, seconds};
 
-/// Until a new instance is listed.
+/// How long the cloud's API denies that a new instance exists.
 const VISIBLE_AFTER: SignedDuration = seconds(3);
 const SPOT_NOTICE: SignedDuration = seconds(120);
 
 #[derive(Default)]
 pub(crate) struct Cloud {
-    /// By provider ID, those that are paid for.
+    /// The instances that are paid for, by provider ID.
     pub(crate) machines: BTreeMap<Name, Machine>,
-    /// Each with its end.
+    /// The offerings that are sold out, each with the end of its shortage.
     pub(crate) shortages: Vec<(OfferingKey, Timestamp)>,
-    /// By zone, the start and the end.
+    /// The start and the end of each zone's outage.
     pub(crate) outages: BTreeMap<Name, (Timestamp, Timestamp)>,
-    /// By receipt, until they are acknowledged.
+    /// The interruption messages that have yet to be acknowledged, by receipt.
     pub(crate) queue: BTreeMap<u64, Interruption>,
-    /// By claim UID and attempt, what it launched. A repeat gets the same answer, even once that has ended.
+    /// The result of each launch, by claim UID and attempt. A repeat gets the same result, even if the instance is gone.
     tokens: BTreeMap<(Name, u32), Launch>,
     pub(crate) boots: Option<Box<dyn FnMut() -> Boot>>,
     pub(crate) edit_launch: Option<fn(&mut Launch)>,
@@ -46,14 +46,15 @@ pub struct Boot {
     pub ready: SignedDuration,
 }
 
+/// An instance, with what only the cloud knows of it.
 pub(crate) struct Machine {
     pub(crate) instance: Instance,
     pub(crate) claim_uid: Name,
     pub(crate) price: Price,
-    /// What its kubelet registers with.
+    /// The labels that the kubelet gives its Node.
     pub(crate) labels: Labels,
     pub(crate) ready_at: Timestamp,
-    /// When it began to shut down.
+    /// When the instance began to shut down.
     pub(crate) ending: Option<Timestamp>,
     pub(crate) is_interrupted: bool,
 }
@@ -76,13 +77,13 @@ impl Cloud {
         self.machines.values().map(|machine| machine.price).sum()
     }
 
-    /// Since when the zone of these labels has been out, if it is.
+    /// The start of the current outage in the zone of these labels, if there is one.
     pub(crate) fn outage(&self, labels: &Labels, now: Timestamp) -> Option<Timestamp> {
         self.outages.get(labels.get(keys::ZONE)?).filter(|(_, end)| now < *end).map(|(start, _)| *start)
     }
 
     fn has(&self, key: &OfferingKey, offering: &Offering, now: Timestamp) -> bool {
-        let is_from_it = |machine: &&Machine| {
+        let is_of_offering = |machine: &&Machine| {
             let labels = &machine.instance.labels;
             OfferingKey::new(&key.instance_type, labels) == *key
                 && labels.get(keys::INSTANCE_TYPE) == Some(&key.instance_type)
@@ -90,14 +91,14 @@ impl Cloud {
         offering.available
             && offering
                 .reserved
-                .is_none_or(|places| self.machines.values().filter(is_from_it).count() < places as usize)
+                .is_none_or(|places| self.machines.values().filter(is_of_offering).count() < places as usize)
             && !self.shortages.iter().any(|(short, end)| now < *end && short.covers(key))
             && self.outage(&offering.labels, now).is_none()
     }
 }
 
 impl World {
-    /// The machines of a snapshot.
+    /// Creates an instance for each launched claim that the setup has.
     pub(crate) fn adopt_machines(&mut self) {
         let (cluster, now) = (self.setup.index.cluster(), self.agenda.now);
         for claim in cluster.claims().values() {

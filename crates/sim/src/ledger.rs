@@ -17,11 +17,11 @@ const SAMPLES: i32 = 672;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct History {
     pub dollars: f64,
-    /// By the samples' lower bounds.
+    /// The sum of the samples' lower bounds over time.
     pub least_dollars: f64,
-    /// Of pods that are no daemons, by why their node went.
+    /// How many pods were evicted, by the reason for their node's removal. Daemons do not count.
     pub evictions: BTreeMap<&'static str, usize>,
-    /// For each pod but daemons, from its creation until it was bound, or until the end.
+    /// The time from each pod's creation until it was bound, or until the end of the run. Daemons do not count.
     pub waits: Vec<SignedDuration>,
     pub pending_at_end: usize,
     pub nodes_launched: usize,
@@ -37,12 +37,12 @@ pub struct Sample {
     pub cost: Price,
     /// What the demand would cost if machines came in fractions, with no daemons and no rules.
     pub lower_bound: Price,
-    /// What the pods request, but daemons and those on nodes that are not ours.
+    /// What the pods request, except daemons and the pods on nodes that are not ours.
     pub demand: Resources,
     pub nodes: BTreeMap<Name, usize>,
-    /// The most since the last sample.
+    /// The most pods that were pending at once since the last sample.
     pub pending_pods: usize,
-    /// Since the last sample.
+    /// The evictions since the last sample.
     pub evictions: usize,
 }
 
@@ -59,9 +59,9 @@ pub(crate) struct Ledger {
     paid_until: Timestamp,
     pending_since: BTreeMap<ObjectId, Timestamp>,
     next: Sample,
-    /// By claim, why it was deleted.
+    /// Why each claim was deleted.
     removals: BTreeMap<Name, &'static str>,
-    /// For the definitions at this address.
+    /// The frontier is cached for the `Setup` at this address.
     frontier: Option<(usize, bound::Frontier)>,
 }
 
@@ -75,7 +75,7 @@ impl Ledger {
         self.sink.inspect(|sink| sink(&format!("{now:.3} {line}")));
     }
 
-    /// Call it before the machines change.
+    /// Adds the cost up to now. Call this before an instance comes or goes.
     pub(crate) fn accrue(&mut self, cloud: &Cloud, now: Timestamp) {
         self.history.dollars += cloud.cost().per_hour() * now.duration_since(self.paid_until).as_secs_f64() / 3600.0;
         self.paid_until = now;
@@ -87,7 +87,7 @@ impl Ledger {
                 self.pending_since.insert(pod.id.clone(), now);
             }
             (Some(ModelObject::Pod(pod)), _) if pod.node.is_none() => {
-                // By now kube-scheduler has refused it, which most new pods are spared.
+                // An update of an unbound pod means that kube-scheduler has refused it. Most new pods bind at once.
                 self.next.pending_pods = self.next.pending_pods.max(self.pending_since.len());
             }
             (_, Some(pod)) => {

@@ -1,6 +1,6 @@
 //! The controller in virtual time. Internal to Dovetail: no stable API.
 //!
-//! The index and the planner are those that ship. The API server, Kubernetes' own controllers and the cloud are
+//! The index and the reconciler are those that ship. The API server, Kubernetes' own controllers and the cloud are
 //! models, which hold objects in their converted form. One seed fixes everything.
 
 mod agenda;

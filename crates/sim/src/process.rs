@@ -1,4 +1,4 @@
-//! One run of the controller: its index, its planner and its watches.
+//! One run of the controller: its index, its reconciler and its watches.
 
 use std::collections::BTreeMap;
 
@@ -25,9 +25,10 @@ pub trait BugInjector {
 
 pub(crate) struct Process {
     pub(crate) index: Index,
-    /// `None` on a standby.
+    /// `None` while the process is a standby.
     pub(crate) planner: Option<Reconciler>,
     pub(crate) life: Life,
+    /// The leader has stopped renewing its Lease, and a standby is about to take over.
     pub(crate) is_doomed: bool,
     clock_skew: SignedDuration,
     watches: BTreeMap<Kind, Watch>,
@@ -39,12 +40,12 @@ pub(crate) struct Process {
 struct Watch {
     connection: u64,
     is_down: bool,
-    /// Events keep their order.
+    /// When the latest event arrives. No later event may overtake it.
     busy_until: Timestamp,
 }
 
 impl Process {
-    /// With one watch down, the others would paint a false picture.
+    /// No step is taken while a watch is down, since the other watches would give an inconsistent view.
     pub(crate) fn next_step(&self) -> Option<Timestamp> {
         let may_step = self.planner.is_some() && self.watches.values().all(|watch| !watch.is_down);
         self.step_at.filter(|_| may_step).map(|due| due.max(self.caught_up_at))
@@ -65,7 +66,7 @@ impl Process {
 }
 
 impl World {
-    /// A standby keeps its index. Either kind connects each watch anew.
+    /// A warm start is a standby that takes over, and keeps its index. Every start lists and watches each kind again.
     pub(crate) fn start_controller(&mut self, is_warm: bool) {
         let (now, life) = (self.agenda.now, self.server.next_serial());
         let most = self.mishaps.clock_skew.as_secs();

@@ -12,14 +12,14 @@ pub(crate) struct News {
     pub(crate) object: ObjectRef,
     pub(crate) uid: Name,
     pub(crate) version: u64,
-    /// `None` once it is gone.
+    /// `None` once the object is gone.
     pub(crate) state: Option<ModelObject>,
 }
 
 #[derive(Default)]
 pub(crate) struct Server {
     pub(crate) cluster: Cluster,
-    /// Each with the pod as it was, if it is of one.
+    /// The changes that no watcher has seen yet. A change of a pod comes with the pod's previous state.
     pub(crate) changes: VecDeque<(News, Option<Arc<Pod>>)>,
     /// The JSON of the objects that only the controller reads.
     pub(crate) unmodelled: BTreeMap<ObjectRef, String>,
@@ -45,7 +45,7 @@ impl Server {
         Meta { name, uid: self.new_uid(), generation: 1, created: whole_seconds(now), ..Meta::default() }
     }
 
-    /// An object that is deleted and has no finalizer goes.
+    /// Stores the object, or removes it if it is being deleted and has no finalizer.
     pub(crate) fn put(&mut self, state: impl Into<ModelObject>) -> News {
         let (mut state, version) = (state.into(), self.next_serial());
         let object = state.reference();
@@ -98,7 +98,7 @@ impl Server {
         self.remove(ObjectRef { kind: Kind::Pod, id: id.clone() });
     }
 
-    /// A pod with no node has nothing to wait for.
+    /// Starts the pod's grace period. A pod with no node is removed at once.
     pub(crate) fn delete_pod(&mut self, pod: &Pod, now: Timestamp) {
         if pod.node.is_none() {
             self.remove_pod(&pod.id);
@@ -127,7 +127,7 @@ impl Server {
     }
 }
 
-/// As Kubernetes stores times.
+/// Kubernetes stores times in whole seconds.
 pub(crate) fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }

@@ -1,4 +1,4 @@
-//! Between the controller and what it writes to, where things go wrong.
+//! Carries the controller's requests and their replies, with latency and injected faults.
 
 use std::borrow::Cow;
 
@@ -10,7 +10,7 @@ use crate::World;
 use crate::agenda::{Life, Task, millis, seconds};
 use crate::server::News;
 
-/// Each way.
+/// The latencies are for one direction.
 const TO_KUBERNETES: SignedDuration = millis(10);
 const TO_CLOUD: SignedDuration = millis(500);
 
@@ -24,7 +24,7 @@ impl World {
             if self.rng.random_bool(self.mishaps.crash) && self.process.take_if(|process| !process.is_doomed).is_some()
             {
                 self.ledger.trace(self.agenda.now, format_args!("the controller crashes"));
-                // Longer than a request takes, as a restart and a first list are.
+                // A restart and its first list take longer than a request, so requests in flight arrive first.
                 let downtime = seconds(self.rng.random_range(3..10)).min(self.longest_fault);
                 return self.agenda.after(downtime, Task::Start { is_warm: false });
             }
@@ -40,7 +40,7 @@ impl World {
         }
     }
 
-    /// The election says how long the leader still acts, and when the standby may.
+    /// The real election decides how long the leader still acts, and when the standby takes over.
     fn stop_renewing(&mut self, life: Life) {
         if self.process.as_mut().is_none_or(|process| std::mem::replace(&mut process.is_doomed, true)) {
             return;
@@ -99,7 +99,7 @@ impl World {
         self.tell(Input::Finished { write, outcome });
     }
 
-    /// Someone else writes to the object first.
+    /// Bumps the version of the request's object, as another writer would, so that the request conflicts.
     fn touch_target(&mut self, write: &Request) {
         let (kind, at) = match write {
             Request::PatchClaim { claim, .. } | Request::SetClaimStatus { claim, .. } => (Kind::NodeClaim, claim),

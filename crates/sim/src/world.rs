@@ -1,4 +1,4 @@
-//! Everything together, and the loop that moves it.
+//! The whole simulation, and the loop that runs it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -30,8 +30,9 @@ pub struct World {
     /// `None` between a crash and the restart.
     pub(crate) process: Option<Process>,
     pub(crate) workloads: BTreeMap<ObjectId, Controlled>,
-    /// Those that were there at the start with no claim.
+    /// The Nodes that had no claim at the start, and so belong to someone else.
     pub(crate) foreign_nodes: BTreeSet<Name>,
+    /// The PodDisruptionBudgets whose status may be out of date.
     pub(crate) doubted_budgets: BTreeSet<ObjectId>,
     /// The node at which the scheduler's next search begins.
     pub(crate) scheduled_up_to: Name,
@@ -85,7 +86,7 @@ impl World {
         self.tamper = Some(tamper);
     }
 
-    /// Every write and notice goes to `sink` from now on.
+    /// From now on `sink` gets a line for each request and each decision.
     pub fn trace_to(&mut self, sink: fn(&str)) {
         self.ledger.sink = Some(sink);
     }

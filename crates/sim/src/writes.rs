@@ -1,4 +1,4 @@
-//! The controller's writes to the API server, with their preconditions.
+//! The effect of each of the controller's requests, with its preconditions.
 
 use std::collections::BTreeMap;
 

@@ -13,8 +13,8 @@ impl World {
             labels: Vec::new(),
             names: vec![Requirement::equals("metadata.name", name.clone())],
         }]);
-        let is_meant_for_it = |pod: &&Arc<Pod>| pod.is_daemon() && pinned_node(pod) == Some(name);
-        let waiting: Vec<_> = cluster.unbound_pods().filter(is_meant_for_it).cloned().collect();
+        let is_pinned_here = |pod: &&Arc<Pod>| pod.is_daemon() && pinned_node(pod) == Some(name);
+        let waiting: Vec<_> = cluster.unbound_pods().filter(is_pinned_here).cloned().collect();
         let Some(node) = cluster.nodes().get(name) else {
             return waiting.iter().for_each(|pod| self.server.remove_pod(&pod.id));
         };
@@ -38,14 +38,14 @@ impl World {
         }
     }
 
-    /// Its pods are made anew.
+    /// Deletes the DaemonSet's pods, so that they are created again from its new template.
     pub(crate) fn restart_daemons(&mut self, id: &ObjectId) {
-        let is_its = |pod: &&Arc<Pod>| {
+        let is_owned = |pod: &&Arc<Pod>| {
             pod.is_daemon()
                 && pod.id.namespace == id.namespace
                 && pod.owner.as_ref().is_some_and(|it| it.name == id.name)
         };
-        for pod in self.server.cluster.pods().values().filter(is_its).cloned().collect::<Vec<_>>() {
+        for pod in self.server.cluster.pods().values().filter(is_owned).cloned().collect::<Vec<_>>() {
             self.server.delete_pod(&pod, self.agenda.now);
         }
         self.revisit_nodes();

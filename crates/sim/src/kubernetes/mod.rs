@@ -1,4 +1,4 @@
-//! What Kubernetes does by itself. Nothing preempts, and no container fails.
+//! What Kubernetes does by itself. No pod is preempted, and no container crashes.
 
 mod budgets;
 mod daemons;
@@ -22,7 +22,7 @@ use crate::setup::workload_of;
 
 /// How long a controller takes to answer a change.
 const REACTION: SignedDuration = millis(100);
-/// kube-scheduler's least back-off.
+/// kube-scheduler's shortest back-off.
 const RETRY: SignedDuration = seconds(1);
 
 impl World {
@@ -59,8 +59,8 @@ impl World {
         {
             self.agenda.at(end.min(now + timing.pod_stop), Task::PodStops(pod.id.clone(), pod.uid.clone()));
         }
-        let standing = |pod: &Pod| (pod.ready, pod.deleting.is_some());
-        if before.map(standing) != after.map(standing) {
+        let health = |pod: &Pod| (pod.ready, pod.deleting.is_some());
+        if before.map(health) != after.map(health) {
             if let Some(id) = workload_of(pod) {
                 self.agenda.soon(REACTION, Chore::Workload(id));
             }

@@ -10,8 +10,9 @@ use crate::World;
 use crate::agenda::{Chore, Task, seconds};
 use crate::server::whole_seconds;
 
-/// Kubernetes' defaults: until a silent node is marked, and then until its pods are deleted.
+/// Kubernetes' default for how long a kubelet may be silent before its Node is marked unreachable.
 const SILENCE: SignedDuration = seconds(50);
+/// Kubernetes' default for how long pods then stay on that Node.
 const TOLERATION: SignedDuration = seconds(300);
 
 /// How long some pods take to become Ready. Where several rules select a pod, the latest holds.
@@ -106,7 +107,7 @@ impl World {
         self.server.put(node);
     }
 
-    /// Since when its kubelet has said nothing. A node that is not of our cloud never fails.
+    /// When the Node's kubelet stopped reporting, if it has. A node that is not ours never fails.
     fn silent_since(&self, node: &Node) -> Option<Timestamp> {
         let id = node.provider_id.as_ref().filter(|_| !self.foreign_nodes.contains(&node.meta.name))?;
         match self.cloud.machines.get(id) {
@@ -132,12 +133,12 @@ impl World {
                 if machine.is_none() && !self.kubelets.keeps_dead_nodes {
                     node.meta.deleting.get_or_insert(whole_seconds(now));
                 }
-                let is_given_up = now >= since + SILENCE + TOLERATION;
-                if !is_given_up {
+                let evicts_pods = now >= since + SILENCE + TOLERATION;
+                if !evicts_pods {
                     self.agenda.at(since + SILENCE + TOLERATION, look_again);
                 }
                 for pod in pods.iter().filter(|pod| pod.deleting.is_none()) {
-                    if is_given_up && pod.is_movable() {
+                    if evicts_pods && pod.is_movable() {
                         self.server.delete_pod(&Pod { ready: false, ..Pod::clone(pod) }, now);
                     } else if pod.ready {
                         self.server.put(Pod { ready: false, ..Pod::clone(pod) });
@@ -176,7 +177,7 @@ impl World {
         }
     }
 
-    /// The pod, if it is still that one and its kubelet runs. A silent kubelet gets the task again later.
+    /// Returns the pod if it has this UID and its kubelet runs. While the kubelet is silent, `task` is retried.
     fn tended_pod(&mut self, id: &ObjectId, uid: &Name, task: fn(ObjectId, Name) -> Task) -> Option<Pod> {
         let pod = self.server.cluster.pods().get(id).filter(|pod| pod.uid == *uid)?;
         let node = self.server.cluster.nodes().get(pod.node.as_ref()?)?;
@@ -208,7 +209,7 @@ impl World {
         }
     }
 
-    /// Returns it if it has stopped.
+    /// Returns the pod if it has stopped.
     pub(crate) fn stop_pod(&mut self, id: &ObjectId, uid: &Name, task: fn(ObjectId, Name) -> Task) -> Option<Pod> {
         self.tended_pod(id, uid, task).inspect(|_| self.server.remove_pod(id))
     }

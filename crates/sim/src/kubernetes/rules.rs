@@ -26,11 +26,11 @@ pub(crate) fn suits(cluster: &Cluster, pod: &Pod, node: &Node, minds_gates: bool
             .is_ok_and(|it| it.filters.iter().all(|each| each.matches(Some(name), &node.meta.labels)))
 }
 
-/// What the other pods leave open to one pod.
+/// The filters that depend on other pods: topology spread, affinity and anti-affinity.
 pub(super) struct Neighbours<'a> {
-    /// By key, the domains that it must be in.
+    /// For each topology key, the domains that the pod may be in.
     within: Vec<(&'a Name, BTreeSet<&'a Name>)>,
-    /// Keys and values.
+    /// The domains that anti-affinity forbids, as label keys and values.
     barred: BTreeSet<(&'a Name, &'a Name)>,
 }
 
@@ -48,7 +48,7 @@ impl<'a> Neighbours<'a> {
         let mut within: Vec<_> = pod.needs.spread.iter().map(|it| (&it.key, open_domains(cluster, pod, it))).collect();
         for term in &pod.needs.affinity {
             let mut domains: BTreeSet<_> = occupied(term).collect();
-            // The first of a group that attracts itself may go anywhere.
+            // The first pod of a group with affinity to itself may go anywhere.
             if domains.is_empty() && selects(term) {
                 domains.extend(cluster.nodes().values().filter_map(|node| node.meta.labels.get(&term.key)));
             }

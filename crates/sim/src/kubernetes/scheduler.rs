@@ -14,26 +14,26 @@ use super::scores;
 use crate::World;
 use crate::setup::workload_of;
 
-/// In a large cluster it stops looking once it has found this many.
+/// In a large cluster, the search stops once it has found this many feasible nodes.
 const ENOUGH_NODES: usize = 100;
 
 impl World {
-    /// `retries` is whether pods that it has refused get another turn.
+    /// `retries` says whether unschedulable pods are tried again.
     pub(super) fn schedule(&mut self, retries: bool) {
         let is_due = |pod: &&Arc<Pod>| pod.deleting.is_none() && (retries || !pod.unschedulable);
         let mut queue: Vec<_> = self.server.cluster.unbound_pods().filter(is_due).cloned().collect();
         queue.sort_by_key(|pod| (Reverse(pod.priority), pod.created));
         let mut refused = BTreeSet::new();
         for pod in queue {
-            let likeness =
+            let signature =
                 (Arc::as_ptr(&pod.needs), Arc::as_ptr(&pod.labels), pod.tickets.clone(), pod.volume_claims.clone());
             let is_held = pod.owner.as_ref().is_some_and(|owner| self.held_owners.contains(&owner.name));
-            if !is_held && !refused.contains(&likeness) {
+            if !is_held && !refused.contains(&signature) {
                 if let Some(node) = self.best_node(&pod) {
                     self.bind(&pod, node);
                     continue;
                 }
-                refused.insert(likeness);
+                refused.insert(signature);
             }
             if !pod.unschedulable {
                 self.server.put(Pod { unschedulable: true, ..Pod::clone(&pod) });
@@ -48,17 +48,17 @@ impl World {
         }
         let (all, start) = (cluster.nodes(), self.scheduled_up_to.clone());
         let in_turn = all.range(start.clone()..).chain(all.range(..start)).map(|(_, node)| node);
-        let mut suited = in_turn.filter(|node| suits(cluster, pod, node, true)).peekable();
-        suited.peek()?;
+        let mut feasible = in_turn.filter(|node| suits(cluster, pod, node, true)).peekable();
+        feasible.peek()?;
         let neighbours = Neighbours::of(cluster, pod);
         let nodes: Vec<_> =
-            suited.filter(|node| neighbours.allow(node)).take(ENOUGH_NODES.max(all.len() / 10)).collect();
+            feasible.filter(|node| neighbours.allow(node)).take(ENOUGH_NODES.max(all.len() / 10)).collect();
         self.scheduled_up_to = nodes.last()?.meta.name.clone();
         let names = workload_of(pod).and_then(|id| self.workloads.get(&id)).into_iter().flat_map(|it| it.pods.keys());
         let siblings =
             names.filter_map(|name| cluster.pods().get(&ObjectId::new(pod.id.namespace.clone(), name.clone())));
-        let homes = siblings.filter(|it| it.deleting.is_none()).filter_map(|it| it.node.as_ref());
-        let scores = scores::of(cluster, pod, &nodes, homes);
+        let sibling_nodes = siblings.filter(|it| it.deleting.is_none()).filter_map(|it| it.node.as_ref());
+        let scores = scores::of(cluster, pod, &nodes, sibling_nodes);
         let top = scores.iter().max()?;
         let best: Vec<_> = nodes.iter().zip(&scores).filter(|(_, score)| *score == top).collect();
         best.choose(&mut self.rng).map(|(node, _)| node.meta.name.clone())

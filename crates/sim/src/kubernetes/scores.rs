@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{Cluster, Effect, Name, Node, Pod, keys};
 
-/// One for each node. `siblings` are the nodes of the other pods of its workload.
+/// Returns one score for each node. `siblings` are the nodes of the other pods of the pod's workload.
 pub(super) fn of<'a>(
     cluster: &'a Cluster,
     pod: &Pod,
     nodes: &[&Node],
     siblings: impl Iterator<Item = &'a Name>,
 ) -> Vec<i64> {
-    let shunned = |node: &&Node| {
+    let soft_taints = |node: &&Node| {
         let soft = node.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);
         soft.filter(|taint| !taint.is_tolerated_by(&pod.needs.tolerations)).count() as f64
     };
-    let liked = |node: &&Node| {
+    let preferred = |node: &&Node| {
         let met = pod
             .needs
             .preferences
@@ -24,7 +24,8 @@ pub(super) fn of<'a>(
             .filter(|it| it.term.first_unmet(Some(&node.meta.name), &node.meta.labels).is_none());
         met.map(|each| f64::from(each.weight)).sum()
     };
-    let (shunned, liked) = (shares(nodes.iter().map(shunned).collect()), shares(nodes.iter().map(liked).collect()));
+    let (soft_taints, preferred) =
+        (shares(nodes.iter().map(soft_taints).collect()), shares(nodes.iter().map(preferred).collect()));
     let crowding = crowding(cluster, pod, nodes, siblings);
     let (least, most) = crowding.iter().fold((f64::MAX, 0.0), |(least, most), each| (each.min(least), each.max(most)));
     let score = |(index, node): (usize, &&Node)| {
@@ -35,7 +36,7 @@ pub(super) fn of<'a>(
         });
         let spread = if most > 0.0 { (most + least - crowding[index]) / most } else { 1.0 };
         let (free, balance) = (1.0 - (cpu + memory) / 2.0, 1.0 - (cpu - memory).abs() / 2.0);
-        let weighted = [(3, 1.0 - shunned[index]), (2, liked[index]), (2, spread), (1, free), (1, balance)];
+        let weighted = [(3, 1.0 - soft_taints[index]), (2, preferred[index]), (2, spread), (1, free), (1, balance)];
         weighted.into_iter().map(|(weight, share)| weight * (share * 100.0) as i64).sum()
     };
     nodes.iter().enumerate().map(score).collect()
@@ -58,11 +59,11 @@ fn crowding<'a>(
         rules = vec![(keys::HOSTNAME, 3), (keys::ZONE, 5)];
     }
     let mut crowding = vec![0.0; nodes.len()];
-    let homes: Vec<_> =
+    let sibling_nodes: Vec<_> =
         siblings.take_while(|_| !rules.is_empty()).filter_map(|name| cluster.nodes().get(name)).collect();
     for (key, max_skew) in rules {
         let mut counts = BTreeMap::<_, f64>::new();
-        homes.iter().for_each(|home| *counts.entry(home.meta.labels.get(key)).or_default() += 1.0);
+        sibling_nodes.iter().for_each(|home| *counts.entry(home.meta.labels.get(key)).or_default() += 1.0);
         let domains: Vec<_> = nodes.iter().map(|node| node.meta.labels.get(key)).collect();
         let weight = (domains.iter().collect::<BTreeSet<_>>().len() as f64 + 2.0).ln();
         for (total, domain) in crowding.iter_mut().zip(domains) {

@@ -18,7 +18,7 @@ fn with_buffer(replicas: u32, millicpus: i64) -> World {
     world
 }
 
-/// Nothing is written for a while, before a restart or after it.
+/// Checks that nothing is written for a while, before a restart or after it.
 #[track_caller]
 fn assert_rests(world: &mut World) {
     assert!(world.buffers_are_full() && world.is_at_rest());
@@ -95,7 +95,7 @@ fn a_buffer_uses_what_is_left_of_the_nodes_for_pending_pods() {
 }
 
 #[test]
-fn a_buffer_stays_within_limits_and_cedes_them_to_real_pods() {
+fn a_buffer_stays_within_limits_and_yields_them_to_real_pods() {
     let mut world = World::new();
     world.edit_pool(|pool| pool.limits = [(keys::CPU.into(), 8000)].into());
     world.buffer("spare", 1, pod(2000));
@@ -105,7 +105,7 @@ fn a_buffer_stays_within_limits_and_cedes_them_to_real_pods() {
     assert_eq!(world.room_for_more(2000), 4);
     assert!(world.provisioning("spare").unwrap().message.contains("4 of 10 pods; the rest have no place"));
 
-    // No node of the pool could hold it, so nothing would be gained.
+    // No node of the pool could hold this pod, so the buffer has no reason to give up its room.
     world.forget();
     world.deploy("huge", 1, pod(9000));
     world.run(5 * 60);
@@ -129,7 +129,7 @@ fn only(key: &str, value: &str) -> NodeFilter {
 fn consolidation_carries_the_room_along() {
     let mut world = World::oversized(5);
     world.buffer("spare", 5, pod(2000));
-    // So that the buffer has its room before the first search.
+    // The restart gives the buffer its room before the first search.
     world.restart();
     world.run_checking(5 * 60, |world| {
         assert!(world.room_for_more(2000) >= 5);
@@ -157,7 +157,7 @@ fn a_placeholder_does_not_make_up_a_real_pods_spread() {
     world.put(Pod { needs: spread, ..loose });
     world.edit_pool(|pool| pool.disruption.consolidate_after = Some(SignedDuration::ZERO));
 
-    // It fits beside the other pod, but zone b would then have a node and no pod of `web`.
+    // The pod `loose` fits beside `fixed`, but zone b would then have a node and no pod of `web`.
     let snapshot = world.snapshot();
     let fate = forecast(&snapshot, world.now()).fate(&home);
     assert_eq!(fate, Some(NodeOutcome::Kept(KeepReason::Buffer(ObjectId::new("default", "spare")))));
@@ -258,7 +258,7 @@ fn buffers_of_several_shapes_come_to_rest_beside_real_pods() {
         world.scale("web", 3);
         world.run(2 * 60);
         world.stop_faults();
-        // Long enough for what only memory holds back, which a restart would let go.
+        // This outlasts every back-off. A restart would forget those, and then write.
         world.run(40 * 60);
         println!("seed {seed}: {} launches, {} moves", world.launches().len(), world.moves());
         assert_rests(&mut world);

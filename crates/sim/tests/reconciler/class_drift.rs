@@ -64,7 +64,7 @@ fn launched() -> World {
     world
 }
 
-/// As another controller left the class and its claim.
+/// A restart after another controller has left these annotations on the class and on its claim.
 fn taken_over(of_class: &[(&str, &str)], of_claim: &[(&str, &str)]) -> World {
     let mut world = launched();
     let mut claim = world.first_claim();
@@ -149,7 +149,7 @@ fn a_failed_or_partial_lookup_drifts_nothing() {
         (outline.blueprint.images, outline.blueprint.security_groups) = (Vec::new(), ["sg-2".into()].into());
         findings[0] = ProviderCondition::fails("AMIsReady", "AMINotFound", "no image matches");
     });
-    // A status that is behind the last lookup, whose machines would all seem drifted.
+    // The status lags behind the last lookup. Judged by that status, every machine would have drifted.
     read(&mut world, |_, _| {});
     world.edit_class(|class| class.blueprint.images[1].id = "previous".into());
     world.run(3);

@@ -6,7 +6,7 @@ use dovetail_reconciler::{Request, sweep};
 use crate::support::*;
 
 fn has_soft_taints(world: &World) -> bool {
-    world.cluster().nodes().values().any(is_shunned)
+    world.cluster().nodes().values().any(has_soft_taint)
 }
 
 #[test]
@@ -38,10 +38,10 @@ fn many_nodes_become_few_within_every_budget_and_come_to_rest() {
 }
 
 #[test]
-fn waves_land_a_plan_that_leaves_no_room_to_spare() {
+fn eviction_batches_carry_out_a_plan_that_leaves_no_room_to_spare() {
     let mut world = World::new();
     world.edit_pool(|pool| pool.disruption.consolidate_after = None);
-    world.strand("web", 6, pod(250));
+    world.fill_sparsely("web", 6, pod(250));
     world.deploy("db", 6, pod(2500));
     world.deploy("api", 6, pod(1000));
     world.run(5);
@@ -63,14 +63,14 @@ fn no_pod_is_evicted_until_the_replacement_is_initialized() {
     world.set_boot_time(|_| 100);
     world.run(100);
     assert_eq!((world.launches().len(), world.evictions(), world.disrupting()), (1, 0, 0));
-    assert_eq!(world.cluster().nodes().values().filter(|node| is_shunned(node)).count(), 3);
+    assert_eq!(world.cluster().nodes().values().filter(|node| has_soft_taint(node)).count(), 3);
     world.run(40);
     world.assert_clean();
     assert_eq!(world.fleet(), ["medium"]);
 }
 
 #[test]
-fn nodes_that_settle_soon_after_each_other_are_planned_together() {
+fn nodes_that_become_consolidatable_soon_after_each_other_are_planned_together() {
     let mut world = World::oversized(3);
     world.edit_pool(|pool| pool.disruption.consolidate_after = Some(SignedDuration::from_secs(60)));
     for node in world.cluster().nodes().values().cloned().collect::<Vec<_>>() {
@@ -86,11 +86,11 @@ fn nodes_that_were_kept_for_their_pods_until_just_now_are_planned_together() {
     let mut world = World::new();
     world.edit_pool(|pool| pool.disruption.consolidate_after = None);
     world.set_boot_time(|earlier| 2 + 6 * earlier.min(2) as i64);
-    world.deploy("ballast", 3, pod(7000));
+    world.deploy("filler", 3, pod(7000));
     world.run_until(60, World::all_run);
     world.deploy("web", 6, pod(500));
     world.run(1);
-    world.scale("ballast", 0);
+    world.scale("filler", 0);
     world.edit_pool(|pool| {
         pool.disruption.consolidate_after = Some(SignedDuration::ZERO);
         pool.disruption.budgets = vec![budget(BudgetSize::Percent(100))];
@@ -131,8 +131,8 @@ fn two_pools() -> (World, Pod) {
     let mut world = World::new();
     world.edit_pool(|pool| pool.disruption.consolidate_after = None);
     let (a, b) = (world.add_tainted_pool("a", 400), world.add_tainted_pool("b", 400));
-    world.strand("web-a", 2, a);
-    world.strand("web-b", 2, b.clone());
+    world.fill_sparsely("web-a", 2, a);
+    world.fill_sparsely("web-b", 2, b.clone());
     world.edit_pools(|pool| {
         pool.disruption.consolidate_after = Some(SignedDuration::ZERO);
         pool.disruption.budgets = vec![budget(BudgetSize::Nodes(1))];

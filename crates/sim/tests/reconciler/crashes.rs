@@ -1,4 +1,4 @@
-//! Seeded bad days: crashes between writes, lost requests and replies, and watches that lag.
+//! Seeded faults: crashes between requests, refused requests, lost replies, and watches that lag.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use crate::support::*;
 const SEEDS: u64 = 40;
 const NODE_LIMIT: usize = 12;
 
-fn stormy_world(seed: u64) -> World {
+fn faulty_world(seed: u64) -> World {
     let mut world = World::new();
     world.reseed(seed);
     world.configure(|settings| settings.steering = !seed.is_multiple_of(4));
@@ -38,8 +38,8 @@ fn run_checked(world: &mut World, seconds: i64, seed: u64) {
 #[test]
 fn no_pod_gets_two_nodes() {
     for seed in 0..SEEDS {
-        let mut world = stormy_world(seed);
-        // Each fills a node, so the right number of launches is known.
+        let mut world = faulty_world(seed);
+        // Each pod fills a node, so the right number of launches is known.
         world.deploy("web", 6, pod(8000));
         run_checked(&mut world, 45, seed);
         world.stop_faults();
@@ -87,7 +87,7 @@ fn moves_are_finished_or_undone_and_leave_nothing_behind() {
 #[test]
 fn churn_leaks_nothing_and_comes_to_rest() {
     for seed in 0..SEEDS {
-        let (mut world, mut rng) = (stormy_world(seed), ChaCha8Rng::seed_from_u64(seed));
+        let (mut world, mut rng) = (faulty_world(seed), ChaCha8Rng::seed_from_u64(seed));
         world.add_daemon(daemon("agent", 200, &[]));
         for _ in 0..10 {
             let (name, size) = [("small", 500), ("medium", 1500), ("large", 5000)][rng.random_range(0..3)];
@@ -103,7 +103,7 @@ fn churn_leaks_nothing_and_comes_to_rest() {
             run_checked(&mut world, seconds, seed);
         }
         world.stop_faults();
-        // A Node that was deleted before the planner saw it costs its claim the whole registration timeout.
+        // A Node that was deleted before the controller saw it costs its claim the whole registration timeout.
         let awaits_node = |world: &World| world.cluster().machines().any(|machine| machine.node.is_none());
         run_checked(&mut world, 240, seed);
         if awaits_node(&world) {

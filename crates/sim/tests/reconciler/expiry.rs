@@ -21,7 +21,7 @@ fn expiring(nodes: usize, minutes: i64) -> World {
     fleet(nodes, pod(8000), |template| template.expire_after = Some(SignedDuration::from_mins(minutes)))
 }
 
-/// The controller is away until then.
+/// Stops the controller until this time.
 fn return_at(world: &mut World, time: Timestamp) {
     world.stop_controller();
     world.run(time.duration_since(world.now()).as_secs());

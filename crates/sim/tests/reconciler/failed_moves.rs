@@ -68,7 +68,7 @@ fn a_protected_pod_that_binds_before_the_taint_undoes_the_move() {
 }
 
 #[test]
-fn a_pod_that_shows_only_at_the_last_reading_keeps_its_node() {
+fn a_pod_that_shows_only_in_the_last_list_of_pods_keeps_its_node() {
     let mut world = World::oversized(1);
     let source = world.first_node();
     world.run_until(30, |world| world.evictions() == 2);
@@ -133,12 +133,12 @@ fn a_saving_that_does_not_last_is_tried_ever_less_often() {
         world.run(40);
         assert_eq!(world.fleet(), ["small"]);
         // Whatever the cause, the pods end up on a large node again.
-        world.deploy("ballast", 1, pod(7000));
+        world.deploy("filler", 1, pod(7000));
         world.run(15);
         let small = world.cluster().claims().values().find(|claim| claim.meta.labels[keys::INSTANCE_TYPE] == "small");
         small.cloned().into_iter().for_each(|claim| world.delete_claim(claim));
         world.run(15);
-        world.scale("ballast", 0);
+        world.scale("filler", 0);
     }
     assert!(starts[1] >= 300 && starts[2] >= 600 && starts[3] >= 1200, "{starts:?}");
 }
@@ -147,14 +147,14 @@ fn a_saving_that_does_not_last_is_tried_ever_less_often() {
 fn a_load_that_rose_and_then_fell_further_is_no_lost_saving() {
     let mut world = World::oversized(1);
     world.run_until(60, |world| world.fleet() == ["small"]);
-    world.deploy("ballast", 1, pod(7000));
+    world.deploy("filler", 1, pod(7000));
     world.run(15);
     let small = world.cluster().claims().values().find(|claim| claim.meta.labels[keys::INSTANCE_TYPE] == "small");
     world.delete_claim(small.unwrap().clone());
     world.run(15);
     assert_eq!(world.fleet(), ["large"]);
     world.scale("web", 1);
-    world.scale("ballast", 0);
+    world.scale("filler", 0);
     world.run_until(60, |world| world.fleet() == ["small"]);
 }
 
@@ -209,8 +209,8 @@ fn a_source_that_stays_blocked_is_given_up_while_other_moves_go_on() {
     let mut world = World::new();
     world.edit_pool(|pool| pool.disruption.consolidate_after = None);
     let db = world.add_tainted_pool("db", 400);
-    world.strand("db", 1, db);
-    world.strand("web", 8, pod(500));
+    world.fill_sparsely("db", 1, db);
+    world.fill_sparsely("web", 8, pod(500));
     world.edit_pools(|pool| {
         pool.disruption.consolidate_after = Some(SignedDuration::ZERO);
         pool.disruption.budgets = vec![budget(BudgetSize::Nodes(1))];

@@ -25,7 +25,7 @@ fn an_ordinary_pod_is_not_evicted_on_the_terms_of_an_empty_node() {
     for restrict in only_when_empty {
         let mut world = World::new();
         world.edit_pool(|pool| pool.disruption.consolidate_after = None);
-        world.strand("web", 2, Pod { deletion_cost: i32::MIN, ..pod(500) });
+        world.fill_sparsely("web", 2, Pod { deletion_cost: i32::MIN, ..pod(500) });
         world.edit_pool(|pool| {
             pool.disruption.consolidate_after = Some(SignedDuration::ZERO);
             restrict(&mut pool.disruption);
@@ -81,13 +81,13 @@ fn no_pod_is_evicted_from_a_source_that_cannot_be_emptied() {
 #[test]
 fn nodes_whose_pods_never_hold_still_do_not_stop_the_others() {
     let mut world = World::oversized(10);
-    let restless: Vec<_> = world.cluster().nodes().keys().take(2).cloned().collect();
+    let churning: Vec<_> = world.cluster().nodes().keys().take(2).cloned().collect();
     world.run_acting(90, |world| {
         late_pods(world).iter().for_each(|pod| world.remove_pod(pod));
-        restless.iter().for_each(|node| bind(world, node, pod(1)));
+        churning.iter().for_each(|node| bind(world, node, pod(1)));
         assert!(!world.has_unschedulable_pods(), "a pod was evicted with no place to go");
     });
-    assert!(restless.iter().all(|node| world.cluster().nodes().contains_key(node)));
+    assert!(churning.iter().all(|node| world.cluster().nodes().contains_key(node)));
     assert!(world.fleet().len() <= 4, "{:?}", world.fleet());
     assert_eq!(world.undone().len(), 0);
 }

@@ -177,7 +177,7 @@ fn a_claim_whose_instance_is_gone_is_collected_but_not_after_a_failed_listing() 
 }
 
 #[test]
-fn a_listing_does_not_condemn_a_young_claim_or_a_ready_node() {
+fn a_listing_does_not_remove_a_young_claim_or_a_ready_node() {
     let mut world = World::new();
     world.set_boot_time(|_| 45);
     world.answer(|request| *request == Request::ListInstances, Outcome::Instances(Vec::new()));

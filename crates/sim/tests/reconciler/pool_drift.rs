@@ -14,7 +14,7 @@ pub(crate) fn one_node(mut world: World) -> World {
     world
 }
 
-/// `UnschedulableReason: message`, or nothing.
+/// The reason and the message of the condition `Drifted`. Empty if the claim does not have it.
 pub(crate) fn mark(world: &World) -> String {
     let claim = world.first_claim();
     claim.status.conditions.get("Drifted").map(|it| format!("{}: {}", it.reason, it.message)).unwrap_or_default()

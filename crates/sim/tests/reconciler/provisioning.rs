@@ -166,7 +166,7 @@ fn pods_move_on_at_once_when_a_zone_is_sold_out() {
 }
 
 #[test]
-fn a_sold_out_offering_rests_for_longer_each_time() {
+fn a_sold_out_offering_backs_off_for_longer_each_time() {
     let mut world = World::new();
     world.sell_out("", "", 8 * 60);
     world.deploy("web", 1, pod(8000));
@@ -233,7 +233,7 @@ fn a_pod_that_seems_to_fit_an_open_node_is_reported_and_buys_nothing() {
 }
 
 #[test]
-fn a_hopeless_pod_is_told_once_and_left_out_until_the_pool_changes() {
+fn an_unplaceable_pod_is_reported_once_and_left_out_until_the_pool_changes() {
     let mut world = World::new();
     let blue = NodeFilter::all_of(vec![Requirement::equals("team", "blue")]);
     world.deploy("picky", 3, pod_with(500, |needs| needs.nodes = blue));

@@ -41,7 +41,7 @@ fn a_gated_node_that_stops_being_ready_lets_its_pods_go() {
     assert_eq!(world.cluster().nodes().values().filter(|node| node.is_gated()).count(), 2);
     fail_kubelets(&mut world);
     world.hold_pods("web", false);
-    // They were initialized 5 s ago.
+    // The nodes were initialized 5 s ago.
     assert_eq!(world.run_until(60, |world| listed_pods(world) == 0), 25);
     world.run_until(15, World::all_run);
     assert_eq!(world.launches().len(), 4);
@@ -369,7 +369,7 @@ fn pods_keep_their_nodes_while_a_slow_scheduler_binds_others() {
 }
 
 #[test]
-fn the_wait_for_a_slow_scheduler_ends_at_a_lull_or_after_three_minutes() {
+fn the_wait_for_a_slow_scheduler_ends_when_it_is_idle_or_after_three_minutes() {
     for (bound, seconds_left) in [(6, 5), (18, 0)] {
         let mut world = with_slow_scheduler(20, true);
         bind_slowly(&mut world, bound - 1);

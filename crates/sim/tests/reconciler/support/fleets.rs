@@ -19,7 +19,7 @@ impl World {
     pub(crate) fn oversized(nodes: usize) -> Self {
         let mut world = Self::new();
         world.edit_pool(|pool| pool.disruption.consolidate_after = None);
-        world.strand("web", nodes, pod(500));
+        world.fill_sparsely("web", nodes, pod(500));
         world.edit_pool(|pool| {
             pool.disruption.consolidate_after = Some(SignedDuration::ZERO);
             pool.disruption.budgets = vec![budget(BudgetSize::Percent(100))];
@@ -28,14 +28,14 @@ impl World {
     }
 
     /// Leaves two replicas on each of these many new large nodes, and forgets how they got there.
-    pub(crate) fn strand(&mut self, name: &str, nodes: usize, template: Pod) {
+    pub(crate) fn fill_sparsely(&mut self, name: &str, nodes: usize, template: Pod) {
         let requests = pod(7000).needs.requests.clone();
         let needs = SchedulingSpec { requests, ..SchedulingSpec::clone(&template.needs) };
-        self.deploy("ballast", nodes, Pod { needs: Arc::new(needs), ..pod(1) });
+        self.deploy("filler", nodes, Pod { needs: Arc::new(needs), ..pod(1) });
         self.run(30);
         self.deploy(name, 2 * nodes, labelled(name, template));
         self.run(1);
-        self.scale("ballast", 0);
+        self.scale("filler", 0);
         self.run(30);
         assert!(self.is_at_rest());
         self.forget();

@@ -99,6 +99,6 @@ pub(crate) fn has_taint(node: &Node, key: &str) -> bool {
     node.taints.iter().any(|taint| taint.key == key)
 }
 
-pub(crate) fn is_shunned(node: &Node) -> bool {
+pub(crate) fn has_soft_taint(node: &Node) -> bool {
     node.taints.iter().any(|taint| taint.key == keys::STEERING_TAINT && taint.effect == Effect::PreferNoSchedule)
 }
