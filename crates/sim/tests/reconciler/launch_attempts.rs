@@ -88,7 +88,8 @@ fn a_claim_in_doubt_outlasts_the_clouds_lag_and_ends_what_shows_late() {
         assert!(world.cluster().claims().contains_key(&claim.meta.name));
         let late = Instance { provider_id: "late".into(), launched: claim.meta.created, ..Instance::default() };
         world.add_instance(&claim.meta.uid, late);
-        world.run_until(15, World::is_bare);
+        // The controller waits up to 10 s to ask again and 5 s to confirm the end, and three calls take 1 s each.
+        world.run_until(18, World::is_bare);
     }
 }
 

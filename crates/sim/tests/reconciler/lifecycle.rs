@@ -3,6 +3,8 @@
 use dovetail_model::*;
 use dovetail_reconciler::{Outcome, Request};
 
+use dovetail_sim::{NodeStartup, ScenarioEvent};
+
 use crate::support::*;
 
 fn add_stray(world: &mut World, claim: &str) {
@@ -58,6 +60,18 @@ fn a_startup_taint_holds_back_initialization() {
 
     world.put(Node { taints: Vec::new(), ..world.first_node() });
     world.run_until(5, World::is_at_rest);
+    assert_eq!(world.launches().len(), 1);
+}
+
+#[test]
+fn a_node_may_take_twelve_minutes_to_lose_its_startup_taint() {
+    let mut world = World::new();
+    world.apply(ScenarioEvent::NodeStartup(NodeStartup { nodes: everything(), tainted_for: Some(seconds(720)) }));
+    world.edit_pool(|pool| pool.template.startup_taints = vec![Taint::new("cni", "", Effect::NoSchedule)]);
+    world.deploy("web", 1, pod(500));
+    world.run_until(10, |world| world.cluster().nodes().values().any(|node| node.ready_since().is_some()));
+    assert_eq!(world.run_until(800, |world| world.first_claim().status.conditions.is_true("Initialized")), 720);
+    world.run_until(2, World::is_at_rest);
     assert_eq!(world.launches().len(), 1);
 }
 

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use dovetail_model::*;
 use dovetail_planner::{HaltReason, Phase};
 
+use dovetail_sim::{PodStartup, ScenarioEvent};
+
 use crate::support::*;
 
 /// Full nodes that have just drifted to an image on which no pod becomes Ready.
@@ -73,6 +75,20 @@ fn pods_that_never_become_ready_halt_it_after_the_canary() {
     )));
     assert_eq!(world.reports().filter(|report| report.reason == "RolloutHalted" && report.is_warning).count(), 1);
     assert!(world.says_it_stays("is halted") && world.pool().status.conditions.is_true("Ready"));
+}
+
+#[test]
+fn pods_that_are_slow_to_become_ready_hold_the_next_wave_and_halt_nothing() {
+    let mut world = World::full(2);
+    let slow = PodStartup { pods: app("web"), nodes: everything(), ready_after: Some(seconds(300)) };
+    world.apply(ScenarioEvent::PodStartup(slow));
+    world.set_image("new");
+    world.run_until(60, |world| world.evictions() == 2);
+    world.run(295);
+    assert_eq!((world.ready_pods(), world.launches().len()), (2, 1));
+    world.run_until(10, |world| world.ready_pods() == 4);
+    world.run_until(600, |world| world.has_rolled_to("new"));
+    assert_eq!(world.events("RolloutHalted"), NONE);
 }
 
 #[test]
