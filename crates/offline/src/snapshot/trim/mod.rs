@@ -1,0 +1,120 @@
+//! The fields that decisions read. Nothing else of a Kubernetes object is saved.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+/// Paths, separated by spaces. A path applies to every item of a list, and keeps all that is below its last field.
+const METADATA: &str = "name namespace uid resourceVersion generation creationTimestamp deletionTimestamp labels \
+    annotations finalizers ownerReferences";
+const POD_SPEC: &str = "affinity hostNetwork nodeName nodeSelector overhead priority priorityClassName resources \
+    resourceClaims.name runtimeClassName schedulingGates terminationGracePeriodSeconds tolerations \
+    topologySpreadConstraints volumes.name volumes.persistentVolumeClaim.claimName \
+    volumes.ephemeral.volumeClaimTemplate.spec.storageClassName";
+const CONTAINER: &str = "name resources restartPolicy ports.containerPort ports.hostIP ports.hostPort ports.protocol";
+const POD_STATUS: &str = "phase nominatedNodeName startTime conditions.type conditions.status conditions.reason";
+const CONTAINER_STATUS: &str = "name resources allocatedResources";
+/// For the seven in-tree plugins only the presence of the source is read, so any one field will do.
+const VOLUME_SPEC: &str = "nodeAffinity csi.driver awsElasticBlockStore.fsType azureDisk.fsType azureFile.readOnly \
+    cinder.fsType gcePersistentDisk.fsType portworxVolume.fsType vsphereVolume.fsType";
+
+const ANNOTATIONS: [&str; 9] = [
+    "karpenter.sh/",
+    "karpenter.k8s.aws/",
+    "compatibility.karpenter.k8s.aws/",
+    "dovetail.dev/",
+    "controller.kubernetes.io/pod-deletion-cost",
+    "volume.kubernetes.io/selected-node",
+    "volume.beta.kubernetes.io/storage-class",
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+];
+
+#[derive(Default)]
+pub(super) struct Trimmer {
+    /// The keys of the annotations that pools give their claims, which drift compares.
+    template_annotations: BTreeSet<String>,
+}
+
+impl Trimmer {
+    pub(super) fn trim(&mut self, api_version: &str, kind: &str, json: &str) -> Option<Value> {
+        let mut object: Value = serde_json::from_str(json).ok()?;
+        let paths = [within("metadata", METADATA), paths_of(kind)].concat();
+        retain(&mut object, &paths.iter().map(String::as_str).collect::<Vec<_>>());
+        if kind == "NodePool" {
+            let annotations = object["spec"]["template"]["metadata"]["annotations"].as_object();
+            self.template_annotations.extend(annotations.into_iter().flat_map(|each| each.keys().cloned()));
+        }
+        if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+            annotations.retain(|key, _| {
+                ANNOTATIONS.iter().any(|known| key.starts_with(known))
+                    || kind == "NodeClaim" && self.template_annotations.contains(key)
+            });
+        }
+        object.get_mut("spec").and_then(Value::as_object_mut).map(|spec| spec.remove("userData"));
+        object.as_object_mut()?.extend([("apiVersion".into(), json!(api_version)), ("kind".into(), json!(kind))]);
+        Some(object)
+    }
+}
+
+fn paths_of(kind: &str) -> Vec<String> {
+    let pod_spec = |at: &str| {
+        let containers = ["containers", "initContainers"].map(|list| within(&format!("{at}.{list}"), CONTAINER));
+        [within(at, POD_SPEC), containers.concat()].concat()
+    };
+    let template = |at: &str| [within(at, "metadata.labels"), pod_spec(&format!("{at}.spec"))].concat();
+    let plain = |paths: &str| paths.split(' ').map(String::from).collect();
+    match kind {
+        "Pod" => {
+            let statuses = ["containerStatuses", "initContainerStatuses"];
+            let statuses = statuses.map(|list| within(&format!("status.{list}"), CONTAINER_STATUS));
+            [pod_spec("spec"), within("status", POD_STATUS), statuses.concat()].concat()
+        }
+        "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => {
+            [template("spec.template"), plain("spec.replicas")].concat()
+        }
+        "PodTemplate" => template("template"),
+        "Node" => [
+            within("spec", "providerID taints unschedulable"),
+            within("status", "capacity allocatable"),
+            within("status.conditions", "type status reason message lastTransitionTime"),
+        ]
+        .concat(),
+        "PodDisruptionBudget" => {
+            [plain("spec"), within("status", "observedGeneration disruptionsAllowed currentHealthy desiredHealthy")]
+                .concat()
+        }
+        "PersistentVolumeClaim" => plain("spec.volumeName spec.storageClassName status.phase"),
+        "PersistentVolume" => within("spec", VOLUME_SPEC),
+        "StorageClass" => plain("provisioner volumeBindingMode allowedTopologies"),
+        "CSINode" => within("spec.drivers", "name allocatable"),
+        "VolumeAttachment" => within("spec", "nodeName source.persistentVolumeName"),
+        "RuntimeClass" => plain("overhead scheduling"),
+        "Namespace" => Vec::new(),
+        // Karpenter's kinds and our own.
+        _ => plain("spec status"),
+    }
+}
+
+fn within(parent: &str, paths: &str) -> Vec<String> {
+    paths.split(' ').map(|path| format!("{parent}.{path}")).collect()
+}
+
+fn retain(value: &mut Value, paths: &[&str]) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| retain(item, paths)),
+        Value::Object(fields) => fields.retain(|key, field| {
+            if paths.contains(&key.as_str()) {
+                return true;
+            }
+            let below: Vec<_> =
+                paths.iter().filter_map(|it| it.strip_prefix(key.as_str())?.strip_prefix('.')).collect();
+            retain(field, &below);
+            !below.is_empty()
+        }),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests;
