@@ -2,6 +2,9 @@
 
 use crate::api::Error;
 
+/// The reason of a condition whose lookup IAM denied.
+pub(crate) const UNAUTHORIZED: &str = "Unauthorized";
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Fault {
     /// It may pass by itself, so nothing is concluded from it.
@@ -24,7 +27,7 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let of_bad_request = ["Invalid", "Validation", "Missing", "FilterLimit", "TagLimit", "ResourceNotFound"];
         if error.is_denied() {
-            Self::Refused { reason: "Unauthorized", message: explain(&error) }
+            Self::Refused { reason: UNAUTHORIZED, message: explain(&error) }
         } else if !error.may_have_acted && of_bad_request.iter().any(|start| error.code.starts_with(start)) {
             Self::Refused { reason: "RequestRefused", message: explain(&error) }
         } else {

@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 
 use dovetail_cloud::{ClusterFacts, Error, Lookup, Provider, Reading};
+use dovetail_model::Name;
 use serde_json::Value;
 
-use crate::api::Aws;
+use crate::api::{self, Aws};
+use crate::fault::UNAUTHORIZED;
+use crate::instances::provider_id;
 use crate::{Class, Ec2};
 
 /// Those that drift is judged by.
@@ -13,7 +16,9 @@ const LISTS: [&str; 4] = ["amis", "subnets", "securityGroups", "capacityReservat
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Difference {
-    /// A part could not be looked up, for a missing permission or because nothing matches.
+    /// IAM denied the lookup of a part.
+    Denied(String),
+    /// A part could not be looked up for another reason, or nothing matches.
     Failed(String),
     /// This list of the status would change at once.
     AtOnce { list: &'static str, from: BTreeSet<String>, to: BTreeSet<String> },
@@ -22,6 +27,12 @@ pub enum Difference {
 }
 
 impl<A: Aws> Ec2<A> {
+    /// The provider IDs of the instances that have this cluster's tags.
+    pub async fn provider_ids(&self) -> Result<BTreeSet<Name>, api::Error> {
+        let instances = self.our_instances(None).await?;
+        Ok(instances.iter().map(|instance| provider_id(&instance.zone, &instance.id)).collect())
+    }
+
     pub async fn differences(&self, class: &Value, cluster: &ClusterFacts) -> Result<Vec<Difference>, Error> {
         let read = async |class: &Value| {
             self.resolve(Lookup { json: &class.to_string(), previous: None, cluster, read_only: true }).await
@@ -30,8 +41,12 @@ impl<A: Aws> Ec2<A> {
         let reading = read(class).await?;
         let failed = reading.findings.iter().filter(|each| each.status != Some(true));
         let failed = failed.filter(|each| each.reason != "DependenciesNotReady");
-        let mut differences: Vec<_> =
-            failed.map(|it| Difference::Failed(format!("{}: {}", it.kind, it.message))).collect();
+        let mut differences: Vec<_> = failed
+            .map(|it| {
+                let cause = format!("{}: {}", it.kind, it.message);
+                if it.reason == UNAUTHORIZED { Difference::Denied(cause) } else { Difference::Failed(cause) }
+            })
+            .collect();
         for list in LISTS {
             let (from, to) = (ids(class["status"].get(list)), found(&reading, list));
             differences.extend((from != to).then_some(Difference::AtOnce { list, from, to }));

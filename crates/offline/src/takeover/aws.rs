@@ -1,9 +1,9 @@
-//! What AWS answers now, with the credentials at hand.
+//! The takeover checks that ask AWS, with the user's credentials.
 
 use std::collections::BTreeSet;
 
 use dovetail_aws::{CLASS_KIND, Difference, Ec2, Settings};
-use dovetail_cloud::{ClusterFacts, Provider};
+use dovetail_cloud::{self as cloud, ClusterFacts};
 use dovetail_model::counted;
 
 use super::findings::{Findings, Topic};
@@ -27,18 +27,13 @@ pub(super) async fn check(
         Ok(client) => Ec2::new(client, settings),
         Err(error) => return findings.unchecked(Topic::Aws, "AWS", error),
     };
-    match ec2.list().await {
-        Err(error)
-            if error.to_string().contains("ec2:DescribeInstances") && error.to_string().contains("not authorized") =>
-        {
-            findings.blocks(Topic::Permission, "AWS", error);
-        }
-        Err(error) => return findings.unchecked(Topic::Aws, "AWS", error),
-        Ok(instances) => {
-            let is_listed = |id: &&_| instances.iter().any(|instance| instance.provider_id == **id);
+    match ec2.provider_ids().await {
+        Err(error) if error.is_denied() => findings.blocks(Topic::Permission, "AWS", cloud::Error::from(error)),
+        Err(error) => return findings.unchecked(Topic::Aws, "AWS", cloud::Error::from(error)),
+        Ok(listed) => {
             let claims = input.cluster().claims().values().filter(|claim| claim.meta.deleting.is_none());
             let unlisted: Vec<_> =
-                claims.filter_map(|it| it.status.provider_id.as_ref()).filter(|id| !is_listed(id)).collect();
+                claims.filter_map(|it| it.status.provider_id.as_ref()).filter(|id| !listed.contains(*id)).collect();
             if let Some(first) = unlisted.first() {
                 let detail = format!(
                     "EC2 lists none with this cluster's tags, such as {first}; check the name, region and account"
@@ -50,7 +45,7 @@ pub(super) async fn check(
     for class in classes {
         let subject = format!("{} {}", CLASS_KIND.kind, class["metadata"]["name"].as_str().unwrap_or_default());
         match ec2.differences(class, facts).await {
-            Ok(differences) => differences.into_iter().for_each(|each| tell(&subject, each, findings)),
+            Ok(differences) => differences.into_iter().for_each(|each| add_finding(&subject, each, findings)),
             Err(error) => findings.unchecked(Topic::Aws, subject, error),
         }
     }
@@ -58,12 +53,10 @@ pub(super) async fn check(
     findings.unchecked(Topic::Permission, "the rights to write to AWS", detail);
 }
 
-fn tell(subject: &str, difference: Difference, findings: &mut Findings) {
+fn add_finding(subject: &str, difference: Difference, findings: &mut Findings) {
     let listed = |ids: BTreeSet<String>| if ids.is_empty() { "none".into() } else { Vec::from_iter(ids).join(", ") };
     match difference {
-        Difference::Failed(cause) if cause.contains("not authorized") => {
-            findings.blocks(Topic::Permission, subject, cause)
-        }
+        Difference::Denied(cause) => findings.blocks(Topic::Permission, subject, cause),
         Difference::Failed(cause) => findings.blocks(Topic::Aws, subject, cause),
         Difference::AtOnce { list, from, to } => {
             let detail = format!("status.{list} would go from {} to {}, and nodes may drift", listed(from), listed(to));

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Container;
 
 use super::findings::{Findings, Topic};
 
-/// They are for the AWS SDK or a proxy's client, and mean the same here.
+/// These variables are for the AWS SDK or a proxy's client, and mean the same here.
 const SHARED_PREFIXES: [&str; 4] = ["AWS_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
 /// Karpenter's chart sets these, whatever its values.
 const ALWAYS_SET: [&str; 7] = [
@@ -70,7 +70,7 @@ fn is_irrelevant(variable: &str) -> bool {
     ALWAYS_SET.contains(&variable) || SHARED_PREFIXES.iter().any(|prefix| variable.to_uppercase().starts_with(prefix))
 }
 
-/// As variables, those that were flags last. A flag with no value is a switch.
+/// The container's variables, and then its flags under the names of their variables. A flag with no value is true.
 fn settings_of(container: &Container) -> impl Iterator<Item = (String, Option<&str>)> {
     let variables =
         container.env.iter().flatten().map(|each| {

@@ -1,4 +1,4 @@
-//! What the cluster's objects say by themselves.
+//! The takeover checks that read only the cluster's objects.
 
 use std::collections::BTreeMap;
 
@@ -12,9 +12,9 @@ use crate::input::Input;
 /// Runs the checks that need only the objects. `ca_bundle` is `None` if it is not known.
 pub fn check_objects(input: &Input, ca_bundle: Option<&str>, now: Timestamp, findings: &mut Findings) {
     let cluster = input.cluster();
-    kinds_and_fields(input, findings);
+    check_kinds_and_fields(input, findings);
     for (name, pool) in &cluster.pools {
-        hash(&format!("NodePool {name}"), HashKeys::POOL, &pool.meta, &pool.template_hash, "", findings);
+        check_hash(&format!("NodePool {name}"), HashKeys::POOL, &pool.meta, &pool.template_hash, "", findings);
     }
     for (reference, class) in cluster.classes.iter().filter(|(class, _)| dovetail_aws::CLASS_KIND.includes(class)) {
         let written = input.definitions(&reference.kind).find(|each| each["metadata"]["name"] == *reference.name);
@@ -25,7 +25,7 @@ pub fn check_objects(input: &Input, ca_bundle: Option<&str>, now: Timestamp, fin
         match ca_bundle {
             Some(bundle) => {
                 let hint = " Karpenter may have another CA bundle than this kubeconfig; see CLUSTER_CA_BUNDLE.";
-                hash(&subject, HashKeys::CLASS, &class.meta, &spec.stamp(bundle).hash, hint, findings);
+                check_hash(&subject, HashKeys::CLASS, &class.meta, &spec.stamp(bundle).hash, hint, findings);
             }
             None => findings.unchecked(Topic::Hash, &subject, "its hash needs -- --cluster-ca-bundle=BASE64"),
         }
@@ -51,10 +51,10 @@ pub fn check_objects(input: &Input, ca_bundle: Option<&str>, now: Timestamp, fin
         let detail = "their Dynamic Resource Allocation claims launch no node, and keep the nodes that they run on";
         findings.differs(Topic::Kind, counted(with_dra, "pod"), detail);
     }
-    drift(cluster, now, findings);
+    check_drift(cluster, now, findings);
 }
 
-fn kinds_and_fields(input: &Input, findings: &mut Findings) {
+fn check_kinds_and_fields(input: &Input, findings: &mut Findings) {
     for object in
         ["NodePool", dovetail_aws::CLASS_KIND.kind, "NodeOverlay"].into_iter().flat_map(|kind| input.definitions(kind))
     {
@@ -77,7 +77,7 @@ fn kinds_and_fields(input: &Input, findings: &mut Findings) {
     }
 }
 
-fn hash(subject: &str, keys: HashKeys, meta: &Meta, ours: &str, hint: &str, findings: &mut Findings) {
+fn check_hash(subject: &str, keys: HashKeys, meta: &Meta, ours: &str, hint: &str, findings: &mut Findings) {
     let Some((theirs, version)) = meta.annotations.label(keys.hash).zip(meta.annotations.label(keys.version)) else {
         return;
     };
@@ -92,24 +92,22 @@ fn hash(subject: &str, keys: HashKeys, meta: &Meta, ours: &str, hint: &str, find
     findings.differs(Topic::Hash, subject, format!("{cause} Its claims are restamped, and none drifts for that"));
 }
 
-/// Drift that Karpenter has marked too is among the first moves.
-fn drift(cluster: &Cluster, now: Timestamp, findings: &mut Findings) {
+/// Reports drift that Karpenter has not marked. Drift that it has marked shows among the first moves.
+fn check_drift(cluster: &Cluster, now: Timestamp, findings: &mut Findings) {
     let mut unmarked = BTreeMap::<_, Vec<_>>::new();
     for (machine, claim) in cluster.machines().filter(|it| !it.is_deleting()).filter_map(|it| Some((it, it.claim?))) {
         if let Some(drift) = drift_of(cluster, &machine, now).filter(|_| !claim.status.conditions.is_true("Drifted")) {
             unmarked.entry((claim.pool(), drift.reason.clone())).or_default().push((&claim.meta.name, drift));
         }
     }
-    for ((pool, reason), claims) in unmarked {
+    for ((pool, _), claims) in unmarked {
         let (count, (first, drift)) = (counted(claims.len(), "claim"), &claims[0]);
         let subject = format!("NodePool {}", pool.cloned().unwrap_or_default());
         let detail = format!("{count} would drift that Karpenter has not marked, such as {first}: {drift}");
-        // Here the types are from a snapshot, and a controller asks the cloud.
-        match reason.as_str() {
-            "InstanceTypeNotFound" => {
-                findings.differs(Topic::Drift, subject, format!("{detail}, by this command's list of types"))
-            }
-            _ => findings.blocks(Topic::Drift, subject, detail),
+        // This command's types are built in, while a controller asks the cloud and may find the type.
+        match drift.is_of_missing_type() {
+            true => findings.differs(Topic::Drift, subject, format!("{detail}, by this command's list of types")),
+            false => findings.blocks(Topic::Drift, subject, detail),
         }
     }
 }

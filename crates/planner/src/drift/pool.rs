@@ -26,8 +26,25 @@ pub(super) fn template_verdict(pool: &Pool, claim: &Claim) -> Verdict {
         Some(differs) if !differs || is_newest => Verdict::Current,
         Some(_) => {
             let fields = changed_fields(pool, claim);
-            let fields = if fields.is_empty() { "spec.template".into() } else { fields.join(", ") };
-            Verdict::Drifted(Drift::new(TEMPLATE, format!("NodePool {} changed {fields}", pool.meta.name)))
+            Verdict::Drifted(template_drift(pool, if fields.is_empty() { &["spec.template"] } else { &fields }))
+        }
+    }
+}
+
+fn template_drift(pool: &Pool, fields: &[&str]) -> Drift {
+    Drift::new(TEMPLATE, format!("NodePool {} changed {}", pool.meta.name, fields.join(", ")))
+}
+
+impl Drift {
+    /// Whether the claim's type is missing from its class's catalog.
+    pub fn is_of_missing_type(&self) -> bool {
+        self.reason == TYPE_NOT_FOUND
+    }
+
+    /// Names the edited `fields` of the pool's template as the cause, if the claim itself cannot tell which changed.
+    pub fn attribute_to(&mut self, fields: &[&str], pool: &Pool, claim: &Claim) {
+        if self.reason == TEMPLATE && !fields.is_empty() && changed_fields(pool, claim).is_empty() {
+            *self = template_drift(pool, fields);
         }
     }
 }
