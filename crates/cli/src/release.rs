@@ -14,7 +14,7 @@ use crate::cluster_access::{ClusterAccess, block_on};
 use crate::output::Format;
 use crate::providers;
 
-/// No error exits with it.
+/// Errors exit with 1, so a script can tell this verdict from a failure.
 const NOT_READY: u8 = 2;
 const APPLY_CRDS: &str = "helm template oci://public.ecr.aws/karpenter/karpenter-crd --version 1.14.1 | \
                           kubectl apply --server-side --force-conflicts -f -";
@@ -78,9 +78,9 @@ impl Report {
     }
 
     fn review(&mut self, cluster: &Cluster) {
-        for ((pool, surprise), claims) in hand_back_warnings(cluster, Timestamp::now()) {
+        for ((pool, warning), claims) in hand_back_warnings(cluster, Timestamp::now()) {
             let these = format!("{} of NodePool {pool}, such as {}", counted(claims.len(), "claim"), claims[0]);
-            match surprise {
+            match warning {
                 HandBackWarning::HeldDrift(why) => self.steps.push(format!(
                     "Karpenter would replace {these}, which stay now because {why}. Undo the change that drifted them, \
                      or give the pool the budget {{nodes: \"0\", reasons: [Drifted]}}."

@@ -26,30 +26,30 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let mut out = io::stdout().lock();
     let mut validator = Validator::default();
-    let mut tally = Tally::default();
+    let mut counts = Counts::default();
     let mut written = Ok(());
     manifest::read_all(&args.files, |found| {
-        for line in tally.judge(&mut validator, found) {
+        for line in counts.check(&mut validator, found) {
             if written.is_ok() {
                 written = writeln!(out, "{line}");
             }
         }
     });
     for warning in validator.finish() {
-        tally.warnings += 1;
+        counts.warnings += 1;
         written = written.and_then(|()| writeln!(out, "warning: {warning}"));
     }
-    ensure!(tally != Tally::default(), "the input holds no objects");
-    match written.and_then(|()| writeln!(out, "{}", tally.summary())) {
+    ensure!(counts != Counts::default(), "the input holds no objects");
+    match written.and_then(|()| writeln!(out, "{}", counts.summary())) {
         // The exit code is the verdict, even if `head` has stopped reading.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ if tally.refused > 0 => Ok(ExitCode::FAILURE),
+        _ if counts.refused > 0 => Ok(ExitCode::FAILURE),
         _ => Ok(ExitCode::SUCCESS),
     }
 }
 
 #[derive(Default, PartialEq)]
-struct Tally {
+struct Counts {
     accepted: usize,
     refused: usize,
     warnings: usize,
@@ -57,9 +57,9 @@ struct Tally {
     has_ec2_pool: bool,
 }
 
-impl Tally {
+impl Counts {
     /// Counts the object, and returns the lines to print about it.
-    fn judge(&mut self, validator: &mut Validator, found: Result<Document<'_>, Error>) -> Vec<String> {
+    fn check(&mut self, validator: &mut Validator, found: Result<Document<'_>, Error>) -> Vec<String> {
         self.has_ec2_pool |= found.as_ref().is_ok_and(is_ec2_pool);
         let (errors, warnings) = match found.map(|document| validator.check(&document)) {
             Ok(Some(verdict)) => (verdict.errors, verdict.warnings),

@@ -18,7 +18,7 @@ use crate::output::{self, Format, Qualified};
 use crate::providers;
 
 /// How many times a run reports its progress.
-const STRETCHES: i32 = 200;
+const PROGRESS_STEPS: i32 = 200;
 
 /// Run the controller through days of load in virtual time, and compare variants. Needs no cluster
 ///
@@ -51,7 +51,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     output::warn(&warnings);
     let (names, scenarios): (Vec<_>, Vec<_>) = variants.into_iter().unzip();
     let (start, duration) = (scenarios[0].start, scenarios[0].duration);
-    let runs: Vec<_> = names.into_iter().zip(play(scenarios)?).collect();
+    let runs: Vec<_> = names.into_iter().zip(run_all(scenarios)?).collect();
     let summary = Summary::new(&name, args.seed, (start, duration), &runs);
     let printed = args.output.print(&Qualified { report: &summary, assumptions: assumptions.clone() });
     if let Some(path) = &args.report {
@@ -60,18 +60,18 @@ pub(crate) fn run(args: Args) -> Result<()> {
     Ok(printed?)
 }
 
-/// Side by side. The bar shows only on a terminal.
-fn play(scenarios: Vec<Scenario>) -> Result<Vec<History>> {
+/// Runs the scenarios in parallel. The progress bar shows only on a terminal.
+fn run_all(scenarios: Vec<Scenario>) -> Result<Vec<History>> {
     let style = ProgressStyle::with_template("Simulating {wide_bar} {percent:>3}%, {eta} left")?;
-    let bar = ProgressBar::new(scenarios.len() as u64 * STRETCHES as u64).with_style(style);
+    let bar = ProgressBar::new(scenarios.len() as u64 * PROGRESS_STEPS as u64).with_style(style);
     let mut histories = vec![History::default(); scenarios.len()];
     let threads = thread::available_parallelism().map_or(1, usize::from).min(scenarios.len());
     let queue = Mutex::new(scenarios.into_iter().zip(&mut histories));
     let work = || {
         while let Some((scenario, history)) = queue.lock().ok().and_then(|mut queue| queue.next()) {
             let (duration, mut world) = (scenario.duration, World::new(scenario));
-            for stretch in 1..=STRETCHES {
-                world.run_until(duration * stretch / STRETCHES);
+            for step in 1..=PROGRESS_STEPS {
+                world.run_until(duration * step / PROGRESS_STEPS);
                 bar.inc(1);
             }
             *history = world.finish();

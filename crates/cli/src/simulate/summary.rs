@@ -1,4 +1,4 @@
-//! What each run came to.
+//! The cost, evictions and waiting times of each run.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -88,7 +88,7 @@ impl<'a> Summary<'a> {
         })
     }
 
-    /// What the table has no room for.
+    /// The sentences that follow the table.
     pub(super) fn notes(&self) -> impl Iterator<Item = String> {
         self.runs.iter().flat_map(|run| {
             let reasons: Vec<_> = run.evictions_by_reason.iter().map(|(why, count)| format!("{count} {why}")).collect();

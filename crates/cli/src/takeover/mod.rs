@@ -15,7 +15,7 @@ use crate::cluster_access::{ClusterAccess, block_on};
 use crate::input;
 use crate::output::{self, Format, Qualified};
 
-/// No error exits with it.
+/// Errors exit with 1, so a script can tell this verdict from a failure.
 const NOT_READY: u8 = 2;
 
 /// Switch from Karpenter

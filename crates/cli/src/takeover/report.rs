@@ -1,4 +1,4 @@
-//! What the check found, as it is shown.
+//! The findings of the check and Dovetail's first moves, as they are printed.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};

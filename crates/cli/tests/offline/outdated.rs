@@ -55,7 +55,7 @@ fn a_node_is_replaced_ahead_of_its_deadline_even_if_it_has_no_price() {
 }
 
 #[test]
-fn repair_goes_by_its_gate() {
+fn repair_needs_its_feature_gate() {
     let mut fleet = Fleet::of_small_nodes(1, "2");
     fleet.get("Node", "n0")["status"]["conditions"][0]["status"] = "False".into();
     assert_says(&fleet.text("explain node n0"), &["Ready is False since 2020", "NodeRepair is off"]);

@@ -86,7 +86,7 @@ fn a_large_plan_fits_a_screen() {
 }
 
 #[test]
-fn files_may_be_listed_or_repeated_and_the_last_word_counts() {
+fn files_may_be_listed_or_repeated_and_the_last_object_wins() {
     let workspace = Workspace::new(&[&deployment("web", 1, "1", "")]);
     workspace.write("class.yaml", &format!("---\n{CLASS}"));
     workspace.write("pool.yaml", &format!("---\n{}\n---\n{}", pool("default", ""), deployment("web", 9, "1", "")));

@@ -31,7 +31,7 @@ fn json(fleet: &Fleet, documents: &[&dyn ToString], expected: i32) -> Value {
     serde_json::from_str(&out).unwrap()
 }
 
-/// The object as its author keeps it.
+/// The object as it is in its author's file.
 fn manifest(fleet: &mut Fleet, kind: &str, name: &str) -> Value {
     let held = fleet.get(kind, name);
     json!({"apiVersion": held["apiVersion"], "kind": kind, "metadata": {"name": name}, "spec": held["spec"]})
@@ -105,7 +105,7 @@ fn a_file_that_changes_nothing_plans_nothing_although_the_fleet_could_be_repacke
 }
 
 #[test]
-fn an_edit_that_lets_consolidation_loose_says_so() {
+fn an_edit_that_unblocks_consolidation_says_so() {
     let mut fleet = Fleet::of_small_nodes(2, "500m");
     let pool = manifest(&mut fleet, "NodePool", "default");
     fleet.disruption()["consolidateAfter"] = "Never".into();
@@ -132,7 +132,7 @@ fn a_node_that_is_drifted_but_held_still_counts() {
 }
 
 #[test]
-fn drift_that_was_due_counts_only_if_the_edit_sets_it_going() {
+fn drift_that_was_due_counts_only_if_the_edit_unblocks_it() {
     let mut fleet = Fleet::of_small_nodes(2, "1500m");
     let reverted = manifest(&mut fleet, "NodePool", "default");
     fleet.drift_all_but(&["n1"]);
@@ -195,7 +195,7 @@ fn a_file_may_hold_all_kinds_at_once() {
     let service = "{apiVersion: v1, kind: Service, metadata: {name: web}}";
     let (policy, agent) = (policy(json!({"rollout": {"canaryNodes": 2}})), daemon_set("100m", ""));
     let plan = json(&fleet, &[&pool, &class, &policy, &agent, &deployment("web", 3, "800m", ""), &service], WOULD_ROLL);
-    // The new replica lands on an outdated node, which that does not save.
+    // The new replica goes to an outdated node, which is replaced all the same.
     assert_eq!(each(&plan["removedNodes"], "name"), ["n0", "n1"]);
     assert_eq!(each(&plan["newNodes"], "pods").iter().map(|pods| pods.as_array().unwrap().len()).sum::<usize>(), 3);
     assert_eq!([&plan["existingNodes"], &plan["warnings"]], [&json!([]); 2]);

@@ -22,7 +22,7 @@ fn add_pair(fleet: &mut Fleet, pool: &str, types: [&str; 2]) {
 }
 
 #[test]
-fn splits_a_large_node_for_two_pods_that_shun_each_other() {
+fn splits_a_large_node_for_two_pods_with_anti_affinity() {
     let mut fleet = oversized();
     fleet.pod("web-1", "1", "default", "a");
     let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}});

@@ -178,7 +178,7 @@ fn a_mistake_gets_its_file_line_and_cause() {
     }
 }
 
-/// The long ones would take minutes in a debug build, so a last mistake stops them once all else has been accepted.
+/// The long examples would take minutes in a debug build, so each gets a mistake that is found after all other checks.
 #[test]
 fn the_examples_are_accepted() {
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/scenarios");
@@ -202,7 +202,7 @@ fn a_browser_shows_the_charts_and_takes_names_as_text() {
     let lab = Lab::new(&["duration: 1h", &format!("variants: [{{name: '{name}'}}]")]);
     lab.text(&["--report", "report.html"]);
     let mut browser = Command::new("chromium");
-    // It may reach nothing, so the page must be whole by itself.
+    // The browser has no network, so the page must be complete by itself.
     browser.args([
         "--headless",
         "--no-sandbox",

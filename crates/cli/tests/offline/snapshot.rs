@@ -59,7 +59,7 @@ fn a_later_version_is_refused() {
     assert_says(&holding(&later).error("plan"), &["in.yaml:2:", "this release reads version 1, not 2"]);
 }
 
-/// A server of its own, which ends with its one window.
+/// A tmux server for one test, with one window.
 struct Terminal(TempDir);
 
 impl Terminal {

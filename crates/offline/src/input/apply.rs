@@ -18,28 +18,28 @@ impl Input {
             (Edits::new(loaded, &context.pricing.class_kinds()), Validator::default(), 0);
         manifest::read(paths, |document| -> Result<()> {
             objects += 1;
-            let held = context.definitions.get(&document.kind, &document.name);
-            let verdict = if document.is::<NodeClaim>() { None } else { validator.check_update(&document, held) };
+            let stored = context.definitions.get(&document.kind, &document.name);
+            let verdict = if document.is::<NodeClaim>() { None } else { validator.check_update(&document, stored) };
             let Some(verdict) = verdict else { return Ok(edits.add(&document, None)?) };
             ensure!(verdict.errors.is_empty(), Refused(verdict.errors));
             let edited = document.to_value()?;
             context.warnings.extend(verdict.warnings.iter().map(ToString::to_string));
-            context.warnings.extend(held.and_then(|held| conflict(&document, &edited, held)));
-            edits.add(&document, held)?;
+            context.warnings.extend(stored.and_then(|stored| conflict(&document, &edited, stored)));
+            edits.add(&document, stored)?;
             context.pricing.apply_document(&document);
             context.definitions.insert(edited);
             Ok(())
         })?;
-        // A step that was to render the files has failed, and that must not pass for a harmless change.
+        // Empty files most likely mean that a step failed to render them, which must not look like a harmless change.
         ensure!(objects > 0, "the files of --apply hold no objects");
         let (loaded, edits) = edits.finish()?;
         Ok((Self::new(loaded, context), edits))
     }
 }
 
-/// A file from `kubectl get` names the version that it was saved at.
-fn conflict(document: &Document<'_>, edited: &Value, held: &Value) -> Option<String> {
-    let [saved, current] = [edited, held].map(|object| object["metadata"]["resourceVersion"].as_str());
+/// Warns if the file, as from `kubectl get`, names a version of the object that is no longer the current one.
+fn conflict(document: &Document<'_>, edited: &Value, stored: &Value) -> Option<String> {
+    let [saved, current] = [edited, stored].map(|object| object["metadata"]["resourceVersion"].as_str());
     let cause = "the object has changed since this file was saved, so kubectl would refuse it; remove this field";
     (saved? != current?).then(|| document.error("metadata.resourceVersion", cause).to_string())
 }

@@ -10,7 +10,7 @@ pub(super) fn is_definition(api_version: &str, kind: &str) -> bool {
     crd::find(api_version, kind).is_some() && kind != "NodeClaim"
 }
 
-/// By kind and name.
+/// The objects, by kind and name.
 #[derive(Default)]
 pub(super) struct Definitions(BTreeMap<(String, String), Value>);
 

@@ -10,7 +10,7 @@ use dovetail_manifest::Document;
 use dovetail_model::{Name, OfferingKey, Pod, SignedDuration, Timestamp, keys};
 use dovetail_sim::{Curve, Job, Scenario, ScenarioEvent, Setup, Style, Timing};
 
-use super::input::{Edit, ScenarioInput, missing};
+use super::input::{Edit, ScenarioInput, not_found};
 use super::schema::{self, Entry, Span, Spec, Variant};
 use super::{Comparison, ParseSettings, Settings};
 use crate::input::CatalogSources;
@@ -22,7 +22,7 @@ const START: Timestamp = Timestamp::constant(1_767_571_200, 0);
 const STEP: SignedDuration = SignedDuration::from_mins(15);
 const SHORTEST: SignedDuration = SignedDuration::from_mins(1);
 const MOST_VARIANTS: usize = 15;
-const MOST_HAPPENINGS: usize = 100_000;
+const MOST_EVENTS: usize = 100_000;
 const MOST_PODS: usize = 150_000;
 
 struct Compiler<'a> {
@@ -87,17 +87,17 @@ impl Compiler<'_> {
             let times = self.times(&field, entry)?;
             let patch = entry.patch.as_ref().map(|patch| Edit::Patch(format!("{field}.patch"), patch));
             let edit = patch.or(entry.apply.as_ref().map(|file| Edit::Apply(format!("{field}.apply"), file)));
-            let happenings = if let Some(edit) = edit {
+            let events = if let Some(edit) = edit {
                 self.check(entry.every.is_none(), &format!("{field}.every"), "an edit cannot repeat")?;
                 edits.push(edit);
                 current = self.input.setup(features, &edits)?;
                 vec![ScenarioEvent::Apply(current.clone())]
             } else {
-                self.happenings(&field, entry, &current, &mut timeline)?
+                self.events(&field, entry, &current, &mut timeline)?
             };
-            let count = timeline.len() + times.len() * happenings.len();
-            self.check(count <= MOST_HAPPENINGS, &field, format!("a timeline has at most {MOST_HAPPENINGS} events"))?;
-            timeline.extend(times.into_iter().flat_map(|time| happenings.iter().map(move |it| (time, it.clone()))));
+            let count = timeline.len() + times.len() * events.len();
+            self.check(count <= MOST_EVENTS, &field, format!("a timeline has at most {MOST_EVENTS} events"))?;
+            timeline.extend(times.into_iter().flat_map(|time| events.iter().map(move |it| (time, it.clone()))));
         }
         let (written, usual) = (&spec.timing, Timing::default());
         let or = |written: Option<Span>, usual| written.map_or(usual, |span| span.0);
@@ -136,7 +136,7 @@ impl Compiler<'_> {
         Ok(settings)
     }
 
-    /// A curve that names no workloads has all that no other names, but StatefulSets and Jobs.
+    /// A curve that names no workloads gets all that no other curve names, except StatefulSets and Jobs.
     fn curves(&self, setup: &Setup) -> Result<Vec<Curve>> {
         let mut loads: Vec<_> = self.spec.load.iter().enumerate().collect();
         loads.sort_by_key(|(_, load)| load.workloads.is_none());
@@ -172,9 +172,9 @@ impl Compiler<'_> {
     fn times(&self, field: &str, entry: &Entry) -> Result<Vec<SignedDuration>> {
         let Entry { deploy, scale, job, patch, apply, spot_interruptions, stock_out, zone_outage, .. } = entry;
         let actions = [deploy.is_some(), scale.is_some(), job.is_some(), patch.is_some(), apply.is_some()];
-        let troubles = [spot_interruptions.is_some(), stock_out.is_some(), zone_outage.is_some()];
+        let faults = [spot_interruptions.is_some(), stock_out.is_some(), zone_outage.is_some()];
         let choices = "deploy, scale, job, patch, apply, spotInterruptions, stockOut and zoneOutage";
-        let count = actions.into_iter().chain(troubles).filter(|is_given| *is_given).count();
+        let count = actions.into_iter().chain(faults).filter(|is_given| *is_given).count();
         self.check(count == 1, field, format!("it takes exactly one of {choices}"))?;
         let (end, every) = (self.spec.duration.0, entry.every.map(|span| span.0));
         self.check(entry.at.0 < end, &format!("{field}.at"), "the scenario has ended by then")?;
@@ -182,8 +182,8 @@ impl Compiler<'_> {
         Ok(std::iter::successors(Some(entry.at.0), |time| Some(*time + every?)).take_while(|it| *it < end).collect())
     }
 
-    /// A Job that the timeline starts is taken off the start, by an addition to `timeline`.
-    fn happenings(
+    /// A Job that the timeline starts must not also run from the start, so this adds events to `timeline` that stop it.
+    fn events(
         &self,
         field: &str,
         entry: &Entry,
@@ -194,15 +194,15 @@ impl Compiler<'_> {
         let named = |part: &str, name: &str| self.input.workloads(setup, &field(part), name);
         let within_limit =
             |part: &str, pods| self.check(pods <= MOST_PODS, &field(part), format!("the limit is {MOST_PODS}"));
-        let mut happenings = Vec::new();
+        let mut events = Vec::new();
         if let Some(name) = &entry.deploy {
-            happenings.extend(named("deploy", name)?.into_iter().map(|(id, _)| ScenarioEvent::Deploy(id.clone())));
+            events.extend(named("deploy", name)?.into_iter().map(|(id, _)| ScenarioEvent::Deploy(id.clone())));
         }
         if let Some(scale) = &entry.scale {
             within_limit("scale.replicas", scale.replicas)?;
             let counts = [scale.replicas].into_iter().chain(std::iter::repeat(0));
             let sets = named("scale.workload", &scale.workload)?.into_iter().zip(counts);
-            happenings.extend(sets.map(|((id, _), replicas)| ScenarioEvent::Scale(id.clone(), replicas)));
+            events.extend(sets.map(|((id, _), replicas)| ScenarioEvent::Scale(id.clone(), replicas)));
         }
         if let Some(job) = &entry.job {
             let (id, workload) = named("job.workload", &job.workload)?[0];
@@ -214,39 +214,39 @@ impl Compiler<'_> {
             let times: BTreeSet<_> = applied.chain([SignedDuration::ZERO]).collect();
             timeline.extend(times.into_iter().map(|time| (time, ScenarioEvent::Scale(id.clone(), 0))));
             let pod = Arc::new(Pod { id: id.clone(), ..Pod::clone(&workload.template) });
-            happenings.push(ScenarioEvent::Job(Job { pod, pods, runs: job.runs.0 }));
+            events.push(ScenarioEvent::Job(Job { pod, pods, runs: job.runs.0 }));
         }
         if let Some(share) = entry.spot_interruptions {
             self.check(share.0 <= 1.0, &field("spotInterruptions"), "it must be at most 100%")?;
-            happenings.push(ScenarioEvent::SpotInterruptions(share.0));
+            events.push(ScenarioEvent::SpotInterruptions(share.0));
         }
         if let Some(it) = &entry.stock_out {
             let key = OfferingKey {
-                instance_type: self.on_offer(
+                instance_type: self.offered_value(
                     setup,
                     &field("stockOut.instanceType"),
                     keys::INSTANCE_TYPE,
                     it.instance_type.as_ref(),
                 )?,
-                zone: self.on_offer(setup, &field("stockOut.zone"), keys::ZONE, it.zone.as_ref())?,
-                capacity_type: self.on_offer(
+                zone: self.offered_value(setup, &field("stockOut.zone"), keys::ZONE, it.zone.as_ref())?,
+                capacity_type: self.offered_value(
                     setup,
                     &field("stockOut.capacityType"),
                     keys::CAPACITY_TYPE,
                     it.capacity_type.as_ref(),
                 )?,
             };
-            happenings.push(ScenarioEvent::StockOut(key, it.lasts.0));
+            events.push(ScenarioEvent::StockOut(key, it.lasts.0));
         }
         if let Some(it) = &entry.zone_outage {
-            let zone = self.on_offer(setup, &field("zoneOutage.zone"), keys::ZONE, Some(&it.zone))?;
-            happenings.push(ScenarioEvent::ZoneOutage(zone, it.lasts.0));
+            let zone = self.offered_value(setup, &field("zoneOutage.zone"), keys::ZONE, Some(&it.zone))?;
+            events.push(ScenarioEvent::ZoneOutage(zone, it.lasts.0));
         }
-        Ok(happenings)
+        Ok(events)
     }
 
-    /// A misspelt value would otherwise be a trouble that harms nothing. `None` stands for every value.
-    fn on_offer(&self, setup: &Setup, field: &str, key: &str, value: Option<&Name>) -> Result<Name> {
+    /// Checks that some offering has the value, since a misspelt one would have no effect. `None` means every value.
+    fn offered_value(&self, setup: &Setup, field: &str, key: &str, value: Option<&Name>) -> Result<Name> {
         let Some(value) = value else { return Ok(Name::default()) };
         let mut known = BTreeSet::new();
         for catalog in setup.index.cluster().catalogs.values() {
@@ -256,7 +256,7 @@ impl Compiler<'_> {
         }
         let cause = match known.len() {
             0..=8 => format!("{value} is not one of {}", Vec::from_iter(known.iter().copied()).join(", ")),
-            _ => missing("offering of", value, known.iter().copied()),
+            _ => not_found("offering of", value, known.iter().copied()),
         };
         self.check(known.contains(value.as_str()), field, cause)?;
         Ok(value.clone())

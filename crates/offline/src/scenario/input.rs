@@ -16,7 +16,7 @@ use crate::input::{CatalogSources, Features, PriceOptions, Pricing, Reader, Refu
 
 const WORKLOADS: [&str; 5] = ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Job"];
 
-/// Each with the field that asks for it.
+/// The text is the field of the Scenario that asks for the edit, for errors.
 pub(super) enum Edit<'a> {
     Apply(String, &'a Path),
     Patch(String, &'a Patch),
@@ -42,10 +42,10 @@ impl<'a> ScenarioInput<'a> {
         sources: &CatalogSources,
     ) -> Result<Self> {
         let folder = path.parent().unwrap_or(path);
-        let find = |field: &str, file| find(document, folder, field, file);
-        let files = spec.files.iter().enumerate().map(|(index, file)| find(&format!("spec.files[{index}]"), file));
+        let locate = |field: &str, file| locate(document, folder, field, file);
+        let files = spec.files.iter().enumerate().map(|(index, file)| locate(&format!("spec.files[{index}]"), file));
         let files = files.chain([Ok(path.into())]).collect::<Result<_>>()?;
-        let types = spec.instance_types.as_ref().map(|file| find("spec.instanceTypes", file)).transpose()?;
+        let types = spec.instance_types.as_ref().map(|file| locate("spec.instanceTypes", file)).transpose()?;
         let (running, warnings, assumptions, snapshot_time) = Default::default();
         Ok(Self {
             document,
@@ -64,7 +64,7 @@ impl<'a> ScenarioInput<'a> {
         for edit in edits {
             match edit {
                 Edit::Apply(field, file) => {
-                    manifest::read(&[find(self.document, self.folder, field, file)?], |each| {
+                    manifest::read(&[locate(self.document, self.folder, field, file)?], |each| {
                         let id = ObjectId::new(each.namespace.as_deref().unwrap_or("default"), each.name.as_str());
                         let is_running = WORKLOADS.contains(&each.kind.as_str()) && self.running.contains(&id);
                         let cause =
@@ -93,7 +93,7 @@ impl<'a> ScenarioInput<'a> {
         Ok(Arc::new(setup))
     }
 
-    /// A DisruptionPolicy that does not exist is made.
+    /// Merges a patch into its object. A DisruptionPolicy that does not exist is created.
     fn patch(&self, reader: &mut Reader, field: &str, Patch { kind, name, .. }: &Patch) -> Result<()> {
         let fault = |part: &str, cause: String| self.document.error(&format!("{field}.{part}"), cause);
         let classes = self.prices.sources.iter().filter(|it| it.varies_by_class()).map(|it| it.class_kind().kind);
@@ -102,17 +102,17 @@ impl<'a> ScenarioInput<'a> {
         if !patchable.contains(&kind.as_str()) {
             bail!(fault("kind", format!("write one of {}, or use apply", patchable.join(", "))));
         }
-        let held = reader.definitions(kind).find(|held| held["metadata"]["name"] == *name).cloned();
+        let stored = reader.definitions(kind).find(|stored| stored["metadata"]["name"] == *name).cloned();
         let blank = || json!({"apiVersion": "dovetail.dev/v1alpha1", "kind": kind, "metadata": {"name": name}});
-        let mut object = held.or_else(|| (kind == "DisruptionPolicy").then(blank)).ok_or_else(|| {
-            let names = reader.definitions(kind).filter_map(|held| held["metadata"]["name"].as_str());
-            fault("name", missing(kind, name, names))
+        let mut object = stored.or_else(|| (kind == "DisruptionPolicy").then(blank)).ok_or_else(|| {
+            let names = reader.definitions(kind).filter_map(|stored| stored["metadata"]["name"].as_str());
+            fault("name", not_found(kind, name, names))
         })?;
         let pointer = format!("/{field}/spec").replace(['.', '['], "/").replace(']', "");
         json_patch::merge(&mut object["spec"], self.document.to_value()?.pointer(&pointer).unwrap_or(&Value::Null));
-        // With a UID it would pass for one that an API server has accepted.
+        // With a UID, the object would count as accepted by an API server, and its errors would be only warnings.
         object["metadata"].as_object_mut().map(|metadata| metadata.remove("uid"));
-        // So that a warning about it names the patch.
+        // Blank lines put the object at the patch's line, so that a warning about it points there.
         let source = fault("kind", String::new()).source;
         let text = format!("{}{object}", "\n".repeat(source.line.saturating_sub(1)));
         manifest::read_str(&source.file, &text, |patched| reader.add(&patched)).map_err(|Refused(errors)| {
@@ -125,7 +125,7 @@ impl<'a> ScenarioInput<'a> {
         })
     }
 
-    /// More than one while a Deployment has several ReplicaSets.
+    /// The workloads of this name. There are several while a Deployment has several ReplicaSets.
     pub(super) fn workloads<'s>(
         &self,
         setup: &'s Setup,
@@ -136,13 +136,13 @@ impl<'a> ScenarioInput<'a> {
         let found: Vec<_> = setup.workloads.iter().filter(|(_, workload)| workload.title == title).collect();
         if found.is_empty() {
             let titles = setup.workloads.values().map(|workload| &workload.title);
-            let namesakes: Vec<_> =
+            let in_other_namespaces: Vec<_> =
                 titles.clone().filter(|it| it.name == title.name).map(ToString::to_string).collect();
-            let cause = match namesakes.first() {
-                Some(namesake) => format!("there is no workload {title}; did you mean {namesake}?"),
+            let cause = match in_other_namespaces.first() {
+                Some(other) => format!("there is no workload {title}; did you mean {other}?"),
                 None => {
                     let titles: Vec<_> = titles.map(ToString::to_string).collect();
-                    missing("workload with pods named", &title.to_string(), titles.iter().map(String::as_str))
+                    not_found("workload with pods named", &title.to_string(), titles.iter().map(String::as_str))
                 }
             };
             bail!(self.document.error(field, cause));
@@ -151,13 +151,13 @@ impl<'a> ScenarioInput<'a> {
     }
 }
 
-pub(super) fn missing<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+pub(super) fn not_found<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let hint = closest(name, known).map(|similar| format!("; did you mean {similar}?")).unwrap_or_default();
     format!("there is no {what} {name}{hint}")
 }
 
-/// A file is named from the scenario's own folder.
-fn find(document: &Document<'_>, folder: &Path, field: &str, file: &Path) -> Result<PathBuf> {
+/// A path is relative to the scenario's folder.
+fn locate(document: &Document<'_>, folder: &Path, field: &str, file: &Path) -> Result<PathBuf> {
     let path = folder.join(file);
     path.metadata().map_err(|cause| document.error(field, format_args!("{}: {cause}", path.display())))?;
     Ok(path)

@@ -62,7 +62,7 @@ pub(super) struct Load {
     pub(super) step: Option<Span>,
 }
 
-/// Each has exactly one action.
+/// An entry of the timeline. It must have exactly one action.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Entry {
@@ -99,7 +99,7 @@ pub(super) struct Job {
 pub(super) struct Patch {
     pub(super) kind: String,
     pub(super) name: String,
-    /// It is taken from the document, since reading a type drops the nulls that remove fields.
+    /// The patch is read from the document instead, since parsing drops the nulls that remove fields.
     #[serde(rename = "spec")]
     _spec: Map<String, Value>,
 }

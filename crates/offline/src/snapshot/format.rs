@@ -144,7 +144,7 @@ impl Type {
     }
 }
 
-/// One item to a line, for `grep`.
+/// Writes one item to a line, for `grep`.
 pub(super) fn write(out: &mut impl Write, header: &Header, prices: &[PriceList], objects: &[String]) -> Result<()> {
     let first = serde_json::to_string(&Item { api_version: API_VERSION, kind: "Snapshot", body: header })?;
     write!(out, "{{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n{first}")?;
@@ -176,11 +176,12 @@ impl SnapshotReader {
         Ok(Some(Self { header: document.parse()?, source: document.source.clone(), types: BTreeMap::new() }))
     }
 
+    /// Whether the document is in the snapshot's file.
     pub(crate) fn holds(&self, document: &Document<'_>) -> bool {
         self.source.file == document.source.file
     }
 
-    /// Documents of other kinds are passed over.
+    /// Ignores any document but a `PriceList`.
     pub(crate) fn add_prices(&mut self, document: &Document<'_>) -> Result<(), Error> {
         if document.api_version == API_VERSION && document.kind == "PriceList" {
             let PriceList { class: Class { group, kind, name }, decided_labels, markets, types } = document.parse()?;

@@ -1,4 +1,6 @@
-//! New names give a pool a new hash. Left alone, every node would look drifted, and a halted rollout would start again.
+//! Updates the hashes of pools and claims after names are replaced.
+//!
+//! New names give a pool a new hash. Without this, every node would look drifted, and a halted rollout would start again.
 
 use std::collections::BTreeMap;
 

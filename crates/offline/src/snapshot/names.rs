@@ -1,4 +1,4 @@
-//! Made-up names. Each word gets one stand-in everywhere, so selectors, owners and names built from others still match.
+//! Made-up names. Each word gets the same replacement everywhere, so selectors, owners and names built from others still match.
 //!
 //! Every text is replaced unless it is known to be public, so that a new field cannot leak.
 
@@ -29,36 +29,36 @@ const PUBLIC_WORDS: &str = "true false True False Unknown Never default system c
 /// Annotations that hold only hashes, versions and counts, or are renewed afterwards.
 const NAMELESS: [&str; 4] = ["-hash", "-hash-version", ClassHash::FIELDS, keys::ROLLOUT];
 
-struct Names {
+struct Renamer {
     /// An address in a node's name is one word, so that none of it is left.
     word: Regex,
-    /// A quantity, a percentage or a number. One that could be an AWS account is not.
+    /// A quantity, a percentage or a number, unless it has the 12 digits of an AWS account.
     amount: Regex,
     public: BTreeSet<String>,
-    stand_ins: BTreeMap<String, String>,
+    replacements: BTreeMap<String, String>,
 }
 
 pub(super) fn replace(prices: &mut [PriceList], objects: &mut [String]) -> Result<()> {
-    let mut names = Names::new(prices)?;
+    let mut renamer = Renamer::new(prices)?;
     // The first round only finds the words.
     for object in objects.iter() {
-        names.of_value(&mut serde_json::from_str(object)?, "");
+        renamer.rename_value(&mut serde_json::from_str(object)?, "");
     }
-    names.of_prices(prices);
-    // In order, since decisions break ties by name.
-    for (number, stand_in) in names.stand_ins.values_mut().enumerate() {
-        *stand_in = format!("x{number:06}");
+    renamer.rename_prices(prices);
+    // Made-up words sort as the real ones do, since decisions break ties by name.
+    for (number, replacement) in renamer.replacements.values_mut().enumerate() {
+        *replacement = format!("x{number:06}");
     }
     for object in objects {
         let mut value = serde_json::from_str(object)?;
-        names.of_value(&mut value, "");
+        renamer.rename_value(&mut value, "");
         *object = value.to_string();
     }
-    names.of_prices(prices);
+    renamer.rename_prices(prices);
     Ok(())
 }
 
-impl Names {
+impl Renamer {
     fn new(prices: &[PriceList]) -> Result<Self> {
         let word = Regex::new(r"\bip(-\d+){4}|[\p{L}\p{N}]+")?;
         let amount = Regex::new(r"^[+-]?(\d{1,11}|\d{13,})(\.\d+)?([mkMGTPE%]|[KMGTPE]i)?$")?;
@@ -73,61 +73,61 @@ impl Names {
         }
         let texts: BTreeSet<_> = texts.into_iter().collect();
         let public = texts.into_iter().flat_map(|text| word.find_iter(text)).map(|it| it.as_str().into()).collect();
-        Ok(Self { word, amount, public, stand_ins: BTreeMap::new() })
+        Ok(Self { word, amount, public, replacements: BTreeMap::new() })
     }
 
-    fn of_prices(&mut self, prices: &mut [PriceList]) {
+    fn rename_prices(&mut self, prices: &mut [PriceList]) {
         for list in prices {
-            list.class.name = self.of_text(&list.class.name).into();
+            list.class.name = self.rename_text(&list.class.name).into();
             for market in &mut list.markets {
                 *market =
-                    std::sync::Arc::new(market.iter().map(|(k, v)| (k.clone(), self.of_text(v).into())).collect());
+                    std::sync::Arc::new(market.iter().map(|(k, v)| (k.clone(), self.rename_text(v).into())).collect());
             }
         }
     }
 
-    fn of_value(&mut self, value: &mut Value, field: &str) {
+    fn rename_value(&mut self, value: &mut Value, field: &str) {
         let is_among = |fields: &str| fields.split(' ').any(|each| each == field);
         match value {
             _ if is_among(VOCABULARY) => {}
             Value::String(text) if field == "message" => text.clear(),
-            Value::String(text) => *text = self.of_text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.of_value(item, field)),
+            Value::String(text) => *text = self.rename_text(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.rename_value(item, field)),
             Value::Object(entries) if is_among(LABELS) || is_among(AMOUNTS) => {
                 for (key, mut entry) in std::mem::take(entries) {
                     match &mut entry {
-                        Value::String(text) if key == keys::MOVE => *text = self.of_move(text),
+                        Value::String(text) if key == keys::MOVE => *text = self.rename_move(text),
                         Value::String(_) if field == "annotations" && is_nameless(&key) => {}
                         Value::String(_) if is_among(AMOUNTS) => {}
-                        Value::String(text) => *text = self.of_text(text),
-                        other => self.of_value(other, &key),
+                        Value::String(text) => *text = self.rename_text(text),
+                        other => self.rename_value(other, &key),
                     }
-                    entries.insert(self.of_text(&key), entry);
+                    entries.insert(self.rename_text(&key), entry);
                 }
             }
-            Value::Object(fields) => fields.iter_mut().for_each(|(key, entry)| self.of_value(entry, key)),
+            Value::Object(fields) => fields.iter_mut().for_each(|(key, entry)| self.rename_value(entry, key)),
             _ => {}
         }
     }
 
-    fn of_move(&mut self, record: &str) -> String {
+    fn rename_move(&mut self, record: &str) -> String {
         let pairs = record.split(',').map(|pair| match pair.strip_prefix("id=") {
-            Some(id) => format!("id={}", self.of_text(id)),
+            Some(id) => format!("id={}", self.rename_text(id)),
             None => pair.into(),
         });
         pairs.collect::<Vec<_>>().join(",")
     }
 
-    fn of_text(&mut self, text: &str) -> String {
+    fn rename_text(&mut self, text: &str) -> String {
         let is_time = || parse_duration(text).is_ok() || text.parse::<Timestamp>().is_ok();
         if is_public_key(text) || self.amount.is_match(text) || is_time() {
             return text.into();
         }
-        let Self { word, public, stand_ins, amount } = self;
+        let Self { word, public, replacements, amount } = self;
         let replaced = word.replace_all(text, |found: &Captures<'_>| match &found[0] {
             // Ordinals and counts.
             kept if public.contains(kept) || amount.is_match(kept) => kept.to_owned(),
-            private => stand_ins.entry(private.into()).or_insert_with(|| private.into()).clone(),
+            private => replacements.entry(private.into()).or_insert_with(|| private.into()).clone(),
         });
         replaced.into_owned()
     }
@@ -137,7 +137,9 @@ fn is_nameless(key: &str) -> bool {
     is_public_key(key) && NAMELESS.iter().any(|end| key.ends_with(end))
 }
 
-/// A label, taint, resource or driver of Kubernetes, Karpenter or AWS. Users name roles and clusters under their domains.
+/// Whether the text is a label, taint, resource or driver of Kubernetes, Karpenter or AWS.
+///
+/// Keys in which users name roles and clusters under those domains are not public.
 fn is_public_key(text: &str) -> bool {
     let domain = text.split('/').next().unwrap_or_default();
     let is_users =
@@ -161,10 +163,10 @@ mod tests {
             "tags": {"k8s.io/cluster-autoscaler/shop": "shop", "karpenter.sh/discovery": "ip-10-1-2-3", "type": "shop"},
             "blockDeviceMappings": [{"ebs": {"volumeSize": "20Gi", "volumeType": "gp3"}}],
         }});
-        let mut names = Names::new(&[]).unwrap();
-        names.of_value(&mut class.clone(), "");
-        names.stand_ins.values_mut().for_each(|stand_in| *stand_in = "x".into());
-        names.of_value(&mut class, "");
+        let mut renamer = Renamer::new(&[]).unwrap();
+        renamer.rename_value(&mut class.clone(), "");
+        renamer.replacements.values_mut().for_each(|replacement| *replacement = "x".into());
+        renamer.rename_value(&mut class, "");
         let expected = json!({"spec": {
             "role": "x-nodes",
             "amiSelectorTerms": [{"alias": "al2023@latest"}, {"owner": "x"}],

@@ -7,7 +7,7 @@ use maud::{Markup, PreEscaped, html};
 use plotters::prelude::*;
 
 const SIZE: (u32, u32) = (560, 220);
-/// Okabe and Ito's, which colour-blind readers can tell apart.
+/// Okabe and Ito's palette, which colour-blind readers can tell apart.
 const COLOURS: [RGBColor; 8] = [
     RGBColor(0, 114, 178),
     RGBColor(230, 159, 0),
@@ -22,7 +22,7 @@ const COLOURS: [RGBColor; 8] = [
 pub(super) struct Chart<'a> {
     pub(super) title: &'a str,
     pub(super) shape: Shape,
-    /// Each has a value for every sample.
+    /// Each series has a value for every sample.
     pub(super) series: Vec<(&'a str, Vec<f64>)>,
 }
 

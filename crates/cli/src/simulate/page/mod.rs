@@ -14,7 +14,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::summary::{HEADINGS, Summary};
 
 const NAMED_TYPES: usize = 7;
-/// For each run. More would make the page slow to open.
+/// The limit for each run. More would make the page slow to open.
 const MOST_DECISIONS: usize = 20_000;
 const GIB: f64 = (1 << 30) as f64;
 
@@ -102,7 +102,7 @@ fn series(history: &History, value: impl Fn(&Sample) -> f64) -> Vec<f64> {
     history.samples.iter().map(value).collect()
 }
 
-/// The most used first.
+/// The most used type comes first.
 fn nodes_by_type(history: &History) -> Vec<(&str, Vec<f64>)> {
     let mut totals = BTreeMap::<&Name, usize>::new();
     history.samples.iter().flat_map(|it| &it.nodes).for_each(|(name, count)| *totals.entry(name).or_default() += count);
