@@ -54,12 +54,16 @@ pub enum ScenarioEvent {
     Deploy(ObjectId),
     Scale(ObjectId, usize),
     Job(Job),
+    /// A pod with no owner is created.
+    BarePod(Arc<Pod>),
     /// Of this share of the spot machines.
     SpotInterruptions(f64),
     /// An empty field of the key stands for every value.
     StockOut(OfferingKey, SignedDuration),
     /// Its machines fall silent, and none can be launched there.
     ZoneOutage(dovetail_model::Name, SignedDuration),
+    /// The kubelets of this many initialized nodes fall silent, for so long or else for good.
+    NodeFailures(usize, Option<SignedDuration>),
     /// These replace those in force.
     FaultRates(FaultRates),
     /// Some pods are slow to become Ready, or never do.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dovetail_model::{Class, Kind, Lookup, Meta, Name, ObjectId, Owner, Phase, Pod, Pool, SignedDuration};
+use dovetail_model::{Buffer, Class, Kind, Lookup, Meta, Name, ObjectId, Owner, Phase, Pod, Pool, SignedDuration};
 use dovetail_state::ModelObject;
 
 use crate::agenda::{Chore, Task};
@@ -59,6 +59,7 @@ impl World {
                 self.server.cluster.storage.classes.clone_from(&setup.index.cluster().storage.classes);
                 self.server.cluster.namespaces.clone_from(&setup.index.cluster().namespaces);
                 self.define(Some(&before), &setup);
+                self.checks.earlier_setups.push((now, before));
                 if let Some(process) = &mut self.process {
                     let changes = process.index.copy_surroundings(&setup.index);
                     process.pass_on(changes, now);
@@ -69,6 +70,8 @@ impl World {
                 self.edit_workload(&id, |it| (it.base, it.wanted) = (replicas, replicas))
             }
             ScenarioEvent::Job(job) => self.start_job(job),
+            ScenarioEvent::BarePod(pod) => self.create_pod(pod.id.clone(), &pod),
+            ScenarioEvent::NodeFailures(count, lasts) => self.silence_nodes(count, lasts),
             ScenarioEvent::SpotInterruptions(share) => self.interrupt_spot(share),
             ScenarioEvent::StockOut(key, lasts) => self.cloud.shortages.push((key, now + lasts)),
             ScenarioEvent::ZoneOutage(zone, lasts) => {
@@ -149,6 +152,9 @@ fn edited(held: Option<ModelObject>, object: ModelObject) -> ModelObject {
     match (held, object) {
         (Some(ModelObject::Pool(held)), ModelObject::Pool(new)) => {
             Pool { meta: merged(held.meta, new.meta), status: held.status, ..new }.into()
+        }
+        (Some(ModelObject::Buffer(held)), ModelObject::Buffer(new)) => {
+            ModelObject::Buffer(Buffer { meta: merged(held.meta, new.meta), status: held.status, ..new })
         }
         (None, ModelObject::Class(reference, class)) => {
             ModelObject::Class(reference, Class { lookup: Lookup::NotNeeded, ..class })

@@ -87,7 +87,8 @@ impl World {
         }
         self.check_write(write);
         let result = self.perform(write);
-        if !matches!(write, Request::ListInstances) {
+        // A drain asks again and again for an eviction that a PodDisruptionBudget refuses.
+        if !matches!(write, Request::ListInstances) && !matches!(result, Err(Outcome::EvictionRefused(_))) {
             self.last_write = self.agenda.now;
         }
         self.ledger.trace(self.agenda.now, format_args!("{write:?}: {:?}", result.as_ref().err()));

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
-use dovetail_sim::faults::{complaint, endure, world};
+use dovetail_sim::World;
+use dovetail_sim::faults::{complaint, draw, endure};
 
 fn main() -> ExitCode {
     let numbers: Result<Vec<u64>, _> = std::env::args().skip(1).map(|word| word.parse()).collect();
@@ -19,11 +20,11 @@ fn main() -> ExitCode {
     let (next, failures) = (AtomicU64::new(first), AtomicU64::new(0));
     let work = || {
         for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < end) {
-            let mut world = world(seed);
+            let mut world = World::new(draw(seed));
             if is_replay {
                 world.trace_to(|line| println!("{line}"));
             }
-            if let Some(violation) = endure(world).first() {
+            if let Some(violation) = endure(world).violations.first() {
                 println!("{}", complaint(seed, violation));
                 failures.fetch_add(1, Ordering::Relaxed);
             }

@@ -1,156 +1,164 @@
-//! A small cluster in which every pod can be placed.
+//! The cluster that a seed draws.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_state::{GatedKinds, Index, ModelObject, PdbSpec, Scope};
+use jiff::tz::TimeZone;
 use rand::RngExt;
-use rand::seq::IndexedRandom;
 
-use crate::Setup;
+use super::manifests::{App, GIB, Manifests, ZONES};
+use crate::agenda::seconds;
 
-pub(super) const ZONES: [&str; 3] = ["a", "b", "c"];
-pub(super) const MOST_REPLICAS: usize = 12;
-const GIB: i64 = 1 << 30;
+pub(super) const MOST_REPLICAS: usize = 9;
+pub(super) const MOST_STATIC_NODES: i64 = 3;
+/// The default `expireAfter`, which no run reaches.
+pub(super) const LONG_LIFE: SignedDuration = SignedDuration::from_hours(720);
+const BUDGET_SIZES: [BudgetSize; 4] =
+    [BudgetSize::Nodes(1), BudgetSize::Nodes(2), BudgetSize::Percent(10), BudgetSize::Percent(50)];
 
-#[derive(Clone)]
-pub(super) struct Draft {
-    pub(super) pool: Pool,
-    objects: Vec<ModelObject>,
-    tolerances: BTreeMap<ObjectId, PdbSpec>,
+pub(super) fn draw(rng: &mut impl RngExt) -> Manifests {
+    let mut manifests = Manifests { pools: vec![dynamic_pool("default", rng)], ..Manifests::default() };
+    for number in 0..pick(rng, &[0, 0, 1, 1, 2]) {
+        manifests.pools.push(narrow_pool(&format!("pool{number}"), rng));
+    }
+    manifests.pools.extend(rng.random_bool(0.3).then(|| static_pool(rng)));
+    for number in 0..pick(rng, &[0, 0, 0, 1, 1, 2]) {
+        manifests.policies.push(policy(&format!("policy{number}"), rng));
+    }
+    if rng.random_bool(0.25) {
+        add_schedule(&mut manifests, rng);
+    }
+    for number in 0..pick(rng, &[0, 0, 0, 0, 1, 1, 2]) {
+        manifests.buffers.push(plain_app(&format!("buffer{number}"), rng.random_range(1..6), rng).into_buffer());
+    }
+    manifests.daemons.extend(rng.random_bool(0.7).then(|| daemon(rng)));
+    for number in 0..rng.random_range(2..5) {
+        manifests.apps.push(app(&format!("app{number}"), &manifests.pools, rng));
+    }
+    manifests
 }
 
-impl Draft {
-    pub(super) fn draw(rng: &mut impl RngExt) -> Self {
-        let mut draft = Self { pool: pool(rng), objects: Vec::new(), tolerances: BTreeMap::new() };
-        if rng.random_bool(0.7) {
-            let tolerates_all = Toleration { key: None, value: None, effect: None };
-            let tolerations = Vec::from_iter(rng.random_bool(0.5).then_some(tolerates_all));
-            let needs = Arc::new(SchedulingSpec {
-                requests: Resources::new(100, GIB / 8, 1),
-                tolerations,
-                ..SchedulingSpec::default()
-            });
-            draft.objects.push(ModelObject::Daemon(Daemon {
-                id: ObjectId::new("system", "agent"),
-                needs,
-                ..Daemon::default()
-            }));
-        }
-        draft.objects.push(foreign_node().into());
-        for app in 0..rng.random_range(2..6) {
-            draft.add_app(&format!("app{app}"), rng);
-        }
-        draft
-    }
-
-    fn add_app(&mut self, name: &str, rng: &mut impl RngExt) {
-        let selector = Selector::AllOf(vec![Requirement::equals("app", name)]);
-        let requests = Resources::new(rng.random_range(1..30) * 100, rng.random_range(1..16) * GIB / 4, 1);
-        let mut needs = SchedulingSpec { requests, ..SchedulingSpec::default() };
-        match rng.random_range(0..6) {
-            0 => needs.spread.push(Spread {
-                key: keys::ZONE.into(),
-                selector: selector.clone(),
-                max_skew: 1,
-                min_domains: 1,
-                honors_affinity: true,
-                honors_taints: false,
-            }),
-            1 => needs.anti_affinity.push(AffinityTerm {
-                key: keys::HOSTNAME.into(),
-                selector: selector.clone(),
-                namespaces: vec!["default".into()],
-                namespace_selector: Selector::Nothing,
-            }),
-            _ => {}
-        }
-        let kind = if rng.random_bool(0.2) { "StatefulSet" } else { "ReplicaSet" };
-        let pod = Pod {
-            labels: Arc::new([("app".into(), name.into())].into()),
-            needs: Arc::new(needs),
-            owner: Some(Owner { kind: kind.into(), name: name.into() }),
-            grace_period: SignedDuration::from_secs(30),
-            do_not_disrupt: if rng.random_bool(0.15) { DoNotDisrupt::Always } else { DoNotDisrupt::Unset },
-            ..Pod::default()
-        };
-        let pods = (0..rng.random_range(1..=MOST_REPLICAS))
-            .map(|it| Pod { id: ObjectId::new("default", format!("{name}-{it}")), ..pod.clone() });
-        self.objects.extend(pods.map(ModelObject::from));
-        if rng.random_bool(0.4) {
-            let id = ObjectId::new("default", name);
-            self.objects.push(ModelObject::PodBudget(PodBudget { id: id.clone(), selector, ..PodBudget::default() }));
-            self.tolerances.insert(id, PdbSpec::of_unavailable(rng.random_range(1..3)));
-        }
-    }
-
-    pub(super) fn setup(&self) -> Arc<Setup> {
-        let mut index =
-            Index::new(Scope { class_kinds: vec![dovetail_kwok::CLASS_KIND], gated: GatedKinds::default() });
-        let class = Class { meta: Meta { name: "default".into(), ..Meta::default() }, ..Class::default() };
-        let definitions = [ModelObject::Class(self.pool.template.class.clone(), class), self.pool.clone().into()];
-        for object in definitions.into_iter().chain(self.objects.clone()) {
-            index.apply_model_object(object, "", 0);
-        }
-        index.set_catalog(self.pool.template.class.clone(), Arc::new(catalog()));
-        Arc::new(Setup::new(index, self.tolerances.clone()))
-    }
+pub(super) fn pick<T: Clone>(rng: &mut impl RngExt, choices: &[T]) -> T {
+    choices[rng.random_range(0..choices.len())].clone()
 }
 
-fn pool(rng: &mut impl RngExt) -> Pool {
-    let sizes = [BudgetSize::Nodes(1), BudgetSize::Nodes(2), BudgetSize::Percent(10), BudgetSize::Percent(50)];
-    let limits = [(keys::NODES, MOST_REPLICAS as i64 + 4), (keys::CPU, 260_000)];
-    Pool {
-        meta: Meta { name: "default".into(), generation: 1, ..Meta::default() },
-        template: Template { class: dovetail_kwok::CLASS_KIND.named("default"), ..Template::default() },
-        template_hash: "1".into(),
-        limits: limits.into_iter().filter(|_| rng.random_bool(0.5)).map(|(it, limit)| (it.into(), limit)).collect(),
-        disruption: Disruption {
-            consolidate_after: Some(SignedDuration::from_secs(rng.random_range(0..3) * 30)),
-            budgets: Vec::from_iter(sizes.choose(rng).map(|size| Budget { size: *size, reasons: None, window: None })),
-            ..Disruption::default()
-        },
-        ..Pool::default()
-    }
+/// An app with no scheduling rules.
+pub(super) fn plain_app(name: &str, replicas: usize, rng: &mut impl RngExt) -> App {
+    let mut app = App::new(name, rng.random_range(1..30) * 100, replicas);
+    app.needs().requests.set(keys::MEMORY, rng.random_range(1..16) * GIB / 4);
+    app
 }
 
-fn catalog() -> Catalog {
-    let instance_type = |cpus: i64| {
-        let name = Name::from(format!("t{cpus}"));
-        let offering = |zone: &str, (bought, share): (&str, f64)| Offering {
-            labels: Arc::new([(keys::ZONE.into(), zone.into()), (keys::CAPACITY_TYPE.into(), bought.into())].into()),
-            price: Price::from_dollars(0.04 * cpus as f64 * share),
-            available: true,
-            ..Offering::default()
-        };
-        InstanceType {
-            labels: [(keys::INSTANCE_TYPE.into(), name.clone())].into(),
-            name,
-            capacity: Resources::new(cpus * 1000, cpus * 4 * GIB, 110),
-            allocatable: Resources::new(cpus * 1000 - 100, cpus * 4 * GIB - GIB, 110),
-            offerings: ZONES
-                .iter()
-                .flat_map(|zone| [(keys::ON_DEMAND, 1.0), (keys::SPOT, 0.4)].map(|it| offering(zone, it)))
-                .collect(),
-            capacity_overlaid: false,
-        }
+fn app(name: &str, pools: &[Pool], rng: &mut impl RngExt) -> App {
+    let app = plain_app(name, rng.random_range(1..=MOST_REPLICAS), rng);
+    let mut app = match rng.random_range(0..6) {
+        0 => app.spread(),
+        1 => app.one_per_node(),
+        _ => app,
     };
-    Catalog::new([2, 4, 8, 16].map(instance_type).into(), &[])
+    if rng.random_bool(0.25) {
+        app = App { has_volumes: rng.random_bool(0.7), ..app.owned_by(Some("StatefulSet")) };
+    }
+    if rng.random_bool(0.12) {
+        app = app.protected();
+    }
+    if rng.random_bool(0.3) {
+        let pool = pick(rng, pools).meta.name;
+        app.needs().tolerations.push(Toleration { key: Some("dedicated".into()), value: None, effect: None });
+        if rng.random_bool(0.5) {
+            app.needs().nodes = NodeFilter::all_of(vec![Requirement::equals(keys::NODE_POOL, pool)]);
+        }
+    }
+    App { max_unavailable: rng.random_bool(0.4).then(|| rng.random_range(1..3)), ..app }
 }
 
-/// Of a node group: pods may use it, and nothing may be done to it.
-fn foreign_node() -> Node {
-    let (reason, message, since) = Default::default();
-    let ready =
-        Condition { kind: "Ready".into(), status: Some(true), reason, message, since, observed_generation: None };
-    let labels = [(keys::HOSTNAME.into(), "foreign".into()), (keys::ZONE.into(), ZONES[0].into())].into();
-    Node {
-        meta: Meta { name: "foreign".into(), labels, ..Meta::default() },
-        provider_id: Some("sim:///foreign".into()),
-        capacity: Resources::new(2000, 8 * GIB, 110),
-        allocatable: Resources::new(2000, 8 * GIB, 110),
-        conditions: Conditions(vec![ready]),
-        ..Node::default()
+fn daemon(rng: &mut impl RngExt) -> Daemon {
+    let tolerates_all = Toleration { key: None, value: None, effect: None };
+    let tolerations = Vec::from_iter(rng.random_bool(0.5).then_some(tolerates_all));
+    let needs = SchedulingSpec { requests: Resources::new(100, GIB / 8, 1), tolerations, ..Default::default() };
+    Daemon { id: ObjectId::new("system", "agent"), needs: Arc::new(needs), ..Daemon::default() }
+}
+
+/// What pools of every kind draw.
+fn pool(name: &str, rng: &mut impl RngExt) -> Pool {
+    let mut pool = Manifests::pool(name);
+    pool.meta.labels.insert("tier".into(), pick(rng, &["one", "two"]).into());
+    pool.template.expire_after = Some(LONG_LIFE);
+    pool.template.termination_grace_period = rng.random_bool(0.25).then(|| seconds(rng.random_range(20..600)));
+    match rng.random_range(0..11) {
+        0 => pool.template.expire_after = Some(seconds(rng.random_range(600..1500))),
+        1 => pool.template.startup_taints.push(Taint::new("drivers", "", Effect::NoSchedule)),
+        _ => {}
+    }
+    pool.disruption.budgets.push(Budget { size: pick(rng, &BUDGET_SIZES), reasons: None, window: None });
+    if rng.random_bool(0.15) {
+        let (size, reason) = (BudgetSize::Nodes(rng.random_range(0..2)), pick(rng, &DisruptionReason::ALL));
+        pool.disruption.budgets.push(Budget { size, reasons: Some(vec![reason]), window: None });
+    }
+    pool
+}
+
+fn dynamic_pool(name: &str, rng: &mut impl RngExt) -> Pool {
+    use ConsolidationPolicy::*;
+    let mut pool = Pool { weight: pick(rng, &[0, 10, 50]), ..pool(name, rng) };
+    pool.disruption.consolidate_after = rng.random_bool(0.93).then(|| seconds(rng.random_range(0..3) * 30));
+    pool.disruption.policy =
+        if rng.random_bool(0.75) { WhenEmptyOrUnderutilized } else { pick(rng, &[WhenEmpty, Balanced]) };
+    pool.limits.extend(rng.random_bool(0.3).then(|| (keys::NODES.into(), rng.random_range(2..=12))));
+    pool.limits.extend(rng.random_bool(0.3).then(|| (keys::CPU.into(), rng.random_range(8..=64) * 1000)));
+    pool
+}
+
+/// A pool that allows only some offerings, or only some pods.
+fn narrow_pool(name: &str, rng: &mut impl RngExt) -> Pool {
+    let mut pool = dynamic_pool(name, rng);
+    match rng.random_range(0..5) {
+        0 | 1 => require(&mut pool, keys::CAPACITY_TYPE, &[pick(rng, &[keys::SPOT, keys::ON_DEMAND])]),
+        2 => require(&mut pool, keys::ZONE, &[pick(rng, &ZONES)]),
+        3 => require(&mut pool, keys::INSTANCE_TYPE, &["t2", "t4"]),
+        _ => pool.template.taints.push(Taint::new("dedicated", "", Effect::NoSchedule)),
+    }
+    pool
+}
+
+fn static_pool(rng: &mut impl RngExt) -> Pool {
+    let replicas = rng.random_range(1..=MOST_STATIC_NODES);
+    let mut pool = Pool { replicas: Some(replicas), ..pool("static", rng) };
+    require(&mut pool, keys::INSTANCE_TYPE, &[pick(rng, &["t4", "t8"])]);
+    pool.limits.extend(rng.random_bool(0.6).then(|| (keys::NODES.into(), replicas + rng.random_range(0..2))));
+    pool
+}
+
+fn require(pool: &mut Pool, key: &str, values: &[&str]) {
+    let requirement = Requirement::new(key, Operator::In, values.iter().copied());
+    pool.template.requirements.push(PoolRequirement { requirement, min_values: None });
+}
+
+fn policy(name: &str, rng: &mut impl RngExt) -> Policy {
+    let tier = rng.random_bool(0.3).then(|| Requirement::equals("tier", "one"));
+    Policy {
+        selector: Selector::AllOf(Vec::from_iter(tier)),
+        paused: rng.random_bool(0.15),
+        nodes_per_hour: rng.random_bool(0.3).then(|| rng.random_range(2..8)),
+        shared_budget: rng.random_bool(0.4).then(|| pick(rng, &BUDGET_SIZES)),
+        saving_per_eviction: rng.random_bool(0.3).then(|| rng.random_range(0.1..2.0)),
+        canary_nodes: rng.random_bool(0.3).then(|| rng.random_range(1..4)),
+        bake_time: rng.random_bool(0.3).then(|| seconds(rng.random_range(0..180))),
+        new_nodes_only: rng.random_bool(0.15),
+        delete_first: rng.random_bool(0.5).then_some(true),
+        ..Manifests::policy(name)
+    }
+}
+
+/// Adds one hourly schedule: a policy's window, or a budget of no nodes. Two could leave no time for disruption.
+fn add_schedule(manifests: &mut Manifests, rng: &mut impl RngExt) {
+    let schedule = Name::from(format!("{} * * * *", rng.random_range(0..12)));
+    let duration = SignedDuration::from_mins(rng.random_range(10..=15));
+    let reasons = rng.random_bool(0.5).then(|| vec![pick(rng, &DisruptionReason::ALL)]);
+    if let Some(policy) = manifests.policies.first_mut() {
+        policy.windows.push(AllowWindow { schedule, duration, zone: TimeZone::UTC, reasons });
+    } else {
+        let freeze = Budget { size: BudgetSize::Nodes(0), reasons, window: Some((schedule, duration)) };
+        manifests.pools[0].disruption.budgets.push(freeze);
     }
 }

@@ -12,7 +12,7 @@ use dovetail_model::{Kind, Pod, SignedDuration};
 use dovetail_state::ModelObject;
 pub(crate) use nodes::Kubelets;
 pub use nodes::{NodeStartup, PodStartup};
-pub(crate) use rules::suits;
+pub(crate) use rules::{Neighbours, suits};
 pub(crate) use workloads::Controlled;
 
 use crate::World;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use dovetail_model::{
     Condition, Effect, Meta, Name, Node, ObjectId, Phase, Pod, Selector, SignedDuration, Taint, Timestamp, keys,
 };
+use rand::seq::SliceRandom;
 
 use crate::World;
 use crate::agenda::{Chore, Task, seconds};
@@ -38,6 +39,8 @@ pub struct NodeStartup {
 pub(crate) struct Kubelets {
     pod_startups: Vec<PodStartup>,
     node_startups: Vec<NodeStartup>,
+    /// By node, the start and the end of its kubelet's silence.
+    silences: BTreeMap<Name, (Timestamp, Timestamp)>,
     /// By resource, the name of the DaemonSet that makes it allocatable.
     pub(crate) device_plugins: BTreeMap<Name, Name>,
     /// Whether a Node outlasts its instance, as it does with no cloud-controller-manager.
@@ -80,6 +83,24 @@ impl World {
         self.server.put(node);
     }
 
+    pub(crate) fn silence_nodes(&mut self, count: usize, lasts: Option<SignedDuration>) {
+        let (now, machines) = (self.agenda.now, self.server.cluster.machines());
+        let working = machines.filter(|it| it.claim.is_some() && !it.is_starting()).filter_map(|it| it.node);
+        let working = working.filter(|node| self.silent_since(node).is_none()).map(|node| node.meta.name.clone());
+        let mut names: Vec<_> = working.collect();
+        names.shuffle(&mut self.rng);
+        let end = lasts.map_or(Timestamp::MAX, |lasts| now + lasts);
+        self.kubelets.silences.extend(names.into_iter().take(count).map(|name| (name, (now, end))));
+        self.revisit_nodes();
+        lasts.into_iter().for_each(|lasts| self.agenda.after(lasts, Task::Chore(Chore::AllNodes)));
+    }
+
+    /// Whether the pod will never be Ready where it is.
+    pub(crate) fn is_sick(&self, pod: &Pod) -> bool {
+        let node = pod.node.as_ref().and_then(|name| self.server.cluster.nodes().get(name));
+        node.is_some_and(|node| self.kubelets.ready_after(pod, node).is_none())
+    }
+
     pub(crate) fn join(&mut self, id: &Name) {
         let now = self.agenda.now;
         let Some(machine) = self.cloud.machines.get(id).filter(|machine| machine.ending.is_none()) else { return };
@@ -110,8 +131,10 @@ impl World {
     /// When the Node's kubelet stopped reporting, if it has. A node that is not ours never fails.
     fn silent_since(&self, node: &Node) -> Option<Timestamp> {
         let id = node.provider_id.as_ref().filter(|_| !self.foreign_nodes.contains(&node.meta.name))?;
+        let now = self.agenda.now;
+        let own = self.kubelets.silences.get(&node.meta.name).filter(|(_, end)| now < *end).map(|(start, _)| *start);
         match self.cloud.machines.get(id) {
-            Some(machine) => machine.ending.or(self.cloud.outage(&machine.labels, self.agenda.now)),
+            Some(machine) => own.or(machine.ending).or(self.cloud.outage(&machine.labels, now)),
             None => Some(Timestamp::UNIX_EPOCH),
         }
     }

@@ -27,7 +27,7 @@ pub(crate) fn suits(cluster: &Cluster, pod: &Pod, node: &Node, minds_gates: bool
 }
 
 /// The filters that depend on other pods: topology spread, affinity and anti-affinity.
-pub(super) struct Neighbours<'a> {
+pub(crate) struct Neighbours<'a> {
     /// For each topology key, the domains that the pod may be in.
     within: Vec<(&'a Name, BTreeSet<&'a Name>)>,
     /// The domains that anti-affinity forbids, as label keys and values.
@@ -35,7 +35,7 @@ pub(super) struct Neighbours<'a> {
 }
 
 impl<'a> Neighbours<'a> {
-    pub(super) fn of(cluster: &'a Cluster, pod: &'a Pod) -> Self {
+    pub(crate) fn of(cluster: &'a Cluster, pod: &'a Pod) -> Self {
         let domain = |other: &Pod, key: &Name| cluster.nodes().get(other.node.as_ref()?)?.meta.labels.get(key);
         let selects = |term: &AffinityTerm| {
             term.selector.matches(&*pod.labels) && cluster.term_covers_namespace(term, &pod.id.namespace)
@@ -64,7 +64,7 @@ impl<'a> Neighbours<'a> {
         Self { within, barred }
     }
 
-    pub(super) fn allow(&self, node: &Node) -> bool {
+    pub(crate) fn allow(&self, node: &Node) -> bool {
         let labels = &node.meta.labels;
         self.within.iter().all(|(key, domains)| labels.get(*key).is_some_and(|value| domains.contains(value)))
             && !self.barred.iter().any(|(key, value)| labels.get(*key) == Some(value))

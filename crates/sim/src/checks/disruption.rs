@@ -1,0 +1,208 @@
+//! What holds voluntary disruption back.
+
+use dovetail_model::{BudgetSize, Claim, ClaimStatus, Cluster, ConsolidationPolicy, DisruptionReason, DoNotDisrupt};
+use dovetail_model::{Machine, Name, ObjectId, Pod, Policy, Pool, PoolStatus, SignedDuration, Timestamp};
+
+use super::causes::Cause;
+use super::{CHOSEN, CLOCK_SKEW, Rule, STALENESS, is_replacement, machine_of_pod, pods_of};
+use crate::kubernetes::suits;
+use crate::{ScenarioEvent, World};
+
+const HOUR: SignedDuration = SignedDuration::from_hours(1);
+
+/// How many nodes of these pools may be disrupted at once.
+pub(super) struct Budget {
+    pub(super) pools: Vec<Name>,
+    pub(super) nodes: usize,
+}
+
+impl World {
+    /// Goes by the controller's view, since other pods can take the room while the request is on its way.
+    pub(super) fn check_room(&mut self, id: &ObjectId, uid: &Name) {
+        let Some(view) = self.process.as_ref().map(|process| process.index.cluster()) else { return };
+        let pod = view.pods().get(id).filter(|pod| pod.uid == *uid);
+        let Some((pod, home)) = pod.and_then(|pod| Some((pod, machine_of_pod(view, pod)?))) else {
+            return;
+        };
+        let is_open = |other: &Machine<'_>| other.id() != home.id() && !other.is_deleting();
+        let has_room =
+            || view.machines().filter(is_open).filter_map(|it| it.node).any(|node| suits(view, pod, node, false));
+        let lacks_room = !home.is_deleting() && pod.is_movable() && !has_room();
+        self.violate(Rule::Room, lacks_room.then(|| format!("{id} is evicted, and no node has room for it")));
+    }
+
+    pub(super) fn note_choice(&mut self, claim: &Claim, status: &ClaimStatus) {
+        let reason = chosen_for(status).filter(|_| chosen_for(&claim.status).is_none());
+        if let Some((pool, reason)) = claim.pool().and_then(|pool| self.server.cluster.pools.get(pool)).zip(reason) {
+            self.checks.budgets.insert(claim.meta.name.clone(), self.budgets_of(pool, reason));
+            self.checks.disrupted.remove(&claim.meta.name);
+        }
+    }
+
+    pub(super) fn check_eviction(&mut self, pod: &Pod) {
+        let is_protected = pod.do_not_disrupt == DoNotDisrupt::Always;
+        self.violate(Rule::Protection, is_protected.then(|| format!("{} is protected, and is evicted", pod.id)));
+        let claim = machine_of_pod(&self.server.cluster, pod).and_then(|machine| machine.claim);
+        if let Some(claim) = claim.filter(|claim| self.is_voluntary(claim)).cloned() {
+            self.check_disruption(&claim);
+        }
+    }
+
+    pub(super) fn check_voluntary_deletion(&mut self, claim: &Claim) {
+        // With a `terminationGracePeriod`, a drifted node goes whatever its pods say.
+        let overrides = claim.spec.termination_grace_period.is_some()
+            && chosen_for(&claim.status) == Some(DisruptionReason::Drifted);
+        let protected = pods_of(&self.server.cluster, claim).find(|pod| is_protected(pod) && !overrides);
+        let detail = protected.map(|pod| format!("{} is deleted under the protected pod {}", claim.meta.name, pod.id));
+        self.violate(Rule::Protection, detail);
+        self.check_disruption(claim);
+        if self.checks.is_bad_day {
+            self.violate(Rule::Policy, self.passed_nodes_per_hour());
+        }
+    }
+
+    pub(super) fn check_halt(&mut self, pool: &Name, status: &PoolStatus) {
+        let halt = status.conditions.get("RolloutHalted").filter(|it| it.status == Some(true));
+        let Some(halt) = halt.filter(|it| it.reason == "NodesFailedToJoin" && self.checks.is_bad_day) else { return };
+        let can_fail_a_node = |(_, event): &(_, ScenarioEvent)| match event {
+            ScenarioEvent::FaultRates(rates) => rates.never_joins > 0.0,
+            event => matches!(event, ScenarioEvent::ZoneOutage(..) | ScenarioEvent::NodeFailures(..)),
+        };
+        let is_unfounded = !self.scenario.timeline.iter().any(can_fail_a_node);
+        self.violate(
+            Rule::Halt,
+            is_unfounded.then(|| format!("{pool} halts, though no node failed: {}", halt.message)),
+        );
+    }
+
+    /// The budgets that hold at all times: the pool's own, and those that its policies share among pools.
+    pub(super) fn budgets_of(&self, pool: &Pool, reason: DisruptionReason) -> Vec<Budget> {
+        let cluster = &self.server.cluster;
+        let own = pool.disruption.budgets.iter().filter(|it| it.window.is_none() && covers(&it.reasons, reason));
+        let own = own.map(|budget| (vec![pool.meta.name.clone()], budget.size));
+        let shared = policies_of(cluster, pool).filter_map(|it| Some((pools_of(cluster, it), it.shared_budget?)));
+        let in_nodes = |(pools, size): (Vec<Name>, _)| {
+            // A percentage may be of the pools as they were a moment ago.
+            let present = cluster.claims().values().filter_map(Claim::pool);
+            let claims = present.chain(self.checks.departures.iter().map(|(_, pool)| pool));
+            let nodes = match size {
+                BudgetSize::Nodes(count) => count as usize,
+                BudgetSize::Percent(percent) => {
+                    (claims.filter(|pool| pools.contains(pool)).count() * percent as usize).div_ceil(100)
+                }
+            };
+            Budget { pools, nodes }
+        };
+        own.chain(shared).map(in_nodes).collect()
+    }
+
+    /// Judges the first eviction from a chosen node, or else its deletion. A choice alone harms nothing, and may be
+    /// taken back. Only chosen nodes count against a budget, since the controller may not yet know of other losses.
+    fn check_disruption(&mut self, claim: &Claim) {
+        let name = &claim.meta.name;
+        if self.checks.disrupted.contains(name) {
+            return;
+        }
+        let others = self.checks.disrupted.iter().filter_map(|other| self.server.cluster.claims().get(other));
+        let others = others.filter(|it| self.is_voluntary(it) && !it.status.conditions.is_true("InstanceTerminating"));
+        let others: Vec<_> = others.filter_map(Claim::pool).collect();
+        let overspent = self.checks.budgets.get(name).into_iter().flatten().find_map(|Budget { pools, nodes }| {
+            let used = others.iter().filter(|pool| pools.contains(pool)).count();
+            (used >= *nodes).then(|| format!("{name} is disrupted beside {used} others, under a budget of {nodes}"))
+        });
+        self.violate(Rule::Budget, overspent);
+        if self.checks.is_bad_day {
+            self.violate(Rule::Policy, self.prohibition(claim).map(|why| format!("{name} is disrupted, though {why}")));
+        }
+        self.checks.disrupted.insert(name.clone());
+    }
+
+    /// What has forbidden the claim's disruption for so long that the controller must know of it.
+    fn prohibition(&self, claim: &Claim) -> Option<&'static str> {
+        let (name, reason, now) = (claim.pool()?, chosen_for(&claim.status)?, self.agenda.now);
+        let under = |cluster: &Cluster| {
+            let pool = cluster.pools.get(name)?;
+            // Replacement ahead of expiry has the reason `Drifted` too. It starts no sooner than half way.
+            let may_be_expiring =
+                claim.spec.expire_after.is_some_and(|life| now + CLOCK_SKEW >= claim.meta.created + life / 2);
+            let is_for_drift = reason == DisruptionReason::Drifted && !may_be_expiring;
+            let is_closed = |time| is_closed_by_schedule(cluster, pool, reason, time);
+            lasting_prohibition(cluster, claim, reason)
+                .or((is_for_drift && policies_of(cluster, pool).any(|it| it.new_nodes_only))
+                    .then_some("changes apply to new nodes only"))
+                .or((is_closed(now - STALENESS) && is_closed(now + CLOCK_SKEW)).then_some("a schedule forbids it"))
+        };
+        self.recent_definitions().map(under).reduce(Option::and).flatten()
+    }
+
+    fn passed_nodes_per_hour(&self) -> Option<String> {
+        let (cluster, since) = (&self.server.cluster, self.agenda.now - HOUR + STALENESS);
+        cluster.policies.values().find_map(|policy| {
+            let (most, pools) = (policy.nodes_per_hour? as usize, pools_of(cluster, policy));
+            let deletions = self.checks.deletions.values();
+            let lost =
+                deletions.filter(|it| it.cause == Cause::Voluntary && it.time > since && pools.contains(&it.pool));
+            let lost = lost.count();
+            (lost > most).then(|| format!("{lost} nodes go in an hour, where {} allows {most}", policy.meta.name))
+        })
+    }
+}
+
+/// What forbids the claim's disruption for this reason, until someone edits an object.
+pub(super) fn lasting_prohibition(cluster: &Cluster, claim: &Claim, reason: DisruptionReason) -> Option<&'static str> {
+    let pool = cluster.pools.get(claim.pool()?)?;
+    let is_consolidation = reason != DisruptionReason::Drifted;
+    // A replacement that no pod has used goes as an empty node, without waiting for `consolidateAfter`.
+    let is_spare = reason == DisruptionReason::Empty && is_replacement(claim);
+    if policies_of(cluster, pool).any(|policy| policy.paused) {
+        Some("a policy is paused")
+    } else if is_consolidation && pool.replicas.is_some() {
+        Some("its pool is static")
+    } else if is_consolidation && pool.disruption.consolidate_after.is_none() && !is_spare {
+        Some("consolidateAfter is Never")
+    } else if reason == DisruptionReason::Underutilized && pool.disruption.policy == ConsolidationPolicy::WhenEmpty {
+        Some("its pool consolidates only empty nodes")
+    } else {
+        None
+    }
+}
+
+pub(super) fn policies_of<'a>(cluster: &'a Cluster, pool: &'a Pool) -> impl Iterator<Item = &'a Policy> {
+    cluster.policies.values().filter(|policy| policy.selector.matches(&pool.meta.labels))
+}
+
+pub(super) fn is_protected(pod: &Pod) -> bool {
+    pod.do_not_disrupt == DoNotDisrupt::Always && pod.deleting.is_none()
+}
+
+fn pools_of(cluster: &Cluster, policy: &Policy) -> Vec<Name> {
+    let selected = cluster.pools.values().filter(|pool| policy.selector.matches(&pool.meta.labels));
+    selected.map(|pool| pool.meta.name.clone()).collect()
+}
+
+fn chosen_for(status: &ClaimStatus) -> Option<DisruptionReason> {
+    let condition = status.conditions.get(CHOSEN).filter(|it| it.status == Some(true))?;
+    DisruptionReason::ALL.into_iter().find(|reason| condition.reason == reason.as_str())
+}
+
+fn covers(reasons: &Option<Vec<DisruptionReason>>, reason: DisruptionReason) -> bool {
+    reasons.as_ref().is_none_or(|reasons| reasons.contains(&reason))
+}
+
+/// Whether a scheduled budget of no nodes is active, or a policy has windows for the reason and none is open.
+fn is_closed_by_schedule(cluster: &Cluster, pool: &Pool, reason: DisruptionReason, time: Timestamp) -> bool {
+    let budgets = pool.disruption.budgets.iter().filter(|it| it.size == BudgetSize::Nodes(0));
+    let mut freezes = budgets.filter(|it| covers(&it.reasons, reason)).filter_map(|it| it.window.as_ref());
+    let has_no_open_window = |policy: &Policy| {
+        let mut windows = policy.windows.iter().filter(|it| covers(&it.reasons, reason)).peekable();
+        windows.peek().is_some() && windows.all(|it| is_active(&it.schedule, it.duration, time) == Some(false))
+    };
+    freezes.any(|(schedule, duration)| is_active(schedule, *duration, time) == Some(true))
+        || policies_of(cluster, pool).any(has_no_open_window)
+}
+
+/// Reads only hourly schedules, such as `10 * * * *`.
+fn is_active(schedule: &str, duration: SignedDuration, time: Timestamp) -> Option<bool> {
+    let minute: i64 = schedule.strip_suffix(" * * * *")?.parse().ok()?;
+    Some((time.as_second() - minute * 60).rem_euclid(HOUR.as_secs()) < duration.as_secs())
+}

@@ -1,0 +1,6 @@
+//! The controller keeps its promises on bad days, and the checks notice one that does not.
+
+mod exemptions;
+mod planted_bugs;
+mod seeds;
+mod support;
