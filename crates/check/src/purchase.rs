@@ -122,7 +122,8 @@ struct QuotaUsage<'a> {
 
 impl<'a> QuotaUsage<'a> {
     fn charge_pool(&mut self, pool: &Pool, listed_types: &ListedTypes<'_>) -> Result<(), Problem> {
-        if pool.limits.is_empty() {
+        let limits = self.cluster.limits_of(pool);
+        if limits.is_empty() {
             return Ok(());
         }
         let mut most = Resources::default();
@@ -133,7 +134,7 @@ impl<'a> QuotaUsage<'a> {
         let pools = self.pools.get_or_insert_with(|| self.cluster.pool_usage());
         let used = pools.entry(pool.meta.name.clone()).or_default();
         *used += &most;
-        match pool.limits.iter().find(|&(resource, &limit)| most.get(resource) > 0 && used.get(resource) > limit) {
+        match limits.iter().find(|&(resource, &limit)| most.get(resource) > 0 && used.get(resource) > limit) {
             Some((resource, &limit)) => Err(Problem::PoolLimit { resource: resource.clone(), limit }),
             None => Ok(()),
         }

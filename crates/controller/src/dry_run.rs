@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use dovetail_cloud::{ClusterFacts, Lookup, Provider};
 use dovetail_model::{Name, Timestamp};
-use dovetail_planner::Shadow;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -51,7 +50,7 @@ pub async fn dry_run<P: Provider>(
             observer.index().set_catalog(P::CLASS_KIND.named(name.clone()), provider.catalog(class));
         }
         let (cluster, settings, began) = (observer.index().cluster().clone(), settings.clone(), Instant::now());
-        let job = tokio::task::spawn_blocking(move || Shadow::of(&cluster, &settings, Timestamp::now()));
+        let job = tokio::task::spawn_blocking(move || settings.shadow(&cluster, Timestamp::now()));
         report.show(&observer.follow_during(job).await?.map_err(|cause| Error::Stopped(cause.to_string()))?);
         pause = SHORTEST_PAUSE.max(began.elapsed() * PAUSE_FACTOR);
     }

@@ -43,7 +43,9 @@ impl Claim {
     pub const NODE_OVERDUE: &str = "NodeOverdue";
 
     pub fn is_overdue(&self) -> bool {
-        let mut stages = ["Registered", "Initialized"].into_iter().filter_map(|kind| self.status.conditions.get(kind));
+        let mut stages = [crate::conditions::REGISTERED, crate::conditions::INITIALIZED]
+            .into_iter()
+            .filter_map(|kind| self.status.conditions.get(kind));
         stages.any(|condition| condition.reason == Self::NODE_OVERDUE)
     }
 

@@ -7,7 +7,7 @@ use crate::pod_index::PodIndex;
 use crate::{
     AffinityTerm, Catalog, Claim, Class, ClassRef, Daemon, Labels, Machine, MachineId, Name, Node, SchedulingSpec,
 };
-use crate::{Buffer, Policy, Storage, Table, keys};
+use crate::{Assumptions, Buffer, Policy, Storage, Table, keys};
 use crate::{ExpectedLabels, ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Resources, Selector, SharedMap};
 
 /// The snapshot that decisions read. It is edited in place as objects change.
@@ -34,8 +34,9 @@ pub struct Cluster {
     pub problems: BTreeMap<ObjectRef, String>,
     /// The API server's minor version, or `None` if the cluster was read from files.
     pub kubernetes_minor: Option<u32>,
+    pub assumptions: Assumptions,
     pods: PodIndex,
-    machines: Machines,
+    pub(crate) machines: Machines,
 }
 
 /// Edits. Each returns what was there before.
@@ -88,6 +89,10 @@ impl Cluster {
         }
     }
 
+    pub fn machine_named(&self, claim: &str) -> Option<Machine<'_>> {
+        self.claims().machine(claim)
+    }
+
     pub fn machine_of_claim<'a>(&'a self, claim: &'a Claim) -> Machine<'a> {
         self.machines.machine_of_claim(claim)
     }
@@ -127,6 +132,20 @@ impl Cluster {
 
     pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
         self.pods.by_node.get(node).into_iter().flat_map(|on_node| on_node.pods.iter())
+    }
+
+    /// The pods that would need another node if the machine were removed.
+    pub fn movable_pods<'a>(&'a self, machine: &Machine<'_>) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+        machine.node_name().map(|node| self.pods_on(node)).into_iter().flatten().filter(|pod| pod.is_movable())
+    }
+
+    pub fn has_movable_pods(&self, machine: &Machine<'_>) -> bool {
+        self.movable_pods(machine).next().is_some()
+    }
+
+    /// The machine that the pod is bound to.
+    pub fn machine_of_pod(&self, pod: &Pod) -> Option<Machine<'_>> {
+        self.nodes().machine(pod.node.as_ref()?)
     }
 
     /// The total requests of [`Self::pods_on`]. The sum is kept up to date, so reading it is cheap.
@@ -220,11 +239,18 @@ impl Cluster {
 
 /// Pools.
 impl Cluster {
+    pub fn pool_of(&self, claim: &Claim) -> Option<&Pool> {
+        self.pools.get(claim.pool()?)
+    }
+
     /// The catalog from which the pool can launch nodes for pending pods, or why it cannot launch any.
     pub fn catalog_for(&self, pool: &Pool) -> Result<&Arc<Catalog>, PoolProblem> {
         let class_ref = || pool.template.class.clone();
         if let Some(problem) = &pool.problem {
             return Err(PoolProblem::Invalid(problem.clone()));
+        }
+        if let Some(reason) = self.assumptions.closed_pools.get(&pool.meta.name) {
+            return Err(PoolProblem::Closed(reason.clone()));
         }
         if pool.meta.deleting.is_some() {
             return Err(PoolProblem::Deleting);
@@ -233,7 +259,7 @@ impl Cluster {
         if let Some(problem) = &class.problem {
             return Err(PoolProblem::ClassNotReady(class_ref(), problem.clone()));
         }
-        if pool.replicas.is_some() {
+        if pool.replicas.is_some() && self.assumptions.only_pool.as_ref() != Some(&pool.meta.name) {
             return Err(PoolProblem::Static);
         }
         self.catalogs.get(&pool.meta.name).ok_or_else(|| PoolProblem::NoCatalog(class_ref()))

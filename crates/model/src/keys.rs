@@ -44,6 +44,8 @@ pub const EXPIRY_POSTPONED: &str = "dovetail.dev/expiry-postponed-until";
 pub const BUFFER_ROOM: &str = "dovetail.dev/buffer-room";
 /// On a NodeClaim: the move that it is a source or a replacement of.
 pub const MOVE: &str = "dovetail.dev/move";
+/// On a NodeClaim that Dovetail has deleted: the [`Cause`](crate::Cause).
+pub const DELETION_CAUSE: &str = "dovetail.dev/deletion-cause";
 /// On a NodePool: how far the replacement of its drifted nodes has come.
 pub const ROLLOUT: &str = "dovetail.dev/rollout";
 /// On a NodePool, set by its user: each new value resumes a halted rollout.

@@ -2,17 +2,21 @@
 //!
 //! Nothing here knows Kubernetes' wire format, does I/O or reads a clock.
 
+mod assumptions;
 mod buffer;
 mod catalog;
+mod cause;
 mod change;
 mod claim;
 mod class;
 mod class_hash;
 mod cluster;
+pub mod conditions;
 mod duration;
 mod health;
 mod instance;
 mod interruption;
+mod keep;
 pub mod keys;
 mod labels;
 mod machine;
@@ -34,14 +38,17 @@ mod reason;
 mod requirement;
 mod resolved_class;
 mod resources;
+mod serialize;
 mod storage;
 mod table;
 mod taint;
 mod text;
 mod topology;
 
+pub use assumptions::Assumptions;
 pub use buffer::{Buffer, BufferDemand, BufferStatus, Unresolved};
 pub use catalog::{Catalog, InstanceType, Market, Offer, Offering, OfferingKey};
+pub use cause::Cause;
 pub use change::Change;
 pub use claim::{Claim, ClaimSpec, ClaimStatus};
 pub use class::{Class, ClassKind, ClassRef, ParsedClass};
@@ -52,6 +59,7 @@ pub use health::RepairPolicy;
 pub use instance::{Attempt, Instance, Launch, LaunchError, Network};
 pub use interruption::{Interruption, InterruptionKind};
 pub use jiff::{SignedDuration, Timestamp};
+pub use keep::{Allowance, Blocker, Halt, HaltReason, KeepReason, PolicyBlock, PolicyBlockKind, SPOT_TO_SPOT_TYPES};
 pub use labels::{ExpectedLabels, LabelSource, Labels, Selector};
 pub use machine::{Machine, MachineId};
 pub use meta::{Condition, Conditions, Kind, Meta, ObjectId, ObjectRef, ProviderCondition};

@@ -1,6 +1,7 @@
 //! A machine is a NodeClaim and its Node, taken together. While it starts, it is described as it will be once started.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
@@ -62,8 +63,13 @@ pub(crate) struct OwnedMachine {
 }
 
 impl OwnedMachine {
-    pub(crate) fn new(claim: Option<&Arc<Claim>>, node: Option<&Arc<Node>>) -> Self {
-        let machine = Machine::new(claim.map(|it| &**it), node.map(|it| &**it));
+    pub(crate) fn new(
+        claim: Option<&Arc<Claim>>,
+        node: Option<&Arc<Node>>,
+        assumed_deleting: &BTreeSet<MachineId>,
+    ) -> Self {
+        let mut machine = Machine::new(claim.map(|it| &**it), node.map(|it| &**it));
+        machine.flags.is_deleting |= !assumed_deleting.is_empty() && assumed_deleting.contains(&machine.id());
         Self {
             claim: claim.cloned(),
             node: node.cloned(),
@@ -95,7 +101,7 @@ impl<'a> Machine<'a> {
             claim.is_some() && node.is_none_or(|node| node.meta.labels.label(keys::INITIALIZED) != Some("true"));
         let is_usable = |claim: &Claim| {
             // A claim whose Node has been deleted is only waiting for garbage collection.
-            let lost_node = node.is_none() && claim.status.conditions.is_true("Registered");
+            let lost_node = node.is_none() && claim.status.conditions.is_true(crate::conditions::REGISTERED);
             claim.is_launched() && !lost_node && !claim.is_overdue()
         };
         let flags = Flags {

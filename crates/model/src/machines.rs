@@ -1,10 +1,11 @@
 //! Links Nodes to claims by provider ID. If several Nodes or claims have one ID, only the first is linked.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::machine::OwnedMachine;
 use crate::provider_ids::ProviderIds;
-use crate::{Claim, Machine, Name, Node, Table};
+use crate::{Claim, Machine, MachineId, Name, Node, Table};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Machines {
@@ -12,6 +13,7 @@ pub(crate) struct Machines {
     pub(crate) claims: Table<Claim>,
     pub(crate) node_ids: ProviderIds,
     pub(crate) claim_ids: ProviderIds,
+    assumed_deleting: BTreeSet<MachineId>,
 }
 
 impl Machines {
@@ -65,6 +67,18 @@ impl Machines {
         held.unwrap_or_else(|| Machine::new(self.claim_of(node).map(|claim| &**claim), Some(node)))
     }
 
+    pub(crate) fn assume_deleting(&mut self, id: &MachineId) {
+        self.assumed_deleting.insert(id.clone());
+        let node = match id {
+            MachineId::Claim(name) => {
+                self.link_claim(name);
+                self.claims.machine(name).and_then(|machine| machine.node_name().cloned())
+            }
+            MachineId::Node(name) => Some(name.clone()),
+        };
+        node.inspect(|name| self.link_node(name));
+    }
+
     fn node_of(&self, claim: &Claim) -> Option<&Arc<Node>> {
         let id = claim.status.provider_id.as_ref().filter(|id| self.claim_ids.is_first(id, &claim.meta))?;
         self.nodes.shared(self.node_ids.holders(id).next()?)
@@ -86,13 +100,13 @@ impl Machines {
 
     fn link_node(&mut self, name: &str) {
         if let Some(node) = self.nodes.shared(name) {
-            self.nodes.link(name, OwnedMachine::new(self.claim_of(node), Some(node)));
+            self.nodes.link(name, OwnedMachine::new(self.claim_of(node), Some(node), &self.assumed_deleting));
         }
     }
 
     fn link_claim(&mut self, name: &str) {
         if let Some(claim) = self.claims.shared(name) {
-            self.claims.link(name, OwnedMachine::new(Some(claim), self.node_of(claim)));
+            self.claims.link(name, OwnedMachine::new(Some(claim), self.node_of(claim), &self.assumed_deleting));
         }
     }
 }

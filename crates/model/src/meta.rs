@@ -58,7 +58,7 @@ pub enum Kind {
 }
 
 /// Any object. The namespace of a cluster-scoped one is empty.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct ObjectRef {
     pub kind: Kind,
     pub id: ObjectId,
@@ -91,7 +91,8 @@ pub struct Meta {
     pub finalizers: Vec<Name>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Condition {
     pub kind: Name,
     /// `None` is `Unknown`.

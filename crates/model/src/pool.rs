@@ -118,6 +118,9 @@ pub struct PoolStatus {
 pub enum PoolProblem {
     #[error("{0}")]
     Invalid(String),
+    /// An [assumption](crate::Assumptions::closed_pools) rules the pool out.
+    #[error("{0}")]
+    Closed(String),
     #[error("it is being deleted")]
     Deleting,
     #[error("it is static, so spec.replicas alone decides what it launches")]

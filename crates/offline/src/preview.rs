@@ -6,7 +6,8 @@ use std::{mem, panic, thread};
 
 use anyhow::Result;
 use dovetail_model::{Cluster, MachineId};
-use dovetail_planner::{DisruptionPlan, Due, Forecast, KeepReason, Move, Outdated, PolicyBlock, PolicyBlockKind};
+use dovetail_model::{KeepReason, PolicyBlock, PolicyBlockKind};
+use dovetail_planner::{DisruptionPlan, Forecast, Move, Outdated, OutdatedReason};
 use dovetail_state::Edit;
 
 use crate::input::Input;
@@ -60,7 +61,7 @@ impl Preview {
         let consolidates = edits.iter().any(affects_consolidation);
         let run = |cluster: &Cluster| {
             let outlook = forecast(cluster);
-            ForecastRun { proposal: if consolidates { outlook.proposal() } else { outlook.renewals() }, outlook }
+            ForecastRun { proposal: if consolidates { outlook.plan() } else { outlook.replacements() }, outlook }
         };
         let (mut after, mut before) = thread::scope(|scope| {
             let before = scope.spawn(|| run(&unedited));
@@ -105,15 +106,16 @@ impl Impact {
 
 /// As when an edit lifts a pause, resumes a halted rollout, or drifts a node that only lacked room for a daemon.
 fn is_set_going(was: &Outdated, is: &Outdated) -> bool {
-    let Some(why) = was.hold.as_ref().filter(|why| !why.is_passing()) else { return false };
-    is.hold.as_ref().is_none_or(|now| is_exempt(why) && !is_exempt(now)) || was.due.purpose() != is.due.purpose()
+    let Some(why) = was.hold.as_ref().filter(|why| !why.is_transient()) else { return false };
+    is.hold.as_ref().is_none_or(|now| is_exempt(why) && !is_exempt(now)) || was.reason.cause() != is.reason.cause()
 }
 
 /// These do not put a replacement off, but say that none is wanted.
 fn is_exempt(why: &KeepReason) -> bool {
     matches!(
         why,
-        KeepReason::NoResizing(_) | KeepReason::Braked(PolicyBlock { kind: PolicyBlockKind::NewNodesOnly, .. })
+        KeepReason::NoResizing(_)
+            | KeepReason::BlockedByPolicy(PolicyBlock { kind: PolicyBlockKind::NewNodesOnly, .. })
     )
 }
 
@@ -130,8 +132,9 @@ fn is_hashed(field: &str) -> bool {
 
 /// A claim cannot tell what its pool's template has lost, such as a label, but the edit can.
 fn name_fields(cluster: &Cluster, outdated: &mut [Outdated], edits: &[Edit]) {
-    for Outdated { machine, due, .. } in outdated {
-        let (Due::Drifted(drift), Some(pool)) = (due, cluster.machine(machine).and_then(|it| it.pool())) else {
+    for Outdated { machine, reason, .. } in outdated {
+        let (OutdatedReason::Drifted(drift), Some(pool)) = (reason, cluster.machine(machine).and_then(|it| it.pool()))
+        else {
             continue;
         };
         if let Some(start) = drift.message.strip_suffix("spec.template") {

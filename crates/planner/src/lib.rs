@@ -1,71 +1,38 @@
-//! Every decision of the controller, as pure steps. Internal to Dovetail: no stable API.
+//! Decisions, as pure functions of a snapshot, a time and a seed. Internal to Dovetail: no stable API.
 //!
-//! A [`Reconciler`] is told of [`Input`]s, and each [`Step`] gives the [`Request`]s that follow. An event only marks the
-//! tasks that it concerns. A task then reads the cluster as it is and asks for the next write, so it does not matter
-//! which earlier writes a crash cut off.
+//! Nothing here has memory or asks for a write. The crate `reconciler` carries these decisions out, and the offline
+//! commands print them. Each module uses only those above it in this list:
+//!
+//! - `timing`: the durations that decisions depend on
+//! - `blockers`, `cost`, `deadlines`, `drift`, `repair`: facts about one machine
+//! - `provision`: what to launch for pending pods, CapacityBuffers and static pools
+//! - `disruption`: which nodes to remove or replace, within budgets and policies
+//! - `forecast`: both together, for `plan`, `explain`, `top` and shadow mode
 
-mod agenda;
-mod buffers;
-mod changes;
-mod class;
-mod class_hash;
-mod conditions;
-mod context;
-mod decision;
+mod blockers;
+mod cost;
+mod deadlines;
 mod disruption;
-mod draft;
-mod drift;
-mod election;
-mod event;
-mod garbage;
-mod hand_back;
-mod index;
-mod interruption;
-mod job;
-mod lifecycle;
-mod memory;
-mod outbox;
-mod outlook;
-mod plan;
-mod planner;
-mod pool_hash;
-mod provisioning;
-mod removal;
-mod replicas;
-mod replies;
-mod rivals;
+pub mod drift;
+mod forecast;
+mod provision;
+mod repair;
 mod settings;
-mod shadow;
-mod stand_ins;
-mod status;
-mod steering;
-mod time;
-mod urgency;
-mod write;
+pub mod timing;
 
-pub use decision::{Decision, DecisionKind, Severity};
-pub use disruption::{Allowance, Blocker, allowance, blocker};
-pub use disruption::{
-    DisruptionInputs, DisruptionPlan, KeepReason, Savings, budget_reason, fullness, price_of, propose,
-};
-pub use disruption::{
-    Due, EffectivePolicy, Halt, HaltReason, Outdated, Phase, PolicyBlock, PolicyBlockKind, Purpose, ReplacementPlan,
-    Rollout,
-};
-pub use dovetail_solver::{ConsolidationParams, Move, Stay};
-pub use dovetail_solver::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
-pub use drift::{Drift, drift_of, revision};
-pub use election::{Election, Lease, LeaseAction};
-pub use event::Input;
-pub use hand_back::{HandBackWarning, hand_back, hand_back_warnings};
-pub use job::{Computation, QueryResult};
-pub use lifecycle::{Diagnosis, NoRepair, diagnose};
-pub use outlook::{ClaimForecast, Expiry, Forecast, NodeOutcome};
-pub use plan::{pods_to_place, provision};
-pub use planner::{Reconciler, Step};
-pub use removal::Cause;
-pub use rivals::{ForeignLease, ForeignLeases};
-pub use settings::{CloudTraits, Gates, Settings};
-pub use shadow::{Costs, Removed, Shadow};
-pub use steering::sweep;
-pub use write::{MetaPatch, Outcome, Precondition, Request};
+pub use blockers::{blocker, blocker_for, eviction_blocker, lasting_blocker, protection};
+pub use cost::{budget_reason, free_room, fullness, price_of};
+pub use deadlines::{annotated_deadline, expiry, postponed_expiry, startup_deadline};
+pub use disruption::{BudgetTracker, DisruptionInputs, DisruptionPlan, EffectivePolicy, Savings, allowance, propose};
+pub use disruption::{DrainPlan, DrainQuery, Revalidation, bad_schedule, evictable, recent_disruptions};
+pub use disruption::{MovePhase, MoveRecord, MoveRole, RecordedMove, chosen_cause, recorded_moves};
+pub use disruption::{Outdated, OutdatedReason, ReplacementPlan, crowded_out_daemons, needs_wave, outgoing_machines};
+pub use disruption::{Rollout, RolloutPhase, WaveHealth, format_recent_disruptions};
+pub use dovetail_solver::{ConsolidationParams, Drain, MinValuesPolicy, Move, Options, PreferencePolicy, SizeCap};
+pub use drift::{Drift, Sighting, drift_of, revision};
+pub use forecast::{ClaimForecast, Costs, Expiry, Forecast, NodeOutcome, Removed, Shadow};
+pub use provision::{BufferPlacement, BufferPlan, BufferRoom, plan_buffers};
+pub use provision::{ScaleDownRank, has_instance_types, next_replica, offerings_of, offerings_within};
+pub use provision::{audited, claim_for, offering_of, pods_to_place, provision, random_name, withdraw};
+pub use repair::{Diagnosis, NoRepair, diagnose, repair_time};
+pub use settings::Gates;

@@ -1,50 +1,8 @@
-use dovetail_model::{RepairPolicy, SignedDuration};
-use dovetail_solver::{ConsolidationParams, Options};
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Settings {
-    /// A batch of pending pods closes when none has joined it for this long,
-    pub batch_idle: SignedDuration,
-    /// or this long after its first.
-    pub batch_max: SignedDuration,
-    pub steering: bool,
-    /// Used as they are, seed included, so that the controller plans what `plan` prints.
-    pub solver: Options,
-    /// What a move must save. The planner sets `most_removed` itself.
-    pub terms: ConsolidationParams,
-    pub gates: Gates,
-    pub cloud: CloudTraits,
-}
+//! The settings that decisions read, apart from the solver's.
 
 /// The feature gates that the solver does not read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Gates {
     pub node_repair: bool,
     pub static_capacity: bool,
-}
-
-/// What decisions must know of the provider. The default is a cloud that needs none of it.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct CloudTraits {
-    /// Holds a class until its claims have gone, and the provider has cleaned up.
-    pub class_finalizer: Option<&'static str>,
-    /// Record on a claim that its instance has been tagged. With none, no instance is.
-    pub tagged_annotations: &'static [&'static str],
-    /// How long after a launch the cloud may still deny that the instance exists.
-    pub visibility_lag: SignedDuration,
-    pub symptoms: &'static [RepairPolicy],
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            batch_idle: SignedDuration::from_secs(1),
-            batch_max: SignedDuration::from_secs(10),
-            steering: true,
-            solver: Options::default(),
-            terms: ConsolidationParams::default(),
-            gates: Gates::default(),
-            cloud: CloudTraits::default(),
-        }
-    }
 }

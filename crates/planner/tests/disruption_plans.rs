@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use dovetail_model::{Blocker, KeepReason};
 use dovetail_model::{Budget, BudgetSize, Catalog, Claim, Class, Cluster, Conditions, ConsolidationPolicy};
 use dovetail_model::{Condition, Labels, SchedulingSpec};
 use dovetail_model::{DoNotDisrupt, InstanceType, MachineId, Meta, Node, ObjectId, Offering, Phase, Pod, Pool, Price};
 use dovetail_model::{Kind, ObjectRef, PodBudget, Resources, Selector, SignedDuration, Timestamp, keys};
-use dovetail_planner::{Blocker, DisruptionInputs, DisruptionPlan, KeepReason, Options, propose};
+use dovetail_planner::{DisruptionInputs, DisruptionPlan, Options, propose};
 
 const MARKET: [(&str, &str); 2] = [(keys::ZONE, "a"), (keys::CAPACITY_TYPE, "on-demand")];
 
@@ -119,7 +120,7 @@ fn busy_and_settling_nodes_take_no_pods_but_those_backing_off_do() {
 #[test]
 fn an_empty_node_that_is_left_to_another_step_takes_no_pods() {
     let cluster = cluster(&[("a", 4, &[1000]), ("idle", 1, &[])]);
-    let situation = DisruptionInputs { is_live: true, ..DisruptionInputs::default() };
+    let situation = DisruptionInputs { ..DisruptionInputs::default() };
     assert_eq!(outcome(&cluster, &situation), (vec!["a".into()], 1.0));
     assert_eq!(at_one(&cluster, &situation).kept, [(id("idle"), KeepReason::Empty)]);
 }
@@ -151,7 +152,7 @@ fn balanced_keeps_the_part_of_a_move_that_repays_its_disruption() {
     // Removing both saves 6 of 16 dollars and disturbs the whole pool, a score under a half.
     let mut cluster = cluster(&[("crowded", 8, &[2250; 3]), ("sparse", 8, &[2250])]);
     let mut situation = DisruptionInputs::default();
-    situation.terms.saving_per_eviction = 0.0;
+    situation.params.saving_per_eviction = 0.0;
     assert_eq!(outcome(&cluster, &situation), (vec!["crowded".into(), "sparse".into()], 10.0));
     pool(&mut cluster).disruption.policy = ConsolidationPolicy::Balanced;
     assert_eq!(outcome(&cluster, &situation), (vec!["sparse".into()], 3.0));

@@ -1,7 +1,7 @@
 //! Replicas that share a Lease.
 
 use dovetail_model::{SignedDuration, Timestamp};
-use dovetail_planner::{Election, Lease, LeaseAction};
+use dovetail_reconciler::{Election, Lease, LeaseAction};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

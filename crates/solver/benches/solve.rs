@@ -22,7 +22,7 @@ fn main() {
         leaving.iter().for_each(|pod| drop(fixture.cluster.remove_pod(pod)));
         let candidates = fixture.candidates();
         time("  repacking after 55% have gone", || {
-            repack(&fixture.cluster, &candidates, &ConsolidationParams::default(), &fixture.options)
+            repack(&fixture.cluster, &candidates, &ConsolidationParams::default(), &fixture.options).moves
         });
     }
 

@@ -34,7 +34,7 @@ mod vector;
 pub use explain::{machine_verdicts, pool_types, pool_verdicts};
 pub use options::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
 pub use relax::solve;
-pub use repack::{Candidate, ConsolidationParams, Drain, EvictionBatch, Move, Replacement, SPOT_TO_SPOT_TYPES, Stay};
+pub use repack::{Candidate, ConsolidationParams, Drain, EvictionBatch, Move, Repacking};
 pub use repack::{evaluate_single, next_eviction_batch, repack, replace};
 pub use supply::bare_nodes;
 

@@ -37,8 +37,7 @@ pub(crate) fn share_fallbacks(state: &mut PlacementState<'_>, new: &[usize]) {
     for most in 1..=templates.iter().map(NodeTemplate::fallbacks_wanted).max().unwrap_or(0) {
         for &index in new {
             let bin = &state.bins()[index];
-            if let Some(current) =
-                bin.purchase().filter(|each| !pools[templates[each.template].pool].pool.limits.is_empty())
+            if let Some(current) = bin.purchase().filter(|each| !pools[templates[each.template].pool].limits.is_empty())
             {
                 let request = NodeRequest::of(problem, current.template, bin.contents.iter().copied());
                 let quotas = state.quotas_without(current);

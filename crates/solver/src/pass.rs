@@ -116,7 +116,7 @@ fn priority_tiers(state: &PlacementState<'_>, since: Checkpoint) -> Vec<i32> {
     let problem = state.problem;
     let priority = |group: usize| problem.groups[group].pod.priority;
     let highest_waiting = state.waiting_groups().into_iter().map(priority).max();
-    let is_limited = problem.supply.pools.iter().any(|launchable| !launchable.pool.limits.is_empty());
+    let is_limited = problem.supply.pools.iter().any(|launchable| !launchable.limits.is_empty());
     if !is_limited || state.assignments(since).all(|assignment| Some(priority(assignment.group)) >= highest_waiting) {
         return Vec::new();
     }

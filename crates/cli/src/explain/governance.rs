@@ -5,7 +5,8 @@ use std::fmt;
 use dovetail_model::{
     BudgetSize, Cluster, DisruptionReason, Name, Policy, Pool, Timestamp, counted, format_duration, keys,
 };
-use dovetail_planner::{Due, EffectivePolicy, Halt, Phase, PolicyBlockKind, Rollout};
+use dovetail_model::{Halt, PolicyBlockKind};
+use dovetail_planner::{EffectivePolicy, OutdatedReason, Rollout, RolloutPhase};
 use serde::Serialize;
 
 use super::Scene;
@@ -60,8 +61,8 @@ impl Governance {
         let &Scene { cluster, ref outlook, gates, now, .. } = scene;
         let (name, rules) = (&pool.meta.name, EffectivePolicy::of(cluster, pool));
         let machines = || cluster.machines().filter(|it| it.pool() == Some(name) && !it.is_deleting());
-        let dues = machines().filter_map(|machine| scene.prospect(&machine)).flat_map(|prospect| &prospect.dues);
-        let drifted = dues.filter(|due| matches!(due, Due::Drifted(_))).count();
+        let dues = machines().filter_map(|machine| scene.prospect(&machine)).flat_map(|prospect| &prospect.outdated);
+        let drifted = dues.filter(|due| matches!(due, OutdatedReason::Drifted(_))).count();
         let r#static = pool.replicas.map(|replicas| Static {
             replicas,
             nodes: machines().count(),
@@ -131,11 +132,11 @@ impl Progress {
         };
         Some(Self {
             phase: match rollout.phase {
-                Phase::Ready if rollout.wave == 0 => "notBegun",
-                Phase::Ready => "betweenWaves",
-                Phase::Moving => "moving",
-                Phase::Baking => "baking",
-                Phase::Halted(_) => "halted",
+                RolloutPhase::Ready if rollout.wave == 0 => "notBegun",
+                RolloutPhase::Ready => "betweenWaves",
+                RolloutPhase::Moving => "moving",
+                RolloutPhase::Baking => "baking",
+                RolloutPhase::Halted(_) => "halted",
             },
             wave: rollout.wave,
             total_nodes: rollout.total.max(drifted_nodes),

@@ -92,7 +92,7 @@ struct Scene<'a> {
 impl<'a> Scene<'a> {
     fn new(cluster: &'a Cluster, solver: &SolverSettings, now: Timestamp) -> Self {
         let outlook = solver.outlook(cluster, now);
-        Self { cluster, prospects: outlook.prospects(), outlook, gates: solver.feature_gates.planner, now }
+        Self { cluster, prospects: outlook.claims(), outlook, gates: solver.feature_gates.planner, now }
     }
 
     fn prospect(&self, machine: &Machine<'_>) -> Option<&ClaimForecast> {
@@ -124,7 +124,7 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             let ids = [MachineId::Node(name.as_str().into()), MachineId::Claim(name.as_str().into())];
             let machine = ids.iter().find_map(|id| cluster.machine(id)).ok_or_else(missing)?;
             let scene = Scene::new(cluster, &common.solver, input.now());
-            let fate = scene.outlook.fate(&machine.id()).ok_or_else(missing)?;
+            let fate = scene.outlook.outcome(&machine.id()).ok_or_else(missing)?;
             Ok(common.output.print(&Qualified::new(&input, node::Report::new(&scene, &machine, &fate)))?)
         }
         Subject::Nodepool { name, common } => {
@@ -143,7 +143,7 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
 /// What `explain node` prints. `None` if there is no such machine.
 pub(crate) fn of_machine(cluster: &Cluster, id: &MachineId, solver: &SolverSettings, now: Timestamp) -> Option<String> {
     let (machine, scene) = (cluster.machine(id)?, Scene::new(cluster, solver, now));
-    Some(node::Report::new(&scene, &machine, &scene.outlook.fate(&machine.id())?).to_string())
+    Some(node::Report::new(&scene, &machine, &scene.outlook.outcome(&machine.id())?).to_string())
 }
 
 /// What `explain pod` prints.

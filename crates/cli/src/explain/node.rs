@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use dovetail_model::{Cluster, LabelSource, Machine, Name, ObjectId, Price, counted, keys};
-use dovetail_planner::{NodeOutcome, Stay, price_of};
-use dovetail_solver::SPOT_TO_SPOT_TYPES;
+use dovetail_model::{Cluster, KeepReason, LabelSource, Machine, Name, ObjectId, Price, counted, keys};
+use dovetail_planner::{MoveRole, NodeOutcome, price_of};
+
 use serde::Serialize;
 
 use super::Scene;
@@ -84,7 +84,7 @@ impl<'a> Report<'a> {
             cost_per_hour,
             cost_per_day: cost_per_hour.map(|cost| cost * HOURS_PER_DAY),
             outcome: Outcome::of(cluster, fate),
-            outdated: scene.prospect(machine).iter().flat_map(|it| &it.dues).map(replacing::Why::new).collect(),
+            outdated: scene.prospect(machine).iter().flat_map(|it| &it.outdated).map(replacing::Why::new).collect(),
             expiry: Expiry::of(scene, machine),
             repair: Repair::of(scene, machine),
             governance: pool.map(|pool| Governance::new(scene, pool)).unwrap_or_default(),
@@ -100,17 +100,18 @@ impl Outcome {
                 r#move: Move::new(cluster, step, &NewNode::all([&step.plan])),
             },
             NodeOutcome::Surplus => Self::Leaving { reason: "its static pool has more nodes than replicas".into() },
-            NodeOutcome::Goes(step) => Self::Removed { r#move: Move::new(cluster, step, &NewNode::all([&step.plan])) },
+            NodeOutcome::Consolidated(step) => {
+                Self::Removed { r#move: Move::new(cluster, step, &NewNode::all([&step.plan])) }
+            }
             NodeOutcome::Kept(kept) if kept.is_going() => Self::Leaving { reason: kept.to_string() },
+            NodeOutcome::InMove(each, MoveRole::Source) => {
+                Self::Leaving { reason: format!("{} is removing it", each.record.id) }
+            }
+            NodeOutcome::InMove(..) => Self::Blocked(Why::of(cluster, &KeepReason::Busy)),
+            NodeOutcome::Kept(kept) if kept.is_search_result() => Self::Stays(Why::of(cluster, kept)),
             NodeOutcome::Kept(kept) | NodeOutcome::Held(_, kept) => {
                 Self::Blocked(Why::new(kept.cause(), kept.to_string(), kept.remedy()).for_pod(cluster, kept.pod()))
             }
-            NodeOutcome::Stays(stay) => Self::Stays(Why::of(cluster, stay)),
-            NodeOutcome::Outbid(saving) => Self::Stays(Why::new(
-                "other moves first",
-                format!("removing it alone would save {}, but other moves need it or the same room", daily(*saving)),
-                Some("ask again once the moves of `dovetail plan` are done".into()),
-            )),
         }
     }
 }
@@ -125,58 +126,12 @@ impl Why {
         Self { pod: id.map(ToString::to_string), owner: owned.map(|pod| workload(pod)), ..self }
     }
 
-    fn of(cluster: &Cluster, stay: &Stay) -> Self {
-        let (cause, reason, remedy) = match stay {
-            Stay::Homeless(pod, reason) => {
-                let remedy = causes(reason).into_iter().find_map(|cause| cause.remedy);
-                let reason = format!("pod {} would have nowhere to go: {reason}", pod.id);
-                return Self::new("pod has no other place", reason, remedy).for_pod(cluster, Some(&pod.id));
-            }
-            Stay::NothingCheaper(price) => (
-                "nothing cheaper",
-                format!("its pods would need new nodes at {}, which is no less", daily(*price)),
-                "lower its pods' requests, or allow cheaper types in a NodePool",
-            ),
-            Stay::NotWorthEvictions { saving, eviction_cost } => (
-                "not worth the evictions",
-                format!(
-                    "removing it would save {}, and its evictions must save {}",
-                    daily(*saving),
-                    daily(*eviction_cost)
-                ),
-                "lower --saving-per-eviction",
-            ),
-            Stay::NeedsReplacement => (
-                "no free room",
-                "its pods do not fit in the room that is free, and its pool's policy or budget allows no replacement"
-                    .to_owned(),
-                "free room on other nodes, or let its pool disrupt underutilized nodes",
-            ),
-            Stay::SpotGate { saving } => (
-                "spot to spot is off",
-                format!("other spot capacity would save {}, but spot does not replace spot", daily(*saving)),
-                "set --feature-gates SpotToSpotConsolidation=true",
-            ),
-            Stay::TooFewSpotTypes { saving, types } => (
-                "too few spot types",
-                format!(
-                    "other spot capacity would save {}, but replacing one spot node takes {SPOT_TO_SPOT_TYPES} cheaper types, not {types}",
-                    daily(*saving)
-                ),
-                "allow more instance types in its NodePool",
-            ),
-            Stay::HeldByAffinity => (
-                "pod affinity",
-                "its pods could run elsewhere, but the rules between them let none go first".to_owned(),
-                "make their required pod affinity a preferred one",
-            ),
-            Stay::MinValues => (
-                "minValues",
-                "the cheaper types are less varied than the pool's minValues ask".to_owned(),
-                "lower minValues, or set --min-values-policy BestEffort",
-            ),
+    fn of(cluster: &Cluster, why: &KeepReason) -> Self {
+        let remedy = match why {
+            KeepReason::PodUnschedulable { reason, .. } => causes(reason).into_iter().find_map(|cause| cause.remedy),
+            _ => why.remedy(),
         };
-        Self::new(cause, reason, Some(remedy.to_owned()))
+        Self::new(why.cause(), why.to_string(), remedy).for_pod(cluster, why.pod())
     }
 }
 

@@ -71,7 +71,7 @@ impl<'a> Report<'a> {
     pub(super) fn new(scene: &Scene<'a>, pool: &'a Pool, options: &Options) -> Self {
         let (cluster, name) = (scene.cluster, &pool.meta.name);
         let machines = || cluster.machines().filter(|machine| machine.pool() == Some(name));
-        let mut proposal = scene.outlook.renewals();
+        let mut proposal = scene.outlook.replacements();
         proposal.outdated.retain(|each| cluster.machine(&each.machine).is_some_and(|it| it.pool() == Some(name)));
         let labels = pool.template.labels.iter().map(|(key, value)| Requirement::equals(key.clone(), value.clone()));
         let rules: Vec<_> =

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use dovetail_model::Cause;
 use dovetail_model::{Cluster, LabelSource, Machine, Name, Plan, Price, counted, keys};
-use dovetail_planner::{Cause, DisruptionPlan, Forecast, price_of};
+use dovetail_planner::{DisruptionPlan, Forecast, price_of};
 use serde::Serialize;
 
 use super::report::{PodName, machine_name};
@@ -64,7 +65,7 @@ impl<'a> Fleets<'a> {
         let steps = [
             (!outlook.surplus.is_empty(), "scaling"),
             (!outlook.pending.new_nodes.is_empty(), "launching"),
-            (!proposal.renewals.is_empty(), "replacing"),
+            (!proposal.replacements.is_empty(), "replacing"),
         ];
         let steps: Vec<_> = steps.into_iter().filter_map(|(applies, step)| applies.then_some(step)).collect();
         Self {

@@ -73,7 +73,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     }
     input.check_pools().map_err(|error| naming_the_flag(error.into()))?;
     let outlook = args.solver.outlook(input.cluster(), input.now());
-    let course = ForecastRun { proposal: outlook.proposal(), outlook };
+    let course = ForecastRun { proposal: outlook.plan(), outlook };
     let solve_time = started.elapsed();
 
     output::warn(input.warnings());

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use dovetail_model::KeepReason;
 use dovetail_model::{Cluster, MachineId, Name, Price, counted};
-use dovetail_planner::{DisruptionPlan, KeepReason, price_of};
+use dovetail_planner::{DisruptionPlan, price_of};
 use serde::Serialize;
 
 use super::report::{NewNode, launches, machine_name};

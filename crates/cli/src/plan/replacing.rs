@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use dovetail_model::KeepReason;
 use dovetail_model::{Cluster, MachineId, Name, counted};
-use dovetail_planner::{DisruptionPlan, Due, Forecast, KeepReason, Outdated};
+use dovetail_planner::{DisruptionPlan, Forecast, Outdated, OutdatedReason};
 use serde::Serialize;
 
 use super::report::{launches, machine_name};
@@ -83,8 +84,8 @@ impl Replacing {
         proposal: &DisruptionPlan,
         caused: Option<&BTreeSet<MachineId>>,
     ) -> Self {
-        let moves = || proposal.renewals.iter().flat_map(|renewal| &renewal.moves);
-        let waves_by_pool = outlook.renewal_waves(&proposal.renewals);
+        let moves = || proposal.replacements.iter().flat_map(|renewal| &renewal.moves);
+        let waves_by_pool = outlook.replacement_waves(&proposal.replacements);
         let replacements = Replacements {
             nodes: moves().map(|each| each.sources.len()).sum(),
             evictions: moves().map(|each| each.plan.placements.len()).sum(),
@@ -99,7 +100,7 @@ impl Replacing {
 impl OutdatedNodes {
     pub(crate) fn new(cluster: &Cluster, proposal: &DisruptionPlan, caused: Option<&BTreeSet<MachineId>>) -> Self {
         let repacked: BTreeSet<_> = proposal.moves.iter().flat_map(|each| &each.sources).collect();
-        let node = |Outdated { machine, due, hold }: &Outdated| {
+        let node = |Outdated { machine, reason, hold }: &Outdated| {
             let outcome = match hold {
                 None => Outcome::Replaced,
                 Some(_) if repacked.contains(machine) => Outcome::Consolidated,
@@ -110,7 +111,7 @@ impl OutdatedNodes {
             OutdatedNode {
                 name: machine_name(cluster, machine),
                 pool: cluster.machine(machine).and_then(|machine| machine.pool().cloned()).unwrap_or_default(),
-                why: Why::new(due),
+                why: Why::new(reason),
                 outcome,
                 blocker: hold.as_ref().filter(|_| outcome == Outcome::Held).map(blocker),
                 caused_by_edit: caused.map(|caused| caused.contains(machine)),
@@ -132,13 +133,15 @@ impl OutdatedNodes {
 }
 
 impl Why {
-    pub(crate) fn new(due: &Due) -> Self {
+    pub(crate) fn new(due: &OutdatedReason) -> Self {
         let (drift_reason, summary) = match due {
-            Due::Drifted(drift) => (Some(drift.reason.clone()), drift.to_string()),
-            Due::Expiring { .. } => (None, "near expiry".into()),
-            Due::NoRoom { daemon, resource } => (None, format!("too little {resource} free for DaemonSet {daemon}")),
+            OutdatedReason::Drifted(drift) => (Some(drift.reason.clone()), drift.to_string()),
+            OutdatedReason::Expiring { .. } => (None, "near expiry".into()),
+            OutdatedReason::NoRoom { daemon, resource } => {
+                (None, format!("too little {resource} free for DaemonSet {daemon}"))
+            }
         };
-        Self { reason: due.purpose().as_str(), drift_reason, detail: due.to_string(), summary }
+        Self { reason: due.cause().as_str(), drift_reason, detail: due.to_string(), summary }
     }
 }
 

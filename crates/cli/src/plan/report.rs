@@ -109,7 +109,7 @@ impl<'a> Report<'a> {
         solve_time: Duration,
     ) -> Self {
         let (cluster, pending) = (input.cluster(), &outlook.pending);
-        let moves = proposal.renewals.iter().flat_map(|renewal| &renewal.moves).chain(&proposal.moves);
+        let moves = proposal.replacements.iter().flat_map(|renewal| &renewal.moves).chain(&proposal.moves);
         let plans: Vec<_> = std::iter::once(pending).chain(moves.map(|each| &each.plan)).collect();
         let (new_nodes, nodes_for_pending) = (NewNode::all(plans.iter().copied()), pending.new_nodes.len());
         let of_moves = new_nodes.len() - proposal.moves.iter().map(|each| each.plan.new_nodes.len()).sum::<usize>();
@@ -119,7 +119,7 @@ impl<'a> Report<'a> {
         let fleets = Fleets::new(preview.map(|(before, _)| before), cluster, outlook, proposal, &plans);
         let replacing = Replacing::new(cluster, outlook, proposal, preview.map(|(_, impact)| &impact.caused));
         let removed: BTreeSet<_> = outlook.removals(cluster, proposal).map(|(machine, _)| machine.id()).collect();
-        let (waves, today) = (outlook.waves(&proposal.moves), fleets.today.cost_per_hour);
+        let (waves, today) = (outlook.rounds(&proposal.moves), fleets.today.cost_per_hour);
         let is_static = |pool| cluster.pools.get(pool).is_some_and(|pool| pool.replicas.is_some());
         Self {
             repacking: Repacking::new(cluster, proposal, &removed, &new_nodes[of_moves..], waves, today),

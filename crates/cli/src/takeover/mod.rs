@@ -8,7 +8,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 use dovetail_model::ObjectId;
 use dovetail_offline::takeover::{self, Findings, Installation, Topic};
-use dovetail_planner::Shadow;
 use report::Report;
 
 use crate::cluster_access::{ClusterAccess, block_on};
@@ -89,7 +88,7 @@ pub(crate) fn run(Command::Check(args): Command) -> Result<ExitCode> {
     }
     let now = input.now();
     takeover::check_objects(&input, ca_bundle.as_deref(), now, &mut findings);
-    let shadow = Shadow::of(input.cluster(), &settings.controller.planner, now);
+    let shadow = settings.controller.planner.shadow(input.cluster(), now);
     let report = Report::new(findings, &shadow);
     let code = if report.ready { ExitCode::SUCCESS } else { ExitCode::from(NOT_READY) };
 

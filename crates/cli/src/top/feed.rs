@@ -53,7 +53,7 @@ impl Feed {
     pub(super) fn appraise(&self, cluster: Cluster, now: Timestamp) -> JoinHandle<()> {
         let (feed, began) = (self.clone(), Instant::now());
         thread::spawn(move || {
-            feed.send(News::Saving(Savings::of(&cluster, &feed.solver.outlook(&cluster, now).proposal()).open));
+            feed.send(News::Saving(Savings::of(&cluster, &feed.solver.outlook(&cluster, now).plan()).open));
             thread::sleep(began.elapsed() * REST);
         })
     }

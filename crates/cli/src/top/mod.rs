@@ -48,7 +48,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
         let (cluster, now) = (input.cluster(), input.now());
         output::warn(input.warnings());
         if !has_terminal {
-            let saving = Savings::of(cluster, &args.solver.outlook(cluster, now).proposal()).open;
+            let saving = Savings::of(cluster, &args.solver.outlook(cluster, now).plan()).open;
             return Ok(write!(io::stdout(), "{}", Board::new(cluster.clone(), now).plain(saving))?);
         }
         feed.show(cluster, now);

@@ -23,6 +23,7 @@ pub(super) fn write(notice: &Decision, kind: &str, message: &str) {
         (_, Severity::Warning) => log!(warn),
         // These are many, and say what other lines do.
         (DecisionKind::Chosen(_) | DecisionKind::AwaitedByMove, _) => log!(debug),
+        (DecisionKind::PhaseChanged { .. } | DecisionKind::SourceChanged { .. }, _) => log!(debug),
         (DecisionKind::Transition(_), _) if notice.object.kind == Kind::NodeClaim => log!(debug),
         _ if notice.pod().is_some() => log!(debug),
         _ => log!(info),
@@ -32,7 +33,7 @@ pub(super) fn write(notice: &Decision, kind: &str, message: &str) {
 /// The one of Karpenter's controllers that would have said it.
 fn controller(notice: &Decision) -> &'static str {
     match notice.what {
-        DecisionKind::Planned { .. } | DecisionKind::Created { purpose: None, .. } | DecisionKind::Nominated { .. } => {
+        DecisionKind::Planned { .. } | DecisionKind::Created { cause: None, .. } | DecisionKind::Nominated { .. } => {
             "provisioner"
         }
         DecisionKind::FailedScheduling(_) | DecisionKind::DidNotBind { .. } | DecisionKind::NoInstanceTypes => {
@@ -46,6 +47,7 @@ fn controller(notice: &Decision) -> &'static str {
             "disruption"
         }
         DecisionKind::AwaitedByMove | DecisionKind::BackingOff { .. } => "disruption",
+        DecisionKind::PhaseChanged { .. } | DecisionKind::SourceChanged { .. } => "disruption",
         DecisionKind::Removed { why, .. } if why.is_voluntary() => "disruption",
         DecisionKind::Interrupted(_) => "interruption",
         DecisionKind::Evicted(_) | DecisionKind::DeletedAtDeadline { .. } => "node.termination",

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use dovetail_cloud::ClassKind;
+use dovetail_model::Cause;
 use dovetail_model::{Change, Cluster, DisruptionReason, Kind, Labels, ObjectId, Phase, Pod, Price, Timestamp, keys};
-use dovetail_planner::{Cause, Purpose, Rollout, allowance};
+use dovetail_planner::{Rollout, allowance};
 use dovetail_reconciler::{Decision, DecisionKind};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -143,9 +144,9 @@ impl Metrics {
     pub(super) fn count(&mut self, notice: &Decision) {
         let of = |labels: &Labels, key| labels.get(key).cloned().unwrap_or_default();
         match &notice.what {
-            DecisionKind::Created { pool, purpose, min_values_relaxed, .. } => {
+            DecisionKind::Created { pool, cause, min_values_relaxed, .. } => {
                 let relaxed = ("min_values_relaxed", if *min_values_relaxed { "true" } else { "false" });
-                let reason = purpose.map_or("provisioned", Purpose::as_str);
+                let reason = cause.map_or("provisioned", Cause::as_str);
                 self.claims_created.with(&[("reason", reason), (POOL_LABEL, pool), relaxed]).inc();
             }
             DecisionKind::Registered { labels, .. } => {
@@ -174,11 +175,11 @@ impl Metrics {
                     self.claim_termination.with(&[(POOL_LABEL, &pool)]).observe(took.as_secs_f64());
                 }
             }
-            DecisionKind::MoveStarted { purpose, replacements, .. } => {
-                self.disruption_decisions.with(&of_move(*purpose, *replacements > 0)).inc();
+            DecisionKind::MoveStarted { cause, replacements, .. } => {
+                self.disruption_decisions.with(&of_move(*cause, *replacements > 0)).inc();
             }
-            DecisionKind::MoveUndone { purpose, replaces, .. } => {
-                self.undone_moves.with(&of_move(*purpose, *replaces)).inc();
+            DecisionKind::MoveUndone { cause, replaces, .. } => {
+                self.undone_moves.with(&of_move(*cause, *replaces)).inc();
             }
             DecisionKind::Searched { eligible, empty, drifted, savings } => {
                 self.money.show_savings(savings);
@@ -216,7 +217,7 @@ impl Metrics {
     }
 
     pub(crate) fn time_search(&mut self, took: Duration) {
-        self.searches.with(&of_move(Purpose::Consolidation, false)[1..]).observe(took.as_secs_f64());
+        self.searches.with(&of_move(Cause::Underutilized, false)[1..]).observe(took.as_secs_f64());
     }
 
     pub(crate) fn start(&mut self, cluster: &Cluster) {
@@ -317,10 +318,10 @@ impl Metrics {
 }
 
 /// Every consolidation comes from one search over many nodes, which is what Karpenter calls `multi`.
-fn of_move(purpose: Purpose, replaces: bool) -> [(&'static str, &'static str); 3] {
+fn of_move(cause: Cause, replaces: bool) -> [(&'static str, &'static str); 3] {
     let decision = if replaces { "replace" } else { "delete" };
-    let kind = if purpose.is_renewal() { "" } else { "multi" };
-    [("decision", decision), ("reason", purpose.as_str()), ("consolidation_type", kind)]
+    let kind = if cause.replaces() { "" } else { "multi" };
+    [("decision", decision), ("reason", cause.as_str()), ("consolidation_type", kind)]
 }
 
 /// 1 for each pool whose rollout is halted, and 0 for the others.

@@ -1,23 +1,9 @@
-//! How many of a pool's nodes may be disrupted at once.
+//! How many nodes a pool's own budgets allow to be disrupted at once.
 
-use dovetail_model::{Budget, BudgetSize, DisruptionReason, Machine, Pool, Timestamp};
+use dovetail_model::conditions::{DISRUPTION_REASON, INSTANCE_TERMINATING};
+use dovetail_model::{Allowance, Budget, BudgetSize, DisruptionReason, Machine, Pool, Timestamp};
 
 use super::schedule::Schedule;
-use crate::conditions::{DISRUPTION_REASON, INSTANCE_TERMINATING};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Allowance {
-    /// The smallest budget in force.
-    pub budget: usize,
-    /// The nodes that count against it: those that are being disrupted or deleted, or are not Ready.
-    pub used: usize,
-}
-
-impl Allowance {
-    pub fn left(self) -> usize {
-        self.budget.saturating_sub(self.used)
-    }
-}
 
 /// `machines` are the pool's. A pool with any budget that cannot be read allows nothing.
 pub fn allowance<'a>(
@@ -26,37 +12,14 @@ pub fn allowance<'a>(
     reason: DisruptionReason,
     now: Timestamp,
 ) -> Allowance {
-    let (nodes, used) = headcount(machines);
+    let (nodes, used) = count_nodes(machines);
     Allowance { budget: smallest_budget(pool, nodes, reason, now), used }
 }
 
-/// How many rounds it takes to remove one machine for each of `removals`, while `added` join at the same pace.
-/// A percentage allows less as the pool shrinks.
-pub(crate) fn waves(
-    pool: &Pool,
-    machines: &[Machine<'_>],
-    removals: &[DisruptionReason],
-    added: usize,
-    now: Timestamp,
-) -> usize {
-    let (nodes, used) = headcount(machines.iter().copied());
-    let mut waiting = removals.to_vec();
-    // The tighter budget goes first, since every removal counts against both.
-    waiting.sort_by_cached_key(|reason| smallest_budget(pool, nodes, *reason, now));
-    let (mut gone, mut waves) = (0, 0);
-    while gone < waiting.len() {
-        let nodes = (nodes + added * gone / waiting.len()).saturating_sub(gone);
-        let room = |reason: &DisruptionReason| smallest_budget(pool, nodes, *reason, now).saturating_sub(used);
-        gone += waiting[gone..].iter().enumerate().take_while(|(taken, reason)| *taken < room(reason)).count().max(1);
-        waves += 1;
-    }
-    waves
-}
-
 /// The nodes that percentages are taken of, and those that count against a budget.
-fn headcount<'a>(machines: impl IntoIterator<Item = Machine<'a>>) -> (usize, usize) {
+pub(crate) fn count_nodes<'a>(machines: impl IntoIterator<Item = Machine<'a>>) -> (usize, usize) {
     let (mut nodes, mut used) = (0, 0);
-    for is_used in machines.into_iter().filter_map(|machine| counts(&machine)) {
+    for is_used in machines.into_iter().filter_map(|machine| uses_budget(&machine)) {
         nodes += 1;
         used += usize::from(is_used);
     }
@@ -64,13 +27,13 @@ fn headcount<'a>(machines: impl IntoIterator<Item = Machine<'a>>) -> (usize, usi
 }
 
 /// Whether the machine counts against a budget. `None` if percentages are not taken of it either.
-pub(super) fn counts(machine: &Machine<'_>) -> Option<bool> {
+pub(super) fn uses_budget(machine: &Machine<'_>) -> Option<bool> {
     let conditions = &machine.claim?.status.conditions;
     (!machine.is_starting() && !conditions.is_true(INSTANCE_TERMINATING))
         .then(|| conditions.is_true(DISRUPTION_REASON) || machine.is_deleting() || !machine.is_ready())
 }
 
-pub(super) fn smallest_budget(pool: &Pool, nodes: usize, reason: DisruptionReason, now: Timestamp) -> usize {
+pub(crate) fn smallest_budget(pool: &Pool, nodes: usize, reason: DisruptionReason, now: Timestamp) -> usize {
     let sizes = pool.disruption.budgets.iter().map(|budget| size(budget, nodes, reason, now));
     if pool.problem.is_some() { 0 } else { sizes.min().unwrap_or(usize::MAX) }
 }
@@ -95,13 +58,13 @@ pub(super) fn in_nodes(size: BudgetSize, nodes: usize) -> usize {
 }
 
 /// When one of the pool's scheduled budgets may next begin or end.
-pub(super) fn next_window_edge(pool: &Pool, now: Timestamp) -> Option<Timestamp> {
+pub(super) fn next_budget_change(pool: &Pool, now: Timestamp) -> Option<Timestamp> {
     let windows = pool.disruption.budgets.iter().filter_map(|budget| budget.window.as_ref());
     windows.filter_map(|(schedule, duration)| Schedule::parse(schedule)?.next_edge(*duration, now)).min()
 }
 
-/// The first schedule of the pool that is not one.
-pub(crate) fn bad_schedule(pool: &Pool) -> Option<String> {
+/// Describes the first of the pool's schedules that cannot be read.
+pub fn bad_schedule(pool: &Pool) -> Option<String> {
     pool.disruption.budgets.iter().enumerate().find_map(|(index, budget)| {
         let (schedule, _) = budget.window.as_ref().filter(|(schedule, _)| Schedule::parse(schedule).is_none())?;
         Some(format!(

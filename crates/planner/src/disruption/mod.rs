@@ -1,39 +1,41 @@
-//! Removing nodes by choice, and what limits that.
+//! Which nodes to remove or replace by choice, and what limits that.
+//!
+//! `propose` is the entry. It asks `candidates` which nodes may go, plans to `replace` the outdated ones and to
+//! `consolidate` the rest, and has the moves audited.
 
-mod blockers;
+mod audit;
+mod balanced;
+mod budget_tracker;
 mod budgets;
 mod candidates;
-mod empty;
-mod field;
-mod flaws;
-mod headroom;
-mod hourly;
-mod kept;
-mod ledger;
-mod moves;
+mod consolidate;
+mod drain;
+mod eligibility;
+mod move_record;
+mod outdated;
 mod policy;
-mod purpose;
-mod renewal;
-pub(crate) mod rollout;
-mod savings;
+mod propose;
+mod replace;
+mod replace_static;
+mod revalidate;
+mod rollout;
 mod schedule;
-mod turns;
-mod worth;
+mod wave_health;
 
-pub use blockers::{Blocker, blocker};
-pub(crate) use blockers::{overlapping_budgets, protection};
-pub(crate) use budgets::bad_schedule;
-pub use budgets::{Allowance, allowance};
-pub use candidates::{DisruptionInputs, DisruptionPlan, propose};
-pub(crate) use empty::Empties;
-pub use kept::KeepReason;
-pub(crate) use moves::{Mover, Refit, Refitted, is_replacement, is_spare};
-pub use policy::{EffectivePolicy, PolicyBlock, PolicyBlockKind};
-pub use purpose::Purpose;
-pub use renewal::{Due, Outdated, ReplacementPlan};
-pub(crate) use renewal::{crowded_out_daemons, waves as renewal_waves};
-pub use rollout::{Halt, HaltReason, Phase, Rollout};
-pub use savings::{Savings, fullness};
-pub(crate) use worth::pod_cost;
-pub use worth::{budget_reason, price_of};
-pub(crate) use {budgets::waves, field::Field, worth::Balance};
+pub(crate) use balanced::BalancedPolicy;
+pub use budget_tracker::{BudgetTracker, format_recent_disruptions, recent_disruptions};
+pub use budgets::{allowance, bad_schedule};
+pub(crate) use budgets::{count_nodes, smallest_budget};
+pub(crate) use candidates::DisruptionCandidates;
+pub use drain::{DrainPlan, DrainQuery, evictable};
+pub use eligibility::DisruptionInputs;
+pub use move_record::{MovePhase, MoveRecord, MoveRole, RecordedMove, chosen_cause, recorded_moves};
+pub(crate) use outdated::OutdatedNodes;
+pub use outdated::{OutdatedReason, crowded_out_daemons, outgoing_machines};
+pub use policy::EffectivePolicy;
+pub(crate) use propose::propose_replacements;
+pub use propose::{DisruptionPlan, Savings, propose};
+pub use replace::{Outdated, ReplacementPlan, needs_wave};
+pub use revalidate::Revalidation;
+pub use rollout::{Rollout, RolloutPhase};
+pub use wave_health::WaveHealth;

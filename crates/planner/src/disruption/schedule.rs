@@ -1,11 +1,11 @@
-//! Cron schedules, held to the dialect of robfig/cron, which Karpenter's budgets are written in.
+//! Cron schedules, limited to the dialect of robfig/cron, which Karpenter's budgets are written in.
 
 use croner::Cron;
 use croner::parser::{CronParser, Seconds};
 use dovetail_model::{SignedDuration, Timestamp};
 use jiff::tz::TimeZone;
 
-use crate::time::{after, whole_seconds};
+use crate::timing::{after, whole_seconds};
 
 const LARGEST_SHIFT: SignedDuration = SignedDuration::from_hours(2);
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];

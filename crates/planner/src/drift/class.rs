@@ -2,15 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{
-    BootImage, Catalog, Claim, Class, HashKeys, Lookup, Name, ProviderCondition, ResolvedClass, ResolvedSelectors,
-};
-use dovetail_model::{ClassHash, ExpectedLabels, differing_keys, keys};
+use dovetail_model::conditions::DRIFTED;
+use dovetail_model::{BootImage, Catalog, Claim, Class, ClassHash, ExpectedLabels, HashKeys, Lookup, Name};
+use dovetail_model::{ProviderCondition, ResolvedClass, ResolvedSelectors, differing_keys, keys};
 
-use super::{Drift, Sighting, Verdict};
-use crate::class_hash::is_edited;
-use crate::conditions::DRIFTED;
-use crate::lifecycle::reservation_label;
+use super::hash::is_class_edited;
+use super::sighting::{Sighting, reservation_label};
+use super::{Drift, Verdict};
 
 const IMAGES_READY: &str = "AMIsReady";
 const RESERVATIONS_READY: &str = "CapacityReservationsReady";
@@ -52,7 +50,7 @@ pub(super) fn verdict(subject: &Subject<'_>) -> Verdict {
 
 /// A claim can be newer than its class's annotation, but not than the lookup.
 fn spec(&Subject { class, claim, .. }: &Subject<'_>) -> Difference {
-    let differs = HashKeys::CLASS.differ(&claim.meta, &class.meta).filter(|_| !is_edited(class))?;
+    let differs = HashKeys::CLASS.differ(&claim.meta, &class.meta).filter(|_| !is_class_edited(class))?;
     let newest = class.reading().and_then(|reading| reading.outline.as_ref()).map(|outline| &outline.stamp.hash);
     if !differs || claim.meta.annotations.get(HashKeys::CLASS.hash) == newest {
         return Some(None);

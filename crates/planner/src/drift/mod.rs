@@ -1,23 +1,20 @@
 //! Whether a machine is still what its pool and class would launch.
 
 mod class;
+mod hash;
 mod pool;
 mod sighting;
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use dovetail_model::{Class, Cluster, Labels, Machine, Name, Pool, Timestamp};
+use dovetail_model::conditions::DRIFTED;
+use dovetail_model::{Cluster, Machine, Name, Pool, Timestamp};
+pub use hash::{is_class_edited, is_pool_edited, pool_hash_version};
+pub use pool::{changed_fields, hash_annotations, types_checked_from};
+use serde::Serialize;
+pub use sighting::{Sighting, reservation_label};
 
-use crate::agenda::Task;
-use crate::class_hash;
-use crate::conditions::DRIFTED;
-use crate::context::Context;
-use crate::draft::ClaimDraft;
-pub(crate) use pool::changed_fields;
-pub(crate) use sighting::Sighting;
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Drift {
     /// Karpenter's reason of the condition `Drifted`, such as `AMIDrift`.
     pub reason: Name,
@@ -50,28 +47,14 @@ pub fn drift_of(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Opt
     judge(cluster, machine, None, now)
 }
 
-/// What the claim says.
-pub(crate) fn recorded(machine: &Machine<'_>) -> Option<Drift> {
+/// What the claim's condition `Drifted` says.
+pub fn recorded(machine: &Machine<'_>) -> Option<Drift> {
     let condition = machine.claim?.status.conditions.get(DRIFTED).filter(|each| each.status == Some(true))?;
     Some(Drift { reason: condition.reason.clone(), message: condition.message.clone() })
 }
 
-/// Keeps the condition `Drifted` up to date.
-pub(crate) fn mark(
-    cx: &mut Context<'_>,
-    machine: &Machine<'_>,
-    sighting: Option<&Sighting>,
-    claim: &mut ClaimDraft<'_>,
-) {
-    cx.reached(pool::types_checked_from(claim.seen));
-    class_hash::stamp_claim(cx, claim);
-    match judge(cx.cluster, machine, sighting, cx.now) {
-        Some(Drift { reason, message }) => claim.conditions().set(DRIFTED, Some(true), &reason, &message),
-        None => claim.conditions().clear(DRIFTED),
-    }
-}
-
-fn judge(cluster: &Cluster, machine: &Machine<'_>, sighting: Option<&Sighting>, now: Timestamp) -> Option<Drift> {
+/// As [`drift_of`], with what a listing has shown of the instance.
+pub fn judge(cluster: &Cluster, machine: &Machine<'_>, sighting: Option<&Sighting>, now: Timestamp) -> Option<Drift> {
     let claim = machine.claim.filter(|claim| claim.is_launched())?;
     let Some(pool) = cluster.pools.get(claim.pool()?).filter(|pool| pool.problem.is_none()) else {
         return recorded(machine);
@@ -100,36 +83,4 @@ pub fn revision(cluster: &Cluster, pool: &Pool) -> String {
     let class = cluster.classes.get(&pool.template.class).map(class::revision).unwrap_or_default();
     let requirements = pool.template.requirements.iter().map(|each| each.requirement.to_string());
     format!("{} {class} {}", pool.template_hash, requirements.collect::<Vec<_>>().join(";"))
-}
-
-/// By pool, what its claims were last judged against.
-#[derive(Debug, Default)]
-pub(crate) struct Bases(BTreeMap<Name, Basis>);
-
-#[derive(Debug, PartialEq)]
-struct Basis {
-    annotations: Labels,
-    class: Option<Class>,
-    /// How many types and offerings the catalog has. Prices change far more often, and drift nothing.
-    catalog: Option<(usize, usize)>,
-}
-
-impl Bases {
-    /// Has the pool's claims judged again if the verdicts may differ, and returns whether they may.
-    pub(crate) fn review(&mut self, cx: &mut Context<'_>, name: &Name) -> bool {
-        let cluster = cx.cluster;
-        let Some(pool) = cluster.pools.get(name) else { return self.0.remove(name).is_some() };
-        let types = cluster.catalogs.get(name).map(|catalog| catalog.types());
-        let basis = Basis {
-            annotations: pool::hash_annotations(pool),
-            class: cluster.classes.get(&pool.template.class).cloned(),
-            catalog: types.map(|types| (types.len(), types.iter().map(|each| each.offerings.len()).sum())),
-        };
-        let has_changed = self.0.get(name) != Some(&basis);
-        if has_changed {
-            self.0.insert(name.clone(), basis);
-            cx.index.claims_of(cluster, name).for_each(|claim| cx.agenda.wake(Task::claim(&claim.meta.name)));
-        }
-        has_changed
-    }
 }

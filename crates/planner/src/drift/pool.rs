@@ -1,19 +1,16 @@
 //! Drift from a pool's template, its requirements and the types on offer.
 
-use dovetail_model::{Catalog, Claim, ExpectedLabels, LabelSource, Labels, Machine, Pool, SignedDuration, Taint};
-use dovetail_model::{HashKeys, Timestamp, keys};
+use dovetail_model::keys;
+use dovetail_model::{Catalog, Claim, ExpectedLabels, HashKeys, LabelSource, Labels, Machine, Pool, Taint, Timestamp};
 
 use super::{Drift, Verdict};
-use crate::time::{after, minutes};
+use crate::timing::{NEW_TYPE_GRACE, after};
 
 pub(super) const TEMPLATE: &str = "NodePoolDrifted";
 const REQUIREMENTS: &str = "RequirementsDrifted";
 pub(super) const TYPE_NOT_FOUND: &str = "InstanceTypeNotFound";
 
-/// A catalog may lag behind what the cloud launches.
-const NEW_TYPE_GRACE: SignedDuration = minutes(60);
-
-pub(super) fn hash_annotations(pool: &Pool) -> Labels {
+pub fn hash_annotations(pool: &Pool) -> Labels {
     let keys = [keys::POOL_HASH, keys::POOL_HASH_VERSION].into_iter();
     keys.filter_map(|key| Some((key.into(), pool.meta.annotations.get(key)?.clone()))).collect()
 }
@@ -51,7 +48,7 @@ impl Drift {
 
 /// A claim does not say which of its labels and annotations came from the template, so one that the template has
 /// lost shows only in the hash.
-pub(crate) fn changed_fields(pool: &Pool, claim: &Claim) -> Vec<&'static str> {
+pub fn changed_fields(pool: &Pool, claim: &Claim) -> Vec<&'static str> {
     let (template, spec) = (&pool.template, &claim.spec);
     let lacks = |has: &Labels, wanted: &Labels| wanted.iter().any(|(key, value)| has.get(key) != Some(value));
     let differ = |a: &[Taint], b: &[Taint]| a.len() != b.len() || a.iter().any(|taint| !b.contains(taint));
@@ -89,7 +86,7 @@ pub(super) fn requirement_drift(pool: &Pool, machine: &Machine<'_>) -> Option<Dr
     })
 }
 
-pub(super) fn types_checked_from(claim: &Claim) -> Timestamp {
+pub fn types_checked_from(claim: &Claim) -> Timestamp {
     after(claim.meta.created, NEW_TYPE_GRACE)
 }
 

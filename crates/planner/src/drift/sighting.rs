@@ -2,17 +2,15 @@
 
 use dovetail_model::{Claim, Cluster, Instance, LabelSource, Network, keys};
 
-use crate::lifecycle::reservation_label;
-
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Sighting {
+pub struct Sighting {
     pub(super) network: Option<Network>,
     /// How many listings in a row have shown it in a reservation that its class lacks.
     listings_astray: u8,
 }
 
 impl Sighting {
-    pub(crate) fn after(last: Option<&Self>, cluster: &Cluster, claim: &Claim, instance: &Instance) -> Self {
+    pub fn after(last: Option<&Self>, cluster: &Cluster, claim: &Claim, instance: &Instance) -> Self {
         let reservation = claim.meta.labels.get(reservation_label(claim, "id").as_str());
         let selected = cluster.classes.get(&claim.spec.class).map(|class| &class.blueprint.reservations);
         let is_astray = instance.labels.label(keys::CAPACITY_TYPE) == Some(keys::RESERVED)
@@ -29,3 +27,8 @@ impl Sighting {
 
 /// The first may have been asked for before the reservation ended.
 const SURE: u8 = 2;
+
+/// Labels of reservations are in the provider's own domain, such as `karpenter.k8s.aws/capacity-reservation-id`.
+pub fn reservation_label(claim: &Claim, suffix: &str) -> String {
+    format!("{}/capacity-reservation-{suffix}", claim.spec.class.group)
+}

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use dovetail_model::KeepReason;
 use dovetail_model::*;
-use dovetail_planner::{Forecast, KeepReason, NodeOutcome};
+use dovetail_planner::{Forecast, NodeOutcome};
 use dovetail_reconciler::{Outcome, Request};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -57,7 +58,7 @@ fn room_is_bought_kept_and_given_back_and_no_pod_is_written_to() {
     assert_eq!(world.count_events("Unconsolidatable", "default/spare"), 2);
     let snapshot = world.snapshot();
     let outlook = forecast(&snapshot, world.now());
-    let fate = outlook.fate(&MachineId::Claim(world.first_claim().meta.name));
+    let fate = outlook.outcome(&MachineId::Claim(world.first_claim().meta.name));
     assert_eq!(fate, Some(NodeOutcome::Kept(KeepReason::Buffer(ObjectId::new("default", "spare")))));
     assert_eq!(outlook.pending, Plan::default());
     assert_rests(&mut world);
@@ -159,7 +160,7 @@ fn a_placeholder_does_not_make_up_a_real_pods_spread() {
 
     // The pod `loose` fits beside `fixed`, but zone b would then have a node and no pod of `web`.
     let snapshot = world.snapshot();
-    let fate = forecast(&snapshot, world.now()).fate(&home);
+    let fate = forecast(&snapshot, world.now()).outcome(&home);
     assert_eq!(fate, Some(NodeOutcome::Kept(KeepReason::Buffer(ObjectId::new("default", "spare")))));
 }
 

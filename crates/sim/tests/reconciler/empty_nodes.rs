@@ -56,7 +56,7 @@ fn a_scheduled_budget_holds_for_its_window_and_a_bad_one_for_ever() {
     };
     let mut world = emptied(1, |disruption| disruption.budgets = vec![window("0 12 * * mon", 0)]);
     assert_eq!(world.run_until(600, is_marked) / 60, 9);
-    assert_eq!(world.count_events("DisruptionBlocked", "spent"), 1);
+    assert_eq!(world.count_events("DisruptionBlocked", "allows no disruption for the reason Empty"), 1);
 
     let mut world = emptied(1, |disruption| disruption.budgets = vec![window("0 25 * * *", 5)]);
     world.run(1200);

@@ -25,7 +25,8 @@ fn launches_that_always_fail_evict_nothing_and_are_tried_ever_less_often() {
         let mut world = World::oversized(1);
         fail(&mut world);
         world.run(1);
-        world.run_until(700, |world| !world.undone().is_empty());
+        // A node gets 15 min to join.
+        world.run_until(905, |world| !world.undone().is_empty());
         let gaps = gaps(&mut world, |world| world.undone().len());
         assert!(gaps[0] >= 120 && gaps[1] >= gaps[0] + 100 && gaps[2] >= gaps[1] + 200, "{gaps:?}");
         world.run(30);

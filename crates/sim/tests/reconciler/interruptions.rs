@@ -75,14 +75,45 @@ fn a_spot_warning_launches_another_offering_while_the_pod_still_runs() {
 
 #[test]
 fn a_spot_warning_buys_room_for_a_protected_pod_too() {
+    let (mut world, id) = running_protected();
+    world.interrupt(&id, SpotInterrupted);
+    world.run(10);
+    assert_eq!((world.launches().len(), world.evictions()), (2, 0));
+}
+
+fn running_protected() -> (World, Name) {
     let mut world = World::new();
     world.deploy("web", 1, Pod { do_not_disrupt: DoNotDisrupt::Always, ..pod(500) });
     world.run_until(20, World::is_at_rest);
     world.run(70);
     let id = world.first_claim().status.provider_id.unwrap();
+    (world, id)
+}
+
+#[test]
+fn a_restart_at_any_moment_of_a_spot_warning_still_buys_room_for_a_protected_pod() {
+    for millis in (0..1500).step_by(10) {
+        let (mut world, id) = running_protected();
+        world.interrupt(&id, SpotInterrupted);
+        world.run_for(SignedDuration::from_millis(millis));
+        world.restart();
+        world.run(30);
+        let outcome = (world.launches().len(), world.evictions(), world.queued_interruptions());
+        assert_eq!(outcome, (2, 0, 0), "restarted after {millis} ms");
+    }
+}
+
+#[test]
+fn a_spot_warning_buys_room_for_a_protected_pod_whose_node_is_draining_already() {
+    let (mut world, id) = running_protected();
+    world.edit_pool(|pool| pool.disruption.consolidate_after = None);
+    let node = world.first_node();
+    world.delete_node(node);
+    world.run(60);
+    assert_eq!(world.launches().len(), 1);
     world.interrupt(&id, SpotInterrupted);
     world.run(10);
-    assert_eq!((world.launches().len(), world.evictions()), (2, 0));
+    assert_eq!((world.launches().len(), world.queued_interruptions()), (2, 0));
 }
 
 #[test]

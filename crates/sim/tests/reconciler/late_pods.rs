@@ -22,7 +22,8 @@ fn an_ordinary_pod_is_not_evicted_on_the_terms_of_an_empty_node() {
             it.budgets.push(Budget { reasons, ..budget(BudgetSize::Nodes(0)) });
         },
     ];
-    for restrict in only_when_empty {
+    let reasons = ["no longer allows", "allows no disruption for the reason Underutilized"];
+    for (restrict, why) in only_when_empty.into_iter().zip(reasons) {
         let mut world = World::new();
         world.edit_pool(|pool| pool.disruption.consolidate_after = None);
         world.fill_sparsely("web", 2, Pod { deletion_cost: i32::MIN, ..pod(500) });
@@ -37,7 +38,7 @@ fn an_ordinary_pod_is_not_evicted_on_the_terms_of_an_empty_node() {
         world.run(60);
         world.assert_clean();
         assert_eq!(late_pods(&world).len(), 1);
-        world.assert_undone("no longer allows");
+        world.assert_undone(why);
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use dovetail_model::HaltReason;
 use dovetail_model::*;
-use dovetail_planner::{HaltReason, Phase};
+use dovetail_planner::RolloutPhase;
 
 use dovetail_sim::{PodStartup, ScenarioEvent};
 
@@ -181,7 +182,7 @@ fn reverting_the_edit_stops_the_wave() {
     world.set_boot_time(|_| 60);
     world.set_image("new");
     world.run_until(30, |world| {
-        world.rollout().is_some_and(|it| it.phase == Phase::Moving) && world.launches().len() == 1
+        world.rollout().is_some_and(|it| it.phase == RolloutPhase::Moving) && world.launches().len() == 1
     });
     world.edit_pool(|pool| (pool.template.labels, pool.template_hash) = (Labels::new(), "1".into()));
     world.run(300);

@@ -31,12 +31,11 @@ impl PoolLimit<'_> {
 impl<'a> Quotas<'a> {
     pub(crate) fn new(problem: &Problem<'a>) -> Self {
         let (cluster, supply) = (problem.cluster, &problem.supply);
-        let is_limited = supply.pools.iter().any(|launchable| !launchable.pool.limits.is_empty());
+        let is_limited = supply.pools.iter().any(|launchable| !launchable.limits.is_empty());
         let usage = if is_limited { cluster.pool_usage() } else { BTreeMap::new() };
         let limits = supply.pools.iter().map(|launchable| {
             let used = |resource| usage.get(&launchable.pool.meta.name).map_or(0, |used| used.get(resource));
             launchable
-                .pool
                 .limits
                 .iter()
                 .map(|(resource, limit)| PoolLimit { resource, limit: *limit, used: used(resource) })

@@ -1,12 +1,11 @@
 //! Removes machines that must go, whatever that costs.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use dovetail_model::{Cluster, MachineId, Pod, UnschedulableReason};
+use dovetail_model::{Cluster, KeepReason, UnschedulableReason};
 
 use super::search::Search;
-use super::{Candidate, ConsolidationParams, Move, first_unplaceable, moves, pods_to_place};
+use super::{Candidate, ConsolidationParams, Repacking, moves, pods_to_place, split_removable};
 use crate::Options;
 use crate::explain::explain_group;
 use crate::pack::Effort;
@@ -17,24 +16,11 @@ use crate::problem::Problem;
 /// times.
 const REFILLS: usize = 3;
 
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Replacement {
-    pub moves: Vec<Move>,
-    /// The machines that were tried and must stay, each with a pod that would have nowhere to go.
-    pub stuck: Vec<(MachineId, Arc<Pod>, UnschedulableReason)>,
-}
-
 /// Removes up to `most` of the candidates, preferring the first, and packs their pods together as cheaply as it can.
-pub fn replace(cluster: &Cluster, candidates: &[Candidate], most: usize, options: &Options) -> Replacement {
-    let (mut stuck, mut queue) = (Vec::new(), Vec::new());
-    for each in candidates {
-        match first_unplaceable(cluster, &each.machine) {
-            Some((pod, reason)) => stuck.push((each.machine.clone(), pod.clone(), reason)),
-            None => queue.push(each),
-        }
-    }
+pub fn replace(cluster: &Cluster, candidates: &[Candidate], most: usize, options: &Options) -> Repacking {
+    let (queue, mut kept) = split_removable(cluster, candidates);
     if queue.is_empty() || most == 0 {
-        return Replacement { moves: Vec::new(), stuck };
+        return Repacking { moves: Vec::new(), kept };
     }
     let (daemons, terms) = (cluster.daemons(), ConsolidationParams::default());
     let pods_to_place = pods_to_place(cluster, &daemons, &queue, options);
@@ -67,10 +53,11 @@ pub fn replace(cluster: &Cluster, candidates: &[Candidate], most: usize, options
             let reason = reasons
                 .entry(group)
                 .or_insert_with(|| UnschedulableReason::Pools(explain_group(&mut repack.state, group)));
-            stuck.push((problem.machines[bin].0.id(), pods_to_place[member].pod.clone(), reason.clone()));
+            let pod = pods_to_place[member].pod.id.clone();
+            kept.push((problem.machines[bin].0.id(), KeepReason::PodUnschedulable { pod, reason: reason.clone() }));
         }
         chosen.retain(|bin| !staying.contains(bin));
         refills += usize::from(!chosen.is_empty());
     }
-    Replacement { moves: moves::of(search).into_iter().flatten().collect(), stuck }
+    Repacking { moves: moves::of(&mut search).0, kept }
 }

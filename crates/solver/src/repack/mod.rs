@@ -7,16 +7,17 @@
 mod eviction_batch;
 mod forced;
 mod moves;
+mod reasons;
 mod search;
 mod state;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, Daemon, MachineId, Name, Plan, Pod, Price, UnschedulableReason};
+use dovetail_model::{Cluster, Daemon, KeepReason, MachineId, Name, Plan, Pod, Price, UnschedulableReason};
 pub use eviction_batch::{Drain, EvictionBatch, next_eviction_batch};
-pub use forced::{Replacement, replace};
-pub use moves::SPOT_TO_SPOT_TYPES;
+pub use forced::replace;
+
 use rustc_hash::FxHashMap;
 
 use crate::Options;
@@ -85,25 +86,11 @@ impl Move {
     }
 }
 
-/// Why removing one machine on its own is not worth it.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Stay {
-    /// This pod would have nowhere to go.
-    Homeless(Arc<Pod>, UnschedulableReason),
-    /// Its pods would need new nodes of this price, which is no less than its own.
-    NothingCheaper(Price),
-    /// It would save, but less than its evictions cost.
-    NotWorthEvictions { saving: Price, eviction_cost: Price },
-    /// It may only be deleted, and its pods do not fit in the room that is free.
-    NeedsReplacement,
-    /// Spot would replace spot, and the feature gate is off.
-    SpotGate { saving: Price },
-    /// Spot would replace spot with only this many cheaper types to choose from.
-    TooFewSpotTypes { saving: Price, types: usize },
-    /// Its pods could run elsewhere, but rules between them let none go first.
-    HeldByAffinity,
-    /// The cheaper types are less varied than the pool's `minValues` ask.
-    MinValues,
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Repacking {
+    pub moves: Vec<Move>,
+    /// The candidates that stay for another reason than price.
+    pub kept: Vec<(MachineId, KeepReason)>,
 }
 
 /// Finds the moves that give the cheapest nodes, counting the cost of evictions. Pods may go to any machine that is
@@ -113,18 +100,24 @@ pub fn repack(
     candidates: &[Candidate],
     terms: &ConsolidationParams,
     options: &Options,
-) -> Vec<Move> {
-    let removable: Vec<_> =
-        candidates.iter().filter(|each| first_unplaceable(cluster, &each.machine).is_none()).collect();
+) -> Repacking {
+    let (removable, mut kept) = split_removable(cluster, candidates);
     if removable.is_empty() {
-        return Vec::new();
+        return Repacking { moves: Vec::new(), kept };
     }
     let daemons = cluster.daemons();
     let pods_to_place = pods_to_place(cluster, &daemons, &removable, options);
     let problem = Problem::new(cluster, &daemons, &pods_to_place, options);
     let mut search = Search::new(&problem, &removable, terms);
     search.run();
-    moves::of(search).into_iter().flatten().collect()
+    let (moves, mut rejected) = moves::of(&mut search);
+    let moved: BTreeSet<_> = moves.iter().flat_map(|each| &each.sources).collect();
+    let id = |bin: usize| problem.machines[bin].0.id();
+    rejected.retain(|_, why| why.blocked_saving().is_some() || *why == KeepReason::HeldByAffinity);
+    let unexplained = search.obstructed.iter().filter(|bin| !rejected.contains_key(bin) && !moved.contains(&id(**bin)));
+    rejected.extend(search.keep_reasons(&unexplained.copied().collect::<Vec<_>>()));
+    kept.extend(rejected.into_iter().map(|(bin, why)| (id(bin), why)));
+    Repacking { moves, kept }
 }
 
 /// The move that removes just this machine, or why there is none. [`repack`] may still find one that includes it.
@@ -133,16 +126,34 @@ pub fn evaluate_single(
     candidate: &Candidate,
     terms: &ConsolidationParams,
     options: &Options,
-) -> Result<Move, Stay> {
+) -> Result<Move, KeepReason> {
     if let Some((pod, reason)) = first_unplaceable(cluster, &candidate.machine) {
-        return Err(Stay::Homeless(pod.clone(), reason));
+        return Err(KeepReason::PodUnschedulable { pod: pod.id.clone(), reason });
     }
     let daemons = cluster.daemons();
     let pods_to_place = pods_to_place(cluster, &daemons, &[candidate], options);
     let problem = Problem::new(cluster, &daemons, &pods_to_place, options);
     let mut search = Search::new(&problem, &[candidate], terms);
     search.remove_only_source()?;
-    moves::of(search).pop().unwrap_or(Err(Stay::NeedsReplacement))
+    let (mut moves, mut rejected) = moves::of(&mut search);
+    moves.pop().ok_or_else(|| rejected.pop_last().map_or(KeepReason::NeedsReplacement, |(_, why)| why))
+}
+
+/// Sets apart the candidates with a pod that no node could take.
+fn split_removable<'a>(
+    cluster: &Cluster,
+    candidates: &'a [Candidate],
+) -> (Vec<&'a Candidate>, Vec<(MachineId, KeepReason)>) {
+    let (mut removable, mut kept) = (Vec::new(), Vec::new());
+    for each in candidates {
+        match first_unplaceable(cluster, &each.machine) {
+            Some((pod, reason)) => {
+                kept.push((each.machine.clone(), KeepReason::PodUnschedulable { pod: pod.id.clone(), reason }))
+            }
+            None => removable.push(each),
+        }
+    }
+    (removable, kept)
 }
 
 fn movable_pods<'a>(cluster: &'a Cluster, machine: &MachineId) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
@@ -176,7 +187,7 @@ fn pods_to_place<'a>(
     as_pending.closed.extend(cluster.machines().map(|machine| machine.id()));
     // This trial launches new nodes for every pod while the old ones still count, so it must ignore limits.
     let mut unlimited = cluster.clone();
-    unlimited.pools.values_mut().for_each(|pool| pool.limits.retain(|_, limit| *limit == 0));
+    unlimited.assume_no_limits();
     relax(&unlimited, daemons, &mut pods_to_place, &as_pending);
     let mut most: FxHashMap<_, PreferenceSet> = FxHashMap::default();
     for each in &pods_to_place {

@@ -2,18 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{NewNode, Plan, Price};
+use dovetail_model::{KeepReason, NewNode, Plan, Price, SPOT_TO_SPOT_TYPES};
 
+use super::Move;
 use super::search::{PRICE_EPSILON, Search};
-use super::{Move, Stay};
 use crate::MinValuesPolicy;
 use crate::engine::{Assignment, Bin, Mode};
 use crate::grow::grow;
 use crate::output::{new_node, placements};
-
-/// A single spot node is replaced by spot only if this many cheaper types are available. Otherwise consolidation would
-/// chase the cheapest type, which is also the likeliest to be interrupted.
-pub const SPOT_TO_SPOT_TYPES: usize = 15;
 
 /// The sources and new nodes of one move, as bins. Two bins are in the same component if pods of one group leave or
 /// join both.
@@ -24,40 +20,39 @@ struct Component {
     assignments: Vec<Assignment>,
 }
 
-/// Each component of the result as a move, or the reason why it is rejected. Rejections come first.
-pub(super) fn of(mut search: Search<'_>) -> Vec<Result<Move, Stay>> {
+/// The components of the result that are worthwhile, and by bin the reason for each source of the others.
+pub(super) fn of(search: &mut Search<'_>) -> (Vec<Move>, BTreeMap<usize, KeepReason>) {
     let mut sources: Vec<_> =
         search.sources.keys().copied().filter(|bin| search.repack.state.bins()[*bin].is_vacated).collect();
     let cost_per_dollar = |bin: &usize| search.sources[bin].eviction_cost / search.sources[bin].price;
     sources.sort_by(|a, b| cost_per_dollar(a).total_cmp(&cost_per_dollar(b)));
     let mut assignments = search.repack.moved_pods();
-    let mut rejections = Vec::new();
+    let mut rejections = BTreeMap::new();
     // Dropping one source can change what a spread allows for the others, so replay after each drop.
     loop {
-        let mut dropped = replay(&mut search, &sources, assignments);
+        let mut dropped = replay(search, &sources, assignments);
         if sources.len() == dropped.len() && !dropped.is_empty() {
-            rejections.push(Err(Stay::HeldByAffinity));
+            rejections.extend(dropped.iter().map(|bin| (*bin, KeepReason::HeldByAffinity)));
         }
         let is_empty_new_node = |bin: &Bin| bin.purchase().is_some() && bin.contents.is_empty();
         assignments = search.repack.moved_pods();
         if dropped.is_empty() && !search.repack.state.bins().iter().any(is_empty_new_node) {
             let mut moves = Vec::new();
-            for component in components(&search, &sources) {
-                let evaluated = if search.is_forced {
-                    Ok(force(&mut search, &component))
-                } else {
-                    evaluate(&mut search, &component)
-                };
+            for component in components(search, &sources) {
+                let evaluated =
+                    if search.is_forced { Ok(force(search, &component)) } else { evaluate(search, &component) };
                 match evaluated {
-                    Ok(evaluated) => moves.push(Ok(evaluated)),
-                    Err(stay) => {
-                        rejections.push(Err(stay));
+                    Ok(evaluated) => moves.push(evaluated),
+                    Err(why) => {
+                        rejections.extend(
+                            component.sources.iter().map(|bin| (*bin, share_of(search, &component, *bin, &why))),
+                        );
                         dropped.extend(component.sources);
                     }
                 }
             }
             if dropped.is_empty() {
-                return rejections.into_iter().chain(moves).collect();
+                return (moves, rejections);
             }
         }
         sources.retain(|bin| !dropped.contains(bin));
@@ -120,7 +115,7 @@ fn components(search: &Search<'_>, sources: &[usize]) -> Vec<Component> {
     components.into_values().collect()
 }
 
-fn evaluate(search: &mut Search<'_>, component: &Component) -> Result<Move, Stay> {
+fn evaluate(search: &mut Search<'_>, component: &Component) -> Result<Move, KeepReason> {
     let problem = search.repack.state.problem;
     let state = &mut search.repack.state;
     let sources = || component.sources.iter().map(|bin| &search.sources[bin]);
@@ -131,15 +126,17 @@ fn evaluate(search: &mut Search<'_>, component: &Component) -> Result<Move, Stay
     let after: f64 = purchases.iter().map(|purchase| purchase.offering(problem).price.per_hour()).sum();
     let saving = Price::from_dollars(before - after);
     if !purchases.is_empty() && before - after < PRICE_EPSILON {
-        return Err(Stay::NothingCheaper(Price::from_dollars(after)));
+        return Err(KeepReason::NothingCheaper(Price::from_dollars(after)));
     }
     let is_spot_to_spot = sources().all(|source| source.is_spot)
         && purchases.iter().any(|each| problem.supply.templates[each.template].is_spot());
-    if is_spot_to_spot && !search.terms.spot_to_spot {
-        return Err(Stay::SpotGate { saving });
-    }
+
     if before - after < eviction_cost {
-        return Err(Stay::NotWorthEvictions { saving, eviction_cost: Price::from_dollars(eviction_cost) });
+        return Err(KeepReason::NotWorthEvictions { saving, eviction_cost: Price::from_dollars(eviction_cost) });
+    }
+
+    if is_spot_to_spot && !search.terms.spot_to_spot {
+        return Err(KeepReason::SpotGate { saving });
     }
 
     // Each new node's fallbacks may cost more by the same factor, so that the move is worthwhile whichever types are
@@ -152,11 +149,11 @@ fn evaluate(search: &mut Search<'_>, component: &Component) -> Result<Move, Stay
         let max_price = price.max(Price::from_dollars(price.per_hour() * most / after.max(PRICE_EPSILON)));
         let Some(mut node) = new_node(state, *bin, Some(max_price)) else { continue };
         if node.min_values_relaxed && problem.options.min_values == MinValuesPolicy::Strict {
-            return Err(Stay::MinValues);
+            return Err(KeepReason::MinValues { saving });
         }
         if needs_variety && problem.supply.templates[purchase.template].is_spot() {
             if node.instance_types.len() < SPOT_TO_SPOT_TYPES {
-                return Err(Stay::TooFewSpotTypes { saving, types: node.instance_types.len() });
+                return Err(KeepReason::TooFewSpotTypes { saving, types: node.instance_types.len() });
             }
             if problem.supply.pools[problem.supply.templates[purchase.template].pool].min_values().next().is_none() {
                 node.instance_types.truncate(SPOT_TO_SPOT_TYPES);
@@ -165,6 +162,16 @@ fn evaluate(search: &mut Search<'_>, component: &Component) -> Result<Move, Stay
         new_nodes.push(node);
     }
     Ok(assemble(search, component, new_nodes, eviction_cost))
+}
+
+/// A saving that several sources would bring together is split by their prices, so that the parts add up.
+fn share_of(search: &Search<'_>, component: &Component, bin: usize, why: &KeepReason) -> KeepReason {
+    let mut why = why.clone();
+    if let KeepReason::SpotGate { saving } | KeepReason::MinValues { saving } = &mut why {
+        let whole: f64 = component.sources.iter().map(|bin| search.sources[bin].price).sum();
+        *saving = Price::from_dollars(saving.per_hour() * search.sources[&bin].price / whole);
+    }
+    why
 }
 
 fn force(search: &mut Search<'_>, component: &Component) -> Move {

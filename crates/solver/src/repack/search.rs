@@ -1,13 +1,13 @@
 //! Chooses the machines to remove. It first tries many at once in ranked order, then each one alone, and then small
 //! random sets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{LabelSource, Name, Resources, UnschedulableReason, keys};
+use dovetail_model::{KeepReason, LabelSource, Name, Resources, UnschedulableReason, keys};
 use rand::RngExt;
 
 use super::state::RepackState;
-use super::{Candidate, ConsolidationParams, Stay};
+use super::{Candidate, ConsolidationParams};
 use crate::engine::Checkpoint;
 use crate::explain::explain_group;
 use crate::pack::{Effort, UnitPrices, pool_unit_prices};
@@ -48,6 +48,8 @@ pub(super) struct Search<'p> {
     unit_prices: BTreeMap<&'p Name, UnitPrices>,
     /// How many more machines may be removed from each pool.
     allowances: BTreeMap<&'p Name, usize>,
+    /// The sources whose removal on their own failed for another reason than price.
+    pub(super) obstructed: BTreeSet<usize>,
 }
 
 impl<'p> Search<'p> {
@@ -96,7 +98,16 @@ impl<'p> Search<'p> {
                 .pools
                 .iter()
                 .all(|launchable| offers_spot(&problem.supply.templates[launchable.templates.clone()]));
-        Self { repack, terms, is_forced: false, is_spot_replacement_off, sources, unit_prices, allowances }
+        Self {
+            repack,
+            terms,
+            is_forced: false,
+            is_spot_replacement_off,
+            sources,
+            unit_prices,
+            allowances,
+            obstructed: BTreeSet::new(),
+        }
     }
 
     pub(super) fn run(&mut self) {
@@ -124,8 +135,8 @@ impl<'p> Search<'p> {
     }
 
     /// Removes the only source at any cost. `moves` then decides whether that is worthwhile.
-    pub(super) fn remove_only_source(&mut self) -> Result<(), Stay> {
-        let Some(source) = self.sources.values().next() else { return Err(Stay::NeedsReplacement) };
+    pub(super) fn remove_only_source(&mut self) -> Result<(), KeepReason> {
+        let Some(source) = self.sources.values().next() else { return Err(KeepReason::NeedsReplacement) };
         let (bin, replaceable) = (source.bin, source.replaceable);
         self.repack.state.vacate(bin);
         let destinations = self.destinations();
@@ -133,11 +144,12 @@ impl<'p> Search<'p> {
         pack_and_grow(&mut self.repack.state, &mut self.repack.packer, &destinations, effort);
         let Some(&group) = self.repack.state.waiting_groups().first() else { return Ok(()) };
         if !replaceable {
-            return Err(Stay::NeedsReplacement);
+            return Err(KeepReason::NeedsReplacement);
         }
         let problem = self.repack.state.problem;
-        let pod = problem.pods_to_place[problem.groups[group].members[0]].pod.clone();
-        Err(Stay::Homeless(pod, UnschedulableReason::Pools(explain_group(&mut self.repack.state, group))))
+        let pod = problem.pods_to_place[problem.groups[group].members[0]].pod.id.clone();
+        let reason = UnschedulableReason::Pools(explain_group(&mut self.repack.state, group));
+        Err(KeepReason::PodUnschedulable { pod, reason })
     }
 
     /// Orders the sources by fewest evictions per dollar. It takes from each zone, and each ratio of memory to CPU, in
@@ -266,10 +278,16 @@ impl<'p> Search<'p> {
         pack_and_grow(&mut self.repack.state, &mut self.repack.packer, &destinations, effort);
         // Trading new nodes for others at the same price costs nothing, and may open the way to a saving.
         let least = if bins.iter().any(|bin| self.sources.contains_key(bin)) { PRICE_EPSILON } else { -PRICE_EPSILON };
-        if self.repack.all_placed() && self.gain(bins, cost_before) > least && !(needs_gate && self.bought_spot(before))
-        {
+        let is_obstructed = !self.repack.all_placed() || (needs_gate && self.bought_spot(before));
+        if !is_obstructed && self.gain(bins, cost_before) > least {
             self.accept(bins);
         } else {
+            if let [bin] = bins
+                && is_obstructed
+                && self.sources.get(bin).is_some_and(|source| source.replaceable)
+            {
+                self.obstructed.insert(*bin);
+            }
             self.repack.state.undo_to(before);
         }
     }
@@ -318,13 +336,13 @@ impl<'p> Search<'p> {
                 .sum::<f64>()
     }
 
-    fn destinations(&self) -> Vec<usize> {
+    pub(super) fn destinations(&self) -> Vec<usize> {
         let bins = self.repack.state.bins();
         (0..bins.len()).filter(|bin| bins[*bin].takes_pods()).collect()
     }
 
     /// Some machines that each have room for a waiting pod. They are taken in order, from a random start.
-    fn sample_destinations(&mut self) -> Vec<usize> {
+    pub(super) fn sample_destinations(&mut self) -> Vec<usize> {
         let state = &self.repack.state;
         let (bins, waiting) = (state.bins(), state.waiting_groups());
         let offset = self.repack.packer.rng.random_range(0..bins.len());
@@ -341,7 +359,7 @@ impl<'p> Search<'p> {
         (offset..bins.len()).chain(0..offset).filter(has_room).take(DESTINATIONS_TRIED).collect()
     }
 
-    fn bought_spot(&self, since: Checkpoint) -> bool {
+    pub(super) fn bought_spot(&self, since: Checkpoint) -> bool {
         let state = &self.repack.state;
         state.purchases(since).any(|purchase| state.problem.supply.templates[purchase.template].is_spot())
     }

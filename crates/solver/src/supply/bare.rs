@@ -12,10 +12,10 @@ use crate::{MinValuesPolicy, Options};
 /// The pool's cheapest node in each market that holds its daemons. If no market has one, the error says why. The caller
 /// must check the pool's limits.
 pub fn bare_nodes(cluster: &Cluster, pool: &Pool, options: &Options) -> Result<Vec<NewNode>, String> {
-    let pool = Pool { replicas: None, limits: Default::default(), ..pool.clone() };
-    cluster.catalog_for(&pool).map_err(|problem| problem.to_string())?;
     let mut alone = cluster.clone();
-    alone.pools = [(pool.meta.name.clone(), pool)].into();
+    alone.assumptions.only_pool = Some(pool.meta.name.clone());
+    alone.assumptions.limits.insert(pool.meta.name.clone(), Default::default());
+    alone.catalog_for(pool).map_err(|problem| problem.to_string())?;
     let daemons = alone.daemons();
     let problem = Problem::new(&alone, &daemons, &[], options);
     let templates = &problem.supply.templates;

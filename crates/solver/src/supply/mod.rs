@@ -9,8 +9,8 @@ mod variant;
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use dovetail_model::satisfying_values;
 use dovetail_model::{Catalog, Cluster, Daemon, Labels, Market, Name, Pool, Requirement};
+use dovetail_model::{Limits, keys, satisfying_values};
 
 pub(crate) use allowed_types::{AllowedTypes, AllowedTypesCache, GroupFilter};
 pub use bare::bare_nodes;
@@ -34,6 +34,7 @@ pub(crate) struct Supply<'a> {
 pub(crate) struct LaunchablePool<'a> {
     pub(crate) pool: &'a Pool,
     pub(crate) catalog: &'a Catalog,
+    pub(crate) limits: &'a Limits,
     /// The catalog's markets. Those of dedicated hardware are left out unless the pool or a pod asks for them.
     pub(crate) markets: Vec<&'a Market>,
     pub(crate) templates: Range<usize>,
@@ -80,6 +81,7 @@ impl<'a> Supply<'a> {
             let requirements = pool.template.requirements.iter().map(|each| each.requirement.clone());
             let requirements: Vec<_> = requirements
                 .chain(decided.map(|(key, value)| Requirement::equals(key.clone(), value.clone())))
+                .chain(cluster.assumptions.only_zone.iter().map(|zone| Requirement::equals(keys::ZONE, zone.clone())))
                 .collect();
             let asked = || requirements.iter().chain(requirement_sets.iter().flatten().copied());
             let provider_labels = pool.provider_labels();
@@ -89,7 +91,14 @@ impl<'a> Supply<'a> {
                 .filter(|market| provider_labels.is_on_sale_to(&market.labels, asked()))
                 .collect();
             let start = supply.templates.len();
-            let mut launchable = LaunchablePool { pool, catalog, markets, templates: start..start, requirements };
+            let mut launchable = LaunchablePool {
+                pool,
+                catalog,
+                limits: cluster.limits_of(pool),
+                markets,
+                templates: start..start,
+                requirements,
+            };
             for labels in variant::variants(&launchable, &requirement_sets, locations.keys()) {
                 for &market in &launchable.markets {
                     let whole =
@@ -109,7 +118,8 @@ impl<'a> Supply<'a> {
 }
 
 pub(crate) fn by_weight(cluster: &Cluster) -> Vec<&Pool> {
-    let mut pools: Vec<_> = cluster.pools.values().rev().collect();
+    let is_included = |pool: &&Pool| cluster.assumptions.only_pool.as_ref().is_none_or(|only| *only == pool.meta.name);
+    let mut pools: Vec<_> = cluster.pools.values().rev().filter(is_included).collect();
     pools.sort_by_key(|pool| Reverse(pool.weight));
     pools
 }

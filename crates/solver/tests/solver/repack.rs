@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use dovetail_check::audit;
+use dovetail_model::KeepReason;
 use dovetail_model::*;
-use dovetail_solver::{ConsolidationParams, Drain, Move, Stay, evaluate_single, next_eviction_batch, repack};
+use dovetail_solver::{ConsolidationParams, Drain, Move, evaluate_single, next_eviction_batch, repack};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -19,7 +20,7 @@ impl Fixture {
     /// Finds the moves. Asserts that each is worth its evictions even with its most expensive types, and that together
     /// they pass the audit.
     fn moves(&self, terms: &ConsolidationParams) -> Vec<Move> {
-        let moves = repack(&self.cluster, &self.candidates(), terms, &self.options);
+        let moves = repack(&self.cluster, &self.candidates(), terms, &self.options).moves;
         for each in &moves {
             let highest_price = |node: &NewNode| {
                 let types = node
@@ -41,7 +42,7 @@ impl Fixture {
         moves
     }
 
-    fn why_stays(&self, terms: &ConsolidationParams) -> Stay {
+    fn why_stays(&self, terms: &ConsolidationParams) -> KeepReason {
         evaluate_single(&self.cluster, &self.candidates()[0], terms, &self.options).unwrap_err()
     }
 
@@ -160,7 +161,8 @@ fn a_saving_must_repay_its_evictions() {
     let mut fixture = Fixture::new();
     fixture.on_demand("dear", "default", "c5-8", "a");
     fixture.running("web", "dear", 7, needs(1000, 1024));
-    let Stay::NotWorthEvictions { saving, eviction_cost } = fixture.why_stays(&ConsolidationParams::default()) else {
+    let KeepReason::NotWorthEvictions { saving, eviction_cost } = fixture.why_stays(&ConsolidationParams::default())
+    else {
         panic!()
     };
     assert_eq!(saving, Price::from_dollars(0.032));
@@ -177,13 +179,13 @@ fn spot_replaces_spot_only_under_its_gate_and_with_fifteen_types() {
     fixture.pool("default").template.requirements.clear();
     fixture.machine("spot", "default", "m0-32", &offering("a", keys::SPOT, 0.0).labels);
     fixture.running("web", "spot", 1, needs(1000, 1024));
-    assert!(matches!(fixture.why_stays(&ConsolidationParams::default()), Stay::SpotGate { .. }));
+    assert!(matches!(fixture.why_stays(&ConsolidationParams::default()), KeepReason::SpotGate { .. }));
     assert_eq!(fixture.moves(&ConsolidationParams::default()), []);
 
     let gate = ConsolidationParams { spot_to_spot: true, ..ConsolidationParams::default() };
     assert_eq!(fixture.moves(&gate)[0].plan.new_nodes[0].instance_types.len(), 15);
     require(fixture.pool("default"), one_of(FAMILY, &["m0"]), None);
-    assert!(matches!(fixture.why_stays(&gate), Stay::TooFewSpotTypes { types: 4, .. }));
+    assert!(matches!(fixture.why_stays(&gate), KeepReason::TooFewSpotTypes { types: 4, .. }));
 
     // Deleting it needs no gate.
     fixture.node("roomy", "a", 8, |_| {});
@@ -213,7 +215,7 @@ fn a_replacement_must_fit_under_the_limit_beside_what_it_replaces() {
     fixture.on_demand("large", "default", "m0-32", "a");
     fixture.running("web", "large", 1, needs(1000, 1024));
     fixture.pool("default").limits.insert(keys::CPU.into(), 33_000);
-    assert!(matches!(fixture.why_stays(&ConsolidationParams::default()), Stay::Homeless(..)));
+    assert!(matches!(fixture.why_stays(&ConsolidationParams::default()), KeepReason::PodUnschedulable { .. }));
     assert_eq!(fixture.moves(&ConsolidationParams::default()), []);
     fixture.pool("default").limits.insert(keys::CPU.into(), 34_000);
     assert_eq!(bought(&fixture.moves(&ConsolidationParams::default())[0].plan), ["c0-2"]);
@@ -245,7 +247,7 @@ fn pods_that_must_share_a_host_cannot_leave_it_one_by_one() {
         2,
         SchedulingSpec { affinity: vec![term(keys::HOSTNAME, "gang")], ..needs(100, 128) },
     );
-    assert_eq!(fixture.why_stays(&ConsolidationParams::default()), Stay::HeldByAffinity);
+    assert_eq!(fixture.why_stays(&ConsolidationParams::default()), KeepReason::HeldByAffinity);
     assert_eq!(fixture.moves(&ConsolidationParams::default()), []);
 }
 

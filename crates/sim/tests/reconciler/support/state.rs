@@ -1,7 +1,8 @@
 //! What tests ask about the cluster and the cloud as they are now.
 
+use dovetail_model::Halt;
 use dovetail_model::*;
-use dovetail_planner::{Halt, Rollout};
+use dovetail_planner::Rollout;
 
 use super::{World, class_ref, id};
 

@@ -1,0 +1,116 @@
+//! Why a claim is deleted.
+
+use std::fmt;
+
+use crate::{Claim, DisruptionReason, InterruptionKind, keys};
+
+/// The first five are the causes of voluntary disruptions, which spend budgets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    Empty,
+    Underutilized,
+    Drifted,
+    /// At the claim's deadline, or by a move ahead of it.
+    Expired,
+    /// The node had no room for a DaemonSet's pod.
+    Resized,
+    /// Node repair.
+    Unhealthy,
+    /// A static pool has more nodes than `replicas`.
+    Overprovisioned,
+    /// The claim was a replacement, and its move was undone before the node came up.
+    Spare,
+    OutOfCapacity,
+    ClassNotReady,
+    LaunchTimeout,
+    /// The launch kept failing, and the claim's pods have been planned again.
+    LaunchStalled,
+    RegistrationTimeout,
+    InitializationTimeout,
+    NodeDeleted,
+    InstanceGone,
+    Interrupted(InterruptionKind),
+}
+
+/// Each cause but an interruption, with its name in metrics and annotations, and its description.
+const CAUSES: [(Cause, &str, &str); 16] = [
+    (Cause::Empty, "empty", "its node is empty"),
+    (Cause::Underutilized, "underutilized", "its pods have been moved"),
+    (Cause::Drifted, "drifted", "it has drifted"),
+    (Cause::Expired, "expired", "its expireAfter is running out"),
+    (Cause::Resized, "resized", "it has no room for a DaemonSet's pod"),
+    (Cause::Unhealthy, "unhealthy", "its node is unhealthy"),
+    (Cause::Overprovisioned, "overprovisioned", "its pool has more nodes than replicas"),
+    (Cause::Spare, "spare", "the move that it was bought for has been undone"),
+    (Cause::OutOfCapacity, "insufficient_capacity", "there is no capacity for it"),
+    (Cause::ClassNotReady, "nodeclass_not_ready", "its node class is not ready"),
+    (Cause::LaunchTimeout, "launch_timeout", "it did not launch in time"),
+    (Cause::LaunchStalled, "launch_stalled", "its launch keeps failing, and its pods are planned again"),
+    (Cause::RegistrationTimeout, "registration_timeout", "its node did not join in time"),
+    (Cause::InitializationTimeout, "initialization_timeout", "its node did not become usable in time"),
+    (Cause::NodeDeleted, "node_deleted", "its Node was deleted"),
+    (Cause::InstanceGone, "instance_gone", "its instance no longer exists"),
+];
+
+impl Cause {
+    /// Whether the nodes are replaced at any price, where consolidation must save.
+    pub fn replaces(self) -> bool {
+        matches!(self, Self::Drifted | Self::Expired | Self::Resized)
+    }
+
+    /// Whether Dovetail chose to remove the node, as opposed to reacting to a failure or to someone else.
+    pub fn is_voluntary(self) -> bool {
+        self.replaces() || matches!(self, Self::Empty | Self::Underutilized | Self::Spare | Self::Overprovisioned)
+    }
+
+    /// The reason whose budgets a voluntary disruption spends.
+    pub fn budget_reason(self) -> DisruptionReason {
+        match self {
+            Self::Empty => DisruptionReason::Empty,
+            _ if self.replaces() => DisruptionReason::Drifted,
+            _ => DisruptionReason::Underutilized,
+        }
+    }
+
+    /// The name that metrics and annotations use.
+    pub fn as_str(self) -> &'static str {
+        self.words().0
+    }
+
+    pub fn parse(name: &str) -> Option<Self> {
+        let interruptions = InterruptionKind::ALL.into_iter().map(Self::Interrupted);
+        CAUSES.iter().map(|(cause, ..)| *cause).chain(interruptions).find(|cause| cause.as_str() == name)
+    }
+
+    /// The cause that a deleted claim records. A claim that someone else deleted has none.
+    pub fn stored_on(claim: &Claim) -> Option<Self> {
+        Self::parse(claim.meta.annotations.get(keys::DELETION_CAUSE)?)
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Interrupted(kind) => (kind.metric_label(), kind.description()),
+            _ => CAUSES.iter().find(|(cause, ..)| *cause == self).map_or(("", ""), |(_, name, text)| (*name, *text)),
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.words().1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_cause_that_deletes_a_claim_is_read_back_as_it_was_stored() {
+        let interruptions = InterruptionKind::ALL.into_iter().filter(|kind| kind.deletes_claim());
+        for cause in CAUSES.iter().map(|(cause, ..)| *cause).chain(interruptions.map(Cause::Interrupted)) {
+            assert_eq!(Cause::parse(cause.as_str()), Some(cause));
+        }
+        assert_eq!(Cause::parse(""), None);
+    }
+}

@@ -1,0 +1,92 @@
+//! What forbids every voluntary disruption of a node.
+
+use std::fmt;
+
+use crate::{Name, ObjectId, Timestamp, keys};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Blocker {
+    /// `do-not-disrupt` on the Node or, before there is one, on its claim.
+    NodeProtected,
+    /// `until` is set for a timed protection whose pod has started.
+    PodProtected {
+        pod: ObjectId,
+        until: Option<Timestamp>,
+    },
+    UnreadablePod(ObjectId),
+    UnreadableBudget(ObjectId),
+    UsesDra(ObjectId),
+    BudgetSpent {
+        pod: ObjectId,
+        budget: Name,
+    },
+    /// The Eviction API refuses a pod that several PodDisruptionBudgets select.
+    SeveralBudgets {
+        pod: ObjectId,
+        budgets: Vec<Name>,
+    },
+}
+
+impl Blocker {
+    pub(super) fn cause(&self) -> &'static str {
+        match self {
+            Self::NodeProtected => "do-not-disrupt on the node",
+            Self::PodProtected { .. } => "do-not-disrupt on a pod",
+            Self::UnreadablePod(_) => "unreadable pod",
+            Self::UnreadableBudget(_) => "unreadable PodDisruptionBudget",
+            Self::UsesDra(_) => "pod with resource claims",
+            Self::BudgetSpent { .. } => "PodDisruptionBudget",
+            Self::SeveralBudgets { .. } => "overlapping PodDisruptionBudgets",
+        }
+    }
+
+    pub(super) fn pod(&self) -> Option<&ObjectId> {
+        match self {
+            Self::NodeProtected | Self::UnreadableBudget(_) => None,
+            Self::UnreadablePod(pod) | Self::UsesDra(pod) => Some(pod),
+            Self::PodProtected { pod, .. } | Self::BudgetSpent { pod, .. } | Self::SeveralBudgets { pod, .. } => {
+                Some(pod)
+            }
+        }
+    }
+
+    pub(super) fn remedy(&self) -> String {
+        let annotation = keys::DO_NOT_DISRUPT;
+        match self {
+            Self::NodeProtected => format!("remove the annotation {annotation} from the Node"),
+            Self::PodProtected { pod, until: None } => format!("remove the annotation {annotation} from pod {pod}"),
+            Self::PodProtected { pod, until: Some(until) } => {
+                format!("wait until {until}, or remove the annotation from pod {pod}")
+            }
+            Self::UnreadablePod(pod) => format!("correct or delete pod {pod}"),
+            Self::UnreadableBudget(budget) => format!("correct or delete PodDisruptionBudget {budget}"),
+            Self::UsesDra(pod) => format!("move pod {pod} yourself, or wait for it to end"),
+            Self::BudgetSpent { pod, budget } => {
+                format!("loosen PodDisruptionBudget {}/{budget}, or give it more healthy pods", pod.namespace)
+            }
+            Self::SeveralBudgets { pod, .. } => format!("change their selectors so that only one matches pod {pod}"),
+        }
+    }
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let annotation = keys::DO_NOT_DISRUPT;
+        match self {
+            Self::NodeProtected => write!(f, "it has the annotation {annotation}"),
+            Self::PodProtected { pod, until: None } => write!(f, "pod {pod} has the annotation {annotation}"),
+            Self::PodProtected { pod, until: Some(until) } => {
+                write!(f, "{annotation} protects pod {pod} until {until}")
+            }
+            Self::UnreadablePod(pod) => write!(f, "pod {pod} cannot be read"),
+            Self::UnreadableBudget(budget) => write!(f, "PodDisruptionBudget {budget} cannot be read"),
+            Self::UsesDra(pod) => write!(f, "pod {pod} has Dynamic Resource Allocation claims"),
+            Self::BudgetSpent { pod, budget } => {
+                write!(f, "PodDisruptionBudget {budget} allows no eviction of pod {pod}")
+            }
+            Self::SeveralBudgets { pod, budgets } => {
+                write!(f, "pod {pod} cannot be evicted, as it has several PodDisruptionBudgets: {}", budgets.join(", "))
+            }
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! The deadlines that follow from a claim's own fields.
+
+use dovetail_model::conditions::REGISTERED;
+use dovetail_model::{Claim, Timestamp, keys};
+
+use crate::timing::{INITIALIZATION_TIMEOUT, REGISTRATION_TIMEOUT, after};
+
+/// When a claim whose node has not initialized has had all the time that any new node gets.
+pub fn startup_deadline(claim: &Claim) -> Timestamp {
+    match claim.status.conditions.true_since(REGISTERED) {
+        Some(registered) => after(registered, INITIALIZATION_TIMEOUT),
+        None => after(claim.meta.created, REGISTRATION_TIMEOUT),
+    }
+}
+
+/// When the claim's `expireAfter` runs out.
+pub fn expiry(claim: &Claim) -> Option<Timestamp> {
+    Some(after(claim.meta.created, claim.spec.expire_after?))
+}
+
+/// The new deadline of a claim that expired while no controller ran.
+pub fn postponed_expiry(claim: &Claim) -> Option<Timestamp> {
+    claim.meta.annotations.get(keys::EXPIRY_POSTPONED)?.parse().ok()
+}
+
+/// When the drain of a deleted claim ends, whatever protects its pods.
+pub fn annotated_deadline(claim: &Claim) -> Option<Timestamp> {
+    claim.meta.annotations.get(keys::TERMINATION_TIMESTAMP)?.parse().ok()
+}

@@ -1,0 +1,202 @@
+//! Whether one node may be consolidated or replaced, and if not, why.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use dovetail_model::conditions::INITIALIZED;
+use dovetail_model::{Blocker, Cause, Cluster, ConsolidationPolicy, DisruptionReason, KeepReason, Machine, MachineId};
+use dovetail_model::{Name, ObjectId, Pod, Pool, Timestamp};
+use dovetail_solver::{Candidate, ConsolidationParams};
+
+use super::budget_tracker::{BudgetLimit, BudgetTracker};
+use super::policy::EffectivePolicy;
+use super::rollout::unproven_reason;
+use crate::blockers::{PdbIndex, is_overridden};
+use crate::cost::{budget_reason, pod_cost, price_of};
+use crate::drift::drift_of;
+use crate::settings::Gates;
+use crate::timing::after;
+
+/// Even a pod that its owner calls worthless weighs this much, or it would be moved for any saving at all.
+const LEAST_WEIGHT: f64 = 0.25;
+const RECENTLY_MOVED_FACTOR: f64 = 3.0;
+
+/// What a plan depends on besides the cluster and the time.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct DisruptionInputs {
+    pub params: ConsolidationParams,
+    pub gates: Gates,
+    /// Machines that are neither sources nor destinations, since a move or a pending pod counts on them.
+    pub busy: BTreeSet<MachineId>,
+    /// Empty machines that are about to be removed, so that they need no replacing.
+    pub empty: BTreeSet<MachineId>,
+    /// The machines of these pools are not sources, but may be destinations.
+    pub pools_backing_off: BTreeSet<Name>,
+    pub machines_backing_off: BTreeSet<MachineId>,
+    /// Evicting these pods again costs more.
+    pub recently_moved: BTreeSet<ObjectId>,
+    /// By pool, the disruptions that count against `nodesPerHour` and that the cluster does not show.
+    pub unrecorded_hourly: BTreeMap<Name, usize>,
+    /// These pools start no replacements for these causes, as while an earlier wave is under way.
+    pub waiting: BTreeSet<(Name, Cause)>,
+    /// When each claim that was launched to make room for a DaemonSet took over.
+    pub resized: BTreeMap<Name, Timestamp>,
+}
+
+impl DisruptionInputs {
+    pub fn budgets<'a>(&self, cluster: &'a Cluster, now: Timestamp) -> BudgetTracker<'a> {
+        let mut budgets = BudgetTracker::of(cluster, now);
+        self.unrecorded_hourly.iter().for_each(|(pool, nodes)| budgets.add_hourly(pool, *nodes));
+        budgets
+    }
+}
+
+pub(super) struct Eligibility<'a> {
+    cluster: &'a Cluster,
+    inputs: &'a DisruptionInputs,
+    now: Timestamp,
+    pdbs: PdbIndex<'a>,
+    limits: BTreeMap<(&'a Name, DisruptionReason), BudgetLimit>,
+    /// By pool, why nothing shows that its new nodes work.
+    pub(super) unproven_pools: BTreeMap<Name, KeepReason>,
+    /// By node, a pod that is nominated to it.
+    nominees: BTreeMap<&'a Name, &'a Pod>,
+}
+
+impl<'a> Eligibility<'a> {
+    pub(super) fn new(cluster: &'a Cluster, inputs: &'a DisruptionInputs, now: Timestamp) -> Self {
+        let (mut budgets, mut limits) = (inputs.budgets(cluster, now), BTreeMap::new());
+        for name in cluster.pools.keys() {
+            for reason in [DisruptionReason::Empty, DisruptionReason::Underutilized] {
+                limits.insert((name, reason), budgets.limit_for_planning(name, reason));
+            }
+        }
+        let unproven = |(name, pool): (&Name, _)| Some((name.clone(), unproven_reason(cluster, pool)?));
+        let unproven_pools = cluster.pools.iter().filter_map(unproven).collect();
+        let nominees = cluster.unbound_pods().filter_map(|pod| Some((pod.nominated_node.as_ref()?, &**pod))).collect();
+        Self { cluster, inputs, now, pdbs: PdbIndex::new(cluster), limits, unproven_pools, nominees }
+    }
+
+    /// Returns the machine's pool, if nothing but a budget keeps the machine from being replaced.
+    pub(super) fn for_replacement(&self, machine: &Machine<'a>, cause: Cause) -> Result<&'a Pool, KeepReason> {
+        let pool = self.pool_in_service(machine, false)?;
+        if pool.replicas.is_some() && !self.inputs.gates.static_capacity {
+            return Err(KeepReason::StaticGateOff(pool.meta.name.clone()));
+        }
+        EffectivePolicy::of(self.cluster, pool).wants_replacement(pool, cause)?;
+        // A rollout's own waves go on while its canary is pending.
+        let applies = |why: &&KeepReason| cause != Cause::Drifted || matches!(why, KeepReason::Halted { .. });
+        if let Some(why) = self.unproven_pools.get(&pool.meta.name).filter(applies) {
+            return Err(why.clone());
+        }
+        if let Some(blocker) = self.blocker(machine, |blocker| !is_overridden(blocker, machine, cause)) {
+            return Err(KeepReason::Blocked(blocker));
+        }
+        if let Some(pod) = self.awaited_pod(machine) {
+            return Err(KeepReason::AwaitsPod(pod.id.clone()));
+        }
+        if self.inputs.machines_backing_off.contains(&machine.id()) { Err(KeepReason::BackingOff) } else { Ok(pool) }
+    }
+
+    /// Lasting reasons come before transient ones, since they are the ones that a user has to act on.
+    pub(super) fn for_consolidation(&self, machine: &Machine<'a>, is_outgoing: bool) -> Result<Candidate, KeepReason> {
+        let (cluster, inputs, id) = (self.cluster, self.inputs, machine.id());
+        let pool = self.pool_in_service(machine, true)?;
+        let name = &pool.meta.name;
+        if pool.replicas.is_some() {
+            return Err(KeepReason::StaticPool(name.clone()));
+        }
+        let reason = budget_reason(cluster, machine);
+        let only_empty = pool.disruption.policy == ConsolidationPolicy::WhenEmpty;
+        if pool.disruption.consolidate_after.is_none() {
+            return Err(KeepReason::ConsolidationDisabled(name.clone()));
+        }
+        if only_empty && reason != DisruptionReason::Empty {
+            return Err(KeepReason::OnlyWhenEmpty(name.clone()));
+        }
+        if let Some(blocker) = self.blocker(machine, |_| true) {
+            return Err(KeepReason::Blocked(blocker));
+        }
+        if let Some(pod) = cluster.movable_pods(machine).find(|pod| pod.tolerates_disruption()) {
+            return Err(KeepReason::ToleratesDisruption(pod.id.clone()));
+        }
+        if let Some(pod) = self.awaited_pod(machine) {
+            return Err(KeepReason::AwaitsPod(pod.id.clone()));
+        }
+        if let Some(until) = consolidate_after_end(cluster, machine, self.now) {
+            return Err(KeepReason::WithinConsolidateAfter { pool: name.clone(), until });
+        }
+        // An empty node that only waits for its share of the budget is removed in the end.
+        if !cluster.has_movable_pods(machine) && self.limits[&(name, reason)].allowance.budget > 0 {
+            return Err(KeepReason::Empty);
+        }
+        let spent = |reason| self.limits[&(name, reason)].keep_reason(name, reason);
+        if let Some(why) = spent(reason).or_else(|| self.unproven_pools.get(name).cloned()) {
+            return Err(why);
+        }
+        // Moving a drifted node's pods for a saving would bypass the canary of its rollout.
+        if is_outgoing && drift_of(cluster, machine, self.now).is_some() {
+            return Err(KeepReason::AwaitsWave);
+        }
+        if inputs.machines_backing_off.contains(&id) || inputs.pools_backing_off.contains(name) {
+            return Err(KeepReason::BackingOff);
+        }
+        Ok(Candidate {
+            machine: id,
+            price: price_of(cluster, machine).ok_or(KeepReason::UnknownPrice)?,
+            eviction_weight: cluster.movable_pods(machine).map(|pod| self.weight(pod)).sum(),
+            replaceable: !only_empty && spent(DisruptionReason::Underutilized).is_none(),
+        })
+    }
+
+    pub(super) fn blocker(&self, machine: &Machine<'_>, counts: impl Fn(&Blocker) -> bool) -> Option<Blocker> {
+        self.pdbs.blocker(machine, self.now, counts)
+    }
+
+    /// Whether the machine is of a revision that has yet to show that it works.
+    pub(super) fn is_unproven(&self, machine: &Machine<'_>) -> bool {
+        machine.pool().is_some_and(|pool| self.unproven_pools.contains_key(pool))
+            && drift_of(self.cluster, machine, self.now).is_none()
+    }
+
+    fn pool_in_service(&self, machine: &Machine<'a>, must_be_ready: bool) -> Result<&'a Pool, KeepReason> {
+        let (claim, name) = machine.claim.zip(machine.pool()).ok_or(KeepReason::NotManaged)?;
+        if machine.is_deleting() {
+            return Err(KeepReason::Deleting);
+        }
+        if self.inputs.busy.contains(&machine.id()) {
+            return Err(KeepReason::Busy);
+        }
+        if let Some(problem) = claim.problem.as_ref().or(machine.node.and_then(|node| node.problem.as_ref())) {
+            return Err(KeepReason::Unreadable(problem.clone()));
+        }
+        if !machine.is_in_service() {
+            return Err(KeepReason::NotInitialized);
+        }
+        if must_be_ready && !machine.is_ready() {
+            return Err(KeepReason::NotReady);
+        }
+        let pool = self.cluster.pools.get(name).ok_or_else(|| KeepReason::PoolMissing(name.clone()))?;
+        match &pool.problem {
+            Some(problem) => Err(KeepReason::PoolInvalid { pool: name.clone(), problem: problem.clone() }),
+            None => Ok(pool),
+        }
+    }
+
+    fn awaited_pod(&self, machine: &Machine<'a>) -> Option<&'a Pod> {
+        let planned = self.cluster.planned_pods(machine.claim?).next();
+        planned.map(|pod| &**pod).or_else(|| self.nominees.get(machine.node_name()?).copied())
+    }
+
+    fn weight(&self, pod: &Pod) -> f64 {
+        let factor = if self.inputs.recently_moved.contains(&pod.id) { RECENTLY_MOVED_FACTOR } else { 1.0 };
+        pod_cost(pod).max(LEAST_WEIGHT) * factor
+    }
+}
+
+/// When the pool's `consolidateAfter` ends for this machine, unless it has ended.
+pub(super) fn consolidate_after_end(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Timestamp> {
+    let (claim, pool) = (machine.claim?, cluster.pools.get(machine.pool()?)?);
+    let span = pool.disruption.consolidate_after.filter(|span| span.is_positive() && pool.replicas.is_none())?;
+    let since = claim.status.last_pod_event.or(claim.status.conditions.true_since(INITIALIZED));
+    Some(after(since.unwrap_or(claim.meta.created), span)).filter(|until| now < *until)
+}

@@ -1,0 +1,176 @@
+//! Which nodes should be replaced, and why.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use dovetail_model::{
+    Cause, Claim, Cluster, DisruptionReason, Machine, MachineId, Name, ObjectId, Pod, Pool, Resources,
+};
+use dovetail_model::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use super::budget_tracker::BudgetTracker;
+use super::policy::EffectivePolicy;
+use super::rollout::Rollout;
+use crate::deadlines::expiry;
+use crate::drift;
+use crate::drift::Drift;
+use crate::timing::{DAEMON_PREEMPTION_WAIT, REPLACEMENT_INTERVAL, after, minutes};
+
+/// A replacement starts this share of the node's life before its end, or one interval if that is more.
+const LEAD_DIVISOR: i32 = 20;
+/// Whatever the budget, this share of a pool at most is started in one interval.
+const PACE_DIVISOR: usize = 10;
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum OutdatedReason {
+    Drifted(Drift),
+    Expiring {
+        deadline: Timestamp,
+    },
+    /// For a pod of this DaemonSet.
+    NoRoom {
+        daemon: ObjectId,
+        resource: Name,
+    },
+}
+
+impl OutdatedReason {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Drifted(_) => Cause::Drifted,
+            Self::Expiring { .. } => Cause::Expired,
+            Self::NoRoom { .. } => Cause::Resized,
+        }
+    }
+}
+
+impl fmt::Display for OutdatedReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Drifted(drift) => write!(f, "it has drifted: {drift}"),
+            Self::Expiring { deadline } => write!(f, "it expires at {deadline}"),
+            Self::NoRoom { daemon, resource } => write!(f, "it has too little {resource} free for DaemonSet {daemon}"),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct OutdatedNodes {
+    /// By claim. Of several reasons, the one that is most likely to be acted on comes first.
+    pub(crate) claims: BTreeMap<Name, Vec<OutdatedReason>>,
+    /// The machines that are replaced now or soon. A pod that is moved there would be evicted twice.
+    pub(crate) outgoing: BTreeSet<MachineId>,
+    /// By claim, when its replacement starts ahead of its expiry.
+    pub(crate) expiry_starts: BTreeMap<Name, Timestamp>,
+    pub(crate) next_change: Option<Timestamp>,
+}
+
+impl OutdatedNodes {
+    /// `drift` judges a machine. `resized` is when each claim that was bought to make room for daemons took over.
+    pub(crate) fn of(
+        cluster: &Cluster,
+
+        drift: impl Fn(&Machine<'_>) -> Option<Drift>,
+        resized: &BTreeMap<Name, Timestamp>,
+        now: Timestamp,
+    ) -> Self {
+        let mut by_pool = BTreeMap::<_, Vec<_>>::new();
+        for machine in cluster.claims().values().map(|claim| cluster.machine_of_claim(claim)) {
+            if let Some(pool) = machine.pool().filter(|_| !machine.is_deleting()) {
+                by_pool.entry(pool).or_default().push(machine);
+            }
+        }
+        let mut budgets = BudgetTracker::of(cluster, now);
+        let (mut outdated, crowded) = (Self::default(), crowded_out_daemons(cluster));
+        for (pool, machines) in by_pool.iter().filter_map(|(name, it)| Some((cluster.pools.get(*name)?, it))) {
+            let policy = EffectivePolicy::of(cluster, pool);
+            let budget = budgets.limit(&pool.meta.name, DisruptionReason::Drifted).allowance.budget;
+            let may_replace = budget > 0 && Rollout::of(cluster, pool).is_none_or(|it| it.halt().is_none());
+            let starts = early_starts(pool, machines, budget, &policy);
+            for (machine, claim) in machines.iter().filter_map(|machine| Some((machine, machine.claim?))) {
+                let name = &claim.meta.name;
+                let (mut reasons, mut is_outgoing) = (Vec::new(), false);
+                if let Some(drift) = drift(machine) {
+                    reasons.push(OutdatedReason::Drifted(drift));
+                    is_outgoing |= policy.wants_replacement(pool, Cause::Drifted).is_ok();
+                }
+                if let Some((&start, (deadline, life))) = starts.get(name).zip(lifespan(claim)) {
+                    reasons.extend(outdated.has_come(start, now).then_some(OutdatedReason::Expiring { deadline }));
+                    is_outgoing |= now >= after(start, -(life / LEAD_DIVISOR));
+                    outdated.expiry_starts.insert(name.clone(), start);
+                }
+                if let Some((pod, no_room)) = machine.node_name().and_then(|node| crowded.get(node)) {
+                    // A node that was launched for this pod and has no room either would be replaced without end.
+                    let is_new_pod = resized.get(name).is_none_or(|since| pod.created > *since);
+                    if is_new_pod && outdated.has_come(after(pod.created, DAEMON_PREEMPTION_WAIT), now) {
+                        reasons.push(no_room.clone());
+                        is_outgoing |= policy.wants_replacement(pool, Cause::Resized).is_ok();
+                    }
+                }
+                outdated.outgoing.extend((is_outgoing && may_replace).then(|| machine.id()));
+                outdated.claims.extend((!reasons.is_empty()).then(|| (name.clone(), reasons)));
+            }
+        }
+        outdated
+    }
+
+    pub(crate) fn reasons(&self, machine: &Machine<'_>) -> impl Iterator<Item = &OutdatedReason> + use<'_> {
+        machine.claim.and_then(|claim| self.claims.get(&claim.meta.name)).into_iter().flatten()
+    }
+
+    fn has_come(&mut self, time: Timestamp, now: Timestamp) -> bool {
+        if now < time {
+            self.next_change = Some(self.next_change.map_or(time, |next| next.min(time)));
+        }
+        now >= time
+    }
+}
+
+/// The machines that will be replaced soon. This goes by the conditions on claims, which is quick enough to ask often.
+pub fn outgoing_machines(cluster: &Cluster, now: Timestamp) -> BTreeSet<MachineId> {
+    OutdatedNodes::of(cluster, drift::recorded, &BTreeMap::new(), now).outgoing
+}
+
+/// A claim in a file may have no `creationTimestamp`, and so no known age.
+fn lifespan(claim: &Claim) -> Option<(Timestamp, SignedDuration)> {
+    expiry(claim).zip(claim.spec.expire_after).filter(|_| claim.meta.created != Timestamp::default())
+}
+
+/// Works back from the last deadline, so that every node has an interval of its own. None starts before half its life.
+fn early_starts<'a>(
+    pool: &Pool,
+    machines: &[Machine<'a>],
+    budget: usize,
+    policy: &EffectivePolicy<'_>,
+) -> BTreeMap<&'a Name, Timestamp> {
+    let side_by_side = if pool.problem.is_some() { 1 } else { budget.min(machines.len() / PACE_DIVISOR).max(1) };
+    let hourly = policy.nodes_per_hour().map_or(SignedDuration::ZERO, |nodes| minutes(60) / nodes.max(1) as i32);
+    let gap = (REPLACEMENT_INTERVAL / side_by_side as i32).max(hourly);
+    let mut claims: Vec<_> = machines.iter().filter_map(|it| Some((lifespan(it.claim?)?, &it.claim?.meta))).collect();
+    claims.sort_by_key(|((deadline, _), meta)| (*deadline, &meta.name));
+    let (mut starts, mut next) = (BTreeMap::new(), Timestamp::MAX);
+    for ((deadline, life), meta) in claims.into_iter().rev() {
+        next = after(deadline, -(life / LEAD_DIVISOR).max(REPLACEMENT_INTERVAL)).min(after(next, -gap));
+        starts.insert(&meta.name, next.max(after(meta.created, life / 2)));
+    }
+    starts
+}
+
+/// By node: a daemon's pod that kube-scheduler has refused, and that does not fit in what the node has free.
+pub fn crowded_out_daemons(cluster: &Cluster) -> BTreeMap<&Name, (&Pod, OutdatedReason)> {
+    let refused = cluster
+        .unbound_pods()
+        .filter(|pod| pod.is_daemon() && pod.unschedulable && pod.nominated_node.is_none() && pod.deleting.is_none());
+    let judge = |pod: &'_ Pod| {
+        let node = cluster.nodes().get(pod.needs.nodes.0.first()?.names.first()?.only_value()?)?;
+        let mut free = node.allocatable.clone();
+        free -= cluster.requests_on(&node.meta.name).unwrap_or(&Resources::default());
+        let resource =
+            pod.needs.requests.exceeds(&free).filter(|_| cluster.machine_of_node(node).is_in_service())?.into();
+        let daemon = ObjectId::new(pod.id.namespace.clone(), pod.owner.as_ref()?.name.clone());
+        Some((&node.meta.name, OutdatedReason::NoRoom { daemon, resource }))
+    };
+    refused.filter_map(|pod| judge(pod).map(|(node, reasons)| (node, (&**pod, reasons)))).collect()
+}

@@ -1,0 +1,77 @@
+//! The search: audited moves that replace outdated nodes, and then moves that consolidate the rest.
+
+use std::collections::BTreeMap;
+
+use dovetail_model::{Cluster, KeepReason, MachineId, Price, Timestamp};
+use dovetail_solver::{Move, Options, Repacking};
+use serde::Serialize;
+
+use super::candidates::DisruptionCandidates;
+use super::consolidate::consolidate;
+use super::eligibility::DisruptionInputs;
+use super::replace::{Outdated, ReplacementPlan, plan_replacements};
+use crate::cost::{fullness, price_of};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct DisruptionPlan {
+    pub replacements: Vec<ReplacementPlan>,
+    /// Every node that is drifted, near its expiry or too full for a DaemonSet.
+    pub outdated: Vec<Outdated>,
+    /// The moves of consolidation, which are valid together with the replacements.
+    pub moves: Vec<Move>,
+    /// Why consolidation leaves machines alone. For a machine that is neither here nor in a move, the reason is
+    /// [`KeepReason::NoWorthwhileMove`].
+    pub kept: Vec<(MachineId, KeepReason)>,
+    /// The earliest time at which the clock alone may change the plan.
+    pub next_change: Option<Timestamp>,
+}
+
+pub fn propose(cluster: &Cluster, inputs: &DisruptionInputs, options: &Options, now: Timestamp) -> DisruptionPlan {
+    let mut candidates = DisruptionCandidates::evaluate(cluster, inputs, options, now);
+    let cluster = candidates.without_unproven_pools(cluster);
+    let (replacements, outdated) = plan_replacements(&cluster, &mut candidates, inputs, now);
+    candidates.close_recently_changed(&cluster, now);
+    let Repacking { moves, kept } = consolidate(&cluster, &candidates);
+    candidates.kept.extend(kept);
+    DisruptionPlan { replacements, outdated, moves, kept: candidates.kept, next_change: candidates.next_change }
+}
+
+/// The first half of [`propose`].
+pub(crate) fn propose_replacements(
+    cluster: &Cluster,
+    inputs: &DisruptionInputs,
+    options: &Options,
+    now: Timestamp,
+) -> DisruptionPlan {
+    let mut candidates = DisruptionCandidates::evaluate(cluster, inputs, options, now);
+    let cluster = candidates.without_unproven_pools(cluster);
+    let (replacements, outdated) = plan_replacements(&cluster, &mut candidates, inputs, now);
+    DisruptionPlan { replacements, outdated, ..DisruptionPlan::default() }
+}
+
+/// What a fleet could still save, and what stands in the way.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Savings {
+    /// The saving of the moves that are worth their evictions, and of empty nodes.
+    pub open: Price,
+    /// By cause, what its nodes would save. Where no search has found that out, it is the unused share of their price.
+    pub blocked: BTreeMap<&'static str, Price>,
+}
+
+impl Savings {
+    pub fn of(cluster: &Cluster, plan: &DisruptionPlan) -> Self {
+        let mut savings = Self { open: plan.moves.iter().map(Move::saving).sum(), ..Self::default() };
+        for (id, why) in &plan.kept {
+            let Some(machine) = cluster.machine(id) else { continue };
+            let Some(price) = price_of(cluster, &machine) else { continue };
+            if *why == KeepReason::Empty {
+                savings.open = savings.open + price;
+            } else if !why.is_transient() {
+                let unused = || Price::from_dollars(price.per_hour() * (1.0 - fullness(cluster, &machine)));
+                let blocked = savings.blocked.entry(why.cause()).or_default();
+                *blocked = *blocked + why.blocked_saving().unwrap_or_else(unused);
+            }
+        }
+        savings
+    }
+}

@@ -1,0 +1,67 @@
+//! A static pool keeps its size, so each node that it removes gets exactly one replacement.
+
+use dovetail_model::{Cluster, KeepReason, LabelSource, Pool, Target, keys};
+use dovetail_solver::{Candidate, Move, Options, Repacking};
+
+use super::policy::EffectivePolicy;
+use super::replace::ReplacementPlan;
+use crate::provision::{next_replica, node_limit};
+
+impl ReplacementPlan {
+    /// A static pool at its `limits.nodes` has no room for a replacement. It launches one once the source has gone.
+    pub fn deletes_first(pool: &Pool) -> bool {
+        pool.replicas.is_some_and(|replicas| node_limit(&pool.limits) <= replicas.max(0) as usize)
+    }
+}
+
+pub(super) fn replace_static(
+    cluster: &Cluster,
+    pool: &Pool,
+    sources: &[Candidate],
+    most: usize,
+    options: &Options,
+) -> Repacking {
+    let (name, mut found) = (&pool.meta.name, Repacking::default());
+    let deletes_first = ReplacementPlan::deletes_first(pool);
+    if deletes_first && !EffectivePolicy::of(cluster, pool).deletes_first() {
+        found.kept.extend(sources.iter().map(|each| (each.machine.clone(), KeepReason::AtNodeLimit(name.clone()))));
+        return found;
+    }
+    let nodes = cluster.machines().filter(|machine| machine.pool() == Some(name)).count();
+    let most = if deletes_first { most } else { most.min(node_limit(cluster.limits_of(pool)).saturating_sub(nodes)) };
+    for source in sources {
+        if found.moves.len() == most {
+            break;
+        }
+        match replace_one(cluster, pool, source, options) {
+            Ok(each) => found.moves.push(each),
+            Err(why) => found.kept.push((source.machine.clone(), why)),
+        }
+    }
+    found
+}
+
+/// The move to the cheapest node that holds the source's pods, in the source's zone if the pool still allows that.
+fn replace_one(cluster: &Cluster, pool: &Pool, source: &Candidate, options: &Options) -> Result<Move, KeepReason> {
+    let (name, machine) = (&pool.meta.name, cluster.machine(&source.machine));
+    let zone = machine.as_ref().and_then(|machine| machine.label(keys::ZONE));
+    let cheapest = next_replica(cluster, pool, zone, options).map_err(KeepReason::NoReplica)?;
+    let all_closed = Options { closed: cluster.machines().map(|machine| machine.id()).collect(), ..options.clone() };
+    let mut one_more = cluster.clone();
+    let nodes = cluster.claims().values().filter(|it| it.pool() == Some(name) && it.meta.deleting.is_none()).count();
+    one_more.assumptions.only_pool = Some(name.clone());
+    one_more.assumptions.limits.insert(name.clone(), [(keys::NODES.into(), nodes as i64 + 1)].into());
+    let mut why = KeepReason::AwaitsWave;
+    for (zone, options) in [(cheapest.market.get(keys::ZONE), &all_closed), (None, &all_closed), (None, options)] {
+        one_more.assumptions.only_zone = zone.cloned();
+        let Repacking { moves, kept } = dovetail_solver::replace(&one_more, std::slice::from_ref(source), 1, options);
+        if let Some(mut each) = moves.into_iter().next() {
+            if each.plan.placements.iter().all(|placement| placement.target != Target::New(0)) {
+                each.plan.new_nodes = vec![cheapest.clone()];
+            }
+            return Ok(each);
+        }
+        why = kept.into_iter().next().map_or(why, |(_, why)| why);
+    }
+    Err(why)
+}

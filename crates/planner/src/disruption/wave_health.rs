@@ -1,0 +1,109 @@
+//! How the last wave has turned out so far.
+
+use std::collections::BTreeMap;
+
+use dovetail_model::conditions::INITIALIZED;
+use dovetail_model::{Cluster, Halt, HaltReason, Machine, Pod, Pool, Timestamp};
+
+use super::policy::EffectivePolicy;
+use super::rollout::{Rollout, owner_hash};
+use crate::deadlines::startup_deadline;
+use crate::drift;
+use crate::timing::{CLOCK_SKEW, WAVE_AFTEREFFECTS, after};
+
+pub struct WaveHealth {
+    /// What the rollout halts for, if it lasts.
+    pub problem: Option<Halt>,
+    /// The problem may only be that a new node is still starting, so the rollout does not halt before this time.
+    pub halts_from: Timestamp,
+    /// A new pod is Ready on a node that is what the pool launches now.
+    pub has_proof: bool,
+}
+
+#[derive(Default)]
+struct Workload<'a> {
+    has_ready_pod: bool,
+    oldest_unready: Option<&'a Pod>,
+}
+
+impl WaveHealth {
+    pub fn of(cluster: &Cluster, pool: &Pool, rollout: &Rollout) -> Self {
+        let since = after(rollout.began, -CLOCK_SKEW);
+        let is_new = |pod: &&Pod| pod.created >= since && pod.deleting.is_none() && pod.is_movable();
+        let is_current = |machine: &Machine<'_>| {
+            machine.pool() == Some(&pool.meta.name) || machine.claim.is_some_and(|claim| claim.meta.created >= since)
+        };
+        let mut pods: Vec<&Pod> = cluster.unbound_pods().map(|pod| &**pod).filter(is_new).collect();
+        let mut has_proof = false;
+        for machine in cluster.machines().filter(|machine| !machine.is_deleting() && drift::recorded(machine).is_none())
+        {
+            let before = pods.len();
+            pods.extend(cluster.movable_pods(&machine).map(|pod| &**pod).filter(is_new));
+            has_proof |= is_current(&machine) && pods[before..].iter().any(|pod| pod.ready);
+        }
+        let mut workloads = BTreeMap::<_, Workload<'_>>::new();
+        for pod in pods.into_iter().filter(|pod| rollout.watches(pod)) {
+            let workload = workloads.entry(owner_hash(pod)).or_default();
+            workload.has_ready_pod |= pod.ready;
+            if !pod.ready && workload.oldest_unready.is_none_or(|oldest| pod.created < oldest.created) {
+                workload.oldest_unready = Some(pod);
+            }
+        }
+        // A later pod counts only if its workload has no Ready one.
+        let until = rollout.ended.map_or(Timestamp::MAX, |ended| after(ended, WAVE_AFTEREFFECTS));
+        let unready_pods =
+            |each: &Workload<'_>| each.oldest_unready.is_some_and(|pod| pod.created <= until || !each.has_ready_pod);
+        let unready_pods: Vec<_> =
+            workloads.values().filter(|each| unready_pods(each)).filter_map(|each| each.oldest_unready).collect();
+        let problem = missing_replica(cluster, pool, since).or_else(|| unready(&unready_pods));
+        let halts_from = problem.as_ref().and_then(|_| startup_wait(cluster, pool, rollout, &unready_pods));
+        Self { problem, halts_from: halts_from.unwrap_or(Timestamp::MIN), has_proof }
+    }
+}
+
+/// A node that is launched after its source has gone gets as long to start as any other, and its pods then get the
+/// ready timeout. Only the wave's first attempts count, or a pool whose nodes never start would never halt.
+fn startup_wait(cluster: &Cluster, pool: &Pool, rollout: &Rollout, unready: &[&Pod]) -> Option<Timestamp> {
+    let ready_timeout = EffectivePolicy::of(cluster, pool).ready_timeout();
+    let first_attempts = after(rollout.began, -CLOCK_SKEW)..=after(rollout.ended?, ready_timeout);
+    let wait = |machine: Machine<'_>| {
+        let claim = machine.claim.filter(|it| first_attempts.contains(&it.meta.created) && !machine.is_deleting())?;
+        let is_replica = pool.replicas.is_some() && machine.pool() == Some(&pool.meta.name);
+        let waits_for_it = |pod: &&Pod| {
+            claim.planned_pods.contains(&pod.id) || (pod.node.is_some() && pod.node.as_ref() == machine.node_name())
+        };
+        (is_replica || unready.iter().any(waits_for_it)).then(|| {
+            match claim.status.conditions.true_since(INITIALIZED) {
+                Some(initialized) => after(initialized, ready_timeout),
+                None => startup_deadline(claim),
+            }
+        })
+    };
+    cluster.machines().filter_map(wait).max()
+}
+
+/// A static pool that deletes first launches its replacements outside any move.
+fn missing_replica(cluster: &Cluster, pool: &Pool, since: Timestamp) -> Option<Halt> {
+    let replicas = pool.replicas?;
+    let machines = || cluster.machines().filter(|it| it.pool() == Some(&pool.meta.name) && !it.is_deleting());
+    let joined = machines().filter(|machine| !machine.is_starting()).count();
+    let late = machines().filter(Machine::is_starting).filter_map(|it| it.claim).find(|it| it.meta.created >= since);
+    let which = late.map_or(String::new(), |claim| format!(", and {} has not joined", claim.meta.name));
+    ((joined as i64) < replicas).then(|| Halt {
+        reason: HaltReason::NodesFailedToJoin,
+        evidence: format!("the pool has {joined} of {replicas} nodes{which}"),
+    })
+}
+
+fn unready(pods: &[&Pod]) -> Option<Halt> {
+    let pod = pods.iter().min_by_key(|pod| &pod.id)?;
+    let place = pod.node.as_ref().map_or("has found no node".into(), |node| format!("is not Ready on node {node}"));
+    let owner = pod.owner.as_ref().map_or(String::new(), |owner| format!("{} {}", owner.kind, owner.name));
+    let others = match pods.len() - 1 {
+        0 => String::new(),
+        1 => "; so it is with 1 other workload".into(),
+        count => format!("; so it is with {count} other workloads"),
+    };
+    let evidence = format!("pod {} {place}, though {owner} was Ready before it was moved{others}", pod.id);
+    Some(Halt { reason: HaltReason::PodsNotReady, evidence })
+}

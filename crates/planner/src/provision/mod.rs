@@ -1,0 +1,17 @@
+//! What to launch: for pending pods, for CapacityBuffers and for static pools.
+
+mod buffer_room;
+mod buffers;
+mod claim;
+mod offerings;
+mod pods;
+mod static_pools;
+
+pub(crate) use buffer_room::without_placeholders;
+pub use buffer_room::{BufferPlacement, BufferRoom};
+pub use buffers::{BufferPlan, plan_buffers};
+pub use claim::{claim_for, random_name};
+pub use offerings::{has_instance_types, offering_of, offerings_of, offerings_within};
+pub use pods::{audited, pods_to_place, provision, withdraw};
+pub use static_pools::{ScaleDownRank, next_replica};
+pub(crate) use static_pools::{StaticPoolPlan, node_limit};

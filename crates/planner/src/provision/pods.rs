@@ -1,0 +1,132 @@
+//! Which pods need a place, and an audited plan for them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use dovetail_check::audit;
+use dovetail_model::{Cluster, ObjectId, Placement, Plan, Pod, Target, Unplaced, UnschedulableReason};
+use dovetail_solver::{Options, solve};
+
+/// Provisionable pods and the movable pods of machines that are being deleted, less those already planned on a live claim.
+pub fn pods_to_place(cluster: &Cluster) -> Vec<Arc<Pod>> {
+    let (mut planned, mut displaced) = (BTreeSet::new(), Vec::new());
+    for machine in cluster.machines() {
+        if machine.is_deleting() {
+            displaced.extend(cluster.movable_pods(&machine));
+        } else if let Some(claim) = machine.planning_claim().filter(|_| !machine.is_unreadable()) {
+            planned.extend(&claim.planned_pods);
+        }
+    }
+    let pending = cluster.unbound_pods().filter(|pod| pod.is_provisionable());
+    pending.chain(displaced).filter(|pod| !planned.contains(&pod.id)).cloned().collect()
+}
+
+/// Solves, then audits. A fault costs only the node or the placement that it concerns.
+pub fn provision(cluster: &Cluster, pods: &[Arc<Pod>], options: &Options) -> Plan {
+    audited(cluster, solve(cluster, pods, options))
+}
+
+/// Drops what the audit finds faulty. What is left may have depended on that, so the audit is repeated.
+pub fn audited(cluster: &Cluster, mut plan: Plan) -> Plan {
+    loop {
+        let faults = audit(cluster, &plan);
+        if faults.is_empty() {
+            return plan;
+        }
+        let (mut by_pod, mut by_target) = (BTreeMap::<ObjectId, String>::new(), BTreeMap::new());
+        for fault in faults {
+            let text = fault.problem.to_string();
+            match fault.pod {
+                Some(pod) => by_pod.entry(pod).or_insert(text),
+                None => by_target.entry(fault.target).or_insert(text),
+            };
+        }
+        let fault_of = |each: &Placement| by_pod.get(&each.pod.id).or_else(|| by_target.get(&each.target));
+        let before = plan.new_nodes.len() + plan.placements.len();
+        let mut dropped = withdraw(&mut plan, |each| fault_of(each).is_some());
+        if plan.new_nodes.len() + plan.placements.len() == before {
+            // The faults name nothing that can be dropped, so no part of the plan can be trusted.
+            dropped = withdraw(&mut plan, |_| true);
+        }
+        let mut by_fault: BTreeMap<String, Vec<Arc<Pod>>> = BTreeMap::new();
+        for each in dropped {
+            let fault = fault_of(&each).or(by_pod.values().chain(by_target.values()).next());
+            by_fault.entry(fault.cloned().unwrap_or_default()).or_default().push(each.pod);
+        }
+        let unplaced = by_fault
+            .into_iter()
+            .map(|(fault, pods)| Unplaced { pods, reason: UnschedulableReason::FailedAudit(fault) });
+        plan.unplaced.extend(unplaced);
+        if plan.placements.is_empty() {
+            return plan;
+        }
+    }
+}
+
+/// Takes placements out of a plan, with the new nodes that are then empty.
+pub fn withdraw(plan: &mut Plan, unwanted: impl Fn(&Placement) -> bool) -> Vec<Placement> {
+    let dropped: Vec<_> = plan.placements.extract_if(.., |each| unwanted(each)).collect();
+    for each in &dropped {
+        if let Target::New(index) = each.target
+            && let Some(node) = plan.new_nodes.get_mut(index)
+        {
+            node.requests -= &each.pod.needs.requests;
+        }
+    }
+    let used: BTreeSet<_> = plan.placements.iter().map(|each| each.target.clone()).collect();
+    let mut renumbered = BTreeMap::new();
+    for (index, node) in std::mem::take(&mut plan.new_nodes).into_iter().enumerate() {
+        if used.contains(&Target::New(index)) {
+            renumbered.insert(Target::New(index), Target::New(plan.new_nodes.len()));
+            plan.new_nodes.push(node);
+        }
+    }
+    for each in &mut plan.placements {
+        if let Some(target) = renumbered.get(&each.target) {
+            each.target = target.clone();
+        }
+    }
+    dropped
+}
+
+#[cfg(test)]
+mod tests {
+    use dovetail_model::{MachineId, Meta, NewNode, Node, Resources, SchedulingSpec};
+
+    use super::*;
+
+    fn placement(name: &str, cpu: i64, target: Target) -> Placement {
+        let needs = Arc::new(SchedulingSpec { requests: Resources::new(cpu, 0, 1), ..SchedulingSpec::default() });
+        Placement { pod: Arc::new(Pod { id: ObjectId::new("default", name), needs, ..Pod::default() }), target }
+    }
+
+    #[test]
+    fn a_fault_costs_only_what_it_concerns() {
+        let mut cluster = Cluster::default();
+        for name in ["a", "b"] {
+            let meta = Meta { name: name.into(), ..Meta::default() };
+            cluster.insert_node(Node { meta, allocatable: Resources::new(1000, 0, 10), ..Node::default() });
+        }
+        let on = |name: &str| Target::Existing(MachineId::Node(name.into()));
+        let sound = placement("sound", 500, on("a"));
+        let placements =
+            vec![placement("large", 2000, on("b")), sound.clone(), placement("poolless", 1, Target::New(0))];
+        let plan = audited(&cluster, Plan { new_nodes: vec![NewNode::default()], placements, unplaced: Vec::new() });
+
+        assert_eq!((plan.new_nodes, plan.placements), (vec![], vec![sound]));
+        assert!(plan.unplaced.iter().all(|each| matches!(each.reason, UnschedulableReason::FailedAudit(_))));
+        let dropped = plan.unplaced.iter().flat_map(|each| &each.pods).map(|pod| pod.id.name.as_str());
+        assert_eq!(dropped.collect::<BTreeSet<_>>(), ["large", "poolless"].into());
+    }
+
+    #[test]
+    fn the_nodes_that_remain_are_renumbered() {
+        let node = |pool: &str| NewNode { pool: pool.into(), requests: Resources::new(30, 0, 2), ..NewNode::default() };
+        let placements = [("x", 0), ("y", 1), ("x", 1)].map(|(name, node)| placement(name, 10, Target::New(node)));
+        let mut plan =
+            Plan { new_nodes: vec![node("a"), node("b")], placements: placements.to_vec(), unplaced: vec![] };
+        assert_eq!(withdraw(&mut plan, |each| each.pod.id.name == "x").len(), 2);
+        assert_eq!(plan.new_nodes, [NewNode { requests: Resources::new(20, 0, 1), ..node("b") }]);
+        assert_eq!(plan.placements, [placement("y", 10, Target::New(0))]);
+    }
+}

@@ -1,0 +1,113 @@
+//! Node repair: a node that stays unhealthy is deleted, unless so many are that the cause must lie elsewhere.
+
+use std::fmt;
+
+use dovetail_model::{Cluster, Condition, Machine, Name, Node, RepairPolicy, Timestamp, keys};
+use serde::Serialize;
+
+use crate::timing::after;
+
+/// The share of a pool that may be unhealthy, rounded up to whole nodes.
+const MOST_UNHEALTHY_PERCENT: usize = 20;
+
+/// What is wrong with a node, and what repair does about it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Diagnosis {
+    /// The Node's unhealthy condition whose toleration ends first.
+    pub condition: Condition,
+    /// When the node is repaired, or why it is not.
+    pub repair: Result<Timestamp, NoRepair>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum NoRepair {
+    GateOff,
+    Unreadable,
+    /// The condition has no `lastTransitionTime`.
+    Undated,
+    /// Too many nodes of its pool are unhealthy or, if it has none, of the cluster.
+    Widespread {
+        pool: Option<Name>,
+    },
+}
+
+/// `None` if the machine is healthy, or is not Dovetail's. `is_enabled` is the gate `NodeRepair`.
+pub fn diagnose(
+    cluster: &Cluster,
+    machine: &Machine<'_>,
+    policies: &[RepairPolicy],
+    is_enabled: bool,
+) -> Option<Diagnosis> {
+    let (pool, (condition, due)) = (machine.claim?.pool(), unhealthy_condition(machine.node?, policies)?);
+    let repair = if !is_enabled {
+        Err(NoRepair::GateOff)
+    } else if machine.is_unreadable() {
+        Err(NoRepair::Unreadable)
+    } else if is_undated(condition) {
+        Err(NoRepair::Undated)
+    } else if is_widespread(cluster, pool, policies) {
+        Err(NoRepair::Widespread { pool: pool.cloned() })
+    } else {
+        Ok(due)
+    };
+    Some(Diagnosis { condition: condition.clone(), repair })
+}
+
+/// When the toleration of an unhealthy node ends. `None` for a healthy one.
+pub fn repair_time(node: &Node, policies: &[RepairPolicy]) -> Option<Timestamp> {
+    unhealthy_condition(node, policies).map(|(_, due)| due)
+}
+
+/// The condition whose toleration ends first, and when it does.
+fn unhealthy_condition<'a>(node: &'a Node, policies: &[RepairPolicy]) -> Option<(&'a Condition, Timestamp)> {
+    let shown = policies.iter().filter_map(|policy| {
+        let condition = node.conditions.get(policy.condition).filter(|each| each.status == policy.status)?;
+        Some((condition, after(condition.since, policy.tolerated_for)))
+    });
+    shown.min_by_key(|(condition, due)| (is_undated(condition), *due))
+}
+
+fn is_undated(condition: &Condition) -> bool {
+    condition.since == Timestamp::default()
+}
+
+/// Nodes that are still tolerated or already being deleted count too, so an outage is never repaired one node at a time.
+fn is_widespread(cluster: &Cluster, pool: Option<&Name>, policies: &[RepairPolicy]) -> bool {
+    let is_peer = |node: &&Node| pool.is_none() || node.meta.labels.get(keys::NODE_POOL) == pool;
+    let (mut nodes, mut unhealthy) = (0, 0);
+    for node in cluster.nodes().values().filter(is_peer) {
+        nodes += 1;
+        unhealthy += usize::from(unhealthy_condition(node, policies).is_some());
+    }
+    unhealthy > (nodes * MOST_UNHEALTHY_PERCENT).div_ceil(100)
+}
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Condition { kind, status, since, .. } = &self.condition;
+        write!(f, "{kind} is {}", status.map_or("Unknown", |status| if status { "True" } else { "False" }))?;
+        if !is_undated(&self.condition) {
+            write!(f, " since {since}")?;
+        }
+        match &self.repair {
+            Ok(due) => write!(f, "; unless that changes, the node is repaired at {due}"),
+            Err(why) => write!(f, "; the node is not repaired: {why}"),
+        }
+    }
+}
+
+impl fmt::Display for NoRepair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let share = MOST_UNHEALTHY_PERCENT;
+        match self {
+            Self::GateOff => f.write_str("the feature gate NodeRepair is off"),
+            Self::Unreadable => f.write_str("it or its NodeClaim cannot be read"),
+            Self::Undated => f.write_str("its condition has no lastTransitionTime to tell how long it has lasted"),
+            Self::Widespread { pool: Some(pool) } => {
+                write!(f, "more than {share}% of the nodes of pool {pool} are unhealthy")
+            }
+            Self::Widespread { pool: None } => write!(f, "more than {share}% of the cluster's nodes are unhealthy"),
+        }
+    }
+}

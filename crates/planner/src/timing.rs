@@ -1,0 +1,55 @@
+//! Every duration that a decision depends on. The reconciler's timers are in its own `timing`, which also asserts
+//! how the two sets relate.
+
+use dovetail_model::{SignedDuration, Timestamp};
+
+// A new node. These limits hold for every claim, whether it is for pending pods or is a replacement.
+
+/// From a claim's creation until its Node has registered.
+pub const REGISTRATION_TIMEOUT: SignedDuration = minutes(15);
+/// From registration until the Node is initialized. Drivers and images can take long to install.
+pub const INITIALIZATION_TIMEOUT: SignedDuration = minutes(30);
+/// A catalog can lag behind what the cloud launches, so a younger claim does not drift for an unknown type.
+pub(crate) const NEW_TYPE_GRACE: SignedDuration = minutes(60);
+
+// Budgets.
+
+/// The period of a policy's `nodesPerHour`.
+pub const HOUR: SignedDuration = minutes(60);
+/// A node that was chosen for disruption longer ago may be stuck, so no plan counts on its budget coming back.
+pub const EXPECTED_DISRUPTION: SignedDuration = minutes(5);
+
+// Replacing outdated nodes.
+
+/// The time allowed for one replacement, when a pool's replacements are spread out ahead of their expiry.
+pub(crate) const REPLACEMENT_INTERVAL: SignedDuration = minutes(15);
+/// A DaemonSet's pod gets this long to find room by itself, as when it preempts a pod or follows an older one.
+pub(crate) const DAEMON_PREEMPTION_WAIT: SignedDuration = minutes(1);
+pub const DEFAULT_BAKE_TIME: SignedDuration = minutes(1);
+pub const DEFAULT_READY_TIMEOUT: SignedDuration = minutes(10);
+/// The API server's clock, which dates pods, may be this far behind the controller's.
+pub(crate) const CLOCK_SKEW: SignedDuration = seconds(5);
+/// A pod that is created later than this after a wave is not a result of that wave.
+pub(crate) const WAVE_AFTEREFFECTS: SignedDuration = seconds(30);
+
+pub const fn milliseconds(count: i64) -> SignedDuration {
+    SignedDuration::from_millis(count)
+}
+
+pub const fn seconds(count: i64) -> SignedDuration {
+    SignedDuration::from_secs(count)
+}
+
+pub const fn minutes(count: i64) -> SignedDuration {
+    SignedDuration::from_mins(count)
+}
+
+/// Saturates where `+` would panic, since a time from the cluster can be anything.
+pub fn after(time: Timestamp, span: SignedDuration) -> Timestamp {
+    time.checked_add(span).unwrap_or(if span.is_negative() { Timestamp::MIN } else { Timestamp::MAX })
+}
+
+/// The time as the API server will give it back.
+pub fn whole_seconds(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}

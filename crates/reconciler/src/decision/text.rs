@@ -1,0 +1,217 @@
+//! How a decision reads as an event or a log line.
+
+use std::fmt;
+
+use dovetail_model::conditions::ROLLOUT_HALTED;
+use dovetail_model::{Cause, Condition, Interruption, InterruptionKind, OfferingKey, format_duration, keys};
+
+use super::operation::{Phase, SourceState};
+use super::{DecisionKind, Severity};
+
+impl DecisionKind {
+    /// The reason of the Kubernetes event, which is Karpenter's where that has one. `None` is for logs and metrics only.
+    pub fn event_reason(&self) -> Option<&str> {
+        Some(match self {
+            Self::Created { cause: Some(_), .. } => "DisruptionLaunching",
+            Self::Planned { .. } | Self::Created { .. } | Self::OrphanTerminated { .. } => return None,
+            Self::WriteFailed { .. } | Self::Searched { .. } => return None,
+            Self::PhaseChanged { .. } | Self::SourceChanged { .. } => return None,
+            Self::Nominated { .. } => "Nominated",
+            Self::FailedScheduling(_) | Self::DidNotBind { .. } => "FailedScheduling",
+            Self::TicketRefused(_) | Self::GateExpired { .. } => "FailedSteering",
+            Self::Launched { .. } => "Launched",
+            Self::OutOfCapacity { .. } | Self::NoRoom(_) => "InsufficientCapacityError",
+            Self::Registered { .. } => "Registered",
+            Self::UnregisteredTaintMissing => "UnregisteredTaintMissing",
+            Self::Initialized { .. } => "Initialized",
+            Self::Inconsistent(_) => "FailedConsistencyCheck",
+            Self::Interrupted(interruption) => interruption.kind.event_reason(),
+            Self::AwaitingClaims(_) => "WaitingOnNodeClaimTermination",
+            Self::Removed { why: Cause::Interrupted(_), .. } => "TerminatingOnInterruption",
+            Self::Removed { .. } => "DisruptionTerminating",
+            Self::DisruptionBlocked(_) => "DisruptionBlocked",
+            Self::Unconsolidatable(_) => "Unconsolidatable",
+            Self::RepairBlocked(_) => "NodeRepairBlocked",
+            Self::ScalingBlocked(_) => "FailedScaling",
+            Self::NotReplaced { .. } => "DisruptionBlocked",
+            Self::NoRoomForDaemon { .. } => "NoRoomForDaemonSet",
+            Self::MoveStarted { cause, .. } if cause.replaces() => "ReplacementStarted",
+            Self::MoveUndone { cause, .. } if cause.replaces() => "ReplacementUndone",
+            Self::MoveStarted { .. } => "ConsolidationApproved",
+            Self::MoveUndone { .. } => "ConsolidationRejected",
+            Self::BackingOff { .. } => "ConsolidationBackingOff",
+            Self::Chosen(_) => "ConsolidationCandidate",
+            Self::AwaitedByMove => "DisruptionWaitingReadiness",
+            Self::ProtectedUntil(_) => "DoNotDisruptUntil",
+            Self::ProtectionElapsed => "DoNotDisruptGracePeriodElapsed",
+            Self::InvalidProtection => "InvalidDoNotDisruptAnnotation",
+            Self::NoInstanceTypes => "NoCompatibleInstanceTypes",
+            Self::Evicted(_) => "Evicted",
+            Self::DeletedAtDeadline { .. } => "Disrupted",
+            Self::FailedDraining(_) => "FailedDraining",
+            Self::AwaitingVolumes(_) => "AwaitingVolumeDetachment",
+            Self::TerminationDeadline(_) => "TerminationGracePeriodExpiring",
+            Self::Finalized { .. } => "Finalized",
+            Self::Transition(condition) => &condition.kind,
+            Self::Unreadable(_) => "Unreadable",
+        })
+    }
+
+    pub fn severity(&self) -> Severity {
+        match self {
+            Self::Planned { .. }
+            | Self::Nominated { .. }
+            | Self::Created { .. }
+            | Self::Launched { .. }
+            | Self::Registered { .. }
+            | Self::Initialized { .. }
+            | Self::Removed { why: Cause::NodeDeleted, .. }
+            | Self::Unconsolidatable(_)
+            | Self::Searched { .. }
+            | Self::MoveStarted { .. }
+            | Self::DisruptionBlocked(_)
+            | Self::NotReplaced { .. }
+            | Self::Interrupted(Interruption {
+                kind: InterruptionKind::RebalanceRecommended | InterruptionKind::ZonalShiftCleared,
+                ..
+            })
+            | Self::AwaitingClaims(_)
+            | Self::Evicted(_)
+            | Self::PhaseChanged { .. }
+            | Self::SourceChanged { .. }
+            | Self::Chosen(_)
+            | Self::AwaitedByMove
+            | Self::ProtectedUntil(_)
+            | Self::ProtectionElapsed
+            | Self::AwaitingVolumes(_)
+            | Self::Finalized { .. } => Severity::Normal,
+            Self::Removed { why, .. } if why.is_voluntary() => Severity::Normal,
+            Self::Transition(Condition { kind, status, .. }) if *status != Some(kind == ROLLOUT_HALTED) => {
+                Severity::Normal
+            }
+            _ => Severity::Warning,
+        }
+    }
+}
+
+impl fmt::Display for DecisionKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Planned { pods, new_nodes, unplaced, price } => {
+                write!(f, "planned {pods} pods: {new_nodes} new nodes at {price}, {unplaced} pods without a place")
+            }
+            Self::Nominated { machine } => write!(f, "the pod has room on {machine}"),
+            Self::FailedScheduling(reason) => write!(f, "the pod cannot be placed: {reason}"),
+            Self::DidNotBind { machine, retry_in } => write!(
+                f,
+                "kube-scheduler did not bind the pod to {machine}, where it seems to fit; see the scheduler's own \
+                 events for its reason. The pod is planned again in {}",
+                format_duration(*retry_in)
+            ),
+            Self::TicketRefused(error) => write!(f, "the pod could not be steered, so its node opens to all: {error}"),
+            Self::Created { pool, pods: 0, instance_type, price, .. } => {
+                write!(f, "created in pool {pool}: {instance_type} at {price}")
+            }
+            Self::Created { pool, pods, cause, instance_type, price, .. } => {
+                let which = if cause.is_some() { "are to move" } else { "have no room" };
+                write!(f, "created in pool {pool} for {pods} pods that {which}: {instance_type} at {price}")
+            }
+            Self::Launched { provider_id, labels } => match labels.get(keys::INSTANCE_TYPE) {
+                Some(instance_type) => write!(f, "launched {provider_id}: {}", OfferingKey::new(instance_type, labels)),
+                None => write!(f, "launched {provider_id}"),
+            },
+            Self::OutOfCapacity { offerings } => match offerings.as_slice() {
+                [] => f.write_str("out of capacity"),
+                [only] => write!(f, "out of capacity for {only}"),
+                [first, rest @ ..] => write!(f, "out of capacity for {first} and {} other offerings", rest.len()),
+            },
+            Self::NoRoom(cause) => f.write_str(cause),
+            Self::Registered { node, .. } => write!(f, "node {node} joined"),
+            Self::UnregisteredTaintMissing => {
+                f.write_str("the node joined without the taint karpenter.sh/unregistered, so pods may have come early")
+            }
+            Self::Initialized { node, took } => write!(f, "node {node} is ready after {}", format_duration(*took)),
+            Self::Inconsistent(text) | Self::Unreadable(text) => f.write_str(text),
+            Self::GateExpired { waiting } => write!(f, "opened at the deadline, with {waiting} planned pods missing"),
+            Self::Interrupted(Interruption { subject, kind }) => write!(f, "{subject}: {}", kind.description()),
+            Self::AwaitingClaims(claims) => match claims.as_slice() {
+                [only] => write!(f, "waiting for the NodeClaim {only} to go"),
+                _ => write!(
+                    f,
+                    "waiting for {} NodeClaims to go, such as {}",
+                    claims.len(),
+                    claims[..claims.len().min(2)].join(" and ")
+                ),
+            },
+            Self::Removed { why, .. } => write!(f, "removing it, because {why}"),
+            Self::DisruptionBlocked(blocker) => write!(f, "the node stays: {blocker}"),
+            Self::Unconsolidatable(why) => write!(f, "the node is not consolidated: {why}"),
+            Self::NotReplaced { outdated, why } => write!(f, "the node stays, although {outdated}: {why}"),
+            Self::NoRoomForDaemon { node, resource } => {
+                write!(f, "node {node} has too little {resource} free for the pod; see `dovetail explain node {node}`")
+            }
+            Self::RepairBlocked(why) => write!(f, "the node is not repaired: {why}"),
+            Self::ScalingBlocked(why) => write!(f, "the pool is short of its replicas: {why}"),
+            Self::Searched { eligible, .. } => write!(f, "searched for moves among {eligible} nodes"),
+            Self::MoveStarted { id, cause, sources, replacements, evictions, saving } => {
+                const NAMED: usize = 5;
+                let more = if sources.len() > NAMED { ", ..." } else { "" };
+                let (count, names) = (sources.len(), sources[..sources.len().min(NAMED)].join(", "));
+                write!(f, "{id} removes {count} nodes ({names}{more}) and launches {replacements}: ")?;
+                match cause {
+                    Cause::Drifted => write!(f, "they have drifted, and {evictions} pods move"),
+                    Cause::Expired => write!(f, "they expire soon, and {evictions} pods move"),
+                    Cause::Resized => write!(f, "they have no room for a DaemonSet, and {evictions} pods move"),
+                    _ => write!(f, "it should save {saving} for {evictions} evictions"),
+                }
+            }
+            Self::MoveUndone { id, why, .. } => write!(f, "{id} is undone: {why}"),
+            Self::BackingOff { why, delay } => write!(f, "consolidation rests for {}: {why}", format_duration(*delay)),
+            Self::PhaseChanged { id, phase } => write!(
+                f,
+                "the disruption {id} {}",
+                match phase {
+                    Phase::Launching => "launches its replacements".into(),
+                    Phase::Draining => "may drain its sources".into(),
+                    Phase::Committed => "can no longer be undone".into(),
+                    Phase::Done => "is done".into(),
+                    Phase::Aborted(why) => format!("is undone: {why}"),
+                }
+            ),
+            Self::SourceChanged { id, state } => write!(
+                f,
+                "as a source of {id}, it {}",
+                match state {
+                    SourceState::Queued => "waits for its budget again".into(),
+                    SourceState::Admitted => "has its share of the budget".into(),
+                    SourceState::Evicting => "has lost its first pod".into(),
+                    SourceState::Deleted => "is deleted".into(),
+                    SourceState::Released(why) => format!("is released: {why}"),
+                }
+            ),
+            Self::Chosen(id) => write!(f, "{id} is to remove it"),
+            Self::AwaitedByMove => f.write_str("a move waits for its node to be ready"),
+            Self::ProtectedUntil(end) => write!(f, "{} keeps its node until {end}", keys::DO_NOT_DISRUPT),
+            Self::ProtectionElapsed => write!(f, "its {} has run out", keys::DO_NOT_DISRUPT),
+            Self::InvalidProtection => {
+                write!(f, "{} is neither true nor a duration, so it protects nothing", keys::DO_NOT_DISRUPT)
+            }
+            Self::NoInstanceTypes => {
+                f.write_str("no instance type meets its requirements; see `dovetail explain nodepool`")
+            }
+            Self::Evicted(None) => f.write_str("evicted, because its node is being removed"),
+            Self::Evicted(Some(why)) => write!(f, "evicted, because its node is being removed as {}", why.as_str()),
+            Self::DeletedAtDeadline { deadline } => write!(f, "deleted, because its node must end by {deadline}"),
+            Self::FailedDraining(cause) => write!(f, "the drain is waiting: {cause}"),
+            Self::AwaitingVolumes(attachments) => write!(f, "waiting for {} to detach", attachments.join(", ")),
+            Self::TerminationDeadline(deadline) => write!(f, "every pod will be gone by {deadline}"),
+            Self::Finalized { took, .. } => write!(f, "released {} after its deletion", format_duration(*took)),
+            Self::OrphanTerminated { provider_id } => write!(f, "terminating {provider_id}, which no NodeClaim owns"),
+            Self::Transition(Condition { kind, status, message, .. }) => {
+                let status = status.map_or("Unknown", |status| if status { "True" } else { "False" });
+                write!(f, "{kind} is {status}{}{message}", if message.is_empty() { "" } else { ": " })
+            }
+            Self::WriteFailed { action, error } => write!(f, "could not {action}: {error}"),
+        }
+    }
+}

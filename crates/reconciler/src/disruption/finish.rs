@@ -1,0 +1,154 @@
+//! How a source leaves its operation, and how an operation ends.
+
+use dovetail_model::{Cause, DisruptionReason, KeepReason, Machine, MachineId, Pod, Timestamp};
+use dovetail_planner::timing::after;
+use dovetail_planner::{blocker, blocker_for, lasting_blocker};
+
+use super::DisruptionExecutor;
+use super::backoff::DisruptionBackoff;
+use super::operation::Operation;
+use crate::decision::{Phase, SourceState};
+use crate::machines::Machines;
+use crate::provisioning::Provisioner;
+use crate::runtime::{Context, Task};
+use crate::timing::{DRAIN_STALL, QUEUE_STALL, QUICK_POLL};
+
+impl Operation {
+    /// Whoever deleted a source, termination takes over from here. Returns whether any source has left.
+    pub(super) fn notice_deletions(&mut self, cx: &mut Context<'_>, backoff: &mut DisruptionBackoff) -> bool {
+        let mut has_changed = false;
+        for index in self.source_indexes() {
+            let Some(source) = self.source_at(index) else { continue };
+            let (claim, is_admitted) = (source.claim.clone(), source.is_admitted());
+            match source.machine(cx.cluster).filter(|machine| !machine.is_deleting()) {
+                Some(machine) if machine.node.is_some() && !machine.is_unreadable() => continue,
+                Some(_) => self.release(cx, backoff, &claim, KeepReason::NodeLost),
+                None if is_admitted => {
+                    self.set_state(cx, &claim, SourceState::Deleted);
+                    self.set_phase(cx, Phase::Committed);
+                }
+                None => self.set_state(cx, &claim, SourceState::Released(KeepReason::Deleting)),
+            }
+            has_changed = true;
+        }
+        has_changed
+    }
+}
+
+impl DisruptionExecutor {
+    pub(super) fn notice_deletions(&mut self, cx: &mut Context<'_>) {
+        for operation in self.operations.all_mut() {
+            operation.notice_deletions(cx, &mut self.backoff);
+        }
+    }
+
+    pub(super) fn release_stalled(&mut self, cx: &mut Context<'_>) {
+        let cluster = cx.cluster;
+        for operation in self.operations.moves.iter_mut().filter(|each| each.is_draining()) {
+            let (cause, is_queue_stalled) = (operation.cause(), cx.now >= after(operation.last_progress, QUEUE_STALL));
+            for index in operation.source_indexes() {
+                let Some(source) = operation.source_at(index) else { continue };
+                let Some((machine, pool)) = source.machine(cluster).and_then(|it| Some((it, it.pool()?))) else {
+                    continue;
+                };
+                let blocked = || blocker_for(cluster, &machine, cause, cx.now).map(KeepReason::Blocked);
+                let why = if source.is_admitted() {
+                    // A pod that has been evicted may take its grace period.
+                    let ends = cluster.movable_pods(&machine).filter_map(|pod| pod.deleting);
+                    let has_stalled = cx.now >= after(ends.fold(source.last_progress, Timestamp::max), DRAIN_STALL);
+                    has_stalled.then(|| blocked().unwrap_or(KeepReason::DrainStalled))
+                } else if is_queue_stalled {
+                    // Other moves of the pool free the budget that the source queues for, but they lift no blocker.
+                    let last = self.admission.last_progress.get(pool);
+                    let has_stalled = last.is_none_or(|last| cx.now >= after(*last, QUEUE_STALL));
+                    blocked().or(has_stalled.then_some(KeepReason::NeverAdmitted))
+                } else {
+                    None
+                };
+                let Some(why) = why else { continue };
+                let is_safe = why == KeepReason::DrainStalled
+                    && !self.rollouts.has_problem(pool)
+                    && !cluster.movable_pods(&machine).any(|pod| self.successors.holds_back(cluster, pod));
+                if cause.replaces() && !source.drains_by_termination && is_safe && needs_termination(cx, &machine) {
+                    (source.drains_by_termination, source.last_progress) = (true, cx.now);
+                } else {
+                    let claim = source.claim.clone();
+                    operation.release(cx, &mut self.backoff, &claim, why);
+                }
+            }
+        }
+    }
+
+    /// Deletes the claim of each source that termination is to drain, or that is still empty when its pods are listed.
+    pub(super) fn delete_sources(
+        &mut self,
+        cx: &mut Context<'_>,
+        machines: &mut Machines,
+        provisioner: &mut Provisioner,
+    ) {
+        let cluster = cx.cluster;
+        for operation in self.operations.all_mut() {
+            let cause = operation.cause();
+            for index in operation.source_indexes() {
+                let Some(source) = operation.source_at(index) else { continue };
+                let Some((machine, claim)) = source.machine(cluster).and_then(|it| Some((it, it.claim?))) else {
+                    continue;
+                };
+                let drains_by_termination = source.drains_by_termination;
+                if !drains_by_termination && cluster.has_movable_pods(&machine) {
+                    source.list_pods_after = cx.now;
+                    continue;
+                }
+                if !source.is_tainted_and_pods_listed(cx, machines, source.list_pods_after) {
+                    continue;
+                }
+                if blocker_for(cluster, &machine, cause, cx.now).is_none() {
+                    let is_empty = source.reason == DisruptionReason::Empty;
+                    // The replacements must not be removed as spare before the source's pods are planned on them.
+                    for name in operation.replacements.iter().filter(|_| drains_by_termination) {
+                        provisioner.nominations.hold(MachineId::Claim(name.clone()), cx.now);
+                    }
+                    machines.delete(cx, claim, if is_empty { Cause::Empty } else { cause });
+                } else if let Some(why) = lasting_blocker(cluster, &machine, cause, cx.now) {
+                    operation.release(cx, &mut self.backoff, &claim.meta.name, why);
+                }
+            }
+        }
+    }
+
+    /// An operation ends when it has no source left, and the successors of its last pods are bound.
+    pub(super) fn conclude(&mut self, cx: &mut Context<'_>) {
+        let is_over = |each: &Operation| each.sources().next().is_none();
+        for (claim, mut operation) in self.operations.empty.extract_if(.., |_, each| is_over(each)) {
+            operation.end(cx);
+            cx.queue.add_at(Task::claim(&claim), after(cx.now, QUICK_POLL));
+        }
+        let has_ended = |each: &mut Operation| is_over(each) && !self.successors.are_awaited(cx, Some(&each.record.id));
+        let ended: Vec<_> = self.operations.moves.extract_if(.., has_ended).collect();
+        if ended.is_empty() {
+            return;
+        }
+        for mut operation in ended {
+            let (cause, is_committed) = (operation.cause(), *operation.phase() == Phase::Committed);
+            operation.end(cx);
+            self.searcher.is_urgent |= cause.replaces() && *operation.phase() == Phase::Done;
+            match cause {
+                Cause::Resized => self.resized.extend(operation.replacements.into_iter().map(|claim| (claim, cx.now))),
+                Cause::Underutilized if is_committed => self.backoff.watch_saving(operation.cost_before, cx.now),
+                _ => {}
+            }
+        }
+        self.resized.retain(|claim, _| cx.cluster.claims().contains_key(claim));
+        self.drain.moves_ended(cx.cluster, &self.operations.moves);
+        self.searcher.is_outdated = true;
+    }
+}
+
+/// Batches cannot drain a node whose pods must move together, or whose PodDisruptionBudget stays spent. Termination
+/// can, in the second case by its deadline.
+fn needs_termination(cx: &Context<'_>, machine: &Machine<'_>) -> bool {
+    let has_rules = |pod: &Pod| {
+        !pod.needs.affinity.is_empty() || !pod.needs.anti_affinity.is_empty() || !pod.needs.spread.is_empty()
+    };
+    blocker(cx.cluster, machine, cx.now).is_some() || cx.cluster.movable_pods(machine).any(|pod| has_rules(pod))
+}

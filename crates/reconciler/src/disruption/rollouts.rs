@@ -1,0 +1,199 @@
+//! Follows each pool's rollout from wave to wave. A change takes effect only once the pool's annotation stores it.
+
+use std::collections::BTreeMap;
+
+use dovetail_model::{Cause, Cluster, Halt, KeepReason, Machine, Name, Pool, Timestamp, keys};
+use dovetail_planner::timing::{after, whole_seconds};
+use dovetail_planner::{EffectivePolicy, Rollout, RolloutPhase, WaveHealth, chosen_cause, drift};
+
+use super::DisruptionExecutor;
+use super::backoff::DisruptionBackoff;
+use super::operation::Operation;
+use crate::decision::AbortReason;
+use crate::runtime::Context;
+use crate::timing::{DELETED_SOURCE_WAIT, IDLE_ROLLOUT_POLL, POD_RECOVERY, QUICK_POLL};
+
+#[derive(Debug, Default)]
+pub(super) struct Rollouts {
+    pools: BTreeMap<Name, RolloutState>,
+    next_review: Timestamp,
+}
+
+/// A restart forgets the times, which only makes a bake or a halt take longer.
+#[derive(Debug)]
+struct RolloutState {
+    pool_uid: Name,
+    /// `None` once the rollout is over, until its annotation is gone.
+    rollout: Option<Rollout>,
+    is_stored: bool,
+    healthy_since: Option<Timestamp>,
+    unhealthy_since: Option<Timestamp>,
+}
+
+impl DisruptionExecutor {
+    pub(super) fn follow_rollouts(&mut self, cx: &mut Context<'_>) {
+        let (cluster, rollouts) = (cx.cluster, &mut self.rollouts);
+        if rollouts.pools.is_empty() {
+            return;
+        }
+        let is_due = cx.now >= rollouts.next_review;
+        rollouts.pools.retain(|name, state| {
+            let Some(pool) = cluster.pools.get(name).filter(|pool| pool.meta.uid == state.pool_uid) else {
+                return false;
+            };
+            if is_due {
+                let mut wave =
+                    self.operations.moves.iter_mut().filter(|it| it.cause() == Cause::Drifted && it.pool == *name);
+                let before = state.rollout.clone();
+                match before.as_ref().and_then(|rollout| rollout.restarted(cluster, pool)) {
+                    Some(fresh) => {
+                        *state = RolloutState::new(pool, Some(fresh));
+                        wave.for_each(|operation| stop_wave(cx, &mut self.backoff, operation));
+                        // The edit may have corrected what failed.
+                        cx.index
+                            .claims_of(cluster, name)
+                            .for_each(|claim| self.backoff.sources.forget(&claim.meta.name));
+                    }
+                    None => state.advance(cx, pool, wave.next().is_some()),
+                }
+                state.is_stored &= state.rollout == before;
+            }
+            if is_due || !state.is_stored {
+                let is_stored =
+                    cx.annotate_pool(pool, keys::ROLLOUT, state.rollout.as_ref().and_then(Rollout::annotation));
+                if is_stored && !state.is_stored {
+                    (self.searcher.is_outdated, self.searcher.is_urgent) = (true, true);
+                }
+                state.is_stored = is_stored;
+            }
+            state.rollout.is_some() || !state.is_stored
+        });
+        if is_due {
+            rollouts.next_review = after(cx.now, if rollouts.are_active() { QUICK_POLL } else { IDLE_ROLLOUT_POLL });
+        }
+        cx.due_or_requeue(rollouts.next_review);
+    }
+}
+
+/// What the pool launches has changed. Only the sources that have lost a pod already are finished.
+fn stop_wave(cx: &mut Context<'_>, backoff: &mut DisruptionBackoff, operation: &mut Operation) {
+    if operation.is_reversible() {
+        return operation.abort(cx, backoff, AbortReason::PoolChanged(operation.pool.clone()));
+    }
+    let untouched: Vec<_> = operation.sources().filter(|it| !it.is_evicting()).map(|it| it.claim.clone()).collect();
+    untouched.iter().for_each(|claim| operation.release(cx, backoff, claim, KeepReason::WaveStopped));
+}
+
+impl Rollouts {
+    pub(super) fn recover(&mut self, cluster: &Cluster) {
+        for pool in cluster.pools.values().filter(|pool| pool.meta.annotations.contains_key(keys::ROLLOUT)) {
+            self.pools.insert(pool.meta.name.clone(), RolloutState::new(pool, Rollout::recorded(pool)));
+        }
+    }
+
+    /// Starts a wave of these sources, if the rollout is still as it was when they were `planned`.
+    pub(super) fn begin_wave(
+        &mut self,
+        cx: &Context<'_>,
+        pool: &Pool,
+        planned: &Rollout,
+        sources: &[Machine<'_>],
+    ) -> bool {
+        let mut rollout = Rollout::or_new(cx.cluster, pool);
+        let is_stored = self.pools.get(&pool.meta.name).is_none_or(|each| each.is_stored);
+        if !is_stored || rollout != *planned || rollout.phase != RolloutPhase::Ready {
+            return false;
+        }
+        rollout.begin_wave(cx.cluster, pool, sources, count_drifted(cx, pool), cx.now);
+        self.pools.insert(pool.meta.name.clone(), RolloutState::new(pool, Some(rollout)));
+        self.next_review = cx.now;
+        true
+    }
+
+    /// Whether the pool stores that a wave is moving, so that its sources may be drained. Fails if none is.
+    pub(super) fn is_wave_stored(&self, cluster: &Cluster, pool: &Pool) -> Result<bool, KeepReason> {
+        match self.pools.get(&pool.meta.name) {
+            Some(RolloutState { rollout: Some(rollout), is_stored, .. })
+                if rollout.phase == RolloutPhase::Moving && rollout.restarted(cluster, pool).is_none() =>
+            {
+                Ok(*is_stored)
+            }
+            _ => Err(KeepReason::WaveStopped),
+        }
+    }
+
+    pub(super) fn has_problem(&self, pool: &Name) -> bool {
+        self.pools.get(pool).is_some_and(|each| each.rollout.is_some() && each.healthy_since.is_none())
+    }
+
+    pub(super) fn are_active(&self) -> bool {
+        self.pools.values().filter_map(|each| each.rollout.as_ref()).any(Rollout::is_active)
+    }
+
+    /// A node that a wave of this pool launched is of no use.
+    pub(super) fn node_failed(&mut self, cluster: &Cluster, pool: &Name, halt: Halt) {
+        let Some((state, pool)) = self.pools.get_mut(pool).zip(cluster.pools.get(pool)) else { return };
+        if let Some(rollout) =
+            state.rollout.as_mut().filter(|it| it.is_active() && it.restarted(cluster, pool).is_none())
+        {
+            rollout.count_failure(pool, halt);
+            state.is_stored = false;
+        }
+    }
+}
+
+impl RolloutState {
+    fn new(pool: &Pool, rollout: Option<Rollout>) -> Self {
+        Self { pool_uid: pool.meta.uid.clone(), rollout, is_stored: false, healthy_since: None, unhealthy_since: None }
+    }
+
+    fn advance(&mut self, cx: &Context<'_>, pool: &Pool, has_moves: bool) {
+        let Some(rollout) = &mut self.rollout else { return };
+        let (policy, now, drifted) = (EffectivePolicy::of(cx.cluster, pool), cx.now, count_drifted(cx, pool));
+        if !rollout.is_active() {
+            let is_healthy = || rollout.halt().is_none() || WaveHealth::of(cx.cluster, pool, rollout).problem.is_none();
+            if drifted == 0 && is_healthy() {
+                self.rollout = None;
+            }
+            return;
+        }
+        let health = WaveHealth::of(cx.cluster, pool, rollout);
+        self.healthy_since = health.problem.is_none().then(|| self.healthy_since.unwrap_or(now));
+        if rollout.phase == RolloutPhase::Moving {
+            if !has_moves && !awaits_deleted_source(cx, pool, rollout) {
+                (rollout.phase, rollout.ended) = (RolloutPhase::Baking, Some(whole_seconds(now)));
+                self.healthy_since = self.healthy_since.map(|_| now);
+            }
+            return;
+        }
+        let has_lasted = |since: Option<Timestamp>, span| since.is_some_and(|since| now >= after(since, span));
+        if let Some(halt) = health.problem {
+            if has_lasted(Some(*self.unhealthy_since.get_or_insert(now)), policy.ready_timeout())
+                && now >= health.halts_from
+            {
+                rollout.stop(pool, halt);
+            }
+        } else if has_lasted(self.healthy_since, policy.bake_time()) {
+            rollout.pass_wave(drifted, health.has_proof);
+        } else if has_lasted(self.healthy_since, POD_RECOVERY) {
+            self.unhealthy_since = None;
+        }
+    }
+}
+
+fn count_drifted(cx: &Context<'_>, pool: &Pool) -> usize {
+    let machines = cx.index.machines_of(cx.cluster, &pool.meta.name);
+    machines.filter(|machine| !machine.is_deleting() && drift::recorded(machine).is_some()).count()
+}
+
+/// Whether a source of the wave that was deleted with pods on it still has some.
+fn awaits_deleted_source(cx: &Context<'_>, pool: &Pool, rollout: &Rollout) -> bool {
+    cx.index.machines_of(cx.cluster, &pool.meta.name).any(|machine| {
+        machine.claim.and_then(|claim| claim.meta.deleting.zip(chosen_cause(claim))).is_some_and(|(deleted, cause)| {
+            deleted >= rollout.began
+                && cause.replaces()
+                && (!rollout.is_proven || cx.now < after(deleted, DELETED_SOURCE_WAIT))
+                && cx.cluster.has_movable_pods(&machine)
+        })
+    })
+}

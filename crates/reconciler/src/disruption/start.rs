@@ -1,0 +1,175 @@
+//! How operations begin: from a plan, from an empty node, or from the claims after a restart.
+
+use dovetail_model::{Cause, KeepReason, Kind, MachineId, Name, Placement, Plan, Price, Target};
+use dovetail_planner::recorded_moves;
+use dovetail_planner::{DisruptionPlan, Move, MovePhase, MoveRecord, ReplacementPlan, Revalidation, needs_wave};
+
+use super::DisruptionExecutor;
+use super::backoff::CostBeforeMove;
+use super::operation::Operation;
+use crate::decision::{About, DecisionKind, Phase, SourceState};
+use crate::machines::Machines;
+use crate::provisioning::Provisioner;
+use crate::runtime::Context;
+
+/// When this many plans in a row were outdated on arrival, the next is trimmed to the sources that have not changed.
+const STALE_PLANS: u32 = 2;
+
+impl DisruptionExecutor {
+    pub(crate) fn start(&mut self, cx: &mut Context<'_>, machines: &mut Machines) {
+        let cluster = cx.cluster;
+        self.operations
+            .moves
+            .extend(recorded_moves(cluster).into_iter().filter_map(|each| Operation::resume(cx, each)));
+        self.rollouts.recover(cluster);
+        let deleted = cluster.claims().values().filter(|claim| claim.meta.deleting.is_some());
+        deleted.for_each(|claim| self.hourly.add(cluster, claim, cx.now));
+        self.review_outgoing(cx);
+        self.publish_markers(cx, machines);
+        self.changed(cx);
+    }
+
+    /// Begins or withdraws the removal of an empty node. The machine's own task calls this after every change to it.
+    pub(crate) fn set_empty(&mut self, cx: &mut Context<'_>, machines: &mut Machines, claim: &Name, is_due: bool) {
+        let empty = &mut self.operations.empty;
+        if is_due == empty.contains_key(claim) {
+            return;
+        }
+        if let Some(mut operation) = empty.remove(claim) {
+            if !operation.notice_deletions(cx, &mut self.backoff) {
+                operation.set_state(cx, claim, SourceState::Released(KeepReason::NoLongerEmpty));
+            }
+            operation.end(cx);
+            if !machines.markers().in_moves.contains_key(&MachineId::Claim(claim.clone())) {
+                machines.unchoose(&MachineId::Claim(claim.clone()));
+            }
+        } else {
+            let record = MoveRecord {
+                id: claim.clone(),
+                cause: Cause::Empty,
+                phase: MovePhase::Draining,
+                sources: 1,
+                replacements: 0,
+                before: Price::ZERO,
+                eviction_cost: Price::ZERO,
+            };
+            let Some(operation) = Operation::new(cx.cluster, record, std::slice::from_ref(claim), Vec::new(), cx.now)
+            else {
+                return;
+            };
+            cx.emit(
+                operation.subject(cx.cluster),
+                DecisionKind::PhaseChanged { id: claim.clone(), phase: Phase::Draining },
+            );
+            empty.insert(claim.clone(), operation);
+        }
+        self.budgets_changed(cx);
+    }
+
+    /// Begins the moves of a plan that are still valid.
+    pub(super) fn start_plan(
+        &mut self,
+        cx: &mut Context<'_>,
+        machines: &Machines,
+        provisioner: &mut Provisioner,
+        plan: DisruptionPlan,
+    ) {
+        let (cluster, inputs) = (cx.cluster, self.inputs(cx, machines, provisioner));
+        let with_buffers = provisioner.buffers.room.assumed_in(cluster);
+        let revalidation = Revalidation::new(&with_buffers, &inputs, &provisioner.options(cx), cx.now);
+        for ReplacementPlan { cause, pool, moves, rollout } in plan.replacements {
+            let Some(pool) = cluster.pools.get(&pool) else { continue };
+            let moves = revalidation.replacements(&provisioner.with_assumed_claims(&with_buffers), pool, cause, moves);
+            let sources = moves.iter().flat_map(|each| &each.sources).filter_map(|id| cluster.machine(id));
+            let wave: Vec<_> = sources.filter(|machine| needs_wave(cluster, machine, pool)).collect();
+            if cause == Cause::Drifted && !wave.is_empty() && !self.rollouts.begin_wave(cx, pool, &rollout, &wave) {
+                continue;
+            }
+            for mut each in moves {
+                if ReplacementPlan::deletes_first(pool) {
+                    // The pool launches the node by itself, once the source has gone.
+                    each.plan = Plan::default();
+                }
+                self.begin(cx, provisioner, cause, each, CostBeforeMove::default());
+            }
+        }
+
+        let count = |moves: &[Move]| moves.iter().map(|each| each.sources.len()).sum::<usize>();
+        let (planned, stale_plans) = (count(&plan.moves), &mut self.searcher.stale_plans);
+        let with_claims = provisioner.with_assumed_claims(&with_buffers);
+        let mut moves = revalidation.consolidation(&with_claims, plan.moves, *stale_plans >= STALE_PLANS);
+        *stale_plans = if count(&moves) < planned { stale_plans.saturating_add(1) } else { 0 };
+        let mut most_removed = inputs.params.most_removed.clone();
+        moves.retain(|each| {
+            each.sources.iter().filter_map(|id| cluster.machine(id)?.pool()).all(|pool| {
+                let left = most_removed.entry(pool.clone()).or_default();
+                left.checked_sub(1).map(|rest| *left = rest).is_some()
+            })
+        });
+        for (cost_before, each) in CostBeforeMove::of_each(cluster, &moves).into_iter().zip(moves) {
+            self.begin(cx, provisioner, Cause::Underutilized, each, cost_before);
+        }
+    }
+
+    fn begin(
+        &mut self,
+        cx: &mut Context<'_>,
+        provisioner: &mut Provisioner,
+        cause: Cause,
+        each: Move,
+        cost_before: CostBeforeMove,
+    ) {
+        let (cluster, Move { plan, before, eviction_cost, .. }) = (cx.cluster, &each);
+        let sources: Vec<_> =
+            each.sources.iter().filter_map(|id| Some(cluster.machine(id)?.claim?.meta.name.clone())).collect();
+        let id = provisioner.random_name("move");
+        let record = MoveRecord {
+            id: id.clone(),
+            cause,
+            phase: MovePhase::Launching,
+            sources: sources.len(),
+            replacements: plan.new_nodes.len(),
+            before: *before,
+            eviction_cost: *eviction_cost,
+        };
+        let Some(mut operation) = Operation::new(cluster, record, &sources, Vec::new(), cx.now) else { return };
+        operation.cost_before = cost_before;
+        operation.replacements = (plan.new_nodes.iter().zip(plan.pods_by_new_node()))
+            .filter_map(|(node, pods)| provisioner.launch_replacement(cx, node, pods.len(), &operation.record))
+            .collect();
+        for Placement { pod, target } in &plan.placements {
+            let destination = match target {
+                Target::Existing(id) => id.clone(),
+                Target::New(index) if let Some(claim) = operation.replacements.get(*index) => {
+                    MachineId::Claim(claim.clone())
+                }
+                Target::New(_) => continue,
+            };
+            self.drain.destinations.insert(destination.clone());
+            if pod.is_placeholder() {
+                provisioner.plan_buffer_move(pod, destination);
+            } else {
+                self.drain.by_pod.insert(pod.id.clone(), destination);
+            }
+        }
+        let evictions = plan.placements.iter().filter(|each| !each.pod.is_placeholder()).count();
+        let (replacements, saving) = (operation.replacements.len(), each.saving());
+        let started = DecisionKind::MoveStarted {
+            id: id.clone(),
+            cause,
+            sources: sources.clone(),
+            replacements,
+            evictions,
+            saving,
+        };
+        cx.emit(operation.subject(cluster), started);
+        for claim in &sources {
+            // A node is the source of one operation at most.
+            self.operations.empty.remove(claim);
+            if !cause.replaces() {
+                cx.emit(About::named(cluster, Kind::NodeClaim, claim), DecisionKind::Chosen(id.clone()));
+            }
+        }
+        self.operations.moves.push(operation);
+    }
+}

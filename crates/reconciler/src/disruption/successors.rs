@@ -1,0 +1,166 @@
+//! Successors: the pods that take the place of evicted ones. Nothing links the two but their owner.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::sync::Arc;
+
+use dovetail_model::{Cluster, KeepReason, Name, ObjectId, Pod, Timestamp};
+use dovetail_planner::timing::after;
+
+use super::DisruptionExecutor;
+use crate::request::Outcome;
+use crate::runtime::Context;
+use crate::timing::UNSCHEDULABLE_SUCCESSOR_AGE;
+use crate::timing::{
+    MISSING_SUCCESSOR_WAIT, RECENTLY_MOVED, STATEFUL_SUCCESSOR_WAIT, SUCCESSOR_TIMEOUT, SUCCESSOR_WAIT,
+};
+
+#[derive(Debug, Default)]
+pub(super) struct Successors {
+    /// The evictions whose successors have yet to bind.
+    evictions: Vec<Eviction>,
+    /// Each successor, with the time until which it counts as recently moved.
+    moved: BTreeMap<ObjectId, Timestamp>,
+}
+
+#[derive(Debug)]
+struct Eviction {
+    pod: Arc<Pod>,
+    of_move: Name,
+    /// The pools that back off if the successor fails. The list is emptied once they have.
+    pools: Vec<Name>,
+    at: Timestamp,
+    is_answered: bool,
+    /// The pod's owner has created a pod since, whichever eviction that was for.
+    owner_is_active: bool,
+    successor: Option<(ObjectId, Timestamp)>,
+}
+
+impl Eviction {
+    fn is_sibling(&self, pod: &Pod) -> bool {
+        pod.owner.is_some() && (&self.pod.id.namespace, &self.pod.owner) == (&pod.id.namespace, &pod.owner)
+    }
+
+    fn is_unschedulable(&self, cluster: &Cluster) -> bool {
+        self.successor.as_ref().and_then(|(id, _)| cluster.pods().get(id)).is_some_and(|pod| pod.is_provisionable())
+    }
+
+    /// A ReplicaSet replaces a pod at once, unless something such as a quota or a webhook refuses it.
+    fn is_unreplaced(&self, cluster: &Cluster) -> bool {
+        let Pod { id, uid, owner, .. } = &*self.pod;
+        !self.owner_is_active
+            && owner.as_ref().is_some_and(|owner| owner.kind == "ReplicaSet")
+            && cluster.pods().get(id).is_none_or(|pod| pod.uid != *uid || pod.deleting.is_some())
+    }
+
+    fn has_failed(&self, cluster: &Cluster) -> bool {
+        self.is_unschedulable(cluster) || self.is_unreplaced(cluster)
+    }
+
+    fn failure(&self) -> KeepReason {
+        match self.successor {
+            Some(_) => KeepReason::SuccessorUnschedulable(self.pod.id.clone()),
+            None => KeepReason::SuccessorMissing(self.pod.id.clone()),
+        }
+    }
+
+    fn is_over(&self, cx: &Context<'_>) -> bool {
+        let pods = cx.cluster.pods();
+        match &self.successor {
+            _ if cx.now >= after(self.at, SUCCESSOR_TIMEOUT) => true,
+            // The outbox has dropped the eviction, since the pod changed while it queued.
+            _ if !self.is_answered => !cx.outbox.holds(&self.pod.id, cx.now),
+            Some((id, _)) => pods.get(id).is_none_or(|pod| pod.node.is_some() || pod.deleting.is_some()),
+            None => self.pod.owner.is_none() && pods.get(&self.pod.id).is_none_or(|pod| pod.deleting.is_some()),
+        }
+    }
+}
+
+impl Successors {
+    /// Call this in the step that sends the eviction, since the successor may show before the reply does.
+    pub(super) fn expect(&mut self, pod: &Arc<Pod>, of_move: &Name, pools: Vec<Name>, at: Timestamp) {
+        self.evictions.retain(|each| each.pod.uid != pod.uid);
+        let (pod, of_move) = (pod.clone(), of_move.clone());
+        self.evictions.push(Eviction {
+            pod,
+            of_move,
+            pools,
+            at,
+            is_answered: false,
+            owner_is_active: false,
+            successor: None,
+        });
+    }
+
+    /// Returns the pod, if the eviction was a move's and may have worked.
+    pub(super) fn eviction_finished(&mut self, pod: &ObjectId, uid: &Name, outcome: &Outcome) -> Option<Arc<Pod>> {
+        let index = self.evictions.iter().position(|each| (&each.pod.id, &each.pod.uid) == (pod, uid))?;
+        if !matches!(outcome, Outcome::Done | Outcome::Failed(_)) {
+            self.evictions.remove(index);
+            return None;
+        }
+        self.evictions[index].is_answered = true;
+        Some(self.evictions[index].pod.clone())
+    }
+
+    /// The latest eviction is served first: an earlier one may never get a successor.
+    pub(super) fn pod_created(&mut self, pod: &Pod, now: Timestamp) {
+        self.evictions.iter_mut().for_each(|each| each.owner_is_active |= each.is_sibling(pod));
+        if let Some(each) = self.evictions.iter_mut().rfind(|each| each.successor.is_none() && each.is_sibling(pod)) {
+            each.successor = Some((pod.id.clone(), now));
+            self.moved.insert(pod.id.clone(), after(now, RECENTLY_MOVED));
+        }
+    }
+
+    /// Whether a pod of this move, or of any, is still on its way to a node.
+    pub(super) fn are_awaited(&self, cx: &mut Context<'_>, of_move: Option<&Name>) -> bool {
+        self.evictions.iter().filter(|each| of_move.is_none_or(|id| *id == each.of_move)).any(|each| {
+            let is_stateful = each.pod.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
+            let deadline = after(each.at, if is_stateful { STATEFUL_SUCCESSOR_WAIT } else { SUCCESSOR_WAIT });
+            !each.is_over(cx) && !each.is_unschedulable(cx.cluster) && !cx.due_or_requeue(deadline)
+        })
+    }
+
+    /// Whatever keeps one replica from being made, or from binding, may keep them all.
+    pub(super) fn holds_back(&self, cluster: &Cluster, pod: &Pod) -> bool {
+        self.evictions.iter().any(|each| each.is_sibling(pod) && each.has_failed(cluster))
+    }
+
+    pub(super) fn has_moved(&self, pod: &ObjectId) -> bool {
+        self.moved.contains_key(pod)
+    }
+
+    pub(super) fn recently_moved(&self) -> BTreeSet<ObjectId> {
+        self.moved.keys().cloned().collect()
+    }
+
+    pub(super) fn next_change(&mut self, now: Timestamp) -> Option<Timestamp> {
+        self.moved.retain(|_, until| now < *until);
+        // A move's pods stop counting one by one, and one search after the last will do.
+        self.moved.values().max().copied()
+    }
+}
+
+impl DisruptionExecutor {
+    pub(super) fn watch_successors(&mut self, cx: &mut Context<'_>) {
+        let cluster = cx.cluster;
+        let ended: Vec<_> = self.successors.evictions.extract_if(.., |each| each.is_over(cx)).collect();
+        // The owner's other pods are no longer held back, and would be lost one after another.
+        for each in ended.iter().filter(|each| each.is_answered && each.has_failed(cluster)) {
+            let has_sibling = |machine| cluster.movable_pods(&machine).any(|pod| each.is_sibling(pod));
+            let sources = self.move_sources().filter(|source| source.machine(cluster).is_some_and(has_sibling));
+            for claim in sources.map(|source| source.claim.clone()).collect::<Vec<_>>() {
+                self.release(cx, &claim, each.failure());
+            }
+        }
+        for each in self.successors.evictions.iter_mut().filter(|each| each.has_failed(cluster)) {
+            let due = each
+                .successor
+                .as_ref()
+                .map_or(after(each.at, MISSING_SUCCESSOR_WAIT), |(_, came)| after(*came, UNSCHEDULABLE_SUCCESSOR_AGE));
+            if cx.due_or_requeue(due) {
+                self.backoff.pools_failed(cx, mem::take(&mut each.pools), &each.failure());
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The one path by which a claim is deleted, and the causes that need no budget.
+//!
+//! The cause is stored on the claim just after the deletion, while the finalizer holds it. So a deletion that fails
+//! leaves nothing behind, and a restart during the drain still knows why the node goes.
+
+use std::mem;
+
+use dovetail_model::{Cause, Claim, Kind, Machine, MachineId, Timestamp, keys};
+use dovetail_planner::timing::{after, whole_seconds};
+use dovetail_planner::{Diagnosis, chosen_cause, diagnose, expiry, postponed_expiry, repair_time};
+
+use super::{MachineState, Machines};
+use crate::decision::{About, DecisionKind};
+use crate::request::Request;
+use crate::runtime::{ClaimDraft, Context, Task};
+use crate::timing::{EXPIRY_POSTPONEMENT, MISSED_EXPIRY, REPAIR_RECHECK};
+
+impl Machines {
+    /// Makes one attempt. A caller whose checks still hold calls again, since the claim's version is a precondition.
+    pub(crate) fn delete(&mut self, cx: &mut Context<'_>, claim: &Claim, cause: Cause) {
+        self.state_of(claim).deleted_for = Some(cause);
+        cx.send(Request::Delete { kind: Kind::NodeClaim, object: (&claim.meta).into() });
+    }
+
+    /// Why the claim is about to be deleted outside the budgets, if it is.
+    pub(crate) fn pending_deletion(&self, claim: &Claim) -> Option<Cause> {
+        self.states.get(&MachineId::Claim(claim.meta.name.clone()))?.must_delete
+    }
+
+    /// Has the claim's own task delete it. `None` withdraws that.
+    pub(crate) fn set_pending_deletion(&mut self, cx: &mut Context<'_>, claim: &Claim, cause: Option<Cause>) {
+        if mem::replace(&mut self.state_of(claim).must_delete, cause) != cause {
+            cx.queue.add(Task::claim(&claim.meta.name));
+        }
+    }
+
+    /// Why the claim has been deleted. `None` if someone else did that.
+    pub(crate) fn deletion_cause(&self, claim: &Claim) -> Option<Cause> {
+        match self.states.get(&MachineId::Claim(claim.meta.name.clone())) {
+            Some(state) => state.deletion_cause(claim),
+            None => MachineState::default().deletion_cause(claim),
+        }
+    }
+}
+
+impl MachineState {
+    pub(super) fn store_cause(&self, claim: &mut ClaimDraft<'_>) {
+        if let Some(cause) = self.deletion_cause(claim.seen) {
+            claim.wanted.meta.annotations.insert(keys::DELETION_CAUSE.into(), cause.as_str().into());
+        }
+    }
+
+    /// An interruption takes the place of an earlier cause, since the instance now ends whatever its pods say.
+    fn deletion_cause(&self, claim: &Claim) -> Option<Cause> {
+        let causes = [Cause::stored_on(claim), self.deleted_for, self.must_delete, chosen_cause(claim)];
+        causes.into_iter().flatten().min_by_key(|cause| !matches!(cause, Cause::Interrupted(_)))
+    }
+}
+
+/// A postponement is stored on the claim, so that restarts do not prolong it.
+pub(super) fn check_expiry(cx: &mut Context<'_>, claim: &mut ClaimDraft<'_>) -> Option<Cause> {
+    let deadline = expiry(claim.seen)?.max(postponed_expiry(claim.seen).unwrap_or(Timestamp::MIN));
+    if cx.now > after(deadline, MISSED_EXPIRY) {
+        let until = whole_seconds(after(cx.now, EXPIRY_POSTPONEMENT));
+        claim.wanted.meta.annotations.insert(keys::EXPIRY_POSTPONED.into(), until.to_string().into());
+        return None;
+    }
+    cx.due_or_requeue(deadline).then_some(Cause::Expired)
+}
+
+pub(super) fn is_repair_due(cx: &mut Context<'_>, machine: &Machine<'_>) -> bool {
+    let (Some(claim), Some(node), true) = (machine.claim, machine.node, cx.settings.gates.node_repair) else {
+        return false;
+    };
+    let (policies, subjects) = (cx.settings.cloud.symptoms, [About::from(node), About::from(claim)]);
+    // Every node is unready as it starts, so the pool's health is counted only once the toleration is over.
+    if !repair_time(node, policies).is_some_and(|due| cx.due_or_requeue(due)) {
+        subjects
+            .iter()
+            .for_each(|it| cx.reported.forget(&it.object, |it| matches!(it, DecisionKind::RepairBlocked(_))));
+        return false;
+    }
+    let Some(Diagnosis { repair, .. }) = diagnose(cx.cluster, machine, policies, true) else { return false };
+    if let Err(why) = &repair {
+        subjects.into_iter().for_each(|about| cx.emit_once(about, DecisionKind::RepairBlocked(why.clone())));
+        cx.requeue_after(REPAIR_RECHECK);
+    }
+    repair.is_ok()
+}

@@ -1,0 +1,261 @@
+//! One machine, from its claim's launch to its termination. A machine's task makes all writes to its claim and Node.
+
+mod attempt;
+mod consolidatable;
+mod deletion;
+mod drain;
+mod drift_marks;
+mod duplicates;
+mod garbage;
+mod initialization;
+mod interruption;
+mod launch;
+mod markers;
+mod registration;
+mod steering;
+mod tagging;
+mod termination;
+mod transitions;
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use dovetail_model::conditions::{INITIALIZED, LAUNCHED, REGISTERED};
+use dovetail_model::{Cause, Claim, Machine, MachineId, Name, Timestamp, keys};
+use dovetail_planner::timing::{after, whole_seconds};
+use dovetail_planner::{Sighting, blocker};
+
+use crate::decision::{About, DecisionKind};
+use crate::provisioning::Provisioner;
+use crate::request::{Outcome, Request};
+use crate::runtime::{ClaimDraft, Context, NodeDraft, Task, has_taint};
+use crate::timing::LAST_BINDING;
+use attempt::Attempts;
+use deletion::{check_expiry, is_repair_due};
+pub(crate) use drift_marks::DriftInputs;
+use drift_marks::mark_drift;
+use duplicates::report_duplicates;
+use garbage::GarbageCollector;
+use interruption::PendingAck;
+use launch::LaunchState;
+pub(crate) use markers::DesiredMarkers;
+use steering::SteeringFailure;
+pub(crate) use steering::lift_steering;
+pub use steering::sweep;
+pub(crate) use transitions::StartResult;
+
+#[derive(Debug, Default)]
+pub(crate) struct Machines {
+    states: BTreeMap<MachineId, MachineState>,
+    markers: DesiredMarkers,
+    collector: GarbageCollector,
+    acks: Vec<PendingAck>,
+}
+
+/// What is remembered about a machine. Losing it costs a repeated call or a longer wait, and no more.
+#[derive(Debug, Default)]
+struct MachineState {
+    launch: LaunchState,
+    node_missing_since: Option<Timestamp>,
+    /// Since when the patch that registers the Node has been tried.
+    registering_since: Option<Timestamp>,
+    /// Since when the patch that labels the Node as initialized has been tried.
+    initializing_since: Option<Timestamp>,
+    /// Since when the Node has been seen with a taint that keeps pods off for good.
+    tainted_since: Option<Timestamp>,
+    /// When the last listing of the Node's pods was asked for.
+    pods_listed: Option<Timestamp>,
+    last_pod_event: Option<Timestamp>,
+    /// The claim is to be deleted outside the budgets, as soon as that works.
+    must_delete: Option<Cause>,
+    /// The cause of the last attempt to delete the claim, until the claim stores it.
+    deleted_for: Option<Cause>,
+    /// The cloud says that the instance is gone. That counts only while the Node is not Ready.
+    skips_drain: bool,
+    /// The provider has confirmed that the instance is gone, when asked to terminate it.
+    instance_gone: bool,
+    /// The instance or the node is broken, so the drain is to end at this time.
+    forced_deadline: Option<Timestamp>,
+    /// A listing showed that the instance now runs on demand.
+    lost_reservation: bool,
+    /// From the last listing that showed the instance.
+    observed: Option<Sighting>,
+    is_tagged: bool,
+    steering: SteeringFailure,
+}
+
+impl Machines {
+    pub(crate) fn start(&mut self, cx: &mut Context<'_>) {
+        cx.cluster.machines().for_each(|machine| cx.queue.add(Task::Machine(machine.id())));
+        cx.queue.add(Task::CollectGarbage);
+        for claim in cx.cluster.claims().values().filter(|claim| !claim.is_launched()) {
+            self.state_of(claim).launch.attempts = Attempts::after_restart(claim, cx.now);
+        }
+    }
+
+    pub(crate) fn reconcile(&mut self, cx: &mut Context<'_>, provisioner: &mut Provisioner, id: &MachineId) {
+        // A patch of an unreadable Node could drop the taints that were not understood.
+        let is_usable =
+            |machine: &Machine<'_>| machine.id() == *id && machine.node.is_none_or(|it| it.problem.is_none());
+        let Some(machine) = cx.cluster.machine(id).filter(is_usable) else { return };
+        let mut claim = machine.claim.map(|claim| ClaimDraft::new(claim, cx.now));
+        let mut node = machine.node.map(NodeDraft::new);
+        let mut deletion = None;
+        match (&mut claim, &mut node) {
+            (None, Some(node)) if !machine.is_deleting() || !cx.index.is_ours(node.seen) => lift_steering(node),
+            (claim, node) if machine.is_deleting() => {
+                let state = self.states.entry(id.clone()).or_default();
+                // The deadline is set only once deleted. Left on a node that recovers, it would cut a later drain short.
+                if state.forced_deadline.is_none() && is_repair_due(cx, &machine) {
+                    state.forced_deadline = Some(whole_seconds(cx.now));
+                }
+                if claim.as_ref().is_some_and(|claim| claim.seen.meta.deleting.is_none()) {
+                    deletion = Some(*state.must_delete.get_or_insert(Cause::NodeDeleted));
+                } else {
+                    claim.iter_mut().for_each(|claim| state.store_cause(claim));
+                    termination::run(cx, state, claim.as_mut(), node.as_mut());
+                }
+            }
+            (Some(claim), node) if claim.seen.problem.is_some() => node.iter_mut().for_each(lift_steering),
+            (Some(claim), node) => deletion = self.reconcile_live(cx, provisioner, &machine, claim, node.as_mut()),
+            (None, _) => {}
+        }
+        node.and_then(NodeDraft::into_request).into_iter().for_each(|request| cx.send(request));
+        match (claim, deletion) {
+            (Some(claim), Some(cause)) => self.delete(cx, claim.seen, cause),
+            (claim, _) => claim.and_then(ClaimDraft::into_request).into_iter().for_each(|request| cx.send(request)),
+        }
+    }
+
+    /// For a machine that is not being deleted. Returns the cause, if its claim is to be deleted now.
+    fn reconcile_live(
+        &mut self,
+        cx: &mut Context<'_>,
+        provisioner: &mut Provisioner,
+        machine: &Machine<'_>,
+        claim: &mut ClaimDraft<'_>,
+        mut node: Option<&mut NodeDraft<'_>>,
+    ) -> Option<Cause> {
+        let (id, is_spare) = (machine.id(), self.is_spare(cx, provisioner, machine));
+        let (state, markers) = (self.states.entry(id.clone()).or_default(), &self.markers);
+        report_duplicates(cx, machine);
+        // Once a spare node is in service, pods can bind at any moment, so it is removed as any empty node is.
+        let is_unused = is_spare && machine.is_starting() && blocker(cx.cluster, machine, cx.now).is_none();
+        // Health is judged afresh each time, so that a node that recovers before its deletion gets through is kept.
+        state.must_delete = (state.must_delete.filter(|cause| *cause != Cause::Unhealthy))
+            .or(is_unused.then_some(Cause::Spare))
+            .or_else(|| is_repair_due(cx, machine).then_some(Cause::Unhealthy))
+            .or_else(|| check_expiry(cx, claim))
+            .or_else(|| launch::run(cx, &mut state.launch, claim))
+            .or_else(|| claim.seen.is_launched().then(|| registration::run(cx, state, claim, node.as_deref_mut()))?)
+            .or_else(|| initialization::run(cx, state, machine, claim, node.as_deref_mut()?));
+        if state.must_delete.is_some() {
+            return state.must_delete;
+        }
+        let chosen = markers.chosen.get(&id).copied();
+        state.deleted_for = state.deleted_for.filter(|_| chosen.is_some());
+        tagging::run(cx, state, claim, node.as_deref_mut());
+        mark_drift(cx, machine, state.observed.as_ref(), claim);
+        steering::run(cx, &mut state.steering, provisioner.bindings, machine, claim.seen, node.as_deref_mut());
+        provisioner.update_planned_pods(cx, machine, claim, state.steering.room_taken);
+        markers.annotate(&id, claim, is_spare);
+        provisioner.buffers.room.annotate(&mut claim.wanted.meta);
+        if let Some(node) = node {
+            let is_tainted = has_taint(node.seen, keys::DISRUPTED_TAINT);
+            state.tainted_since = is_tainted.then(|| state.tainted_since.unwrap_or(cx.now));
+            consolidatable::run(cx, state, claim);
+            markers.apply(&id, claim, node);
+        }
+        // A new claim gets its first status with its launch, which saves a write.
+        if !claim.wanted.status.conditions.0.is_empty() {
+            claim.conditions().sum_up(&[LAUNCHED, REGISTERED, INITIALIZED]);
+        }
+        None
+    }
+
+    /// Takes note of how a request about a machine ended.
+    pub(crate) fn finished(
+        &mut self,
+        cx: &mut Context<'_>,
+        provisioner: &mut Provisioner,
+        request: Request,
+        outcome: Outcome,
+    ) {
+        let cluster = cx.cluster;
+        let current = |name: &Name, uid: &Name| cluster.claims().get(name).filter(|claim| claim.meta.uid == *uid);
+        match (request, outcome) {
+            (Request::Launch { claim, attempt }, outcome) => {
+                self.launch_finished(cx, provisioner, &claim, attempt, outcome)
+            }
+            (Request::TagInstance { claim }, Outcome::Done) if current(&claim.meta.name, &claim.meta.uid).is_some() => {
+                self.state_of(&claim).is_tagged = true;
+            }
+            (Request::Terminate { claim, claim_uid: Some(uid), .. }, outcome)
+                if let Some(claim) = current(&claim, &uid) =>
+            {
+                let state = self.state_of(claim);
+                state.instance_gone |= state.launch.attempts.shows_end(cx, claim, &outcome);
+            }
+            (
+                Request::Terminate { claim_uid: None, provider_id: Some(id), .. },
+                end @ (Outcome::Terminating | Outcome::Terminated | Outcome::NotFound),
+            ) => self.orphan_terminated(cx, &id, end != Outcome::Terminating),
+            (Request::ReadPods { node, asked }, Outcome::Done) => {
+                let machine = cluster.nodes().get(&node).map(|node| cluster.machine_of_node(node).id());
+                if let Some(state) = machine.and_then(|id| self.states.get_mut(&id)) {
+                    state.pods_listed = Some(asked);
+                }
+            }
+            (Request::ListInstances, Outcome::Instances(instances)) => {
+                self.instances_listed(cx, provisioner, instances)
+            }
+            // A failed test of the pod's UID has the same status code as a policy's refusal.
+            (Request::AddTicket { pod, uid, claim }, Outcome::Forbidden(error))
+                if cluster.pods().get(&pod).is_some_and(|current| current.uid == uid) =>
+            {
+                let state = self.states.get_mut(&MachineId::Claim(claim.clone()));
+                if state.is_some_and(|state| !mem::replace(&mut state.steering.ticket_refused, true)) {
+                    cx.queue.add(Task::claim(&claim));
+                    cx.emit(About::pod(pod, uid), DecisionKind::TicketRefused(error));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the node is tainted, and the cluster shows every pod that was bound to it before that and before `since`.
+    pub(crate) fn is_tainted_and_pods_listed(
+        &self,
+        cx: &mut Context<'_>,
+        machine: &Machine<'_>,
+        since: Timestamp,
+    ) -> bool {
+        let state = self.states.get(&machine.id()).zip(machine.node_name());
+        state.is_some_and(|(state, node)| state.is_tainted_and_pods_listed(cx, node, since))
+    }
+
+    fn state_of(&mut self, claim: &Claim) -> &mut MachineState {
+        self.states.entry(MachineId::Claim(claim.meta.name.clone())).or_default()
+    }
+}
+
+impl MachineState {
+    /// If the pods have yet to be listed, this asks for that, and the task runs again.
+    fn is_tainted_and_pods_listed(&self, cx: &mut Context<'_>, node: &Name, since: Timestamp) -> bool {
+        let Some(since) = self.tainted_since.map(|tainted| after(tainted, LAST_BINDING).max(since)) else {
+            return false;
+        };
+        if cx.due_or_requeue(since) && self.pods_listed < Some(since) {
+            cx.send(Request::ReadPods { node: node.clone(), asked: cx.now });
+        }
+        self.pods_listed >= Some(since)
+    }
+}
+
+/// Lets the pods of a machine that stays, but has not come up, be planned again. The claim must first show that it is
+/// overdue, or they would be planned on it once more.
+fn release_pods(claim: &mut ClaimDraft<'_>) {
+    if claim.seen.is_overdue() {
+        claim.wanted.planned_pods.clear();
+    }
+}

@@ -1,0 +1,126 @@
+//! Gate and tickets: a new node admits only the pods that were planned for it, until they have come.
+
+mod cross_zone;
+mod daemons;
+mod exceptions;
+
+use dovetail_model::conditions::{INITIALIZED, REGISTERED};
+use dovetail_model::{Claim, Cluster, Effect, Machine, Node, Pod, Taint, Timestamp, keys};
+use dovetail_planner::free_room;
+use dovetail_planner::timing::after;
+
+use crate::decision::DecisionKind;
+use crate::provisioning::BindingProgress;
+use crate::request::Request;
+use crate::runtime::{Context, NodeDraft};
+use crate::timing::{LONGEST_IDLE_GATE, STEERING_POLL};
+
+/// Why steering has been given up for a machine.
+#[derive(Debug, Default)]
+pub(crate) struct SteeringFailure {
+    pub(crate) ticket_refused: bool,
+    /// Pods that pass any gate have taken the room.
+    pub(crate) room_taken: bool,
+}
+
+/// The writes that take all of steering off the cluster's nodes. Tickets cannot be removed, and match nothing then.
+pub fn sweep(cluster: &Cluster) -> Vec<Request> {
+    let sweep_node = |node| {
+        let mut draft = NodeDraft::new(node);
+        lift_steering(&mut draft);
+        draft.into_request()
+    };
+    cluster.nodes().values().filter(|node| node.problem.is_none()).filter_map(sweep_node).collect()
+}
+
+pub(crate) fn lift_steering(node: &mut NodeDraft<'_>) {
+    node.untaint(keys::STEERING_TAINT);
+    daemons::release(node);
+}
+
+pub(super) fn run(
+    cx: &mut Context<'_>,
+    failure: &mut SteeringFailure,
+    bindings: BindingProgress,
+    machine: &Machine<'_>,
+    claim: &Claim,
+    node: Option<&mut NodeDraft<'_>>,
+) {
+    if !cx.settings.steering {
+        return node.into_iter().for_each(lift_steering);
+    }
+    // The write that registers a Node names its owner. Only that write can set a gate in time.
+    let is_joining = node.as_ref().is_none_or(|node| node.owner.is_some());
+    let is_gated = machine.node.is_some_and(Node::is_gated);
+    if !is_joining && !is_gated {
+        return node.into_iter().for_each(|node| daemons::review_hold(cx, machine, node));
+    }
+    let gate = Taint::new(keys::STEERING_TAINT, claim.meta.name.clone(), Effect::NoSchedule);
+    let mut waiting: Vec<&Pod> =
+        cx.cluster.planned_pods(claim).filter(|pod| pod.node.is_none()).map(|pod| &**pod).collect();
+    let is_steered = !failure.ticket_refused
+        && (is_gated || !cx.index.starts_alone(&claim.meta.name))
+        && !exceptions::apply(cx, machine, claim, &gate, &waiting);
+    if !is_steered {
+        waiting.clear();
+    }
+    for pod in &waiting {
+        if !pod.tickets.contains(&claim.meta.name) && !gate.is_tolerated_by(&pod.needs.tolerations) {
+            cx.send(Request::AddTicket { pod: pod.id.clone(), uid: pod.uid.clone(), claim: claim.meta.name.clone() });
+        }
+    }
+    let Some(node) = node else { return };
+    if is_joining && !waiting.is_empty() {
+        node.taint(gate);
+    } else if is_joining || !is_steered {
+        lift_gate(cx, machine, node);
+    } else {
+        review_gate(cx, failure, bindings, machine, claim, node, &waiting);
+    }
+}
+
+fn review_gate(
+    cx: &mut Context<'_>,
+    failure: &mut SteeringFailure,
+    bindings: BindingProgress,
+    machine: &Machine<'_>,
+    claim: &Claim,
+    node: &mut NodeDraft<'_>,
+    waiting: &[&Pod],
+) {
+    let Some(usable) = first_usable(machine) else { return };
+    // The controller may have been away when the node came.
+    let start = usable.max(claim.status.conditions.true_since(REGISTERED).unwrap_or(cx.now));
+    if cx.due_or_requeue(if waiting.is_empty() { after(start, LONGEST_IDLE_GATE) } else { bindings.deadline(start) }) {
+        if !waiting.is_empty() {
+            cx.emit_first(claim, DecisionKind::GateExpired { waiting: waiting.len() });
+        }
+        return lift_gate(cx, machine, node);
+    }
+    let room = free_room(cx.cluster, machine);
+    if waiting.iter().any(|pod| pod.needs.requests.exceeds(&room).is_none()) {
+        return;
+    }
+    failure.room_taken |= !waiting.is_empty();
+    if daemons::are_at_risk(cx, machine) || (waiting.is_empty() && cross_zone::could_come(cx, machine)) {
+        cx.requeue_after(STEERING_POLL);
+    } else {
+        lift_gate(cx, machine, node);
+    }
+}
+
+/// Initialization counts too: a node can stop being Ready, and its kubelet's clock may be off.
+fn first_usable(machine: &Machine<'_>) -> Option<Timestamp> {
+    let initialized = machine.claim.and_then(|claim| claim.status.conditions.true_since(INITIALIZED));
+    machine.node?.ready_since().into_iter().chain(initialized).min()
+}
+
+/// Leaves the node without a gate. DaemonSets that the gate kept out always go first, since another pod can come.
+fn lift_gate(cx: &mut Context<'_>, machine: &Machine<'_>, node: &mut NodeDraft<'_>) {
+    node.untaint(keys::STEERING_TAINT);
+    let go_first =
+        if node.seen.is_gated() { daemons::are_late(cx, machine) } else { daemons::are_at_risk(cx, machine) };
+    if go_first {
+        daemons::hold(node, cx.now);
+    }
+}

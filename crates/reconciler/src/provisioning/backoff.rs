@@ -1,0 +1,98 @@
+//! Offerings that have failed, and workloads whose pods did not bind where they were planned.
+
+use std::mem;
+use std::sync::Arc;
+
+use dovetail_model::{Labels, ObjectId, OfferingKey, Pod, SchedulingSpec, SignedDuration, Timestamp};
+use dovetail_planner::offering_of;
+use dovetail_planner::timing::{after, seconds};
+
+use crate::runtime::Backoff;
+use crate::timing::{Delays, NO_NODE_BACKOFF, NOT_BOUND_BACKOFF, OFFERING_BACKOFF, RECLAIMED_OFFERING_PAUSE};
+
+#[derive(Debug, Default)]
+pub(crate) struct UnavailableOfferings(pub(super) Backoff<OfferingKey>);
+
+impl UnavailableOfferings {
+    pub(crate) fn failed(&mut self, offerings: impl IntoIterator<Item = OfferingKey>, now: Timestamp) {
+        for offering in offerings {
+            self.0.fail(offering, OFFERING_BACKOFF, now);
+        }
+    }
+
+    /// The cloud is taking these back. That does not count as a failure.
+    pub(crate) fn reclaimed(&mut self, offerings: impl IntoIterator<Item = OfferingKey>, now: Timestamp) {
+        offerings.into_iter().for_each(|offering| self.0.pause(offering, after(now, RECLAIMED_OFFERING_PAUSE), now));
+    }
+
+    /// A node with these labels has initialized.
+    pub(crate) fn succeeded(&mut self, labels: &Labels) {
+        offering_of(labels).inspect(|offering| self.0.succeed(offering));
+    }
+}
+
+/// Why a pod is still pending although a node was launched or found for it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Miss {
+    /// The node was there, and kube-scheduler did not use it.
+    NotBound,
+    NoNode,
+}
+
+/// The key is a pod's owner and its scheduling spec, so a new pod name does not reset the delay, and an edit does.
+#[derive(Debug, Default)]
+pub(super) struct WorkloadBackoff(Backoff<(ObjectId, Arc<SchedulingSpec>)>);
+
+impl WorkloadBackoff {
+    /// The pod is left over from a claim that was `created` then. Returns the pod's delay, if it has one.
+    pub(super) fn left_over(
+        &mut self,
+        pod: &Pod,
+        miss: Miss,
+        created: Timestamp,
+        now: Timestamp,
+    ) -> Option<SignedDuration> {
+        // Creation times are cut to whole seconds.
+        self.0.fail_attempt(workload(pod), miss.delays(), after(created, seconds(1)), now);
+        self.delayed_until(pod, now).map(|until| until.duration_since(now))
+    }
+
+    /// For a miss that is no accident. Returns the pod's delay.
+    pub(super) fn refused(&mut self, pod: &Pod, miss: Miss, now: Timestamp) -> SignedDuration {
+        self.0.fail_firmly(workload(pod), miss.delays(), now);
+        self.delayed_until(pod, now).unwrap_or(now).duration_since(now)
+    }
+
+    /// A pod that was unschedulable has bound. Returns whether its workload was being delayed.
+    pub(super) fn bound(&mut self, pod: &Pod, now: Timestamp) -> bool {
+        let was_delayed = self.delayed_until(pod, now).is_some();
+        if !self.0.is_empty() {
+            self.0.forget(&workload(pod));
+        }
+        was_delayed
+    }
+
+    pub(super) fn delayed_until(&self, pod: &Pod, now: Timestamp) -> Option<Timestamp> {
+        if self.0.is_empty() { None } else { self.0.until(&workload(pod), now) }
+    }
+
+    /// Returns whether there was anything to forget.
+    pub(super) fn forget_all(&mut self) -> bool {
+        !mem::take(&mut self.0).is_empty()
+    }
+}
+
+impl Miss {
+    fn delays(self) -> Delays {
+        if self == Self::NotBound { NOT_BOUND_BACKOFF } else { NO_NODE_BACKOFF }
+    }
+}
+
+/// A StatefulSet's pods keep their names and differ in their volumes, so each counts as a workload of its own.
+fn workload(pod: &Pod) -> (ObjectId, Arc<SchedulingSpec>) {
+    let name = match &pod.owner {
+        Some(owner) if owner.kind != "StatefulSet" => format!("{}/{}", owner.kind, owner.name).into(),
+        _ => pod.id.name.clone(),
+    };
+    (ObjectId::new(pod.id.namespace.clone(), name), pod.needs.clone())
+}

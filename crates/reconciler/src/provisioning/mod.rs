@@ -1,0 +1,119 @@
+//! From pending pods to claims.
+
+mod assumed;
+mod backoff;
+mod batch;
+mod bindings;
+mod buffer_status;
+mod buffers;
+mod nominations;
+mod planned_pods;
+mod solve;
+mod triggers;
+mod unplaced;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use dovetail_model::{MachineId, Name, ObjectRef, Timestamp};
+use dovetail_planner::timing::after;
+use dovetail_planner::{BufferRoom, Options, random_name};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use crate::runtime::{Context, Task};
+use crate::timing::LAUNCH_WAIT;
+use assumed::AssumedClaims;
+pub(crate) use backoff::Miss;
+use backoff::{UnavailableOfferings, WorkloadBackoff};
+use batch::Batch;
+pub(crate) use bindings::BindingProgress;
+use buffers::Buffers;
+use nominations::Nominations;
+use triggers::Spec;
+use unplaced::UnplacedPods;
+
+#[derive(Debug)]
+pub(crate) struct Provisioner {
+    pub(crate) offerings: UnavailableOfferings,
+    pub(crate) nominations: Nominations,
+    pub(crate) bindings: BindingProgress,
+    pub(crate) buffers: Buffers,
+    batch: Batch,
+    assumed: AssumedClaims,
+    workloads: WorkloadBackoff,
+    unplaced: UnplacedPods,
+    /// The last spec of each object whose edit can help a pod that has no place.
+    specs: BTreeMap<ObjectRef, Spec>,
+    /// The end of the wait for the last solve's claims to launch.
+    waits_until: Timestamp,
+    has_solved: bool,
+    rng: ChaCha8Rng,
+}
+
+impl Provisioner {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self {
+            offerings: Default::default(),
+            nominations: Default::default(),
+            bindings: Default::default(),
+            buffers: Default::default(),
+            batch: Default::default(),
+            assumed: Default::default(),
+            workloads: Default::default(),
+            unplaced: Default::default(),
+            specs: BTreeMap::new(),
+            waits_until: Timestamp::MIN,
+            has_solved: false,
+            rng: ChaCha8Rng::seed_from_u64(seed),
+        }
+    }
+
+    pub(crate) fn start(&mut self, cx: &mut Context<'_>) {
+        let unlaunched = cx.cluster.claims().values().filter(|claim| !claim.is_launched());
+        self.assumed.unlaunched = unlaunched.map(|claim| claim.meta.name.clone()).collect();
+        self.buffers.room = BufferRoom::recorded(cx.cluster);
+        self.waits_until = after(cx.now, LAUNCH_WAIT);
+        self.batch.add_pod(cx.now);
+        cx.queue.add(Task::Provision);
+    }
+
+    /// Before the first solve, nothing says which empty nodes pending pods count on.
+    pub(crate) fn has_solved(&self) -> bool {
+        self.has_solved
+    }
+
+    /// `closed` gives the machines that must get no pods.
+    pub(crate) fn run(&mut self, cx: &mut Context<'_>, closed: impl FnOnce() -> BTreeSet<MachineId>) {
+        if self.is_due(cx) {
+            self.batch = Default::default();
+            let mut options = self.options(cx);
+            options.closed.extend(closed());
+            self.solve(cx, &options);
+            self.has_solved = true;
+            // This sets the timer for any retry that the solve asked for.
+            self.is_due(cx);
+        }
+    }
+
+    pub(crate) fn random_name(&mut self, prefix: &str) -> Name {
+        random_name(prefix, &mut self.rng)
+    }
+
+    /// The solver's settings, with the offerings that are unavailable now.
+    pub(crate) fn options(&self, cx: &Context<'_>) -> Options {
+        let mut options = cx.settings.solver.clone();
+        options.out_of_stock.extend(self.offerings.0.delayed(cx.now).cloned());
+        options
+    }
+
+    /// When an offering next becomes available, or a machine is no longer counted on.
+    pub(crate) fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
+        self.offerings.0.next_end(now).into_iter().chain(self.nominations.next_end(now)).min()
+    }
+
+    fn is_due(&self, cx: &mut Context<'_>) -> bool {
+        let is_closed = self.batch.due(cx.settings).is_some_and(|due| cx.due_or_requeue(due));
+        let are_claims_known = self.assumed.unlaunched.is_empty() && self.assumed.additions.is_empty();
+        is_closed && (are_claims_known || cx.due_or_requeue(self.waits_until))
+    }
+}

@@ -1,0 +1,73 @@
+//! A claim's list of planned pods, from its creation until its node is in service.
+
+use dovetail_model::conditions::INITIALIZED;
+use dovetail_model::{Claim, Machine, MachineId, Resources, Timestamp};
+use dovetail_planner::free_room;
+use dovetail_planner::timing::after;
+
+use super::Provisioner;
+use super::backoff::Miss;
+use crate::decision::DecisionKind;
+use crate::runtime::{ClaimDraft, Context};
+use crate::timing::{NODE_FILL_TIME, QUICK_POLL};
+
+impl Provisioner {
+    /// `room_taken` says that other pods have taken the room, so that waiting is in vain.
+    pub(crate) fn update_planned_pods(
+        &mut self,
+        cx: &mut Context<'_>,
+        machine: &Machine<'_>,
+        claim: &mut ClaimDraft<'_>,
+        room_taken: bool,
+    ) {
+        let seen = claim.seen;
+        if let Some(pods) = self.assumed.additions.get(&seen.meta.name) {
+            claim.wanted.planned_pods = cx.cluster.planned_pods(seen).map(|pod| &pod.id).chain(pods).cloned().collect();
+        } else if !seen.planned_pods.is_empty()
+            && machine.is_in_service()
+            && let Some(initialized) = seen.status.conditions.true_since(INITIALIZED)
+            && (room_taken
+                || cx.cluster.planned_pods(seen).next().is_none()
+                || is_crowded_out(cx, machine, seen, initialized)
+                || cx.due_or_requeue(self.bindings.deadline(initialized)))
+        {
+            claim.wanted.planned_pods.clear();
+        }
+    }
+
+    /// The claim's node is in service or overdue, and its list is gone. The pods that did not come are planned again.
+    pub(super) fn planned_pods_cleared(&mut self, cx: &mut Context<'_>, previous: &Claim) {
+        let machine = MachineId::Claim(previous.meta.name.clone());
+        self.nominations.hold(machine.clone(), cx.now);
+        self.count_misses(cx, previous, if previous.is_overdue() { Miss::NoNode } else { Miss::NotBound });
+        for pod in cx.cluster.planned_pods(previous) {
+            // This keeps the node until the next solve has decided.
+            self.nominations.add(&pod.id, &machine, cx.queue, cx.now);
+            self.batch.add_pod(cx.now);
+        }
+    }
+
+    /// The claim was launched in vain for the pods that still wait for it.
+    pub(crate) fn count_misses(&mut self, cx: &mut Context<'_>, claim: &Claim, miss: Miss) {
+        for pod in cx.cluster.planned_pods(claim).filter(|pod| pod.node.is_none()) {
+            let delay = self.workloads.left_over(pod, miss, claim.meta.created, cx.now);
+            if let Some(retry_in) = delay.filter(|_| miss == Miss::NotBound) {
+                cx.emit(
+                    &**pod,
+                    DecisionKind::DidNotBind { machine: MachineId::Claim(claim.meta.name.clone()), retry_in },
+                );
+            }
+        }
+    }
+}
+
+/// Whether other pods have taken the room of those on the list, as they do where there is no gate. While more nodes
+/// are about to enter service, those may yet take the pods in.
+fn is_crowded_out(cx: &mut Context<'_>, machine: &Machine<'_>, claim: &Claim, initialized: Timestamp) -> bool {
+    cx.requeue_after(QUICK_POLL);
+    let mut wanted = Resources::default();
+    cx.cluster.planned_pods(claim).for_each(|pod| wanted += &pod.needs.requests);
+    cx.now >= after(initialized, NODE_FILL_TIME)
+        && cx.index.starts_alone(&claim.meta.name)
+        && wanted.exceeds(&free_room(cx.cluster, machine)).is_some()
+}

@@ -1,0 +1,74 @@
+//! Pools whose nodes take long to start. They are replaced as any others are.
+
+use dovetail_model::*;
+use dovetail_sim::{NodeStartup, ScenarioEvent};
+
+use crate::support::*;
+
+const TWELVE_MINUTES: i64 = 720;
+
+/// From now on, new nodes keep a startup taint for this long, or for ever. The edit drifts nothing.
+fn slow_down_initialization(world: &mut World, tainted_for: Option<i64>) {
+    let startup = NodeStartup { nodes: everything(), tainted_for: tainted_for.map(seconds) };
+    world.apply(ScenarioEvent::NodeStartup(startup));
+    world.edit_pool(|pool| pool.template.startup_taints = vec![Taint::new("drivers", "", Effect::NoSchedule)]);
+}
+
+/// A node can be slow before it joins, or after.
+const SLOW_DOWNS: [fn(&mut World); 2] =
+    [|world| slow_down_initialization(world, Some(TWELVE_MINUTES)), |world| world.set_boot_time(|_| TWELVE_MINUTES)];
+
+fn roll_without_a_halt(world: &mut World, nodes: usize) {
+    world.set_image("new");
+    world.run_until(3600, |world| {
+        assert_eq!(world.halt(), None);
+        world.has_rolled_to("new") && world.instances().len() == nodes
+    });
+    assert_eq!((world.undone(), world.launches().len()), (vec![], nodes));
+    assert_eq!(world.removals(), vec!["drifted"; nodes]);
+}
+
+#[test]
+fn a_consolidation_waits_for_a_replacement_that_takes_twelve_minutes() {
+    for slow_down in SLOW_DOWNS {
+        let mut world = World::oversized(1);
+        slow_down(&mut world);
+        world.run_until(TWELVE_MINUTES + 60, |world| world.fleet() == ["small"]);
+        assert_eq!((world.undone(), world.launches().len(), world.evictions()), (vec![], 1, 2));
+    }
+}
+
+#[test]
+fn a_rollout_does_not_halt_for_nodes_that_take_twelve_minutes() {
+    for slow_down in SLOW_DOWNS {
+        let mut world = World::full(3);
+        slow_down(&mut world);
+        roll_without_a_halt(&mut world, 3);
+    }
+}
+
+#[test]
+fn nor_does_that_of_a_static_pool_that_deletes_first() {
+    for slow_down in SLOW_DOWNS {
+        let mut world = World::new();
+        world.configure(|settings| settings.gates.static_capacity = true);
+        world.edit_pool(|pool| (pool.replicas, pool.limits) = (Some(2), [(keys::NODES.into(), 2)].into()));
+        world.edit_policy(|policy| policy.delete_first = Some(true));
+        world.deploy("web", 2, pod(1500));
+        world.run_until(60, |world| world.is_at_rest() && world.instances().len() == 2);
+        world.forget();
+        slow_down(&mut world);
+        roll_without_a_halt(&mut world, 2);
+    }
+}
+
+#[test]
+fn a_replacement_that_never_initializes_is_given_up_when_any_other_node_would_be() {
+    let mut world = World::full(2);
+    slow_down_initialization(&mut world, None);
+    world.set_image("new");
+    let took = world.run_until(3600, |world| world.halt().is_some());
+    assert_eq!((took / 60, world.halt().unwrap().reason), (30, HaltReason::NodesFailedToJoin));
+    world.run(60);
+    assert_eq!((world.removals(), world.evictions(), world.fleet()), (vec!["spare"], 0, vec!["large"; 2]));
+}
