@@ -8,6 +8,7 @@ mod crashes;
 mod empty_nodes;
 mod expiry;
 mod failed_moves;
+mod forecasts;
 mod interruptions;
 mod keep_reasons;
 mod late_pods;
