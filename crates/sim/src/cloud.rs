@@ -12,7 +12,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use crate::World;
-use crate::agenda::{Chore, Task, seconds};
+use crate::clock::{Resync, Task, seconds};
 
 /// How long the cloud's API denies that a new instance exists.
 const VISIBLE_AFTER: SignedDuration = seconds(3);
@@ -21,7 +21,7 @@ const SPOT_NOTICE: SignedDuration = seconds(120);
 #[derive(Default)]
 pub(crate) struct Cloud {
     /// The instances that are paid for, by provider ID.
-    pub(crate) machines: BTreeMap<Name, Machine>,
+    pub(crate) vms: BTreeMap<Name, Vm>,
     /// The offerings that are sold out, each with the end of its shortage.
     pub(crate) shortages: Vec<(OfferingKey, Timestamp)>,
     /// The start and the end of each zone's outage.
@@ -47,7 +47,7 @@ pub struct Boot {
 }
 
 /// An instance, with what only the cloud knows of it.
-pub(crate) struct Machine {
+pub(crate) struct Vm {
     pub(crate) instance: Instance,
     pub(crate) claim_uid: Name,
     pub(crate) price: Price,
@@ -61,8 +61,8 @@ pub(crate) struct Machine {
 
 impl Cloud {
     pub(crate) fn list(&self, now: Timestamp) -> Vec<Instance> {
-        let visible = self.machines.values().filter(|it| it.instance.launched + VISIBLE_AFTER <= now);
-        visible.map(|machine| machine.instance.clone()).collect()
+        let visible = self.vms.values().filter(|it| it.instance.launched + VISIBLE_AFTER <= now);
+        visible.map(|vm| vm.instance.clone()).collect()
     }
 
     /// Returns when a launch that arrives at this time has its turn.
@@ -74,7 +74,7 @@ impl Cloud {
     }
 
     pub(crate) fn cost(&self) -> Price {
-        self.machines.values().map(|machine| machine.price).sum()
+        self.vms.values().map(|vm| vm.price).sum()
     }
 
     /// The start of the current outage in the zone of these labels, if there is one.
@@ -83,15 +83,13 @@ impl Cloud {
     }
 
     fn has(&self, key: &OfferingKey, offering: &Offering, now: Timestamp) -> bool {
-        let is_of_offering = |machine: &&Machine| {
-            let labels = &machine.instance.labels;
+        let is_of_offering = |vm: &&Vm| {
+            let labels = &vm.instance.labels;
             OfferingKey::new(&key.instance_type, labels) == *key
                 && labels.get(keys::INSTANCE_TYPE) == Some(&key.instance_type)
         };
         offering.available
-            && offering
-                .reserved
-                .is_none_or(|places| self.machines.values().filter(is_of_offering).count() < places as usize)
+            && offering.reserved.is_none_or(|places| self.vms.values().filter(is_of_offering).count() < places as usize)
             && !self.shortages.iter().any(|(short, end)| now < *end && short.covers(key))
             && self.outage(&offering.labels, now).is_none()
     }
@@ -99,8 +97,8 @@ impl Cloud {
 
 impl World {
     /// Creates an instance for each launched claim that the setup has.
-    pub(crate) fn adopt_machines(&mut self) {
-        let (cluster, now) = (self.setup.index.cluster(), self.agenda.now);
+    pub(crate) fn adopt_instances(&mut self) {
+        let (cluster, now) = (self.setup.index.cluster(), self.clock.now);
         for claim in cluster.claims().values() {
             let (machine, status) = (cluster.machine_of_claim(claim), claim.status.clone());
             let Some(provider_id) = status.provider_id else { continue };
@@ -116,18 +114,18 @@ impl World {
             let claim_uid =
                 self.server.cluster.claims().get(&claim.meta.name).map(|it| it.meta.uid.clone()).unwrap_or_default();
             let (price, labels) = (price_of(cluster, &machine).unwrap_or_default(), claim.known_labels());
-            self.cloud.machines.insert(
+            self.cloud.vms.insert(
                 provider_id.clone(),
-                Machine { instance, claim_uid, price, labels, ready_at: now, ending: None, is_interrupted: false },
+                Vm { instance, claim_uid, price, labels, ready_at: now, ending: None, is_interrupted: false },
             );
             if machine.node.is_none() {
-                self.agenda.after(self.scenario.timing.join, Task::Join(provider_id));
+                self.clock.after(self.scenario.timing.join, Task::Join(provider_id));
             }
         }
     }
 
     pub(crate) fn launch(&mut self, claim: &Claim, attempt: Attempt) -> Outcome {
-        let (now, token) = (self.agenda.now, (claim.meta.uid.clone(), attempt.number));
+        let (now, token) = (self.clock.now, (claim.meta.uid.clone(), attempt.number));
         if let Some(earlier) = self.cloud.tokens.get(&token) {
             return Outcome::Launched(Box::new(earlier.clone()));
         }
@@ -162,7 +160,7 @@ impl World {
             Some(next_boot) => next_boot(),
             None => Boot { join: timing.join, ready: seconds(self.rng.random_range(0..=timing.ready.as_secs())) },
         };
-        let machine = Machine {
+        let vm = Vm {
             instance: instance.clone(),
             claim_uid: claim.meta.uid.clone(),
             price: offering.price,
@@ -171,26 +169,26 @@ impl World {
             ending: None,
             is_interrupted: false,
         };
-        self.ledger.accrue(&self.cloud, now);
-        self.ledger.history.nodes_launched += 1;
-        self.cloud.machines.insert(instance.provider_id.clone(), machine);
+        self.recorder.accrue(&self.cloud, now);
+        self.recorder.history.nodes_launched += 1;
+        self.cloud.vms.insert(instance.provider_id.clone(), vm);
         self.cloud.tokens.insert(token, launch.clone());
         if self.log.is_on {
             self.log.launches.push((now, claim.meta.uid.clone()));
         }
         self.check_launch(claim);
-        if !self.rng.random_bool(self.mishaps.never_joins) {
-            self.agenda.after(boot.join, Task::Join(instance.provider_id));
+        if !self.rng.random_bool(self.fault_rates.never_joins) {
+            self.clock.after(boot.join, Task::Join(instance.provider_id));
         }
         launch.shortages.extend(shortages);
         Outcome::Launched(Box::new(launch))
     }
 
     pub(crate) fn terminate(&mut self, provider_id: Option<&Name>, claim_uid: Option<&Name>) -> Outcome {
-        let now = self.agenda.now;
+        let now = self.clock.now;
         let is_meant = |id: &Name, uid: &Name| provider_id.map_or(Some(uid) == claim_uid, |wanted| wanted == id);
-        let found = self.cloud.machines.iter().find(|(id, machine)| is_meant(id, &machine.claim_uid));
-        match found.map(|(id, machine)| (id.clone(), machine.instance.launched)) {
+        let found = self.cloud.vms.iter().find(|(id, vm)| is_meant(id, &vm.claim_uid));
+        match found.map(|(id, vm)| (id.clone(), vm.instance.launched)) {
             Some((_, launched)) if now < launched + VISIBLE_AFTER => Outcome::NotFound,
             Some((id, _)) => {
                 self.shut_down(&id);
@@ -204,17 +202,17 @@ impl World {
     }
 
     fn shut_down(&mut self, id: &Name) {
-        if let Some(machine) = self.cloud.machines.get_mut(id).filter(|machine| machine.ending.is_none()) {
-            machine.ending = Some(self.agenda.now);
-            self.agenda.after(self.scenario.timing.shutdown, Task::End(id.clone()));
+        if let Some(vm) = self.cloud.vms.get_mut(id).filter(|vm| vm.ending.is_none()) {
+            vm.ending = Some(self.clock.now);
+            self.clock.after(self.scenario.timing.shutdown, Task::End(id.clone()));
         }
     }
 
-    pub(crate) fn end_machine(&mut self, id: &Name) {
-        self.ledger.accrue(&self.cloud, self.agenda.now);
-        self.ledger.history.nodes_removed += usize::from(self.cloud.machines.remove(id).is_some());
+    pub(crate) fn end_vm(&mut self, id: &Name) {
+        self.recorder.accrue(&self.cloud, self.clock.now);
+        self.recorder.history.nodes_removed += usize::from(self.cloud.vms.remove(id).is_some());
         if let Some(node) = self.server.cluster.node_with_provider_id(id) {
-            self.agenda.soon(SignedDuration::ZERO, Chore::Node(node.meta.name.clone()));
+            self.clock.resync_after(SignedDuration::ZERO, Resync::Node(node.meta.name.clone()));
         }
     }
 
@@ -227,17 +225,16 @@ impl World {
 
     pub(crate) fn interrupt_spot(&mut self, share: f64) {
         let is_spot =
-            |it: &Machine| it.ending.is_none() && it.instance.labels.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
-        let mut ids: Vec<_> =
-            self.cloud.machines.iter().filter(|(_, it)| is_spot(it)).map(|(id, _)| id.clone()).collect();
+            |it: &Vm| it.ending.is_none() && it.instance.labels.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
+        let mut ids: Vec<_> = self.cloud.vms.iter().filter(|(_, it)| is_spot(it)).map(|(id, _)| id.clone()).collect();
         ids.shuffle(&mut self.rng);
         ids.truncate((ids.len() as f64 * share).ceil() as usize);
         for id in ids {
-            self.cloud.machines.entry(id.clone()).and_modify(|machine| machine.is_interrupted = true);
+            self.cloud.vms.entry(id.clone()).and_modify(|vm| vm.is_interrupted = true);
             let subject = id.rsplit('/').next().unwrap_or_default().into();
-            self.agenda
+            self.clock
                 .after(seconds(1), Task::Announce(Interruption { subject, kind: InterruptionKind::SpotInterrupted }));
-            self.agenda.after(SPOT_NOTICE, Task::End(id));
+            self.clock.after(SPOT_NOTICE, Task::End(id));
         }
     }
 }

@@ -7,8 +7,8 @@ use dovetail_state::ModelObject;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-use crate::agenda::{Chore, Task};
-use crate::cloud::Machine;
+use crate::clock::{Resync, Task};
+use crate::cloud::Vm;
 use crate::kubernetes::Controlled;
 use crate::{Boot, ScenarioEvent, Workload, World};
 
@@ -28,12 +28,7 @@ pub(crate) type Interceptor = Box<dyn FnMut(&mut Request) -> Option<Outcome>>;
 /// The simulation as a whole.
 impl World {
     pub fn now(&self) -> Timestamp {
-        self.agenda.now
-    }
-
-    /// Makes the event happen now.
-    pub fn apply(&mut self, event: ScenarioEvent) {
-        self.happen(event);
+        self.clock.now
     }
 
     /// Later random choices follow from this seed.
@@ -61,13 +56,13 @@ impl World {
     /// Ends the controller until [`Self::restart`]. Its requests that have yet to arrive never do.
     pub fn stop_controller(&mut self) {
         self.process = None;
-        self.agenda.cancel(|task| matches!(task, Task::Request(..) | Task::Start { .. }));
+        self.clock.cancel(|task| matches!(task, Task::Request(..) | Task::Start { .. }));
     }
 
     /// Replaces the controller with a new one, which starts as soon as the simulation runs on.
     pub fn restart(&mut self) {
         self.stop_controller();
-        self.agenda.after(SignedDuration::ZERO, Task::Start { is_warm: false });
+        self.clock.after(SignedDuration::ZERO, Task::Start { is_warm: false });
     }
 
     /// `interceptor` sees each request as it arrives, and replaces any earlier one. If it returns an outcome, that is
@@ -93,10 +88,10 @@ impl World {
     pub fn put(&mut self, object: impl Into<ModelObject>) {
         let written = self.server.put(object).object;
         match written.kind {
-            Kind::DaemonSet => self.revisit_nodes(),
+            Kind::DaemonSet => self.resync_nodes(),
             Kind::PodDisruptionBudget => {
-                self.doubted_budgets.insert(written.id);
-                self.agenda.soon(SignedDuration::ZERO, Chore::Budgets);
+                self.stale_pdbs.insert(written.id);
+                self.clock.resync_after(SignedDuration::ZERO, Resync::Budgets);
             }
             _ => {}
         }
@@ -105,21 +100,21 @@ impl World {
     /// Like [`Self::put`], but the controller's watch misses the change.
     pub fn put_unwatched(&mut self, object: impl Into<ModelObject>) {
         self.server.put(object);
-        if let Some((news, previous)) = self.server.changes.pop_back() {
-            self.react(&news, previous.as_deref());
+        if let Some((event, previous)) = self.server.changes.pop_back() {
+            self.react(&event, previous.as_deref());
         }
     }
 
     /// Creates an object that only the controller reads: one of a kind that is not modelled, or one that is malformed.
     pub fn put_json(&mut self, object: ObjectRef, json: String) {
-        self.show_json(&object, Some(&json));
+        self.apply_json_to_index(&object, Some(&json));
         self.server.unmodelled.insert(object, json);
     }
 
     /// Removes an object at once, whatever its finalizers and its grace period.
     pub fn remove(&mut self, object: ObjectRef) {
         match self.server.unmodelled.remove(&object) {
-            Some(_) => self.show_json(&object, None),
+            Some(_) => self.apply_json_to_index(&object, None),
             None => drop(self.server.remove(object)),
         }
     }
@@ -127,7 +122,7 @@ impl World {
     /// Creates a workload, or replaces its size and the template of its later pods. `id` names the pods' owner.
     pub fn put_workload(&mut self, id: ObjectId, spec: Workload) {
         self.workloads.entry(id.clone()).or_insert_with(|| Controlled::new(spec.clone())).spec = spec.clone();
-        self.happen(ScenarioEvent::Scale(id, spec.replicas));
+        self.apply(ScenarioEvent::Scale(id, spec.replicas));
     }
 
     /// While `is_held`, kube-scheduler refuses the pods whose owner has this name, for a reason that they do not show.
@@ -135,7 +130,7 @@ impl World {
         if is_held {
             self.held_owners.insert(owner.into());
         } else if self.held_owners.remove(owner) {
-            self.agenda.after(SignedDuration::ZERO, Task::Chore(Chore::ScheduleAll));
+            self.clock.after(SignedDuration::ZERO, Task::Resync(Resync::ScheduleAll));
         }
     }
 
@@ -154,24 +149,24 @@ impl World {
 impl World {
     /// Each instance that is paid for, with the UID of the claim that it was launched for.
     pub fn instances(&self) -> impl Iterator<Item = (&Name, &Instance)> {
-        self.cloud.machines.values().map(|machine| (&machine.claim_uid, &machine.instance))
+        self.cloud.vms.values().map(|vm| (&vm.claim_uid, &vm.instance))
     }
 
     pub fn edit_instances(&mut self, edit: impl FnMut(&mut Instance)) {
-        self.cloud.machines.values_mut().map(|machine| &mut machine.instance).for_each(edit);
+        self.cloud.vms.values_mut().map(|vm| &mut vm.instance).for_each(edit);
     }
 
     /// Adds an instance that no launch has reported, and that never joins.
     pub fn add_instance(&mut self, claim_uid: &str, instance: Instance) {
         let (price, labels, ready_at) = Default::default();
         let (id, claim_uid) = (instance.provider_id.clone(), claim_uid.into());
-        let machine = Machine { instance, claim_uid, price, labels, ready_at, ending: None, is_interrupted: false };
-        self.cloud.machines.insert(id, machine);
+        let vm = Vm { instance, claim_uid, price, labels, ready_at, ending: None, is_interrupted: false };
+        self.cloud.vms.insert(id, vm);
     }
 
     /// Ends an instance at once, with no warning.
     pub fn remove_instance(&mut self, provider_id: &Name) {
-        self.end_machine(provider_id);
+        self.end_vm(provider_id);
     }
 
     /// `boots` gives the delays of each later launch, in place of the scenario's.

@@ -3,29 +3,29 @@
 //! The index and the reconciler are those that ship. The API server, Kubernetes' own controllers and the cloud are
 //! models, which hold objects in their converted form. One seed fixes everything.
 
-mod agenda;
-mod bound;
 mod checks;
+mod clock;
 mod cloud;
 mod controls;
 pub mod faults;
 mod kubernetes;
-mod ledger;
+mod lower_bound;
 mod process;
+mod recorder;
+mod requests;
 mod scenario;
 mod server;
 mod setup;
 mod timeline;
 mod transport;
 mod world;
-mod writes;
 
 pub use checks::{Rule, Violation};
 pub use cloud::Boot;
 pub use controls::Log;
 pub use kubernetes::{NodeStartup, PodStartup};
-pub use ledger::{History, HistoryEntry, Sample};
 pub use process::BugInjector;
+pub use recorder::{History, HistoryEntry, Sample};
 pub use scenario::{Curve, FaultRates, Job, Scenario, ScenarioEvent, Timing};
-pub use setup::{Setup, Style, Workload};
+pub use setup::{Setup, Workload, WorkloadKind};
 pub use world::World;

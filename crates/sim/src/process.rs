@@ -8,8 +8,8 @@ use dovetail_state::{Index, ModelObject};
 use rand::RngExt;
 
 use crate::World;
-use crate::agenda::{Life, Task, millis, seconds};
-use crate::server::News;
+use crate::clock::{ProcessId, Task, millis, seconds};
+use crate::server::WatchEvent;
 
 const GATHERING: SignedDuration = Reconciler::GATHERING;
 const CATCHING_UP: SignedDuration = Reconciler::CATCHING_UP;
@@ -20,16 +20,16 @@ pub trait BugInjector {
     fn see(&mut self, _object: &mut ModelObject) {}
 
     /// `view` is the cluster as the controller has it.
-    fn send(&mut self, _view: &Cluster, _writes: &mut Vec<Request>) {}
+    fn send(&mut self, _view: &Cluster, _requests: &mut Vec<Request>) {}
 }
 
 pub(crate) struct Process {
     pub(crate) index: Index,
     /// `None` while the process is a standby.
-    pub(crate) planner: Option<Reconciler>,
-    pub(crate) life: Life,
+    pub(crate) reconciler: Option<Reconciler>,
+    pub(crate) process_id: ProcessId,
     /// The leader has stopped renewing its Lease, and a standby is about to take over.
-    pub(crate) is_doomed: bool,
+    pub(crate) is_losing_lease: bool,
     clock_skew: SignedDuration,
     watches: BTreeMap<Kind, Watch>,
     step_at: Option<Timestamp>,
@@ -47,18 +47,18 @@ struct Watch {
 impl Process {
     /// No step is taken while a watch is down, since the other watches would give an inconsistent view.
     pub(crate) fn next_step(&self) -> Option<Timestamp> {
-        let may_step = self.planner.is_some() && self.watches.values().all(|watch| !watch.is_down);
+        let may_step = self.reconciler.is_some() && self.watches.values().all(|watch| !watch.is_down);
         self.step_at.filter(|_| may_step).map(|due| due.max(self.caught_up_at))
     }
 
     pub(crate) fn observe(&mut self, event: Input, now: Timestamp) {
-        if let Some(planner) = &mut self.planner {
-            planner.observe(self.index.cluster(), event, now + self.clock_skew);
+        if let Some(reconciler) = &mut self.reconciler {
+            reconciler.observe(self.index.cluster(), event, now + self.clock_skew);
             self.step_at = Some(self.step_at.map_or(now + GATHERING, |due| due.min(now + GATHERING)));
         }
     }
 
-    pub(crate) fn pass_on(&mut self, changes: Vec<Change>, now: Timestamp) {
+    pub(crate) fn observe_changes(&mut self, changes: Vec<Change>, now: Timestamp) {
         for change in changes {
             self.observe(Input::Changed(change), now);
         }
@@ -68,22 +68,30 @@ impl Process {
 impl World {
     /// A warm start is a standby that takes over, and keeps its index. Every start lists and watches each kind again.
     pub(crate) fn start_controller(&mut self, is_warm: bool) {
-        let (now, life) = (self.agenda.now, self.server.next_serial());
-        let most = self.mishaps.clock_skew.as_secs();
+        let (now, process_id) = (self.clock.now, self.server.next_serial());
+        let most = self.fault_rates.clock_skew.as_secs();
         let clock_skew = seconds(self.rng.random_range(-most..=most));
         let standby = self.process.take().filter(|_| is_warm);
         let (step_at, caught_up_at) = (Some(now), if standby.is_some() { now + CATCHING_UP } else { now });
         let (index, watches) = (standby.map_or_else(|| self.setup.index.blank_copy(), |it| it.index), BTreeMap::new());
-        self.process =
-            Some(Process { index, planner: None, life, is_doomed: false, clock_skew, watches, step_at, caught_up_at });
+        self.process = Some(Process {
+            index,
+            reconciler: None,
+            process_id,
+            is_losing_lease: false,
+            clock_skew,
+            watches,
+            step_at,
+            caught_up_at,
+        });
         for kind in ModelObject::KINDS {
             self.list(kind);
         }
         for (object, json) in self.server.unmodelled.clone() {
-            self.show_json(&object, Some(&json));
+            self.apply_json_to_index(&object, Some(&json));
         }
         if let Some(process) = &mut self.process {
-            process.planner = Some(Reconciler::new(self.scenario.settings.clone(), self.rng.random()));
+            process.reconciler = Some(Reconciler::new(self.scenario.settings.clone(), self.rng.random()));
         }
         for receipt in self.cloud.queue.keys().copied().collect::<Vec<_>>() {
             self.deliver_interruption_after(CATCHING_UP * 2, receipt);
@@ -93,104 +101,106 @@ impl World {
     /// With no controller running, the message waits for the next one to start.
     pub(crate) fn deliver_interruption_after(&mut self, delay: SignedDuration, receipt: u64) {
         if let Some(process) = &self.process {
-            self.agenda.after(delay, Task::DeliverInterruption(process.life, receipt));
+            self.clock.after(delay, Task::DeliverInterruption(process.process_id, receipt));
         }
     }
 
     pub(crate) fn deliver_interruption(&mut self, receipt: u64) {
         if let Some(interruption) = self.cloud.queue.get(&receipt).cloned() {
-            self.tell(Input::Interrupted { interruption, receipt });
+            self.observe(Input::Interrupted { interruption, receipt });
         }
     }
 
-    pub(crate) fn publish(&mut self, news: News) {
-        let (now, kind) = (self.agenda.now, news.object.kind);
+    pub(crate) fn publish(&mut self, event: WatchEvent) {
+        let (now, kind) = (self.clock.now, event.object.kind);
         let Some(process) = &mut self.process else { return };
         let watch = process.watches.entry(kind).or_default();
         if watch.is_down {
             return;
         }
-        if self.rng.random_bool(self.mishaps.broken_watch) {
+        if self.rng.random_bool(self.fault_rates.broken_watch) {
             *watch = Watch { is_down: true, ..Watch::default() };
-            return self.agenda.after(seconds(self.rng.random_range(1..10)), Task::Relist(process.life, kind));
+            return self.clock.after(seconds(self.rng.random_range(1..10)), Task::Relist(process.process_id, kind));
         }
-        let lag = if self.rng.random_bool(self.mishaps.stale_watch) {
+        let lag = if self.rng.random_bool(self.fault_rates.stale_watch) {
             seconds(self.rng.random_range(1..30)).min(self.longest_fault)
         } else {
             WATCH_LAG
         };
         watch.busy_until = watch.busy_until.max(now + lag);
-        self.agenda.at(watch.busy_until, Task::Watch(watch.connection, Box::new(news)));
+        self.clock.at(watch.busy_until, Task::Watch(watch.connection, Box::new(event)));
     }
 
-    pub(crate) fn deliver(&mut self, connection: u64, news: News) {
-        let watch = self.process.as_ref().and_then(|process| process.watches.get(&news.object.kind));
+    pub(crate) fn deliver(&mut self, connection: u64, event: WatchEvent) {
+        let watch = self.process.as_ref().and_then(|process| process.watches.get(&event.object.kind));
         if watch.is_some_and(|watch| watch.connection == connection) {
-            self.show(news);
+            self.apply_to_index(event);
         }
     }
 
     pub(crate) fn relist(&mut self, kind: Kind) {
         self.list(kind);
         if let Some(process) = &mut self.process {
-            process.caught_up_at = self.agenda.now + CATCHING_UP;
+            process.caught_up_at = self.clock.now + CATCHING_UP;
         }
     }
 
     fn list(&mut self, kind: Kind) {
-        let (connection, now) = (self.server.next_serial(), self.agenda.now);
+        let (connection, now) = (self.server.next_serial(), self.clock.now);
         self.process.iter_mut().for_each(|process| process.index.begin_list(kind));
-        for news in self.server.list(kind) {
+        for event in self.server.list(kind) {
             let index = self.process.as_mut().map(|process| &mut process.index);
-            if index.is_some_and(|index| index.note_listed(&news.object, &news.uid, Some(news.version))) {
-                self.show(news);
+            if index.is_some_and(|index| index.note_listed(&event.object, &event.uid, Some(event.version))) {
+                self.apply_to_index(event);
             }
         }
         let Some(process) = &mut self.process else { return };
         for (object, uid) in process.index.end_list(kind) {
             let changes = process.index.remove(&object, Some(&uid));
-            process.pass_on(changes, now);
+            process.observe_changes(changes, now);
         }
         process.watches.insert(kind, Watch { connection, ..Watch::default() });
     }
 
-    pub(crate) fn show(&mut self, News { object, uid, version, state }: News) {
+    pub(crate) fn apply_to_index(&mut self, WatchEvent { object, uid, version, state }: WatchEvent) {
         let Some(process) = &mut self.process else { return };
         let changes = match state {
             Some(mut state) => {
-                self.tamper.iter_mut().for_each(|tamper| tamper.see(&mut state));
+                self.bug_injector.iter_mut().for_each(|bug_injector| bug_injector.see(&mut state));
                 process.index.apply_model_object(state, &uid, version)
             }
             None => process.index.remove(&object, Some(&uid)),
         };
-        process.pass_on(changes, self.agenda.now);
+        process.observe_changes(changes, self.clock.now);
     }
 
     /// `json` is `None` once the object is gone.
-    pub(crate) fn show_json(&mut self, object: &ObjectRef, json: Option<&str>) {
+    pub(crate) fn apply_json_to_index(&mut self, object: &ObjectRef, json: Option<&str>) {
         let Some(process) = &mut self.process else { return };
         let changes = match json {
             Some(json) => process.index.apply_json(object.kind, dovetail_kwok::CLASS_KIND, json),
             None => process.index.remove(object, None),
         };
-        process.pass_on(changes, self.agenda.now);
+        process.observe_changes(changes, self.clock.now);
     }
 
     pub(crate) fn step(&mut self) {
-        let now = self.agenda.now;
-        let Some(Process { planner: Some(planner), index, clock_skew, step_at, life, .. }) = &mut self.process else {
+        let now = self.clock.now;
+        let Some(Process { reconciler: Some(reconciler), index, clock_skew, step_at, process_id, .. }) =
+            &mut self.process
+        else {
             return;
         };
-        let (mut step, life) = (planner.step(index.cluster(), now + *clock_skew), *life);
+        let (mut step, process_id) = (reconciler.step(index.cluster(), now + *clock_skew), *process_id);
         debug_assert!(step.wake_at.is_none_or(|due| due > now + *clock_skew), "the controller would never sleep");
         *step_at = step.wake_at.map(|due| (due - *clock_skew).max(now + GATHERING));
-        self.tamper.iter_mut().for_each(|tamper| tamper.send(index.cluster(), &mut step.writes));
-        step.decisions.iter().for_each(|decision| self.ledger.note(decision, now));
+        self.bug_injector.iter_mut().for_each(|bug_injector| bug_injector.send(index.cluster(), &mut step.writes));
+        step.decisions.iter().for_each(|decision| self.recorder.record_decision(decision, now));
         if self.log.is_on {
             self.log.decisions.extend(step.decisions.into_iter().map(|decision| (now, decision)));
         }
         step.acknowledged.iter().for_each(|receipt| drop(self.cloud.queue.remove(receipt)));
-        step.jobs.into_iter().for_each(|job| self.agenda.after(millis(50), Task::Compute(life, Box::new(job))));
-        self.send(life, step.writes);
+        step.jobs.into_iter().for_each(|job| self.clock.after(millis(50), Task::Compute(process_id, Box::new(job))));
+        self.send(process_id, step.writes);
     }
 }

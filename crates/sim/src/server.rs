@@ -8,7 +8,7 @@ use dovetail_state::ModelObject;
 
 /// An object as a watch or a reply shows it.
 #[derive(Debug, Clone)]
-pub(crate) struct News {
+pub(crate) struct WatchEvent {
     pub(crate) object: ObjectRef,
     pub(crate) uid: Name,
     pub(crate) version: u64,
@@ -17,17 +17,17 @@ pub(crate) struct News {
 }
 
 #[derive(Default)]
-pub(crate) struct Server {
+pub(crate) struct ApiServer {
     pub(crate) cluster: Cluster,
     /// The changes that no watcher has seen yet. A change of a pod comes with the pod's previous state.
-    pub(crate) changes: VecDeque<(News, Option<Arc<Pod>>)>,
+    pub(crate) changes: VecDeque<(WatchEvent, Option<Arc<Pod>>)>,
     /// The JSON of the objects that only the controller reads.
     pub(crate) unmodelled: BTreeMap<ObjectRef, String>,
     revisions: BTreeMap<ObjectRef, (Name, u64)>,
     serial: u64,
 }
 
-impl Server {
+impl ApiServer {
     pub(crate) fn new(surroundings: Cluster) -> Self {
         Self { cluster: surroundings, ..Self::default() }
     }
@@ -46,7 +46,7 @@ impl Server {
     }
 
     /// Stores the object, or removes it if it is being deleted and has no finalizer.
-    pub(crate) fn put(&mut self, state: impl Into<ModelObject>) -> News {
+    pub(crate) fn put(&mut self, state: impl Into<ModelObject>) -> WatchEvent {
         let (mut state, version) = (state.into(), self.next_serial());
         let object = state.reference();
         let mut uid = self.revisions.get(&object).map(|(uid, _)| uid.clone());
@@ -69,10 +69,10 @@ impl Server {
         let previous = self.pod_at(&object);
         self.revisions.insert(object.clone(), (uid.clone(), version));
         state.clone().store_in(&mut self.cluster);
-        self.announce(News { object, uid, version, state: Some(state) }, previous)
+        self.announce(WatchEvent { object, uid, version, state: Some(state) }, previous)
     }
 
-    pub(crate) fn remove(&mut self, object: ObjectRef) -> News {
+    pub(crate) fn remove(&mut self, object: ObjectRef) -> WatchEvent {
         let previous = self.pod_at(&object);
         let (cluster, id) = (&mut self.cluster, &object.id);
         match object.kind {
@@ -91,7 +91,7 @@ impl Server {
         }
         let (uid, _) = self.revisions.remove(&object).unwrap_or_default();
         let version = self.next_serial();
-        self.announce(News { object, uid, version, state: None }, previous)
+        self.announce(WatchEvent { object, uid, version, state: None }, previous)
     }
 
     pub(crate) fn remove_pod(&mut self, id: &ObjectId) {
@@ -107,12 +107,12 @@ impl Server {
         }
     }
 
-    pub(crate) fn get(&self, object: &ObjectRef) -> Option<News> {
+    pub(crate) fn get(&self, object: &ObjectRef) -> Option<WatchEvent> {
         let (uid, version) = self.revisions.get(object)?.clone();
-        Some(News { object: object.clone(), uid, version, state: Some(ModelObject::of(&self.cluster, object)?) })
+        Some(WatchEvent { object: object.clone(), uid, version, state: Some(ModelObject::of(&self.cluster, object)?) })
     }
 
-    pub(crate) fn list(&self, kind: Kind) -> Vec<News> {
+    pub(crate) fn list(&self, kind: Kind) -> Vec<WatchEvent> {
         let objects = self.revisions.keys().filter(|object| object.kind == kind);
         objects.filter_map(|object| self.get(object)).collect()
     }
@@ -121,9 +121,9 @@ impl Server {
         (object.kind == Kind::Pod).then(|| self.cluster.pods().get(&object.id).cloned()).flatten()
     }
 
-    fn announce(&mut self, news: News, previous: Option<Arc<Pod>>) -> News {
-        self.changes.push_back((news.clone(), previous));
-        news
+    fn announce(&mut self, event: WatchEvent, previous: Option<Arc<Pod>>) -> WatchEvent {
+        self.changes.push_back((event.clone(), previous));
+        event
     }
 }
 

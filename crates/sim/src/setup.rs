@@ -22,20 +22,20 @@ pub struct Setup {
 pub struct Workload {
     /// What a user calls it, which for a ReplicaSet is its Deployment.
     pub title: ObjectId,
-    pub style: Style,
+    pub kind: WorkloadKind,
     /// Its newest pod.
     pub template: Arc<Pod>,
     pub replicas: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Style {
+pub enum WorkloadKind {
     /// Pods are interchangeable.
-    Replicas,
+    ReplicaSet,
     /// Each pod comes back under its name, with its volumes.
-    Ordinals,
-    /// As replicas, but no load curve scales it unasked.
-    Batch,
+    StatefulSet,
+    /// Like a ReplicaSet, but a load curve scales it only if the curve names it.
+    Job,
 }
 
 impl Setup {
@@ -44,15 +44,15 @@ impl Setup {
         let counts = |pod: &&Arc<Pod>| pod.phase != Phase::Finished && pod.is_movable();
         for (pod, id) in index.cluster().pods().values().filter(counts).filter_map(|pod| Some((pod, workload_of(pod)?)))
         {
-            let style = match pod.owner.as_ref().map(|owner| owner.kind.as_str()) {
-                Some("StatefulSet") => Style::Ordinals,
-                Some("Job" | "CronJob") => Style::Batch,
-                _ => Style::Replicas,
+            let kind = match pod.owner.as_ref().map(|owner| owner.kind.as_str()) {
+                Some("StatefulSet") => WorkloadKind::StatefulSet,
+                Some("Job" | "CronJob") => WorkloadKind::Job,
+                _ => WorkloadKind::ReplicaSet,
             };
             let stem =
                 pod.labels.get(TEMPLATE_HASH).and_then(|hash| id.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
             let title = ObjectId::new(id.namespace.clone(), stem.unwrap_or(&id.name));
-            let workload = workloads.entry(id).or_insert(Workload { title, style, template: pod.clone(), replicas: 0 });
+            let workload = workloads.entry(id).or_insert(Workload { title, kind, template: pod.clone(), replicas: 0 });
             workload.replicas += 1;
             if workload.template.created < pod.created {
                 workload.template = pod.clone();

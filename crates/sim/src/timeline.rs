@@ -5,14 +5,14 @@ use std::sync::Arc;
 use dovetail_model::{Buffer, Class, Kind, Lookup, Meta, Name, ObjectId, Owner, Phase, Pod, Pool, SignedDuration};
 use dovetail_state::ModelObject;
 
-use crate::agenda::{Chore, Task};
+use crate::clock::{Resync, Task};
 use crate::kubernetes::Controlled;
 use crate::setup::workload_of;
-use crate::{Job, ScenarioEvent, Setup, Style, Workload, World};
+use crate::{Job, ScenarioEvent, Setup, Workload, WorkloadKind, World};
 
 impl World {
     pub(crate) fn populate(&mut self) {
-        let (setup, start) = (self.setup.clone(), self.agenda.now);
+        let (setup, start) = (self.setup.clone(), self.clock.now);
         let cluster = setup.index.cluster();
         self.define(None, &setup);
         for pod in cluster.pods().values().filter(|pod| pod.phase != Phase::Finished) {
@@ -32,27 +32,28 @@ impl World {
             }
             self.server.put(claim);
         }
-        self.adopt_machines();
+        self.adopt_instances();
         for (index, (after, _)) in self.scenario.timeline.iter().enumerate() {
-            self.agenda.at(start + *after, Task::Happen(index));
+            self.clock.at(start + *after, Task::ScenarioEvent(index));
         }
-        (0..self.scenario.curves.len()).for_each(|index| self.agenda.at(start, Task::FollowCurve(index)));
-        self.agenda.at(start, Task::Start { is_warm: false });
-        self.agenda.at(start, Task::Sample);
-        self.agenda.soon(SignedDuration::ZERO, Chore::ScheduleAll);
+        (0..self.scenario.curves.len()).for_each(|index| self.clock.at(start, Task::FollowCurve(index)));
+        self.clock.at(start, Task::Start { is_warm: false });
+        self.clock.at(start, Task::Sample);
+        self.clock.resync_after(SignedDuration::ZERO, Resync::ScheduleAll);
     }
 
     pub(crate) fn follow_curve(&mut self, index: usize) {
         let curve = self.scenario.curves[index].clone();
-        let share = curve.share_at(self.agenda.now);
+        let share = curve.share_at(self.clock.now);
         for id in &curve.workloads {
             self.edit_workload(id, |workload| workload.wanted = (workload.base as f64 * share - 1e-9).ceil() as usize);
         }
-        self.agenda.after(curve.step, Task::FollowCurve(index));
+        self.clock.after(curve.step, Task::FollowCurve(index));
     }
 
-    pub(crate) fn happen(&mut self, happening: ScenarioEvent) {
-        let now = self.agenda.now;
+    /// Makes the event happen now.
+    pub fn apply(&mut self, happening: ScenarioEvent) {
+        let now = self.clock.now;
         match happening {
             ScenarioEvent::Apply(setup) => {
                 let before = std::mem::replace(&mut self.setup, setup.clone());
@@ -62,7 +63,7 @@ impl World {
                 self.checks.earlier_setups.push((now, before));
                 if let Some(process) = &mut self.process {
                     let changes = process.index.copy_surroundings(&setup.index);
-                    process.pass_on(changes, now);
+                    process.observe_changes(changes, now);
                 }
             }
             ScenarioEvent::Deploy(id) => self.edit_workload(&id, |workload| workload.revision += 1),
@@ -78,10 +79,10 @@ impl World {
                 let ongoing = self.cloud.outages.remove(&zone).filter(|(_, end)| now < *end);
                 let (start, end) = ongoing.unwrap_or((now, now));
                 self.cloud.outages.insert(zone, (start, end.max(now + lasts)));
-                self.revisit_nodes();
-                self.agenda.after(lasts, Task::Chore(Chore::AllNodes));
+                self.resync_nodes();
+                self.clock.after(lasts, Task::Resync(Resync::AllNodes));
             }
-            ScenarioEvent::FaultRates(mishaps) => self.mishaps = mishaps,
+            ScenarioEvent::FaultRates(fault_rates) => self.fault_rates = fault_rates,
             ScenarioEvent::PodStartup(rule) => self.add_pod_startup(rule),
             ScenarioEvent::NodeStartup(rule) => self.add_node_startup(rule),
         }
@@ -91,7 +92,7 @@ impl World {
         let name = Name::from(format!("{}-{}", pod.id.name, self.server.next_serial()));
         let id = ObjectId::new(pod.id.namespace.clone(), name.clone());
         let template = Arc::new(Pod { owner: Some(Owner { kind: "Job".into(), name }), ..Pod::clone(&pod) });
-        let spec = Workload { title: pod.id.clone(), style: Style::Batch, template, replicas: pods };
+        let spec = Workload { title: pod.id.clone(), kind: WorkloadKind::Job, template, replicas: pods };
         self.workloads.insert(id.clone(), Controlled::new(spec));
         self.edit_workload(&id, |job| job.runs = Some(runs));
     }
@@ -104,14 +105,14 @@ impl World {
             if old.and_then(|old| ModelObject::of(old, &reference)).as_ref() == Some(&object) {
                 continue;
             }
-            let held = self.server.get(&reference).and_then(|news| news.state);
+            let held = self.server.get(&reference).and_then(|event| event.state);
             self.server.put(edited(held, object));
             if reference.kind == Kind::DaemonSet && old.is_some() {
                 self.restart_daemons(&reference.id);
             }
         }
-        self.doubted_budgets.extend(new.pod_budgets.keys().cloned());
-        self.agenda.soon(SignedDuration::ZERO, Chore::Budgets);
+        self.stale_pdbs.extend(new.pod_budgets.keys().cloned());
+        self.clock.resync_after(SignedDuration::ZERO, Resync::Budgets);
         // One that is scaled to nothing has no pods to be known by.
         for id in before.iter().flat_map(|setup| setup.workloads.keys()).filter(|id| !after.workloads.contains_key(id))
         {
@@ -123,7 +124,7 @@ impl World {
                 continue;
             }
             let workload = self.workloads.entry(id.clone()).or_insert_with(|| Controlled::new(spec.clone()));
-            if spec.style == Style::Ordinals {
+            if spec.kind == WorkloadKind::StatefulSet {
                 let own = new.pods().values().filter(|pod| workload_of(pod).as_ref() == Some(id));
                 workload.volumes.extend(own.map(|pod| (pod.id.name.clone(), pod.volume_claims.clone())));
             }

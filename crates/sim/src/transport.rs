@@ -7,102 +7,107 @@ use dovetail_reconciler::{Election, Input, Lease, LeaseAction, Outcome, Request}
 use rand::RngExt;
 
 use crate::World;
-use crate::agenda::{Life, Task, millis, seconds};
-use crate::server::News;
+use crate::clock::{ProcessId, Task, millis, seconds};
+use crate::server::WatchEvent;
 
 /// The latencies are for one direction.
 const TO_KUBERNETES: SignedDuration = millis(10);
 const TO_CLOUD: SignedDuration = millis(500);
 
 impl World {
-    pub(crate) fn is_running(&self, life: Life) -> bool {
-        self.process.as_ref().is_some_and(|process| process.life == life)
+    pub(crate) fn is_running(&self, process_id: ProcessId) -> bool {
+        self.process.as_ref().is_some_and(|process| process.process_id == process_id)
     }
 
-    pub(crate) fn send(&mut self, life: Life, writes: Vec<Request>) {
-        for write in writes {
-            if self.rng.random_bool(self.mishaps.crash) && self.process.take_if(|process| !process.is_doomed).is_some()
+    pub(crate) fn send(&mut self, process_id: ProcessId, requests: Vec<Request>) {
+        for request in requests {
+            if self.rng.random_bool(self.fault_rates.crash)
+                && self.process.take_if(|process| !process.is_losing_lease).is_some()
             {
-                self.ledger.trace(self.agenda.now, format_args!("the controller crashes"));
+                self.recorder.trace(self.clock.now, format_args!("the controller crashes"));
                 // A restart and its first list take longer than a request, so requests in flight arrive first.
                 let downtime = seconds(self.rng.random_range(3..10)).min(self.longest_fault);
-                return self.agenda.after(downtime, Task::Start { is_warm: false });
+                return self.clock.after(downtime, Task::Start { is_warm: false });
             }
-            if self.rng.random_bool(self.mishaps.lost_lease) {
-                self.stop_renewing(life);
+            if self.rng.random_bool(self.fault_rates.lost_lease) {
+                self.stop_renewing(process_id);
             }
-            self.check_decision(&write);
-            let mut arrival = self.agenda.now + self.latency(&write);
-            if matches!(write, Request::Launch { .. }) {
+            self.check_decision(&request);
+            let mut arrival = self.clock.now + self.latency(&request);
+            if matches!(request, Request::Launch { .. }) {
                 arrival = self.cloud.queue_launch(arrival);
             }
-            self.agenda.at(arrival, Task::Request(life, Box::new(write)));
+            self.clock.at(arrival, Task::Request(process_id, Box::new(request)));
         }
     }
 
     /// The real election decides how long the leader still acts, and when the standby takes over.
-    fn stop_renewing(&mut self, life: Life) {
-        if self.process.as_mut().is_none_or(|process| std::mem::replace(&mut process.is_doomed, true)) {
+    fn stop_renewing(&mut self, process_id: ProcessId) {
+        if self.process.as_mut().is_none_or(|process| std::mem::replace(&mut process.is_losing_lease, true)) {
             return;
         }
-        let now = self.agenda.now;
-        self.agenda.at(Election::new("leader".into()).written(now), Task::LoseLease(life));
+        let now = self.clock.now;
+        self.clock.at(Election::new("leader".into()).written(now), Task::LoseLease(process_id));
         let mut standby = Election::new("standby".into());
         let (lease, mut time) =
             (Lease { holder: "leader".into(), renewed: Some(now), duration: Election::DURATION }, now);
         while standby.read(Some(lease.clone()), time) != LeaseAction::Write {
             time += standby.pause();
         }
-        self.agenda.at(time, Task::Start { is_warm: true });
+        self.clock.at(time, Task::Start { is_warm: true });
     }
 
     pub(crate) fn lose_lease(&mut self) {
-        self.ledger.trace(self.agenda.now, format_args!("the leader's term ends"));
+        self.recorder.trace(self.clock.now, format_args!("the leader's term ends"));
         if let Some(process) = &mut self.process {
-            (process.planner, process.life) = (None, 0);
+            (process.reconciler, process.process_id) = (None, 0);
         }
     }
 
-    pub(crate) fn receive(&mut self, life: Life, write: Request) {
+    pub(crate) fn receive(&mut self, process_id: ProcessId, request: Request) {
         if self.log.is_on {
-            self.log.requests.push((self.agenda.now, write.clone()));
+            self.log.requests.push((self.clock.now, request.clone()));
         }
-        let mut edited = Cow::Borrowed(&write);
+        let mut edited = Cow::Borrowed(&request);
         let answer = self.interceptor.as_mut().and_then(|interceptor| interceptor(edited.to_mut()));
         let (outcome, reply) = match answer.map_or_else(|| self.serve(&edited), Err) {
             Ok(reply) => (Outcome::Done, reply),
             Err(outcome) => (outcome, Vec::new()),
         };
-        let delay = self.latency(&write);
-        self.agenda.after(delay, Task::Reply(life, Box::new((write, outcome, reply))));
+        let delay = self.latency(&request);
+        self.clock.after(delay, Task::Reply(process_id, Box::new((request, outcome, reply))));
     }
 
     /// Performs the request, with whatever faults strike it.
-    fn serve(&mut self, write: &Request) -> Result<Vec<News>, Outcome> {
-        if self.rng.random_bool(self.mishaps.throttling) {
+    fn serve(&mut self, request: &Request) -> Result<Vec<WatchEvent>, Outcome> {
+        if self.rng.random_bool(self.fault_rates.throttling) {
             return Err(Outcome::Failed("too many requests".into()));
         }
-        if self.rng.random_bool(self.mishaps.conflict) {
-            self.touch_target(write);
+        if self.rng.random_bool(self.fault_rates.conflict) {
+            self.touch_target(request);
         }
-        self.check_write(write);
-        let result = self.perform(write);
+        self.check_write(request);
+        let result = self.perform(request);
         // A drain asks again and again for an eviction that a PodDisruptionBudget refuses.
-        if !matches!(write, Request::ListInstances) && !matches!(result, Err(Outcome::EvictionRefused(_))) {
-            self.last_write = self.agenda.now;
+        if !matches!(request, Request::ListInstances) && !matches!(result, Err(Outcome::EvictionRefused(_))) {
+            self.last_write = self.clock.now;
         }
-        self.ledger.trace(self.agenda.now, format_args!("{write:?}: {:?}", result.as_ref().err()));
-        if self.rng.random_bool(self.mishaps.lost_reply) { Err(Outcome::Failed("timed out".into())) } else { result }
+        self.recorder.trace(self.clock.now, format_args!("{request:?}: {:?}", result.as_ref().err()));
+        if self.rng.random_bool(self.fault_rates.lost_reply) {
+            Err(Outcome::Failed("timed out".into()))
+        } else {
+            result
+        }
     }
 
-    pub(crate) fn reply(&mut self, (write, outcome, reply): (Request, Outcome, Vec<News>)) {
-        reply.into_iter().for_each(|news| self.show(news));
-        self.tell(Input::Finished { write, outcome });
+    pub(crate) fn reply(&mut self, (request, outcome, reply): (Request, Outcome, Vec<WatchEvent>)) {
+        reply.into_iter().for_each(|event| self.apply_to_index(event));
+        self.observe(Input::Finished { write: request, outcome });
     }
 
     /// Bumps the version of the request's object, as another writer would, so that the request conflicts.
-    fn touch_target(&mut self, write: &Request) {
-        let (kind, at) = match write {
+    fn touch_target(&mut self, request: &Request) {
+        let (kind, at) = match request {
             Request::PatchClaim { claim, .. } | Request::SetClaimStatus { claim, .. } => (Kind::NodeClaim, claim),
             Request::PatchPool { pool, .. } | Request::SetPoolStatus { pool, .. } => (Kind::NodePool, pool),
             Request::PatchNode { node, .. } => (Kind::Node, node),
@@ -115,9 +120,10 @@ impl World {
         }
     }
 
-    fn latency(&mut self, write: &Request) -> SignedDuration {
-        let is_to_cloud = matches!(write, Request::Launch { .. } | Request::Terminate { .. } | Request::ListInstances);
-        let jitter = millis(self.rng.random_range(0..=self.mishaps.jitter.as_millis() as i64));
+    fn latency(&mut self, request: &Request) -> SignedDuration {
+        let is_to_cloud =
+            matches!(request, Request::Launch { .. } | Request::Terminate { .. } | Request::ListInstances);
+        let jitter = millis(self.rng.random_range(0..=self.fault_rates.jitter.as_millis() as i64));
         jitter + if is_to_cloud { TO_CLOUD } else { TO_KUBERNETES }
     }
 }

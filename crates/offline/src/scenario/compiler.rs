@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use dovetail_api::field;
 use dovetail_manifest::Document;
 use dovetail_model::{Name, OfferingKey, Pod, SignedDuration, Timestamp, keys};
-use dovetail_sim::{Curve, Job, Scenario, ScenarioEvent, Setup, Style, Timing};
+use dovetail_sim::{Curve, Job, Scenario, ScenarioEvent, Setup, Timing, WorkloadKind};
 
 use super::input::{Edit, ScenarioInput, not_found};
 use super::schema::{self, Entry, Span, Spec, Variant};
@@ -152,7 +152,8 @@ impl Compiler<'_> {
                 }
             }
             if load.workloads.is_none() {
-                let others = setup.workloads.iter().filter(|(id, it)| it.style == Style::Replicas && taken.insert(id));
+                let others =
+                    setup.workloads.iter().filter(|(id, it)| it.kind == WorkloadKind::ReplicaSet && taken.insert(id));
                 workloads.extend(others.map(|(id, _)| id.clone()));
             }
             let step = load.step.map_or(STEP, |span| span.0);
@@ -206,7 +207,7 @@ impl Compiler<'_> {
         }
         if let Some(job) = &entry.job {
             let (id, workload) = named("job.workload", &job.workload)?[0];
-            self.check(workload.style == Style::Batch, &field("job.workload"), "it is no Job or CronJob")?;
+            self.check(workload.kind == WorkloadKind::Job, &field("job.workload"), "it is no Job or CronJob")?;
             let pods = job.pods.unwrap_or(workload.replicas);
             within_limit("job.pods", pods)?;
             let applied =

@@ -27,7 +27,7 @@ pub(super) enum Cause {
 
 impl World {
     pub(super) fn check_deletion(&mut self, claim: &Claim) {
-        let (name, time) = (&claim.meta.name, self.agenda.now);
+        let (name, time) = (&claim.meta.name, self.clock.now);
         let Some(cause) = self.cause_of_deletion(claim) else {
             return self
                 .violate(Rule::Cause, self.checks.is_bad_day.then(|| format!("{name} is deleted for no cause")));
@@ -44,7 +44,7 @@ impl World {
         let is_due = |claim: &Claim| {
             let deadline = claim.meta.deleting.zip(claim.spec.termination_grace_period).map(|(at, span)| at + span);
             self.checks.repairable.contains(&claim.meta.name)
-                || deadline.is_some_and(|deadline| self.agenda.now + CLOCK_SKEW + pod.grace_period >= deadline)
+                || deadline.is_some_and(|deadline| self.clock.now + CLOCK_SKEW + pod.grace_period >= deadline)
         };
         let is_early = !machine_of_pod(&self.server.cluster, pod).and_then(|it| it.claim).is_none_or(is_due);
         let detail = (is_early && self.checks.is_bad_day).then(|| format!("{} is deleted before any deadline", pod.id));
@@ -55,7 +55,7 @@ impl World {
     pub(super) fn note_repair(&mut self, name: &Name) {
         let Some(view) = self.process.as_ref().map(|process| process.index.cluster()) else { return };
         let node = view.claims().get(name).and_then(|claim| view.machine_of_claim(claim).node);
-        if node.and_then(|node| self.repair_time(view, node)).is_some_and(|due| self.agenda.now + CLOCK_SKEW >= due) {
+        if node.and_then(|node| self.repair_time(view, node)).is_some_and(|due| self.clock.now + CLOCK_SKEW >= due) {
             self.checks.repairable.insert(name.clone());
         }
     }
@@ -85,7 +85,7 @@ impl World {
     }
 
     fn cause_of_deletion(&self, claim: &Claim) -> Option<Cause> {
-        let (conditions, latest) = (&claim.status.conditions, self.agenda.now + CLOCK_SKEW);
+        let (conditions, latest) = (&claim.status.conditions, self.clock.now + CLOCK_SKEW);
         let is_expired = claim.spec.expire_after.is_some_and(|life| latest >= claim.meta.created + life);
         let Some(registered) = conditions.true_since("Registered") else { return Some(Cause::FailedToStart) };
         if self.is_lost(claim) || is_expired || self.checks.repairable.contains(&claim.meta.name) {
@@ -103,7 +103,7 @@ impl World {
 
     /// Whether its instance is interrupted or gone, or its Node is.
     fn is_lost(&self, claim: &Claim) -> bool {
-        let instance = claim.status.provider_id.as_ref().and_then(|id| self.cloud.machines.get(id));
+        let instance = claim.status.provider_id.as_ref().and_then(|id| self.cloud.vms.get(id));
         let node = self.server.cluster.machine_of_claim(claim).node;
         instance.is_none_or(|it| it.is_interrupted || it.ending.is_some())
             || node.is_none_or(|node| node.meta.deleting.is_some() && claim.meta.deleting.is_none())
@@ -119,7 +119,7 @@ impl World {
             .checks
             .deletions
             .values()
-            .filter(|it| it.pool == *pool && it.cause != Cause::Surplus && self.agenda.now < it.time + STALENESS);
+            .filter(|it| it.pool == *pool && it.cause != Cause::Surplus && self.clock.now < it.time + STALENESS);
         let staying = claims_of(&self.server.cluster, pool).filter(|it| it.meta.deleting.is_none());
         (staying.count() + just_lost.count()) as i64 > replicas
     }

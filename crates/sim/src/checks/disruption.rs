@@ -5,7 +5,7 @@ use dovetail_model::{Machine, Name, ObjectId, Pod, Policy, Pool, PoolStatus, Sig
 
 use super::causes::Cause;
 use super::{CHOSEN, CLOCK_SKEW, Rule, STALENESS, is_replacement, machine_of_pod, pods_of};
-use crate::kubernetes::suits;
+use crate::kubernetes::passes_node_filters;
 use crate::{ScenarioEvent, World};
 
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
@@ -25,8 +25,12 @@ impl World {
             return;
         };
         let is_open = |other: &Machine<'_>| other.id() != home.id() && !other.is_deleting();
-        let has_room =
-            || view.machines().filter(is_open).filter_map(|it| it.node).any(|node| suits(view, pod, node, false));
+        let has_room = || {
+            view.machines()
+                .filter(is_open)
+                .filter_map(|it| it.node)
+                .any(|node| passes_node_filters(view, pod, node, false))
+        };
         let lacks_room = !home.is_deleting() && pod.is_movable() && !has_room();
         self.violate(Rule::Room, lacks_room.then(|| format!("{id} is evicted, and no node has room for it")));
     }
@@ -119,7 +123,7 @@ impl World {
 
     /// What has forbidden the claim's disruption for so long that the controller must know of it.
     fn prohibition(&self, claim: &Claim) -> Option<&'static str> {
-        let (name, reason, now) = (claim.pool()?, chosen_for(&claim.status)?, self.agenda.now);
+        let (name, reason, now) = (claim.pool()?, chosen_for(&claim.status)?, self.clock.now);
         let under = |cluster: &Cluster| {
             let pool = cluster.pools.get(name)?;
             // Replacement ahead of expiry has the reason `Drifted` too. It starts no sooner than half way.
@@ -136,7 +140,7 @@ impl World {
     }
 
     fn passed_nodes_per_hour(&self) -> Option<String> {
-        let (cluster, since) = (&self.server.cluster, self.agenda.now - HOUR + STALENESS);
+        let (cluster, since) = (&self.server.cluster, self.clock.now - HOUR + STALENESS);
         cluster.policies.values().find_map(|policy| {
             let (most, pools) = (policy.nodes_per_hour? as usize, pools_of(cluster, policy));
             let deletions = self.checks.deletions.values();

@@ -8,7 +8,7 @@ use crate::World;
 impl World {
     pub(crate) fn check_launch(&mut self, claim: &Claim) {
         let (cluster, name) = (&self.server.cluster, &claim.meta.name);
-        let running = || self.cloud.machines.values().filter(|machine| machine.ending.is_none());
+        let running = || self.cloud.vms.values().filter(|machine| machine.ending.is_none());
         let own = running().filter(|machine| machine.claim_uid == claim.meta.uid).count();
         let mut used = Resources::default();
         for machine in running() {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use dovetail_model::{Claim, Cluster, Kind, Machine, Name, ObjectId, Pod, SignedDuration, Timestamp, keys};
 use dovetail_reconciler::{Precondition, Request};
 
-use crate::agenda::seconds;
+use crate::clock::seconds;
 use crate::{Setup, World};
 
 /// A controller may act on the cluster as it was this long ago, since watches lag and requests are retried.
@@ -159,12 +159,12 @@ impl World {
     }
 
     fn violate(&mut self, rule: Rule, detail: Option<String>) {
-        self.checks.violations.extend(detail.map(|detail| Violation { rule, time: self.agenda.now, detail }));
+        self.checks.violations.extend(detail.map(|detail| Violation { rule, time: self.clock.now, detail }));
     }
 
     /// The pools and policies in force, and those that the controller may still take to be.
     fn recent_definitions(&self) -> impl Iterator<Item = &Cluster> {
-        let recent = self.checks.earlier_setups.iter().filter(|(edited, _)| self.agenda.now < *edited + STALENESS);
+        let recent = self.checks.earlier_setups.iter().filter(|(edited, _)| self.clock.now < *edited + STALENESS);
         recent.map(|(_, setup)| setup.index.cluster()).chain([&self.server.cluster])
     }
 }

@@ -6,7 +6,7 @@ use dovetail_model::{Node, Offering, Pod, Pool, Resources, SignedDuration, Taint
 use super::disruption::{is_protected, lasting_prohibition, policies_of};
 use super::{CHOSEN, Rule, claims_of, is_replacement, machine_of_pod, pods_of};
 use crate::World;
-use crate::kubernetes::{Neighbours, suits};
+use crate::kubernetes::{TopologyFilter, passes_node_filters};
 
 /// A claim that lives longer than this does not expire within a run.
 const LONG_LIFE: SignedDuration = SignedDuration::from_hours(24);
@@ -14,7 +14,7 @@ const LONG_LIFE: SignedDuration = SignedDuration::from_hours(24);
 impl World {
     /// Whether the controller has changed nothing for this long.
     pub fn has_rested(&self, span: SignedDuration) -> bool {
-        self.agenda.now >= self.last_write + span
+        self.clock.now >= self.last_write + span
     }
 
     /// Whether the controller has no work left. A back-off, a window or a deadline can put work off for hours.
@@ -26,7 +26,7 @@ impl World {
         let cluster = &self.server.cluster;
         let is_in_service =
             |id: &Name| cluster.claim_with_provider_id(id).is_some() && cluster.node_with_provider_id(id).is_some();
-        let stray = self.cloud.machines.keys().find(|id| !is_in_service(id));
+        let stray = self.cloud.vms.keys().find(|id| !is_in_service(id));
         let mark = cluster.machines().find_map(|it| Some(format!("{} is left on {}", mark_on(cluster, &it)?, it.id())));
         let leftovers = [
             (Rule::NoLeftInstance, stray.map(|id| format!("{id} serves as no node"))),
@@ -76,7 +76,8 @@ impl World {
             cluster.requests_on(&node.meta.name).inspect(|used| free -= used);
             pod.needs.requests.iter().map(|(resource, amount)| free.get(resource) / amount).min().unwrap_or(0)
         };
-        let room: i64 = cluster.nodes().values().filter(|node| suits(cluster, &pod, node, true)).map(places).sum();
+        let room: i64 =
+            cluster.nodes().values().filter(|node| passes_node_filters(cluster, &pod, node, true)).map(places).sum();
         room < buffer.placeholders().count() as i64 && cluster.pools.values().any(|it| self.can_launch_for(&pod, it))
     }
 
@@ -165,11 +166,11 @@ impl World {
     }
 
     fn would_bind(&self, pod: &Pod, node: Node) -> bool {
-        suits(&self.server.cluster, pod, &node, true) && {
+        passes_node_filters(&self.server.cluster, pod, &node, true) && {
             let mut cluster = self.server.cluster.clone();
             cluster.remove_pod(&pod.id);
             cluster.insert_node(node.clone());
-            Neighbours::of(&cluster, pod).allow(&node)
+            TopologyFilter::of(&cluster, pod).allow(&node)
         }
     }
 }

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use rand::RngExt;
 
 use super::manifests::{App, GIB, Manifests, ZONES};
-use crate::agenda::seconds;
+use crate::clock::seconds;
 
 pub(super) const MOST_REPLICAS: usize = 9;
 pub(super) const MOST_STATIC_NODES: i64 = 3;

@@ -9,8 +9,8 @@ use rand_chacha::ChaCha8Rng;
 
 use super::cluster::{self, LONG_LIFE, MOST_REPLICAS, MOST_STATIC_NODES, pick, plain_app};
 use super::manifests::{Manifests, ZONES};
-use crate::agenda::{millis, seconds};
 use crate::checks::CLOCK_SKEW;
+use crate::clock::{millis, seconds};
 use crate::{FaultRates, Job, NodeStartup, Scenario, ScenarioEvent, Timing};
 
 /// The longest that a slow pool's nodes keep their startup taint.

@@ -8,19 +8,19 @@ use dovetail_state::ModelObject;
 
 use super::REACTION;
 use crate::World;
-use crate::agenda::Chore;
+use crate::clock::Resync;
 use crate::setup::workload_of;
 
 impl World {
-    pub(super) fn doubt_budgets(&mut self, pod: &Pod) {
-        self.doubted_budgets.extend(budgets_of(&self.server.cluster, pod).map(|budget| budget.id.clone()));
-        if !self.doubted_budgets.is_empty() {
-            self.agenda.soon(REACTION, Chore::Budgets);
+    pub(super) fn mark_pdbs_stale(&mut self, pod: &Pod) {
+        self.stale_pdbs.extend(budgets_of(&self.server.cluster, pod).map(|budget| budget.id.clone()));
+        if !self.stale_pdbs.is_empty() {
+            self.clock.resync_after(REACTION, Resync::Budgets);
         }
     }
 
     pub(crate) fn update_budgets(&mut self) {
-        for id in std::mem::take(&mut self.doubted_budgets) {
+        for id in std::mem::take(&mut self.stale_pdbs) {
             let cluster = &self.server.cluster;
             let Some((held, tolerance)) = cluster.pod_budgets.get(&id).zip(self.setup.tolerances.get(&id)) else {
                 continue;
@@ -49,8 +49,8 @@ impl World {
             }
             _ => {}
         }
-        self.ledger.count_eviction(&self.server.cluster, pod);
-        self.server.delete_pod(pod, self.agenda.now);
+        self.recorder.count_eviction(&self.server.cluster, pod);
+        self.server.delete_pod(pod, self.clock.now);
         Ok(())
     }
 }

@@ -46,9 +46,9 @@ impl World {
                 && pod.owner.as_ref().is_some_and(|it| it.name == id.name)
         };
         for pod in self.server.cluster.pods().values().filter(is_owned).cloned().collect::<Vec<_>>() {
-            self.server.delete_pod(&pod, self.agenda.now);
+            self.server.delete_pod(&pod, self.clock.now);
         }
-        self.revisit_nodes();
+        self.resync_nodes();
     }
 }
 

@@ -8,11 +8,11 @@ use dovetail_model::{
 use rand::seq::SliceRandom;
 
 use crate::World;
-use crate::agenda::{Chore, Task, seconds};
+use crate::clock::{Resync, Task, seconds};
 use crate::server::whole_seconds;
 
 /// Kubernetes' default for how long a kubelet may be silent before its Node is marked unreachable.
-const SILENCE: SignedDuration = seconds(50);
+const NODE_MONITOR_GRACE: SignedDuration = seconds(50);
 /// Kubernetes' default for how long pods then stay on that Node.
 const TOLERATION: SignedDuration = seconds(300);
 
@@ -64,35 +64,35 @@ impl World {
     pub(crate) fn add_pod_startup(&mut self, rule: PodStartup) {
         self.kubelets.pod_startups.push(rule);
         for pod in self.server.cluster.pods().values().filter(|pod| pod.phase == Phase::Running && !pod.ready) {
-            self.agenda.after(SignedDuration::ZERO, Task::PodStarts(pod.id.clone(), pod.uid.clone()));
+            self.clock.after(SignedDuration::ZERO, Task::PodStarts(pod.id.clone(), pod.uid.clone()));
         }
     }
 
     pub(crate) fn add_node_startup(&mut self, rule: NodeStartup) {
         self.kubelets.node_startups.push(rule);
-        self.revisit_nodes();
+        self.resync_nodes();
     }
 
     /// The Node's kubelet reports that it is not Ready, now and for good.
     pub fn fail_kubelet(&mut self, node: &str) {
         let Some(mut node) = self.server.cluster.nodes().get(node).cloned() else { return };
-        if let Some(machine) = node.provider_id.as_ref().and_then(|id| self.cloud.machines.get_mut(id)) {
-            machine.ready_at = Timestamp::MAX;
+        if let Some(vm) = node.provider_id.as_ref().and_then(|id| self.cloud.vms.get_mut(id)) {
+            vm.ready_at = Timestamp::MAX;
         }
-        set_readiness(&mut node, Some(false), self.agenda.now);
+        set_readiness(&mut node, Some(false), self.clock.now);
         self.server.put(node);
     }
 
     pub(crate) fn silence_nodes(&mut self, count: usize, lasts: Option<SignedDuration>) {
-        let (now, machines) = (self.agenda.now, self.server.cluster.machines());
+        let (now, machines) = (self.clock.now, self.server.cluster.machines());
         let working = machines.filter(|it| it.claim.is_some() && !it.is_starting()).filter_map(|it| it.node);
         let working = working.filter(|node| self.silent_since(node).is_none()).map(|node| node.meta.name.clone());
         let mut names: Vec<_> = working.collect();
         names.shuffle(&mut self.rng);
         let end = lasts.map_or(Timestamp::MAX, |lasts| now + lasts);
         self.kubelets.silences.extend(names.into_iter().take(count).map(|name| (name, (now, end))));
-        self.revisit_nodes();
-        lasts.into_iter().for_each(|lasts| self.agenda.after(lasts, Task::Chore(Chore::AllNodes)));
+        self.resync_nodes();
+        lasts.into_iter().for_each(|lasts| self.clock.after(lasts, Task::Resync(Resync::AllNodes)));
     }
 
     /// Whether the pod will never be Ready where it is.
@@ -102,63 +102,65 @@ impl World {
     }
 
     pub(crate) fn join(&mut self, id: &Name) {
-        let now = self.agenda.now;
-        let Some(machine) = self.cloud.machines.get(id).filter(|machine| machine.ending.is_none()) else { return };
-        if self.cloud.outage(&machine.labels, now).is_some() {
-            return self.agenda.after(SILENCE, Task::Join(id.clone()));
+        let now = self.clock.now;
+        let Some(vm) = self.cloud.vms.get(id).filter(|vm| vm.ending.is_none()) else { return };
+        if self.cloud.outage(&vm.labels, now).is_some() {
+            return self.clock.after(NODE_MONITOR_GRACE, Task::Join(id.clone()));
         }
-        let name = Name::from(format!("node-{}", machine.instance.claim));
-        let mut labels = machine.labels.clone();
+        let name = Name::from(format!("node-{}", vm.instance.claim));
+        let mut labels = vm.labels.clone();
         labels.insert(keys::HOSTNAME.into(), name.clone());
         for (alias, stable) in keys::ALIASES {
             labels.extend(labels.get(stable).cloned().map(|value| (alias.into(), value)));
         }
         let taints = [(keys::UNREGISTERED_TAINT, Effect::NoExecute), (keys::NOT_READY_TAINT, Effect::NoSchedule)];
-        let mut allocatable = machine.instance.allocatable.clone();
+        let mut allocatable = vm.instance.allocatable.clone();
         self.kubelets.device_plugins.keys().for_each(|resource| allocatable.set(resource, 0));
         let node = Node {
             meta: Meta { labels, ..self.server.new_meta(name.clone(), now) },
             provider_id: Some(id.clone()),
             taints: taints.map(|(key, effect)| Taint::new(key, "", effect)).into(),
-            capacity: machine.instance.capacity.clone(),
+            capacity: vm.instance.capacity.clone(),
             allocatable,
             ..Node::default()
         };
-        self.agenda.at(machine.ready_at, Task::Chore(Chore::Node(name)));
+        self.clock.at(vm.ready_at, Task::Resync(Resync::Node(name)));
         self.server.put(node);
     }
 
     /// When the Node's kubelet stopped reporting, if it has. A node that is not ours never fails.
     fn silent_since(&self, node: &Node) -> Option<Timestamp> {
         let id = node.provider_id.as_ref().filter(|_| !self.foreign_nodes.contains(&node.meta.name))?;
-        let now = self.agenda.now;
+        let now = self.clock.now;
         let own = self.kubelets.silences.get(&node.meta.name).filter(|(_, end)| now < *end).map(|(start, _)| *start);
-        match self.cloud.machines.get(id) {
-            Some(machine) => own.or(machine.ending).or(self.cloud.outage(&machine.labels, now)),
+        match self.cloud.vms.get(id) {
+            Some(vm) => own.or(vm.ending).or(self.cloud.outage(&vm.labels, now)),
             None => Some(Timestamp::UNIX_EPOCH),
         }
     }
 
-    pub(super) fn tend_node(&mut self, name: &Name) {
-        let (cluster, now) = (&self.server.cluster, self.agenda.now);
+    pub(super) fn sync_node(&mut self, name: &Name) {
+        let (cluster, now) = (&self.server.cluster, self.clock.now);
         let pods: Vec<_> = cluster.pods_on(name).cloned().collect();
         let Some(before) = cluster.nodes().get(name).cloned() else {
             return pods.iter().for_each(|pod| self.server.remove_pod(&pod.id));
         };
         let (mut node, silent_since) = (before.clone(), self.silent_since(&before));
         set_taint(&mut node, keys::UNSCHEDULABLE_TAINT, before.cordoned);
-        let machine = node.provider_id.as_ref().and_then(|id| self.cloud.machines.get(id));
-        let look_again = Task::Chore(Chore::Node(name.clone()));
-        match (silent_since, machine) {
-            (Some(since), _) if now < since + SILENCE => self.agenda.at(since + SILENCE, look_again),
+        let vm = node.provider_id.as_ref().and_then(|id| self.cloud.vms.get(id));
+        let look_again = Task::Resync(Resync::Node(name.clone()));
+        match (silent_since, vm) {
+            (Some(since), _) if now < since + NODE_MONITOR_GRACE => {
+                self.clock.at(since + NODE_MONITOR_GRACE, look_again)
+            }
             (Some(since), _) => {
                 set_readiness(&mut node, None, now);
-                if machine.is_none() && !self.kubelets.keeps_dead_nodes {
+                if vm.is_none() && !self.kubelets.keeps_dead_nodes {
                     node.meta.deleting.get_or_insert(whole_seconds(now));
                 }
-                let evicts_pods = now >= since + SILENCE + TOLERATION;
+                let evicts_pods = now >= since + NODE_MONITOR_GRACE + TOLERATION;
                 if !evicts_pods {
-                    self.agenda.at(since + SILENCE + TOLERATION, look_again);
+                    self.clock.at(since + NODE_MONITOR_GRACE + TOLERATION, look_again);
                 }
                 for pod in pods.iter().filter(|pod| pod.deleting.is_none()) {
                     if evicts_pods && pod.is_movable() {
@@ -168,27 +170,27 @@ impl World {
                     }
                 }
             }
-            (None, Some(machine)) if now >= machine.ready_at => {
+            (None, Some(vm)) if now >= vm.ready_at => {
                 let claim = cluster.machine_of_node(&before).claim;
                 let is_startup_taint = |taint: &Taint| {
                     claim.is_some_and(|it| it.spec.startup_taints.iter().any(|each| each.is_same(taint)))
                 };
                 if node.taints.iter().any(is_startup_taint) {
-                    match self.kubelets.tainted_for(&before).map(|delay| machine.ready_at + delay) {
+                    match self.kubelets.tainted_for(&before).map(|delay| vm.ready_at + delay) {
                         Some(end) if end <= now => node.taints.retain(|taint| !is_startup_taint(taint)),
-                        Some(end) => self.agenda.at(end, look_again),
+                        Some(end) => self.clock.at(end, look_again),
                         None => {}
                     }
                 }
                 for (resource, daemon_set) in &self.kubelets.device_plugins {
                     if pods.iter().any(|pod| pod.ready && pod.owner.as_ref().is_some_and(|it| it.name == *daemon_set)) {
-                        node.allocatable.set(resource, machine.instance.allocatable.get(resource));
+                        node.allocatable.set(resource, vm.instance.allocatable.get(resource));
                     }
                 }
                 if before.conditions.get("Ready").is_some_and(|ready| ready.status != Some(true)) {
                     for pod in &pods {
                         let resumed = if pod.deleting.is_some() { Task::PodStops } else { Task::PodStarts };
-                        self.agenda.after(self.scenario.timing.pod_start, resumed(pod.id.clone(), pod.uid.clone()));
+                        self.clock.after(self.scenario.timing.pod_start, resumed(pod.id.clone(), pod.uid.clone()));
                     }
                 }
                 set_readiness(&mut node, Some(true), now);
@@ -201,31 +203,32 @@ impl World {
     }
 
     /// Returns the pod if it has this UID and its kubelet runs. While the kubelet is silent, `task` is retried.
-    fn tended_pod(&mut self, id: &ObjectId, uid: &Name, task: fn(ObjectId, Name) -> Task) -> Option<Pod> {
+    fn pod_with_live_kubelet(&mut self, id: &ObjectId, uid: &Name, task: fn(ObjectId, Name) -> Task) -> Option<Pod> {
         let pod = self.server.cluster.pods().get(id).filter(|pod| pod.uid == *uid)?;
         let node = self.server.cluster.nodes().get(pod.node.as_ref()?)?;
         if self.silent_since(node).is_some() {
-            self.agenda.after(SILENCE, task(id.clone(), uid.clone()));
+            self.clock.after(NODE_MONITOR_GRACE, task(id.clone(), uid.clone()));
             return None;
         }
         Some(Pod::clone(pod))
     }
 
     pub(crate) fn start_pod(&mut self, id: &ObjectId, uid: &Name) {
-        let waiting = self.tended_pod(id, uid, Task::PodStarts).filter(|pod| !pod.ready && pod.deleting.is_none());
+        let waiting =
+            self.pod_with_live_kubelet(id, uid, Task::PodStarts).filter(|pod| !pod.ready && pod.deleting.is_none());
         let Some(pod) = waiting else { return };
         let Some(node) = pod.node.as_ref().and_then(|name| self.server.cluster.nodes().get(name)) else { return };
-        let now = self.agenda.now;
+        let now = self.clock.now;
         let started = pod.started.unwrap_or(whole_seconds(now));
         let ready_at = self.kubelets.ready_after(&pod, node).map(|delay| started.min(now) + delay);
         let ready = ready_at.is_some_and(|time| time <= now);
         if ready {
             if pod.is_daemon() && !self.kubelets.device_plugins.is_empty() {
-                self.agenda.soon(SignedDuration::ZERO, Chore::Node(node.meta.name.clone()));
+                self.clock.resync_after(SignedDuration::ZERO, Resync::Node(node.meta.name.clone()));
             }
             self.begin_run(&pod);
         } else if let Some(time) = ready_at {
-            self.agenda.at(time, Task::PodStarts(id.clone(), uid.clone()));
+            self.clock.at(time, Task::PodStarts(id.clone(), uid.clone()));
         }
         if ready || pod.phase != Phase::Running {
             self.server.put(Pod { phase: Phase::Running, ready, started: Some(started), ..pod });
@@ -234,7 +237,7 @@ impl World {
 
     /// Returns the pod if it has stopped.
     pub(crate) fn stop_pod(&mut self, id: &ObjectId, uid: &Name, task: fn(ObjectId, Name) -> Task) -> Option<Pod> {
-        self.tended_pod(id, uid, task).inspect(|_| self.server.remove_pod(id))
+        self.pod_with_live_kubelet(id, uid, task).inspect(|_| self.server.remove_pod(id))
     }
 }
 

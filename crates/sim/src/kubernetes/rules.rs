@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{AffinityTerm, Cluster, Name, Node, Pod, Spread, first_untolerated, keys};
 
-/// The filters that look at one node. Gates are ignored unless `minds_gates`.
-pub(crate) fn suits(cluster: &Cluster, pod: &Pod, node: &Node, minds_gates: bool) -> bool {
+/// The filters that look at one node. Gates are ignored unless `honors_gates`.
+pub(crate) fn passes_node_filters(cluster: &Cluster, pod: &Pod, node: &Node, honors_gates: bool) -> bool {
     let (name, needs) = (&node.meta.name, &pod.needs);
     let is_barrier = |taint: &&dovetail_model::Taint| {
-        taint.key != keys::STEERING_TAINT || (minds_gates && !pod.tickets.contains(&taint.value))
+        taint.key != keys::STEERING_TAINT || (honors_gates && !pod.tickets.contains(&taint.value))
     };
     let used = cluster.requests_on(name);
     let fits =
@@ -17,7 +17,7 @@ pub(crate) fn suits(cluster: &Cluster, pod: &Pod, node: &Node, minds_gates: bool
         |port| cluster.pods_on(name).any(|other| other.needs.host_ports.iter().any(|it| it.clashes_with(port)));
     first_untolerated(node.taints.iter().filter(is_barrier), &needs.tolerations).is_none()
         && needs.requests.iter().all(fits)
-        && (!node.cordoned || !minds_gates || pod.is_daemon())
+        && (!node.cordoned || !honors_gates || pod.is_daemon())
         && needs.nodes.matches(Some(name), &node.meta.labels)
         && !needs.host_ports.iter().any(clashes)
         && cluster
@@ -27,14 +27,14 @@ pub(crate) fn suits(cluster: &Cluster, pod: &Pod, node: &Node, minds_gates: bool
 }
 
 /// The filters that depend on other pods: topology spread, affinity and anti-affinity.
-pub(crate) struct Neighbours<'a> {
+pub(crate) struct TopologyFilter<'a> {
     /// For each topology key, the domains that the pod may be in.
     within: Vec<(&'a Name, BTreeSet<&'a Name>)>,
     /// The domains that anti-affinity forbids, as label keys and values.
     barred: BTreeSet<(&'a Name, &'a Name)>,
 }
 
-impl<'a> Neighbours<'a> {
+impl<'a> TopologyFilter<'a> {
     pub(crate) fn of(cluster: &'a Cluster, pod: &'a Pod) -> Self {
         let domain = |other: &Pod, key: &Name| cluster.nodes().get(other.node.as_ref()?)?.meta.labels.get(key);
         let selects = |term: &AffinityTerm| {

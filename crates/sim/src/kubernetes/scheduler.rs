@@ -9,7 +9,7 @@ use dovetail_state::ModelObject;
 use rand::seq::IndexedRandom;
 
 use super::daemons::pinned_node;
-use super::rules::{Neighbours, suits};
+use super::rules::{TopologyFilter, passes_node_filters};
 use super::scores;
 use crate::World;
 use crate::setup::workload_of;
@@ -44,16 +44,20 @@ impl World {
     fn best_node(&mut self, pod: &Pod) -> Option<Name> {
         let cluster = &self.server.cluster;
         if let Some(name) = pinned_node(pod).filter(|_| pod.is_daemon()) {
-            return cluster.nodes().get(name).filter(|node| suits(cluster, pod, node, true)).map(|_| name.clone());
+            return cluster
+                .nodes()
+                .get(name)
+                .filter(|node| passes_node_filters(cluster, pod, node, true))
+                .map(|_| name.clone());
         }
-        let (all, start) = (cluster.nodes(), self.scheduled_up_to.clone());
+        let (all, start) = (cluster.nodes(), self.next_search_start.clone());
         let in_turn = all.range(start.clone()..).chain(all.range(..start)).map(|(_, node)| node);
-        let mut feasible = in_turn.filter(|node| suits(cluster, pod, node, true)).peekable();
+        let mut feasible = in_turn.filter(|node| passes_node_filters(cluster, pod, node, true)).peekable();
         feasible.peek()?;
-        let neighbours = Neighbours::of(cluster, pod);
+        let topology = TopologyFilter::of(cluster, pod);
         let nodes: Vec<_> =
-            feasible.filter(|node| neighbours.allow(node)).take(ENOUGH_NODES.max(all.len() / 10)).collect();
-        self.scheduled_up_to = nodes.last()?.meta.name.clone();
+            feasible.filter(|node| topology.allow(node)).take(ENOUGH_NODES.max(all.len() / 10)).collect();
+        self.next_search_start = nodes.last()?.meta.name.clone();
         let names = workload_of(pod).and_then(|id| self.workloads.get(&id)).into_iter().flat_map(|it| it.pods.keys());
         let siblings =
             names.filter_map(|name| cluster.pods().get(&ObjectId::new(pod.id.namespace.clone(), name.clone())));

@@ -9,10 +9,10 @@ use dovetail_state::ModelObject;
 use rand::RngExt;
 
 use super::REACTION;
-use crate::agenda::{Chore, Task};
+use crate::clock::{Resync, Task};
 use crate::server::whole_seconds;
 use crate::setup::workload_of;
-use crate::{Style, Workload, World};
+use crate::{Workload, WorkloadKind, World};
 
 pub(crate) struct Controlled {
     pub(crate) spec: Workload,
@@ -46,7 +46,7 @@ impl World {
             phase: Phase::Pending,
             unschedulable: false,
             ready: false,
-            created: whole_seconds(self.agenda.now),
+            created: whole_seconds(self.clock.now),
             started: None,
             deleting: None,
             ..template.clone()
@@ -56,13 +56,13 @@ impl World {
     pub(crate) fn edit_workload(&mut self, id: &ObjectId, edit: impl FnOnce(&mut Controlled)) {
         if let Some(workload) = self.workloads.get_mut(id) {
             edit(workload);
-            self.agenda.soon(REACTION, Chore::Workload(id.clone()));
+            self.clock.resync_after(REACTION, Resync::Workload(id.clone()));
         }
     }
 
     pub(super) fn begin_run(&mut self, pod: &Pod) {
         if let Some(runs) = workload_of(pod).and_then(|id| self.workloads.get(&id)?.runs) {
-            self.agenda.after(runs, Task::PodCompletes(pod.id.clone(), pod.uid.clone()));
+            self.clock.after(runs, Task::PodCompletes(pod.id.clone(), pod.uid.clone()));
         }
     }
 
@@ -86,9 +86,9 @@ impl World {
             list.extend(pod.filter(|pod| pod.deleting.is_none()).cloned());
             pod.is_some()
         });
-        let (created, deleted) = match workload.spec.style {
-            Style::Ordinals => ordinals(id, workload, current, outdated),
-            Style::Replicas | Style::Batch => {
+        let (created, deleted) = match workload.spec.kind {
+            WorkloadKind::StatefulSet => ordinals(id, workload, current, outdated),
+            WorkloadKind::ReplicaSet | WorkloadKind::Job => {
                 let (count, deleted) = replicas(workload.wanted, current, outdated, &mut self.rng);
                 ((0..count).map(|_| format!("{}-{:x}", id.name, self.server.next_serial()).into()).collect(), deleted)
             }
@@ -101,7 +101,7 @@ impl World {
             let pod = Pod { volume_claims, ..Pod::clone(&template) };
             self.create_pod(ObjectId::new(id.namespace.clone(), name), &pod);
         }
-        deleted.iter().for_each(|pod| self.server.delete_pod(pod, self.agenda.now));
+        deleted.iter().for_each(|pod| self.server.delete_pod(pod, self.clock.now));
     }
 
     /// A claim that is named after the template's pod is that pod's alone, so a new pod gets one like it.

@@ -32,7 +32,7 @@ fn a_late_eviction_misses_the_new_pod_of_a_stateful_set() {
             Pod::clone(&world.cluster().pods()[&ObjectId::new("default", "db-0")])
         });
         assert_ne!(old.uid, new.uid);
-        world.tamper_with(Box::new(SendsOnce(Some(eviction(&pod_to_evict(old, new))))));
+        world.inject_bugs(Box::new(SendsOnce(Some(eviction(&pod_to_evict(old, new))))));
         broken_rules(world)
     };
     assert_eq!(rules_after_evicting(|old, _| old), []);
@@ -65,7 +65,7 @@ fn a_chosen_node_may_go_under_a_protected_pod_when_it_is_interrupted() {
         claim.status.conditions.0.push(choice);
         world.put(claim);
         let request = deletion(&world.cluster().claims()[&name]);
-        world.tamper_with(Box::new(HidesChoice(SendsOnce(Some(request)))));
+        world.inject_bugs(Box::new(HidesChoice(SendsOnce(Some(request)))));
         if is_interrupted {
             world.apply(ScenarioEvent::SpotInterruptions(1.0));
         }

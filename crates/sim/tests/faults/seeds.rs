@@ -126,7 +126,7 @@ fn the_first_bad_days_pass_and_exercise_every_feature() {
         let scenario = draw(seed);
         seen.note(SCENARIOS, scenario.setup.index.cluster(), Some(&scenario));
         let mut world = World::new(scenario);
-        world.tamper_with(Box::new(seen.clone()));
+        world.inject_bugs(Box::new(seen.clone()));
         let history = endure(world);
         seen.0.borrow_mut().extend(history.evictions.keys());
         complaints.extend(history.violations.first().map(|violation| complaint(seed, violation)));

@@ -92,7 +92,7 @@ impl Day {
     pub(crate) fn assert_catches(&self, rule: Rule, bug: Bug) {
         self.assert_passes();
         let mut world = self.world();
-        world.tamper_with(Box::new(bug));
+        world.inject_bugs(Box::new(bug));
         let violations = endure(world).violations;
         assert!(violations.iter().any(|violation| violation.rule == rule), "no {rule:?} in {violations:?}");
     }

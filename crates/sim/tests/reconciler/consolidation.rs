@@ -105,7 +105,7 @@ fn with_steering_off_no_soft_taint_is_set_and_a_move_fits_the_budget() {
     world.edit_pool(|pool| pool.disruption.budgets = vec![budget(BudgetSize::Nodes(2))]);
     world.configure(|settings| settings.steering = false);
     world.run_checking(180, |world| {
-        assert!(!has_soft_taints(&world) && world.disrupting() <= 2);
+        assert!(!has_soft_taints(world) && world.disrupting() <= 2);
     });
     world.assert_clean();
     assert_eq!(world.fleet(), ["large"]);

@@ -228,7 +228,7 @@ fn tickets_never_crowd_out_other_requests() {
     }
 
     let mut world = World::new();
-    world.tamper_with(Box::new(CheckEachStep));
+    world.inject_bugs(Box::new(CheckEachStep));
     world.deploy("web", 300, pod(100));
     world.run_until(20, World::is_at_rest);
     assert_eq!(tickets(&world), 300);

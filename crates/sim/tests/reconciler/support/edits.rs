@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dovetail_model::*;
-use dovetail_sim::{PodStartup, ScenarioEvent, Style, Workload};
+use dovetail_sim::{PodStartup, ScenarioEvent, Workload, WorkloadKind};
 use dovetail_state::{ModelObject, PdbSpec};
 
 use super::{World, app, budget, class_ref, everything, id, pod_with, seconds};
@@ -92,7 +92,7 @@ impl World {
         let owner = Some(Owner { kind: "ReplicaSet".into(), name: name.into() });
         let template = Arc::new(Pod { id: id(name), owner, ..template });
         self.replicas.insert(name.into(), replicas);
-        self.put_workload(id(name), Workload { title: id(name), style: Style::Replicas, template, replicas });
+        self.put_workload(id(name), Workload { title: id(name), kind: WorkloadKind::ReplicaSet, template, replicas });
     }
 
     pub(crate) fn scale(&mut self, name: &str, replicas: usize) {

@@ -7,10 +7,10 @@ use dovetail_model::{Cluster, Name, ObjectId, Pod, Price, Resources, SignedDurat
 use dovetail_reconciler::{Decision, DecisionKind, Severity};
 use dovetail_state::ModelObject;
 
-use crate::agenda::{Task, seconds};
+use crate::clock::{Task, seconds};
 use crate::cloud::Cloud;
-use crate::server::News;
-use crate::{Violation, World, bound};
+use crate::server::WatchEvent;
+use crate::{Violation, World, lower_bound};
 
 const SAMPLES: i32 = 672;
 
@@ -53,7 +53,7 @@ pub struct HistoryEntry {
     pub text: String,
 }
 
-pub(crate) struct Ledger {
+pub(crate) struct Recorder {
     pub(crate) history: History,
     pub(crate) sink: Option<fn(&str)>,
     paid_until: Timestamp,
@@ -62,10 +62,10 @@ pub(crate) struct Ledger {
     /// Why each claim was deleted.
     removals: BTreeMap<Name, &'static str>,
     /// The frontier is cached for the `Setup` at this address.
-    frontier: Option<(usize, bound::Frontier)>,
+    frontier: Option<(usize, lower_bound::Frontier)>,
 }
 
-impl Ledger {
+impl Recorder {
     pub(crate) fn new(start: Timestamp) -> Self {
         let (history, pending_since, next, removals) = Default::default();
         Self { history, sink: None, paid_until: start, pending_since, next, removals, frontier: None }
@@ -81,8 +81,8 @@ impl Ledger {
         self.paid_until = now;
     }
 
-    pub(crate) fn see(&mut self, news: &News, previous: Option<&Pod>, now: Timestamp) {
-        match (&news.state, previous) {
+    pub(crate) fn record_change(&mut self, event: &WatchEvent, previous: Option<&Pod>, now: Timestamp) {
+        match (&event.state, previous) {
             (Some(ModelObject::Pod(pod)), None) if pod.node.is_none() && !pod.is_daemon() => {
                 self.pending_since.insert(pod.id.clone(), now);
             }
@@ -114,7 +114,7 @@ impl Ledger {
         self.next.evictions += 1;
     }
 
-    pub(crate) fn note(&mut self, Decision { object, what, .. }: &Decision, now: Timestamp) {
+    pub(crate) fn record_decision(&mut self, Decision { object, what, .. }: &Decision, now: Timestamp) {
         self.trace(now, format_args!("{}: {what}", object.id));
         if let DecisionKind::Removed { why, .. } = what {
             self.removals.insert(object.id.name.clone(), why.as_str());
@@ -154,15 +154,15 @@ impl Ledger {
 
 impl World {
     pub(crate) fn sample(&mut self) {
-        let (ledger, now) = (&mut self.ledger, self.agenda.now);
-        if ledger.history.samples.last().is_some_and(|last| last.time == now) {
+        let (recorder, now) = (&mut self.recorder, self.clock.now);
+        if recorder.history.samples.last().is_some_and(|last| last.time == now) {
             return;
         }
-        ledger.accrue(&self.cloud, now);
-        let mut sample = Sample { time: now, cost: self.cloud.cost(), ..std::mem::take(&mut ledger.next) };
-        ledger.next.pending_pods = ledger.pending_since.len();
-        for machine in self.cloud.machines.values() {
-            *sample.nodes.entry(machine.labels.get(keys::INSTANCE_TYPE).cloned().unwrap_or_default()).or_default() += 1;
+        recorder.accrue(&self.cloud, now);
+        let mut sample = Sample { time: now, cost: self.cloud.cost(), ..std::mem::take(&mut recorder.next) };
+        recorder.next.pending_pods = recorder.pending_since.len();
+        for vm in self.cloud.vms.values() {
+            *sample.nodes.entry(vm.labels.get(keys::INSTANCE_TYPE).cloned().unwrap_or_default()).or_default() += 1;
         }
         for pod in self.server.cluster.pods().values().filter(|pod| pod.is_movable()) {
             if pod.node.as_ref().is_none_or(|node| !self.foreign_nodes.contains(node)) {
@@ -170,11 +170,11 @@ impl World {
             }
         }
         let address = std::sync::Arc::as_ptr(&self.setup).addr();
-        ledger.frontier.take_if(|(known, _)| *known != address);
+        recorder.frontier.take_if(|(known, _)| *known != address);
         let (_, frontier) =
-            ledger.frontier.get_or_insert_with(|| (address, bound::Frontier::of(self.setup.index.cluster())));
+            recorder.frontier.get_or_insert_with(|| (address, lower_bound::Frontier::of(self.setup.index.cluster())));
         sample.lower_bound = frontier.price_of(&sample.demand);
-        ledger.history.samples.push(sample);
-        self.agenda.after((self.scenario.duration / SAMPLES).max(seconds(5)), Task::Sample);
+        recorder.history.samples.push(sample);
+        self.clock.after((self.scenario.duration / SAMPLES).max(seconds(5)), Task::Sample);
     }
 }

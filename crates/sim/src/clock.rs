@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use dovetail_model::{Interruption, Kind, Name, ObjectId, SignedDuration, Timestamp};
 use dovetail_reconciler::{Computation, Outcome, Request};
 
-use crate::server::News;
+use crate::server::WatchEvent;
 
 /// Identifies one run of the controller. Tasks that were meant for an earlier run are dropped.
-pub(crate) type Life = u64;
+pub(crate) type ProcessId = u64;
 
 pub(crate) enum Task {
-    Chore(Chore),
+    Resync(Resync),
     /// An index into the timeline.
-    Happen(usize),
+    ScenarioEvent(usize),
     /// An index into the curves.
     FollowCurve(usize),
     Sample,
@@ -24,7 +24,7 @@ pub(crate) enum Task {
     /// The cloud puts a message on its queue.
     Announce(Interruption),
     /// Hands the queued interruption with this receipt to the controller.
-    DeliverInterruption(Life, u64),
+    DeliverInterruption(ProcessId, u64),
     /// These three carry the pod's UID, since a later pod may have the same name.
     PodStarts(ObjectId, Name),
     PodStops(ObjectId, Name),
@@ -33,19 +33,19 @@ pub(crate) enum Task {
     Start {
         is_warm: bool,
     },
-    LoseLease(Life),
+    LoseLease(ProcessId),
     /// An event reaches the controller, unless the watch connection with this number has ended.
-    Watch(u64, Box<News>),
-    Relist(Life, Kind),
+    Watch(u64, Box<WatchEvent>),
+    Relist(ProcessId, Kind),
     /// A request arrives, even if its sender has crashed.
-    Request(Life, Box<Request>),
-    Reply(Life, Box<(Request, Outcome, Vec<News>)>),
-    Compute(Life, Box<Computation>),
+    Request(ProcessId, Box<Request>),
+    Reply(ProcessId, Box<(Request, Outcome, Vec<WatchEvent>)>),
+    Compute(ProcessId, Box<Computation>),
 }
 
 /// One pass of a Kubernetes controller. A pass reads the current state, so one pass serves many changes.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Chore {
+pub(crate) enum Resync {
     ScheduleNew,
     ScheduleAll,
     Workload(ObjectId),
@@ -54,14 +54,14 @@ pub(crate) enum Chore {
     AllNodes,
 }
 
-pub(crate) struct Agenda {
+pub(crate) struct Clock {
     pub(crate) now: Timestamp,
     tasks: BTreeMap<(Timestamp, u64), Task>,
-    due: BTreeSet<Chore>,
+    due: BTreeSet<Resync>,
     serial: u64,
 }
 
-impl Agenda {
+impl Clock {
     pub(crate) fn new(now: Timestamp) -> Self {
         Self { now, tasks: BTreeMap::new(), due: BTreeSet::new(), serial: 0 }
     }
@@ -76,9 +76,9 @@ impl Agenda {
     }
 
     /// Schedules the pass, unless one like it is already waiting.
-    pub(crate) fn soon(&mut self, delay: SignedDuration, chore: Chore) {
-        if self.due.insert(chore.clone()) {
-            self.after(delay, Task::Chore(chore));
+    pub(crate) fn resync_after(&mut self, delay: SignedDuration, resync: Resync) {
+        if self.due.insert(resync.clone()) {
+            self.after(delay, Task::Resync(resync));
         }
     }
 
@@ -98,8 +98,8 @@ impl Agenda {
         };
         self.now = entry.key().0;
         let task = entry.remove();
-        if let Task::Chore(chore) = &task {
-            self.due.remove(chore);
+        if let Task::Resync(resync) = &task {
+            self.due.remove(resync);
         }
         Some(task)
     }

@@ -7,12 +7,12 @@ use dovetail_reconciler::{MetaPatch, Outcome, Precondition, Request};
 use dovetail_state::ModelObject;
 
 use crate::World;
-use crate::server::{News, whole_seconds};
+use crate::server::{WatchEvent, whole_seconds};
 
 impl World {
     /// Returns the objects that the reply carries or, if there is no such reply, how the call ended.
-    pub(crate) fn perform(&mut self, write: &Request) -> Result<Vec<News>, Outcome> {
-        let (cluster, now) = (&self.server.cluster, self.agenda.now);
+    pub(crate) fn perform(&mut self, request: &Request) -> Result<Vec<WatchEvent>, Outcome> {
+        let (cluster, now) = (&self.server.cluster, self.clock.now);
         let class_at = |at: &Precondition| {
             let (reference, class) =
                 cluster.classes.iter().find(|(it, _)| it.name == at.name).ok_or(Outcome::NotFound)?;
@@ -26,7 +26,7 @@ impl World {
             Some(_) => Err(Outcome::Conflict),
             None => Err(Outcome::NotFound),
         };
-        let state: ModelObject = match write {
+        let state: ModelObject = match request {
             Request::CreateClaim { claim, .. } if cluster.claims().contains_key(&claim.meta.name) => {
                 return Err(Outcome::AlreadyExists);
             }
