@@ -8,12 +8,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::api::Subnet;
 
-/// By then a node's pods have their addresses, and EC2's count shows it.
-const SETTLING: SignedDuration = SignedDuration::from_mins(3);
+/// After this long a node's pods have their addresses, and EC2's count shows it.
+const HOLD_FOR: SignedDuration = SignedDuration::from_mins(3);
 /// After a claim is turned away, its zone is off for this long, so that the pods that can go elsewhere do.
-const DETOUR: SignedDuration = SignedDuration::from_mins(1);
-/// What comes this soon after a detour has waited for the zone, and has no other.
-const READMISSION: SignedDuration = SignedDuration::from_secs(30);
+const ZONE_OFF_FOR: SignedDuration = SignedDuration::from_mins(1);
+/// A claim that comes this soon after its zone was turned back on has waited for that zone, and can use no other.
+const ZONE_RETRY_WINDOW: SignedDuration = SignedDuration::from_secs(30);
 
 /// By subnet ID, since classes share subnets.
 #[derive(Debug, Default)]
@@ -24,7 +24,7 @@ struct Account {
     free: u32,
     /// Oldest first.
     holds: Vec<Hold>,
-    detour_ends: Option<Timestamp>,
+    off_until: Option<Timestamp>,
 }
 
 #[derive(Debug)]
@@ -41,7 +41,7 @@ impl Addresses {
         for subnet in subnets {
             let account = self.0.entry(subnet.id.clone()).or_default();
             account.free = if subnet.ipv6_only { u32::MAX } else { subnet.free_addresses };
-            account.holds.retain(|hold| now < hold.since + SETTLING);
+            account.holds.retain(|hold| now < hold.since + HOLD_FOR);
         }
     }
 
@@ -73,18 +73,18 @@ impl Addresses {
     }
 
     /// Whether a claim for which the subnet is too small should go elsewhere.
-    pub(crate) fn turn_away(&mut self, subnet: &Subnet, now: Timestamp) -> bool {
-        let ends = &mut self.0.entry(subnet.id.clone()).or_default().detour_ends;
-        ends.take_if(|ends| *ends + READMISSION <= now);
-        now < *ends.get_or_insert(now + DETOUR)
+    pub(crate) fn should_divert(&mut self, subnet: &Subnet, now: Timestamp) -> bool {
+        let ends = &mut self.0.entry(subnet.id.clone()).or_default().off_until;
+        ends.take_if(|ends| *ends + ZONE_RETRY_WINDOW <= now);
+        now < *ends.get_or_insert(now + ZONE_OFF_FOR)
     }
 
-    pub(crate) fn has_detour(&self, subnets: &[Subnet], zone: &str, now: Timestamp) -> bool {
-        let ends = self.roomiest(subnets, zone).and_then(|subnet| self.0.get(&subnet.id)?.detour_ends);
+    pub(crate) fn is_turned_off(&self, subnets: &[Subnet], zone: &str, now: Timestamp) -> bool {
+        let ends = self.roomiest(subnets, zone).and_then(|subnet| self.0.get(&subnet.id)?.off_until);
         ends.is_some_and(|ends| now < ends)
     }
 
-    /// EC2 found it full. That stands until it is next observed.
+    /// Records that EC2 found the subnet full. That stands until the subnet is next observed.
     pub(crate) fn exhaust(&mut self, subnet: &Subnet) {
         self.0.entry(subnet.id.clone()).or_default().free = 0;
     }

@@ -7,7 +7,7 @@ pub(crate) const UNAUTHORIZED: &str = "Unauthorized";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Fault {
-    /// It may pass by itself, so nothing is concluded from it.
+    /// The fault may be transient, so nothing is concluded from it.
     Passing(String),
     /// AWS refuses until the user acts. What was found before stays in the status.
     Refused { reason: &'static str, message: String },

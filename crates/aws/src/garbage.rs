@@ -1,4 +1,4 @@
-//! Which templates and profiles are ours to delete. Instances with no claim are the planner's to find.
+//! Which templates and profiles are ours to delete. The reconciler finds the instances that have no claim.
 
 use std::collections::BTreeSet;
 

@@ -9,7 +9,7 @@ impl<T> Guarded<T> {
         Self(Mutex::new(value))
     }
 
-    /// All of it is a cache of the cloud, so it is still of use after a panic elsewhere.
+    /// The contents are a cache of the cloud, so they are still of use after a panic elsewhere.
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

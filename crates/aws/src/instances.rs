@@ -121,7 +121,7 @@ impl<A: Aws> Ec2<A> {
                 self.aws.terminate_instance(id).await.inspect_err(|_| self.count_failed_termination(zone))?
             }
         };
-        // One that was just described and is unknown to TerminateInstances is new, not gone.
+        // An instance that was just described and is unknown to TerminateInstances is new, not gone.
         Ok(if state == Some(InstanceState::Terminated) { Termination::Complete } else { Termination::Begun })
     }
 

@@ -18,7 +18,7 @@ const GRACE: SignedDuration = SignedDuration::from_hours(1);
 #[derive(Debug, Default)]
 pub(crate) struct Profiles {
     next_sweep: Guarded<Timestamp>,
-    /// By name. It is held while a profile is deleted, so that no class takes that one up meanwhile.
+    /// By profile name. The lock is held while a profile is deleted, so that no class starts to use it meanwhile.
     unused_since: tokio::sync::Mutex<BTreeMap<String, Timestamp>>,
 }
 
@@ -92,7 +92,7 @@ impl<A: Aws> Ec2<A> {
         };
         let has_role = class.spec.as_ref().is_some_and(|spec| spec.role.is_some());
         let listed = match self.profiles_under(&self.class_path(uid)).await {
-            // Those who bring their own profiles often grant nothing in IAM.
+            // Users who bring their own profiles often grant nothing in IAM.
             Err(error) if error.is_denied() && !has_role => return Ok(()),
             listed => listed?,
         };
@@ -111,7 +111,7 @@ impl<A: Aws> Ec2<A> {
         Ok(profiles)
     }
 
-    /// Only if its tags say that it is this cluster's, and that class's if one is given.
+    /// Deletes the profile only if its tags say that it is this cluster's, and that class's if one is given.
     async fn delete_profile(&self, name: &str, class: Option<&str>) -> Result<(), Error> {
         let Some(profile) = optional(self.aws.get_instance_profile(name).await)? else { return Ok(()) };
         if is_our_profile(&profile, &self.settings.cluster_name, self.aws.region())

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dovetail_cloud::{ClassKind, Error, InUse, Inbox, Lookup, Provider, Reading, Target, Termination};
+use dovetail_cloud::{ClassKind, Error, InUse, Inbox, Lookup, Provider, Resolution, Target, Termination};
 use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name};
 use jiff::Timestamp;
 use prometheus_client::registry::Registry;
@@ -92,7 +92,7 @@ impl<A: Aws> Provider for Ec2<A> {
         self.type_gauges.register(registry);
     }
 
-    async fn resolve(&self, lookup: Lookup<'_, Class>) -> Result<Reading<Class>, Error> {
+    async fn resolve(&self, lookup: Lookup<'_, Class>) -> Result<Resolution<Class>, Error> {
         self.look_up(lookup).await
     }
 
@@ -127,10 +127,10 @@ impl<A: Aws> Provider for Ec2<A> {
     }
 
     async fn watch(&self, inbox: Inbox) {
-        self.keep_watch(&inbox).await;
+        self.run_watches(&inbox).await;
     }
 
-    async fn keep_house(&self, in_use: &InUse<Class>) -> Result<(), Error> {
+    async fn collect_garbage(&self, in_use: &InUse<Class>) -> Result<(), Error> {
         let templates = self.delete_idle_templates().await;
         if let Some(needed) = NeededProfiles::of(in_use) {
             self.delete_unused_profiles(&needed).await?;

@@ -18,10 +18,10 @@ const PERIOD: SignedDuration = SignedDuration::from_hours(12);
 const SPOT_PERIOD: SignedDuration = SignedDuration::from_hours(1);
 const RETRY: SignedDuration = SignedDuration::from_mins(5);
 /// The first lookup of a class waits for prices, and a private VPC may have no route to them.
-const PRICE_PATIENCE: Duration = Duration::from_secs(45);
+const PRICE_TIMEOUT: Duration = Duration::from_secs(45);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Goods {
+pub(crate) struct Inventory {
     pub types: Vec<TypeFacts>,
     /// The types of each zone.
     pub offered: BTreeMap<Name, BTreeSet<Name>>,
@@ -30,7 +30,7 @@ pub(crate) struct Goods {
 
 #[derive(Debug, Default)]
 pub(crate) struct Region {
-    goods: Guarded<Arc<Goods>>,
+    inventory: Guarded<Arc<Inventory>>,
     /// For the status of classes: which prices are not current, and why.
     notes: Guarded<Vec<String>>,
     /// Held through a refresh, so that there is one at a time.
@@ -77,8 +77,8 @@ impl Source {
 }
 
 impl Region {
-    pub(crate) fn goods(&self) -> Arc<Goods> {
-        self.goods.lock().clone()
+    pub(crate) fn inventory(&self) -> Arc<Inventory> {
+        self.inventory.lock().clone()
     }
 
     pub(crate) fn notes(&self) -> Vec<String> {
@@ -87,9 +87,9 @@ impl Region {
 }
 
 impl<A: Aws> Ec2<A> {
-    /// Waits only for the first reading. Later ones happen in the background.
+    /// Waits only for the first load. Later ones happen in the background.
     pub(crate) async fn load_region(&self) -> Result<(), Fault> {
-        match self.region.goods().types.is_empty() {
+        match self.region.inventory().types.is_empty() {
             true => self.refresh_region().await,
             false => Ok(()),
         }
@@ -101,7 +101,7 @@ impl<A: Aws> Ec2<A> {
         // A refresh that is dropped halfway must not count what it never stored as read.
         let mut sources = held.clone();
         let Sources { types, on_demand, spot } = &mut sources;
-        let (aws, now, known) = (&self.aws, self.now(), self.region.goods());
+        let (aws, now, known) = (&self.aws, self.now(), self.region.inventory());
         if known.types.is_empty() {
             types.due = now;
         }
@@ -115,25 +115,25 @@ impl<A: Aws> Ec2<A> {
         );
 
         let snapshot = Snapshot::built_in();
-        let mut goods = Goods::clone(&known);
-        if goods.prices.on_demand.is_empty() {
-            goods.prices.on_demand = snapshot.on_demand.clone();
+        let mut inventory = Inventory::clone(&known);
+        if inventory.prices.on_demand.is_empty() {
+            inventory.prices.on_demand = snapshot.on_demand.clone();
         }
-        if let Some(Goods { types, offered, .. }) = new_types {
-            goods.types = types;
-            // A zone that is left out keeps its types, or all its nodes would drift.
-            goods.offered.extend(offered);
+        if let Some(Inventory { types, offered, .. }) = new_types {
+            inventory.types = types;
+            // A zone that EC2 leaves out keeps its types, or all its nodes would drift.
+            inventory.offered.extend(offered);
         }
         match new_on_demand {
             // The snapshot's dollars would look cheap beside yuan.
-            Some(prices) if is_in_china(aws.region()) => goods.prices.on_demand = prices,
-            Some(prices) => goods.prices.on_demand.extend(prices),
+            Some(prices) if is_in_china(aws.region()) => inventory.prices.on_demand = prices,
+            Some(prices) => inventory.prices.on_demand.extend(prices),
             None => {}
         }
         // Beside the snapshot's dollars, spot in yuan would look dearer than on-demand.
         let is_one_currency = on_demand.was_read || !is_in_china(aws.region());
         for (name, by_zone) in new_spot.filter(|_| is_one_currency).into_iter().flatten() {
-            goods.prices.spot.get_or_insert_default().entry(name).or_default().extend(by_zone);
+            inventory.prices.spot.get_or_insert_default().entry(name).or_default().extend(by_zone);
         }
 
         let from_snapshot = format!("on-demand prices are those of {} on {}", snapshot.region, snapshot.date);
@@ -142,17 +142,17 @@ impl<A: Aws> Ec2<A> {
             spot.note("spot prices are estimates", "spot prices may be stale"),
         ];
         *self.region.notes.lock() = notes.into_iter().flatten().collect();
-        let fault = types.fault.clone().filter(|_| goods.types.is_empty());
-        if goods != *known {
-            *self.region.goods.lock() = Arc::new(goods);
+        let fault = types.fault.clone().filter(|_| inventory.types.is_empty());
+        if inventory != *known {
+            *self.region.inventory.lock() = Arc::new(inventory);
         }
         *held = sources;
         fault.map_or(Ok(()), Err)
     }
 }
 
-/// With no prices.
-async fn read_types(aws: &impl Aws) -> Result<Goods, Fault> {
+/// The types and their zones, with no prices.
+async fn read_types(aws: &impl Aws) -> Result<Inventory, Fault> {
     let (mut types, offerings) =
         futures::try_join!(aws.describe_instance_types(), aws.describe_instance_type_offerings())?;
     if types.is_empty() || offerings.is_empty() {
@@ -160,17 +160,17 @@ async fn read_types(aws: &impl Aws) -> Result<Goods, Fault> {
     }
     types.sort_by(|a, b| a.name.cmp(&b.name));
     types.iter_mut().for_each(|facts| Snapshot::built_in().complete(facts));
-    let mut goods = Goods { types, ..Goods::default() };
+    let mut inventory = Inventory { types, ..Inventory::default() };
     for offering in offerings {
-        goods.offered.entry(offering.zone.into()).or_default().insert(offering.instance_type.into());
+        inventory.offered.entry(offering.zone.into()).or_default().insert(offering.instance_type.into());
     }
-    Ok(goods)
+    Ok(inventory)
 }
 
 async fn read_prices<T>(
     call: impl Future<Output = Result<BTreeMap<Name, T>, Error>>,
 ) -> Result<BTreeMap<Name, T>, Fault> {
-    let late = |_| Fault::Passing(format!("AWS gave no prices within {} s", PRICE_PATIENCE.as_secs()));
-    let prices = tokio::time::timeout(PRICE_PATIENCE, call).await.map_err(late)??;
+    let late = |_| Fault::Passing(format!("AWS gave no prices within {} s", PRICE_TIMEOUT.as_secs()));
+    let prices = tokio::time::timeout(PRICE_TIMEOUT, call).await.map_err(late)??;
     if prices.is_empty() { Err(Fault::Passing("AWS listed no prices".into())) } else { Ok(prices) }
 }

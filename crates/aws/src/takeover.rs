@@ -1,8 +1,8 @@
-//! What a lookup finds, against what Karpenter has put in a class's status. It only reads.
+//! Compares what a lookup finds with what Karpenter has put in a class's status. Nothing is written.
 
 use std::collections::BTreeSet;
 
-use dovetail_cloud::{ClusterFacts, Error, Lookup, Provider, Reading};
+use dovetail_cloud::{ClusterFacts, Error, Lookup, Provider, Resolution};
 use dovetail_model::Name;
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ use crate::fault::UNAUTHORIZED;
 use crate::instances::provider_id;
 use crate::{Class, Ec2};
 
-/// Those that drift is judged by.
+/// The lists of the status that decide drift.
 const LISTS: [&str; 4] = ["amis", "subnets", "securityGroups", "capacityReservations"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,7 +37,8 @@ impl<A: Aws> Ec2<A> {
         let read = async |class: &Value| {
             self.resolve(Lookup { json: &class.to_string(), previous: None, cluster, read_only: true }).await
         };
-        let found = |reading: &Reading<Class>, list| ids(reading.status.as_ref().and_then(|status| status.get(list)));
+        let found =
+            |reading: &Resolution<Class>, list| ids(reading.status.as_ref().and_then(|status| status.get(list)));
         let reading = read(class).await?;
         let failed = reading.findings.iter().filter(|each| each.status != Some(true));
         let failed = failed.filter(|each| each.reason != "DependenciesNotReady");

@@ -13,14 +13,14 @@ use crate::{Ec2, garbage, tags};
 /// Longer than any launch is retried, and long enough that a run of batches makes each template once.
 const IDLE: SignedDuration = SignedDuration::from_mins(10);
 
-/// By name. A use is locked while its template is made or deleted.
+/// By template name. An entry is locked while its template is made or deleted.
 #[derive(Debug, Default)]
 pub(crate) struct Templates(Guarded<BTreeMap<String, Arc<tokio::sync::Mutex<Use>>>>);
 
 #[derive(Debug)]
 struct Use {
     exists: bool,
-    /// For one that this process has not used, when it was first seen.
+    /// When the template was last used or, if this process has not used it, first seen.
     last: Timestamp,
 }
 
@@ -51,8 +51,8 @@ impl<A: Aws> Ec2<A> {
         Ok(())
     }
 
-    /// EC2 did not find it. Whether it is gone or only new, making it again does no harm.
-    pub(crate) async fn doubt_template(&self, name: &str) {
+    /// Forgets a template that EC2 did not find. Whether it is gone or only new, making it again does no harm.
+    pub(crate) async fn forget_template(&self, name: &str) {
         self.templates.entry(name, self.now()).lock().await.exists = false;
     }
 
@@ -88,7 +88,7 @@ impl<A: Aws> Ec2<A> {
     }
 
     async fn delete_template(&self, template: &Template, usage: &mut Use) -> Result<(), Error> {
-        // First, since the call may act and yet fail or be dropped.
+        // This comes before the call, which may take effect and yet fail or be dropped.
         usage.exists = false;
         optional(self.aws.delete_launch_template(&template.id).await)?;
         tracing::debug!(name = template.name, id = template.id, "deleted a launch template");

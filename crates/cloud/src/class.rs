@@ -23,30 +23,30 @@ pub struct ClusterFacts {
 pub struct Lookup<'a, C> {
     /// The whole object as last seen, with its status.
     pub json: &'a str,
-    /// The last that this process got for the same object, perhaps of an earlier spec.
+    /// The last class that this process resolved for the same object, perhaps of an earlier spec.
     pub previous: Option<&'a C>,
     pub cluster: &'a ClusterFacts,
-    /// Nothing in the cloud may be created, changed or deleted. Only the catalog of the reading is used.
+    /// Nothing in the cloud may be created, changed or deleted. Only the catalog of the result is used.
     pub read_only: bool,
 }
 
 /// What a lookup found.
 #[derive(Debug)]
-pub struct Reading<C> {
+pub struct Resolution<C> {
     /// `None` if too little was found to make one. Then nothing launches, and the last catalog stays.
     pub class: Option<C>,
     /// The class's conditions but `Ready`, which holds when all of these do. Only then does anything launch.
     pub findings: Vec<ProviderCondition>,
     /// Replaces all of the status but its conditions. Lists need a stable order. `None` leaves it as it is.
     pub status: Option<Map<String, Value>>,
-    /// What drift is told by. With `None`, nothing drifts from the class.
+    /// What claims are compared with for drift. With `None`, nothing drifts from the class.
     pub outline: Option<LaunchSpec>,
     /// When to look again. `None` is only after a change.
     pub again_in: Option<Duration>,
 }
 
-impl<C> Reading<C> {
-    /// Of a class that refers to nothing, and so has no status of its own.
+impl<C> Resolution<C> {
+    /// The result for a class that refers to nothing, and so has no status of its own.
     pub fn of(class: C) -> Self {
         Self { class: Some(class), findings: Vec::new(), status: None, outline: None, again_in: None }
     }
@@ -63,6 +63,6 @@ pub struct InUse<C> {
 pub struct ClassInUse<C> {
     /// The whole object, with its status.
     pub json: Arc<str>,
-    /// From its last lookup that gave one. It may be ahead of the status.
+    /// The result of the last lookup that gave one. It may be ahead of the status.
     pub class: Option<Arc<C>>,
 }

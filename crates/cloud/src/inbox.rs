@@ -6,7 +6,7 @@ use dovetail_model::Interruption;
 use tokio::sync::{mpsc, oneshot};
 
 /// Less than the time for which a queue hides a message that has been read.
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 const BACKLOG: usize = 64;
 
 #[derive(Debug, Clone)]
@@ -33,6 +33,6 @@ impl Inbox {
         let (acknowledge, acknowledged) = oneshot::channel();
         let handled =
             async { self.0.send(Delivery { interruption, acknowledge }).await.is_ok() && acknowledged.await.is_ok() };
-        tokio::time::timeout(PATIENCE, handled).await.unwrap_or(false)
+        tokio::time::timeout(TIMEOUT, handled).await.unwrap_or(false)
     }
 }

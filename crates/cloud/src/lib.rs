@@ -9,7 +9,7 @@ mod inbox;
 mod provider;
 
 pub use catalog_source::{Assumption, CatalogSource, Catalogs, Fetch};
-pub use class::{ClassInUse, ClusterFacts, InUse, Lookup, Reading};
+pub use class::{ClassInUse, ClusterFacts, InUse, Lookup, Resolution};
 use dovetail_model::Name;
 pub use dovetail_model::{Attempt, ClassKind, Interruption, InterruptionKind, Launch, LaunchError, ProviderCondition};
 pub use inbox::{Delivery, Inbox};

@@ -5,12 +5,12 @@ use std::time::Duration;
 use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError};
 use prometheus_client::registry::Registry;
 
-use crate::{ClassKind, Error, InUse, Inbox, Lookup, Reading, Target, Termination};
+use crate::{ClassKind, Error, InUse, Inbox, Lookup, Resolution, Target, Termination};
 
 /// A source of machines.
 ///
-/// The controller may die between any two calls, and drops a call that takes too long: a lookup or a round of
-/// house-keeping after five minutes, any other after one. So each call must be safe to repeat, and what it leaves
+/// The controller may die between any two calls, and drops a call that takes too long: a lookup or a
+/// garbage collection after five minutes, any other after one. So each call must be safe to repeat, and what it leaves
 /// behind must be found again from the claim or class alone.
 pub trait Provider: Send + Sync + 'static {
     /// A node class, with all that it refers to looked up.
@@ -31,17 +31,17 @@ pub trait Provider: Send + Sync + 'static {
     fn register_metrics(&self, _registry: &mut Registry) {}
 
     /// Looks up all that a class refers to: when it appears, when its spec or annotations change, and after
-    /// [`Reading::again_in`]. Lookups of different classes run side by side; those of one class never do. A class
+    /// [`Resolution::again_in`]. Lookups of different classes run side by side; those of one class never do. A class
     /// that is being deleted is not looked up.
     ///
     /// What the user must put right, such as a selector that matches nothing or a missing permission, belongs in a
     /// failed [`Finding`](crate::Finding). [`Error::InvalidClass`] makes the class not ready and leaves the rest of
-    /// its status alone. [`Error::Unavailable`] is for what may pass: the last reading stays in force, with its
+    /// its status alone. [`Error::Unavailable`] is for what may pass: the last result stays in force, with its
     /// status and catalog, and the lookup is repeated soon.
     fn resolve(
         &self,
         lookup: Lookup<'_, Self::Class>,
-    ) -> impl Future<Output = Result<Reading<Self::Class>, Error>> + Send;
+    ) -> impl Future<Output = Result<Resolution<Self::Class>, Error>> + Send;
 
     /// What can be bought with the class now. It is asked after each lookup and every few seconds in between, so
     /// that a change of prices or zones needs no lookup. An unchanged catalog should be the same `Arc`.
@@ -98,7 +98,7 @@ pub trait Provider: Send + Sync + 'static {
 
     /// Deletes what nothing needs any longer. It is called about once a minute, never twice at once, and only while
     /// the whole cluster is known. A lookup or launch may have made something since `in_use` was taken.
-    fn keep_house(&self, _in_use: &InUse<Self::Class>) -> impl Future<Output = Result<(), Error>> + Send {
+    fn collect_garbage(&self, _in_use: &InUse<Self::Class>) -> impl Future<Output = Result<(), Error>> + Send {
         ready(Ok(()))
     }
 }

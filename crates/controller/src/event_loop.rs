@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::api::Resource;
 use crate::api::watch::{Page, Update};
 use crate::cache::{Cache, Header};
-use crate::classes::{Classes, News};
+use crate::classes::{ClassUpdate, Classes};
 use crate::report::Reporter;
 use crate::writes::{Finished, Writer};
 
@@ -47,7 +47,7 @@ pub(crate) enum Message<C> {
     /// This replica has won the Lease, and every watch is about to connect anew.
     Elected,
     Watch(Resource, Update),
-    Class(News<C>),
+    Class(ClassUpdate<C>),
     Interrupted(Delivery),
     /// Asks which classes and claims exist. There is no reply unless every watch is up to date.
     ListInUse(oneshot::Sender<InUse<C>>),
@@ -163,7 +163,7 @@ impl<P: Provider> EventLoop<P> {
             // The last leader's final writes must be seen before anything is decided.
             Message::Elected => (self.is_standby, self.disconnected) = (false, self.watched.clone()),
             Message::Watch(resource, update) => self.update(resource.kind, update),
-            Message::Class(news) => self.apply_class(news),
+            Message::Class(update) => self.apply_class(update),
             Message::Interrupted(Delivery { interruption, acknowledge }) => {
                 self.receipts_issued += 1;
                 self.unacknowledged.retain(|_, sender| !sender.is_closed());
@@ -197,16 +197,16 @@ impl<P: Provider> EventLoop<P> {
         }
     }
 
-    fn apply_class(&mut self, news: News<P::Class>) {
-        if !self.classes.take(&news) {
+    fn apply_class(&mut self, update: ClassUpdate<P::Class>) {
+        if !self.classes.take(&update) {
             return;
         }
-        let reference = self.cache.class_kind.named(news.name);
-        if let Some(catalog) = news.catalog {
+        let reference = self.cache.class_kind.named(update.name);
+        if let Some(catalog) = update.catalog {
             let changes = self.cache.index.set_catalog(reference.clone(), catalog);
             self.observe_changes(changes);
         }
-        if let Some(reading) = news.reading {
+        if let Some(reading) = update.reading {
             let changes = self.cache.index.set_reading(&reference, reading);
             self.observe_changes(changes);
         }

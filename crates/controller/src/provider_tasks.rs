@@ -29,7 +29,7 @@ async fn collect_garbage<P: Provider>(provider: &P, messages: &Sender<Message<P:
         let (reply, in_use_reply) = oneshot::channel();
         messages.send(Message::ListInUse(reply)).await.ok();
         if let Ok(in_use) = in_use_reply.await {
-            match timeout(GARBAGE_COLLECTION_TIMEOUT, provider.keep_house(&in_use)).await {
+            match timeout(GARBAGE_COLLECTION_TIMEOUT, provider.collect_garbage(&in_use)).await {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) => tracing::warn!(%error, "could not clean up in the cloud"),
                 Err(error) => tracing::warn!(%error, "could not clean up in the cloud"),

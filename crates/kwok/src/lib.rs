@@ -1,6 +1,6 @@
 //! The provider of simulated machines. Internal to Dovetail, with no stable API.
 //!
-//! A machine lives in memory while it boots. From then on its Node is all there is of it.
+//! A machine exists only in memory while it boots. After that it exists only as its Node.
 
 pub mod catalog;
 mod class;

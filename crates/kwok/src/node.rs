@@ -15,7 +15,7 @@ const CLAIM_ANNOTATION: &str = "dovetail.dev/nodeclaim";
 const CLASS_LABEL: &str = "karpenter.kwok.sh/kwoknodeclass";
 const LONGEST_LABEL_VALUE: usize = 63;
 
-/// It follows from the claim alone, so a second launch can only name the first one's Node.
+/// The ID follows from the claim alone, so a second launch can only name the first one's Node.
 pub(crate) fn provider_id(claim: &str, uid: &str) -> Name {
     format!("{SCHEME}kwok-{}-{}", tail(claim, 200), uid.split('-').next().unwrap_or(uid)).into()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use dovetail_cloud::{ClassKind, Error, Lookup, Provider, Reading, Target, Termination};
+use dovetail_cloud::{ClassKind, Error, Lookup, Provider, Resolution, Target, Termination};
 use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name, Timestamp};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{DeleteParams, ListParams, PostParams};
@@ -39,7 +39,7 @@ struct Boot {
 }
 
 impl Kwok {
-    /// Call it inside the runtime that does the I/O.
+    /// Must be called inside the runtime that does the I/O.
     pub fn new(client: Client, catalog: Catalog) -> Self {
         Self {
             nodes: Api::all(client),
@@ -64,7 +64,7 @@ impl Kwok {
         }
     }
 
-    /// Like a kubelet, it keeps trying for as long as the machine runs.
+    /// Registration is retried for as long as the machine runs, as a kubelet does.
     async fn register(self, boot: Arc<Boot>, node: Node, mut pause: Duration) {
         let provider_id = boot.instance.provider_id.as_str();
         for attempt in 0.. {
@@ -87,7 +87,8 @@ impl Kwok {
         self.booting().remove(provider_id);
     }
 
-    /// Memory comes first, here and in `list`: a machine leaves it only once its Node exists.
+    /// Booting machines are checked before Nodes, here and in `list`, since a machine stops booting only once its Node
+    /// exists.
     async fn find(&self, provider_id: &str) -> Result<Option<Instance>, Error> {
         if let Some(boot) = self.booting().get(provider_id) {
             return Ok(Some(boot.instance.clone()));
@@ -103,8 +104,8 @@ impl Provider for Kwok {
     const NAME: &'static str = "kwok";
     const CLASS_KIND: ClassKind = crate::CLASS_KIND;
 
-    async fn resolve(&self, lookup: Lookup<'_, Class>) -> Result<Reading<Class>, Error> {
-        Class::read(lookup.json, &self.catalog).map(Reading::of)
+    async fn resolve(&self, lookup: Lookup<'_, Class>) -> Result<Resolution<Class>, Error> {
+        Class::read(lookup.json, &self.catalog).map(Resolution::of)
     }
 
     fn catalog(&self, _: &Class) -> Arc<Catalog> {

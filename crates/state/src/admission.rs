@@ -22,7 +22,7 @@ pub(crate) fn daemon_pod(id: &ObjectId, template: &PodTemplateSpec, runtime_clas
         spec.node_selector.get_or_insert_default().insert(keys::HOSTNAME.to_owned(), node);
     }
     admit(&mut pod, runtime_classes);
-    // The controller picks its nodes before admission, so tolerations that are added there win it none.
+    // The DaemonSet controller picks nodes before admission, so tolerations that admission adds do not add nodes.
     pod.spec.get_or_insert_default().tolerations = Some(tolerations);
     pod
 }

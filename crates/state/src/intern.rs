@@ -33,7 +33,7 @@ impl<T: Eq + Hash> Interner<T> {
 pub(crate) struct Names(FxHashSet<Name>);
 
 impl Names {
-    /// Forgetting them all costs only a second copy of each.
+    /// At this size the set is cleared, which costs only a second copy of each name.
     const MOST: usize = 50_000;
 
     pub(crate) fn share(&mut self, name: Name) -> Name {

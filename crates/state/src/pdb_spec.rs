@@ -1,4 +1,4 @@
-//! The spec of a PodDisruptionBudget, for where no cluster works out its status.
+//! The spec of a PodDisruptionBudget, from which its status is computed when there is no cluster to do that.
 
 use dovetail_model::PodBudget;
 use k8s_openapi::api::policy::v1::PodDisruptionBudgetSpec;

@@ -9,7 +9,7 @@ use crate::{Index, Object};
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Edit {
     pub kind: String,
-    /// Its kind and name.
+    /// The object's kind and name.
     pub object: String,
     pub is_new: bool,
     /// The fields whose meaning changes.
@@ -54,7 +54,7 @@ impl Index {
             (_, Some(class)) => self.put_edited_class(&class, held_class),
             _ => Edit::default(),
         };
-        self.settle();
+        self.finish_update();
         Ok(edit)
     }
 
@@ -96,7 +96,8 @@ impl Index {
         let keys = HashKeys::POOL;
         let version = keys.version_for(&held.meta, false);
         let stamp = |hash: &Name| [(keys.version.into(), version.into()), (keys.hash.into(), hash.clone())];
-        // Then its annotation is of an earlier template, and so are the claims that share it.
+        // If the controller has not seen the pool's current spec, the pool and its claims have an earlier template's
+        // hash.
         let validated = held.status.conditions.get("ValidationSucceeded").and_then(|each| each.observed_generation);
         let is_unseen = validated.is_some_and(|generation| generation < held.meta.generation);
         self.annotate_claims(|claim| {
@@ -152,7 +153,7 @@ fn merged(held: &Meta, edited: &Meta, stamp: Labels) -> Meta {
     meta
 }
 
-/// By meaning, so that a default that an API server has written in is no change.
+/// Compares meanings and not texts, so a default that an API server has filled in is no change.
 fn changed_fields(held: &Pool, edited: &Pool) -> Vec<String> {
     macro_rules! differing {
         ($($path:literal => $($field:ident).+,)*) => {

@@ -1,4 +1,4 @@
-//! Watch events and the replies to writes arrive in any order. This tells news from what is out of date.
+//! Watch events and the replies to writes arrive in any order. This module tells new versions from stale ones.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -6,7 +6,7 @@ use dovetail_model::{Kind, Name, ObjectId, ObjectRef};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use rustc_hash::FxHashMap;
 
-/// Only what was on its way when an object went can be late, so older removals are safe to forget.
+/// Only a message that was in flight when an object was deleted can be late, so older removals are safe to forget.
 const REMEMBERED_REMOVALS: usize = 100_000;
 
 #[derive(Debug, Default)]
@@ -17,7 +17,7 @@ pub(crate) struct Versions {
     epoch: Epoch,
 }
 
-/// Tells what was learnt before a list was requested from what was learnt since.
+/// A counter of lists. It tells the versions that came before a list was requested from those that came since.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Epoch(u32);
 
@@ -66,7 +66,7 @@ impl Versions {
         self.held.get_key_value(object).map(|(object, held)| (object.id.clone(), held.uid.clone()))
     }
 
-    /// Records a removal, and says whether it concerns the object that is held and not a namesake.
+    /// Records a removal. Returns whether it is of the object that is held, and not of another with the same name.
     pub(crate) fn remove(&mut self, object: &ObjectRef, uid: Option<&str>) -> bool {
         let held = self.held.get(object).map(|held| held.uid.clone());
         let Some(uid) = uid.map(Name::from).or_else(|| held.clone()) else {
@@ -93,8 +93,8 @@ impl Versions {
         self.epoch
     }
 
-    /// Lets an object of a list outrank what was known before it, a removal included. After etcd is restored from a
-    /// backup, the truth has the lower version.
+    /// Lets an object of a list override what was known before it, a removal included. After etcd is restored from a
+    /// backup, the current object has the lower version.
     pub(crate) fn forget_before(&mut self, epoch: Epoch, object: &ObjectRef, uid: &str) {
         if let Some(held) = self.held.get_mut(object).filter(|held| held.epoch < epoch) {
             held.version = None;

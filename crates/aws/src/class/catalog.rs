@@ -8,22 +8,22 @@ use dovetail_aws_catalog::{Inputs, PlacementGroup, Reservation, Strategy, Zone, 
 use dovetail_model::{Catalog, Name};
 
 use crate::api::Aws;
-use crate::region::Goods;
+use crate::region::Inventory;
 use crate::{Class, Ec2};
 
 #[derive(Debug, Clone)]
 pub(super) struct Built {
-    basis: Basis,
+    basis: CatalogInputs,
     catalog: Arc<Catalog>,
 }
 
 /// All that a catalog depends on. It is cheap to make and to compare, and a catalog is neither.
 #[derive(Debug, Clone, PartialEq)]
-struct Basis {
-    goods: Arc<Goods>,
+struct CatalogInputs {
+    inventory: Arc<Inventory>,
     spec: Spec,
     images: Vec<Image>,
-    /// Without the types that they offer.
+    /// The zones, without the types that they offer.
     zones: Vec<Zone>,
     reservations: Vec<Reservation>,
     placement_group: Option<PlacementGroup>,
@@ -31,8 +31,8 @@ struct Basis {
 
 impl<A: Aws> Ec2<A> {
     pub(crate) fn catalog_of(&self, class: &Class) -> Arc<Catalog> {
-        let basis = Basis {
-            goods: self.region.goods(),
+        let basis = CatalogInputs {
+            inventory: self.region.inventory(),
             spec: class.spec.clone(),
             images: class.images.list.clone(),
             zones: self.zones_of(class),
@@ -57,12 +57,12 @@ impl<A: Aws> Ec2<A> {
         // The node's own address, and one for a pod.
         let pods_share_subnet = class.pods_share_subnet(self.settings.reserved_enis);
         let fewest_addresses = 1 + u32::from(pods_share_subnet);
-        let (group, home) = (class.placement_group.as_ref(), self.home_of_group(class));
+        let (group, home) = (class.placement_group.as_ref(), self.zone_of_group(class));
         let shifted = self.zones.lock().shifted(now);
         let zone = |(name, id): (&String, &String)| {
             let addresses = self.addresses.lock();
             let is_full = addresses.room_in(subnets, name) < fewest_addresses
-                || (pods_share_subnet && addresses.has_detour(subnets, name, now));
+                || (pods_share_subnet && addresses.is_turned_off(subnets, name, now));
             drop(addresses);
             let is_away = home.as_ref().is_some_and(|home| home != name);
             let is_group_full = group.is_some_and(|group| self.zones.lock().is_group_full(&group.id, name, now));
@@ -78,31 +78,31 @@ impl<A: Aws> Ec2<A> {
     }
 
     /// A cluster placement group is confined to the zone of the instances that it has.
-    fn home_of_group(&self, class: &Class) -> Option<String> {
+    fn zone_of_group(&self, class: &Class) -> Option<String> {
         let group = class.placement_group.as_ref().filter(|group| group.strategy == Strategy::Cluster)?;
         let listing = self.listing.lock();
         let member = listing.values().find(|instance| instance.placement_group_id.as_deref() == Some(&group.id))?;
         Some(member.zone.clone())
     }
 
-    fn build(&self, basis: &Basis) -> Catalog {
-        let Basis { goods, spec, images, zones, reservations, placement_group } = basis;
+    fn build(&self, basis: &CatalogInputs) -> Catalog {
+        let CatalogInputs { inventory, spec, images, zones, reservations, placement_group } = basis;
         let stocked = |zone: &Zone| Zone {
-            offered: Some(goods.offered.get(&zone.name).cloned().unwrap_or_default()),
+            offered: Some(inventory.offered.get(&zone.name).cloned().unwrap_or_default()),
             ..zone.clone()
         };
         let inputs = Inputs {
-            types: &goods.types,
+            types: &inventory.types,
             spec,
             settings: self.settings.sizing(),
             region: self.aws.region(),
             zones: &zones.iter().map(stocked).collect::<Vec<_>>(),
             images: Some(images),
-            prices: &goods.prices,
+            prices: &inventory.prices,
             reservations,
             placement_group: placement_group.as_ref(),
         };
-        // It fails only for a spec that the lookup has already refused.
+        // Building fails only for a spec that the lookup has already refused.
         build(&inputs).unwrap_or_default()
     }
 }

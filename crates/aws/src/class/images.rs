@@ -20,7 +20,7 @@ const ALIAS_PERIOD: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Images {
-    /// As in the status.
+    /// The images, as the status lists them.
     pub list: Vec<ec2::Image>,
     /// Why the list may be too short.
     pub gap: Option<String>,
@@ -39,7 +39,7 @@ impl Images {
     }
 }
 
-/// A list, and its gap.
+/// A list of images, and why it may be incomplete.
 type Found = (Vec<ec2::Image>, Option<String>);
 
 impl<A: Aws> Ec2<A> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use dovetail_api::ec2::{Spec, Status};
 use dovetail_aws_catalog::{Sizing, SpecError};
 use dovetail_aws_userdata::Inputs;
-use dovetail_cloud::{ClusterFacts, Error, Lookup, ProviderCondition, Reading};
+use dovetail_cloud::{ClusterFacts, Error, Lookup, ProviderCondition, Resolution};
 use dovetail_model::{ClassHash, HashKeys, LaunchSpec};
 use jiff::{SignedDuration, Timestamp};
 
@@ -18,7 +18,7 @@ use crate::guarded::Guarded;
 use crate::{Ec2, tags};
 
 const PERIOD: Duration = Duration::from_secs(60);
-/// While validation waits for something new to reach all of AWS.
+/// The period while validation waits for a new resource to become visible throughout AWS.
 const SOON: Duration = Duration::from_secs(5);
 /// IAM's request rates are low, and shared by the whole account.
 const PROFILE_PERIOD: SignedDuration = SignedDuration::from_mins(15);
@@ -32,7 +32,7 @@ pub(super) struct Subject<'a> {
     pub status: &'a Status,
     pub previous: Option<&'a Class>,
     pub cluster: &'a ClusterFacts,
-    /// Karpenter has stamped it, and Dovetail has not.
+    /// Karpenter has written the class's hash, and Dovetail has not.
     pub is_karpenters: bool,
     tags: Tags,
     read_only: bool,
@@ -53,7 +53,7 @@ pub(super) fn is_fresh(read: Timestamp, interval: Duration, now: Timestamp) -> b
 }
 
 impl<A: Aws> Ec2<A> {
-    pub(crate) async fn look_up(&self, lookup: Lookup<'_, Class>) -> Result<Reading<Class>, Error> {
+    pub(crate) async fn look_up(&self, lookup: Lookup<'_, Class>) -> Result<Resolution<Class>, Error> {
         let object = super::parse(lookup.json)?;
         let missing = || Error::InvalidClass { field: "spec".into(), cause: "it is missing".into() };
         let spec = object.spec.as_ref().ok_or_else(missing)?;
@@ -84,8 +84,8 @@ impl<A: Aws> Ec2<A> {
         Ok(reading)
     }
 
-    /// The finding on validation is left out if there is a class to validate.
-    async fn find_parts(&self, subject: &Subject<'_>) -> Result<Reading<Class>, Error> {
+    /// The validation condition is left out if there is a class to validate.
+    async fn find_parts(&self, subject: &Subject<'_>) -> Result<Resolution<Class>, Error> {
         let Subject { spec, previous, .. } = *subject;
         let (subnets, security_groups, images, reservations, placement_group, profile, join) = futures::join!(
             self.find_subnets(spec, previous),
@@ -94,7 +94,7 @@ impl<A: Aws> Ec2<A> {
             self.find_reservations(spec),
             self.find_placement_group(spec),
             self.find_profile(subject),
-            self.find_surroundings(subject),
+            self.find_join_inputs(subject),
         );
         let mut findings = vec![
             with_gap(finding(status::AMIS, &images)?, images.as_ref().ok().and_then(|images| images.gap.clone())),
@@ -115,7 +115,7 @@ impl<A: Aws> Ec2<A> {
             }
             findings.push(finding);
         }
-        let surroundings = finding(status::VALIDATION, &join)?;
+        let join_condition = finding(status::VALIDATION, &join)?;
 
         let mut status = subject.status.clone();
         update(&mut status.amis, &images, |images| Some(images.list.clone()));
@@ -153,15 +153,21 @@ impl<A: Aws> Ec2<A> {
         };
         let class = assemble();
         if class.is_none() {
-            findings.push(unvalidated(spec, surroundings, &findings));
+            findings.push(unvalidated(spec, join_condition, &findings));
         }
-        Ok(Reading { class, findings, status: status::fields(status), outline: Some(outline), again_in: Some(PERIOD) })
+        Ok(Resolution {
+            class,
+            findings,
+            status: status::fields(status),
+            outline: Some(outline),
+            again_in: Some(PERIOD),
+        })
     }
 
     /// Loads the region's types, and gives what a machine needs to join the cluster.
-    async fn find_surroundings(&self, subject: &Subject<'_>) -> Result<Inputs, Fault> {
+    async fn find_join_inputs(&self, subject: &Subject<'_>) -> Result<Inputs, Fault> {
         if subject.read_only {
-            // Nothing refreshes it in the background for a standby.
+            // A standby has no background task that refreshes the region.
             self.refresh_region().await?;
             return Ok(Inputs { cluster_dns: subject.cluster.dns, ..Inputs::default() });
         }
@@ -203,10 +209,10 @@ impl<A: Aws> Ec2<A> {
     }
 }
 
-/// The finding on validation when a part is missing. A fault in user data is told at once even so.
-fn unvalidated(spec: &Spec, surroundings: ProviderCondition, parts: &[ProviderCondition]) -> ProviderCondition {
-    if surroundings.status != Some(true) {
-        return surroundings;
+/// The validation condition when a part is missing. A fault in user data is reported at once even so.
+fn unvalidated(spec: &Spec, join_condition: ProviderCondition, parts: &[ProviderCondition]) -> ProviderCondition {
+    if join_condition.status != Some(true) {
+        return join_condition;
     }
     let unready: Vec<_> = parts.iter().filter(|part| part.status != Some(true)).map(|part| &*part.kind).collect();
     let waiting =

@@ -27,7 +27,7 @@ use crate::guarded::Guarded;
 pub struct Class {
     pub(crate) spec: Spec,
     pub(crate) stamp: ClassHash,
-    /// For all that is made for it.
+    /// The tags of everything that is made for the class.
     pub(crate) tags: Tags,
     pub(crate) subnets: network::Subnets,
     pub(crate) security_groups: Vec<SecurityGroup>,

@@ -45,8 +45,8 @@ impl<A: Aws> Ec2<A> {
 
     /// EC2 may leave an impaired zone out of its offerings.
     pub(super) fn bare_zone(&self, subnets: &Subnets) -> Option<String> {
-        let goods = self.region.goods();
-        let bare = subnets.list.iter().find(|subnet| !goods.offered.contains_key(subnet.zone.as_str()))?;
+        let inventory = self.region.inventory();
+        let bare = subnets.list.iter().find(|subnet| !inventory.offered.contains_key(subnet.zone.as_str()))?;
         Some(format!("EC2 lists no instance types in {}", bare.zone))
     }
 

@@ -27,7 +27,7 @@ fn drain_time(reservation: &Reservation) -> Option<Timestamp> {
 #[derive(Debug, Clone)]
 pub(super) struct Reserved {
     reservation: Reservation,
-    /// How many of its places this cluster's instances fill.
+    /// How many of the reservation's places this cluster's instances fill.
     ours: u32,
 }
 
@@ -82,7 +82,7 @@ impl Blocks {
 }
 
 impl<A: Aws> Ec2<A> {
-    /// The active ones, by ID. Finding none is no fault, since reservations come and go.
+    /// The active reservations, by ID. Finding none is no fault, since reservations come and go.
     pub(super) async fn find_reservations(&self, spec: &Spec) -> Result<Vec<Reserved>, Fault> {
         if !self.settings.reserved_capacity {
             return Ok(Vec::new());
@@ -110,7 +110,8 @@ impl<A: Aws> Ec2<A> {
             .0
             .extend(found.iter().filter_map(|each| Some((each.id.clone(), drain_time(each)?..each.end?))));
         let mut instances = self.our_instances(None).await?;
-        // One that EC2 matched of its own accord is on demand to the planner, which will not charge it a place.
+        // An instance that EC2 put in an open reservation by itself is on demand to the planner, which counts no place
+        // for it.
         instances.retain(|instance| capacity_type(instance) == keys::RESERVED);
         let reserved = |reservation: Reservation| {
             let ours = instances.iter().filter(|each| each.reservation_id.as_ref() == Some(&reservation.id)).count();

@@ -11,7 +11,7 @@ use crate::tags;
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Query {
     pub filters: Vec<Filter>,
-    /// Of images.
+    /// The owners of images.
     pub owners: Vec<String>,
     /// Tags that may have any value. A call takes one `tag-key` filter, so the answer is checked for all of them.
     keys: Vec<String>,
@@ -74,7 +74,7 @@ pub(super) fn images(terms: &[ImageTerm], ids: &[String]) -> Vec<Query> {
     queries.into_iter().map(|query| query.and("state", ["available"])).collect()
 }
 
-/// Of a term with no ID. `None` if it has nothing else to go by.
+/// The query of a term with no ID. `None` if the term has nothing else to go by.
 pub(super) fn reservations(term: &ReservationTerm) -> Option<Query> {
     let query = Query::tagged(term.tags.as_ref()).and("instance-match-criteria", given(&term.instance_match_criteria));
     let query = narrowing([query].into_iter()).pop()?;

@@ -24,7 +24,7 @@ pub(super) fn update<T, F>(field: &mut Option<F>, part: &Result<T, Fault>, entry
     }
 }
 
-/// A fault that may pass voids the whole lookup, so that the last one stays in force.
+/// A transient fault fails the whole lookup, so that the last one stays in force.
 pub(super) fn finding<T>(kind: &str, part: &Result<T, Fault>) -> Result<ProviderCondition, Error> {
     match part {
         Ok(_) => Ok(ProviderCondition::holds(kind)),
@@ -35,7 +35,7 @@ pub(super) fn finding<T>(kind: &str, part: &Result<T, Fault>) -> Result<Provider
     }
 }
 
-/// The class still launches, but what the gap hides does not drift.
+/// Marks a condition as incomplete. The class still launches, and nothing drifts for what is missing.
 pub(super) fn with_gap(finding: ProviderCondition, gap: Option<String>) -> ProviderCondition {
     match gap {
         Some(message) => ProviderCondition { reason: ProviderCondition::INCOMPLETE.into(), message, ..finding },

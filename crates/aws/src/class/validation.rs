@@ -17,10 +17,10 @@ const DRY_RUN_PERIOD: SignedDuration = SignedDuration::from_mins(30);
 /// EC2 allows 50. Five are set at launch, and `Name` later.
 const MOST_TAGS: usize = 44;
 
-/// One that passed.
+/// A dry run that passed.
 #[derive(Debug, Clone)]
 pub(super) struct DryRun {
-    /// It names the template's whole content.
+    /// The name follows from the template's whole content.
     template: String,
     at: Timestamp,
     note: Option<String>,
@@ -84,7 +84,7 @@ impl<A: Aws> Ec2<A> {
             };
             let outcome = self.dry_run(template, FleetRequest { dry_run: true, ..fleet }, &run).await;
             if outcome.as_ref().is_err_and(|error| is_missing_template(&error.code)) {
-                self.doubt_template(&template.name).await;
+                self.forget_template(&template.name).await;
             }
             match outcome.map_or_else(|error| weigh(error, &class.spec, &run.instance_type).map(Some), |()| Ok(None)) {
                 Ok(note) => class.dry_run = Some(DryRun { template: template.name.clone(), at: now, note }),
@@ -121,7 +121,7 @@ fn weigh(error: Error, spec: &Spec, instance_type: &str) -> Result<String, Fault
     if lacks_profile && spec.instance_profile.is_some() {
         return Err(Fault::Refused { reason: "InstanceProfileNotFound", message: explain(&error) });
     }
-    // We have just made it, and EC2 has yet to see it.
+    // The profile or template is new, and not yet visible throughout EC2.
     if lacks_profile || is_missing_template(&error.code) {
         return Err(Fault::Passing(explain(&error)));
     }

@@ -19,9 +19,9 @@ pub(super) fn filters() -> [Filter; 3] {
     ]
 }
 
-/// The gravest trouble, and its category as metrics label it. Checks of EBS volumes are not read: a volume may be a
+/// The most severe problem, and its category as metrics label it. Checks of EBS volumes are not read: a volume may be a
 /// pod's.
-pub(super) fn trouble(status: &InstanceStatus, now: Timestamp) -> Option<(InterruptionKind, &'static str)> {
+pub(super) fn worst_problem(status: &InstanceStatus, now: Timestamp) -> Option<(InterruptionKind, &'static str)> {
     let has_failed = |check: &StatusCheck| {
         check.status == "failed" && check.impaired_since.is_some_and(|since| since <= now - FAILED_FOR)
     };

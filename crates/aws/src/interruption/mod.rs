@@ -22,15 +22,15 @@ const VISIBILITY: Duration = Duration::from_secs(20);
 const QUEUE_RETRY: Duration = Duration::from_secs(2);
 const STATUS_PERIOD: Duration = Duration::from_secs(60);
 const SHIFT_PERIOD: Duration = Duration::from_secs(30);
-const CHORE_PERIOD: Duration = Duration::from_secs(30);
+const REFRESH_PERIOD: Duration = Duration::from_secs(30);
 
 /// Logs a loop's error when it begins or changes, and not each time round.
-struct Complaints {
+struct ErrorLog {
     task: &'static str,
     last_code: Option<String>,
 }
 
-impl Complaints {
+impl ErrorLog {
     fn about(task: &'static str) -> Self {
         Self { task, last_code: None }
     }
@@ -48,7 +48,7 @@ impl Complaints {
 }
 
 impl<A: Aws> Ec2<A> {
-    pub(crate) async fn keep_watch(&self, inbox: &Inbox) {
+    pub(crate) async fn run_watches(&self, inbox: &Inbox) {
         futures::join!(
             self.watch_queue(inbox),
             self.watch_statuses(inbox),
@@ -60,15 +60,15 @@ impl<A: Aws> Ec2<A> {
 
     async fn watch_queue(&self, inbox: &Inbox) {
         let Some(name) = self.settings.interruption_queue.as_deref().filter(|name| !name.is_empty()) else { return };
-        let mut complaints = Complaints::about("read the interruption queue");
+        let mut error_log = ErrorLog::about("read the interruption queue");
         let url = loop {
-            match complaints.note(self.aws.get_queue_url(name).await) {
+            match error_log.note(self.aws.get_queue_url(name).await) {
                 Some(url) => break url,
                 None => sleep(QUEUE_RETRY).await,
             }
         };
         loop {
-            match complaints.note(self.aws.receive_message(&url, LONG_POLL, VISIBILITY).await) {
+            match error_log.note(self.aws.receive_message(&url, LONG_POLL, VISIBILITY).await) {
                 Some(batch) => drop(join_all(batch.iter().map(|message| self.consume(&url, message, inbox))).await),
                 None => sleep(QUEUE_RETRY).await,
             }
@@ -83,7 +83,7 @@ impl<A: Aws> Ec2<A> {
             messages::Notice::default()
         });
         self.metrics.received(&notice, self.now());
-        if hand_in(inbox, notice.interruptions).await {
+        if deliver(inbox, notice.interruptions).await {
             match self.aws.delete_message(url, &message.receipt_handle).await {
                 Ok(()) => self.metrics.deleted(),
                 Err(error) => tracing::warn!(error = explain(&error), "cannot delete a handled message"),
@@ -93,31 +93,33 @@ impl<A: Aws> Ec2<A> {
 
     /// The answer covers the whole account. The controller ignores instances that no claim has.
     async fn watch_statuses(&self, inbox: &Inbox) {
-        let mut complaints = Complaints::about("read instance status checks");
+        let mut error_log = ErrorLog::about("read instance status checks");
         let mut counted = BTreeSet::new();
         loop {
-            if let Some(troubles) = complaints.note(self.troubles().await) {
-                counted.retain(|id| troubles.contains_key(id));
-                for (id, (_, category)) in &troubles {
+            if let Some(problems) = error_log.note(self.problems().await) {
+                counted.retain(|id| problems.contains_key(id));
+                for (id, (_, category)) in &problems {
                     if self.listing.lock().contains_key(id) && counted.insert(id.clone()) {
                         self.metrics.unhealthy(category);
                     }
                 }
-                let found = troubles.into_iter().map(|(id, (kind, _))| Interruption { subject: id.into(), kind });
-                hand_in(inbox, found.collect()).await;
+                let found = problems.into_iter().map(|(id, (kind, _))| Interruption { subject: id.into(), kind });
+                deliver(inbox, found.collect()).await;
             }
             sleep(STATUS_PERIOD).await;
         }
     }
 
-    async fn troubles(&self) -> Result<BTreeMap<String, (InterruptionKind, &'static str)>, Error> {
-        let mut troubles = BTreeMap::new();
+    async fn problems(&self) -> Result<BTreeMap<String, (InterruptionKind, &'static str)>, Error> {
+        let mut problems = BTreeMap::new();
         for filter in health::filters() {
             for status in self.aws.describe_instance_status(&[filter]).await? {
-                troubles.extend(health::trouble(&status, self.now()).map(|trouble| (status.instance_id, trouble)));
+                problems.extend(
+                    health::worst_problem(&status, self.now()).map(|worst_problem| (status.instance_id, worst_problem)),
+                );
             }
         }
-        Ok(troubles)
+        Ok(problems)
     }
 
     pub(crate) async fn read_shifts(&self) -> Result<(), crate::api::Error> {
@@ -130,10 +132,10 @@ impl<A: Aws> Ec2<A> {
         if !self.settings.enable_zonal_shift {
             return;
         }
-        let mut complaints = Complaints::about("read zonal shifts");
+        let mut error_log = ErrorLog::about("read zonal shifts");
         let mut announced = BTreeSet::new();
         loop {
-            complaints.note(self.read_shifts().await);
+            error_log.note(self.read_shifts().await);
             let shifted = self.zones.lock().shifted(self.now());
             let change = |zone: &String| {
                 let is_active = shifted.contains(zone);
@@ -142,7 +144,7 @@ impl<A: Aws> Ec2<A> {
                 Interruption { subject: zone.into(), kind }
             };
             let changes = shifted.symmetric_difference(&announced).map(change).collect();
-            if hand_in(inbox, changes).await {
+            if deliver(inbox, changes).await {
                 announced = shifted;
             }
             sleep(SHIFT_PERIOD).await;
@@ -153,24 +155,24 @@ impl<A: Aws> Ec2<A> {
         loop {
             let expiring = self.blocks.lock().expiring(self.now());
             let notice = |id: String| Interruption { subject: id.into(), kind: InterruptionKind::ReservationExpiring };
-            hand_in(inbox, expiring.into_iter().map(notice).collect()).await;
-            sleep(CHORE_PERIOD).await;
+            deliver(inbox, expiring.into_iter().map(notice).collect()).await;
+            sleep(REFRESH_PERIOD).await;
         }
     }
 
-    /// The first reading is left to the first class, whose status then tells of any failure.
+    /// The first load is left to the first class, whose status then reports any failure.
     async fn watch_region(&self) {
         loop {
-            if !self.region.goods().types.is_empty() {
-                // It logs its own faults, and fails only before the first reading.
+            if !self.region.inventory().types.is_empty() {
+                // The refresh logs its own faults, and fails only before the first load.
                 drop(self.refresh_region().await);
             }
-            sleep(CHORE_PERIOD).await;
+            sleep(REFRESH_PERIOD).await;
         }
     }
 }
 
 /// Whether all of them were handled.
-async fn hand_in(inbox: &Inbox, interruptions: Vec<Interruption>) -> bool {
+async fn deliver(inbox: &Inbox, interruptions: Vec<Interruption>) -> bool {
     join_all(interruptions.into_iter().map(|each| inbox.handle(each))).await.into_iter().all(|handled| handled)
 }

@@ -10,8 +10,8 @@ use crate::instances::capacity_type;
 
 /// A fleet takes this many templates, and each type may need its own.
 const MOST_TYPES: usize = 50;
-/// EC2 picks among spot types by its own lights. At first it may spend this much more on a pool with more room.
-const SPOT_LEEWAY: f64 = 1.1;
+/// EC2 chooses among spot types itself. At first it may spend this much more on a pool that has more capacity.
+const SPOT_PRICE_MARGIN: f64 = 1.1;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Choice<'a> {
@@ -77,7 +77,7 @@ pub(super) fn listed(choices: &[Choice<'_>], claim: &Claim, cheap_are_out: bool)
     let wants_variety = claim.spec.requirements.iter().any(|each| each.min_values > Some(1));
     match choices.first() {
         Some(best) if best.capacity_type() == keys::SPOT && !cheap_are_out && !wants_variety => {
-            let ceiling = best.offering.price.per_hour() * SPOT_LEEWAY;
+            let ceiling = best.offering.price.per_hour() * SPOT_PRICE_MARGIN;
             choices.iter().take_while(|each| each.offering.price.per_hour() <= ceiling).count()
         }
         _ => choices.len(),
@@ -105,7 +105,7 @@ fn allowed<'a>(catalog: &'a Catalog, claim: &Claim) -> Vec<Choice<'a>> {
     let listing = claim.requirements().find(|each| each.key == keys::INSTANCE_TYPE && each.operator == Operator::In);
     let types: Vec<_> = match listing {
         Some(listing) => listing.values.iter().filter_map(|name| catalog.instance_type(name)).collect(),
-        // Nobody has sized this claim.
+        // The claim lists no types.
         None => {
             catalog.types().iter().filter(|each| claim.spec.requests.exceeds(&each.allocatable).is_none()).collect()
         }

@@ -16,7 +16,7 @@ pub(super) struct Diagnosis {
     pub template_is_missing: bool,
     /// The account cannot buy spot at all.
     pub spot_is_barred: bool,
-    /// The first error that is no want of capacity.
+    /// The first error that is not a lack of capacity.
     pub other: Option<String>,
 }
 

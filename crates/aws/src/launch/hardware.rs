@@ -59,7 +59,7 @@ fn disk((index, mapping): (usize, &BlockDevice)) -> Result<Disk, Fault> {
     })
 }
 
-/// Those that the class lists, or else an EFA on each of `efa_interfaces` cards, or else one.
+/// The interfaces that the class lists, or else an EFA on each of `efa_interfaces` cards, or else one plain interface.
 pub(super) fn interfaces(class: &Class, efa_interfaces: i64) -> Vec<Interface> {
     let (spec, ipv6) = (&class.spec, class.is_ipv6());
     let bare = Interface {

@@ -18,9 +18,9 @@ use crate::fault::explain;
 use crate::instances::provider_id;
 use crate::{Class, Ec2};
 
-/// On a claim. It keeps the profile from being collected.
+/// The annotation that names a claim's profile, and so keeps that from being collected.
 pub(crate) const PROFILE_ANNOTATION: &str = "karpenter.k8s.aws/instance-profile-name";
-/// On a claim whose instance costs more than the type that came first: that type.
+/// The annotation that names the type that came first, on a claim whose instance costs more than that.
 const FALLBACK_ANNOTATION: &str = "dovetail.dev/fallback-from";
 /// No claim goes on trying for this long.
 const LONGEST_LAUNCH: SignedDuration = SignedDuration::from_mins(30);
@@ -65,7 +65,7 @@ impl<A: Aws> Ec2<A> {
             }
             Err(error) if error.may_have_acted || attempt.may_be_repeat => {
                 if is_missing_template(&error.code) {
-                    self.doubt_templates(&request).await;
+                    self.forget_templates(&request).await;
                 }
                 return Err(LaunchError::Other(explain(&error)));
             }
@@ -80,7 +80,7 @@ impl<A: Aws> Ec2<A> {
         let diagnosis = diagnose(&fleet.errors, listed);
         let Some(instance) = fleet.instances.first() else {
             if diagnosis.template_is_missing {
-                self.doubt_templates(&request).await;
+                self.forget_templates(&request).await;
             }
             return Err(self.failure(order, diagnosis, subnet, listed, listed.len() < choices.len()));
         };
@@ -138,7 +138,7 @@ impl<A: Aws> Ec2<A> {
         let room = addresses.room(subnet);
         // With no better zone to send them to, the pods that do get an address are better than none.
         let has_better = subnets.iter().any(|other| addresses.room(other) >= needed);
-        if room < needed && !attempt.may_be_repeat && has_better && addresses.turn_away(subnet, self.now()) {
+        if room < needed && !attempt.may_be_repeat && has_better && addresses.should_divert(subnet, self.now()) {
             let id = &subnet.id;
             return Err(LaunchError::NoRoom(format!(
                 "it needs {needed} addresses, and {id} in {zone} has {room} free"
@@ -193,9 +193,9 @@ impl<A: Aws> Ec2<A> {
         LaunchError::Refused { cause, shortages }
     }
 
-    async fn doubt_templates(&self, request: &FleetRequest) {
+    async fn forget_templates(&self, request: &FleetRequest) {
         for template in &request.templates {
-            self.doubt_template(&template.name).await;
+            self.forget_template(&template.name).await;
         }
     }
 }

@@ -92,7 +92,7 @@ impl Order<'_> {
         }
     }
 
-    /// Nothing in it names the claim, its zone or its type, so that many claims can share it.
+    /// Nothing in the template names the claim, its zone or its type, so that many claims can share it.
     fn template(&self, shape: Shape<'_>, choice: &Choice<'_>) -> Result<TemplateRequest, Fault> {
         let (class, tags, market) = (self.class, self.shared_tags(), self.market(choice));
         let spec = &class.spec;

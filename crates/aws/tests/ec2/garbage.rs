@@ -3,9 +3,9 @@ use dovetail_cloud::{ClassInUse, InUse, Target, Termination};
 
 use crate::*;
 
-pub(crate) async fn keep_house(world: &World, claims: Vec<Claim>) -> Result<(), Error> {
+pub(crate) async fn collect_garbage(world: &World, claims: Vec<Claim>) -> Result<(), Error> {
     let classes = vec![ClassInUse { json: world.object.to_string().into(), class: None }];
-    world.ec2.keep_house(&InUse { classes, claims }).await
+    world.ec2.collect_garbage(&InUse { classes, claims }).await
 }
 
 fn target(id: &str) -> Target {
@@ -87,14 +87,14 @@ async fn idle_templates_go_and_come_back_when_needed() {
     world.pass_minutes(5);
     world.launch(&small_claim("a"), FIRST).await.unwrap();
     world.pass_minutes(5);
-    keep_house(&world, Vec::new()).await.unwrap();
+    collect_garbage(&world, Vec::new()).await.unwrap();
     assert_eq!(world.account().count(Action::DeleteLaunchTemplate), 1, "only the dry run's is idle");
 
     world.pass_minutes(5);
     world.account().failing.insert(Action::DescribeLaunchTemplates, THROTTLED);
-    assert!(keep_house(&world, Vec::new()).await.is_err());
+    assert!(collect_garbage(&world, Vec::new()).await.is_err());
     world.account().failing.clear();
-    keep_house(&world, Vec::new()).await.unwrap();
+    collect_garbage(&world, Vec::new()).await.unwrap();
     assert_eq!(world.account().templates.keys().collect::<Vec<_>>(), ["karpenter.k8s.aws/1", "node-group"]);
     world.launch(&small_claim("b"), FIRST).await.unwrap();
 }
@@ -110,11 +110,11 @@ async fn a_profile_goes_an_hour_after_its_last_use() {
     world.settle().await;
     for claims in [vec![silent.clone()], vec![silent], vec![telling.clone()], vec![telling], Vec::new()] {
         world.pass_minutes(60);
-        keep_house(&world, claims).await.unwrap();
+        collect_garbage(&world, claims).await.unwrap();
         assert_eq!(world.account().profiles.len(), 4);
     }
     world.pass_minutes(60);
-    keep_house(&world, Vec::new()).await.unwrap();
+    collect_garbage(&world, Vec::new()).await.unwrap();
     let current = world.object["status"]["instanceProfile"].as_str().unwrap();
     assert_eq!(world.account().profiles.keys().collect::<Vec<_>>(), ["elsewhere", current, "untagged"]);
 }

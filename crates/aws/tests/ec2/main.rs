@@ -15,7 +15,9 @@ use std::sync::MutexGuard;
 use dovetail_aws::api::{Image, Reservation, SecurityGroup, SpotPrice, Subnet, Tags, TemplateData};
 use dovetail_aws::{Class, Ec2, Settings};
 use dovetail_aws_catalog::Snapshot;
-use dovetail_cloud::{Attempt, ClusterFacts, Error, Launch, LaunchError, Lookup, Provider, ProviderCondition, Reading};
+use dovetail_cloud::{
+    Attempt, ClusterFacts, Error, Launch, LaunchError, Lookup, Provider, ProviderCondition, Resolution,
+};
 use dovetail_model::{Claim, Offering, Operator, PoolRequirement, Requirement, keys};
 use fake::{Account, Fake};
 use jiff::{SignedDuration, Timestamp};
@@ -100,14 +102,14 @@ impl World {
         self.object["metadata"]["generation"] = json!(self.object["metadata"]["generation"].as_i64().unwrap() + 1);
     }
 
-    async fn read(&self, read_only: bool) -> Result<Reading<Class>, Error> {
+    async fn read(&self, read_only: bool) -> Result<Resolution<Class>, Error> {
         let json = &self.object.to_string();
         self.ec2.resolve(Lookup { json, previous: self.class.as_ref(), cluster: &self.cluster, read_only }).await
     }
 
     /// Looks the class up, writes its status, and gives the conditions that do not hold.
     async fn look_up(&mut self) -> Result<Vec<ProviderCondition>, Error> {
-        let Reading { class, findings, status, .. } = self.read(false).await?;
+        let Resolution { class, findings, status, .. } = self.read(false).await?;
         let condition = |finding: &ProviderCondition| {
             json!({
                 "type": finding.kind,

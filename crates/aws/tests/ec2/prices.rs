@@ -50,7 +50,7 @@ async fn an_isolated_vpc_calls_neither_pricing_nor_iam() {
     world.edit("role", Value::Null);
     world.edit("instanceProfile", json!("mine"));
     world.settle().await;
-    garbage::keep_house(&world, Vec::new()).await.unwrap();
+    garbage::collect_garbage(&world, Vec::new()).await.unwrap();
     world.ec2.release_class(&world.object.to_string()).await.unwrap();
     assert!(world.account().calls.iter().all(|call| !["pricing", "iam"].contains(&call.service())));
     assert_eq!(world.offering("m5.large", A, keys::SPOT).price, Price::from_dollars(0.032));

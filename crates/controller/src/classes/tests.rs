@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use dovetail_cloud::{Attempt, ClassKind, Error, Launch, Lookup, ProviderCondition, Reading, Target, Termination};
+use dovetail_cloud::{Attempt, ClassKind, Error, Launch, Lookup, ProviderCondition, Resolution, Target, Termination};
 use dovetail_model::{Instance, NoProvider, Timestamp};
 use tokio::sync::mpsc::{self, Receiver};
 use tokio::time::{Instant, timeout_at};
@@ -27,7 +27,7 @@ impl Provider for Scripted {
         ClassKind { group: "example.com", version: "v1", kind: "Class", plural: "classes", provider: &NoProvider };
     const CLASS_FINALIZER: Option<&'static str> = Some(FINALIZER);
 
-    async fn resolve(&self, lookup: Lookup<'_, ()>) -> Result<Reading<()>, Error> {
+    async fn resolve(&self, lookup: Lookup<'_, ()>) -> Result<Resolution<()>, Error> {
         self.lookups.lock().unwrap().push(if lookup.read_only { "read-only" } else { lookup.json }.into());
         let findings = match lookup.json {
             "slow" => std::future::pending().await,
@@ -35,7 +35,7 @@ impl Provider for Scripted {
             "unmatched" => vec![ProviderCondition::fails("SubnetsReady", "SubnetsNotFound", "no subnet matches")],
             _ => vec![ProviderCondition::holds("SubnetsReady")],
         };
-        Ok(Reading { findings, again_in: Some(Duration::from_mins(1)), ..Reading::of(()) })
+        Ok(Resolution { findings, again_in: Some(Duration::from_mins(1)), ..Resolution::of(()) })
     }
 
     fn catalog(&self, _: &()) -> Arc<Catalog> {
@@ -74,11 +74,11 @@ impl Rig {
         Self { classes: Classes::new(Arc::default(), watch::channel(Arc::default()).1, sender, guard), messages }
     }
 
-    async fn run(&mut self, seconds: u64) -> Vec<News<()>> {
+    async fn run(&mut self, seconds: u64) -> Vec<ClassUpdate<()>> {
         let (end, mut heard) = (Instant::now() + Duration::from_secs(seconds), Vec::new());
-        while let Ok(Some(Message::Class(news))) = timeout_at(end, self.messages.recv()).await {
-            assert!(self.classes.take(&news));
-            heard.push(news);
+        while let Ok(Some(Message::Class(update))) = timeout_at(end, self.messages.recv()).await {
+            assert!(self.classes.take(&update));
+            heard.push(update);
         }
         heard
     }
@@ -154,7 +154,7 @@ async fn a_new_catalog_needs_no_lookup() {
     assert_eq!(rig.run(10).await.len(), 1);
     let catalog = Arc::new(Catalog::new(Vec::new(), &["new"]));
     *rig.classes.provider.catalog.lock().unwrap() = catalog.clone();
-    let catalogs: Vec<_> = rig.run(10).await.into_iter().map(|news| news.catalog).collect();
+    let catalogs: Vec<_> = rig.run(10).await.into_iter().map(|update| update.catalog).collect();
     assert_eq!((catalogs, rig.lookups().len()), (vec![Some(catalog)], 1));
 }
 

@@ -42,7 +42,7 @@ pub fn parse(json: &str) -> Result<Catalog, Error> {
 struct Reader {
     names: BTreeSet<Name>,
     markets: BTreeSet<Arc<Labels>>,
-    /// Labels that an offering says it lacks. They are the provider's to decide all the same.
+    /// The labels that an offering says it lacks. They still count as labels that the provider decides.
     absent_keys: BTreeSet<Name>,
 }
 

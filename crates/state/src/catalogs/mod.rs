@@ -21,13 +21,13 @@ pub(crate) struct Catalogs {
 struct ClassCatalog {
     provided: Option<Arc<Catalog>>,
     observed: ObservedAllocatable,
-    /// The two together, until either changes.
+    /// The provided catalog with the observations applied. It is cleared when either changes.
     corrected: Option<Arc<Catalog>>,
 }
 
 pub(crate) struct Rebuilt {
     pub(crate) by_pool: BTreeMap<Name, Arc<Catalog>>,
-    /// Each readable overlay, with the conflict that voids it if there is one.
+    /// Each readable overlay, with the conflict that disables it if there is one.
     pub(crate) conflicts: Vec<(Name, Option<String>)>,
 }
 

@@ -7,15 +7,15 @@ use dovetail_model::{Catalog, Claim, LabelSource, Name, Node, Resources, Timesta
 
 use super::is_huge_pages;
 
-/// By instance type. A lesson outlasts its node, or the same mistake would be made again.
+/// By instance type. An observation is kept after its node has gone, or the wrong estimate would be used again.
 #[derive(Debug, Default)]
 pub(super) struct ObservedAllocatable(BTreeMap<Name, Observation>);
 
 #[derive(Debug)]
 struct Observation {
-    /// `None` once the provider's estimate has moved on, until a newer node reports.
+    /// `None` once the provider's estimate has changed, until a newer node reports.
     build: Option<Build>,
-    /// When the newest claim that taught it was made.
+    /// When the newest claim that was observed was created.
     latest: Timestamp,
     reports: Reports,
 }
@@ -23,7 +23,7 @@ struct Observation {
 /// What the nodes of one build have reported as allocatable.
 #[derive(Debug, Default)]
 struct Reports {
-    /// Of the resources that the kubelet counts itself.
+    /// The lowest amount of each resource that the kubelet counts itself.
     least: Resources,
     devices: BTreeMap<Name, Devices>,
 }
@@ -32,7 +32,7 @@ struct Reports {
 #[derive(Debug)]
 struct Devices {
     most: i64,
-    /// The claim whose node showed that many, until a second has too.
+    /// The only claim whose node has reported that many. `None` once a second node has too.
     only_reporter: Option<Name>,
 }
 
@@ -44,7 +44,7 @@ struct Build {
 }
 
 impl ObservedAllocatable {
-    /// Says whether anything new was learned.
+    /// Returns whether the observations changed.
     pub(super) fn observe(&mut self, claim: &Claim, node: &Node) -> bool {
         let has_joined =
             [keys::REGISTERED, keys::INITIALIZED].iter().all(|key| node.meta.labels.label(key) == Some("true"));
@@ -97,7 +97,7 @@ impl ObservedAllocatable {
 }
 
 impl Reports {
-    /// Says whether anything changed. What is not reported teaches nothing: a device's plugin may have yet to run.
+    /// Returns whether anything changed. An absent resource is ignored, since its device plugin may not have run yet.
     fn add(&mut self, claim: &Name, allocatable: &Resources) -> bool {
         let mut changed = false;
         for (resource, amount) in allocatable.iter() {

@@ -1,4 +1,4 @@
-//! NodeOverlays. For each price and each resource the heaviest overlay wins, and none builds on another.
+//! NodeOverlays. For each price and resource, the overlay of the highest weight wins. Their effects do not add up.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -32,15 +32,15 @@ type Slot<'a> = (usize, usize, Part<'a>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Part<'a> {
-    /// Of the offering at this index.
+    /// The price of the offering at this index.
     Price(usize),
     Resource(&'a Name),
 }
 
-struct Bids<'a> {
+struct Contest<'a> {
     winner: &'a Overlay,
-    /// The lightest overlay so far, which is the only one that the next can tie with.
-    lightest: (&'a Name, i32),
+    /// The overlay of the lowest weight so far, which is the only one that the next can tie with.
+    lowest_weight: (&'a Name, i32),
 }
 
 impl Overlay {
@@ -103,7 +103,7 @@ impl Overlay {
                 let amount = self.capacity.iter().find(|(name, _)| name == resource).map_or(0, |(_, amount)| *amount);
                 let allocatable = &mut instance_type.allocatable;
                 if is_huge_pages(resource) {
-                    // The kubelet takes them out of ordinary memory.
+                    // The kubelet takes huge pages out of ordinary memory.
                     allocatable.memory = (allocatable.memory - (amount - allocatable.get(resource)).max(0)).max(0);
                 }
                 allocatable.set(resource, amount);
@@ -168,23 +168,23 @@ pub(super) fn apply(overlays: &BTreeMap<Name, Overlay>, pools: &[(&Pool, Arc<Cat
     let mut ranked: Vec<_> = overlays.iter().collect();
     ranked.sort_by_key(|(name, overlay)| Reverse((overlay.weight, *name)));
 
-    let mut bids: BTreeMap<Slot<'_>, Bids<'_>> = BTreeMap::new();
+    let mut contests: BTreeMap<Slot<'_>, Contest<'_>> = BTreeMap::new();
     let mut conflicts = Vec::new();
     for (name, overlay) in ranked {
         let slots = overlay.slots(pools);
         let conflict = slots.iter().find_map(|slot| {
-            let (rival, weight) = bids.get(slot)?.lightest;
+            let (rival, weight) = contests.get(slot)?.lowest_weight;
             (weight == overlay.weight).then(|| describe_conflict(rival, *slot, pools))
         });
-        let lightest = (name, overlay.weight);
+        let lowest_weight = (name, overlay.weight);
         for slot in slots.into_iter().filter(|_| conflict.is_none()) {
-            bids.entry(slot).or_insert(Bids { winner: overlay, lightest }).lightest = lightest;
+            contests.entry(slot).or_insert(Contest { winner: overlay, lowest_weight }).lowest_weight = lowest_weight;
         }
         conflicts.push((name.clone(), conflict));
     }
 
     let mut edited: BTreeMap<usize, Vec<InstanceType>> = BTreeMap::new();
-    for (&(pool, instance_type, part), Bids { winner, .. }) in &bids {
+    for (&(pool, instance_type, part), Contest { winner, .. }) in &contests {
         winner.edit(&mut edited.entry(pool).or_insert_with(|| pools[pool].1.types().to_vec())[instance_type], part);
     }
     let by_pool = pools.iter().enumerate().map(|(index, (pool, catalog))| {

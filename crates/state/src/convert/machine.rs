@@ -12,7 +12,7 @@ pub(crate) fn node(written: &core::Node, faults: &mut Faults) -> Node {
     let (no_spec, no_status) = (core::NodeSpec::default(), core::NodeStatus::default());
     let spec = written.spec.as_ref().unwrap_or(&no_spec);
     let status = written.status.as_ref().unwrap_or(&no_status);
-    // The API server defaults it so.
+    // This is the API server's default.
     let allocatable = if status.allocatable.is_some() { &status.allocatable } else { &status.capacity };
     Node {
         meta: meta(&written.metadata),

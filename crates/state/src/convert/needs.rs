@@ -114,7 +114,7 @@ pub(super) fn toleration(written: &core::Toleration) -> Result<Toleration> {
     Ok(Toleration { key, value, effect: name(&written.effect).map(|written| effect(&written)).transpose()? })
 }
 
-/// Those of init containers count only for sidecars, since the others have ended before the pod runs.
+/// The host ports of an init container count only if it is a sidecar, since the others end before the pod runs.
 pub(super) fn host_ports(spec: &core::PodSpec) -> Result<Vec<HostPort>> {
     let on_host_network = spec.host_network == Some(true);
     let ports_of = |container: &core::Container| {

@@ -43,7 +43,8 @@ pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults)
     let mut needs = needs(spec, status, &id.namespace, &labels, faults);
     let tickets = needs.tolerations.extract_if(.., |each| is_ticket(each)).filter_map(|each| each.value).collect();
     if owner.as_ref().is_some_and(|owner| owner.kind == "DaemonSet") && name(&spec.node_name).is_some() {
-        // Each is pinned to its node by name, and would otherwise share its needs with no other. Until it is bound,
+        // A DaemonSet's pod is pinned to its node by name, and so could share its spec with no other. Until it is
+        // bound,
         // only that name tells where it waits.
         needs.nodes.0.iter_mut().for_each(|term| term.names.clear());
     }

@@ -20,7 +20,7 @@ pub(super) fn requests(spec: &PodSpec, status: &PodStatus) -> Result<Resources> 
     Ok(total)
 }
 
-/// Added up as requests are. Only metrics show them, so one that cannot be read is left out.
+/// The pod's limits, added up as requests are. Only metrics show them, so one that cannot be read is left out.
 pub(super) fn limits(spec: &PodSpec) -> Resources {
     let of = |written: &Option<ResourceRequirements>| {
         written.as_ref().and_then(|written| resources("", &written.limits).ok()).unwrap_or_default()
@@ -47,24 +47,24 @@ fn containers(spec: &PodSpec, status: &PodStatus) -> Result<Resources> {
     let mut running = Resources::default();
     let mut while_starting = Resources::default();
     for (index, container) in list(&spec.init_containers).iter().enumerate() {
-        let mut asked = asked_by(container).within(format_args!("spec.initContainers[{index}]"))?;
+        let mut asked = requested_by(container).within(format_args!("spec.initContainers[{index}]"))?;
         if is_sidecar(container) {
-            running += &held_by(container, asked, status)?;
+            running += &allocated_to(container, asked, status)?;
         } else {
             asked += &running;
             while_starting.raise_to(&asked);
         }
     }
     for (index, container) in spec.containers.iter().enumerate() {
-        let asked = asked_by(container).within(format_args!("spec.containers[{index}]"))?;
-        running += &held_by(container, asked, status)?;
+        let asked = requested_by(container).within(format_args!("spec.containers[{index}]"))?;
+        running += &allocated_to(container, asked, status)?;
     }
     running.raise_to(&while_starting);
     Ok(running)
 }
 
 /// A limit stands in for a request that is absent, but not for one that is zero.
-fn asked_by(container: &Container) -> Result<Resources> {
+fn requested_by(container: &Container) -> Result<Resources> {
     let Some(written) = &container.resources else {
         return Ok(Resources::default());
     };
@@ -73,7 +73,7 @@ fn asked_by(container: &Container) -> Result<Resources> {
 }
 
 /// While a container is resized in place, it holds the larger of its old and its new size.
-fn held_by(container: &Container, asked: Resources, status: &PodStatus) -> Result<Resources> {
+fn allocated_to(container: &Container, asked: Resources, status: &PodStatus) -> Result<Resources> {
     let mut statuses = list(&status.container_statuses).iter().chain(list(&status.init_container_statuses));
     let Some(reported) = statuses.find(|reported| reported.name == container.name) else {
         return Ok(asked);

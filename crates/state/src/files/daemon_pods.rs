@@ -28,7 +28,7 @@ pub(super) fn roll_out(
     let own: Vec<_> = own.cloned().collect();
     let priority = priority.or(own.first().map(|pod| pod.priority)).unwrap_or_default();
 
-    // With the same requests, a pod's successor fits exactly where it did.
+    // With the same requests, the new pod fits exactly where the old one did.
     let same_size = held.filter(|held| held.needs.requests == daemon.needs.requests);
     let is_selected = |name: &Name| {
         cluster.nodes().get(name).is_some_and(|node| daemon.needs.nodes.matches(Some(name), &node.meta.labels))

@@ -21,7 +21,7 @@ use crate::{ClassKind, Edit, NodeClass, Object, PdbSpec, admission};
 #[derive(Debug)]
 pub struct Edits {
     files: Files,
-    /// These wait for the end, because they are judged by the pods.
+    /// PodDisruptionBudgets are applied last, because their status depends on the pods.
     budgets: BTreeMap<ObjectId, PodDisruptionBudgetSpec>,
     before: Cluster,
     edits: Vec<Edit>,
@@ -45,7 +45,7 @@ impl Edits {
     pub fn add(&mut self, document: &Document<'_>, held: Option<&Value>) -> Result<(), Error> {
         let id = ObjectId::new(document.namespace.as_deref().unwrap_or("default"), document.name.as_str());
         let cluster = &self.before;
-        // What makes these what they are was written by the cluster, and applying a file does not undo it.
+        // The cluster wrote the fields that matter of these objects, and applying a file does not undo that.
         let is_kept = document.is::<Node>()
             || document.is::<NodeClaim>()
             || document.is::<core::Pod>() && cluster.pods().contains_key(&id)
@@ -88,7 +88,7 @@ impl Edits {
             edits.extend(daemon_pods::roll_out(cluster, &id, before.daemon_sets.get(&id), spec.priority));
         }
         for (id, spec) in budgets {
-            let Some(allowed) = settle_budget(cluster, &id, &spec) else { continue };
+            let Some(allowed) = set_budget_status(cluster, &id, &spec) else { continue };
             let held = before.pod_budgets.get(&id);
             let differs = held.is_some_and(|held| Some(held) != cluster.pod_budgets.get(&id));
             let kind = "PodDisruptionBudget";
@@ -122,7 +122,7 @@ impl Edits {
         Ok(())
     }
 
-    /// Running pods stand, unless their template now asks for more: no injected sidecar could explain that.
+    /// Running pods are kept, unless their template now requests more than they do, which no injected sidecar explains.
     fn review_workloads(&mut self) {
         let mut present = BTreeMap::<WorkloadId, Vec<&Arc<Pod>>>::new();
         for pod in self.before.pods().values().filter(|pod| pod.phase != Phase::Finished && pod.deleting.is_none()) {
@@ -167,7 +167,7 @@ fn compare(document: &Document<'_>, held: Option<&Value>) -> Result<Edit, Error>
 }
 
 /// Gives the budget the status that Kubernetes would, without which it allows nothing. Returns the evictions allowed.
-fn settle_budget(cluster: &mut Cluster, id: &ObjectId, spec: &PodDisruptionBudgetSpec) -> Option<i32> {
+fn set_budget_status(cluster: &mut Cluster, id: &ObjectId, spec: &PodDisruptionBudgetSpec) -> Option<i32> {
     let budget = cluster.pod_budgets.get(id)?.clone();
     let mut pods = cluster.bound_pods_matching(&budget.selector, |namespace| *namespace == id.namespace);
     pods.retain(|pod| pod.deleting.is_none());

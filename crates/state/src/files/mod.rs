@@ -34,7 +34,7 @@ use crate::{ClassKind, GatedKinds, Index, NodeClass, Object, PdbSpec, Scope};
 #[derive(Debug)]
 pub struct Files {
     index: Index,
-    /// These wait for the end, because what admission adds to their pods may come later in the input.
+    /// Workloads are expanded last, because objects that change their pods at admission may come later in the input.
     workloads: BTreeMap<WorkloadId, Workload>,
     daemon_sets: BTreeMap<ObjectId, DaemonSet>,
     policies: Policies,
@@ -46,7 +46,7 @@ pub struct Files {
 
 #[derive(Debug)]
 pub struct Loaded {
-    /// It has no catalogs yet.
+    /// The index has no catalogs yet.
     pub index: Index,
     /// Where each NodePool was written.
     pub pool_sources: BTreeMap<Name, Source>,
@@ -116,7 +116,8 @@ impl Files {
         Ok(())
     }
 
-    /// Takes in an object as the controller would from an API server: no workload makes pods, and no pod is judged.
+    /// Adds an object as the controller would get it from an API server. No workload makes pods, and no pod is marked
+    /// as unschedulable.
     pub fn add_as_stored(&mut self, document: &Document<'_>) {
         let class = self.class_kind(document);
         let Some(kind) = class.map(|_| Kind::NodeClass).or_else(|| Object::kind_named(&document.kind)) else { return };
@@ -151,7 +152,7 @@ impl Files {
         policies.give_claims_the_default_class(&mut index.cluster.storage);
         warnings.extend(bound_to_missing_nodes(&index.cluster));
         replicas::add(workloads, &policies, &mut index, &mut warnings)?;
-        index.settle();
+        index.finish_update();
         Ok(Loaded { index, pool_sources, tolerances, warnings, policies })
     }
 
@@ -349,10 +350,10 @@ fn mark_unschedulable(pod: &mut Pod) {
 
 /// One warning for all, since a dump that lacks its nodes may hold many thousands.
 fn bound_to_missing_nodes(cluster: &Cluster) -> Option<String> {
-    let mut strays = (cluster.pods().values().filter(|pod| pod.phase != Phase::Finished))
+    let mut orphans = (cluster.pods().values().filter(|pod| pod.phase != Phase::Finished))
         .filter_map(|pod| Some((&pod.id, pod.node.as_ref().filter(|node| !cluster.nodes().contains_key(*node))?)));
-    let (pod, node) = strays.next()?;
-    let others = match strays.count() {
+    let (pod, node) = orphans.next()?;
+    let others = match orphans.count() {
         0 => String::new(),
         count => format!(", and {count} more whose nodes are missing"),
     };

@@ -21,7 +21,7 @@ pub(super) struct Policies {
     priority_classes: BTreeMap<String, PriorityClass>,
     /// By namespace and LimitRange: the requests of a container that states none.
     default_requests: BTreeMap<Name, BTreeMap<Name, ResourceList>>,
-    /// With when each was made.
+    /// The default classes, each with its creation time.
     default_storage_classes: BTreeMap<Name, Option<Timestamp>>,
     /// The claims that leave the choice of class to the cluster.
     classless_claims: BTreeSet<ObjectId>,
@@ -37,7 +37,7 @@ impl Policies {
         let mut requests = ResourceList::new();
         let items = range.spec.iter().flat_map(|spec| &spec.limits);
         each("spec.limits", items, |item| {
-            // Where one is absent, the one before it stands in.
+            // An absent value defaults to the one before it.
             let lists = [
                 ("min", &item.min),
                 ("max", &item.max),
@@ -70,7 +70,7 @@ impl Policies {
         };
     }
 
-    /// Of several, the newest. One that has yet to be applied is newer than any.
+    /// The newest of the default classes. One that has not been applied yet is newer than any other.
     pub(super) fn default_storage_class(&self) -> Option<&Name> {
         let classes = self.default_storage_classes.iter();
         classes.min_by_key(|(_, created)| Reverse(created.unwrap_or(Timestamp::MAX))).map(|(name, _)| name)
@@ -90,7 +90,7 @@ impl Policies {
         for (resource, quantity) in defaults {
             for container in spec.containers.iter_mut().chain(spec.init_containers.iter_mut().flatten()) {
                 let written = container.resources.get_or_insert_default();
-                // A limit becomes the request before a LimitRange has its say.
+                // A limit becomes the request before a LimitRange is applied.
                 if !written.limits.as_ref().is_some_and(|limits| limits.contains_key(resource)) {
                     written
                         .requests

@@ -94,7 +94,7 @@ pub(super) fn workload_of(pod: &Pod, workloads: &Workloads) -> Option<WorkloadId
 }
 
 fn subtract_what_exists(workloads: &mut Workloads, present: &BTreeMap<WorkloadId, Present>) {
-    // A Deployment speaks for its ReplicaSets, and a Job that runs speaks for its CronJob.
+    // A Deployment's pods cover those of its ReplicaSets, and a running Job's cover those of its CronJob.
     let spoken_for: Vec<_> = (workloads.iter())
         .filter_map(|(id, workload)| {
             match workload.parent.as_ref().filter(|parent| workloads.contains_key(parent))? {

@@ -204,7 +204,7 @@ impl Source for Job {
     }
 }
 
-/// It counts as one run.
+/// A CronJob counts as one run of its Job.
 impl Source for CronJob {
     const WORKLOAD: WorkloadKind = WorkloadKind::CronJob;
     const TEMPLATE: &'static str = "spec.jobTemplate.spec.template";

@@ -14,7 +14,7 @@ use crate::{Object, admission};
 #[derive(Debug, Default)]
 pub(super) struct Buffers {
     written: BTreeMap<ObjectId, CapacityBuffer>,
-    /// Of every PodTemplate and workload, since a buffer may come to name any.
+    /// The pod shape of every PodTemplate and workload, since a buffer may come to name any of them.
     shapes: BTreeMap<ObjectRef, Shape>,
     /// Templates are large, so only those are kept whose RuntimeClass may yet come or change.
     with_runtime_class: BTreeMap<ObjectRef, PodTemplateSpec>,
@@ -52,7 +52,7 @@ impl Index {
         }
     }
 
-    /// After a change to a RuntimeClass.
+    /// Converts the templates again, after a change to a RuntimeClass.
     pub(super) fn refresh_shapes(&mut self) {
         for (referent, template) in std::mem::take(&mut self.buffers.with_runtime_class) {
             if let Some(&Shape { replicas, generation, .. }) = self.buffers.shapes.get(&referent) {

@@ -96,7 +96,7 @@ impl Index {
         if self.versions.admit(&object.reference(), object.metadata()) {
             self.store(object, Faults::default());
         }
-        self.settle()
+        self.finish_update()
     }
 
     /// Takes in an object as an API server sent it. A class is taken to be of the kind `class`.
@@ -118,23 +118,23 @@ impl Index {
                 None => self.set_problem(&reference, faults.text()),
             }
         }
-        self.settle()
+        self.finish_update()
     }
 
     /// Removes an object for good: nothing with its UID is taken in again.
     ///
-    /// Give the `uid` where it is known, so that late news of a removal spares a successor of the same name.
+    /// Give the `uid` where it is known, so that a late deletion event does not remove a newer object of the same name.
     pub fn remove(&mut self, object: &ObjectRef, uid: Option<&str>) -> Vec<Change> {
         if self.versions.remove(object, uid) {
             self.discard(object);
         }
-        self.settle()
+        self.finish_update()
     }
 
     /// Sets the instance types of a class, as its provider knows them.
     pub fn set_catalog(&mut self, class: ClassRef, catalog: Arc<Catalog>) -> Vec<Change> {
         self.catalogs.set(class, catalog);
-        self.settle()
+        self.finish_update()
     }
 
     /// What [`set_catalog`](Self::set_catalog) was given.
@@ -152,15 +152,15 @@ impl Index {
             held.lookup = lookup;
             self.report(&ObjectRef::cluster_scoped(Kind::NodeClass, class.name.clone()));
         }
-        self.settle()
+        self.finish_update()
     }
 
     pub fn set_kubernetes_minor(&mut self, minor: Option<u32>) {
         self.cluster.kubernetes_minor = minor;
     }
 
-    /// Brings the catalogs up to date, and hands over the changes.
-    pub(crate) fn settle(&mut self) -> Vec<Change> {
+    /// Brings the catalogs up to date, and returns the changes since the last call.
+    pub(crate) fn finish_update(&mut self) -> Vec<Change> {
         if let Some(rebuilt) = self.catalogs.rebuild(&self.cluster.pools) {
             for (overlay, conflict) in rebuilt.conflicts {
                 self.set_problem(&ObjectRef::cluster_scoped(Kind::NodeOverlay, overlay), conflict);
@@ -195,7 +195,7 @@ impl Index {
             Some(problem) => put(&mut self.cluster.problems, object.clone(), problem),
             None => self.cluster.problems.remove(object).is_some(),
         };
-        // These three carry their problem, so their own change has been reported.
+        // Pods, Nodes and claims hold their own problem, so their change has already been reported.
         if changed && !matches!(object.kind, Kind::Pod | Kind::Node | Kind::NodeClaim) {
             self.report(object);
         }

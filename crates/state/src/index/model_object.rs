@@ -152,9 +152,9 @@ impl Index {
             return Vec::new();
         }
         let changed = match object {
-            ModelObject::Pod(pod) => return self.put_and_settle(|index| index.put_pod(Arc::unwrap_or_clone(pod))),
-            ModelObject::Node(node) => return self.put_and_settle(|index| index.put_node(node)),
-            ModelObject::Claim(claim) => return self.put_and_settle(|index| index.put_claim(claim)),
+            ModelObject::Pod(pod) => return self.put_and_finish(|index| index.put_pod(Arc::unwrap_or_clone(pod))),
+            ModelObject::Node(node) => return self.put_and_finish(|index| index.put_node(node)),
+            ModelObject::Claim(claim) => return self.put_and_finish(|index| index.put_claim(claim)),
             ModelObject::Pool(pool) => self.put_pool(pool),
             other => {
                 let differs = ModelObject::of(&self.cluster, &reference).as_ref() != Some(&other);
@@ -165,28 +165,28 @@ impl Index {
         if changed {
             self.report(&reference);
         }
-        self.settle()
+        self.finish_update()
     }
 
-    fn put_and_settle(&mut self, put: impl FnOnce(&mut Self)) -> Vec<Change> {
+    fn put_and_finish(&mut self, put: impl FnOnce(&mut Self)) -> Vec<Change> {
         put(self);
-        self.settle()
+        self.finish_update()
     }
 
-    /// It has this one's surroundings, and no other object.
+    /// An index with no objects, but with all that [`copy_surroundings`](Self::copy_surroundings) copies.
     pub fn blank_copy(&self) -> Self {
         let mut copy = Self::new(self.scope.clone());
         copy.copy_surroundings(self);
         copy
     }
 
-    /// Takes from another index what no [`ModelObject`] stands for, such as catalogs, overlays and namespaces.
+    /// Copies from another index all that is not a [`ModelObject`], such as catalogs, overlays and namespaces.
     pub fn copy_surroundings(&mut self, from: &Self) -> Vec<Change> {
         self.cluster.storage.classes.clone_from(&from.cluster.storage.classes);
         self.cluster.storage.attach_limits.clone_from(&from.cluster.storage.attach_limits);
         self.cluster.namespaces.clone_from(&from.cluster.namespaces);
         self.cluster.kubernetes_minor = from.cluster.kubernetes_minor;
         self.catalogs.copy(&from.catalogs);
-        self.settle()
+        self.finish_update()
     }
 }

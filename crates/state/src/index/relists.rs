@@ -1,4 +1,4 @@
-//! A list that takes the place of a broken watch. What it lacks went while nobody was looking.
+//! A list that follows a broken watch. An object that it lacks was deleted while the watch was down.
 
 use dovetail_model::{Kind, Name, ObjectRef};
 
@@ -23,7 +23,7 @@ impl Index {
         self.relists.get(&kind).is_some_and(|relist| relist.has_history)
     }
 
-    /// Call it for each object of the list. Returns whether that is to be applied, which the version held need not be.
+    /// Records an object of the list. Returns whether to apply it, which is needless if that version is already held.
     pub fn note_listed(&mut self, object: &ObjectRef, uid: &str, version: Option<u64>) -> bool {
         let is_new = !self.versions.mark_listed(object, uid, version);
         if let Some(relist) = self.relists.get(&object.kind).filter(|_| is_new) {
@@ -32,7 +32,7 @@ impl Index {
         is_new
     }
 
-    /// What has gone, with its UID. Each is still to be removed.
+    /// The objects that the list lacked, with their UIDs. The caller removes them.
     pub fn end_list(&mut self, kind: Kind) -> impl Iterator<Item = (ObjectRef, Name)> + use<> {
         let gone = self.relists.remove(&kind).map(|relist| self.versions.unlisted_since(kind, relist.epoch));
         gone.into_iter().flatten()

@@ -52,7 +52,8 @@ impl Index {
             }
             Object::DisruptionPolicy(policy) => put(&mut cluster.policies, name, convert::policy(&policy, found)),
             Object::CapacityBuffer(buffer) => {
-                // Its problem depends on what it refers to, which may come later, so it is no fault of its own.
+                // A buffer's problem depends on the object that it refers to, which may come later, so none is returned
+                // here.
                 self.put_buffer(&id, *buffer);
                 return None;
             }
