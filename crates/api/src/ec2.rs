@@ -7,7 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time
 use serde::{Deserialize, Serialize};
 
 pub use crate::ec2_family::{Alias, Family};
-pub use crate::ec2_labels::{LABELS, PARTITION, TENANCY};
+pub use crate::ec2_hash::HASH_KEYS;
+pub use crate::ec2_labels::{LABELS, PARTITION, RESERVATION, TENANCY};
 use crate::resource::cluster_resource;
 
 type Strings = BTreeMap<String, String>;

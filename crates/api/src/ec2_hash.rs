@@ -2,18 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{ClassHash, Labels, Name, SpecDigest, parse_duration};
+use dovetail_model::{ClassHash, ClassHashKeys, HashKeys, Labels, Name, SpecDigest, parse_duration};
 use serde::Serialize;
 
 use crate::ec2::{BlockDevice, ConnectionTracking, Kubelet, MetadataOptions, NetworkInterface, Spec, Volume};
 use crate::go_hash::{duration, fnv, list, map, record, text};
 
+pub const HASH_KEYS: ClassHashKeys = ClassHashKeys {
+    shared: HashKeys {
+        hash: "karpenter.k8s.aws/ec2nodeclass-hash",
+        version: "karpenter.k8s.aws/ec2nodeclass-hash-version",
+        karpenters: "v5",
+    },
+    fields: "dovetail.dev/ec2nodeclass-fields",
+};
+
 impl Spec {
     /// `ca_bundle` is in base64, and empty if there is none.
-    pub fn stamp(&self, ca_bundle: &str) -> ClassHash {
+    pub fn class_hash(&self, ca_bundle: &str) -> ClassHash {
         let SpecDigest { hash, hashed: mut fields, .. } = self.digest();
         fields.insert(ClassHash::CA_BUNDLE.into(), short(fnv(ca_bundle)));
-        ClassHash { hash: (hash ^ fnv(ca_bundle)).to_string().into(), fields }
+        ClassHash { keys: HASH_KEYS, value: (hash ^ fnv(ca_bundle)).to_string().into(), fields }
     }
 
     pub fn digest(&self) -> SpecDigest {

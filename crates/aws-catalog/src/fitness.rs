@@ -1,7 +1,7 @@
 //! Whether a class can launch a type at all.
 
-use dovetail_api::ec2::{Family, Image, NetworkInterface, Spec};
-use dovetail_model::{ExpectedLabels, Labels, Operator, Requirement};
+use dovetail_api::ec2::{Family, Image, LABELS, NetworkInterface, Spec};
+use dovetail_model::{Labels, Operator, Requirement};
 
 use crate::{Architecture, PlacementGroup, TypeFacts};
 
@@ -11,7 +11,7 @@ pub fn image_for<'a>(images: &'a [Image], labels: &Labels) -> Option<&'a Image> 
         image.requirements.iter().all(|written| {
             Operator::parse(&written.operator).is_some_and(|operator| {
                 let values = written.values.iter().flatten();
-                Requirement::new(&written.key, operator, values).matches(&ExpectedLabels(&[labels]))
+                Requirement::new(&written.key, operator, values).matches(&LABELS.expected(&[labels]))
             })
         })
     })

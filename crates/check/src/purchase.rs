@@ -30,7 +30,7 @@ impl<'a> ListedType<'a> {
         let reserved = offering.ok_or(Problem::NotOffered)?.reserved;
 
         let layers = [&*node.market, &instance_type.labels, &node.labels];
-        let labels = ExpectedLabels(&layers);
+        let labels = pool.provider_labels().expected(&layers);
         check_labels(node, pool, &labels)?;
 
         let daemons: Vec<_> =
@@ -43,7 +43,7 @@ impl<'a> ListedType<'a> {
     }
 
     pub(crate) fn labels(&self) -> ExpectedLabels<'_> {
-        ExpectedLabels(&self.layers)
+        self.pool.provider_labels().expected(&self.layers)
     }
 }
 
@@ -54,7 +54,10 @@ fn check_labels(node: &NewNode, pool: &Pool, labels: &ExpectedLabels<'_>) -> Res
     let requirements = || pool.template.requirements.iter().map(|each| &each.requirement);
     let altered = given.iter().find(|(key, value)| labels.label(key) != Some(value)).map(|(key, _)| key);
     let is_the_pools = |key: &Name| {
-        given.keys().chain(requirements().map(|each| &each.key)).any(|own| keys::stable(own) == keys::stable(key))
+        given
+            .keys()
+            .chain(requirements().map(|each| &each.key))
+            .any(|own| pool.provider_labels().stable(own) == pool.provider_labels().stable(key))
     };
     if let Some(key) = altered.or_else(|| node.labels.keys().find(|key| !is_the_pools(key))) {
         return Err(Problem::PoolLabel(key.clone()));

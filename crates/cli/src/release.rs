@@ -103,11 +103,11 @@ impl Report {
         for policy in cluster.policies.keys() {
             self.note(format!("Karpenter ignores DisruptionPolicy {policy}: only the pools' budgets hold it back."));
         }
-        for (reference, class) in cluster.classes.iter().filter(|(_, class)| !class.blueprint.images.is_empty()) {
+        for (reference, class) in cluster.classes.iter().filter(|(_, class)| !class.selected.images.is_empty()) {
             self.note(format!(
                 "Karpenter looks the images of {} {} up afresh. If an alias has moved on from {}, its nodes drift; \
                  pin the version first.",
-                reference.kind, reference.name, class.blueprint.images[0].id
+                reference.kind, reference.name, class.selected.images[0].id
             ));
         }
     }

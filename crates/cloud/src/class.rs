@@ -40,7 +40,7 @@ pub struct Resolution<C> {
     /// Replaces all of the status but its conditions. Lists need a stable order. `None` leaves it as it is.
     pub status: Option<Map<String, Value>>,
     /// What claims are compared with for drift. With `None`, nothing drifts from the class.
-    pub outline: Option<LaunchSpec>,
+    pub launch_spec: Option<LaunchSpec>,
     /// When to look again. `None` is only after a change.
     pub again_in: Option<Duration>,
 }
@@ -48,7 +48,7 @@ pub struct Resolution<C> {
 impl<C> Resolution<C> {
     /// The result for a class that refers to nothing, and so has no status of its own.
     pub fn of(class: C) -> Self {
-        Self { class: Some(class), findings: Vec::new(), status: None, outline: None, again_in: None }
+        Self { class: Some(class), findings: Vec::new(), status: None, launch_spec: None, again_in: None }
     }
 }
 

@@ -206,8 +206,8 @@ impl<P: Provider> EventLoop<P> {
             let changes = self.cache.index.set_catalog(reference.clone(), catalog);
             self.observe_changes(changes);
         }
-        if let Some(reading) = update.reading {
-            let changes = self.cache.index.set_reading(&reference, reading);
+        if let Some(resolved) = update.resolved {
+            let changes = self.cache.index.set_resolved(&reference, resolved);
             self.observe_changes(changes);
         }
     }

@@ -1,5 +1,6 @@
 //! NodePools, from Provisioners and from v1beta1 pools.
 
+use dovetail_api::ec2::LABELS;
 use dovetail_manifest::Error;
 use dovetail_model::{SignedDuration, format_duration, keys};
 use serde_json::{Value, json};
@@ -124,7 +125,7 @@ fn requirements(old: &mut OldObject<'_>, path: &str) -> Result<Vec<Value>, Error
 /// Adds the default requirements that v1alpha5's webhook used to add.
 fn with_alpha_defaults(mut requirements: Vec<Value>) -> Vec<Value> {
     let written: Vec<_> =
-        requirements.iter().filter_map(|it| Some(keys::stable(it["key"].as_str()?).to_owned())).collect();
+        requirements.iter().filter_map(|it| Some(LABELS.stable(it["key"].as_str()?).to_owned())).collect();
     let lacks = |key: &str| written.iter().all(|each| each != key);
     let one_of = |key: &str, values: &[&str]| json!({"key": key, "operator": "In", "values": values});
     for (key, value) in [(keys::OS, "linux"), (keys::ARCH, "amd64"), (keys::CAPACITY_TYPE, keys::ON_DEMAND)] {

@@ -8,6 +8,8 @@ use k8s_openapi::api::core::v1::{Node, NodeSpec, NodeStatus, Taint};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::api::ObjectMeta;
 
+use crate::offline::LABELS;
+
 const SCHEME: &str = "kwok://";
 /// The KWOK controller plays the kubelet of nodes that have this, as an annotation or a label.
 const FAKE: (&str, &str) = ("kwok.x-k8s.io/node", "fake");
@@ -41,7 +43,7 @@ pub(crate) fn of_instance(instance: &Instance, claim: &Claim) -> Node {
     let mut labels = claim.known_labels();
     labels.extend(instance.labels.clone());
     labels.insert(keys::HOSTNAME.into(), tail(&instance.claim, LONGEST_LABEL_VALUE).into());
-    for (alias, stable) in keys::ALIASES {
+    for (alias, stable) in LABELS.all_aliases() {
         labels.extend(labels.get(stable).cloned().map(|value| (alias.into(), value)));
     }
     let annotations = [FAKE, (CLAIM_ANNOTATION, &instance.claim)].map(|(key, value)| (key.into(), value.into()));
@@ -75,7 +77,7 @@ pub(crate) fn to_instance(node: Node) -> Option<Instance> {
     let is_launched = labels.contains_key(keys::NODE_POOL) && labels.contains_key(CLASS_LABEL);
     let host = labels.remove(keys::HOSTNAME).filter(|_| is_launched);
     let claim = node.metadata.annotations.unwrap_or_default().remove(CLAIM_ANNOTATION).map(Name::from).or(host)?;
-    labels.retain(|key, _| keys::stable(key) == key);
+    labels.retain(|key, _| LABELS.stable(key) == key);
     let status = node.status.unwrap_or_default();
     Some(Instance {
         provider_id: provider_id.into(),

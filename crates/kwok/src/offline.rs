@@ -6,17 +6,21 @@ use dovetail_api::{KwokNodeClass, class_kind, ec2, field};
 use dovetail_cloud::{CatalogSource, Catalogs};
 use dovetail_model::{
     ClassKind, ClassRef, Cluster, FieldError, OfflineProvider, ParsedClass, ProviderLabels, RepairPolicy,
-    SignedDuration,
+    ReservationLabels, SignedDuration,
 };
 
-use crate::catalog;
 use crate::class::boot_time;
+use crate::{catalog, node};
 
 /// KWOKNodeClass.
 pub const CLASS_KIND: ClassKind = class_kind::<KwokNodeClass>(&OfflineKwok);
 
 /// A file of instance types may imitate EC2, so EC2's labels mean the same here.
-const LABELS: ProviderLabels = ProviderLabels {
+pub(crate) const LABELS: ProviderLabels = ProviderLabels {
+    reservation: Some(ReservationLabels {
+        id: "karpenter.kwok.sh/capacity-reservation-id",
+        prefix: "karpenter.kwok.sh/capacity-reservation-",
+    }),
     in_metrics: &[
         "karpenter.kwok.sh/instance-",
         "topology.k8s.aws/zone-id",
@@ -38,6 +42,10 @@ struct OfflineKwok;
 impl OfflineProvider for OfflineKwok {
     fn parse_class(&self, json: &str) -> Result<ParsedClass, FieldError> {
         Ok(ParsedClass { invalid: boot_time(&field::parse(json)?).err(), ..ParsedClass::default() })
+    }
+
+    fn boots_in_memory(&self, provider_id: &str) -> bool {
+        node::name(provider_id).is_some()
     }
 
     fn labels(&self) -> &'static ProviderLabels {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Claim, ExpectedLabels, Labels, Name, Price, Resources, keys};
+use crate::{Claim, Labels, Name, Price, ProviderLabels, Resources, keys};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct InstanceType {
@@ -150,8 +150,8 @@ impl Catalog {
     }
 
     /// Whether the provider sets this label. The pool chooses the values of all other labels.
-    pub fn decides(&self, key: &str) -> bool {
-        self.keys.contains(keys::stable(key))
+    pub fn decides(&self, key: &str, provider: &ProviderLabels) -> bool {
+        self.keys.contains(provider.stable(key))
     }
 
     /// The indexes of the types that have the label, grouped by its value.
@@ -169,14 +169,16 @@ impl Catalog {
         let agrees = |labels: &Labels| {
             labels.iter().all(|(key, value)| claim.meta.labels.get(key).is_none_or(|recorded| recorded == value))
         };
-        let decided: Vec<_> = claim.requirements().filter(|each| self.decides(&each.key)).collect();
+        let decided: Vec<_> =
+            claim.requirements().filter(|each| self.decides(&each.key, claim.provider_labels())).collect();
         let is_listed =
             |name: &Name| decided.iter().all(|each| each.key != keys::INSTANCE_TYPE || each.allows(Some(name)));
         let types = self.types().iter().filter(|each| is_listed(&each.name) && agrees(&each.labels));
         let mut allowed: Vec<_> = types
             .flat_map(|each| each.offerings.iter().map(move |offering| (each, offering)))
             .filter(|(each, offering)| {
-                let labels = ExpectedLabels(&[&each.labels, &offering.labels, &claim.meta.labels]);
+                let layers = [&each.labels, &offering.labels, &claim.meta.labels];
+                let labels = claim.provider_labels().expected(&layers);
                 agrees(&offering.labels) && decided.iter().all(|requirement| requirement.matches(&labels))
             })
             .collect();

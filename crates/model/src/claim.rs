@@ -1,4 +1,6 @@
-use crate::{ClassRef, Conditions, Labels, Meta, Name, ObjectId, PoolRequirement, Requirement, Resources};
+use crate::{
+    ClassRef, Conditions, Labels, Meta, Name, ObjectId, PoolRequirement, ProviderLabels, Requirement, Resources,
+};
 use crate::{SignedDuration, Taint, Timestamp, keys};
 
 /// A NodeClaim: the record of one machine, from before its launch until after its end.
@@ -51,6 +53,15 @@ impl Claim {
 
     pub fn pool(&self) -> Option<&Name> {
         self.meta.labels.get(keys::NODE_POOL)
+    }
+
+    pub fn provider_labels(&self) -> &'static ProviderLabels {
+        self.spec.class.provider.labels()
+    }
+
+    /// The ID of the capacity reservation that the claim was launched in.
+    pub fn reservation(&self) -> Option<&Name> {
+        self.meta.labels.get(self.provider_labels().reservation?.id)
     }
 
     pub fn is_launched(&self) -> bool {

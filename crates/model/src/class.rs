@@ -85,7 +85,7 @@ pub struct Class {
     /// The rest of the status, in the form of [`ResolvedClass::fields`].
     pub fields: String,
     /// What the status says that the selectors match.
-    pub blueprint: ResolvedSelectors,
+    pub selected: ResolvedSelectors,
     pub digest: SpecDigest,
     pub lookup: Lookup,
     /// Why the class cannot launch machines now.
@@ -94,11 +94,21 @@ pub struct Class {
 
 impl Class {
     /// What the lookup of the current spec found, if there has been one.
-    pub fn reading(&self) -> Option<&ResolvedClass> {
+    pub fn resolved(&self) -> Option<&ResolvedClass> {
         match &self.lookup {
             Lookup::Done(resolved) if resolved.generation == self.meta.generation => Some(resolved),
             _ => None,
         }
+    }
+
+    /// What the status says that the selectors match, unless the class is not ready or a later lookup disagrees.
+    pub fn current_selection(&self) -> Option<&ResolvedSelectors> {
+        let agrees = |resolved: &ResolvedClass| {
+            resolved.readiness().status == Some(true)
+                && resolved.launch_spec.as_ref().is_some_and(|spec| spec.selected == self.selected)
+        };
+        let is_newest = self.lookup == Lookup::Awaited || self.resolved().is_some_and(agrees);
+        (self.problem.is_none() && is_newest).then_some(&self.selected)
     }
 }
 

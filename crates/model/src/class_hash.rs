@@ -3,7 +3,7 @@
 use crate::{Claim, LabelSource, Labels, Meta, Name, keys};
 
 /// The pair of annotations that a pool or class shares with its claims.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct HashKeys {
     pub hash: &'static str,
     pub version: &'static str,
@@ -13,12 +13,8 @@ pub struct HashKeys {
 
 impl HashKeys {
     pub const POOL: Self = Self { hash: keys::POOL_HASH, version: keys::POOL_HASH_VERSION, karpenters: "v3" };
-    pub const CLASS: Self = Self {
-        hash: "karpenter.k8s.aws/ec2nodeclass-hash",
-        version: "karpenter.k8s.aws/ec2nodeclass-hash-version",
-        karpenters: "v5",
-    };
-    /// The version for a hash that we do not reproduce. Karpenter restamps whatever has one that it does not know.
+    /// The version for a hash that differs from Karpenter's. Karpenter rewrites any hash whose version it does not
+    /// know.
     pub const PRIVATE: &str = "dovetail-v1";
 
     /// `None` if a hash is missing, or they are of different versions.
@@ -27,14 +23,14 @@ impl HashKeys {
         both(self.version).filter(|(a, b)| a == b).and(both(self.hash)).map(|(a, b)| a != b)
     }
 
-    /// Such a claim keeps its hash when it is restamped: a new one would hide the drift.
+    /// A drifted claim keeps its hash when its version is rewritten, since a new hash would hide the drift.
     pub fn has_drifted(self, claim: &Claim, owner: &Meta) -> bool {
         let is_marked = || claim.meta.annotations.contains_key(self.hash) && claim.status.conditions.is_true("Drifted");
         self.differ(&claim.meta, owner).unwrap_or_else(is_marked)
     }
 
-    /// The version under which to write the owner's hash. `is_unexplained`: it is not the one that the owner has,
-    /// though nothing has changed.
+    /// The version under which to write the owner's hash. `is_unexplained` says that the hash differs from the one that
+    /// the owner has, although nothing has changed.
     pub fn version_for(self, owner: &Meta, is_unexplained: bool) -> &'static str {
         match owner.annotations.label(self.version) {
             Some(Self::PRIVATE) => Self::PRIVATE,
@@ -44,44 +40,53 @@ impl HashKeys {
     }
 }
 
+/// The annotations that a provider's classes share with their claims.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct ClassHashKeys {
+    pub shared: HashKeys,
+    /// Dovetail's own annotation, `HASH field=digest ...`. It repeats the hash, since Karpenter changes that and leaves
+    /// this behind. A release that digests a field differently needs another key.
+    pub fields: &'static str,
+}
+
+impl ClassHashKeys {
+    /// `None` unless Dovetail wrote the hash that the object has now.
+    pub fn read(self, meta: &Meta) -> Option<ClassHash> {
+        let mut words = meta.annotations.get(self.fields)?.split(' ');
+        let value = meta.annotations.get(self.shared.hash).filter(|hash| words.next() == Some(hash))?.clone();
+        let fields = words.filter_map(|word| word.split_once('=')).map(|(field, digest)| (field.into(), digest.into()));
+        Some(ClassHash { keys: self, value, fields: fields.collect() })
+    }
+}
+
 /// A class's hash, with a short digest of each field in it, so that a drift can name the field.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ClassHash {
-    pub hash: Name,
+    pub keys: ClassHashKeys,
+    pub value: Name,
     pub fields: Labels,
 }
 
 impl ClassHash {
-    /// `HASH field=digest ...`. It repeats the hash, since Karpenter changes that and leaves this behind.
-    /// A release that digests a field differently needs another key.
-    pub const FIELDS: &str = "dovetail.dev/ec2nodeclass-fields";
     /// The one field that is not in the spec.
     pub const CA_BUNDLE: &str = "caBundle";
-
-    /// `None` unless Dovetail wrote the hash that the object has now.
-    pub fn of(meta: &Meta) -> Option<Self> {
-        let mut words = meta.annotations.get(Self::FIELDS)?.split(' ');
-        let hash = meta.annotations.get(HashKeys::CLASS.hash).filter(|hash| words.next() == Some(hash))?.clone();
-        let fields = words.filter_map(|word| word.split_once('=')).map(|(field, digest)| (field.into(), digest.into()));
-        Some(Self { hash, fields: fields.collect() })
-    }
 
     pub fn annotations(&self, version: &str) -> Labels {
         let fields: String = self.fields.iter().map(|(field, digest)| format!(" {field}={digest}")).collect();
         Labels::from([
-            (HashKeys::CLASS.hash.into(), self.hash.clone()),
-            (HashKeys::CLASS.version.into(), version.into()),
-            (Self::FIELDS.into(), format!("{}{fields}", self.hash).into()),
+            (self.keys.shared.hash.into(), self.value.clone()),
+            (self.keys.shared.version.into(), version.into()),
+            (self.keys.fields.into(), format!("{}{fields}", self.value).into()),
         ])
     }
 
-    /// What to set on a launched claim of a class that has, or is about to get, this stamp.
+    /// The annotations to set on a launched claim of a class that has, or is about to get, this hash.
     pub fn for_claim(&self, version: &str, claim: &Claim, class: &Meta) -> Labels {
-        let (keys, annotations) = (HashKeys::CLASS, &claim.meta.annotations);
-        let keeps_hash = annotations.get(keys.hash).is_some_and(|hash| *hash != self.hash)
+        let (keys, annotations) = (self.keys.shared, &claim.meta.annotations);
+        let keeps_hash = annotations.get(keys.hash).is_some_and(|hash| *hash != self.value)
             && (annotations.label(keys.version) == Some(version)
                 || keys.has_drifted(claim, class)
-                || (keys.differ(&claim.meta, class).is_none() && Self::of(&claim.meta).is_some()));
+                || (keys.differ(&claim.meta, class).is_none() && self.keys.read(&claim.meta).is_some()));
         if keeps_hash { Labels::from([(keys.version.into(), version.into())]) } else { self.annotations(version) }
     }
 }
@@ -91,7 +96,7 @@ impl ClassHash {
 pub struct SpecDigest {
     /// Karpenter's hash is this, XOR a hash of the cluster's CA bundle.
     pub hash: u64,
-    /// By field, those that the hash covers.
+    /// A digest of each field that the hash covers.
     pub hashed: Labels,
     pub unhashed: Labels,
 }

@@ -8,7 +8,7 @@ use crate::{
     AffinityTerm, Catalog, Claim, Class, ClassRef, Daemon, Labels, Machine, MachineId, Name, Node, SchedulingSpec,
 };
 use crate::{Assumptions, Buffer, Policy, Storage, Table, keys};
-use crate::{ExpectedLabels, ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Resources, Selector, SharedMap};
+use crate::{ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Resources, Selector, SharedMap};
 
 /// The snapshot that decisions read. It is edited in place as objects change.
 ///
@@ -288,8 +288,9 @@ impl Cluster {
             return Cow::Owned(most);
         };
         for each in catalog.types() {
-            let labels = ExpectedLabels(&[&each.labels]);
-            let decided = |key: &str| each.labels.contains_key(keys::stable(key));
+            let layers = [&each.labels];
+            let labels = claim.provider_labels().expected(&layers);
+            let decided = |key: &str| each.labels.contains_key(claim.provider_labels().stable(key));
             if claim.requirements().all(|requirement| !decided(&requirement.key) || requirement.matches(&labels)) {
                 most.raise_to(&each.capacity);
             }

@@ -66,18 +66,3 @@ pub const STEERING_TAINT: &str = "dovetail.dev/reserved";
 
 /// Labels that every provider sets, whether or not its types list them.
 pub const PROVIDER_LABELS: [&str; 7] = [ARCH, OS, INSTANCE_TYPE, WINDOWS_BUILD, ZONE, REGION, CAPACITY_TYPE];
-
-/// Labels that a node gains as it joins, each a copy of a stable one.
-pub const ALIASES: [(&str, &str); 6] = [
-    ("beta.kubernetes.io/arch", ARCH),
-    ("beta.kubernetes.io/os", OS),
-    ("beta.kubernetes.io/instance-type", INSTANCE_TYPE),
-    ("failure-domain.beta.kubernetes.io/zone", ZONE),
-    ("failure-domain.beta.kubernetes.io/region", REGION),
-    ("topology.ebs.csi.aws.com/zone", ZONE),
-];
-
-/// The stable label that `key` copies, or `key` itself.
-pub fn stable(key: &str) -> &str {
-    ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, stable)| stable)
-}

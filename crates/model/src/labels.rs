@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::{Name, Operator, Requirement, keys};
+use crate::{Name, Operator, ProviderLabels, Requirement, keys};
 
 pub type Labels = BTreeMap<Name, Name>;
 
@@ -16,15 +16,23 @@ impl LabelSource for Labels {
     }
 }
 
-/// The labels that a node will have once it has joined. They come from several maps, of which the first takes
-/// precedence, and include the [aliases](keys::ALIASES).
+/// The labels that a node will have once it has joined, aliases included. See [`ProviderLabels::expected`].
 #[derive(Debug, Clone, Copy)]
-pub struct ExpectedLabels<'a>(pub &'a [&'a Labels]);
+pub struct ExpectedLabels<'a> {
+    pub(crate) provider: &'a ProviderLabels,
+    pub(crate) layers: &'a [&'a Labels],
+}
 
 impl LabelSource for ExpectedLabels<'_> {
     fn label(&self, key: &str) -> Option<&str> {
-        let find = |key| self.0.iter().find_map(|layer| layer.label(key));
-        match keys::stable(key) {
+        self.get(key)
+    }
+}
+
+impl<'a> ExpectedLabels<'a> {
+    pub(crate) fn get(self, key: &str) -> Option<&'a str> {
+        let find = |key| self.layers.iter().find_map(|layer| layer.label(key));
+        match self.provider.stable(key) {
             // A future node has a hostname that is not known yet, so give it one that no selector can name.
             keys::HOSTNAME => Some(find(keys::HOSTNAME).unwrap_or("<new>")),
             keys::REGISTERED | keys::INITIALIZED => Some("true"),

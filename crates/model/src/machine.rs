@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use crate::{Claim, Effect, ExpectedLabels, LabelSource, Name, Node, Resources, Taint, keys};
+use crate::{Claim, Effect, LabelSource, Name, Node, Resources, Taint, keys};
 
 /// Identifies a machine. The claim's name is used if there is one, since the claim exists before and after the Node.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -213,7 +213,7 @@ impl LabelSource for Machine<'_> {
             return on_node;
         }
         let claim = self.claim?;
-        let stable = keys::stable(key);
+        let stable = claim.provider_labels().stable(key);
         if stable == keys::HOSTNAME {
             return Some(&claim.meta.name);
         }
@@ -223,6 +223,6 @@ impl LabelSource for Machine<'_> {
             .labels
             .label(stable)
             .or_else(|| required().map(Name::as_str))
-            .or_else(|| ExpectedLabels(&[]).label(key))
+            .or_else(|| claim.provider_labels().expected(&[]).get(key))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::{Catalog, Claim, Class, ClassHashKeys, Network};
 use crate::{ParsedClass, ProviderLabels, RepairPolicy};
 
 /// What decisions must know of a provider. Every method is a pure function, so the controller, the offline commands
@@ -11,6 +12,27 @@ use crate::{ParsedClass, ProviderLabels, RepairPolicy};
 pub trait OfflineProvider: fmt::Debug + Sync {
     /// Reads a whole class object, given as JSON. The metadata, the spec and the status may each be absent.
     fn parse_class(&self, json: &str) -> Result<ParsedClass, FieldError>;
+
+    /// The annotations that hold a class's hash. With `None`, an edit of a class drifts no claim.
+    fn hash_keys(&self) -> Option<ClassHashKeys> {
+        None
+    }
+
+    /// The ways, besides its hash, in which a claim can differ from its class. The first that differs is reported.
+    fn drift_checks(&self) -> &'static [DriftCheck] {
+        &[]
+    }
+
+    /// Text that changes when a new machine would differ from the last. Rollouts store it, so it must follow from the
+    /// object alone, and stay the same across releases. With `None`, every edit of the spec is a new revision.
+    fn revision(&self, _class: &Class) -> Option<String> {
+        None
+    }
+
+    /// Whether the machine exists only in its controller's memory until it has a Node.
+    fn boots_in_memory(&self, _provider_id: &str) -> bool {
+        false
+    }
 
     /// Whether only the cloud can tell what this top-level field of a class's spec selects.
     fn is_selector(&self, _field: &str) -> bool {
@@ -46,6 +68,29 @@ impl Default for &'static dyn OfflineProvider {
     fn default() -> Self {
         &NoProvider
     }
+}
+
+/// One way in which a claim can differ from its class.
+#[derive(Debug, Clone, Copy)]
+pub struct DriftCheck {
+    /// The reason of the condition `Drifted`.
+    pub reason: &'static str,
+    pub compare: fn(&DriftSubject<'_>) -> Difference,
+}
+
+/// `None` if the difference cannot be told now, `Some(None)` if there is none, and otherwise its description.
+pub type Difference = Option<Option<String>>;
+
+/// A launched claim, and what it is compared with.
+#[derive(Debug, Clone, Copy)]
+pub struct DriftSubject<'a> {
+    pub claim: &'a Claim,
+    pub class: &'a Class,
+    pub catalog: Option<&'a Catalog>,
+    /// `None` until a listing has shown it.
+    pub network: Option<&'a Network>,
+    /// Listings show that the instance still runs in a reservation that its class does not select.
+    pub is_in_unselected_reservation: bool,
 }
 
 /// A field of an object that is wrong.

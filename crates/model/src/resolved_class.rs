@@ -16,24 +16,24 @@ pub enum Lookup {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ResolvedClass {
-    /// Of the spec that was looked up.
+    /// The generation of the spec that was looked up.
     pub generation: i64,
-    /// The conditions but `Ready`.
+    /// The conditions other than `Ready`.
     pub findings: Vec<ProviderCondition>,
-    /// What `Ready` is whatever the findings say, since the lookup gave nothing to launch with.
+    /// The `Ready` condition if the lookup gave nothing to launch with, even though the other conditions hold.
     pub failure: Option<ProviderCondition>,
     /// The status without its conditions, as a JSON object with sorted keys. `None` leaves it as it is.
     pub fields: Option<String>,
-    pub outline: Option<LaunchSpec>,
+    pub launch_spec: Option<LaunchSpec>,
 }
 
-/// What a machine that was launched now would be. One that differs has drifted.
+/// What a machine would get if it were launched now. One that differs has drifted.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct LaunchSpec {
-    pub stamp: ClassHash,
-    /// As the status will have it.
-    pub blueprint: ResolvedSelectors,
-    /// Its ID, which the status has no field for.
+    pub class_hash: ClassHash,
+    /// What the selectors match, as the status will list it.
+    pub selected: ResolvedSelectors,
+    /// The ID of the placement group, which the status has no field for.
     pub placement_group: Option<Name>,
 }
 
@@ -42,7 +42,7 @@ pub struct LaunchSpec {
 pub struct ResolvedSelectors {
     /// A type boots the first that fits it.
     pub images: Vec<BootImage>,
-    /// Each with its zone.
+    /// The zone of each subnet.
     pub subnets: BTreeMap<Name, Name>,
     pub security_groups: BTreeSet<Name>,
     pub reservations: BTreeSet<Name>,
@@ -55,7 +55,8 @@ pub struct BootImage {
 }
 
 impl ProviderCondition {
-    /// The reason of a finding that holds, though the cloud's answer had a gap. What is missing is not taken as gone.
+    /// The reason of a condition that holds although the cloud's answer was incomplete. Nothing drifts for what is
+    /// missing.
     pub const INCOMPLETE: &str = "Incomplete";
 }
 

@@ -29,7 +29,7 @@ pub use disruption::{MovePhase, MoveRecord, MoveRole, RecordedMove, chosen_cause
 pub use disruption::{Outdated, OutdatedReason, ReplacementPlan, crowded_out_daemons, needs_wave, outgoing_machines};
 pub use disruption::{Rollout, RolloutPhase, WaveHealth, format_recent_disruptions};
 pub use dovetail_solver::{ConsolidationParams, Drain, MinValuesPolicy, Move, Options, PreferencePolicy, SizeCap};
-pub use drift::{Drift, Sighting, drift_of, revision};
+pub use drift::{Drift, ObservedInstance, drift_of, revision};
 pub use forecast::{ClaimForecast, Costs, Expiry, Forecast, NodeOutcome, Removed, Shadow};
 pub use provision::{BufferPlacement, BufferPlan, BufferRoom, plan_buffers};
 pub use provision::{ScaleDownRank, has_instance_types, next_replica, offerings_of, offerings_within};

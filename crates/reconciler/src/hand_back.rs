@@ -3,16 +3,13 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::conditions::{DISRUPTION_REASON, REGISTERED, ROLLOUT_HALTED};
-use dovetail_model::{Claim, ClassHash, Cluster, DisruptionReason, ExpectedLabels, Kind, LabelSource, Machine, Name};
+use dovetail_model::{Claim, Cluster, DisruptionReason, Kind, LabelSource, Machine, Name};
 use dovetail_model::{Pool, Timestamp, keys};
 use dovetail_planner::{EffectivePolicy, MoveRecord, Rollout, allowance, blocker, drift_of, expiry};
 
 use crate::machines::lift_steering;
 use crate::request::{MetaPatch, Request};
 use crate::runtime::{ClaimDraft, NodeDraft, has_taint};
-
-/// What a simulated machine's provider ID begins with. Until its Node exists, it lives in its controller's memory.
-const SIMULATED: &str = "kwok://";
 
 /// The next write for each object. Ask again once they are done, until there are none.
 ///
@@ -51,8 +48,10 @@ pub fn hand_back(cluster: &Cluster, now: Timestamp) -> Vec<Request> {
         writes.push(Request::SetPoolStatus { pool: (&pool.meta).into(), status });
     }
     // Its absence is how the next takeover is told from a restart.
-    for class in cluster.classes.values().filter(|class| class.meta.annotations.contains_key(ClassHash::FIELDS)) {
-        let meta = MetaPatch { annotations: [(ClassHash::FIELDS.into(), None)].into(), ..MetaPatch::default() };
+    for (reference, class) in &cluster.classes {
+        let key = reference.provider.hash_keys().map(|keys| keys.fields);
+        let Some(key) = key.filter(|key| class.meta.annotations.contains_key(*key)) else { continue };
+        let meta = MetaPatch { annotations: [(key.into(), None)].into(), ..MetaPatch::default() };
         writes.push(Request::PatchClass { class: (&class.meta).into(), meta });
     }
     writes
@@ -61,8 +60,9 @@ pub fn hand_back(cluster: &Cluster, now: Timestamp) -> Vec<Request> {
 /// A source that has been drained, a replacement that no pod has a use for, or a machine that no longer exists.
 fn must_go(cluster: &Cluster, machine: &Machine<'_>, has_pending: bool) -> bool {
     let Some(claim) = machine.claim else { return false };
-    let is_simulated = claim.status.provider_id.as_ref().is_some_and(|id| id.starts_with(SIMULATED));
-    if is_simulated && machine.node.is_none() && !claim.status.conditions.is_true(REGISTERED) {
+    let is_in_memory =
+        claim.status.provider_id.as_ref().is_some_and(|id| claim.spec.class.provider.boots_in_memory(id));
+    if is_in_memory && machine.node.is_none() && !claim.status.conditions.is_true(REGISTERED) {
         return true;
     }
     if cluster.has_movable_pods(machine) || blocker(cluster, machine, Timestamp::MIN).is_some() {
@@ -77,7 +77,8 @@ fn must_go(cluster: &Cluster, machine: &Machine<'_>, has_pending: bool) -> bool 
 fn add_required_labels(pool: &Pool, machine: &Machine<'_>, claim: &mut Claim) {
     for requirement in pool.template.requirements.iter().map(|each| &each.requirement) {
         let key = &requirement.key;
-        let is_lacking = !requirement.allows(None) && ExpectedLabels(&[&claim.meta.labels]).label(key).is_none();
+        let is_lacking =
+            !requirement.allows(None) && pool.provider_labels().expected(&[&claim.meta.labels]).label(key).is_none();
         let on_node = machine.node.and_then(|node| node.meta.labels.get(key));
         if let Some(value) = on_node.filter(|value| is_lacking && requirement.allows(Some(value))) {
             claim.meta.labels.insert(key.clone(), value.clone());

@@ -1,6 +1,6 @@
 //! The least that CPU and memory can cost, if machines come in fractions.
 
-use dovetail_model::{Cluster, ExpectedLabels, Price, Resources};
+use dovetail_model::{Cluster, Price, Resources};
 
 /// The CPU and memory that a dollar an hour buys, for each offering that no other beats in both.
 pub(crate) struct Frontier(Vec<(f64, f64)>);
@@ -11,12 +11,18 @@ impl Frontier {
         let mut yields = Vec::new();
         for (pool, catalog) in cluster.pools.iter().filter_map(|(name, pool)| Some((pool, cluster.catalogs.get(name)?)))
         {
-            let rules =
-                || pool.template.requirements.iter().map(|it| &it.requirement).filter(|it| catalog.decides(&it.key));
+            let rules = || {
+                pool.template
+                    .requirements
+                    .iter()
+                    .map(|it| &it.requirement)
+                    .filter(|it| catalog.decides(&it.key, pool.provider_labels()))
+            };
             for (each, offering) in
                 catalog.types().iter().flat_map(|each| each.offerings.iter().map(move |it| (each, it)))
             {
-                let is_allowed = rules().all(|rule| rule.matches(&ExpectedLabels(&[&offering.labels, &each.labels])));
+                let is_allowed = rules()
+                    .all(|rule| rule.matches(&pool.provider_labels().expected(&[&offering.labels, &each.labels])));
                 if is_allowed
                     && offering.available
                     && offering.reserved.is_none()

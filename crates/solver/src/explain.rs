@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dovetail_model::{
     Cluster, FilterStep, InstanceType, LabelSource, Labels, MachineId, Market, NodeFilter, Pod, Pool, PoolVerdict,
 };
-use dovetail_model::{ExpectedLabels, FilterFailure, Requirement, Resources, UnschedulableReason};
+use dovetail_model::{FilterFailure, Requirement, Resources, UnschedulableReason};
 use fixedbitset::FixedBitSet;
 
 use crate::engine::{Mode, PlacementState, Purchase};
@@ -98,7 +98,12 @@ impl<'p> OfferingFilter<'p> {
             .map_or_else(|| launchable.likely_labels(), |template| Labels::clone(&template.labels));
         for requirement in &launchable.requirements {
             for (market, types) in &mut markets {
-                let shared_labels = SharedLabels { catalog, pool: &labels, market: &market.labels };
+                let shared_labels = SharedLabels {
+                    provider: launchable.pool.provider_labels(),
+                    catalog,
+                    pool: &labels,
+                    market: &market.labels,
+                };
                 problem.supply.matcher.keep_requirement(types, shared_labels, requirement);
             }
             record(&mut verdict, count(&markets), || FilterFailure::PoolRequirement(requirement.clone()));
@@ -151,7 +156,7 @@ impl<'p> OfferingFilter<'p> {
         let needs = &problem.groups[group].pod.needs;
         for key in needs.spread.iter().map(|spread| &spread.key).chain(needs.affinity.iter().map(|term| &term.key)) {
             let lacks = |template: &NodeTemplate, offering: &TemplateOffering| {
-                ExpectedLabels(&template.layers(offering)).label(key).is_none()
+                template.provider.expected(&template.layers(offering)).label(key).is_none()
             };
             self.remove_offerings(lacks, FilterFailure::NoTopologyKey(key.clone()));
         }
@@ -211,10 +216,10 @@ impl<'p> OfferingFilter<'p> {
         }
         // If there are several terms, report the requirement that the first one fails.
         let unmet = filter.0.first().and_then(|term| {
-            let (template, offering) = self
-                .offerings()
-                .find(|(template, offering)| !filter.matches(None, &ExpectedLabels(&template.layers(offering))))?;
-            term.first_unmet(None, &ExpectedLabels(&template.layers(offering))).cloned()
+            let (template, offering) = self.offerings().find(|(template, offering)| {
+                !filter.matches(None, &template.provider.expected(&template.layers(offering)))
+            })?;
+            term.first_unmet(None, &template.provider.expected(&template.layers(offering))).cloned()
         });
         self.remove(|template, types| matcher.keep_filter(types, template.shared_labels(), filter), || refusal(unmet));
     }

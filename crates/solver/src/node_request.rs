@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{FilterFailure, Name, Price, keys};
+use dovetail_model::{FilterFailure, Name, Price, ProviderLabels};
 use fixedbitset::FixedBitSet;
 
 use crate::MinValuesPolicy;
@@ -65,7 +65,7 @@ impl<'p> NodeRequest<'p> {
                 if values.len() >= wanted as usize {
                     break;
                 }
-                if value(offering, key).is_some_and(|value| values.insert(value)) {
+                if value(self.template().provider, offering, key).is_some_and(|value| values.insert(value)) {
                     purchase.offerings.push(index);
                 }
             }
@@ -139,10 +139,14 @@ impl<'p> NodeRequest<'p> {
     }
 
     fn values(&self, purchase: &Purchase, key: &str) -> BTreeSet<&'p Name> {
-        purchase.offerings.iter().filter_map(|offering| value(&self.template().offerings[*offering], key)).collect()
+        purchase
+            .offerings
+            .iter()
+            .filter_map(|offering| value(self.template().provider, &self.template().offerings[*offering], key))
+            .collect()
     }
 }
 
-fn value<'p>(offering: &TemplateOffering<'p>, key: &str) -> Option<&'p Name> {
-    offering.instance_type.labels.get(keys::stable(key))
+fn value<'p>(provider: &ProviderLabels, offering: &TemplateOffering<'p>, key: &str) -> Option<&'p Name> {
+    offering.instance_type.labels.get(provider.stable(key))
 }

@@ -1,6 +1,8 @@
 //! An edit that has not been applied, taken in as if it had been and the controller had answered.
 
-use dovetail_model::{Claim, Class, ClassHash, ClassRef, HashKeys, Labels, Meta, Name, Pool, differing_keys, keys};
+use dovetail_model::{
+    Claim, Class, ClassHash, ClassHashKeys, ClassRef, HashKeys, Labels, Meta, Name, Pool, differing_keys, keys,
+};
 
 use crate::problem::Faults;
 use crate::{Index, Object};
@@ -41,17 +43,17 @@ impl Index {
         let name = edited.reference().id.name;
         let is_pool = matches!(edited, Object::NodePool(_));
         let class = match &edited {
-            Object::NodeClass(class) if class.parsed.needs_lookup => Some(class.class_ref()),
+            Object::NodeClass(class) => class.kind.provider.hash_keys().map(|keys| (class.class_ref(), keys)),
             _ => None,
         };
         let held_pool = self.cluster.pools.get(&name).filter(|_| is_pool).cloned();
-        let held_class = class.as_ref().and_then(|class| self.cluster.classes.get(class)).cloned();
+        let held_class = class.as_ref().and_then(|(class, _)| self.cluster.classes.get(class)).cloned();
         if let Some(problem) = self.store(edited, Faults::default()) {
             return Err((problem.field, problem.cause));
         }
         let edit = match (is_pool, class) {
             (true, _) => self.put_edited_pool(&name, held_pool),
-            (_, Some(class)) => self.put_edited_class(&class, held_class),
+            (_, Some((class, keys))) => self.put_edited_class(&class, keys, held_class),
             _ => Edit::default(),
         };
         self.finish_update();
@@ -66,7 +68,7 @@ impl Index {
         Edit { fields, ..edit }
     }
 
-    fn put_edited_class(&mut self, reference: &ClassRef, held: Option<Class>) -> Edit {
+    fn put_edited_class(&mut self, reference: &ClassRef, keys: ClassHashKeys, held: Option<Class>) -> Edit {
         let object = format!("{} {}", reference.kind, reference.name);
         let mut edit = Edit { is_new: held.is_none(), ..Edit::of(&reference.kind, object) };
         let Some(edited) = self.cluster.classes.remove(reference) else { return edit };
@@ -77,7 +79,7 @@ impl Index {
             let path = |field: &Name| format!("spec.{field}");
             edit.fields = fields().map(path).collect();
             edit.unknown_effect = fields().filter(|field| reference.provider.is_selector(field)).map(path).collect();
-            self.edit_class(reference, held, edited)
+            self.edit_class(reference, keys, held, edited)
         } else {
             // With nothing to compare it with, any claim that names it may have come from another spec.
             edit.unknown_effect.push("spec".into());
@@ -95,7 +97,7 @@ impl Index {
     fn edit_pool(&mut self, held: &Pool) {
         let keys = HashKeys::POOL;
         let version = keys.version_for(&held.meta, false);
-        let stamp = |hash: &Name| [(keys.version.into(), version.into()), (keys.hash.into(), hash.clone())];
+        let hashes = |hash: &Name| [(keys.version.into(), version.into()), (keys.hash.into(), hash.clone())];
         // If the controller has not seen the pool's current spec, the pool and its claims have an earlier template's
         // hash.
         let validated = held.status.conditions.get("ValidationSucceeded").and_then(|each| each.observed_generation);
@@ -103,32 +105,33 @@ impl Index {
         self.annotate_claims(|claim| {
             let is_its = claim.pool() == Some(&held.meta.name);
             let is_behind = is_unseen && keys.differ(&claim.meta, &held.meta).is_some();
-            let mut stamp = Labels::from(stamp(&held.template_hash));
+            let mut hashes = Labels::from(hashes(&held.template_hash));
             if is_behind || keys.has_drifted(claim, &held.meta) {
-                stamp.remove(keys.hash);
+                hashes.remove(keys.hash);
             }
-            is_its.then_some(stamp)
+            is_its.then_some(hashes)
         });
         if let Some(pool) = self.cluster.pools.get_mut(&held.meta.name) {
-            pool.meta = merged(&held.meta, &pool.meta, stamp(&pool.template_hash).into());
+            pool.meta = merged(&held.meta, &pool.meta, hashes(&pool.template_hash).into());
             pool.status = held.status.clone();
         }
     }
 
-    fn edit_class(&mut self, reference: &ClassRef, held: Class, edited: Class) -> Class {
+    fn edit_class(&mut self, reference: &ClassRef, keys: ClassHashKeys, held: Class, edited: Class) -> Class {
         // The annotation stands for the spec as it is, whether or not we reproduce it. The CA bundle cancels out.
-        let annotated = held.meta.annotations.get(HashKeys::CLASS.hash).and_then(|hash| hash.parse().ok());
+        let annotated = held.meta.annotations.get(keys.shared.hash).and_then(|hash| hash.parse().ok());
         let hash: u64 = annotated.unwrap_or(held.digest.hash);
-        let bundle = ClassHash::of(&held.meta).and_then(|mut stamp| stamp.fields.remove_entry(ClassHash::CA_BUNDLE));
-        let stamp = |class: &Class| ClassHash {
-            hash: (hash ^ held.digest.hash ^ class.digest.hash).to_string().into(),
+        let bundle = keys.read(&held.meta).and_then(|mut hashes| hashes.fields.remove_entry(ClassHash::CA_BUNDLE));
+        let hashes = |class: &Class| ClassHash {
+            keys,
+            value: (hash ^ held.digest.hash ^ class.digest.hash).to_string().into(),
             fields: class.digest.hashed.clone().into_iter().chain(bundle.clone()).collect(),
         };
-        let (version, before) = (HashKeys::CLASS.version_for(&held.meta, false), stamp(&held));
+        let (version, before) = (keys.shared.version_for(&held.meta, false), hashes(&held));
         self.annotate_claims(|claim| {
             (claim.spec.class == *reference).then(|| before.for_claim(version, claim, &held.meta))
         });
-        let meta = merged(&held.meta, &edited.meta, stamp(&edited).annotations(version));
+        let meta = merged(&held.meta, &edited.meta, hashes(&edited).annotations(version));
         // The annotations count only once the conditions are of the same spec.
         let mut conditions = held.conditions;
         conditions.0.iter_mut().for_each(|condition| condition.observed_generation = Some(meta.generation));
@@ -146,10 +149,10 @@ impl Index {
     }
 }
 
-fn merged(held: &Meta, edited: &Meta, stamp: Labels) -> Meta {
+fn merged(held: &Meta, edited: &Meta, hashes: Labels) -> Meta {
     let mut meta = held.clone();
     meta.labels.clone_from(&edited.labels);
-    meta.annotations.extend(edited.annotations.clone().into_iter().chain(stamp));
+    meta.annotations.extend(edited.annotations.clone().into_iter().chain(hashes));
     meta
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 const DISK: &str = "/blockDeviceMappings/0";
 
 /// Each edit is a JSON pointer and a value.
-fn stamp(edits: &[(&str, Value)]) -> ClassHash {
+fn class_hash(edits: &[(&str, Value)]) -> ClassHash {
     let mut spec = json!({
         "amiSelectorTerms": [], "subnetSelectorTerms": [], "securityGroupSelectorTerms": [],
         "role": "role-1", "context": "fake-context", "userData": "userdata-test-1",
@@ -29,13 +29,13 @@ fn stamp(edits: &[(&str, Value)]) -> ClassHash {
         let (parent, key) = pointer.rsplit_once('/').unwrap();
         spec.pointer_mut(parent).unwrap()[key] = value.clone();
     }
-    serde_json::from_value::<Spec>(spec).unwrap().stamp("test-ca-bundle")
+    serde_json::from_value::<Spec>(spec).unwrap().class_hash("test-ca-bundle")
 }
 
 #[test]
 fn the_hash_is_karpenters() {
     let base = "2608468723537941485";
-    assert_eq!(stamp(&[]).hash, base);
+    assert_eq!(class_hash(&[]).value, base);
     for (pointer, value, hash) in [
         ("/userData", json!("userdata-test-2"), "2153344579995979450"),
         ("/tags/keyTag-test-3", json!("valueTag-test-3"), "4608386791045313156"),
@@ -65,10 +65,10 @@ fn the_hash_is_karpenters() {
         ("/ipPrefixCount", json!(2), base),
         ("/amiFamily", json!("Custom"), base),
     ] {
-        assert_eq!(stamp(&[(pointer, value)]).hash, hash, "{pointer}");
+        assert_eq!(class_hash(&[(pointer, value)]).value, hash, "{pointer}");
     }
     let with_profile = [("/role", Value::Null), ("/instanceProfile", json!("test-instance-profile"))];
-    assert_eq!(stamp(&with_profile).hash, "3585768058063247698");
+    assert_eq!(class_hash(&with_profile).value, "3585768058063247698");
 }
 
 #[test]
@@ -85,13 +85,13 @@ fn spellings_that_karpenter_reads_alike_hash_alike() {
         (&size, json!("2048Gi"), json!("2Ti")),
         (&size, json!("1000G"), json!("1T")),
     ] {
-        assert_eq!(stamp(&[(pointer, one)]), stamp(&[(pointer, other)]), "{pointer}");
+        assert_eq!(class_hash(&[(pointer, one)]), class_hash(&[(pointer, other)]), "{pointer}");
     }
 }
 
 #[test]
 fn the_digests_name_what_changed() {
     let edited =
-        stamp(&[("/kubelet", json!({"maxPods": 0})), ("/amiSelectorTerms", json!([{"alias": "al2023@latest"}]))]);
-    assert_eq!(differing_keys(&stamp(&[]).fields, &edited.fields).collect::<Vec<_>>(), ["amiFamily", "kubelet"]);
+        class_hash(&[("/kubelet", json!({"maxPods": 0})), ("/amiSelectorTerms", json!([{"alias": "al2023@latest"}]))]);
+    assert_eq!(differing_keys(&class_hash(&[]).fields, &edited.fields).collect::<Vec<_>>(), ["amiFamily", "kubelet"]);
 }

@@ -1,4 +1,4 @@
-use dovetail_api::ec2::Family;
+use dovetail_api::ec2::{Family, LABELS};
 use dovetail_aws_catalog::{TypeFacts, keys, type_labels};
 use dovetail_model::{LabelSource, keys as core};
 
@@ -50,6 +50,8 @@ fn windows_has_its_build() {
 #[test]
 fn the_provider_decides_labels_that_no_type_has() {
     let catalog = Scene::new("AL2023", "").catalog(&["m5.large"]);
-    assert!([keys::GPU_NAME, keys::RESERVATION_ID, core::WINDOWS_BUILD].iter().all(|key| catalog.decides(key)));
-    assert!(!catalog.decides("karpenter.k8s.aws/ec2nodeclass"));
+    assert!(
+        [keys::GPU_NAME, keys::RESERVATION_ID, core::WINDOWS_BUILD].iter().all(|key| catalog.decides(key, &LABELS))
+    );
+    assert!(!catalog.decides("karpenter.k8s.aws/ec2nodeclass", &LABELS));
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use dovetail_api::ec2::{Spec, Status};
+use dovetail_api::ec2::{HASH_KEYS, Spec, Status};
 use dovetail_aws_catalog::{Sizing, SpecError};
 use dovetail_aws_userdata::Inputs;
 use dovetail_cloud::{ClusterFacts, Error, Lookup, ProviderCondition, Resolution};
-use dovetail_model::{ClassHash, HashKeys, LaunchSpec};
+use dovetail_model::LaunchSpec;
 use jiff::{SignedDuration, Timestamp};
 
 use super::selectors::given;
@@ -62,7 +62,7 @@ impl<A: Aws> Ec2<A> {
         let metadata = &object.metadata;
         let is_annotated = |key| metadata.annotations.as_ref().is_some_and(|all| all.contains_key(key));
         let subject = Subject {
-            is_karpenters: is_annotated(HashKeys::CLASS.hash) && !is_annotated(ClassHash::FIELDS),
+            is_karpenters: is_annotated(HASH_KEYS.shared.hash) && !is_annotated(HASH_KEYS.fields),
             uid: metadata.uid.as_deref().unwrap_or_default(),
             generation: metadata.generation,
             created: metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
@@ -130,15 +130,15 @@ impl<A: Aws> Ec2<A> {
 
         // EKS's bundle may be what a machine gets, but Karpenter hashes only these.
         let ca_bundle = self.settings.cluster_ca_bundle.as_ref().or(subject.cluster.ca_bundle.as_ref());
-        let outline = LaunchSpec {
-            stamp: spec.stamp(ca_bundle.map_or("", String::as_str)),
-            blueprint: status.blueprint(),
+        let launch_spec = LaunchSpec {
+            class_hash: spec.class_hash(ca_bundle.map_or("", String::as_str)),
+            selected: status.selected(),
             placement_group: placement_group.iter().flatten().next().map(|group| group.id.clone()),
         };
         let assemble = || {
             Some(Class {
                 spec: spec.clone(),
-                stamp: outline.stamp.clone(),
+                class_hash: launch_spec.class_hash.clone(),
                 tags: subject.tags.clone(),
                 subnets: subnets.ok()?,
                 security_groups: security_groups.ok()?,
@@ -159,7 +159,7 @@ impl<A: Aws> Ec2<A> {
             class,
             findings,
             status: status::fields(status),
-            outline: Some(outline),
+            launch_spec: Some(launch_spec),
             again_in: Some(PERIOD),
         })
     }

@@ -8,7 +8,7 @@ mod lookup;
 mod network;
 mod reservations;
 mod selectors;
-mod status;
+pub(crate) mod status;
 mod validation;
 
 use dovetail_api::ec2::{Ec2NodeClass, Family, Spec};
@@ -26,7 +26,7 @@ use crate::guarded::Guarded;
 #[derive(Debug)]
 pub struct Class {
     pub(crate) spec: Spec,
-    pub(crate) stamp: ClassHash,
+    pub(crate) class_hash: ClassHash,
     /// The tags of everything that is made for the class.
     pub(crate) tags: Tags,
     pub(crate) subnets: network::Subnets,

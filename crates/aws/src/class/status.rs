@@ -7,12 +7,12 @@ use serde_json::{Map, Value};
 use crate::api;
 use crate::fault::Fault;
 
-pub(super) const AMIS: &str = "AMIsReady";
+pub(crate) const AMIS: &str = "AMIsReady";
 pub(super) const SUBNETS: &str = "SubnetsReady";
 pub(super) const SECURITY_GROUPS: &str = "SecurityGroupsReady";
 pub(super) const PROFILE: &str = "InstanceProfileReady";
 pub(super) const PLACEMENT_GROUP: &str = "PlacementGroupReady";
-pub(super) const RESERVATIONS: &str = "CapacityReservationsReady";
+pub(crate) const RESERVATIONS: &str = "CapacityReservationsReady";
 pub(super) const VALIDATION: &str = "ValidationSucceeded";
 
 /// Sets a field of the status from its part. If AWS would not say, the field stays as it was.

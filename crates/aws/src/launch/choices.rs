@@ -3,7 +3,7 @@
 use dovetail_api::ec2::LABELS;
 use dovetail_aws_catalog::keys as ec2;
 use dovetail_model::{Catalog, Claim, InstanceType, LabelSource, Labels, Offering, OfferingKey};
-use dovetail_model::{ExpectedLabels, Operator, Price, keys};
+use dovetail_model::{Operator, Price, keys};
 
 use crate::api::Instance;
 use crate::instances::capacity_type;
@@ -110,9 +110,10 @@ fn allowed<'a>(catalog: &'a Catalog, claim: &Claim) -> Vec<Choice<'a>> {
             catalog.types().iter().filter(|each| claim.spec.requests.exceeds(&each.allocatable).is_none()).collect()
         }
     };
-    let decided: Vec<_> = claim.requirements().filter(|each| catalog.decides(&each.key)).collect();
+    let decided: Vec<_> = claim.requirements().filter(|each| catalog.decides(&each.key, &LABELS)).collect();
     let is_allowed = |choice: &Choice<'_>| {
-        let labels = ExpectedLabels(&[&choice.offering.labels, &choice.instance_type.labels, &claim.meta.labels]);
+        let layers = [&choice.offering.labels, &choice.instance_type.labels, &claim.meta.labels];
+        let labels = LABELS.expected(&layers);
         // A label that is already on the claim binds too, as it will be on the Node.
         claim.meta.labels.iter().all(|(key, value)| choice.label(key).is_none_or(|own| own == value))
             && LABELS.is_on_sale_to(&choice.offering.labels, claim.requirements())

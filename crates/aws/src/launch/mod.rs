@@ -6,8 +6,9 @@ mod hardware;
 mod order;
 
 pub(crate) use choices::Choice;
+use dovetail_api::ec2::HASH_KEYS;
 use dovetail_aws_catalog::Zone;
-use dovetail_model::{Attempt, Claim, HashKeys, Instance, Launch, LaunchError, OfferingKey, keys};
+use dovetail_model::{Attempt, Claim, Instance, Launch, LaunchError, OfferingKey, keys};
 pub(crate) use errors::is_missing_template;
 use errors::{Diagnosis, diagnose};
 use jiff::{SignedDuration, Timestamp};
@@ -215,7 +216,7 @@ fn launch_of(order: &Order<'_>, choice: &Choice<'_>, id: &str, image: Option<&st
         launched,
         network: None,
     };
-    let mut annotations = order.class.stamp.annotations(HashKeys::CLASS.karpenters);
+    let mut annotations = order.class.class_hash.annotations(HASH_KEYS.shared.karpenters);
     annotations.insert(PROFILE_ANNOTATION.into(), order.class.profile.name.as_str().into());
     Launch { instance, annotations, shortages: Vec::new() }
 }

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use dovetail_api::ec2::Image;
+use dovetail_api::ec2::{Image, LABELS};
 use dovetail_aws_catalog::{image_for, keys as ec2};
 use dovetail_aws_userdata::Inputs;
 use dovetail_model::{Catalog, Claim, LabelSource, Labels, keys};
@@ -132,7 +132,7 @@ impl Order<'_> {
         let Claim { meta, spec, .. } = self.claim;
         // The Node gets the labels of its type and offering when it is registered.
         let mut labels: Labels =
-            meta.labels.clone().into_iter().filter(|(key, _)| !self.catalog.decides(key)).collect();
+            meta.labels.clone().into_iter().filter(|(key, _)| !self.catalog.decides(key, &LABELS)).collect();
         labels.insert(keys::CAPACITY_TYPE.into(), choice.capacity_type().into());
         let inputs = Inputs {
             labels,

@@ -1,12 +1,15 @@
 //! The half of the provider that needs no controller.
 
 mod catalogs;
+mod drift;
 mod price_list;
 mod zones;
 
 pub use catalogs::Ec2Catalogs;
 use dovetail_api::{Ec2NodeClass, class_kind, ec2, field};
-use dovetail_model::{ClassKind, FieldError, OfflineProvider, ParsedClass, ProviderLabels, RepairPolicy};
+use dovetail_model::{
+    Class, ClassHashKeys, ClassKind, DriftCheck, FieldError, OfflineProvider, ParsedClass, ProviderLabels, RepairPolicy,
+};
 use jiff::SignedDuration;
 pub use price_list::PriceList;
 use serde_json::json;
@@ -42,9 +45,21 @@ impl OfflineProvider for OfflineEc2 {
             needs_lookup: true,
             invalid: None,
             fields: fields.to_string(),
-            selected: status.blueprint(),
+            selected: status.selected(),
             digest: spec.as_ref().map(ec2::Spec::digest).unwrap_or_default(),
         })
+    }
+
+    fn hash_keys(&self) -> Option<ClassHashKeys> {
+        Some(ec2::HASH_KEYS)
+    }
+
+    fn drift_checks(&self) -> &'static [DriftCheck] {
+        drift::CHECKS
+    }
+
+    fn revision(&self, class: &Class) -> Option<String> {
+        Some(drift::revision(class))
     }
 
     fn is_selector(&self, field: &str) -> bool {

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use dovetail_api::ec2::Status;
+use dovetail_api::ec2::{LABELS, Status};
 use dovetail_aws_catalog::Zone;
 use dovetail_aws_catalog::keys::ZONE_ID;
-use dovetail_model::keys::{self, REGION, ZONE};
+use dovetail_model::keys::{REGION, ZONE};
 use dovetail_model::{Cluster, Labels, Name, Operator, Phase, Requirement};
 
 const DEFAULT_ZONES: usize = 3;
@@ -35,7 +35,7 @@ impl Zones {
     pub(super) fn guess(cluster: &Cluster, default_region: &Name) -> Self {
         let rules = rules_on_places(cluster);
         let listed = |key, operator| {
-            let on_key = rules.iter().filter(move |rule| keys::stable(&rule.key) == key && rule.operator == operator);
+            let on_key = rules.iter().filter(move |rule| LABELS.stable(&rule.key) == key && rule.operator == operator);
             on_key.flat_map(|rule| &rule.values)
         };
         let claims = cluster.claims().values().map(|claim| &claim.meta.labels);
@@ -89,7 +89,7 @@ impl fmt::Display for Zones {
 
 /// The distinct requirements on zones and regions.
 fn rules_on_places(cluster: &Cluster) -> BTreeSet<Requirement> {
-    let is_place = |key: &str| [ZONE, ZONE_ID, REGION].contains(&keys::stable(key));
+    let is_place = |key: &str| [ZONE, ZONE_ID, REGION].contains(&LABELS.stable(key));
     let pools =
         || cluster.pools.values().map(|pool| &pool.template).filter(|each| super::CLASS_KIND.includes(&each.class));
     let pods = cluster.pods().values().filter(|pod| pod.phase != Phase::Finished).map(|pod| &pod.needs.nodes);

@@ -1,19 +1,23 @@
 //! What the provider gives the planner to tell drift by.
 
+use dovetail_api::ec2::HASH_KEYS;
 use dovetail_model::{ClassHash, Meta};
 
 use crate::*;
 
-async fn stamp(world: &World) -> ClassHash {
-    world.read(false).await.unwrap().outline.unwrap().stamp
+async fn class_hash(world: &World) -> ClassHash {
+    world.read(false).await.unwrap().launch_spec.unwrap().class_hash
 }
 
 #[tokio::test]
 async fn a_launch_carries_the_stamp_of_its_class_and_is_listed_with_its_network() {
     let world = World::ready().await;
     let launch = world.launch(&claim("a", &["m5.large"], A, keys::ON_DEMAND), FIRST).await.unwrap();
-    let outline = world.read(false).await.unwrap().outline.unwrap();
-    assert_eq!(ClassHash::of(&Meta { annotations: launch.annotations, ..Meta::default() }), Some(outline.stamp));
+    let launch_spec = world.read(false).await.unwrap().launch_spec.unwrap();
+    assert_eq!(
+        HASH_KEYS.read(&Meta { annotations: launch.annotations, ..Meta::default() }),
+        Some(launch_spec.class_hash)
+    );
 
     assert_eq!(world.ec2.list().await.unwrap()[0].network, None);
     world.account().instances[0].subnet_id = "subnet-x".into();
@@ -25,9 +29,9 @@ async fn a_launch_carries_the_stamp_of_its_class_and_is_listed_with_its_network(
 #[tokio::test]
 async fn the_hash_covers_the_setting_for_the_bundle_or_else_the_clients() {
     let with = |bundle: &str| World::with(Settings { cluster_ca_bundle: Some(bundle.into()), ..Settings::default() });
-    let of_client = stamp(&World::new()).await;
-    assert_eq!(stamp(&with("Q0E=")).await, of_client);
-    assert_ne!(stamp(&with("T3RoZXI=")).await.hash, of_client.hash);
+    let of_client = class_hash(&World::new()).await;
+    assert_eq!(class_hash(&with("Q0E=")).await, of_client);
+    assert_ne!(class_hash(&with("T3RoZXI=")).await.value, of_client.value);
 }
 
 #[tokio::test]

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use dovetail_model::{
-    Budget, BudgetSize, Cluster, ExpectedLabels, InstanceType, Labels, Pool, PoolProblem, PoolRequirement, counted,
-};
+use dovetail_model::{Budget, BudgetSize, Cluster, InstanceType, Labels, Pool, PoolProblem, PoolRequirement, counted};
 use dovetail_model::{Requirement, Resources, SignedDuration, format_duration, format_quantity, keys};
 use dovetail_planner::Options;
 use dovetail_solver::pool_types;
@@ -107,10 +105,12 @@ impl<'a> Type<'a> {
     fn new(instance_type: &'a InstanceType, pool: &Pool, rules: &[Requirement]) -> Self {
         let allowed = instance_type.offerings.iter().filter(|offering| {
             let layers = [&*offering.labels, &instance_type.labels];
-            let is_decided = |rule: &&Requirement| layers.iter().any(|each| each.contains_key(keys::stable(&rule.key)));
+            let is_decided = |rule: &&Requirement| {
+                layers.iter().any(|each| each.contains_key(pool.provider_labels().stable(&rule.key)))
+            };
             !offering.awaits_price
                 && pool.provider_labels().is_on_sale_to(&offering.labels, rules)
-                && rules.iter().filter(is_decided).all(|rule| rule.matches(&ExpectedLabels(&layers)))
+                && rules.iter().filter(is_decided).all(|rule| rule.matches(&pool.provider_labels().expected(&layers)))
         });
         let prices: Vec<_> = allowed.map(|offering| offering.price).collect();
         Self {

@@ -36,7 +36,7 @@ impl Connection {
         let unreachable = |error| Error::Unreachable { url: url.clone(), cause: explain(&error) };
         let client = Client::try_from(config).map_err(unreachable)?;
         let version = within_timeout(client.apiserver_version()).await.map_err(unreachable)?;
-        // EKS reports versions such as `34+`.
+        // Managed control planes report versions such as `34+`.
         let minor_version = version.minor.trim_end_matches('+').parse().ok();
         Ok(Self { client, minor_version, ca_bundle: super::facts::ca_bundle(kubeconfig, context) })
     }

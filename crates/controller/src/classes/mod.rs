@@ -24,7 +24,7 @@ pub(crate) struct ClassUpdate<C> {
     pub(crate) uid: Name,
     pub(crate) catalog: Option<Arc<Catalog>>,
     /// `None` if only the catalog has changed.
-    pub(crate) reading: Option<Arc<ResolvedClass>>,
+    pub(crate) resolved: Option<Arc<ResolvedClass>>,
     class: Option<Arc<C>>,
 }
 
@@ -41,7 +41,7 @@ struct Tracked<C> {
     version: watch::Sender<Version>,
     /// Runs while the class has its finalizer, and is not being deleted.
     task: Option<Task>,
-    reading: Option<Arc<ResolvedClass>>,
+    resolved: Option<Arc<ResolvedClass>>,
     /// The result of the last lookup that gave one.
     class: Option<Arc<C>>,
 }
@@ -72,7 +72,7 @@ impl<P: Provider> Classes<P> {
         let tracked = self.tracked.entry(meta.name.clone()).or_insert_with(|| Tracked {
             version: watch::Sender::new(version.clone()),
             task: None,
-            reading: None,
+            resolved: None,
             class: None,
         });
         tracked.version.send_if_modified(|held| !std::mem::replace(held, version).has_same_inputs(meta));
@@ -97,14 +97,14 @@ impl<P: Provider> Classes<P> {
         if tracked.version.borrow().meta.uid != update.uid {
             return false;
         }
-        tracked.reading = update.reading.clone().or(tracked.reading.take());
+        tracked.resolved = update.resolved.clone().or(tracked.resolved.take());
         tracked.class = update.class.clone().or(tracked.class.take());
         true
     }
 
     /// Whether each class that can be looked up has been, with or without success.
     pub(crate) fn have_been_read(&self) -> bool {
-        self.tracked.values().all(|tracked| tracked.task.is_none() || tracked.reading.is_some())
+        self.tracked.values().all(|tracked| tracked.task.is_none() || tracked.resolved.is_some())
     }
 
     pub(crate) fn resume(&self, claim: &Claim) {
@@ -125,8 +125,8 @@ impl<P: Provider> Classes<P> {
         if meta.deleting.is_some() {
             return Err(unready("is being deleted"));
         }
-        let reading = tracked.reading.as_ref().filter(|reading| reading.generation == meta.generation);
-        match (reading.map(|reading| reading.readiness()), &tracked.class) {
+        let resolved = tracked.resolved.as_ref().filter(|resolved| resolved.generation == meta.generation);
+        match (resolved.map(|resolved| resolved.readiness()), &tracked.class) {
             (Some(ready), Some(class)) if ready.status == Some(true) => Ok(class.clone()),
             (Some(ready), _) if ready.status == Some(false) => Err(LaunchError::ClassNotReady(ready.message)),
             _ => Err(LaunchError::Other(format!("{kind} {name:?} has not been looked up yet"))),

@@ -82,13 +82,13 @@ impl<P: Provider> ClassResolver<P> {
             let Version { meta, json } = changes.borrow_and_update().clone();
             let result = self.look_up(&json).await;
             let pause = match &result {
-                Ok(reading) => reading.again_in,
+                Ok(resolved) => resolved.again_in,
                 Err(Error::InvalidClass { .. }) => None,
                 Err(Error::Unavailable(_)) => Some(retry),
             };
             retry = if result.is_ok() { FIRST_RETRY } else { LONGEST_RETRY.min(retry * 2) };
-            let reading = self.take(&meta, result);
-            self.send_update(reading).await;
+            let resolved = self.take(&meta, result);
+            self.send_update(resolved).await;
             let due = async {
                 match pause {
                     Some(pause) => timeout(pause, changes.changed()).await.unwrap_or(Ok(())),
@@ -124,7 +124,7 @@ impl<P: Provider> ClassResolver<P> {
                 self.resolved_generation = Some(generation);
                 failure(Some(false), "NodeClassNotReady", invalid.to_string())
             }
-            Ok(Resolution { class, findings, status, outline, .. }) => {
+            Ok(Resolution { class, findings, status, launch_spec, .. }) => {
                 self.resolved_generation = Some(generation);
                 let unusable = || failure(Some(false), "NodeClassNotReady", "too little of it was found".into());
                 let failure = class.is_none().then(unusable).flatten();
@@ -133,7 +133,7 @@ impl<P: Provider> ClassResolver<P> {
                     fields.sort_all_objects();
                     fields.to_string()
                 });
-                return Some(ResolvedClass { generation, findings, failure, fields, outline });
+                return Some(ResolvedClass { generation, findings, failure, fields, launch_spec });
             }
         };
         Some(ResolvedClass { generation, failure, ..ResolvedClass::default() })
@@ -154,12 +154,13 @@ impl<P: Provider> ClassResolver<P> {
         }
     }
 
-    async fn send_update(&mut self, reading: Option<ResolvedClass>) {
+    async fn send_update(&mut self, resolved: Option<ResolvedClass>) {
         let current = self.class.as_ref().map(|class| self.provider.catalog(class));
         let catalog = current.clone().filter(|_| current != self.catalog);
-        if catalog.is_some() || reading.is_some() {
+        if catalog.is_some() || resolved.is_some() {
             let Meta { name, uid, .. } = self.version.borrow().meta.clone();
-            let update = ClassUpdate { name, uid, catalog, reading: reading.map(Arc::new), class: self.class.clone() };
+            let update =
+                ClassUpdate { name, uid, catalog, resolved: resolved.map(Arc::new), class: self.class.clone() };
             self.messages.send(Message::Class(update)).await.ok();
         }
         // This comes last, since the future may be dropped while it waits to send.

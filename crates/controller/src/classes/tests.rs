@@ -134,7 +134,7 @@ async fn a_failed_lookup_leaves_the_last_reading_in_force_for_its_own_spec_only(
     assert_eq!(rig.classes.for_launch("a").map(drop), Ok(()));
 
     rig.classes.see(&meta("a", 2), "throttled");
-    let ready = rig.run(1).await[0].reading.as_ref().unwrap().readiness();
+    let ready = rig.run(1).await[0].resolved.as_ref().unwrap().readiness();
     assert_eq!((ready.status, ready.message.as_str()), (None, "slow down"));
     assert!(matches!(rig.classes.for_launch("a"), Err(LaunchError::Other(_))));
 }

@@ -8,6 +8,7 @@ use dovetail_model::{Catalog, InstanceType, Labels, Name, Offering, Price, Resou
 use serde_json::Value;
 
 use super::{MEMORY_LABEL, TYPE_LABELS, instance_type};
+use crate::offline::LABELS;
 
 const DEFAULT_PODS: i64 = 110;
 /// How many combinations of labels one entry of `offerings` may stand for.
@@ -89,7 +90,7 @@ impl Reader {
 
         let requirements = entry.get("Requirements");
         for requirement in requirements.items()? {
-            let (key, operator) = (keys::stable(requirement.get("key").text()?), requirement.get("operator"));
+            let (key, operator) = (LABELS.stable(requirement.get("key").text()?), requirement.get("operator"));
             match operator.text()? {
                 "In" => {
                     let values = requirement.get("values").label_values()?;

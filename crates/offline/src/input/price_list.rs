@@ -18,7 +18,7 @@ pub(super) fn unanswered(cluster: &Cluster, pool_sources: &BTreeMap<Name, Source
         let Ok(catalog) = cluster.catalog_for(pool) else { continue };
         let (labels, prefix) = (pool.node_labels(), format!("{}/", pool.template.class.group));
         let is_unanswered = |Requirement { key, .. }: &&Requirement| {
-            key.starts_with(&prefix) && !catalog.decides(key) && !labels.contains_key(key)
+            key.starts_with(&prefix) && !catalog.decides(key, pool.provider_labels()) && !labels.contains_key(key)
         };
         let source = pool_sources.get(name).map(|source| format!("{source}: ")).unwrap_or_default();
         for rule in pool.template.requirements.iter().map(|each| &each.requirement).filter(is_unanswered) {

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use dovetail_model::{ClassHash, Name, Timestamp, keys, parse_duration};
+use dovetail_model::{Name, Timestamp, keys, parse_duration};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
@@ -27,7 +27,7 @@ const PUBLIC_WORDS: &str = "true false True False Unknown Never default system c
     pod template hash cpu memory pods nodes ephemeral storage hugepages requests limits claims podFixed count spot on demand \
     reserved dedicated Balanced";
 /// Annotations that hold only hashes, versions and counts, or are renewed afterwards.
-const NAMELESS: [&str; 4] = ["-hash", "-hash-version", ClassHash::FIELDS, keys::ROLLOUT];
+const NAMELESS: [&str; 4] = ["-hash", "-hash-version", dovetail_api::ec2::HASH_KEYS.fields, keys::ROLLOUT];
 
 struct Renamer {
     /// An address in a node's name is one word, so that none of it is left.

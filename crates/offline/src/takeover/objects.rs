@@ -25,7 +25,14 @@ pub fn check_objects(input: &Input, ca_bundle: Option<&str>, now: Timestamp, fin
         match ca_bundle {
             Some(bundle) => {
                 let hint = " Karpenter may have another CA bundle than this kubeconfig; see CLUSTER_CA_BUNDLE.";
-                check_hash(&subject, HashKeys::CLASS, &class.meta, &spec.stamp(bundle).hash, hint, findings);
+                check_hash(
+                    &subject,
+                    ec2::HASH_KEYS.shared,
+                    &class.meta,
+                    &spec.class_hash(bundle).value,
+                    hint,
+                    findings,
+                );
             }
             None => findings.unchecked(Topic::Hash, &subject, "its hash needs -- --cluster-ca-bundle=BASE64"),
         }

@@ -2,21 +2,21 @@
 
 mod class;
 mod hash;
+mod observed;
 mod pool;
-mod sighting;
 
 use std::fmt;
 
 use dovetail_model::conditions::DRIFTED;
-use dovetail_model::{Cluster, Machine, Name, Pool, Timestamp};
+use dovetail_model::{Cluster, DriftSubject, Machine, Name, Pool, Timestamp};
 pub use hash::{is_class_edited, is_pool_edited, pool_hash_version};
+pub use observed::ObservedInstance;
 pub use pool::{changed_fields, hash_annotations, types_checked_from};
 use serde::Serialize;
-pub use sighting::{Sighting, reservation_label};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Drift {
-    /// Karpenter's reason of the condition `Drifted`, such as `AMIDrift`.
+    /// Karpenter's reason of the condition `Drifted`, such as `NodePoolDrifted`.
     pub reason: Name,
     /// The field that differs, and how.
     pub message: String,
@@ -38,7 +38,7 @@ impl fmt::Display for Drift {
 enum Verdict {
     Drifted(Drift),
     Current,
-    /// Something that it depends on has not been looked up, so what the claim says stands.
+    /// Something that the verdict depends on has not been looked up, so the claim's condition stays as it is.
     Unknown,
 }
 
@@ -54,7 +54,12 @@ pub fn recorded(machine: &Machine<'_>) -> Option<Drift> {
 }
 
 /// As [`drift_of`], with what a listing has shown of the instance.
-pub fn judge(cluster: &Cluster, machine: &Machine<'_>, sighting: Option<&Sighting>, now: Timestamp) -> Option<Drift> {
+pub fn judge(
+    cluster: &Cluster,
+    machine: &Machine<'_>,
+    observed: Option<&ObservedInstance>,
+    now: Timestamp,
+) -> Option<Drift> {
     let claim = machine.claim.filter(|claim| claim.is_launched())?;
     let Some(pool) = cluster.pools.get(claim.pool()?).filter(|pool| pool.problem.is_none()) else {
         return recorded(machine);
@@ -69,8 +74,15 @@ pub fn judge(cluster: &Cluster, machine: &Machine<'_>, sighting: Option<&Sightin
     }
     let Some(class) = cluster.classes.get(&pool.template.class) else { return recorded(machine) };
     let catalog = cluster.catalogs.get(&pool.meta.name).map(|catalog| &**catalog);
+    let subject = DriftSubject {
+        claim,
+        class,
+        catalog,
+        network: observed.and_then(|observed| observed.network.as_ref()),
+        is_in_unselected_reservation: observed.is_some_and(ObservedInstance::is_in_unselected_reservation),
+    };
     // The class goes first: a subnet or an image that it loses takes types out of the catalog, and is the cause.
-    match (class::verdict(&class::Subject { class, claim, catalog, sighting }), catalog) {
+    match (class::verdict(pool.template.class.provider, &subject), catalog) {
         (Verdict::Drifted(drift), _) => Some(drift),
         (Verdict::Unknown, _) => recorded(machine),
         (Verdict::Current, Some(catalog)) if class::has_whole_catalog(class) => pool::missing_type(catalog, claim, now),
@@ -80,7 +92,9 @@ pub fn judge(cluster: &Cluster, machine: &Machine<'_>, sighting: Option<&Sightin
 
 /// All that a pool's new machines are made from, as text.
 pub fn revision(cluster: &Cluster, pool: &Pool) -> String {
-    let class = cluster.classes.get(&pool.template.class).map(class::revision).unwrap_or_default();
+    let provider = pool.template.class.provider;
+    let class =
+        cluster.classes.get(&pool.template.class).map(|class| class::revision(provider, class)).unwrap_or_default();
     let requirements = pool.template.requirements.iter().map(|each| each.requirement.to_string());
     format!("{} {class} {}", pool.template_hash, requirements.collect::<Vec<_>>().join(";"))
 }

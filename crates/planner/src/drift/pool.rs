@@ -1,7 +1,7 @@
 //! Drift from a pool's template, its requirements and the types on offer.
 
 use dovetail_model::keys;
-use dovetail_model::{Catalog, Claim, ExpectedLabels, HashKeys, LabelSource, Labels, Machine, Pool, Taint, Timestamp};
+use dovetail_model::{Catalog, Claim, HashKeys, LabelSource, Labels, Machine, Pool, Taint, Timestamp};
 
 use super::{Drift, Verdict};
 use crate::timing::{NEW_TYPE_GRACE, after};
@@ -69,7 +69,7 @@ pub fn changed_fields(pool: &Pool, claim: &Claim) -> Vec<&'static str> {
 
 pub(super) fn requirement_drift(pool: &Pool, machine: &Machine<'_>) -> Option<Drift> {
     let layers = [&machine.claim?.meta.labels];
-    let labels = ExpectedLabels(&layers);
+    let labels = pool.provider_labels().expected(&layers);
     let requirements = pool.template.requirements.iter().map(|each| &each.requirement);
     requirements.into_iter().find_map(|requirement| {
         let key = &requirement.key;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Catalog, Claim, ClaimSpec, ExpectedLabels, InstanceType, LabelSource, Meta, Name, NewNode};
+use dovetail_model::{Catalog, Claim, ClaimSpec, InstanceType, LabelSource, Meta, Name, NewNode};
 use dovetail_model::{Operator, Pool, PoolRequirement, Requirement, keys};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
@@ -60,6 +60,7 @@ pub fn claim_for(name: Name, node: &NewNode, pool: &Pool, catalog: &Catalog) -> 
 /// The most important come first, in case the list is too long: the types and the market imply the pool's
 /// requirements, and the claim's labels repeat the last part.
 fn requirements(node: &NewNode, pool: &Pool, types: &[&InstanceType]) -> Vec<PoolRequirement> {
+    let provider = pool.provider_labels();
     let pin = |(key, value): (&Name, &Name)| Requirement::equals(key.clone(), value.clone());
     let is_chosen =
         |key: &str| key == keys::INSTANCE_TYPE || node.market.contains_key(key) || node.labels.contains_key(key);
@@ -68,12 +69,12 @@ fn requirements(node: &NewNode, pool: &Pool, types: &[&InstanceType]) -> Vec<Poo
     let mut seen = BTreeSet::new();
     std::iter::once(listed)
         .chain(node.market.iter().map(pin))
-        .chain(of_pool.filter(|each| !is_chosen(keys::stable(&each.key))).cloned())
+        .chain(of_pool.filter(|each| !is_chosen(provider.stable(&each.key))).cloned())
         .chain(node.labels.iter().filter(|(key, _)| !node.market.contains_key(*key)).map(pin))
         .filter(|each| !is_restricted(&each.key))
         .take(MOST_REQUIREMENTS)
         .map(|requirement| {
-            let is_first = seen.insert(Name::from(keys::stable(&requirement.key)));
+            let is_first = seen.insert(Name::from(provider.stable(&requirement.key)));
             let min_values = min_values(&requirement.key, node, pool, types).filter(|_| is_first);
             PoolRequirement { requirement, min_values }
         })
@@ -82,11 +83,13 @@ fn requirements(node: &NewNode, pool: &Pool, types: &[&InstanceType]) -> Vec<Poo
 
 /// The most that the pool asks for on this key, or what the plan leaves if that is less.
 fn min_values(key: &str, node: &NewNode, pool: &Pool, types: &[&InstanceType]) -> Option<u32> {
+    let provider = pool.provider_labels();
     let on_key =
-        pool.template.requirements.iter().filter(|each| keys::stable(&each.requirement.key) == keys::stable(key));
+        pool.template.requirements.iter().filter(|each| provider.stable(&each.requirement.key) == provider.stable(key));
     let asked = on_key.filter_map(|each| each.min_values).max()?;
-    let value =
-        |each: &&InstanceType| ExpectedLabels(&[&node.market, &each.labels, &node.labels]).label(key).map(Name::from);
+    let value = |each: &&InstanceType| {
+        provider.expected(&[&node.market, &each.labels, &node.labels]).label(key).map(Name::from)
+    };
     let left = types.iter().filter_map(value).collect::<BTreeSet<_>>().len() as u32;
     Some(asked.min(left)).filter(|count| *count > 0)
 }

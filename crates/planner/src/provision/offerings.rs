@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Claim, Cluster, ExpectedLabels, Labels, Limits, OfferingKey, Pool, keys};
+use dovetail_model::{Claim, Cluster, Labels, Limits, OfferingKey, Pool, keys};
 use dovetail_solver::{Options, pool_types};
 
 /// What a claim was launched from or, before that, all that it could be launched from.
@@ -17,7 +17,7 @@ pub fn offerings_of(cluster: &Cluster, claim: &Claim) -> Vec<OfferingKey> {
         .flat_map(|each| each.offerings.iter().map(move |offering| (each, offering)))
         .filter(|(each, offering)| {
             let layers = [&*offering.labels, &each.labels, &claim.meta.labels];
-            claim.requirements().all(|requirement| requirement.matches(&ExpectedLabels(&layers)))
+            claim.requirements().all(|requirement| requirement.matches(&claim.provider_labels().expected(&layers)))
         })
         .map(|(each, offering)| OfferingKey::new(&each.name, &offering.labels))
         .collect()

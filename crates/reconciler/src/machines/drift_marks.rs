@@ -4,19 +4,19 @@ use std::collections::BTreeMap;
 
 use dovetail_model::conditions::DRIFTED;
 use dovetail_model::{Class, Labels, Machine, Name};
-use dovetail_planner::{Drift, Sighting, drift};
+use dovetail_planner::{Drift, ObservedInstance, drift};
 
 use crate::runtime::{ClaimDraft, Context, Task};
-use crate::status::stamp_claim;
+use crate::status::annotate_claim;
 
 pub(crate) fn mark_drift(
     cx: &mut Context<'_>,
     machine: &Machine<'_>,
-    observed: Option<&Sighting>,
+    observed: Option<&ObservedInstance>,
     claim: &mut ClaimDraft<'_>,
 ) {
     cx.due_or_requeue(drift::types_checked_from(claim.seen));
-    stamp_claim(cx, claim);
+    annotate_claim(cx, claim);
     match drift::judge(cx.cluster, machine, observed, cx.now) {
         Some(Drift { reason, message }) => claim.conditions().set(DRIFTED, Some(true), &reason, &message),
         None => claim.conditions().clear(DRIFTED),

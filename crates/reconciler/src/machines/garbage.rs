@@ -7,7 +7,7 @@ use dovetail_model::keys;
 use dovetail_model::{
     Cause, Claim, Cluster, Instance, Kind, LabelSource, Labels, MachineId, Name, ObjectRef, Timestamp,
 };
-use dovetail_planner::Sighting;
+use dovetail_planner::ObservedInstance;
 use dovetail_planner::timing::after;
 
 use super::Machines;
@@ -56,7 +56,7 @@ impl Machines {
                 && has_capacity_type(&instance.labels, keys::ON_DEMAND)
                 && instance.launched <= trusted;
             state.lost_reservation |= lost_reservation;
-            let observed = Sighting::after(state.observed.as_ref(), cluster, claim, instance);
+            let observed = ObservedInstance::after(state.observed.as_ref(), cluster, claim, instance);
             if state.observed.replace(observed.clone()).unwrap_or_default() != observed || lost_reservation {
                 cx.queue.add(Task::claim(&claim.meta.name));
             }

@@ -6,7 +6,7 @@ use dovetail_model::conditions::INSTANCE_TERMINATING;
 use dovetail_model::keys;
 use dovetail_model::{Cause, Claim, Cluster, Interruption, InterruptionKind, LabelSource, MachineId, Name, Timestamp};
 use dovetail_planner::timing::{after, whole_seconds};
-use dovetail_planner::{annotated_deadline, drift, offerings_of};
+use dovetail_planner::{annotated_deadline, offerings_of};
 
 use super::Machines;
 use crate::decision::DecisionKind;
@@ -83,7 +83,7 @@ impl Machines {
         let has_label = |key: &str| claim.meta.labels.label(key) == Some(subject);
         match kind {
             InterruptionKind::ZonalShiftActive | InterruptionKind::ZonalShiftCleared => has_label(keys::ZONE),
-            InterruptionKind::ReservationExpiring => has_label(&drift::reservation_label(claim, "id")),
+            InterruptionKind::ReservationExpiring => claim.reservation() == Some(subject),
             _ => {
                 let unrecorded =
                     || self.states.get(&MachineId::Claim(claim.meta.name.clone()))?.launch.unrecorded_instance();

@@ -23,7 +23,7 @@ use std::mem;
 use dovetail_model::conditions::{INITIALIZED, LAUNCHED, REGISTERED};
 use dovetail_model::{Cause, Claim, Machine, MachineId, Name, Timestamp, keys};
 use dovetail_planner::timing::{after, whole_seconds};
-use dovetail_planner::{Sighting, blocker};
+use dovetail_planner::{ObservedInstance, blocker};
 
 use crate::decision::{About, DecisionKind};
 use crate::provisioning::Provisioner;
@@ -79,7 +79,7 @@ struct MachineState {
     /// A listing showed that the instance now runs on demand.
     lost_reservation: bool,
     /// From the last listing that showed the instance.
-    observed: Option<Sighting>,
+    observed: Option<ObservedInstance>,
     is_tagged: bool,
     steering: SteeringFailure,
 }

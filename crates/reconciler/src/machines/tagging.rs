@@ -2,7 +2,6 @@
 
 use dovetail_model::conditions::REGISTERED;
 use dovetail_model::{Claim, LabelSource, Labels, keys};
-use dovetail_planner::drift;
 
 use super::MachineState;
 use super::garbage::has_capacity_type;
@@ -38,7 +37,8 @@ pub(super) fn run(
 }
 
 fn drop_reservation(claim: &Claim, labels: &mut Labels) {
-    let prefix = drift::reservation_label(claim, "");
-    labels.retain(|key, _| !key.starts_with(&prefix));
+    if let Some(reservation) = claim.provider_labels().reservation {
+        labels.retain(|key, _| !key.starts_with(reservation.prefix));
+    }
     labels.insert(keys::CAPACITY_TYPE.into(), keys::ON_DEMAND.into());
 }

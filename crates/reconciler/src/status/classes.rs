@@ -31,9 +31,9 @@ impl ClassStatuses {
         let write = match (&class.lookup, class.meta.deleting) {
             (Lookup::NotNeeded, _) => status_without_lookup(cx, class),
             (_, Some(_)) => state.finalize(cx, reference, class),
-            (Lookup::Done(reading), None) if reading.generation == class.meta.generation => {
-                let stamp = class_hash::stamp(cx, reference, class);
-                metadata(cx, class, stamp).or_else(|| state.status(cx, class, reading))
+            (Lookup::Done(resolved), None) if resolved.generation == class.meta.generation => {
+                let hash_annotations = class_hash::annotations(cx, reference, class);
+                metadata(cx, class, hash_annotations).or_else(|| state.status(cx, class, resolved))
             }
             _ => metadata(cx, class, Labels::new()),
         };
@@ -68,23 +68,23 @@ fn status_without_lookup(cx: &Context<'_>, class: &Class) -> Option<Request> {
     has_changed.then(|| Request::SetClassStatus { class: (&class.meta).into(), conditions, fields: None })
 }
 
-fn metadata(cx: &Context<'_>, class: &Class, stamp: Labels) -> Option<Request> {
+fn metadata(cx: &Context<'_>, class: &Class, hash_annotations: Labels) -> Option<Request> {
     let mut wanted = class.meta.clone();
     let finalizer = cx.settings.cloud.class_finalizer.map(Name::from);
     wanted.finalizers.extend(finalizer.filter(|finalizer| !class.meta.finalizers.contains(finalizer)));
-    wanted.annotations.extend(stamp);
+    wanted.annotations.extend(hash_annotations);
     let meta = MetaPatch::between(&class.meta, &wanted);
     (!meta.is_empty()).then(|| Request::PatchClass { class: (&class.meta).into(), meta })
 }
 
 impl ClassState {
-    fn status(&self, cx: &Context<'_>, class: &Class, reading: &ResolvedClass) -> Option<Request> {
-        let conditions = conditions(cx, class, reading);
+    fn status(&self, cx: &Context<'_>, class: &Class, resolved: &ResolvedClass) -> Option<Request> {
+        let conditions = conditions(cx, class, resolved);
         let is_stored = |fields: &String| {
             *fields == class.fields
                 || self.written.as_ref().is_some_and(|(sent, kept)| sent == fields && *kept == class.fields)
         };
-        let fields = reading.fields.as_ref().filter(|fields| !is_stored(fields)).cloned();
+        let fields = resolved.fields.as_ref().filter(|fields| !is_stored(fields)).cloned();
         let has_changed = fields.is_some() || conditions != class.conditions;
         has_changed.then(|| Request::SetClassStatus { class: (&class.meta).into(), conditions, fields })
     }
@@ -112,20 +112,20 @@ impl ClassState {
     }
 }
 
-fn conditions(cx: &Context<'_>, class: &Class, reading: &ResolvedClass) -> Conditions {
+fn conditions(cx: &Context<'_>, class: &Class, resolved: &ResolvedClass) -> Conditions {
     let mut conditions = class.conditions.clone();
-    let readiness = reading.readiness();
-    if reading.findings.is_empty() {
+    let readiness = resolved.readiness();
+    if resolved.findings.is_empty() {
         // A lookup that could not be made does not overturn the verdict of one that could, before a restart.
         let earlier = conditions.get(READY).filter(|ready| ready.observed_generation == Some(class.meta.generation));
         if readiness.status.is_none() && earlier.is_some_and(|ready| ready.status.is_some()) {
             return conditions;
         }
     } else {
-        conditions.0.retain(|old| old.kind == READY || reading.findings.iter().any(|each| each.kind == old.kind));
+        conditions.0.retain(|old| old.kind == READY || resolved.findings.iter().any(|each| each.kind == old.kind));
     }
     let mut editor = ConditionEditor::new(&mut conditions, &class.meta, cx.now);
-    for ProviderCondition { kind, status, reason, message } in reading.findings.iter().chain([&readiness]) {
+    for ProviderCondition { kind, status, reason, message } in resolved.findings.iter().chain([&readiness]) {
         editor.set(kind, *status, reason, message);
     }
     conditions

@@ -6,7 +6,7 @@ mod pool_hash;
 mod pools;
 mod transitions;
 
-pub(crate) use class_hash::stamp_claim;
+pub(crate) use class_hash::annotate_claim;
 pub(crate) use classes::ClassStatuses;
 pub(crate) use pools::PoolStatuses;
 pub(crate) use transitions::ObservedConditions;

@@ -110,7 +110,7 @@ impl World {
         let name = Name::from(format!("node-{}", vm.instance.claim));
         let mut labels = vm.labels.clone();
         labels.insert(keys::HOSTNAME.into(), name.clone());
-        for (alias, stable) in keys::ALIASES {
+        for (alias, stable) in dovetail_kwok::CLASS_KIND.provider.labels().all_aliases() {
             labels.extend(labels.get(stable).cloned().map(|value| (alias.into(), value)));
         }
         let taints = [(keys::UNREGISTERED_TAINT, Effect::NoExecute), (keys::NOT_READY_TAINT, Effect::NoSchedule)];

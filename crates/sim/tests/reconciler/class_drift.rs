@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use dovetail_api::ec2::HASH_KEYS;
 use dovetail_model::*;
 use dovetail_planner::revision;
 use dovetail_reconciler::Request;
@@ -9,52 +10,56 @@ use dovetail_reconciler::Request;
 use crate::pool_drift::{mark, one_node, restart_quietly};
 use crate::support::*;
 
-const KEYS: HashKeys = HashKeys::CLASS;
-const RESERVATION: &str = "karpenter.kwok.sh/capacity-reservation-id";
+const KEYS: HashKeys = HASH_KEYS.shared;
+const RESERVATION: &str = "karpenter.k8s.aws/capacity-reservation-id";
 
 type Edit = fn(&mut LaunchSpec);
 
-fn stamp(hash: &str, role: &str, bundle: &str) -> ClassHash {
-    ClassHash { hash: hash.into(), fields: labels(&[("role", role), ("tags", "t"), (ClassHash::CA_BUNDLE, bundle)]) }
+fn class_hash(hash: &str, role: &str, bundle: &str) -> ClassHash {
+    ClassHash {
+        keys: HASH_KEYS,
+        value: hash.into(),
+        fields: labels(&[("role", role), ("tags", "t"), (ClassHash::CA_BUNDLE, bundle)]),
+    }
 }
 
 fn image(id: &str, arch: &str) -> BootImage {
     BootImage { id: id.into(), requirements: vec![Requirement::equals(keys::ARCH, arch)] }
 }
 
-fn outline() -> LaunchSpec {
-    let blueprint = ResolvedSelectors {
+fn launch_spec() -> LaunchSpec {
+    let selected = ResolvedSelectors {
         images: vec![image("arm-image", "arm64"), image("image", "amd64")],
         subnets: labels(&[("subnet-a", "a"), ("subnet-b", "b")]),
         security_groups: ["sg-1".into()].into(),
         reservations: ["cr-1".into()].into(),
     };
-    LaunchSpec { stamp: stamp("1", "old", "ca"), blueprint, placement_group: None }
+    LaunchSpec { class_hash: class_hash("1", "old", "ca"), selected, placement_group: None }
 }
 
 /// The status follows the reading at once, although the simulator does not parse its lists.
 fn read(world: &mut World, edit: impl FnOnce(&mut LaunchSpec, &mut Vec<ProviderCondition>)) {
-    let (mut outline, mut findings) =
-        (outline(), ["AMIsReady", "CapacityReservationsReady"].map(ProviderCondition::holds).into());
-    edit(&mut outline, &mut findings);
+    let (mut launch_spec, mut findings) =
+        (launch_spec(), ["AMIsReady", "CapacityReservationsReady"].map(ProviderCondition::holds).into());
+    edit(&mut launch_spec, &mut findings);
     world.edit_class(|class| {
-        class.blueprint = outline.blueprint.clone();
-        let (generation, outline) = (class.meta.generation, Some(outline));
-        let reading = ResolvedClass { generation, findings, outline, ..ResolvedClass::default() };
+        class.selected = launch_spec.selected.clone();
+        let (generation, launch_spec) = (class.meta.generation, Some(launch_spec));
+        let resolved = ResolvedClass { generation, findings, launch_spec, ..ResolvedClass::default() };
         class.conditions.0.iter_mut().for_each(|condition| {
-            let finding = reading.findings.iter().find(|finding| finding.kind == condition.kind);
+            let finding = resolved.findings.iter().find(|finding| finding.kind == condition.kind);
             condition.reason = finding.map_or(condition.reason.clone(), |finding| finding.reason.clone());
         });
-        class.lookup = Lookup::Done(Arc::new(reading));
+        class.lookup = Lookup::Done(Arc::new(resolved));
     });
     world.run(3);
 }
 
 fn launched() -> World {
-    let mut world = World::new();
+    let mut world = World::with_class(dovetail_aws::CLASS_KIND.named("default"));
     read(&mut world, |_, _| {});
     world.edit_launches(|launch| {
-        launch.annotations = outline().stamp.annotations("v5");
+        launch.annotations = launch_spec().class_hash.annotations("v5");
         launch.instance.image = Some("image".into());
     });
     let mut world = one_node(world);
@@ -91,17 +96,17 @@ fn was_ever_marked(world: &World) -> bool {
 #[test]
 fn each_difference_is_named_in_karpenters_order_until_it_is_undone() {
     let differences: [(Edit, &str); _] = [
-        (|it| it.stamp = stamp("2", "new", "ca"), "NodeClassDrift: KWOKNodeClass default changed spec.role"),
+        (|it| it.class_hash = class_hash("2", "new", "ca"), "NodeClassDrift: EC2NodeClass default changed spec.role"),
         (
-            |it| it.blueprint.images[1].id = "next".into(),
+            |it| it.selected.images[1].id = "next".into(),
             "AMIDrift: it runs image, and its class now has next for large",
         ),
         (
-            |it| it.blueprint.security_groups.extend(["sg-2".into()]),
+            |it| it.selected.security_groups.extend(["sg-2".into()]),
             "SecurityGroupDrift: it has the security groups sg-1, and its class now has sg-1, sg-2",
         ),
         (
-            |it| it.blueprint.subnets = labels(&[("subnet-c", "a")]),
+            |it| it.selected.subnets = labels(&[("subnet-c", "a")]),
             "SubnetDrift: it is in subnet-a, and its class now has subnet-c",
         ),
         (
@@ -113,7 +118,7 @@ fn each_difference_is_named_in_karpenters_order_until_it_is_undone() {
     let mut revisions = Vec::new();
     for (first, (_, expected)) in differences.iter().enumerate() {
         world.edit_class(|class| class.meta.generation += 1);
-        read(&mut world, |outline, _| differences[first..].iter().for_each(|(differ, _)| differ(outline)));
+        read(&mut world, |launch_spec, _| differences[first..].iter().for_each(|(differ, _)| differ(launch_spec)));
         assert_eq!(mark(&world), *expected);
         revisions.push(revision(world.cluster(), world.pool()));
 
@@ -129,29 +134,29 @@ fn each_difference_is_named_in_karpenters_order_until_it_is_undone() {
 #[test]
 fn what_does_not_concern_a_node_leaves_it_alone() {
     let mut world = launched();
-    read(&mut world, |outline, _| {
-        outline.blueprint.images[0].id = "next-arm".into();
-        outline.blueprint.subnets = labels(&[("subnet-a", "a"), ("subnet-c", "a")]);
+    read(&mut world, |launch_spec, _| {
+        launch_spec.selected.images[0].id = "next-arm".into();
+        launch_spec.selected.subnets = labels(&[("subnet-a", "a"), ("subnet-c", "a")]);
     });
     assert!(!was_ever_marked(&world));
-    read(&mut world, |outline, _| drop(outline.blueprint.subnets.remove("subnet-a")));
+    read(&mut world, |launch_spec, _| drop(launch_spec.selected.subnets.remove("subnet-a")));
     assert_eq!(mark(&world), "SubnetDrift: its class no longer has a subnet in a");
 }
 
 #[test]
 fn a_failed_or_partial_lookup_drifts_nothing() {
     let mut world = launched();
-    read(&mut world, |outline, findings| {
-        outline.blueprint.images.pop();
+    read(&mut world, |launch_spec, findings| {
+        launch_spec.selected.images.pop();
         findings[0].reason = ProviderCondition::INCOMPLETE.into();
     });
-    read(&mut world, |outline, findings| {
-        (outline.blueprint.images, outline.blueprint.security_groups) = (Vec::new(), ["sg-2".into()].into());
+    read(&mut world, |launch_spec, findings| {
+        (launch_spec.selected.images, launch_spec.selected.security_groups) = (Vec::new(), ["sg-2".into()].into());
         findings[0] = ProviderCondition::fails("AMIsReady", "AMINotFound", "no image matches");
     });
     // The status lags behind the last lookup. Judged by that status, every machine would have drifted.
     read(&mut world, |_, _| {});
-    world.edit_class(|class| class.blueprint.images[1].id = "previous".into());
+    world.edit_class(|class| class.selected.images[1].id = "previous".into());
     world.run(3);
     assert!(!was_ever_marked(&world));
 }
@@ -170,7 +175,7 @@ fn a_reservation_drifts_when_it_is_no_longer_selected_but_not_when_it_ends() {
             world.edit_instances(|it| it.labels.extend(labels(&[(keys::CAPACITY_TYPE, how)])));
         };
         list_as(&mut world, keys::RESERVED);
-        read(&mut world, |outline, _| outline.blueprint.reservations.clear());
+        read(&mut world, |launch_spec, _| launch_spec.selected.reservations.clear());
         world.restart();
         world.run(10);
         list_as(&mut world, bought);
@@ -197,7 +202,7 @@ fn a_takeover_or_an_upgrade_drifts_nothing() {
         assert!(!was_ever_marked(&world), "{of_class:?} {of_claim:?}");
 
         world.edit_class(|class| class.meta.generation += 1);
-        read(&mut world, |outline, _| outline.stamp = stamp("2", "new", "ca"));
+        read(&mut world, |launch_spec, _| launch_spec.class_hash = class_hash("2", "new", "ca"));
         assert!(mark(&world).ends_with("changed spec.role"), "{of_class:?} {of_claim:?}");
     }
 }
@@ -208,7 +213,7 @@ fn a_restamp_hides_no_drift() {
         let world =
             taken_over(&[(KEYS.version, version), (KEYS.hash, "7")], &[(KEYS.version, version), (KEYS.hash, "6")]);
         assert_eq!(hashes(&world), [format!("{expected} 1"), format!("{expected} 6")]);
-        assert_eq!(mark(&world), "NodeClassDrift: KWOKNodeClass default changed its spec");
+        assert_eq!(mark(&world), "NodeClassDrift: EC2NodeClass default changed its spec");
     }
 }
 
@@ -224,7 +229,7 @@ fn a_launch_takes_the_private_version_of_its_class() {
 #[test]
 fn a_new_certificate_authority_is_drift_and_no_reason_for_the_private_version() {
     let mut world = launched();
-    read(&mut world, |outline, _| outline.stamp = stamp("2", "old", "rotated"));
+    read(&mut world, |launch_spec, _| launch_spec.class_hash = class_hash("2", "old", "rotated"));
     assert_eq!(hashes(&world), ["v5 2", "v5 1"]);
     assert!(mark(&world).ends_with("changed the cluster's CA bundle"));
 }

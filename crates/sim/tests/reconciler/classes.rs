@@ -21,8 +21,8 @@ fn guarded() -> World {
     world
 }
 
-fn read(world: &mut World, reading: ResolvedClass) {
-    edit(world, |class| class.lookup = Lookup::Done(Arc::new(reading)));
+fn read(world: &mut World, resolved: ResolvedClass) {
+    edit(world, |class| class.lookup = Lookup::Done(Arc::new(resolved)));
 }
 
 fn sound(fields: &str) -> ResolvedClass {

@@ -1,7 +1,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
-use dovetail_model::{Attachment, ExpectedLabels, Machine};
+use dovetail_model::{Attachment, Machine};
 
 use crate::problem::Problem;
 use crate::supply::TemplateOffering;
@@ -48,7 +48,8 @@ impl<'p> Bin<'p> {
         let (template, offering) = (&problem.supply.templates[purchase.template], purchase.offering(problem));
         let layers = template.layers(offering);
         let scopes = problem.topology.scopes.iter().enumerate();
-        let scopes = scopes.filter(|(_, scope)| scope.includes(None, &ExpectedLabels(&layers), template.taints));
+        let scopes =
+            scopes.filter(|(_, scope)| scope.includes(None, &template.provider.expected(&layers), template.taints));
         let position = Position {
             location: template.location,
             scopes: scopes.map(|(index, _)| index).collect(),

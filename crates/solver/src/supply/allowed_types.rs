@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Effect, ExpectedLabels, LabelSource, Name, NodeFilter, NodeTerm, Taint, Toleration, keys};
+use dovetail_model::{Effect, LabelSource, Name, NodeFilter, NodeTerm, Taint, Toleration, keys};
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
@@ -38,8 +38,10 @@ impl AllowedTypes {
                 .filter(|template| !template.shared_labels().varies_by_type(key))
                 .map(|template| [&*template.market.labels]);
             let layers: Vec<_> = market_labels.collect();
-            let values: BTreeSet<_> =
-                layers.iter().map(|layer| ExpectedLabels(layer).label(key).map(Name::from)).collect();
+            let values: BTreeSet<_> = layers
+                .iter()
+                .map(|layer| launchable.pool.provider_labels().expected(layer).label(key).map(Name::from))
+                .collect();
             (1..wanted as usize).contains(&values.len()).then_some((key, wanted, values.len() as u32))
         })
     }

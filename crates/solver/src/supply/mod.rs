@@ -55,7 +55,7 @@ impl LaunchablePool<'_> {
     pub(crate) fn min_values(&self) -> impl Iterator<Item = (&Name, u32)> {
         let requirements = self.pool.template.requirements.iter();
         let asked = requirements.filter_map(|each| Some((&each.requirement.key, each.min_values?)));
-        asked.filter(|(key, _)| self.catalog.decides(key))
+        asked.filter(|(key, _)| self.catalog.decides(key, self.pool.provider_labels()))
     }
 }
 
@@ -77,14 +77,14 @@ impl<'a> Supply<'a> {
         let requirement_sets = variant::requirement_sets(groups);
         for pool in by_weight(cluster) {
             let Ok(catalog) = cluster.catalog_for(pool) else { continue };
-            let decided = pool.template.labels.iter().filter(|(key, _)| catalog.decides(key));
+            let provider_labels = pool.provider_labels();
+            let decided = pool.template.labels.iter().filter(|(key, _)| catalog.decides(key, provider_labels));
             let requirements = pool.template.requirements.iter().map(|each| each.requirement.clone());
             let requirements: Vec<_> = requirements
                 .chain(decided.map(|(key, value)| Requirement::equals(key.clone(), value.clone())))
                 .chain(cluster.assumptions.only_zone.iter().map(|zone| Requirement::equals(keys::ZONE, zone.clone())))
                 .collect();
             let asked = || requirements.iter().chain(requirement_sets.iter().flatten().copied());
-            let provider_labels = pool.provider_labels();
             let markets = catalog
                 .markets()
                 .iter()

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use dovetail_model::{
-    Catalog, ExpectedLabels, InstanceType, LabelSource, Labels, Market, OfferingKey, Price, Resources,
+    Catalog, InstanceType, LabelSource, Labels, Market, OfferingKey, Price, ProviderLabels, Resources,
 };
 use dovetail_model::{Taint, first_untolerated, keys};
 use fixedbitset::FixedBitSet;
@@ -17,6 +17,7 @@ use crate::vector::Vector;
 #[derive(Clone)]
 pub(crate) struct NodeTemplate<'a> {
     pub(crate) pool: usize,
+    pub(crate) provider: &'static ProviderLabels,
     pub(crate) catalog: &'a Catalog,
     pub(crate) taints: &'a [Taint],
     pub(crate) labels: Rc<Labels>,
@@ -57,7 +58,8 @@ impl<'a> NodeTemplate<'a> {
         context: &SupplyContext<'a, '_>,
     ) -> Option<Self> {
         let catalog = launchable.catalog;
-        let shared_labels = SharedLabels { catalog, pool: labels, market: &market.labels };
+        let provider = launchable.pool.provider_labels();
+        let shared_labels = SharedLabels { provider, catalog, pool: labels, market: &market.labels };
         let mut types = offered(catalog, market);
         launchable
             .requirements
@@ -78,6 +80,7 @@ impl<'a> NodeTemplate<'a> {
         let daemon_types = daemon_types.collect();
         let mut template = Self {
             pool,
+            provider,
             catalog,
             taints,
             labels: labels.clone(),
@@ -123,12 +126,15 @@ impl<'a> NodeTemplate<'a> {
     /// architecture does.
     pub(super) fn split(mut self, locations: &mut Locations<'_>) -> Vec<Self> {
         if !locations.keys().iter().any(|key| self.shared_labels().varies_by_type(key)) {
-            self.location = locations.locate(&ExpectedLabels(&[&self.market.labels, &self.labels]));
+            self.location = locations.locate(&self.provider.expected(&[&self.market.labels, &self.labels]));
             return vec![self];
         }
         let mut by_location: BTreeMap<usize, Vec<TemplateOffering>> = BTreeMap::new();
         for offering in std::mem::take(&mut self.offerings) {
-            by_location.entry(locations.locate(&ExpectedLabels(&self.layers(&offering)))).or_default().push(offering);
+            by_location
+                .entry(locations.locate(&self.provider.expected(&self.layers(&offering))))
+                .or_default()
+                .push(offering);
         }
         let template = |(location, offerings): (usize, Vec<TemplateOffering<'a>>)| {
             let mut types = FixedBitSet::with_capacity(self.types.len());
@@ -139,10 +145,10 @@ impl<'a> NodeTemplate<'a> {
     }
 
     pub(crate) fn shared_labels(&self) -> SharedLabels<'_> {
-        SharedLabels { catalog: self.catalog, pool: &self.labels, market: &self.market.labels }
+        SharedLabels { provider: self.provider, catalog: self.catalog, pool: &self.labels, market: &self.market.labels }
     }
 
-    /// The labels of a node of this offering, for [`ExpectedLabels`].
+    /// The labels of a node of this offering, for [`ProviderLabels::expected`].
     pub(crate) fn layers<'s>(&'s self, offering: &TemplateOffering<'s>) -> [&'s Labels; 3] {
         [&self.market.labels, &offering.instance_type.labels, &self.labels]
     }

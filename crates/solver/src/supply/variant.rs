@@ -33,7 +33,9 @@ pub(super) fn variants(
     let fixed = launchable.pool.node_labels();
     let mut unset: BTreeMap<&Name, Vec<&Requirement>> = BTreeMap::new();
     for requirement in &launchable.requirements {
-        if !launchable.catalog.decides(&requirement.key) && !fixed.contains_key(&requirement.key) {
+        if !launchable.catalog.decides(&requirement.key, launchable.pool.provider_labels())
+            && !fixed.contains_key(&requirement.key)
+        {
             unset.entry(&requirement.key).or_default().push(requirement);
         }
     }

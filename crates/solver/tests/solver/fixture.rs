@@ -82,6 +82,8 @@ pub fn require(pool: &mut Pool, requirement: Requirement, min_values: Option<u32
 
 /// The example provider's label of partitions.
 pub const RACK: &str = "example.com/rack";
+/// The example provider's alias of the zone.
+pub const DISK_ZONE: &str = "example.com/disk-zone";
 
 #[derive(Debug)]
 struct ExampleProvider;
@@ -92,7 +94,7 @@ impl OfflineProvider for ExampleProvider {
     }
 
     fn labels(&self) -> &'static ProviderLabels {
-        &ProviderLabels { partition: Some(RACK), ..ProviderLabels::NONE }
+        &ProviderLabels { aliases: &[(DISK_ZONE, keys::ZONE)], partition: Some(RACK), ..ProviderLabels::NONE }
     }
 }
 

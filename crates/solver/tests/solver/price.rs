@@ -199,3 +199,13 @@ fn gpus_are_bought_only_for_pods_that_ask() {
     fixture.pending("web", 100, needs(1000, 2048));
     assert_eq!(bought(&fixture.full_plan()).iter().filter(|name| **name == "g-16").count(), 2);
 }
+
+#[test]
+fn an_alias_of_the_zone_counts_only_for_the_provider_that_has_it() {
+    let mut fixture = Fixture::new();
+    let nodes = NodeFilter(vec![NodeTerm { labels: vec![one_of(DISK_ZONE, &["b"])], names: Vec::new() }]);
+    fixture.pending("db", 1, SchedulingSpec { nodes, ..needs(1000, 1024) });
+    assert_eq!(fixture.plan().new_nodes.len(), 0);
+    fixture.use_example_provider("default");
+    assert_eq!(fixture.full_plan().new_nodes[0].market[keys::ZONE], "b");
+}

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_api::NodeOverlaySpec;
-use dovetail_model::{Catalog, ExpectedLabels, InstanceType, Name, Operator, Pool, Price, Requirement};
+use dovetail_model::{Catalog, InstanceType, Name, Operator, Pool, Price, Requirement};
 use dovetail_model::{keys, satisfying_values};
 
 use super::{Rebuilt, is_huge_pages};
@@ -69,14 +69,17 @@ impl Overlay {
         for (pool_index, (pool, catalog)) in pools.iter().enumerate() {
             let pool_labels = pool.node_labels();
             let (on_chosen, on_given): (Vec<_>, Vec<_>) = (self.requirements.iter()).partition(|it| {
-                !catalog.decides(&it.key) && !pool_labels.contains_key(&it.key) && !rules_on(&it.key, pool).is_empty()
+                !catalog.decides(&it.key, pool.provider_labels())
+                    && !pool_labels.contains_key(&it.key)
+                    && !rules_on(&it.key, pool).is_empty()
             });
             if !on_chosen.into_iter().all(|requirement| holds_for_every_choice(requirement, pool)) {
                 continue;
             }
             for (type_index, each) in catalog.types().iter().enumerate() {
                 let matches = |index: &usize| {
-                    let labels = ExpectedLabels(&[&each.offerings[*index].labels, &each.labels, &pool_labels]);
+                    let layers = [&each.offerings[*index].labels, &each.labels, &pool_labels];
+                    let labels = pool.provider_labels().expected(&layers);
                     on_given.iter().all(|requirement| requirement.matches(&labels))
                 };
                 let offerings: Vec<_> = (0..each.offerings.len()).filter(matches).collect();

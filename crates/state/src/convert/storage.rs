@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Name, NodeFilter, NodeTerm, Operator, Requirement, StorageClass, Volume, VolumeAttachment};
+use dovetail_model::{
+    Name, NodeFilter, NodeTerm, Operator, ProviderLabels, Requirement, StorageClass, Volume, VolumeAttachment,
+};
 use dovetail_model::{VolumeClaim, keys};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::storage::v1 as storage;
@@ -54,7 +56,7 @@ pub(crate) fn volume(written: &core::PersistentVolume, faults: &mut Faults) -> V
     let affinity = NodeFilter(terms.into_iter().map(|term| NodeTerm { names: Vec::new(), ..term }).collect());
     let places: Vec<_> = (written.metadata.labels.iter().flatten())
         .filter(|(key, places)| PLACE_LABELS.contains(&key.as_str()) && !places.is_empty())
-        .map(|(key, places)| Requirement::new(keys::stable(key), Operator::In, places.split("__")))
+        .map(|(key, places)| Requirement::new(ProviderLabels::NONE.stable(key), Operator::In, places.split("__")))
         .collect();
     let migrated = || MIGRATED.iter().find(|(.., has_source)| has_source(spec)).map(|(_, driver, _)| *driver);
     let driver = spec.csi.as_ref().map(|csi| csi.driver.as_str()).or_else(migrated);

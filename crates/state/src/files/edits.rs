@@ -59,7 +59,7 @@ impl Edits {
             self.preview(pool.into(), document)?;
         } else if let Some(kind) = self.files.class_kind(document) {
             let class = self.files.parse_class(kind, document)?;
-            if class.parsed.needs_lookup {
+            if kind.provider.hash_keys().is_some() {
                 self.preview(class.into(), document)?;
             } else {
                 self.preview_unhashed(class, document, held)?;

@@ -143,8 +143,8 @@ impl Index {
     }
 
     /// Sets what the provider found for a class, if that is of a kind that needs a lookup.
-    pub fn set_reading(&mut self, class: &ClassRef, reading: Arc<ResolvedClass>) -> Vec<Change> {
-        let lookup = Lookup::Done(reading);
+    pub fn set_resolved(&mut self, class: &ClassRef, resolved: Arc<ResolvedClass>) -> Vec<Change> {
+        let lookup = Lookup::Done(resolved);
         if let Some(held) = self.cluster.classes.get_mut(class)
             && held.lookup != Lookup::NotNeeded
             && held.lookup != lookup

@@ -1,5 +1,6 @@
+use dovetail_api::ec2::HASH_KEYS;
 use dovetail_api::{NodeClaim, NodePool};
-use dovetail_model::{Class, ClassHash, HashKeys, Meta, differing_keys};
+use dovetail_model::{Class, HashKeys, Meta, differing_keys};
 use dovetail_state::{Index, NodeClass};
 
 use crate::{EC2, index, node_class, yaml};
@@ -51,22 +52,23 @@ fn drifts(index: &Index, keys: HashKeys, owner: &Meta) -> Vec<bool> {
 
 #[test]
 fn an_edit_of_a_class_drifts_its_claims_and_names_the_field() {
-    let mut index = cluster(HashKeys::CLASS);
+    let mut index = cluster(HASH_KEYS.shared);
     assert_eq!(index.preview(class("", "al2023@v1", "new")).unwrap().fields, ["spec.role"]);
-    assert_eq!(drifts(&index, HashKeys::CLASS, &held(&index).meta), [true; 3]);
-    let [old, new] = [&index.cluster().claims()["a"].meta, &held(&index).meta].map(|meta| ClassHash::of(meta).unwrap());
+    assert_eq!(drifts(&index, HASH_KEYS.shared, &held(&index).meta), [true; 3]);
+    let [old, new] =
+        [&index.cluster().claims()["a"].meta, &held(&index).meta].map(|meta| HASH_KEYS.read(meta).unwrap());
     assert_eq!(differing_keys(&old.fields, &new.fields).collect::<Vec<_>>(), ["role"]);
     assert_eq!(held(&index).meta.uid, "u");
 
     index.preview(class("", "al2023@v1", "old")).unwrap();
-    assert_eq!(drifts(&index, HashKeys::CLASS, &held(&index).meta), [false, true, false]);
+    assert_eq!(drifts(&index, HASH_KEYS.shared, &held(&index).meta), [false, true, false]);
 }
 
 #[test]
 fn what_only_aws_can_tell_is_returned_and_drifts_nothing() {
-    let mut index = cluster(HashKeys::CLASS);
+    let mut index = cluster(HASH_KEYS.shared);
     assert_eq!(index.preview(class("", "al2023@v2", "old")).unwrap().unknown_effect, ["spec.amiSelectorTerms"]);
-    assert_eq!(drifts(&index, HashKeys::CLASS, &held(&index).meta), [false, true, false]);
+    assert_eq!(drifts(&index, HASH_KEYS.shared, &held(&index).meta), [false, true, false]);
 }
 
 #[test]

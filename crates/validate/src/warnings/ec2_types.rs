@@ -3,9 +3,9 @@
 use std::sync::LazyLock;
 
 use dovetail_api::TemplateSpec;
-use dovetail_api::ec2::{Family, Spec};
+use dovetail_api::ec2::{Family, LABELS, Spec};
 use dovetail_aws_catalog::{Settings, Sizing, Snapshot, type_labels};
-use dovetail_model::{ExpectedLabels, Labels, Operator, Requirement, keys};
+use dovetail_model::{Labels, Operator, Requirement, keys};
 
 use crate::Fault;
 
@@ -26,12 +26,12 @@ pub(super) fn unmet_requirement(template: &TemplateSpec) -> Option<Fault> {
     }
     let mut left: Vec<&Labels> = TYPES.iter().collect();
     for (index, written) in template.requirements.iter().enumerate() {
-        let key = keys::stable(&written.key);
+        let key = LABELS.stable(&written.key);
         if !TYPES.iter().any(|labels| labels.contains_key(key)) {
             continue;
         }
         let rule = Requirement::new(key, Operator::parse(&written.operator)?, written.values.iter().flatten());
-        let meets = |labels: &Labels| rule.matches(&ExpectedLabels(&[labels]));
+        let meets = |labels: &Labels| rule.matches(&LABELS.expected(&[labels]));
         left.retain(|labels| meets(labels));
         if left.is_empty() {
             let others = if TYPES.iter().any(meets) { " and the requirements above it" } else { "" };

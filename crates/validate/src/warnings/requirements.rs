@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use dovetail_api::ec2::LABELS;
 use dovetail_model::{Operator, Requirement, keys, satisfying_values};
 
 use super::spelling;
@@ -17,7 +18,7 @@ pub(super) fn check(
     let mut by_key = BTreeMap::<&str, Constraints>::new();
     for (index, written) in written.iter().enumerate() {
         let Some(operator) = Operator::parse(&written.operator) else { continue };
-        let key = keys::stable(&written.key);
+        let key = LABELS.stable(&written.key);
         let values = written.values.as_deref().unwrap_or_default();
         let path = format!("{path}[{index}]");
         faults.extend(
@@ -33,8 +34,8 @@ pub(super) fn check(
         constraints.last_path = path;
     }
     for (key, value) in labels.into_iter().flatten() {
-        if let Some(constraints) = by_key.get_mut(keys::stable(key)) {
-            constraints.all.push(Requirement::equals(keys::stable(key), value.as_str()));
+        if let Some(constraints) = by_key.get_mut(LABELS.stable(key)) {
+            constraints.all.push(Requirement::equals(LABELS.stable(key), value.as_str()));
         }
     }
     faults.extend(

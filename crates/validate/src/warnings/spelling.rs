@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use dovetail_api::ec2::LABELS;
 use dovetail_api::{crd, field};
 use dovetail_model::keys;
 
@@ -38,13 +39,13 @@ pub(super) fn of_required_key(key: &str) -> Option<String> {
 }
 
 fn suggest(key: &str, meant: Option<&str>) -> Option<String> {
-    let meant = meant.filter(|meant| *meant != keys::stable(key))?;
+    let meant = meant.filter(|meant| *meant != LABELS.stable(key))?;
     Some(format!("`{key}` is not a well-known label, so it does not choose machines; did you mean `{meant}`?"))
 }
 
 /// All the values of `key`, if they are the same with every provider.
 pub(super) fn possible_values(key: &str) -> Option<&'static [&'static str]> {
-    match keys::stable(key) {
+    match LABELS.stable(key) {
         keys::CAPACITY_TYPE => Some(&[keys::ON_DEMAND, keys::SPOT, keys::RESERVED]),
         keys::ARCH => Some(&["amd64", "arm64"]),
         keys::OS => Some(&["linux", "windows"]),

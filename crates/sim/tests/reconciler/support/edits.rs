@@ -6,7 +6,7 @@ use dovetail_model::*;
 use dovetail_sim::{PodStartup, ScenarioEvent, Workload, WorkloadKind};
 use dovetail_state::{ModelObject, PdbSpec};
 
-use super::{World, app, budget, class_ref, everything, id, pod_with, seconds};
+use super::{World, app, budget, everything, id, pod_with, seconds};
 
 /// Pools, classes and policies.
 impl World {
@@ -59,7 +59,7 @@ impl World {
     pub(crate) fn edit_class(&mut self, edit: impl FnOnce(&mut Class)) {
         let mut class = self.class();
         edit(&mut class);
-        self.put(ModelObject::Class(class_ref(), class));
+        self.put(ModelObject::Class(self.definitions.class.clone(), class));
     }
 
     /// Creates or edits the one policy, `brake`, which selects every pool.
@@ -150,7 +150,7 @@ impl World {
 impl World {
     /// Creates a claim of the default class, as a user or another controller would.
     pub(crate) fn create_claim(&mut self, name: &str) {
-        let spec = ClaimSpec { class: class_ref(), ..ClaimSpec::default() };
+        let spec = ClaimSpec { class: self.definitions.class.clone(), ..ClaimSpec::default() };
         let meta = self.meta(name);
         self.put(Claim { meta, spec, ..Claim::default() });
     }

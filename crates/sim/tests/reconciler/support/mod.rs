@@ -38,6 +38,7 @@ pub(crate) struct World {
 
 /// What the simulator takes from a [`Setup`], since no object of its API server holds it.
 struct Definitions {
+    class: ClassRef,
     catalog: Arc<Catalog>,
     kubernetes_minor: Option<u32>,
     pdb_specs: BTreeMap<ObjectId, PdbSpec>,
@@ -47,7 +48,7 @@ impl Definitions {
     fn setup(&self) -> Arc<Setup> {
         let mut index =
             Index::new(Scope { class_kinds: vec![dovetail_kwok::CLASS_KIND], gated: GatedKinds::default() });
-        index.set_catalog(class_ref(), self.catalog.clone());
+        index.set_catalog(self.class.clone(), self.catalog.clone());
         index.set_kubernetes_minor(self.kubernetes_minor);
         Arc::new(Setup::new(index, self.pdb_specs.clone()))
     }
@@ -58,7 +59,16 @@ impl World {
     /// later. A pod is Ready as soon as it is bound, and takes 1 s to stop. A call to the API server takes 10 ms each way,
     /// and one to the cloud 500 ms.
     pub(crate) fn new() -> Self {
-        let definitions = Definitions { catalog: catalog(), kubernetes_minor: None, pdb_specs: BTreeMap::new() };
+        Self::with_class(class_ref())
+    }
+
+    pub(crate) fn with_class(class: ClassRef) -> Self {
+        let definitions = Definitions {
+            class: class.clone(),
+            catalog: catalog(),
+            kubernetes_minor: None,
+            pdb_specs: BTreeMap::new(),
+        };
         let [zero, pod_stop] = [0, 1].map(seconds);
         let sim = dovetail_sim::World::new(Scenario {
             start: "2026-01-05T12:00:00Z".parse().unwrap(),
@@ -77,8 +87,10 @@ impl World {
         world.require_device_plugin(GPU, "device-plugin");
         world.apply(ScenarioEvent::NodeStartup(NodeStartup { nodes: everything(), tainted_for: None }));
         let meta = world.meta("default");
-        world.put(ModelObject::Class(class_ref(), Class { meta: meta.clone(), ..Class::default() }));
-        world.put(pool(meta));
+        world.put(ModelObject::Class(class.clone(), Class { meta: meta.clone(), ..Class::default() }));
+        let mut pool = pool(meta);
+        pool.template.class = class;
+        world.put(pool);
         world
     }
 

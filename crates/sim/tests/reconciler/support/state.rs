@@ -4,7 +4,7 @@ use dovetail_model::Halt;
 use dovetail_model::*;
 use dovetail_planner::Rollout;
 
-use super::{World, class_ref, id};
+use super::{World, id};
 
 impl World {
     /// The cluster with its catalogs, as the planner's functions take it.
@@ -19,7 +19,7 @@ impl World {
     }
 
     pub(crate) fn class(&self) -> Class {
-        self.cluster().classes[&class_ref()].clone()
+        self.cluster().classes[&self.definitions.class].clone()
     }
 
     pub(crate) fn first_claim(&self) -> Claim {

@@ -6,7 +6,7 @@ use crate::ec2::{Image, Status};
 
 impl Status {
     /// If one image cannot be understood there are none, since a shorter list would read as drift.
-    pub fn blueprint(&self) -> ResolvedSelectors {
+    pub fn selected(&self) -> ResolvedSelectors {
         ResolvedSelectors {
             images: self.amis.iter().flatten().map(image).collect::<Option<_>>().unwrap_or_default(),
             subnets: self.subnets.iter().flatten().map(|each| ((&each.id).into(), (&each.zone).into())).collect(),
