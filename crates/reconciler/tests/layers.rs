@@ -37,7 +37,7 @@ fn imports_of(package: &str) -> Imports {
 fn unordered(mut left: Imports) -> Imports {
     while let Some(name) = left.keys().find(|name| left[*name].is_empty()).cloned() {
         left.remove(&name);
-        left.values_mut().for_each(|used| drop(used.remove(&name)));
+        left.values_mut().for_each(|used| used.retain(|other| *other != name));
     }
     left
 }

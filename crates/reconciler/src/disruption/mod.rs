@@ -87,6 +87,7 @@ impl DisruptionExecutor {
         self.await_replacements(cx, provisioner);
         self.take_drain_plan(cx);
         self.release_stalled(cx);
+        self.admission.next_review = after(cx.now, EMPTY_NODE_RECHECK);
         self.admit(cx);
         self.move_sources().filter(|it| it.is_admitted()).for_each(|it| provisioner.vacate_buffers(cx, &it.id()));
         self.drain.buffer_hosts = provisioner.buffers.hosts();
@@ -96,7 +97,6 @@ impl DisruptionExecutor {
         if !self.operations.moves.is_empty() {
             cx.requeue_after(QUICK_POLL);
         }
-        self.admission.next_review = after(cx.now, EMPTY_NODE_RECHECK);
         if !self.operations.empty.is_empty() {
             cx.due_or_requeue(self.admission.next_review);
         }

@@ -57,10 +57,10 @@ impl DisruptionExecutor {
             else {
                 return;
             };
-            cx.emit(
-                operation.subject(cx.cluster),
-                DecisionKind::PhaseChanged { id: claim.clone(), phase: Phase::Draining },
-            );
+            // What kept the node while it had pods no longer holds, so the next reason is news.
+            let about = operation.subject(cx.cluster);
+            cx.reported.forget(&about.object, |it| matches!(it, DecisionKind::DisruptionBlocked(_)));
+            cx.emit(about, DecisionKind::PhaseChanged { id: claim.clone(), phase: Phase::Draining });
             empty.insert(claim.clone(), operation);
         }
         self.budgets_changed(cx);
