@@ -56,7 +56,7 @@ enum MinValues {
     BestEffort,
 }
 
-/// Those of Karpenter's gates that change what Dovetail does.
+/// The feature gates of Karpenter's that change what Dovetail does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct FeatureGates {
     pub(crate) reserved_capacity: bool,
@@ -83,7 +83,7 @@ impl SolverSettings {
         }
     }
 
-    pub(crate) fn outlook(&self, cluster: &Cluster, now: Timestamp) -> Forecast {
+    pub(crate) fn forecast(&self, cluster: &Cluster, now: Timestamp) -> Forecast {
         Forecast::new(cluster, self.terms(), self.feature_gates.planner, self.options(), now)
     }
 
@@ -101,7 +101,7 @@ impl FeatureGates {
         Features { kinds: self.kinds, static_capacity: self.planner.static_capacity }
     }
 
-    /// Those that are on in a valid setting, and mean nothing here.
+    /// The gates that a valid setting turns on, and that Dovetail does not have.
     pub(crate) fn unknown_in(text: &str) -> impl Iterator<Item = &str> {
         let with = |name: &str, value| Self::parse(&format!("{name}={value}"));
         let entries = text.split(',').filter_map(|entry| entry.split_once('='));

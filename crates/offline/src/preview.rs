@@ -28,8 +28,8 @@ pub struct Preview {
 
 /// A forecast, and the disruptions that it plans.
 pub struct ForecastRun {
-    pub outlook: Forecast,
-    pub proposal: DisruptionPlan,
+    pub forecast: Forecast,
+    pub disruptions: DisruptionPlan,
 }
 
 /// The moves that consolidation would make without the edits, and with them.
@@ -60,19 +60,19 @@ impl Preview {
         }
         let consolidates = edits.iter().any(affects_consolidation);
         let run = |cluster: &Cluster| {
-            let outlook = forecast(cluster);
-            ForecastRun { proposal: if consolidates { outlook.plan() } else { outlook.replacements() }, outlook }
+            let forecast = forecast(cluster);
+            ForecastRun { disruptions: if consolidates { forecast.plan() } else { forecast.replacements() }, forecast }
         };
         let (mut after, mut before) = thread::scope(|scope| {
             let before = scope.spawn(|| run(&unedited));
             (run(input.cluster()), before.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
         });
         let consolidation = consolidates.then(|| Consolidation {
-            without: mem::take(&mut before.proposal.moves),
-            with: mem::take(&mut after.proposal.moves),
+            without: mem::take(&mut before.disruptions.moves),
+            with: mem::take(&mut after.disruptions.moves),
         });
-        after.proposal.kept.clear();
-        name_fields(input.cluster(), &mut after.proposal.outdated, &edits);
+        after.disruptions.kept.clear();
+        name_drifted_fields(input.cluster(), &mut after.disruptions.outdated, &edits);
         Ok(Self { unedited, input, edits, impact: Impact::of(&before, &after), run: after, consolidation })
     }
 
@@ -84,18 +84,19 @@ impl Preview {
 
 impl Impact {
     fn of(before: &ForecastRun, after: &ForecastRun) -> Self {
-        let mut earlier: BTreeMap<_, _> = before.proposal.outdated.iter().map(|each| (&each.machine, each)).collect();
+        let mut earlier: BTreeMap<_, _> =
+            before.disruptions.outdated.iter().map(|each| (&each.machine, each)).collect();
         let mut impact = Self::default();
-        for each in &after.proposal.outdated {
-            if earlier.remove(&each.machine).is_none_or(|was| is_set_going(was, each)) {
+        for each in &after.disruptions.outdated {
+            if earlier.remove(&each.machine).is_none_or(|before_edit| is_unblocked(before_edit, each)) {
                 impact.caused.insert(each.machine.clone());
                 impact.going += usize::from(each.hold.is_none());
                 impact.held += usize::from(each.hold.as_ref().is_some_and(|why| !is_exempt(why)));
             }
         }
-        for id in &after.outlook.surplus {
+        for id in &after.forecast.surplus {
             earlier.remove(id);
-            if !before.outlook.surplus.contains(id) {
+            if !before.forecast.surplus.contains(id) {
                 impact.caused.insert(id.clone());
                 impact.going += 1;
             }
@@ -104,13 +105,15 @@ impl Impact {
     }
 }
 
-/// As when an edit lifts a pause, resumes a halted rollout, or drifts a node that only lacked room for a daemon.
-fn is_set_going(was: &Outdated, is: &Outdated) -> bool {
-    let Some(why) = was.hold.as_ref().filter(|why| !why.is_transient()) else { return false };
-    is.hold.as_ref().is_none_or(|now| is_exempt(why) && !is_exempt(now)) || was.reason.cause() != is.reason.cause()
+/// Whether the edit unblocks a replacement that was already due. It may lift a pause, resume a halted rollout, or
+/// drift a node that only lacked room for a daemon.
+fn is_unblocked(before_edit: &Outdated, after_edit: &Outdated) -> bool {
+    let Some(why) = before_edit.hold.as_ref().filter(|why| !why.is_transient()) else { return false };
+    after_edit.hold.as_ref().is_none_or(|now| is_exempt(why) && !is_exempt(now))
+        || before_edit.reason.cause() != after_edit.reason.cause()
 }
 
-/// These do not put a replacement off, but say that none is wanted.
+/// Whether the reason says that no replacement is wanted, as opposed to putting one off.
 fn is_exempt(why: &KeepReason) -> bool {
     matches!(
         why,
@@ -121,29 +124,25 @@ fn is_exempt(why: &KeepReason) -> bool {
 
 /// Whether the edit may change what consolidation does with nodes that are not outdated.
 fn affects_consolidation(edit: &Edit) -> bool {
-    let is_rule = |field: &String| !is_hashed(field);
     ["NodePool", "NodeOverlay", "DisruptionPolicy", "PodDisruptionBudget"].contains(&edit.kind.as_str())
-        && (edit.is_new || edit.fields.iter().any(is_rule))
+        && (edit.is_new || edit.fields.iter().any(|field| !is_hashed(field)))
 }
 
+/// Whether a pool's hash covers the field, so that a change drifts its nodes.
 fn is_hashed(field: &str) -> bool {
     field.starts_with("spec.template") && !field.ends_with("requirements")
 }
 
-/// A claim cannot tell what its pool's template has lost, such as a label, but the edit can.
-fn name_fields(cluster: &Cluster, outdated: &mut [Outdated], edits: &[Edit]) {
+/// Adds the edited fields to each drift. A claim cannot tell what its pool's template has lost, such as a label.
+fn name_drifted_fields(cluster: &Cluster, outdated: &mut [Outdated], edits: &[Edit]) {
     for Outdated { machine, reason, .. } in outdated {
-        let (OutdatedReason::Drifted(drift), Some(pool)) = (reason, cluster.machine(machine).and_then(|it| it.pool()))
-        else {
-            continue;
-        };
-        if let Some(start) = drift.message.strip_suffix("spec.template") {
-            let object = format!("NodePool {pool}");
-            let fields = edits.iter().filter(|edit| edit.object == object).flat_map(|edit| &edit.fields);
+        let claim = cluster.machine(machine).and_then(|machine| machine.claim);
+        let pool = claim.and_then(|claim| cluster.pools.get(claim.pool()?));
+        if let (OutdatedReason::Drifted(drift), Some(claim), Some(pool)) = (reason, claim, pool) {
+            let fields =
+                edits.iter().filter(|edit| edit.pool.as_ref() == Some(&pool.meta.name)).flat_map(|edit| &edit.fields);
             let fields: Vec<_> = fields.map(String::as_str).filter(|field| is_hashed(field)).collect();
-            if !fields.is_empty() {
-                drift.message = format!("{start}{}", fields.join(", "));
-            }
+            drift.attribute_to(&fields, pool, claim);
         }
     }
 }

@@ -13,6 +13,8 @@ pub struct Edit {
     pub kind: String,
     /// The object's kind and name.
     pub object: String,
+    /// The object's name, if it is a NodePool.
+    pub pool: Option<Name>,
     pub is_new: bool,
     /// The fields whose meaning changes.
     pub fields: Vec<String>,
@@ -65,7 +67,7 @@ impl Index {
         let Some(edited) = self.cluster.pools.get(name).cloned() else { return edit };
         let fields = held.as_ref().map(|held| changed_fields(held, &edited)).unwrap_or_default();
         self.edit_pool(&held.unwrap_or(edited));
-        Edit { fields, ..edit }
+        Edit { fields, pool: Some(name.clone()), ..edit }
     }
 
     fn put_edited_class(&mut self, reference: &ClassRef, keys: ClassHashKeys, held: Option<Class>) -> Edit {

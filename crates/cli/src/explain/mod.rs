@@ -1,10 +1,10 @@
 //! `dovetail explain`
 
-mod governance;
+mod expiry_and_repair;
 mod node;
 mod pod;
 mod pool;
-mod wear;
+mod pool_controls;
 
 use std::collections::BTreeMap;
 
@@ -79,24 +79,23 @@ impl Common {
     }
 }
 
-/// What the reports on a node and on a pool both draw on.
-struct Scene<'a> {
+/// What the reports on a node and on a pool are both made from.
+struct ExplainContext<'a> {
     cluster: &'a Cluster,
-    outlook: Forecast,
-    /// By claim.
-    prospects: BTreeMap<Name, ClaimForecast>,
+    forecast: Forecast,
+    claims: BTreeMap<Name, ClaimForecast>,
     gates: Gates,
     now: Timestamp,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> ExplainContext<'a> {
     fn new(cluster: &'a Cluster, solver: &SolverSettings, now: Timestamp) -> Self {
-        let outlook = solver.outlook(cluster, now);
-        Self { cluster, prospects: outlook.claims(), outlook, gates: solver.feature_gates.planner, now }
+        let forecast = solver.forecast(cluster, now);
+        Self { cluster, claims: forecast.claims(), forecast, gates: solver.feature_gates.planner, now }
     }
 
-    fn prospect(&self, machine: &Machine<'_>) -> Option<&ClaimForecast> {
-        self.prospects.get(&machine.claim?.meta.name)
+    fn claim_forecast(&self, machine: &Machine<'_>) -> Option<&ClaimForecast> {
+        self.claims.get(&machine.claim?.meta.name)
     }
 }
 
@@ -107,8 +106,8 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             let (cluster, id) =
                 (input.cluster(), ObjectId::parse(&name).unwrap_or_else(|| ObjectId::new("default", name)));
             let pod = cluster.pods().get(&id).ok_or_else(|| {
-                let mut kin = cluster.pods().keys().filter(|other| other.name.starts_with(id.name.as_str()));
-                not_found("pod", &id.to_string(), kin.next().map(ToString::to_string).as_deref())
+                let mut similar = cluster.pods().keys().filter(|other| other.name.starts_with(id.name.as_str()));
+                not_found("pod", &id.to_string(), similar.next().map(ToString::to_string).as_deref())
             })?;
             let options = common.solver.options();
             let plan = pod::plan_with(cluster, pod, &options);
@@ -123,27 +122,27 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             };
             let ids = [MachineId::Node(name.as_str().into()), MachineId::Claim(name.as_str().into())];
             let machine = ids.iter().find_map(|id| cluster.machine(id)).ok_or_else(missing)?;
-            let scene = Scene::new(cluster, &common.solver, input.now());
-            let fate = scene.outlook.outcome(&machine.id()).ok_or_else(missing)?;
-            Ok(common.output.print(&Qualified::new(&input, node::Report::new(&scene, &machine, &fate)))?)
+            let context = ExplainContext::new(cluster, &common.solver, input.now());
+            let outcome = context.forecast.outcome(&machine.id()).ok_or_else(missing)?;
+            Ok(common.output.print(&Qualified::new(&input, node::Report::new(&context, &machine, &outcome)))?)
         }
         Subject::Nodepool { name, common } => {
             let input = common.load()?;
             let pools = &input.cluster().pools;
             let similar = || closest(&name, pools.keys().map(|name| name.as_str()));
             let pool = pools.get(name.as_str()).ok_or_else(|| not_found("NodePool", &name, similar()))?;
-            let scene = Scene::new(input.cluster(), &common.solver, input.now());
+            let context = ExplainContext::new(input.cluster(), &common.solver, input.now());
             Ok(common
                 .output
-                .print(&Qualified::new(&input, pool::Report::new(&scene, pool, &common.solver.options())))?)
+                .print(&Qualified::new(&input, pool::Report::new(&context, pool, &common.solver.options())))?)
         }
     }
 }
 
 /// What `explain node` prints. `None` if there is no such machine.
 pub(crate) fn of_machine(cluster: &Cluster, id: &MachineId, solver: &SolverSettings, now: Timestamp) -> Option<String> {
-    let (machine, scene) = (cluster.machine(id)?, Scene::new(cluster, solver, now));
-    Some(node::Report::new(&scene, &machine, &scene.outlook.outcome(&machine.id())?).to_string())
+    let (machine, context) = (cluster.machine(id)?, ExplainContext::new(cluster, solver, now));
+    Some(node::Report::new(&context, &machine, &context.forecast.outcome(&machine.id())?).to_string())
 }
 
 /// What `explain pod` prints.

@@ -7,9 +7,9 @@ use dovetail_planner::{MoveRole, NodeOutcome, price_of};
 
 use serde::Serialize;
 
-use super::Scene;
-use super::governance::Governance;
-use super::wear::{Expiry, Repair};
+use super::ExplainContext;
+use super::expiry_and_repair::{Expiry, Repair};
+use super::pool_controls::PoolControls;
 use crate::plan::repacking::Move;
 use crate::plan::replacing;
 use crate::plan::report::{NewNode, causes, machine_name, workload};
@@ -24,18 +24,18 @@ pub(super) struct Report<'a> {
     pool: Option<&'a Name>,
     instance_type: Option<Name>,
     capacity_type: Option<Name>,
-    /// Those that would need another node.
+    /// The pods that would need another node.
     pods: usize,
     cost_per_hour: Option<f64>,
     cost_per_day: Option<f64>,
     #[serde(flatten)]
     outcome: Outcome,
-    /// Every reason to replace it.
+    /// Every reason to replace the node.
     outdated: Vec<replacing::Why>,
     expiry: Option<Expiry>,
     repair: Option<Repair>,
     #[serde(flatten)]
-    governance: Governance,
+    pool_controls: PoolControls,
 }
 
 #[derive(Debug, Serialize)]
@@ -48,18 +48,18 @@ enum Outcome {
         reason: String,
         r#move: Move,
     },
-    /// It goes without a move.
+    /// The node goes without a move.
     Leaving {
         reason: String,
     },
-    /// Something forbids removing it.
-    Blocked(Why),
-    /// Removing it is allowed, but is not worth it or not possible.
-    Stays(Why),
+    /// Something forbids removing the node.
+    Blocked(WhyKept),
+    /// Removing the node is allowed, but is not worth it or not possible.
+    Stays(WhyKept),
 }
 
 #[derive(Debug, Serialize)]
-struct Why {
+struct WhyKept {
     cause: &'static str,
     reason: String,
     /// The pod that keeps the node, if one does, and its controller.
@@ -69,8 +69,8 @@ struct Why {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(scene: &Scene<'a>, machine: &Machine<'a>, fate: &NodeOutcome) -> Self {
-        let cluster = scene.cluster;
+    pub(super) fn new(context: &ExplainContext<'a>, machine: &Machine<'a>, outcome: &NodeOutcome) -> Self {
+        let cluster = context.cluster;
         let pool = machine.pool().and_then(|pool| cluster.pools.get(pool));
         let cost_per_hour = price_of(cluster, machine).map(Price::per_hour);
         let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
@@ -83,20 +83,25 @@ impl<'a> Report<'a> {
             pods: pods.filter(|pod| pod.is_movable()).count(),
             cost_per_hour,
             cost_per_day: cost_per_hour.map(|cost| cost * HOURS_PER_DAY),
-            outcome: Outcome::of(cluster, fate),
-            outdated: scene.prospect(machine).iter().flat_map(|it| &it.outdated).map(replacing::Why::new).collect(),
-            expiry: Expiry::of(scene, machine),
-            repair: Repair::of(scene, machine),
-            governance: pool.map(|pool| Governance::new(scene, pool)).unwrap_or_default(),
+            outcome: Outcome::of(cluster, outcome),
+            outdated: context
+                .claim_forecast(machine)
+                .iter()
+                .flat_map(|it| &it.outdated)
+                .map(replacing::Why::new)
+                .collect(),
+            expiry: Expiry::of(context, machine),
+            repair: Repair::of(context, machine),
+            pool_controls: pool.map(|pool| PoolControls::new(context, pool)).unwrap_or_default(),
         }
     }
 }
 
 impl Outcome {
-    fn of(cluster: &Cluster, fate: &NodeOutcome) -> Self {
-        match fate {
-            NodeOutcome::Replaced(due, step) => Self::Replaced {
-                reason: due.to_string(),
+    fn of(cluster: &Cluster, outcome: &NodeOutcome) -> Self {
+        match outcome {
+            NodeOutcome::Replaced(reason, step) => Self::Replaced {
+                reason: reason.to_string(),
                 r#move: Move::new(cluster, step, &NewNode::all([&step.plan])),
             },
             NodeOutcome::Surplus => Self::Leaving { reason: "its static pool has more nodes than replicas".into() },
@@ -107,16 +112,16 @@ impl Outcome {
             NodeOutcome::InMove(each, MoveRole::Source) => {
                 Self::Leaving { reason: format!("{} is removing it", each.record.id) }
             }
-            NodeOutcome::InMove(..) => Self::Blocked(Why::of(cluster, &KeepReason::Busy)),
-            NodeOutcome::Kept(kept) if kept.is_search_result() => Self::Stays(Why::of(cluster, kept)),
+            NodeOutcome::InMove(..) => Self::Blocked(WhyKept::of(cluster, &KeepReason::Busy)),
+            NodeOutcome::Kept(kept) if kept.is_search_result() => Self::Stays(WhyKept::of(cluster, kept)),
             NodeOutcome::Kept(kept) | NodeOutcome::Held(_, kept) => {
-                Self::Blocked(Why::new(kept.cause(), kept.to_string(), kept.remedy()).for_pod(cluster, kept.pod()))
+                Self::Blocked(WhyKept::new(kept.cause(), kept.to_string(), kept.remedy()).for_pod(cluster, kept.pod()))
             }
         }
     }
 }
 
-impl Why {
+impl WhyKept {
     fn new(cause: &'static str, reason: String, remedy: Option<String>) -> Self {
         Self { cause, reason, pod: None, owner: None, remedy }
     }
@@ -160,14 +165,14 @@ impl fmt::Display for Report<'_> {
                 why.remedy.iter().try_for_each(|remedy| writeln!(f, "  to free it: {remedy}"))?;
             }
         }
-        let is_told =
+        let is_in_headline =
             |why: &&replacing::Why| matches!(&self.outcome, Outcome::Replaced { reason, .. } if *reason == why.detail);
-        for why in self.outdated.iter().filter(|why| !is_told(why)) {
+        for why in self.outdated.iter().filter(|why| !is_in_headline(why)) {
             writeln!(f, "  outdated: {}", why.detail)?;
         }
         self.repair.iter().try_for_each(|repair| write!(f, "\n{repair}"))?;
         self.expiry.iter().try_for_each(|expiry| write!(f, "\n{expiry}"))?;
-        write!(f, "{}", self.governance)?;
+        write!(f, "{}", self.pool_controls)?;
         let facts = [
             self.instance_type.as_ref().map(ToString::to_string),
             self.capacity_type.as_ref().map(ToString::to_string),

@@ -23,9 +23,9 @@ pub(super) struct Report<'a> {
     requests: &'a Resources,
     #[serde(flatten)]
     outcome: Outcome<'a>,
-    /// Why existing nodes refuse it.
-    existing_nodes: Vec<Refusers>,
-    pools: Vec<Funnel>,
+    /// Why existing nodes refuse the pod.
+    existing_nodes: Vec<RefusingNodes>,
+    pools: Vec<PoolFilters>,
 }
 
 #[derive(Debug, Serialize)]
@@ -46,18 +46,18 @@ struct Fallback<'a> {
 }
 
 #[derive(Debug, Serialize)]
-struct Refusers {
+struct RefusingNodes {
     nodes: usize,
     rule: String,
 }
 
-/// How the pod's rules thin out a pool's offerings.
+/// How many of a pool's offerings each of the pod's rules removes.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Funnel {
+struct PoolFilters {
     pool: Name,
     offerings: usize,
-    cuts: Vec<Cut>,
+    cuts: Vec<FilterStep>,
     remaining: usize,
     /// The rule that removed the last offering.
     decisive_rule: Option<String>,
@@ -65,7 +65,7 @@ struct Funnel {
 }
 
 #[derive(Debug, Serialize)]
-struct Cut {
+struct FilterStep {
     rule: String,
     removed: usize,
 }
@@ -93,12 +93,12 @@ impl<'a> Report<'a> {
         };
         let needs_new_node = matches!(outcome, Outcome::NewNode { .. } | Outcome::Unplaced { .. });
         let pools = match reason {
-            // These count what the rest of the plan has used up.
-            Some(UnschedulableReason::Pools(verdicts)) => verdicts.iter().map(Funnel::new).collect(),
-            None if needs_new_node => pool_verdicts(cluster, pod, options).iter().map(Funnel::new).collect(),
+            // These verdicts allow for what the rest of the plan has used up.
+            Some(UnschedulableReason::Pools(verdicts)) => verdicts.iter().map(PoolFilters::new).collect(),
+            None if needs_new_node => pool_verdicts(cluster, pod, options).iter().map(PoolFilters::new).collect(),
             _ => Vec::new(),
         };
-        let existing_nodes = if needs_new_node { refusers(cluster, pod) } else { Vec::new() };
+        let existing_nodes = if needs_new_node { refusing_nodes(cluster, pod) } else { Vec::new() };
         Self { pod: PodName(&pod.id), requests: &pod.needs.requests, outcome, existing_nodes, pools }
     }
 }
@@ -138,40 +138,44 @@ fn fallbacks<'a>(cluster: &Cluster, node: &'a dovetail_model::NewNode) -> Vec<Fa
     fallbacks.collect()
 }
 
-/// Nodes that are short of one resource count together, under the most that any of them has.
-fn refusers(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<Refusers> {
+/// Nodes that are short of one resource share one row, which shows the most that any of them has free.
+fn refusing_nodes(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<RefusingNodes> {
     let verdicts = machine_verdicts(cluster, pod).unwrap_or_default();
     let mut most_free: BTreeMap<Name, i64> = BTreeMap::new();
-    for (_, refusal) in &verdicts {
-        if let Some(FilterFailure::Resources { resource, free, .. }) = refusal {
+    for (_, failure) in &verdicts {
+        if let Some(FilterFailure::Resources { resource, free, .. }) = failure {
             let most = most_free.entry(resource.clone()).or_default();
             *most = (*most).max(*free);
         }
     }
     let mut nodes: BTreeMap<String, usize> = BTreeMap::new();
-    for (_, mut refusal) in verdicts {
-        if let Some(FilterFailure::Resources { resource, free, .. }) = &mut refusal {
+    for (_, mut failure) in verdicts {
+        if let Some(FilterFailure::Resources { resource, free, .. }) = &mut failure {
             *free = most_free[resource];
         }
         let passed_over = || "it would fit, but the plan has other pods or a preference to serve".to_owned();
-        *nodes.entry(refusal.map_or_else(passed_over, |refusal| refusal.to_string())).or_default() += 1;
+        *nodes.entry(failure.map_or_else(passed_over, |failure| failure.to_string())).or_default() += 1;
     }
-    nodes.into_iter().map(|(rule, nodes)| Refusers { nodes, rule }).collect()
+    nodes.into_iter().map(|(rule, nodes)| RefusingNodes { nodes, rule }).collect()
 }
 
-impl Funnel {
+impl PoolFilters {
     fn new(verdict: &PoolVerdict) -> Self {
-        let rule = |refusal: &FilterFailure| match refusal {
-            // Larger types are left, so the most that is free says nothing of those that went.
+        let rule = |failure: &FilterFailure| match failure {
+            // `free` is that of the largest type, which is still left, so it does not describe the types removed.
             FilterFailure::Resources { resource, asked, free } if asked <= free => {
                 format!("too little {resource} for the pod")
             }
-            _ => refusal.to_string(),
+            _ => failure.to_string(),
         };
         Self {
             pool: verdict.pool.clone(),
             offerings: verdict.offerings,
-            cuts: verdict.cuts.iter().map(|cut| Cut { rule: rule(&cut.refusal), removed: cut.removed }).collect(),
+            cuts: verdict
+                .cuts
+                .iter()
+                .map(|cut| FilterStep { rule: rule(&cut.refusal), removed: cut.removed })
+                .collect(),
             remaining: verdict.remaining(),
             decisive_rule: verdict.decisive().map(FilterFailure::to_string),
             remedy: verdict.decisive().map(FilterFailure::remedy),
@@ -199,7 +203,7 @@ impl fmt::Display for Report<'_> {
             let rows = self.existing_nodes.iter().map(|each| [each.nodes.to_string(), each.rule.clone()]);
             writeln!(f, "\nExisting nodes\n{}", table([">NODES", "WHY NOT"], rows))?;
         }
-        self.pools.iter().try_for_each(|funnel| write!(f, "\n{funnel}"))
+        self.pools.iter().try_for_each(|filters| write!(f, "\n{filters}"))
     }
 }
 
@@ -223,7 +227,7 @@ fn write_new_node(f: &mut fmt::Formatter<'_>, node: &NewNode<'_>, fallbacks: &[F
     if fallbacks.len() > SHOWN { writeln!(f, "  and {} more", fallbacks.len() - SHOWN) } else { Ok(()) }
 }
 
-impl fmt::Display for Funnel {
+impl fmt::Display for PoolFilters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Pool {}: {} of {} would do", self.pool, self.remaining, counted(self.offerings, "offering"))?;
         let rows = self.cuts.iter().scan(self.offerings, |left, cut| {

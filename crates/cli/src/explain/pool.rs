@@ -9,9 +9,9 @@ use dovetail_planner::Options;
 use dovetail_solver::pool_types;
 use serde::Serialize;
 
-use super::Scene;
-use super::governance::Governance;
-use super::wear::{Expiry, Repair};
+use super::ExplainContext;
+use super::expiry_and_repair::{Expiry, Repair};
+use super::pool_controls::PoolControls;
 use crate::output::{percent, quantities, table};
 use crate::plan::replacing::OutdatedNodes;
 
@@ -22,10 +22,10 @@ const UNHEALTHY_SHOWN: usize = 3;
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report<'a> {
     node_pool: &'a str,
-    /// Why it launches nothing.
+    /// Why the pool launches nothing.
     problem: Option<String>,
     #[serde(flatten)]
-    governance: Governance,
+    pool_controls: PoolControls,
     outdated_nodes: OutdatedNodes,
     next_expiry: Option<Expiry>,
     unhealthy_nodes: Vec<Repair>,
@@ -33,7 +33,7 @@ pub(super) struct Report<'a> {
     usage: Vec<Usage>,
     /// Cheapest first.
     instance_types: Vec<Type<'a>>,
-    /// Those that match too, but have no known price.
+    /// The types that match too, but have no known price.
     unpriced_instance_types: Vec<&'a str>,
     instance_types_of_class: usize,
 }
@@ -60,17 +60,17 @@ struct Type<'a> {
     name: &'a str,
     #[serde(serialize_with = "quantities")]
     allocatable: &'a Resources,
-    /// Those that the pool allows, and the price of the cheapest.
+    /// The offerings that the pool allows. The price is that of the cheapest.
     offerings: usize,
     price_per_hour: f64,
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(scene: &Scene<'a>, pool: &'a Pool, options: &Options) -> Self {
-        let (cluster, name) = (scene.cluster, &pool.meta.name);
+    pub(super) fn new(context: &ExplainContext<'a>, pool: &'a Pool, options: &Options) -> Self {
+        let (cluster, name) = (context.cluster, &pool.meta.name);
         let machines = || cluster.machines().filter(|machine| machine.pool() == Some(name));
-        let mut proposal = scene.outlook.replacements();
-        proposal.outdated.retain(|each| cluster.machine(&each.machine).is_some_and(|it| it.pool() == Some(name)));
+        let mut disruptions = context.forecast.replacements();
+        disruptions.outdated.retain(|each| cluster.machine(&each.machine).is_some_and(|it| it.pool() == Some(name)));
         let labels = pool.template.labels.iter().map(|(key, value)| Requirement::equals(key.clone(), value.clone()));
         let rules: Vec<_> =
             pool.template.requirements.iter().map(|each| each.requirement.clone()).chain(labels).collect();
@@ -80,10 +80,10 @@ impl<'a> Report<'a> {
         Self {
             node_pool: &pool.meta.name,
             problem: cluster.catalog_for(pool).err().filter(|it| *it != PoolProblem::Static).map(|it| it.to_string()),
-            governance: Governance::new(scene, pool),
-            outdated_nodes: OutdatedNodes::new(cluster, &proposal, None),
-            next_expiry: machines().filter_map(|machine| Expiry::of(scene, &machine)).min_by_key(|it| it.deadline),
-            unhealthy_nodes: machines().filter_map(|machine| Repair::of(scene, &machine)).collect(),
+            pool_controls: PoolControls::new(context, pool),
+            outdated_nodes: OutdatedNodes::new(cluster, &disruptions, None),
+            next_expiry: machines().filter_map(|machine| Expiry::of(context, &machine)).min_by_key(|it| it.deadline),
+            unhealthy_nodes: machines().filter_map(|machine| Repair::of(context, &machine)).collect(),
             settings: settings(pool),
             usage: usage(cluster, pool),
             instance_types: types,
@@ -93,12 +93,12 @@ impl<'a> Report<'a> {
     }
 }
 
-/// A static pool sells nothing to pods, but launches the same types as if it did.
+/// A static pool launches nothing for pods, so it is asked as if it had no `replicas`. Its types are the same.
 fn matching_types<'a>(cluster: &'a Cluster, pool: &Pool, options: &Options) -> Vec<&'a InstanceType> {
-    let mut shop = cluster.clone();
-    shop.pools.values_mut().for_each(|pool| pool.replicas = None);
+    let mut dynamic = cluster.clone();
+    dynamic.pools.values_mut().for_each(|pool| pool.replicas = None);
     let own = |each: &InstanceType| cluster.catalogs.get(&pool.meta.name)?.instance_type(&each.name);
-    pool_types(&shop, pool, options).into_iter().filter_map(own).collect()
+    pool_types(&dynamic, pool, options).into_iter().filter_map(own).collect()
 }
 
 impl<'a> Type<'a> {
@@ -166,7 +166,7 @@ fn pairs(labels: &Labels) -> String {
     listed(labels.iter().map(|(key, value)| format!("{key}={value}")))
 }
 
-/// With every value, where messages show only the first few.
+/// Lists every value, whereas messages show only the first few.
 fn describe_requirement(PoolRequirement { requirement, min_values }: &PoolRequirement) -> String {
     let values =
         if requirement.values.is_empty() { String::new() } else { format!(" [{}]", requirement.values.join(", ")) };
@@ -210,7 +210,7 @@ impl fmt::Display for Report<'_> {
             Some(problem) => writeln!(f, "NodePool {name} launches nothing: {problem}.")?,
             None => writeln!(f, "NodePool {name} matches {} of its class's {offered}.", types.len())?,
         }
-        write!(f, "{}{}", self.governance, self.outdated_nodes)?;
+        write!(f, "{}{}", self.pool_controls, self.outdated_nodes)?;
         self.next_expiry.iter().try_for_each(|expiry| write!(f, "\nThe first to expire: {expiry}"))?;
         self.unhealthy_nodes.iter().take(UNHEALTHY_SHOWN).try_for_each(|repair| write!(f, "\n{repair}"))?;
         if self.unhealthy_nodes.len() > UNHEALTHY_SHOWN {

@@ -18,7 +18,7 @@ pub(super) struct Fleets<'a> {
     afterwards: Fleet,
     removed_nodes: Vec<RemovedNode<'a>>,
     evictions: usize,
-    /// What leads from the one to the other, in words.
+    /// The steps that lead from today's fleet to the later one, in words.
     #[serde(skip)]
     steps: String,
 }
@@ -28,7 +28,7 @@ pub(super) struct Fleets<'a> {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Fleet {
     pub(super) nodes: usize,
-    /// They count as costing nothing.
+    /// Nodes with no known price count as costing nothing.
     unpriced_nodes: usize,
     pub(super) cost_per_hour: f64,
     cost_per_month: f64,
@@ -42,6 +42,8 @@ struct RemovedNode<'a> {
     instance_type: Option<Name>,
     price_per_hour: Option<f64>,
     reason: &'static str,
+    #[serde(skip)]
+    is_surplus: bool,
     pods: Vec<PodName<'a>>,
 }
 
@@ -50,22 +52,22 @@ impl<'a> Fleets<'a> {
     pub(super) fn new(
         before: Option<&Cluster>,
         cluster: &'a Cluster,
-        outlook: &'a Forecast,
-        proposal: &'a DisruptionPlan,
+        forecast: &'a Forecast,
+        disruptions: &'a DisruptionPlan,
         plans: &[&Plan],
     ) -> Self {
         let earlier = before.unwrap_or(cluster);
         let price = |machine: &Machine<'_>| price_of(cluster, machine).or_else(|| price_of(earlier, machine));
-        let removals: Vec<_> = outlook.removals(cluster, proposal).collect();
+        let removals: Vec<_> = forecast.removals(cluster, disruptions).collect();
         let removed: BTreeSet<_> = removals.iter().map(|(machine, _)| machine.id()).collect();
         let staying = managed(cluster).filter(|machine| !removed.contains(&machine.id()));
         let launched = plans.iter().flat_map(|plan| &plan.new_nodes).map(|node| Some(node.price));
         let removed_nodes: Vec<_> =
             removals.iter().map(|(machine, why)| RemovedNode::new(cluster, machine, price(machine), *why)).collect();
         let steps = [
-            (!outlook.surplus.is_empty(), "scaling"),
-            (!outlook.pending.new_nodes.is_empty(), "launching"),
-            (!proposal.replacements.is_empty(), "replacing"),
+            (!forecast.surplus.is_empty(), "scaling"),
+            (!forecast.pending.new_nodes.is_empty(), "launching"),
+            (!disruptions.replacements.is_empty(), "replacing"),
         ];
         let steps: Vec<_> = steps.into_iter().filter_map(|(applies, step)| applies.then_some(step)).collect();
         Self {
@@ -108,6 +110,7 @@ impl<'a> RemovedNode<'a> {
             instance_type: machine.label(keys::INSTANCE_TYPE).map(Name::from),
             price_per_hour: price.map(Price::per_hour),
             reason: why.as_str(),
+            is_surplus: why == Cause::Overprovisioned,
             pods: pods.filter(|pod| pod.is_movable()).map(|pod| PodName(&pod.id)).collect(),
         }
     }
@@ -125,7 +128,7 @@ impl fmt::Display for Fleets<'_> {
             let nodes = counted(self.today.unpriced_nodes, "node");
             writeln!(f, "\nThe costs leave out {nodes} whose price is not known. --instance-types gives prices.")?;
         }
-        let surplus = self.removed_nodes.iter().filter(|node| node.reason == Cause::Overprovisioned.as_str());
+        let surplus = self.removed_nodes.iter().filter(|node| node.is_surplus);
         if let surplus @ [first, ..] = &surplus.collect::<Vec<_>>()[..] {
             let nodes = counted(surplus.len(), "node");
             let evictions = counted(surplus.iter().map(|node| node.pods.len()).sum(), "eviction");

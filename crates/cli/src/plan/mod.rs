@@ -22,7 +22,7 @@ use crate::input;
 use crate::output::{self, Format, Qualified};
 use crate::solver_settings::SolverSettings;
 
-/// No error exits with it.
+/// Errors exit with 1, so a script can tell this verdict from a failure.
 const WOULD_ROLL: u8 = 2;
 
 /// Show what would be launched, replaced and repacked, or preview an edit. Changes nothing
@@ -72,19 +72,19 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         return preview(&args, input, started);
     }
     input.check_pools().map_err(|error| naming_the_flag(error.into()))?;
-    let outlook = args.solver.outlook(input.cluster(), input.now());
-    let course = ForecastRun { proposal: outlook.plan(), outlook };
+    let forecast = args.solver.forecast(input.cluster(), input.now());
+    let run = ForecastRun { disruptions: forecast.plan(), forecast };
     let solve_time = started.elapsed();
 
     output::warn(input.warnings());
-    args.output.print(&Qualified::new(&input, Report::new(&input, &course, None, solve_time)))?;
+    args.output.print(&Qualified::new(&input, Report::new(&input, &run, None, solve_time)))?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn preview(args: &Args, input: Input, started: Instant) -> Result<ExitCode> {
     let now = input.now();
     let preview =
-        Preview::new(input, &args.apply, |cluster| args.solver.outlook(cluster, now)).map_err(naming_the_flag)?;
+        Preview::new(input, &args.apply, |cluster| args.solver.forecast(cluster, now)).map_err(naming_the_flag)?;
     let (input, report) = (&preview.input, PreviewReport::new(&preview, started.elapsed()));
 
     output::warn(input.warnings());

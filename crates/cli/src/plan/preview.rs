@@ -28,7 +28,7 @@ struct Summary<'a> {
     nodes_held: usize,
     no_longer_outdated: Vec<Name>,
     changes: Vec<Change<'a>>,
-    /// `None` if the edits do not bear on it.
+    /// `None` if the edits cannot change what consolidation does.
     repacking: Option<Repacking>,
 }
 

@@ -62,22 +62,22 @@ impl Repacking {
     /// `removed` is all that the plan removes. `new_nodes` are those of the moves, in their order.
     pub(super) fn new(
         cluster: &Cluster,
-        proposal: &DisruptionPlan,
+        disruptions: &DisruptionPlan,
         removed: &BTreeSet<MachineId>,
         mut new_nodes: &[NewNode<'_>],
         waves: usize,
         today: f64,
     ) -> Self {
-        let saving: Price = proposal.moves.iter().map(dovetail_planner::Move::saving).sum();
-        let moves = proposal
+        let saving: Price = disruptions.moves.iter().map(dovetail_planner::Move::saving).sum();
+        let moves = disruptions
             .moves
             .iter()
             .map(|each| Move::new(cluster, each, new_nodes.split_off(..each.plan.new_nodes.len()).unwrap_or_default()));
         let mut moves: Vec<_> = moves.collect();
         moves.sort_by(|a, b| b.saving_per_hour.total_cmp(&a.saving_per_hour));
-        // What holds an outdated node's replacement is what its owner has to act on.
-        let holds = proposal.outdated.iter().filter_map(|each| Some((&each.machine, each.hold.as_ref()?)));
-        let mut kept: BTreeMap<_, _> = proposal.kept.iter().map(|(id, why)| (id, why)).chain(holds).collect();
+        // For an outdated node, the reason to act on is the one that holds its replacement.
+        let holds = disruptions.outdated.iter().filter_map(|each| Some((&each.machine, each.hold.as_ref()?)));
+        let mut kept: BTreeMap<_, _> = disruptions.kept.iter().map(|(id, why)| (id, why)).chain(holds).collect();
         kept.retain(|id, _| !removed.contains(id));
         let blocked = blocked(cluster, kept);
         Self { saving_per_hour: saving.per_hour(), saving_per_month: saving.per_month(), moves, blocked, waves, today }
@@ -105,7 +105,7 @@ impl Move {
     }
 }
 
-/// Dearest first, both the causes and their nodes. Nodes that are going anyway are not blocked.
+/// The most expensive come first, both causes and nodes. Nodes that are going anyway are not blocked.
 fn blocked(cluster: &Cluster, kept: BTreeMap<&MachineId, &KeepReason>) -> Vec<Blocked> {
     let mut by_cause = BTreeMap::<_, Vec<_>>::new();
     for (id, why) in kept.into_iter().filter(|(_, why)| !why.is_going()) {
@@ -163,8 +163,8 @@ impl Repacking {
         let rows = self.blocked.iter().map(|each| {
             let is_priced = each.nodes.iter().any(|node| node.price_per_hour.is_some());
             let cost = if is_priced { format!("{:.2}", each.cost_per_month) } else { "-".to_owned() };
-            let dearest = each.nodes.first().map(|node| node.name.to_string()).unwrap_or_default();
-            [each.cause.to_owned(), each.nodes.len().to_string(), cost, dearest]
+            let most_expensive = each.nodes.first().map(|node| node.name.to_string()).unwrap_or_default();
+            [each.cause.to_owned(), each.nodes.len().to_string(), cost, most_expensive]
         });
         writeln!(f, "{}", table(["CAUSE", ">NODES", ">$/MONTH", "SUCH AS"], rows))
     }

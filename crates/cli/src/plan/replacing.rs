@@ -52,7 +52,7 @@ struct OutdatedNode {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Why {
     reason: &'static str,
-    /// That of the condition `Drifted`.
+    /// The reason of the condition `Drifted`.
     drift_reason: Option<Name>,
     pub(crate) detail: String,
     /// The same for all nodes that are outdated in one way.
@@ -64,7 +64,7 @@ pub(crate) struct Why {
 #[serde(rename_all = "camelCase")]
 enum Outcome {
     Replaced,
-    /// It is not replaced, but repacking removes it.
+    /// The node is not replaced, but repacking removes it.
     Consolidated,
     Held,
 }
@@ -80,12 +80,12 @@ impl Replacing {
     /// `caused` are the machines that the edits of a preview account for.
     pub(super) fn new(
         cluster: &Cluster,
-        outlook: &Forecast,
-        proposal: &DisruptionPlan,
+        forecast: &Forecast,
+        disruptions: &DisruptionPlan,
         caused: Option<&BTreeSet<MachineId>>,
     ) -> Self {
-        let moves = || proposal.replacements.iter().flat_map(|renewal| &renewal.moves);
-        let waves_by_pool = outlook.replacement_waves(&proposal.replacements);
+        let moves = || disruptions.replacements.iter().flat_map(|replacement| &replacement.moves);
+        let waves_by_pool = forecast.replacement_waves(&disruptions.replacements);
         let replacements = Replacements {
             nodes: moves().map(|each| each.sources.len()).sum(),
             evictions: moves().map(|each| each.plan.placements.len()).sum(),
@@ -93,13 +93,13 @@ impl Replacing {
             waves_by_pool,
             launches: launches(moves().flat_map(|each| &each.plan.new_nodes)),
         };
-        Self { replacements, outdated_nodes: OutdatedNodes::new(cluster, proposal, caused) }
+        Self { replacements, outdated_nodes: OutdatedNodes::new(cluster, disruptions, caused) }
     }
 }
 
 impl OutdatedNodes {
-    pub(crate) fn new(cluster: &Cluster, proposal: &DisruptionPlan, caused: Option<&BTreeSet<MachineId>>) -> Self {
-        let repacked: BTreeSet<_> = proposal.moves.iter().flat_map(|each| &each.sources).collect();
+    pub(crate) fn new(cluster: &Cluster, disruptions: &DisruptionPlan, caused: Option<&BTreeSet<MachineId>>) -> Self {
+        let repacked: BTreeSet<_> = disruptions.moves.iter().flat_map(|each| &each.sources).collect();
         let node = |Outdated { machine, reason, hold }: &Outdated| {
             let outcome = match hold {
                 None => Outcome::Replaced,
@@ -117,10 +117,10 @@ impl OutdatedNodes {
                 caused_by_edit: caused.map(|caused| caused.contains(machine)),
             }
         };
-        Self(proposal.outdated.iter().map(node).collect())
+        Self(disruptions.outdated.iter().map(node).collect())
     }
 
-    /// Those that are alike by `key`, most first.
+    /// The nodes grouped by `key`, the largest group first.
     fn groups<'a, K: Ord>(&'a self, key: impl Fn(&'a OutdatedNode) -> Option<K>) -> Vec<Vec<&'a OutdatedNode>> {
         let mut groups = BTreeMap::<K, Vec<_>>::new();
         for (key, node) in self.0.iter().filter_map(|node| Some((key(node)?, node))) {

@@ -20,12 +20,12 @@ use crate::output::quantities;
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report<'a> {
-    /// Those for static pools and pending pods, then replacements, then those of the moves.
+    /// The nodes for static pools and pending pods come first, then replacements, then the nodes of consolidation.
     new_nodes: Vec<NewNode<'a>>,
     existing_nodes: Vec<ExistingNode<'a>>,
     #[serde(skip)]
     nodes_for_pending: usize,
-    /// Where pending pods alone arrive.
+    /// The existing nodes that pending pods go to, leaving out evicted pods.
     #[serde(skip)]
     pub(super) hosts_of_pending: Vec<ExistingNode<'a>>,
     pub(super) unplaced: Vec<Unplaced<'a>>,
@@ -104,29 +104,30 @@ impl<'a> Report<'a> {
     /// `preview` is the cluster without the edits, and what they cause.
     pub(super) fn new(
         input: &'a Input,
-        ForecastRun { outlook, proposal }: &'a ForecastRun,
+        ForecastRun { forecast, disruptions }: &'a ForecastRun,
         preview: Option<(&Cluster, &Impact)>,
         solve_time: Duration,
     ) -> Self {
-        let (cluster, pending) = (input.cluster(), &outlook.pending);
-        let moves = proposal.replacements.iter().flat_map(|renewal| &renewal.moves).chain(&proposal.moves);
+        let (cluster, pending) = (input.cluster(), &forecast.pending);
+        let moves =
+            disruptions.replacements.iter().flat_map(|replacement| &replacement.moves).chain(&disruptions.moves);
         let plans: Vec<_> = std::iter::once(pending).chain(moves.map(|each| &each.plan)).collect();
         let (new_nodes, nodes_for_pending) = (NewNode::all(plans.iter().copied()), pending.new_nodes.len());
-        let of_moves = new_nodes.len() - proposal.moves.iter().map(|each| each.plan.new_nodes.len()).sum::<usize>();
+        let of_moves = new_nodes.len() - disruptions.moves.iter().map(|each| each.plan.new_nodes.len()).sum::<usize>();
         let waiting = cluster.unbound_pods().filter(|pod| cluster.awaits_node(pod) && !pod.is_provisionable());
         let price: Price = plans.iter().map(|plan| plan.price()).sum();
 
-        let fleets = Fleets::new(preview.map(|(before, _)| before), cluster, outlook, proposal, &plans);
-        let replacing = Replacing::new(cluster, outlook, proposal, preview.map(|(_, impact)| &impact.caused));
-        let removed: BTreeSet<_> = outlook.removals(cluster, proposal).map(|(machine, _)| machine.id()).collect();
-        let (waves, today) = (outlook.rounds(&proposal.moves), fleets.today.cost_per_hour);
+        let fleets = Fleets::new(preview.map(|(before, _)| before), cluster, forecast, disruptions, &plans);
+        let replacing = Replacing::new(cluster, forecast, disruptions, preview.map(|(_, impact)| &impact.caused));
+        let removed: BTreeSet<_> = forecast.removals(cluster, disruptions).map(|(machine, _)| machine.id()).collect();
+        let (waves, today) = (forecast.rounds(&disruptions.moves), fleets.today.cost_per_hour);
         let is_static = |pool| cluster.pools.get(pool).is_some_and(|pool| pool.replicas.is_some());
         Self {
-            repacking: Repacking::new(cluster, proposal, &removed, &new_nodes[of_moves..], waves, today),
+            repacking: Repacking::new(cluster, disruptions, &removed, &new_nodes[of_moves..], waves, today),
             waves: waves + replacing.replacements.waves,
             fleets,
             replacing,
-            shortfalls: &outlook.shortfalls,
+            shortfalls: &forecast.shortfalls,
             launches_replicas: pending.new_nodes.iter().any(|node| is_static(&node.pool)),
             new_nodes,
             existing_nodes: existing_nodes(cluster, plans),
@@ -147,7 +148,7 @@ impl<'a> Report<'a> {
 }
 
 impl<'a> NewNode<'a> {
-    /// The new nodes of several plans, numbered through.
+    /// The new nodes of several plans, numbered in one sequence.
     pub(crate) fn all(plans: impl IntoIterator<Item = &'a Plan>) -> Vec<Self> {
         let mut nodes = Vec::new();
         for plan in plans {

@@ -103,7 +103,7 @@ pub(super) fn write_remainder(f: &mut fmt::Formatter<'_>, count: usize) -> fmt::
     if count > MAX_ROWS { writeln!(f, "\n… and {} more, which -o json lists.", count - MAX_ROWS) } else { Ok(()) }
 }
 
-/// Nodes that are alike, dearest first. If that takes too many rows, zones are merged, and then the cheapest rows.
+/// Nodes that are alike, the most expensive first. If that takes too many rows, zones are merged, and then the cheapest rows.
 fn groups<'a>(nodes: &'a [NewNode<'a>]) -> Vec<Group<'a>> {
     let group = |by_zone: bool| {
         let mut groups: BTreeMap<_, Group<'a>> = BTreeMap::new();

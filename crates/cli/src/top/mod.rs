@@ -1,7 +1,7 @@
 //! `dovetail top`
 
-mod board;
-mod feed;
+mod background;
+mod dashboard;
 mod screen;
 mod view;
 
@@ -9,9 +9,9 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
-use board::Board;
+use background::Background;
+use dashboard::Dashboard;
 use dovetail_planner::Savings;
-use feed::Feed;
 
 use crate::cluster_access::ClusterAccess;
 use crate::input;
@@ -39,20 +39,20 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let (has_terminal, (sender, news)) = (io::stdout().is_terminal(), mpsc::channel());
-    let feed = Feed::new(sender, Arc::new(args.solver.clone()));
+    let (has_terminal, (sender, updates)) = (io::stdout().is_terminal(), mpsc::channel());
+    let background = Background::new(sender, Arc::new(args.solver.clone()));
     if has_terminal && args.input.is_live() {
-        feed.follow(args.cluster, args.input.prices.pricing()?);
+        background.follow(args.cluster, args.input.prices.pricing()?);
     } else {
         let input = args.input.read(&args.cluster, args.solver.feature_gates)?.load()?;
         let (cluster, now) = (input.cluster(), input.now());
         output::warn(input.warnings());
         if !has_terminal {
-            let saving = Savings::of(cluster, &args.solver.outlook(cluster, now).plan()).open;
-            return Ok(write!(io::stdout(), "{}", Board::new(cluster.clone(), now).plain(saving))?);
+            let saving = Savings::of(cluster, &args.solver.forecast(cluster, now).plan()).open;
+            return Ok(write!(io::stdout(), "{}", Dashboard::new(cluster.clone(), now).plain(saving))?);
         }
-        feed.show(cluster, now);
-        feed.appraise(cluster.clone(), now);
+        background.show(cluster, now);
+        background.search_savings(cluster.clone(), now);
     }
-    view::run(&feed, &news)
+    view::run(&background, &updates)
 }

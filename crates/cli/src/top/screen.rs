@@ -3,7 +3,7 @@
 use ratatui::prelude::*;
 use ratatui::widgets::{Cell, Paragraph, Row, Table, TableState, Tabs, Wrap};
 
-use super::board::{Node, Pending};
+use super::dashboard::{NodeRow, PodRow, State};
 use super::view::{Order, Tab, View};
 
 /// Below this width, the tab of nodes leaves out the pool and the count of pods.
@@ -14,9 +14,12 @@ pub(super) fn draw(frame: &mut Frame<'_>, view: &mut View) {
     let lines = [Constraint::Length(1), Constraint::Length(2), Constraint::Fill(1), Constraint::Length(1)];
     let [headline, tabs, body, help] = Layout::vertical(lines).areas(frame.area());
     view.page = usize::from(body.height.saturating_sub(1)).max(1);
-    let Some(board) = &view.board else { return frame.render_widget("Reading the cluster... (q quits)", headline) };
-    frame.render_widget(board.headline(view.saving).bold(), headline);
-    let counts = [("Nodes", board.nodes.len()), ("Pending", board.pending.len()), ("Moving", board.moves().count())];
+    let Some(dashboard) = &view.dashboard else {
+        return frame.render_widget("Reading the cluster... (q quits)", headline);
+    };
+    frame.render_widget(dashboard.headline(view.saving).bold(), headline);
+    let counts =
+        [("Nodes", dashboard.nodes.len()), ("Pending", dashboard.pending.len()), ("Moving", dashboard.moves().count())];
     let titles = counts.map(|(title, count)| format!(" {title} {count} "));
     frame.render_widget(Tabs::new(titles).select(view.tab as usize).divider("").padding("", ""), tabs);
     if view.is_stale {
@@ -38,7 +41,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, view: &mut View) {
     let shown = view.offset..count.min(view.offset + view.page);
     let table = match view.tab {
         Tab::Nodes => nodes(&view.nodes()[shown], body.width >= WIDE),
-        Tab::Pending => pending(&board.pending[shown], board.now),
+        Tab::Pending => pending(&dashboard.pending[shown], dashboard.now),
         Tab::Moves => moves(&view.nodes()[shown]),
     };
     let mut state = TableState::new().with_selected(view.selected - view.offset);
@@ -51,7 +54,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, view: &mut View) {
     frame.render_widget(format!("↑↓ move  Enter explain  Tab next list  s sort: {order}  q quit").dim(), help);
 }
 
-fn nodes(nodes: &[&Node], is_wide: bool) -> Table<'static> {
+fn nodes(nodes: &[&NodeRow], is_wide: bool) -> Table<'static> {
     let rows = nodes.iter().map(|node| {
         let filled = (node.fullness * BAR as f64).round() as usize;
         let bar = format!("{}{} {:>4}", "■".repeat(filled), "·".repeat(BAR - filled), node.fullness_text());
@@ -76,10 +79,10 @@ fn nodes(nodes: &[&Node], is_wide: bool) -> Table<'static> {
     table(&headings[..if is_wide { 9 } else { 6 }], rows.collect())
 }
 
-fn moves(nodes: &[&Node]) -> Table<'static> {
+fn moves(nodes: &[&NodeRow]) -> Table<'static> {
     let rows = nodes.iter().map(|node| {
         let facts = [
-            node.movement.clone().unwrap_or_default(),
+            node.why_moving.clone().unwrap_or_default(),
             node.instance_type.to_string(),
             node.price_text(),
             node.pods.to_string(),
@@ -89,7 +92,7 @@ fn moves(nodes: &[&Node]) -> Table<'static> {
     table(&["NAME", "STATE", "WHY", "TYPE", "$/HOUR", "PODS"], rows.collect())
 }
 
-fn pending(pods: &[Pending], now: dovetail_model::Timestamp) -> Table<'static> {
+fn pending(pods: &[PodRow], now: dovetail_model::Timestamp) -> Table<'static> {
     let rows = pods.iter().map(|pod| {
         let waited = match now.duration_since(pod.created).as_secs().max(0) {
             _ if pod.created == Default::default() => "-".into(),
@@ -102,7 +105,7 @@ fn pending(pods: &[Pending], now: dovetail_model::Timestamp) -> Table<'static> {
     table(&["POD", "WAITING", "CPU", "MEMORY"], rows.collect())
 }
 
-/// Each column is as wide as its cells, and the first gives way if they do not all fit.
+/// Each column is as wide as its cells, and the first shrinks if they do not all fit.
 fn table(headings: &[&'static str], rows: Vec<Vec<Span<'static>>>) -> Table<'static> {
     let widths = headings.iter().enumerate().map(|(index, heading)| {
         let width = rows.iter().map(|row| row[index].width()).fold(heading.len(), usize::max).min(200) as u16;
@@ -113,16 +116,17 @@ fn table(headings: &[&'static str], rows: Vec<Vec<Span<'static>>>) -> Table<'sta
     Table::new(rows, widths).header(Row::new(headings.to_vec()).bold())
 }
 
-/// The domain of an EC2 node says nothing.
-fn short_name(node: &Node, is_wide: bool) -> String {
+/// On a narrow screen an EC2 node's name loses its domain, which all nodes share.
+fn short_name(node: &NodeRow, is_wide: bool) -> String {
     let is_short = !is_wide && node.name.ends_with(".internal");
     node.name.split('.').next().filter(|_| is_short).unwrap_or(&node.name).to_owned()
 }
 
-fn state(node: &Node) -> Span<'static> {
+fn state(node: &NodeRow) -> Span<'static> {
+    let name = node.state.as_str();
     match node.state {
-        "Ready" => Span::raw(node.state),
-        "NotReady" => node.state.red(),
-        _ => node.state.cyan(),
+        State::Ready => Span::raw(name),
+        State::NotReady => name.red(),
+        _ => name.cyan(),
     }
 }

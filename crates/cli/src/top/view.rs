@@ -1,4 +1,4 @@
-//! Where the user is, and what each key does.
+//! The state of the screen, and what each key does to it.
 
 use std::cmp::Reverse;
 use std::sync::mpsc::Receiver;
@@ -8,8 +8,8 @@ use anyhow::Result;
 use dovetail_model::Price;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 
-use super::board::{Board, Node};
-use super::feed::{Feed, News, Subject};
+use super::background::{Background, Subject, Update};
+use super::dashboard::{Dashboard, NodeRow};
 use super::screen;
 
 const POLL: Duration = Duration::from_millis(50);
@@ -32,14 +32,14 @@ pub(super) enum Order {
 
 pub(super) struct Explanation {
     subject: Subject,
-    /// `None` while it is worked out.
+    /// `None` until the explanation is ready.
     pub(super) text: Option<String>,
     pub(super) scroll: usize,
 }
 
 #[derive(Default)]
 pub(super) struct View {
-    pub(super) board: Option<Box<Board>>,
+    pub(super) dashboard: Option<Box<Dashboard>>,
     pub(super) saving: Option<Price>,
     pub(super) is_stale: bool,
     pub(super) tab: Tab,
@@ -51,15 +51,15 @@ pub(super) struct View {
     pub(super) explanation: Option<Explanation>,
 }
 
-pub(super) fn run(feed: &Feed, news: &Receiver<News>) -> Result<()> {
+pub(super) fn run(background: &Background, updates: &Receiver<Update>) -> Result<()> {
     let mut terminal = ratatui::try_init()?;
     let mut view = View::default();
     let mut work = || loop {
         terminal.draw(|frame| screen::draw(frame, &mut view))?;
         let mut is_current = true;
         while is_current {
-            for each in news.try_iter() {
-                view.take(each)?;
+            for each in updates.try_iter() {
+                view.apply(each)?;
                 is_current = false;
             }
             // Keys that have piled up share one frame.
@@ -67,7 +67,7 @@ pub(super) fn run(feed: &Feed, news: &Receiver<News>) -> Result<()> {
                 is_current = false;
                 let Event::Key(key) = event::read()? else { continue };
                 let is_interrupt = key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char('c');
-                if is_interrupt || key.is_press() && !view.press(key.code, feed) {
+                if is_interrupt || key.is_press() && !view.press(key.code, background) {
                     return Ok(());
                 }
             }
@@ -79,55 +79,55 @@ pub(super) fn run(feed: &Feed, news: &Receiver<News>) -> Result<()> {
 }
 
 impl View {
-    /// Those of the tabs of nodes and of moves.
-    pub(super) fn nodes(&self) -> Vec<&Node> {
-        let all = self.board.iter().flat_map(|board| &board.nodes);
-        all.filter(|node| self.tab == Tab::Nodes || node.movement.is_some()).collect()
+    /// The rows of the current tab, if that is Nodes or Moving.
+    pub(super) fn nodes(&self) -> Vec<&NodeRow> {
+        let all = self.dashboard.iter().flat_map(|dashboard| &dashboard.nodes);
+        all.filter(|node| self.tab == Tab::Nodes || node.why_moving.is_some()).collect()
     }
 
     fn subjects(&self) -> Vec<Subject> {
         match self.tab {
             Tab::Pending => {
-                self.board.iter().flat_map(|it| &it.pending).map(|it| Subject::Pod(it.id.clone())).collect()
+                self.dashboard.iter().flat_map(|it| &it.pending).map(|it| Subject::Pod(it.id.clone())).collect()
             }
             _ => self.nodes().into_iter().map(|node| Subject::Machine(node.id.clone())).collect(),
         }
     }
 
-    fn take(&mut self, news: News) -> Result<()> {
-        match news {
-            News::Board(board) => {
+    fn apply(&mut self, update: Update) -> Result<()> {
+        match update {
+            Update::Dashboard(dashboard) => {
                 // The cursor stays on its row, wherever that goes.
-                let held = self.subjects().get(self.selected).cloned();
-                (self.board, self.is_stale) = (Some(board), false);
+                let selected = self.subjects().get(self.selected).cloned();
+                (self.dashboard, self.is_stale) = (Some(dashboard), false);
                 self.sort();
                 self.selected =
-                    self.subjects().iter().position(|it| Some(it) == held.as_ref()).unwrap_or(self.selected);
+                    self.subjects().iter().position(|it| Some(it) == selected.as_ref()).unwrap_or(self.selected);
             }
-            News::Saving(saving) => self.saving = Some(saving),
-            News::Explained(subject, text) => {
+            Update::Saving(saving) => self.saving = Some(saving),
+            Update::Explained(subject, text) => {
                 if let Some(explanation) = self.explanation.as_mut().filter(|it| it.subject == subject) {
                     explanation.text = Some(text);
                 }
             }
-            News::Disconnected => self.is_stale = true,
-            News::Failed(error) => return Err(error),
+            Update::Disconnected => self.is_stale = true,
+            Update::Failed(error) => return Err(error),
         }
         Ok(())
     }
 
     fn sort(&mut self) {
-        let Some(board) = &mut self.board else { return };
-        board.nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        let Some(dashboard) = &mut self.dashboard else { return };
+        dashboard.nodes.sort_by(|a, b| a.name.cmp(&b.name));
         match self.order {
             Order::Name => {}
-            Order::Price => board.nodes.sort_by_key(|node| Reverse(node.price)),
-            Order::Emptiest => board.nodes.sort_by(|a, b| a.fullness.total_cmp(&b.fullness)),
+            Order::Price => dashboard.nodes.sort_by_key(|node| Reverse(node.price)),
+            Order::Emptiest => dashboard.nodes.sort_by(|a, b| a.fullness.total_cmp(&b.fullness)),
         }
     }
 
-    /// Returns whether to go on. The screen brings a position past the end back.
-    fn press(&mut self, key: KeyCode, feed: &Feed) -> bool {
+    /// Returns false to quit. A position may end up past the last row, and drawing corrects that.
+    fn press(&mut self, key: KeyCode, background: &Background) -> bool {
         let is_explaining = self.explanation.is_some();
         let position = self.explanation.as_mut().map_or(&mut self.selected, |it| &mut it.scroll);
         match key {
@@ -140,17 +140,18 @@ impl View {
             KeyCode::Esc | KeyCode::Enter | KeyCode::Char('q') if is_explaining => self.explanation = None,
             _ if is_explaining => {}
             KeyCode::Char('q') => return false,
-            KeyCode::Tab | KeyCode::Right => self.turn([Tab::Pending, Tab::Moves, Tab::Nodes]),
-            KeyCode::BackTab | KeyCode::Left => self.turn([Tab::Moves, Tab::Nodes, Tab::Pending]),
+            KeyCode::Tab | KeyCode::Right => self.switch_tab([Tab::Pending, Tab::Moves, Tab::Nodes]),
+            KeyCode::BackTab | KeyCode::Left => self.switch_tab([Tab::Moves, Tab::Nodes, Tab::Pending]),
             KeyCode::Char('s') => {
                 (self.order, self.selected) = ([Order::Price, Order::Emptiest, Order::Name][self.order as usize], 0);
                 self.sort();
             }
             KeyCode::Enter => {
                 let subjects = self.subjects();
-                if let Some((board, subject)) = self.board.as_ref().zip(subjects.get(self.selected).or(subjects.last()))
+                if let Some((dashboard, subject)) =
+                    self.dashboard.as_ref().zip(subjects.get(self.selected).or(subjects.last()))
                 {
-                    feed.explain(board, subject.clone());
+                    background.explain(dashboard, subject.clone());
                     self.explanation = Some(Explanation { subject: subject.clone(), text: None, scroll: 0 });
                 }
             }
@@ -159,7 +160,7 @@ impl View {
         true
     }
 
-    fn turn(&mut self, next: [Tab; 3]) {
+    fn switch_tab(&mut self, next: [Tab; 3]) {
         (self.tab, self.selected) = (next[self.tab as usize], 0);
     }
 }

@@ -1,4 +1,4 @@
-//! All that is slow, on threads of its own, so that no key waits for it.
+//! The slow work of `top`. It runs on other threads, so that no key press waits for it.
 
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -10,14 +10,14 @@ use dovetail_model::{Cluster, MachineId, ObjectId, Price, Timestamp};
 use dovetail_offline::input::{ClusterWatch, Pricing};
 use dovetail_planner::Savings;
 
-use super::board::Board;
+use super::dashboard::Dashboard;
 use crate::cluster_access::{ClusterAccess, block_on};
 use crate::explain;
 use crate::solver_settings::SolverSettings;
 
 const REFRESH: Duration = Duration::from_secs(1);
 /// A search for savings is followed by a pause this many times as long.
-const REST: u32 = 4;
+const PAUSE_FACTOR: u32 = 4;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Subject {
@@ -25,53 +25,56 @@ pub(super) enum Subject {
     Pod(ObjectId),
 }
 
-pub(super) enum News {
-    Board(Box<Board>),
+pub(super) enum Update {
+    Dashboard(Box<Dashboard>),
     Saving(Price),
     Explained(Subject, String),
-    /// The board is out of date until the next one.
+    /// The dashboard is out of date until the next one.
     Disconnected,
     Failed(Error),
 }
 
 #[derive(Clone)]
-pub(super) struct Feed {
-    sender: Sender<News>,
+pub(super) struct Background {
+    sender: Sender<Update>,
     solver: Arc<SolverSettings>,
 }
 
-impl Feed {
-    pub(super) fn new(sender: Sender<News>, solver: Arc<SolverSettings>) -> Self {
+impl Background {
+    pub(super) fn new(sender: Sender<Update>, solver: Arc<SolverSettings>) -> Self {
         Self { sender, solver }
     }
 
     pub(super) fn show(&self, cluster: &Cluster, now: Timestamp) {
-        self.send(News::Board(Box::new(Board::new(cluster.clone(), now))));
+        self.send(Update::Dashboard(Box::new(Dashboard::new(cluster.clone(), now))));
     }
 
     /// The thread ends when the next search is due.
-    pub(super) fn appraise(&self, cluster: Cluster, now: Timestamp) -> JoinHandle<()> {
-        let (feed, began) = (self.clone(), Instant::now());
+    pub(super) fn search_savings(&self, cluster: Cluster, now: Timestamp) -> JoinHandle<()> {
+        let (background, began) = (self.clone(), Instant::now());
         thread::spawn(move || {
-            feed.send(News::Saving(Savings::of(&cluster, &feed.solver.outlook(&cluster, now).plan()).open));
-            thread::sleep(began.elapsed() * REST);
+            background
+                .send(Update::Saving(Savings::of(&cluster, &background.solver.forecast(&cluster, now).plan()).open));
+            thread::sleep(began.elapsed() * PAUSE_FACTOR);
         })
     }
 
-    pub(super) fn explain(&self, board: &Board, subject: Subject) {
-        let (feed, cluster, now) = (self.clone(), board.cluster.clone(), board.now);
+    pub(super) fn explain(&self, dashboard: &Dashboard, subject: Subject) {
+        let (background, cluster, now) = (self.clone(), dashboard.cluster.clone(), dashboard.now);
         thread::spawn(move || {
             let text = match &subject {
-                Subject::Machine(id) => explain::of_machine(&cluster, id, &feed.solver, now),
-                Subject::Pod(id) => explain::of_pod(&cluster, id, &feed.solver),
+                Subject::Machine(id) => explain::of_machine(&cluster, id, &background.solver, now),
+                Subject::Pod(id) => explain::of_pod(&cluster, id, &background.solver),
             };
-            feed.send(News::Explained(subject, text.unwrap_or_else(|| "It has gone.".into())));
+            background.send(Update::Explained(subject, text.unwrap_or_else(|| "It has gone.".into())));
         });
     }
 
     pub(super) fn follow(&self, access: ClusterAccess, pricing: Pricing) {
-        let feed = self.clone();
-        thread::spawn(move || block_on(feed.watch(access, pricing)).map_err(|error| feed.send(News::Failed(error))));
+        let background = self.clone();
+        thread::spawn(move || {
+            block_on(background.watch(access, pricing)).map_err(|error| background.send(Update::Failed(error)))
+        });
     }
 
     async fn watch(&self, access: ClusterAccess, pricing: Pricing) -> Result<()> {
@@ -82,17 +85,17 @@ impl Feed {
                 let now = Timestamp::now();
                 self.show(cluster, now);
                 if search.as_ref().is_none_or(JoinHandle::is_finished) {
-                    search = Some(self.appraise(cluster.clone(), now));
+                    search = Some(self.search_savings(cluster.clone(), now));
                 }
             } else {
-                self.send(News::Disconnected);
+                self.send(Update::Disconnected);
             }
             watch.follow_for(REFRESH).await?;
         }
     }
 
-    /// Nobody listens once the user has quit.
-    fn send(&self, news: News) {
-        let _ = self.sender.send(news);
+    /// Sending fails only once the user has quit.
+    fn send(&self, update: Update) {
+        let _ = self.sender.send(update);
     }
 }

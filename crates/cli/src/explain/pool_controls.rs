@@ -1,4 +1,4 @@
-//! What governs the replacement of a pool's nodes: its replicas, its DisruptionPolicies and its rollout.
+//! What controls the replacement of a pool's nodes: its replicas, its DisruptionPolicies and its rollout.
 
 use std::fmt;
 
@@ -9,44 +9,44 @@ use dovetail_model::{Halt, PolicyBlockKind};
 use dovetail_planner::{EffectivePolicy, OutdatedReason, Rollout, RolloutPhase};
 use serde::Serialize;
 
-use super::Scene;
+use super::ExplainContext;
 
 #[derive(Debug, Default, Serialize)]
-pub(super) struct Governance {
-    r#static: Option<Static>,
-    policies: Vec<InForce>,
-    rollout: Option<Progress>,
+pub(super) struct PoolControls {
+    r#static: Option<StaticPool>,
+    policies: Vec<PolicyInForce>,
+    rollout: Option<RolloutProgress>,
 }
 
 #[derive(Debug, Serialize)]
-struct Static {
+struct StaticPool {
     replicas: i64,
     nodes: usize,
-    /// Why it does not reach its replicas.
+    /// Why the pool does not reach its replicas.
     problem: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
-struct InForce {
+struct PolicyInForce {
     name: Name,
-    /// Those that it sets, as `field: value`.
+    /// The fields that the policy sets, as `field: value`.
     settings: Vec<String>,
     /// The field at fault, and the cause.
     invalid: Option<String>,
-    /// The reasons for which it forbids disruption now, and why.
+    /// The reasons for which the policy forbids disruption now, and why.
     stops: Vec<String>,
     why: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Progress {
-    phase: &'static str,
-    /// How many have begun.
+struct RolloutProgress {
+    phase: ShownPhase,
+    /// How many waves have begun.
     wave: u32,
     total_nodes: usize,
     drifted_nodes: usize,
-    /// Unless a budget allows fewer.
+    /// The size of the next wave, unless a budget allows fewer nodes.
     wave_size: usize,
     proven: bool,
     wave_began: Option<Timestamp>,
@@ -56,35 +56,46 @@ struct Progress {
     resume: Option<String>,
 }
 
-impl Governance {
-    pub(super) fn new(scene: &Scene<'_>, pool: &Pool) -> Self {
-        let &Scene { cluster, ref outlook, gates, now, .. } = scene;
-        let (name, rules) = (&pool.meta.name, EffectivePolicy::of(cluster, pool));
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum ShownPhase {
+    NotBegun,
+    BetweenWaves,
+    Moving,
+    Baking,
+    Halted,
+}
+
+impl PoolControls {
+    pub(super) fn new(context: &ExplainContext<'_>, pool: &Pool) -> Self {
+        let &ExplainContext { cluster, ref forecast, gates, now, .. } = context;
+        let (name, effective) = (&pool.meta.name, EffectivePolicy::of(cluster, pool));
         let machines = || cluster.machines().filter(|it| it.pool() == Some(name) && !it.is_deleting());
-        let dues = machines().filter_map(|machine| scene.prospect(&machine)).flat_map(|prospect| &prospect.outdated);
-        let drifted = dues.filter(|due| matches!(due, OutdatedReason::Drifted(_))).count();
-        let r#static = pool.replicas.map(|replicas| Static {
+        let outdated =
+            machines().filter_map(|machine| context.claim_forecast(&machine)).flat_map(|claim| &claim.outdated);
+        let drifted = outdated.filter(|reason| matches!(reason, OutdatedReason::Drifted(_))).count();
+        let r#static = pool.replicas.map(|replicas| StaticPool {
             replicas,
             nodes: machines().count(),
             problem: match gates.static_capacity {
-                true => outlook.shortfalls.get(name).cloned(),
+                true => forecast.shortfalls.get(name).cloned(),
                 false => Some("the feature gate StaticCapacity is off".into()),
             },
         });
         Self {
             r#static,
-            policies: rules.policies().iter().map(|policy| InForce::new(policy, &rules, now)).collect(),
-            rollout: Progress::new(cluster, pool, &rules, drifted),
+            policies: effective.policies().iter().map(|policy| PolicyInForce::new(policy, &effective, now)).collect(),
+            rollout: RolloutProgress::new(cluster, pool, &effective, drifted),
         }
     }
 }
 
-impl InForce {
-    fn new(policy: &Policy, rules: &EffectivePolicy<'_>, now: Timestamp) -> Self {
+impl PolicyInForce {
+    fn new(policy: &Policy, effective: &EffectivePolicy<'_>, now: Timestamp) -> Self {
         let name = &policy.meta.name;
-        let brake = |reason| Some((reason, rules.stops(reason, now).find(|brake| brake.policy == *name)?));
-        let brakes: Vec<_> = DisruptionReason::ALL.into_iter().filter_map(brake).collect();
-        let invalid = brakes.iter().find_map(|(_, brake)| match &brake.kind {
+        let block = |reason| Some((reason, effective.stops(reason, now).find(|block| block.policy == *name)?));
+        let blocks: Vec<_> = DisruptionReason::ALL.into_iter().filter_map(block).collect();
+        let invalid = blocks.iter().find_map(|(_, block)| match &block.kind {
             PolicyBlockKind::Invalid(problem) => Some(problem.clone()),
             _ => None,
         });
@@ -92,8 +103,8 @@ impl InForce {
             name: name.clone(),
             settings: settings(policy),
             invalid,
-            stops: brakes.iter().map(|(reason, _)| format!("{reason:?}")).collect(),
-            why: brakes.last().map(|(_, brake)| brake.to_string()),
+            stops: blocks.iter().map(|(reason, _)| format!("{reason:?}")).collect(),
+            why: blocks.last().map(|(_, block)| block.to_string()),
         }
     }
 }
@@ -123,8 +134,8 @@ fn settings(policy: &Policy) -> Vec<String> {
     settings.into_iter().chain(windows).filter_map(|(field, value)| Some(format!("{field}: {}", value?))).collect()
 }
 
-impl Progress {
-    fn new(cluster: &Cluster, pool: &Pool, rules: &EffectivePolicy<'_>, drifted_nodes: usize) -> Option<Self> {
+impl RolloutProgress {
+    fn new(cluster: &Cluster, pool: &Pool, effective: &EffectivePolicy<'_>, drifted_nodes: usize) -> Option<Self> {
         let rollout =
             Rollout::of(cluster, pool).or_else(|| (drifted_nodes > 0).then(|| Rollout::or_new(cluster, pool)))?;
         let resume = |_| {
@@ -132,33 +143,33 @@ impl Progress {
         };
         Some(Self {
             phase: match rollout.phase {
-                RolloutPhase::Ready if rollout.wave == 0 => "notBegun",
-                RolloutPhase::Ready => "betweenWaves",
-                RolloutPhase::Moving => "moving",
-                RolloutPhase::Baking => "baking",
-                RolloutPhase::Halted(_) => "halted",
+                RolloutPhase::Ready if rollout.wave == 0 => ShownPhase::NotBegun,
+                RolloutPhase::Ready => ShownPhase::BetweenWaves,
+                RolloutPhase::Moving => ShownPhase::Moving,
+                RolloutPhase::Baking => ShownPhase::Baking,
+                RolloutPhase::Halted(_) => ShownPhase::Halted,
             },
             wave: rollout.wave,
             total_nodes: rollout.total.max(drifted_nodes),
             drifted_nodes,
-            wave_size: rollout.next_size(rules),
+            wave_size: rollout.next_size(effective),
             proven: rollout.is_proven,
             wave_began: (rollout.wave > 0).then_some(rollout.began),
-            bake_time: format_duration(rules.bake_time()),
-            ready_timeout: format_duration(rules.ready_timeout()),
+            bake_time: format_duration(effective.bake_time()),
+            ready_timeout: format_duration(effective.ready_timeout()),
             halt: rollout.halt().cloned(),
             resume: rollout.halt().map(resume),
         })
     }
 }
 
-impl fmt::Display for Governance {
+impl fmt::Display for PoolControls {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(Static { replicas, nodes, problem }) = &self.r#static {
+        if let Some(StaticPool { replicas, nodes, problem }) = &self.r#static {
             writeln!(f, "\nThe pool is static: it has {} for replicas: {replicas}.", counted(*nodes, "node"))?;
             problem.iter().try_for_each(|problem| writeln!(f, "  it is not scaled: {problem}"))?;
         }
-        for InForce { name, settings, stops, why, .. } in &self.policies {
+        for PolicyInForce { name, settings, stops, why, .. } in &self.policies {
             writeln!(f, "\nDisruptionPolicy {name} selects the pool.")?;
             settings.iter().try_for_each(|setting| writeln!(f, "  {setting}"))?;
             why.iter().try_for_each(|why| writeln!(f, "  no node goes as {}: {why}", stops.join(" or ")))?;
@@ -167,15 +178,17 @@ impl fmt::Display for Governance {
     }
 }
 
-impl fmt::Display for Progress {
+impl fmt::Display for RolloutProgress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { wave, total_nodes, drifted_nodes, bake_time, ready_timeout, .. } = self;
         let size = counted(self.wave_size, "node");
         match (&self.halt, self.phase) {
             (Some(Halt { reason, .. }), _) => writeln!(f, "The pool's rollout is HALTED in wave {wave}: {reason:?}."),
-            (_, "notBegun") => writeln!(f, "The pool's rollout has not begun. Its canary is {size}."),
-            (_, "moving") => writeln!(f, "The pool's rollout is moving the pods of wave {wave}."),
-            (_, "baking") => writeln!(f, "The pool's rollout waits for the pods of wave {wave} to prove Ready."),
+            (_, ShownPhase::NotBegun) => writeln!(f, "The pool's rollout has not begun. Its canary is {size}."),
+            (_, ShownPhase::Moving) => writeln!(f, "The pool's rollout is moving the pods of wave {wave}."),
+            (_, ShownPhase::Baking) => {
+                writeln!(f, "The pool's rollout waits for the pods of wave {wave} to prove Ready.")
+            }
             _ => writeln!(f, "The pool's rollout has passed wave {wave}. The next takes up to {size}."),
         }?;
         writeln!(f, "  progress: {} of {total_nodes} drifted nodes replaced", total_nodes - drifted_nodes)?;

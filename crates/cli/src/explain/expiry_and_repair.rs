@@ -1,4 +1,4 @@
-//! What time and faults do to a node: its expiry and its repair.
+//! When a node expires, and whether it is repaired.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use dovetail_model::{Machine, Name, Timestamp};
 use dovetail_planner::diagnose;
 use serde::Serialize;
 
-use super::Scene;
+use super::ExplainContext;
 use crate::plan::report::machine_name;
 
 #[derive(Debug, Serialize)]
@@ -25,21 +25,27 @@ pub(super) struct Expiry {
 pub(super) struct Repair {
     node: Name,
     condition: Name,
-    /// `None` if it is not repaired.
+    /// `None` if the node is not repaired.
     repaired_at: Option<Timestamp>,
     detail: String,
 }
 
 impl Expiry {
-    pub(super) fn of(scene @ &Scene { cluster, now, .. }: &Scene<'_>, machine: &Machine<'_>) -> Option<Self> {
+    pub(super) fn of(
+        context @ &ExplainContext { cluster, now, .. }: &ExplainContext<'_>,
+        machine: &Machine<'_>,
+    ) -> Option<Self> {
         let dovetail_planner::Expiry { deadline, replacement_starts, postponed_until } =
-            scene.prospect(machine)?.expiry?;
+            context.claim_forecast(machine)?.expiry?;
         Some(Self { node: machine_name(cluster, &machine.id()), deadline, replacement_starts, postponed_until, now })
     }
 }
 
 impl Repair {
-    pub(super) fn of(&Scene { cluster, gates, .. }: &Scene<'_>, machine: &Machine<'_>) -> Option<Self> {
+    pub(super) fn of(
+        &ExplainContext { cluster, gates, .. }: &ExplainContext<'_>,
+        machine: &Machine<'_>,
+    ) -> Option<Self> {
         let policies = machine.claim.filter(|_| !machine.is_deleting())?.spec.class.provider.repair_policies();
         let diagnosis = diagnose(cluster, machine, policies, gates.node_repair)?;
         Some(Self {

@@ -6,16 +6,16 @@ use dovetail_planner::{fullness, price_of};
 
 use crate::output::table;
 
-pub(super) struct Board {
+pub(super) struct Dashboard {
     pub(super) cluster: Cluster,
     pub(super) now: Timestamp,
-    pub(super) nodes: Vec<Node>,
+    pub(super) nodes: Vec<NodeRow>,
     /// The longest waiting first.
-    pub(super) pending: Vec<Pending>,
+    pub(super) pending: Vec<PodRow>,
     cost: Price,
 }
 
-pub(super) struct Node {
+pub(super) struct NodeRow {
     pub(super) id: MachineId,
     pub(super) name: Name,
     pub(super) pool: Name,
@@ -23,34 +23,45 @@ pub(super) struct Node {
     pub(super) zone: Name,
     pub(super) capacity_type: Name,
     pub(super) price: Option<Price>,
-    /// Of its scarcest resource.
+    /// The requested share of the node's scarcest resource.
     pub(super) fullness: f64,
-    /// Those that would need another node.
+    /// The pods that would need another node.
     pub(super) pods: usize,
-    pub(super) state: &'static str,
-    /// Why it comes or goes, while it does.
-    pub(super) movement: Option<String>,
+    pub(super) state: State,
+    /// Why the node is starting or being removed, while it is.
+    pub(super) why_moving: Option<String>,
 }
 
-pub(super) struct Pending {
+#[derive(Clone, Copy)]
+pub(super) enum State {
+    Ready,
+    NotReady,
+    Cordoned,
+    Starting,
+    /// A controller has chosen the node for removal.
+    Chosen,
+    Leaving,
+}
+
+pub(super) struct PodRow {
     pub(super) id: ObjectId,
     pub(super) created: Timestamp,
     pub(super) cpu: String,
     pub(super) memory: String,
 }
 
-impl Board {
+impl Dashboard {
     pub(super) fn new(cluster: Cluster, now: Timestamp) -> Self {
-        let mut nodes: Vec<_> = cluster.machines().map(|machine| Node::new(&cluster, &machine)).collect();
+        let mut nodes: Vec<_> = cluster.machines().map(|machine| NodeRow::new(&cluster, &machine)).collect();
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         let waiting = cluster.unbound_pods().filter(|pod| pod.phase != Phase::Finished && pod.deleting.is_none());
-        let mut pending: Vec<_> = waiting.map(|pod| Pending::new(pod)).collect();
+        let mut pending: Vec<_> = waiting.map(|pod| PodRow::new(pod)).collect();
         pending.sort_by_key(|pod| pod.created);
         Self { cost: nodes.iter().filter_map(|node| node.price).sum(), cluster, now, nodes, pending }
     }
 
-    pub(super) fn moves(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.iter().filter(|node| node.movement.is_some())
+    pub(super) fn moves(&self) -> impl Iterator<Item = &NodeRow> {
+        self.nodes.iter().filter(|node| node.why_moving.is_some())
     }
 
     /// `saving` is `None` until the first search ends.
@@ -72,7 +83,8 @@ impl Board {
         let rows = self.nodes.iter().map(|node| {
             let [name, pool, kind, zone, capacity] =
                 [&node.name, &node.pool, &node.instance_type, &node.zone, &node.capacity_type].map(Name::to_string);
-            let state = node.movement.as_ref().map_or(node.state.into(), |why| format!("{}: {why}", node.state));
+            let state = node.state.as_str();
+            let state = node.why_moving.as_ref().map_or(state.into(), |why| format!("{state}: {why}"));
             [name, pool, kind, zone, capacity, node.price_text(), node.fullness_text(), node.pods.to_string(), state]
         });
         let (pending, moves) = (self.pending.len(), self.moves().count());
@@ -84,12 +96,12 @@ impl Board {
     }
 }
 
-impl Node {
+impl NodeRow {
     fn new(cluster: &Cluster, machine: &Machine<'_>) -> Self {
         let metas = || machine.node.map(|node| &node.meta).into_iter().chain(machine.claim.map(|claim| &claim.meta));
         let label = |key| metas().find_map(|meta| meta.labels.label(key)).unwrap_or("-").into();
         let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
-        let (state, movement) = standing(machine);
+        let (state, why_moving) = state_of(machine);
         Self {
             id: machine.id(),
             name: metas().next().map(|meta| meta.name.clone()).unwrap_or_default(),
@@ -101,7 +113,7 @@ impl Node {
             fullness: fullness(cluster, machine),
             pods: pods.filter(|pod| pod.is_movable()).count(),
             state,
-            movement,
+            why_moving,
         }
     }
 
@@ -115,27 +127,40 @@ impl Node {
     }
 }
 
-/// Karpenter marks the nodes that it has chosen as Dovetail does.
-fn standing(machine: &Machine<'_>) -> (&'static str, Option<String>) {
+/// Also right under Karpenter, which puts the same condition on the nodes that it has chosen.
+fn state_of(machine: &Machine<'_>) -> (State, Option<String>) {
     let chosen = machine.claim.and_then(|claim| claim.status.conditions.get("DisruptionReason"));
     let chosen = chosen.filter(|it| it.status == Some(true)).map(|it| it.reason.to_string());
     let is_replacement = machine.claim.is_some_and(|claim| claim.meta.annotations.contains_key(keys::MOVE));
     if machine.is_deleting() {
-        ("Leaving", chosen.or(Some("Deleted".into())))
+        (State::Leaving, chosen.or(Some("Deleted".into())))
     } else if chosen.is_some() {
-        ("Chosen", chosen)
+        (State::Chosen, chosen)
     } else if machine.is_starting() {
-        ("Starting", Some(if is_replacement { "Replacement" } else { "New" }.into()))
+        (State::Starting, Some(if is_replacement { "Replacement" } else { "New" }.into()))
     } else if machine.node.is_some_and(|node| !node.conditions.is_true("Ready")) {
-        ("NotReady", None)
+        (State::NotReady, None)
     } else if machine.node.is_some_and(|node| node.cordoned) {
-        ("Cordoned", None)
+        (State::Cordoned, None)
     } else {
-        ("Ready", None)
+        (State::Ready, None)
     }
 }
 
-impl Pending {
+impl State {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Ready => "Ready",
+            Self::NotReady => "NotReady",
+            Self::Cordoned => "Cordoned",
+            Self::Starting => "Starting",
+            Self::Chosen => "Chosen",
+            Self::Leaving => "Leaving",
+        }
+    }
+}
+
+impl PodRow {
     fn new(pod: &Pod) -> Self {
         let [cpu, memory] = [keys::CPU, keys::MEMORY].map(|it| format_quantity(it, pod.needs.requests.get(it)));
         Self { id: pod.id.clone(), created: pod.created, cpu, memory }
