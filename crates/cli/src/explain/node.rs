@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use dovetail_model::{Cluster, KeepReason, LabelSource, Machine, Name, ObjectId, Price, counted, keys};
+use dovetail_model::{Cluster, KeepReason, LabelSource, Machine, Name, Price, counted, keys};
 use dovetail_planner::{MoveRole, NodeOutcome, price_of};
 
 use serde::Serialize;
@@ -10,9 +10,11 @@ use serde::Serialize;
 use super::ExplainContext;
 use super::expiry_and_repair::{Expiry, Repair};
 use super::pool_controls::PoolControls;
+use crate::plan::kept::search_remedy;
 use crate::plan::repacking::Move;
 use crate::plan::replacing;
-use crate::plan::report::{NewNode, causes, machine_name, workload};
+use crate::plan::report::{NewNode, machine_name, workload};
+use crate::plan::under_way::MoveUnderWay;
 
 const HOURS_PER_DAY: f64 = 24.0;
 
@@ -30,8 +32,13 @@ pub(super) struct Report<'a> {
     cost_per_day: Option<f64>,
     #[serde(flatten)]
     outcome: Outcome,
+    /// The move that the node is a source or a replacement of.
+    move_under_way: Option<MoveUnderWay>,
     /// Every reason to replace the node.
     outdated: Vec<replacing::Why>,
+    /// The position in `outdated` of the reason that the first line gives.
+    #[serde(skip)]
+    headline_reason: Option<usize>,
     expiry: Option<Expiry>,
     repair: Option<Repair>,
     #[serde(flatten)]
@@ -59,6 +66,7 @@ enum Outcome {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct WhyKept {
     cause: &'static str,
     reason: String,
@@ -66,6 +74,8 @@ struct WhyKept {
     pod: Option<String>,
     owner: Option<String>,
     remedy: Option<String>,
+    /// What removing the node would save if the reason were lifted, where that is known.
+    blocked_saving_per_hour: Option<f64>,
 }
 
 impl<'a> Report<'a> {
@@ -74,6 +84,7 @@ impl<'a> Report<'a> {
         let pool = machine.pool().and_then(|pool| cluster.pools.get(pool));
         let cost_per_hour = price_of(cluster, machine).map(Price::per_hour);
         let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
+        let outdated = context.claim_forecast(machine).map_or(&[][..], |claim| &claim.outdated);
         Self {
             node: machine_name(cluster, &machine.id()),
             node_claim: machine.claim.map(|claim| &claim.meta.name),
@@ -84,12 +95,14 @@ impl<'a> Report<'a> {
             cost_per_hour,
             cost_per_day: cost_per_hour.map(|cost| cost * HOURS_PER_DAY),
             outcome: Outcome::of(cluster, outcome),
-            outdated: context
-                .claim_forecast(machine)
+            move_under_way: match outcome {
+                NodeOutcome::InMove(recorded, _) => Some(MoveUnderWay::new(cluster, recorded)),
+                _ => None,
+            },
+            outdated: outdated.iter().map(replacing::Why::new).collect(),
+            headline_reason: outdated
                 .iter()
-                .flat_map(|it| &it.outdated)
-                .map(replacing::Why::new)
-                .collect(),
+                .position(|why| matches!(outcome, NodeOutcome::Replaced(reason, _) if reason == why)),
             expiry: Expiry::of(context, machine),
             repair: Repair::of(context, machine),
             pool_controls: pool.map(|pool| PoolControls::new(context, pool)).unwrap_or_default(),
@@ -99,44 +112,37 @@ impl<'a> Report<'a> {
 
 impl Outcome {
     fn of(cluster: &Cluster, outcome: &NodeOutcome) -> Self {
+        let shown = |step: &dovetail_planner::Move| Move::new(cluster, step, &NewNode::all([&step.plan]));
+        let leaving = |reason: &str| Self::Leaving { reason: reason.into() };
         match outcome {
-            NodeOutcome::Replaced(reason, step) => Self::Replaced {
-                reason: reason.to_string(),
-                r#move: Move::new(cluster, step, &NewNode::all([&step.plan])),
-            },
-            NodeOutcome::Surplus => Self::Leaving { reason: "its static pool has more nodes than replicas".into() },
-            NodeOutcome::Consolidated(step) => {
-                Self::Removed { r#move: Move::new(cluster, step, &NewNode::all([&step.plan])) }
+            NodeOutcome::InMove(_, MoveRole::Source) => leaving("it is a source of a move under way"),
+            NodeOutcome::InMove(_, MoveRole::Replacement) => Self::Blocked(WhyKept {
+                reason: "it is a replacement in a move under way".into(),
+                ..WhyKept::new(cluster, &KeepReason::Busy)
+            }),
+            NodeOutcome::Replaced(reason, step) => Self::Replaced { reason: reason.to_string(), r#move: shown(step) },
+            NodeOutcome::Surplus => leaving("its static pool has more nodes than replicas"),
+            NodeOutcome::Consolidated(step) => Self::Removed { r#move: shown(step) },
+            NodeOutcome::Kept(why) if why.is_going() => leaving(&why.to_string()),
+            NodeOutcome::Kept(why) if why.is_search_result() => {
+                Self::Stays(WhyKept { remedy: search_remedy(why), ..WhyKept::new(cluster, why) })
             }
-            NodeOutcome::Kept(kept) if kept.is_going() => Self::Leaving { reason: kept.to_string() },
-            NodeOutcome::InMove(each, MoveRole::Source) => {
-                Self::Leaving { reason: format!("{} is removing it", each.record.id) }
-            }
-            NodeOutcome::InMove(..) => Self::Blocked(WhyKept::of(cluster, &KeepReason::Busy)),
-            NodeOutcome::Kept(kept) if kept.is_search_result() => Self::Stays(WhyKept::of(cluster, kept)),
-            NodeOutcome::Kept(kept) | NodeOutcome::Held(_, kept) => {
-                Self::Blocked(WhyKept::new(kept.cause(), kept.to_string(), kept.remedy()).for_pod(cluster, kept.pod()))
-            }
+            NodeOutcome::Kept(why) | NodeOutcome::Held(_, why) => Self::Blocked(WhyKept::new(cluster, why)),
         }
     }
 }
 
 impl WhyKept {
-    fn new(cause: &'static str, reason: String, remedy: Option<String>) -> Self {
-        Self { cause, reason, pod: None, owner: None, remedy }
-    }
-
-    fn for_pod(self, cluster: &Cluster, id: Option<&ObjectId>) -> Self {
-        let owned = id.and_then(|id| cluster.pods().get(id)).filter(|pod| pod.owner.is_some());
-        Self { pod: id.map(ToString::to_string), owner: owned.map(|pod| workload(pod)), ..self }
-    }
-
-    fn of(cluster: &Cluster, why: &KeepReason) -> Self {
-        let remedy = match why {
-            KeepReason::PodUnschedulable { reason, .. } => causes(reason).into_iter().find_map(|cause| cause.remedy),
-            _ => why.remedy(),
-        };
-        Self::new(why.cause(), why.to_string(), remedy).for_pod(cluster, why.pod())
+    fn new(cluster: &Cluster, why: &KeepReason) -> Self {
+        let owned = why.pod().and_then(|id| cluster.pods().get(id)).filter(|pod| pod.owner.is_some());
+        Self {
+            cause: why.cause(),
+            reason: why.to_string(),
+            pod: why.pod().map(ToString::to_string),
+            owner: owned.map(|pod| workload(pod)),
+            remedy: why.remedy(),
+            blocked_saving_per_hour: why.blocked_saving().map(Price::per_hour),
+        }
     }
 }
 
@@ -165,11 +171,10 @@ impl fmt::Display for Report<'_> {
                 why.remedy.iter().try_for_each(|remedy| writeln!(f, "  to free it: {remedy}"))?;
             }
         }
-        let is_in_headline =
-            |why: &&replacing::Why| matches!(&self.outcome, Outcome::Replaced { reason, .. } if *reason == why.detail);
-        for why in self.outdated.iter().filter(|why| !is_in_headline(why)) {
+        for (_, why) in self.outdated.iter().enumerate().filter(|(index, _)| Some(*index) != self.headline_reason) {
             writeln!(f, "  outdated: {}", why.detail)?;
         }
+        self.move_under_way.iter().try_for_each(|under_way| write!(f, "\n{under_way}"))?;
         self.repair.iter().try_for_each(|repair| write!(f, "\n{repair}"))?;
         self.expiry.iter().try_for_each(|expiry| write!(f, "\n{expiry}"))?;
         write!(f, "{}", self.pool_controls)?;

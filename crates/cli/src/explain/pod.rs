@@ -1,6 +1,6 @@
 //! `dovetail explain pod`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,12 +8,13 @@ use dovetail_model::{
     Cluster, FilterFailure, MachineId, Name, Phase, Plan, Pod, PoolVerdict, Resources, Target, UnschedulableReason,
     counted,
 };
-use dovetail_planner::{Options, pods_to_place, provision};
+use dovetail_planner::{Options, RecordedMove, pods_to_place, provision, recorded_moves};
 use dovetail_solver::{machine_verdicts, pool_verdicts};
 use serde::Serialize;
 
 use crate::output::{percent, quantities, table};
 use crate::plan::report::{Cause, NewNode, PodName, causes, machine_name};
+use crate::plan::under_way::MoveUnderWay;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -23,6 +24,8 @@ pub(super) struct Report<'a> {
     requests: &'a Resources,
     #[serde(flatten)]
     outcome: Outcome<'a>,
+    /// The move that removes the pod's node.
+    move_under_way: Option<MoveUnderWay>,
     /// Why existing nodes refuse the pod.
     existing_nodes: Vec<RefusingNodes>,
     pools: Vec<PoolFilters>,
@@ -75,7 +78,13 @@ pub(super) fn plan_with(cluster: &Cluster, pod: &Arc<Pod>, options: &Options) ->
     if !cluster.awaits_node(pod) || planned_claim(cluster, pod).is_some() {
         return Plan::default();
     }
-    provision(cluster, &pods_to_place(cluster), options)
+    let mut options = options.clone();
+    options.closed.extend(recorded_moves(cluster).iter().flat_map(sources));
+    provision(cluster, &pods_to_place(cluster), &options)
+}
+
+fn sources(recorded: &RecordedMove) -> impl Iterator<Item = MachineId> {
+    recorded.sources.iter().cloned().map(MachineId::Claim)
 }
 
 fn planned_claim(cluster: &Cluster, pod: &Pod) -> Option<MachineId> {
@@ -98,8 +107,13 @@ impl<'a> Report<'a> {
             None if needs_new_node => pool_verdicts(cluster, pod, options).iter().map(PoolFilters::new).collect(),
             _ => Vec::new(),
         };
-        let existing_nodes = if needs_new_node { refusing_nodes(cluster, pod) } else { Vec::new() };
-        Self { pod: PodName(&pod.id), requests: &pod.needs.requests, outcome, existing_nodes, pools }
+        let moves = recorded_moves(cluster);
+        let host = pod.node.as_ref().filter(|_| matches!(outcome, Outcome::Bound { .. }));
+        let host = host.and_then(|node| cluster.machine(&MachineId::Node(node.clone()))).map(|machine| machine.id());
+        let removes_host = |recorded: &&RecordedMove| sources(recorded).any(|id| Some(id) == host);
+        let move_under_way = moves.iter().find(removes_host).map(|recorded| MoveUnderWay::new(cluster, recorded));
+        let existing_nodes = if needs_new_node { refusing_nodes(cluster, pod, &moves) } else { Vec::new() };
+        Self { pod: PodName(&pod.id), requests: &pod.needs.requests, outcome, move_under_way, existing_nodes, pools }
     }
 }
 
@@ -139,7 +153,8 @@ fn fallbacks<'a>(cluster: &Cluster, node: &'a dovetail_model::NewNode) -> Vec<Fa
 }
 
 /// Nodes that are short of one resource share one row, which shows the most that any of them has free.
-fn refusing_nodes(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<RefusingNodes> {
+fn refusing_nodes(cluster: &Cluster, pod: &Arc<Pod>, moves: &[RecordedMove]) -> Vec<RefusingNodes> {
+    let being_removed: BTreeSet<_> = moves.iter().flat_map(sources).collect();
     let verdicts = machine_verdicts(cluster, pod).unwrap_or_default();
     let mut most_free: BTreeMap<Name, i64> = BTreeMap::new();
     for (_, failure) in &verdicts {
@@ -149,11 +164,14 @@ fn refusing_nodes(cluster: &Cluster, pod: &Arc<Pod>) -> Vec<RefusingNodes> {
         }
     }
     let mut nodes: BTreeMap<String, usize> = BTreeMap::new();
-    for (_, mut failure) in verdicts {
+    for (id, mut failure) in verdicts {
         if let Some(FilterFailure::Resources { resource, free, .. }) = &mut failure {
             *free = most_free[resource];
         }
-        let passed_over = || "it would fit, but the plan has other pods or a preference to serve".to_owned();
+        let passed_over = || match being_removed.contains(&id) {
+            true => "a move under way removes it".to_owned(),
+            false => "it would fit, but the plan has other pods or a preference to serve".to_owned(),
+        };
         *nodes.entry(failure.map_or_else(passed_over, |failure| failure.to_string())).or_default() += 1;
     }
     nodes.into_iter().map(|(rule, nodes)| RefusingNodes { nodes, rule }).collect()
@@ -187,7 +205,12 @@ impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Pod {} ", self.pod.0)?;
         match &self.outcome {
-            Outcome::Bound { node } => writeln!(f, "is bound to node {node}.")?,
+            Outcome::Bound { node } => match &self.move_under_way {
+                Some(under_way) => {
+                    write!(f, "is bound to node {node}, which a move under way removes.\n\n{under_way}")?
+                }
+                None => writeln!(f, "is bound to node {node}.")?,
+            },
             Outcome::ExistingNode { node } => {
                 writeln!(f, "goes to {node}, which has room for it: nothing is launched.")?
             }

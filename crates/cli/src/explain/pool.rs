@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use dovetail_model::{Budget, BudgetSize, Cluster, InstanceType, Labels, Pool, PoolProblem, PoolRequirement, counted};
+use dovetail_model::{
+    Budget, BudgetSize, Cluster, InstanceType, Labels, Name, Pool, PoolProblem, PoolRequirement, counted,
+};
 use dovetail_model::{Requirement, Resources, SignedDuration, format_duration, format_quantity, keys};
 use dovetail_planner::Options;
 use dovetail_solver::pool_types;
@@ -14,6 +16,7 @@ use super::expiry_and_repair::{Expiry, Repair};
 use super::pool_controls::PoolControls;
 use crate::output::{percent, quantities, table};
 use crate::plan::replacing::OutdatedNodes;
+use crate::plan::under_way::MovesUnderWay;
 
 const TYPES_SHOWN: usize = 20;
 const UNHEALTHY_SHOWN: usize = 3;
@@ -26,6 +29,8 @@ pub(super) struct Report<'a> {
     problem: Option<String>,
     #[serde(flatten)]
     pool_controls: PoolControls,
+    /// The moves that have a source or a replacement in the pool.
+    moves_under_way: MovesUnderWay,
     outdated_nodes: OutdatedNodes,
     next_expiry: Option<Expiry>,
     unhealthy_nodes: Vec<Repair>,
@@ -71,6 +76,9 @@ impl<'a> Report<'a> {
         let machines = || cluster.machines().filter(|machine| machine.pool() == Some(name));
         let mut disruptions = context.forecast.replacements();
         disruptions.outdated.retain(|each| cluster.machine(&each.machine).is_some_and(|it| it.pool() == Some(name)));
+        let is_in_pool = |claim: &Name| cluster.claims().get(claim).is_some_and(|claim| claim.pool() == Some(name));
+        let under_way = context.forecast.moves_under_way().iter();
+        let under_way = under_way.filter(|each| each.sources.iter().chain(&each.replacements).any(is_in_pool));
         let labels = pool.template.labels.iter().map(|(key, value)| Requirement::equals(key.clone(), value.clone()));
         let rules: Vec<_> =
             pool.template.requirements.iter().map(|each| each.requirement.clone()).chain(labels).collect();
@@ -81,6 +89,7 @@ impl<'a> Report<'a> {
             node_pool: &pool.meta.name,
             problem: cluster.catalog_for(pool).err().filter(|it| *it != PoolProblem::Static).map(|it| it.to_string()),
             pool_controls: PoolControls::new(context, pool),
+            moves_under_way: MovesUnderWay::new(cluster, under_way),
             outdated_nodes: OutdatedNodes::new(cluster, &disruptions, None),
             next_expiry: machines().filter_map(|machine| Expiry::of(context, &machine)).min_by_key(|it| it.deadline),
             unhealthy_nodes: machines().filter_map(|machine| Repair::of(context, &machine)).collect(),
@@ -210,7 +219,7 @@ impl fmt::Display for Report<'_> {
             Some(problem) => writeln!(f, "NodePool {name} launches nothing: {problem}.")?,
             None => writeln!(f, "NodePool {name} matches {} of its class's {offered}.", types.len())?,
         }
-        write!(f, "{}{}", self.pool_controls, self.outdated_nodes)?;
+        write!(f, "{}{}{}", self.pool_controls, self.moves_under_way, self.outdated_nodes)?;
         self.next_expiry.iter().try_for_each(|expiry| write!(f, "\nThe first to expire: {expiry}"))?;
         self.unhealthy_nodes.iter().take(UNHEALTHY_SHOWN).try_for_each(|repair| write!(f, "\n{repair}"))?;
         if self.unhealthy_nodes.len() > UNHEALTHY_SHOWN {

@@ -1,6 +1,6 @@
 //! The managed nodes before and after a plan, and those that it removes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use dovetail_model::Cause;
@@ -44,6 +44,8 @@ struct RemovedNode<'a> {
     reason: &'static str,
     #[serde(skip)]
     is_surplus: bool,
+    /// The ID of the move, if the node is a source of one that has begun.
+    move_under_way: Option<&'a Name>,
     pods: Vec<PodName<'a>>,
 }
 
@@ -62,11 +64,18 @@ impl<'a> Fleets<'a> {
         let removed: BTreeSet<_> = removals.iter().map(|(machine, _)| machine.id()).collect();
         let staying = managed(cluster).filter(|machine| !removed.contains(&machine.id()));
         let launched = plans.iter().flat_map(|plan| &plan.new_nodes).map(|node| Some(node.price));
-        let removed_nodes: Vec<_> =
-            removals.iter().map(|(machine, why)| RemovedNode::new(cluster, machine, price(machine), *why)).collect();
+        let under_way = forecast.moves_under_way().iter();
+        let move_of: BTreeMap<_, _> =
+            under_way.flat_map(|each| each.sources.iter().map(|claim| (claim, &each.record.id))).collect();
+        let move_of = |machine: &Machine<'_>| move_of.get(&machine.claim?.meta.name).copied();
+        let removed_nodes: Vec<_> = removals
+            .iter()
+            .map(|(machine, why)| RemovedNode::new(cluster, machine, price(machine), *why, move_of(machine)))
+            .collect();
         let steps = [
             (!forecast.surplus.is_empty(), "scaling"),
             (!forecast.pending.new_nodes.is_empty(), "launching"),
+            (!forecast.moves_under_way().is_empty(), "moves under way"),
             (!disruptions.replacements.is_empty(), "replacing"),
         ];
         let steps: Vec<_> = steps.into_iter().filter_map(|(applies, step)| applies.then_some(step)).collect();
@@ -102,7 +111,13 @@ impl Fleet {
 }
 
 impl<'a> RemovedNode<'a> {
-    fn new(cluster: &'a Cluster, machine: &Machine<'a>, price: Option<Price>, why: Cause) -> Self {
+    fn new(
+        cluster: &'a Cluster,
+        machine: &Machine<'a>,
+        price: Option<Price>,
+        why: Cause,
+        move_under_way: Option<&'a Name>,
+    ) -> Self {
         let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
         Self {
             name: machine_name(cluster, &machine.id()),
@@ -110,6 +125,7 @@ impl<'a> RemovedNode<'a> {
             instance_type: machine.label(keys::INSTANCE_TYPE).map(Name::from),
             price_per_hour: price.map(Price::per_hour),
             reason: why.as_str(),
+            move_under_way,
             is_surplus: why == Cause::Overprovisioned,
             pods: pods.filter(|pod| pod.is_movable()).map(|pod| PodName(&pod.id)).collect(),
         }

@@ -1,11 +1,13 @@
 //! `dovetail plan`
 
 mod fleet;
+pub(crate) mod kept;
 mod preview;
 pub(crate) mod repacking;
 pub(crate) mod replacing;
 pub(crate) mod report;
 mod table;
+pub(crate) mod under_way;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

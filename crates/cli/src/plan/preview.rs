@@ -135,7 +135,7 @@ impl fmt::Display for PreviewReport<'_> {
             writeln!(f)?;
         }
         self.preview.write_verdict(f)?;
-        write!(f, "\n{}{}", self.plan.fleets, self.plan.replacing)?;
+        write!(f, "\n{}{}{}", self.plan.fleets, self.plan.moves_under_way, self.plan.replacing)?;
         self.plan.write_pending(f, true)?;
         if let Some(Repacking { without, with }) = repacking.as_ref().filter(|it| it.with != it.without) {
             writeln!(f, "\nApart from that, repacking would {with}.\nWithout the files, it would {without}.")?;

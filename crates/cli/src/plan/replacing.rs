@@ -133,15 +133,15 @@ impl OutdatedNodes {
 }
 
 impl Why {
-    pub(crate) fn new(due: &OutdatedReason) -> Self {
-        let (drift_reason, summary) = match due {
+    pub(crate) fn new(outdated: &OutdatedReason) -> Self {
+        let (drift_reason, summary) = match outdated {
             OutdatedReason::Drifted(drift) => (Some(drift.reason.clone()), drift.to_string()),
             OutdatedReason::Expiring { .. } => (None, "near expiry".into()),
             OutdatedReason::NoRoom { daemon, resource } => {
                 (None, format!("too little {resource} free for DaemonSet {daemon}"))
             }
         };
-        Self { reason: due.cause().as_str(), drift_reason, detail: due.to_string(), summary }
+        Self { reason: outdated.cause().as_str(), drift_reason, detail: outdated.to_string(), summary }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A plan as it is shown. The JSON is these structs, and the table is drawn from them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,8 +13,10 @@ use dovetail_offline::preview::{ForecastRun, Impact};
 use serde::{Serialize, Serializer};
 
 use super::fleet::Fleets;
+use super::kept::KeptNodes;
 use super::repacking::Repacking;
 use super::replacing::Replacing;
+use super::under_way::MovesUnderWay;
 use crate::output::quantities;
 
 #[derive(Debug, Serialize)]
@@ -35,11 +37,14 @@ pub(super) struct Report<'a> {
     cost_per_month: f64,
     #[serde(flatten)]
     pub(super) fleets: Fleets<'a>,
+    pub(super) moves_under_way: MovesUnderWay,
     waves: usize,
     #[serde(flatten)]
     pub(super) replacing: Replacing,
     #[serde(flatten)]
     pub(super) repacking: Repacking,
+    #[serde(flatten)]
+    pub(super) kept: KeptNodes,
     /// By static pool, why it stays short of its replicas.
     pub(super) shortfalls: &'a BTreeMap<Name, String>,
     #[serde(skip)]
@@ -104,7 +109,7 @@ impl<'a> Report<'a> {
     /// `preview` is the cluster without the edits, and what they cause.
     pub(super) fn new(
         input: &'a Input,
-        ForecastRun { forecast, disruptions }: &'a ForecastRun,
+        run @ ForecastRun { forecast, disruptions }: &'a ForecastRun,
         preview: Option<(&Cluster, &Impact)>,
         solve_time: Duration,
     ) -> Self {
@@ -119,12 +124,13 @@ impl<'a> Report<'a> {
 
         let fleets = Fleets::new(preview.map(|(before, _)| before), cluster, forecast, disruptions, &plans);
         let replacing = Replacing::new(cluster, forecast, disruptions, preview.map(|(_, impact)| &impact.caused));
-        let removed: BTreeSet<_> = forecast.removals(cluster, disruptions).map(|(machine, _)| machine.id()).collect();
         let (waves, today) = (forecast.rounds(&disruptions.moves), fleets.today.cost_per_hour);
         let is_static = |pool| cluster.pools.get(pool).is_some_and(|pool| pool.replicas.is_some());
         Self {
-            repacking: Repacking::new(cluster, disruptions, &removed, &new_nodes[of_moves..], waves, today),
+            repacking: Repacking::new(cluster, disruptions, &new_nodes[of_moves..], waves, today),
             waves: waves + replacing.replacements.waves,
+            kept: KeptNodes::new(cluster, run),
+            moves_under_way: MovesUnderWay::new(cluster, forecast.moves_under_way()),
             fleets,
             replacing,
             shortfalls: &forecast.shortfalls,
@@ -189,6 +195,15 @@ pub(crate) fn launches<'a>(nodes: impl IntoIterator<Item = &'a dovetail_model::N
         0 => "nothing".to_owned(),
         1 | 2 => types.iter().map(|(name, count)| format!("{count} × {name}")).collect::<Vec<_>>().join(", "),
         _ => format!("{} nodes of {} types", types.values().sum::<usize>(), types.len()),
+    }
+}
+
+/// One or two names, or the first and how many more there are.
+pub(super) fn some_names(names: &[Name]) -> String {
+    match names {
+        [] => "none".to_owned(),
+        [first, rest @ ..] if rest.len() > 1 => format!("{first} and {} more", rest.len()),
+        few => few.join(", "),
     }
 }
 

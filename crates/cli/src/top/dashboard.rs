@@ -1,10 +1,13 @@
 //! What `top` shows of a cluster at one moment.
 
+use std::collections::BTreeMap;
+
 use dovetail_model::{Cluster, LabelSource, Machine, MachineId, Name, ObjectId, Phase, Pod, Price, Timestamp, counted};
 use dovetail_model::{format_quantity, keys};
-use dovetail_planner::{fullness, price_of};
+use dovetail_planner::{MoveRecord, MoveRole, RecordedMove, fullness, price_of, recorded_moves};
 
 use crate::output::table;
+use crate::plan::under_way::phase_name;
 
 pub(super) struct Dashboard {
     pub(super) cluster: Cluster,
@@ -28,7 +31,7 @@ pub(super) struct NodeRow {
     /// The pods that would need another node.
     pub(super) pods: usize,
     pub(super) state: State,
-    /// Why the node is starting or being removed, while it is.
+    /// Set while the node is starting, is being removed, or is part of a move.
     pub(super) why_moving: Option<String>,
 }
 
@@ -52,7 +55,14 @@ pub(super) struct PodRow {
 
 impl Dashboard {
     pub(super) fn new(cluster: Cluster, now: Timestamp) -> Self {
-        let mut nodes: Vec<_> = cluster.machines().map(|machine| NodeRow::new(&cluster, &machine)).collect();
+        let (moves, mut roles) = (recorded_moves(&cluster), BTreeMap::new());
+        for RecordedMove { record, sources, replacements } in &moves {
+            roles.extend(sources.iter().map(|claim| (claim, (record, MoveRole::Source))));
+            roles.extend(replacements.iter().map(|claim| (claim, (record, MoveRole::Replacement))));
+        }
+        let role = |machine: &Machine<'_>| roles.get(&machine.claim?.meta.name).copied();
+        let mut nodes: Vec<_> =
+            cluster.machines().map(|machine| NodeRow::new(&cluster, &machine, role(&machine))).collect();
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         let waiting = cluster.unbound_pods().filter(|pod| pod.phase != Phase::Finished && pod.deleting.is_none());
         let mut pending: Vec<_> = waiting.map(|pod| PodRow::new(pod)).collect();
@@ -97,11 +107,11 @@ impl Dashboard {
 }
 
 impl NodeRow {
-    fn new(cluster: &Cluster, machine: &Machine<'_>) -> Self {
+    fn new(cluster: &Cluster, machine: &Machine<'_>, in_move: Option<(&MoveRecord, MoveRole)>) -> Self {
         let metas = || machine.node.map(|node| &node.meta).into_iter().chain(machine.claim.map(|claim| &claim.meta));
         let label = |key| metas().find_map(|meta| meta.labels.label(key)).unwrap_or("-").into();
         let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
-        let (state, why_moving) = state_of(machine);
+        let (state, why_moving) = state_of(machine, in_move);
         Self {
             id: machine.id(),
             name: metas().next().map(|meta| meta.name.clone()).unwrap_or_default(),
@@ -127,24 +137,33 @@ impl NodeRow {
     }
 }
 
-/// Also right under Karpenter, which puts the same condition on the nodes that it has chosen.
-fn state_of(machine: &Machine<'_>) -> (State, Option<String>) {
+/// The node's state, and why it is moving. Karpenter records no moves, but puts the same condition on chosen nodes.
+fn state_of(machine: &Machine<'_>, in_move: Option<(&MoveRecord, MoveRole)>) -> (State, Option<String>) {
     let chosen = machine.claim.and_then(|claim| claim.status.conditions.get("DisruptionReason"));
     let chosen = chosen.filter(|it| it.status == Some(true)).map(|it| it.reason.to_string());
-    let is_replacement = machine.claim.is_some_and(|claim| claim.meta.annotations.contains_key(keys::MOVE));
-    if machine.is_deleting() {
-        (State::Leaving, chosen.or(Some("Deleted".into())))
-    } else if chosen.is_some() {
-        (State::Chosen, chosen)
+    let state = if machine.is_deleting() {
+        State::Leaving
+    } else if chosen.is_some() || matches!(in_move, Some((_, MoveRole::Source))) {
+        State::Chosen
     } else if machine.is_starting() {
-        (State::Starting, Some(if is_replacement { "Replacement" } else { "New" }.into()))
+        State::Starting
     } else if machine.node.is_some_and(|node| !node.conditions.is_true("Ready")) {
-        (State::NotReady, None)
+        State::NotReady
     } else if machine.node.is_some_and(|node| node.cordoned) {
-        (State::Cordoned, None)
+        State::Cordoned
     } else {
-        (State::Ready, None)
-    }
+        State::Ready
+    };
+    let why = match (in_move, state) {
+        (Some((MoveRecord { id, cause, phase, .. }, role)), _) => {
+            let why = if role == MoveRole::Source { format!("{cause:?}") } else { "Replacement".into() };
+            Some(format!("{why}, {id} {}", phase_name(*phase)))
+        }
+        (None, State::Leaving) => chosen.or(Some("Deleted".into())),
+        (None, State::Starting) => Some("New".into()),
+        (None, _) => chosen,
+    };
+    (state, why)
 }
 
 impl State {

@@ -5,7 +5,8 @@ use dovetail_planner::Rollout;
 use dovetail_state::Files;
 use serde_json::{Value, json};
 
-use crate::support::{CLASS, Workspace};
+use crate::api_server::ApiServer;
+use crate::support::{CLASS, Workspace, dovetail};
 
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
 
@@ -81,6 +82,10 @@ impl Fleet {
         self.objects.iter_mut().find(|each| each["kind"] == kind && each["metadata"]["name"] == name).unwrap()
     }
 
+    pub(crate) fn remove(&mut self, kind: &str, name: &str) {
+        self.objects.retain(|each| each["kind"] != kind || each["metadata"]["name"] != name);
+    }
+
     pub(crate) fn disruption(&mut self) -> &mut Value {
         &mut self.get("NodePool", "default")["spec"]["disruption"]
     }
@@ -142,6 +147,18 @@ impl Fleet {
     #[track_caller]
     pub(crate) fn json(&self, arguments: &str) -> Value {
         self.workspace().json(&format!("{arguments} --instance-types types.json"))
+    }
+
+    /// Runs `dovetail snapshot` on the objects. The folder that it returns holds only the snapshot, as `in.yaml`.
+    pub(crate) fn snapshot(&self, flags: &[&str]) -> Workspace {
+        let server = ApiServer::start([&[serde_saphyr::from_str(CLASS).unwrap()], &self.objects[..]].concat());
+        let (workspace, saved) = (self.workspace(), Workspace::new(&[]));
+        workspace.write("kubeconfig", &server.kubeconfig());
+        let mut command = dovetail(&["snapshot", "--kubeconfig", "kubeconfig", "--instance-types", "types.json"]);
+        let output = command.args(flags).current_dir(workspace.path()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        saved.write("in.yaml", &String::from_utf8(output.stdout).unwrap());
+        saved
     }
 
     pub(crate) fn workspace(&self) -> Workspace {

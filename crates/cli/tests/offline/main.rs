@@ -1,5 +1,6 @@
 //! The commands that need no cluster, run as users run them.
 
+mod api_server;
 mod buffers;
 mod command_line;
 mod convert;
@@ -8,6 +9,7 @@ mod explain;
 mod fleet;
 mod init;
 mod manual;
+mod moves_under_way;
 mod outdated;
 mod plan;
 mod policies;
@@ -15,6 +17,7 @@ mod preview;
 mod repack;
 mod simulate;
 mod snapshot;
+mod staying;
 mod support;
 mod takeover;
 mod validate;

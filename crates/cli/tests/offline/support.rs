@@ -1,5 +1,6 @@
 //! Runs the binary on manifests given as text.
 
+use std::path::Path;
 use std::process::{Command, Output};
 
 use serde_json::Value;
@@ -53,6 +54,10 @@ impl Workspace {
 
     pub(crate) fn write(&self, name: &str, text: &str) {
         std::fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.0.path()
     }
 
     /// `arguments` are separated by spaces, and `-f in.yaml` follows them.

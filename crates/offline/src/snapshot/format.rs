@@ -185,13 +185,13 @@ impl SnapshotReader {
     pub(crate) fn add_prices(&mut self, document: &Document<'_>) -> Result<(), Error> {
         if document.api_version == API_VERSION && document.kind == "PriceList" {
             let PriceList { class: Class { group, kind, name }, decided_labels, markets, types } = document.parse()?;
-            let (_, held) = self
+            let (_, class_types) = self
                 .types
                 .entry(ClassRef { group, kind, name, ..ClassRef::default() })
                 .or_insert((decided_labels, Vec::new()));
             for (index, each) in types.into_iter().enumerate() {
                 let lost = || document.error(&format!("types[{index}].offerings"), "one names no market");
-                held.push(each.into_model(&markets).ok_or_else(lost)?);
+                class_types.push(each.into_model(&markets).ok_or_else(lost)?);
             }
         }
         Ok(())

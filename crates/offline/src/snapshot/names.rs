@@ -26,8 +26,9 @@ const PUBLIC_DOMAINS: &str = "kubernetes.io k8s.io karpenter.sh karpenter.k8s.aw
 const PUBLIC_WORDS: &str = "true false True False Unknown Never default system cluster node critical metadata name \
     pod template hash cpu memory pods nodes ephemeral storage hugepages requests limits claims podFixed count spot on demand \
     reserved dedicated Balanced";
-/// Annotations that hold only hashes, versions and counts, or are renewed afterwards.
-const NAMELESS: [&str; 4] = ["-hash", "-hash-version", dovetail_api::ec2::HASH_KEYS.fields, keys::ROLLOUT];
+/// Annotations that hold only hashes, versions, counts and Dovetail's own words, or are renewed afterwards.
+const NAMELESS: [&str; 5] =
+    ["-hash", "-hash-version", dovetail_api::ec2::HASH_KEYS.fields, keys::ROLLOUT, keys::DELETION_CAUSE];
 
 struct Renamer {
     /// An address in a node's name is one word, so that none of it is left.

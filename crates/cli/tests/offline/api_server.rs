@@ -1,0 +1,58 @@
+//! An API server on loopback that only lists fixed objects, which is all that `dovetail snapshot` asks for.
+
+use std::net::SocketAddr;
+
+use axum::Router;
+use axum::http::Uri;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+
+/// Stops serving when it is dropped.
+pub(crate) struct ApiServer {
+    address: SocketAddr,
+    _runtime: Runtime,
+}
+
+impl ApiServer {
+    pub(crate) fn start(mut objects: Vec<Value>) -> Self {
+        for (version, object) in objects.iter_mut().enumerate() {
+            object["metadata"]["resourceVersion"] = (version + 1).to_string().into();
+        }
+        let reply = move |uri: Uri| {
+            let body = match uri.path().rsplit('/').find(|segment| !segment.is_empty()).unwrap() {
+                "version" => json!({"major": "1", "minor": "34"}),
+                resource => {
+                    let items: Vec<_> = objects.iter().filter(|object| resource_of(object) == resource).collect();
+                    json!({"metadata": {"resourceVersion": objects.len().to_string()}, "items": items})
+                }
+            };
+            std::future::ready(body.to_string())
+        };
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let address = listener.local_addr().unwrap();
+        runtime.spawn(axum::serve(listener, Router::new().fallback(reply)).into_future());
+        Self { address, _runtime: runtime }
+    }
+
+    pub(crate) fn kubeconfig(&self) -> String {
+        let config = json!({
+            "clusters": [{"name": "test", "cluster": {"server": format!("http://{}", self.address)}}],
+            "users": [{"name": "test", "user": {}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "current-context": "test",
+        });
+        config.to_string()
+    }
+}
+
+/// The plural of the object's kind, as in its path.
+fn resource_of(object: &Value) -> String {
+    let kind = object["kind"].as_str().unwrap().to_lowercase();
+    match kind.strip_suffix('y') {
+        Some(stem) => format!("{stem}ies"),
+        None if kind.ends_with('s') => format!("{kind}es"),
+        None => format!("{kind}s"),
+    }
+}
