@@ -19,8 +19,8 @@ use crate::classes::{ClassUpdate, Classes};
 use crate::report::Reporter;
 use crate::writes::{Finished, Writer};
 
-const GATHERING: Duration = Reconciler::GATHERING.unsigned_abs();
-const CATCHING_UP: Duration = Reconciler::CATCHING_UP.unsigned_abs();
+const STEP_DEBOUNCE: Duration = Reconciler::STEP_DEBOUNCE.unsigned_abs();
+const WATCH_CATCH_UP: Duration = Reconciler::WATCH_CATCH_UP.unsigned_abs();
 /// How long the first step waits for the classes to be resolved. While a class is unresolved, its pods would go to a
 /// pool of lower weight.
 const FIRST_LOOKUPS: Duration = Duration::from_secs(30);
@@ -53,7 +53,7 @@ pub(crate) enum Message<C> {
     ListInUse(oneshot::Sender<InUse<C>>),
     Finished(Box<Finished>),
     /// The result of a background computation and, for a search, how long it took.
-    Answered(Box<QueryResult>, Option<Duration>),
+    Computed(Box<QueryResult>, Option<Duration>),
     ComputationPanicked,
 }
 
@@ -186,13 +186,13 @@ impl<P: Provider> EventLoop<P> {
                     }
                     (_, None) => {}
                 }
-                self.observe(Input::Finished { write: request, outcome });
+                self.observe(Input::Finished { request, outcome });
             }
             // The reconciler would wait for the result for ever, so crash. The next process resumes the moves.
             Message::ComputationPanicked => panic!("a background computation has panicked"),
-            Message::Answered(answer, search_time) => {
+            Message::Computed(answer, search_time) => {
                 search_time.inspect(|took| self.reporter.metrics.time_search(*took));
-                self.observe(Input::Answered(*answer));
+                self.observe(Input::Computed(*answer));
             }
         }
     }
@@ -260,7 +260,7 @@ impl<P: Provider> EventLoop<P> {
             self.caught_up_at = Instant::now();
             let phase = *self.phase.borrow();
             if phase != Phase::Syncing {
-                self.caught_up_at += CATCHING_UP;
+                self.caught_up_at += WATCH_CATCH_UP;
                 tracing::info!("every watch is connected again");
             } else if self.is_standby {
                 self.phase.send_replace(Phase::Synced);
@@ -293,7 +293,7 @@ impl<P: Provider> EventLoop<P> {
                 if cluster.nodes().get(name).is_some_and(|node| node.repeats(previous)));
             self.reconciler.observe(cluster, input, Timestamp::now());
             let now = Instant::now();
-            self.step_at = Some(self.step_at.map_or(now + GATHERING, |due| due.min(now + GATHERING)));
+            self.step_at = Some(self.step_at.map_or(now + STEP_DEBOUNCE, |due| due.min(now + STEP_DEBOUNCE)));
             let latest = now + if is_heartbeat { IDLE_GAUGE_PERIOD } else { self.gauge_period };
             self.gauges_at = Some(self.gauges_at.map_or(latest, |due| due.min(latest)));
         }
@@ -319,17 +319,17 @@ impl<P: Provider> EventLoop<P> {
         let (began, now) = (Instant::now(), Timestamp::now());
         let step = self.reconciler.step(self.cache.cluster(), now);
         let took = began.elapsed();
-        step.writes.into_iter().for_each(|request| self.writer.submit(request, self.cache.cluster(), &self.classes));
+        step.requests.into_iter().for_each(|request| self.writer.submit(request, self.cache.cluster(), &self.classes));
         for sender in step.acknowledged.iter().filter_map(|receipt| self.unacknowledged.remove(receipt)) {
             sender.send(()).ok();
         }
-        step.jobs.into_iter().for_each(|job| self.writer.run(job));
+        step.computations.into_iter().for_each(|computation| self.writer.run(computation));
         self.reporter.metrics.time_step(took, &step.decisions);
         for decision in &step.decisions {
-            self.reporter.tell(decision);
+            self.reporter.report(decision);
         }
         let sleep = step.wake_at.map(|due| Duration::try_from(due.duration_since(now)).unwrap_or_default());
-        self.step_at = sleep.map(|sleep| began + sleep.clamp(GATHERING, LONGEST_SLEEP));
+        self.step_at = sleep.map(|sleep| began + sleep.clamp(STEP_DEBOUNCE, LONGEST_SLEEP));
     }
 
     fn measure(&mut self) {

@@ -36,7 +36,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 #[derive(Debug, Clone)]
 pub struct Settings {
     /// The reconciler's settings. Their `cloud` is replaced by the provider's values.
-    pub planner: dovetail_reconciler::Settings,
+    pub reconciler: dovetail_reconciler::Settings,
     pub gated: dovetail_state::GatedKinds,
     pub lease: LeaseName,
     /// Whether to run leader election. Without it, the Lease is only watched.
@@ -183,8 +183,8 @@ async fn start<P: Provider>(
     let kubernetes_permits = writer.kubernetes_permits();
     let reporter = Reporter::new(metrics, Events::start(client.clone(), guard), P::CLASS_KIND);
     let cache = Cache::new(P::CLASS_KIND, settings.gated, connection.minor_version);
-    let planner = dovetail_reconciler::Settings { cloud: cloud_traits::<P>(), ..settings.planner };
-    let mut event_loop = EventLoop::new(classes, cache, planner, &watched, writer, reporter, phase_sender);
+    let reconciler = dovetail_reconciler::Settings { cloud: cloud_traits::<P>(), ..settings.reconciler };
+    let mut event_loop = EventLoop::new(classes, cache, reconciler, &watched, writer, reporter, phase_sender);
     if stands_by {
         event_loop.stand_by();
     }
@@ -202,7 +202,7 @@ async fn start<P: Provider>(
 
 fn cloud_traits<P: Provider>() -> CloudTraits {
     CloudTraits {
-        symptoms: P::CLASS_KIND.provider.repair_policies(),
+        repair_policies: P::CLASS_KIND.provider.repair_policies(),
         class_finalizer: P::CLASS_FINALIZER,
         tagged_annotations: P::TAGGED_ANNOTATIONS,
         visibility_lag: P::VISIBILITY_LAG.try_into().unwrap_or(SignedDuration::MAX),

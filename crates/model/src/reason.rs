@@ -96,7 +96,7 @@ pub enum FilterFailure {
         selector: Selector,
     },
     /// Another pod's anti-affinity selects this one.
-    Repelled {
+    ExistingPodAntiAffinity {
         key: Name,
         selector: Selector,
     },
@@ -162,7 +162,7 @@ impl FilterFailure {
                 "let the pod reach the emptiest {key} (a node that it cannot use still counts), or raise maxSkew"
             ),
             Self::Affinity { selector, .. } => format!("run a pod with {selector} where the pool can launch"),
-            Self::AntiAffinity { key, .. } | Self::Repelled { key, .. } => {
+            Self::AntiAffinity { key, .. } | Self::ExistingPodAntiAffinity { key, .. } => {
                 format!("let a pool offer more values of {key}")
             }
             Self::Limit { resource, .. } => format!("raise the pool's limits.{resource}"),
@@ -205,7 +205,9 @@ impl fmt::Display for FilterFailure {
             Self::Spread { key, max_skew } => write!(f, "the pod's spread over {key} allows a skew of {max_skew}"),
             Self::Affinity { key, selector } => write!(f, "the pod must share its {key} with {selector}"),
             Self::AntiAffinity { key, selector } => write!(f, "the pod may not share its {key} with {selector}"),
-            Self::Repelled { key, selector } => write!(f, "another pod may not share its {key} with {selector}"),
+            Self::ExistingPodAntiAffinity { key, selector } => {
+                write!(f, "another pod may not share its {key} with {selector}")
+            }
             Self::Limit { resource, limit, used } => {
                 let (limit, used) = (Amount(resource, *limit), Amount(resource, *used));
                 write!(f, "the pool's limit is {limit}, with {used} in use or planned")

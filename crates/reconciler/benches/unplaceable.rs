@@ -1,5 +1,5 @@
 //! Times the decision for one new pod, with and without pods that can never be placed:
-//! `cargo bench -p dovetail-planner`.
+//! `cargo bench -p dovetail-reconciler`.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,9 +15,9 @@ fn main() {
         for index in 0..unplaceable {
             cluster.insert_pod(pod(&format!("huge-{index}"), 100_000 + index));
         }
-        let mut planner = Reconciler::new(Settings::default(), 1);
+        let mut reconciler = Reconciler::new(Settings::default(), 1);
         let mut now = Timestamp::UNIX_EPOCH;
-        decide(&mut planner, &cluster, &mut now);
+        decide(&mut reconciler, &cluster, &mut now);
 
         let time_one = |index| {
             let pod = pod(&format!("small-{index}"), 1000);
@@ -25,8 +25,8 @@ fn main() {
             cluster.insert_pod(pod);
             #[expect(clippy::disallowed_methods, reason = "a benchmark needs a clock")]
             let start = Instant::now();
-            planner.observe(&cluster, Input::Changed(Change::Pod { id, previous: None }), now);
-            assert_eq!(decide(&mut planner, &cluster, &mut now), 1, "the pod gets a node");
+            reconciler.observe(&cluster, Input::Changed(Change::Pod { id, previous: None }), now);
+            assert_eq!(decide(&mut reconciler, &cluster, &mut now), 1, "the pod gets a node");
             start.elapsed()
         };
         let mut times: Vec<Duration> = (0..DECISIONS).map(time_one).collect();
@@ -36,11 +36,11 @@ fn main() {
 }
 
 /// Steps until any batch has closed, and returns how many claims were asked for.
-fn decide(planner: &mut Reconciler, cluster: &Cluster, now: &mut Timestamp) -> usize {
+fn decide(reconciler: &mut Reconciler, cluster: &Cluster, now: &mut Timestamp) -> usize {
     let step = |_| {
         *now += SignedDuration::from_secs(5);
-        let writes = planner.step(cluster, *now).writes;
-        writes.iter().filter(|write| matches!(write, Request::CreateClaim { .. })).count()
+        let requests = reconciler.step(cluster, *now).requests;
+        requests.iter().filter(|request| matches!(request, Request::CreateClaim { .. })).count()
     };
     (0..3).map(step).sum()
 }

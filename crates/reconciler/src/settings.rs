@@ -13,7 +13,7 @@ pub struct Settings {
     /// These are used as they are, seed included, so that the controller plans what `plan` prints.
     pub solver: Options,
     /// What a move must save. The reconciler sets `most_removed` itself.
-    pub terms: ConsolidationParams,
+    pub consolidation: ConsolidationParams,
     pub gates: Gates,
     pub cloud: CloudTraits,
 }
@@ -27,13 +27,13 @@ pub struct CloudTraits {
     pub tagged_annotations: &'static [&'static str],
     /// How long after a launch the cloud may still deny that the instance exists.
     pub visibility_lag: SignedDuration,
-    pub symptoms: &'static [RepairPolicy],
+    pub repair_policies: &'static [RepairPolicy],
 }
 
 impl Settings {
     /// What a controller with these settings would do with a cluster that another controller runs.
     pub fn shadow(&self, cluster: &Cluster, now: Timestamp) -> Shadow {
-        Shadow::of(cluster, self.terms.clone(), self.gates, self.solver.clone(), now)
+        Shadow::of(cluster, self.consolidation.clone(), self.gates, self.solver.clone(), now)
     }
 }
 
@@ -44,7 +44,7 @@ impl Default for Settings {
             batch_max: SignedDuration::from_secs(10),
             steering: true,
             solver: Options::default(),
-            terms: ConsolidationParams::default(),
+            consolidation: ConsolidationParams::default(),
             gates: Gates::default(),
             cloud: CloudTraits::default(),
         }

@@ -11,8 +11,8 @@ use crate::World;
 use crate::clock::{ProcessId, Task, millis, seconds};
 use crate::server::WatchEvent;
 
-const GATHERING: SignedDuration = Reconciler::GATHERING;
-const CATCHING_UP: SignedDuration = Reconciler::CATCHING_UP;
+const STEP_DEBOUNCE: SignedDuration = Reconciler::STEP_DEBOUNCE;
+const WATCH_CATCH_UP: SignedDuration = Reconciler::WATCH_CATCH_UP;
 pub(crate) const WATCH_LAG: SignedDuration = millis(20);
 
 /// Stands between the controller and the world, to show that the checks notice a bug.
@@ -54,7 +54,7 @@ impl Process {
     pub(crate) fn observe(&mut self, event: Input, now: Timestamp) {
         if let Some(reconciler) = &mut self.reconciler {
             reconciler.observe(self.index.cluster(), event, now + self.clock_skew);
-            self.step_at = Some(self.step_at.map_or(now + GATHERING, |due| due.min(now + GATHERING)));
+            self.step_at = Some(self.step_at.map_or(now + STEP_DEBOUNCE, |due| due.min(now + STEP_DEBOUNCE)));
         }
     }
 
@@ -72,7 +72,7 @@ impl World {
         let most = self.fault_rates.clock_skew.as_secs();
         let clock_skew = seconds(self.rng.random_range(-most..=most));
         let standby = self.process.take().filter(|_| is_warm);
-        let (step_at, caught_up_at) = (Some(now), if standby.is_some() { now + CATCHING_UP } else { now });
+        let (step_at, caught_up_at) = (Some(now), if standby.is_some() { now + WATCH_CATCH_UP } else { now });
         let (index, watches) = (standby.map_or_else(|| self.setup.index.blank_copy(), |it| it.index), BTreeMap::new());
         self.process = Some(Process {
             index,
@@ -94,7 +94,7 @@ impl World {
             process.reconciler = Some(Reconciler::new(self.scenario.settings.clone(), self.rng.random()));
         }
         for receipt in self.cloud.queue.keys().copied().collect::<Vec<_>>() {
-            self.deliver_interruption_after(CATCHING_UP * 2, receipt);
+            self.deliver_interruption_after(WATCH_CATCH_UP * 2, receipt);
         }
     }
 
@@ -141,7 +141,7 @@ impl World {
     pub(crate) fn relist(&mut self, kind: Kind) {
         self.list(kind);
         if let Some(process) = &mut self.process {
-            process.caught_up_at = self.clock.now + CATCHING_UP;
+            process.caught_up_at = self.clock.now + WATCH_CATCH_UP;
         }
     }
 
@@ -193,14 +193,16 @@ impl World {
         };
         let (mut step, process_id) = (reconciler.step(index.cluster(), now + *clock_skew), *process_id);
         debug_assert!(step.wake_at.is_none_or(|due| due > now + *clock_skew), "the controller would never sleep");
-        *step_at = step.wake_at.map(|due| (due - *clock_skew).max(now + GATHERING));
-        self.bug_injector.iter_mut().for_each(|bug_injector| bug_injector.send(index.cluster(), &mut step.writes));
+        *step_at = step.wake_at.map(|due| (due - *clock_skew).max(now + STEP_DEBOUNCE));
+        self.bug_injector.iter_mut().for_each(|bug_injector| bug_injector.send(index.cluster(), &mut step.requests));
         step.decisions.iter().for_each(|decision| self.recorder.record_decision(decision, now));
         if self.log.is_on {
             self.log.decisions.extend(step.decisions.into_iter().map(|decision| (now, decision)));
         }
         step.acknowledged.iter().for_each(|receipt| drop(self.cloud.queue.remove(receipt)));
-        step.jobs.into_iter().for_each(|job| self.clock.after(millis(50), Task::Compute(process_id, Box::new(job))));
-        self.send(process_id, step.writes);
+        step.computations
+            .into_iter()
+            .for_each(|computation| self.clock.after(millis(50), Task::Compute(process_id, Box::new(computation))));
+        self.send(process_id, step.requests);
     }
 }

@@ -102,7 +102,7 @@ impl World {
 
     pub(crate) fn reply(&mut self, (request, outcome, reply): (Request, Outcome, Vec<WatchEvent>)) {
         reply.into_iter().for_each(|event| self.apply_to_index(event));
-        self.observe(Input::Finished { write: request, outcome });
+        self.observe(Input::Finished { request, outcome });
     }
 
     /// Bumps the version of the request's object, as another writer would, so that the request conflicts.

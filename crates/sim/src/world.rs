@@ -164,7 +164,7 @@ impl World {
             Task::LoseLease(_) => self.lose_lease(),
             Task::Relist(_, kind) => self.relist(kind),
             Task::Reply(_, reply) => self.reply(*reply),
-            Task::Compute(_, job) => self.observe(Input::Answered(job.run())),
+            Task::Compute(_, computation) => self.observe(Input::Computed(computation.run())),
         }
     }
 

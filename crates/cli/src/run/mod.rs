@@ -39,7 +39,7 @@ impl Source {
     }
 
     fn aws(args: &Args) -> Result<Self> {
-        let settings = args.aws.settings(args.controller_settings().planner.solver.use_reservations);
+        let settings = args.aws.settings(args.controller_settings().reconciler.solver.use_reservations);
         #[cfg(feature = "aws")]
         return settings.map(Self::Aws);
         #[cfg(not(feature = "aws"))]
@@ -83,11 +83,11 @@ fn told_to_stop() -> Result<impl Future<Output = ()>> {
 async fn control(args: &Args, source: Source, stop: impl Future<Output = ()>) -> Result<()> {
     let settings = args.controller_settings();
     let gates = [
-        ("ReservedCapacity", settings.planner.solver.use_reservations),
+        ("ReservedCapacity", settings.reconciler.solver.use_reservations),
         ("NodeOverlay", settings.gated.overlays),
-        ("SpotToSpotConsolidation", settings.planner.terms.spot_to_spot),
-        ("NodeRepair", settings.planner.gates.node_repair),
-        ("StaticCapacity", settings.planner.gates.static_capacity),
+        ("SpotToSpotConsolidation", settings.reconciler.consolidation.spot_to_spot),
+        ("NodeRepair", settings.reconciler.gates.node_repair),
+        ("StaticCapacity", settings.reconciler.gates.static_capacity),
         ("CapacityBuffer", settings.gated.buffers),
     ];
     let gates = gates.map(|(name, is_on)| format!("{name}={is_on}")).join(",");

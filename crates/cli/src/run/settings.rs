@@ -92,7 +92,7 @@ pub(crate) struct Args {
     pub(crate) inert: Inert,
 }
 
-// The planner's settings that no single plan depends on.
+// The reconciler's settings that no single plan depends on.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Pacing {
     /// Keep each new node for the pods that were planned on it, with a taint and tolerations
@@ -109,13 +109,13 @@ pub(crate) struct Pacing {
 }
 
 impl Pacing {
-    pub(crate) fn planner_settings(&self, solver: &SolverSettings) -> dovetail_reconciler::Settings {
+    pub(crate) fn reconciler_settings(&self, solver: &SolverSettings) -> dovetail_reconciler::Settings {
         dovetail_reconciler::Settings {
             batch_idle: self.batch_idle_duration,
             batch_max: self.batch_max_duration,
             steering: self.steering == Switch::On,
             solver: solver.options(),
-            terms: solver.terms(),
+            consolidation: solver.terms(),
             gates: solver.feature_gates.planner,
             ..Default::default()
         }
@@ -139,7 +139,7 @@ enum Switch {
 impl Args {
     pub(crate) fn controller_settings(&self) -> dovetail_controller::Settings {
         dovetail_controller::Settings {
-            planner: self.pacing.planner_settings(&self.solver),
+            reconciler: self.pacing.reconciler_settings(&self.solver),
             gated: self.solver.feature_gates.kinds,
             has_election: !self.disable_leader_election,
             lease: LeaseName {

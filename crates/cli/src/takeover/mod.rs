@@ -88,7 +88,7 @@ pub(crate) fn run(Command::Check(args): Command) -> Result<ExitCode> {
     }
     let now = input.now();
     takeover::check_objects(&input, ca_bundle.as_deref(), now, &mut findings);
-    let shadow = settings.controller.planner.shadow(input.cluster(), now);
+    let shadow = settings.controller.reconciler.shadow(input.cluster(), now);
     let report = Report::new(findings, &shadow);
     let code = if report.ready { ExitCode::SUCCESS } else { ExitCode::from(NOT_READY) };
 

@@ -11,7 +11,7 @@ use prometheus_client::registry::Registry;
 
 use super::series::{LabelSet, durations, family, label_set};
 
-/// The tasks that make the calls share them.
+/// The tasks that call the provider share these metrics.
 #[derive(Clone)]
 pub(crate) struct CloudMetrics {
     durations: Family<LabelSet, Histogram>,

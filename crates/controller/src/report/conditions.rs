@@ -30,7 +30,7 @@ impl Naming {
         let class_kind = class.kind.to_lowercase();
         let class_key = format!("{}/{class_kind}", class.group);
         let node_labels = class.provider.labels().in_metrics;
-        // Made once for a process.
+        // These are made once for each process.
         Self { class_label: class_key.replace(['.', '/'], "_").leak(), class_kind, class_key, node_labels }
     }
 
@@ -133,7 +133,7 @@ impl Transitions {
         self.see(kind, before.as_ref().map(|(meta, conditions)| (meta, conditions)), after, now);
     }
 
-    /// What is there when this replica begins to lead has not changed.
+    /// The conditions that exist when this replica begins to lead are not counted as changes.
     pub(crate) fn start(&mut self, cluster: &Cluster) {
         for kind in [Kind::NodePool, Kind::NodeClass] {
             let entry =

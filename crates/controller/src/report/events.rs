@@ -30,14 +30,14 @@ const fn quota(per_second: u32, burst: u32) -> Quota {
 
 pub(crate) struct Events {
     about_pods: Sender<Event>,
-    /// These go first, so that a crowd of pods cannot drown what happens to a node.
+    /// These go first, so that many events about pods cannot delay those about nodes.
     about_others: Sender<Event>,
     nominations: DefaultDirectRateLimiter,
 }
 
 struct Event {
     resource: Resource,
-    notice: Decision,
+    decision: Decision,
     message: String,
     occurrence: Occurrence,
     time: Timestamp,
@@ -51,22 +51,24 @@ impl Events {
         Self { about_pods, about_others, nominations: RateLimiter::direct(NOMINATION_RATE) }
     }
 
-    /// False if the notice has an event, and there was no room for it.
+    /// False if the decision has an event, and there was no room for it.
     pub(super) fn publish(
         &self,
         resource: Resource,
-        notice: &Decision,
+        decision: &Decision,
         message: String,
         occurrence: Occurrence,
     ) -> bool {
-        if notice.what.event_reason().is_none() {
+        if decision.what.event_reason().is_none() {
             return true;
         }
-        if matches!(notice.what, DecisionKind::Nominated { .. }) && self.nominations.check().is_err() {
+        if matches!(decision.what, DecisionKind::Nominated { .. }) && self.nominations.check().is_err() {
             return false;
         }
-        let queue = if notice.pod().is_some() { &self.about_pods } else { &self.about_others };
-        queue.try_send(Event { resource, notice: notice.clone(), message, occurrence, time: Timestamp::now() }).is_ok()
+        let queue = if decision.pod().is_some() { &self.about_pods } else { &self.about_others };
+        queue
+            .try_send(Event { resource, decision: decision.clone(), message, occurrence, time: Timestamp::now() })
+            .is_ok()
     }
 }
 
@@ -81,7 +83,7 @@ async fn send_all(client: Client, mut first: Receiver<Event>, mut second: Receiv
             else => return,
         };
         if let Err(error) = event.send(&client).await {
-            tracing::debug!(object = %event.notice.object, error = explain(&error), "an event could not be recorded");
+            tracing::debug!(object = %event.decision.object, error = explain(&error), "an event could not be recorded");
         }
     }
 }
@@ -89,7 +91,7 @@ async fn send_all(client: Client, mut first: Receiver<Event>, mut second: Receiv
 impl Event {
     /// A repeat raises the count of the first event, unless that has expired.
     async fn send(&self, client: &Client) -> kube::Result<String> {
-        let id = &self.notice.object.id;
+        let id = &self.decision.object.id;
         let namespace = if id.namespace.is_empty() { "default" } else { &id.namespace };
         let path = format!("/api/v1/namespaces/{namespace}/events");
         let prefix = id.name[..id.name.floor_char_boundary(LONGEST_NAME_PREFIX)].trim_end_matches(['-', '.']);
@@ -105,7 +107,7 @@ impl Event {
     }
 
     fn body(&self, name: &str) -> Value {
-        let Decision { object, uid, what } = &self.notice;
+        let Decision { object, uid, what } = &self.decision;
         json!({
             "metadata": {"name": name},
             "involvedObject": {

@@ -1,17 +1,18 @@
-//! A notice as a log line, with the keys by which Karpenter's are searched.
+//! A decision as a log line, with the keys by which Karpenter's are searched.
 
 use dovetail_model::{Kind, LabelSource, keys};
 use dovetail_reconciler::{Decision, DecisionKind, Severity};
 
-pub(super) fn write(notice: &Decision, kind: &str, message: &str) {
-    let object = Some(&notice.object.id).filter(|id| !id.name.is_empty()).map(tracing::field::display);
-    let (kind, reason, controller) = (object.is_some().then_some(kind), notice.what.event_reason(), controller(notice));
+pub(super) fn write(decision: &Decision, kind: &str, message: &str) {
+    let object = Some(&decision.object.id).filter(|id| !id.name.is_empty()).map(tracing::field::display);
+    let (kind, reason, controller) =
+        (object.is_some().then_some(kind), decision.what.event_reason(), controller(decision));
     macro_rules! log {
         ($level:ident $(, $($field:tt)+)?) => {
             tracing::$level!(controller, kind, object, reason, $($($field)+,)? "{message}")
         };
     }
-    match (&notice.what, notice.what.severity()) {
+    match (&decision.what, decision.what.severity()) {
         (DecisionKind::WriteFailed { error, .. }, _) => log!(error, error = error),
         (DecisionKind::Launched { provider_id, labels }, _) => log!(
             info,
@@ -24,15 +25,15 @@ pub(super) fn write(notice: &Decision, kind: &str, message: &str) {
         // These are many, and say what other lines do.
         (DecisionKind::Chosen(_) | DecisionKind::AwaitedByMove, _) => log!(debug),
         (DecisionKind::PhaseChanged { .. } | DecisionKind::SourceChanged { .. }, _) => log!(debug),
-        (DecisionKind::Transition(_), _) if notice.object.kind == Kind::NodeClaim => log!(debug),
-        _ if notice.pod().is_some() => log!(debug),
+        (DecisionKind::Transition(_), _) if decision.object.kind == Kind::NodeClaim => log!(debug),
+        _ if decision.pod().is_some() => log!(debug),
         _ => log!(info),
     }
 }
 
-/// The one of Karpenter's controllers that would have said it.
-fn controller(notice: &Decision) -> &'static str {
-    match notice.what {
+/// The name of the controller in Karpenter that logs this kind of decision.
+fn controller(decision: &Decision) -> &'static str {
+    match decision.what {
         DecisionKind::Planned { .. } | DecisionKind::Created { cause: None, .. } | DecisionKind::Nominated { .. } => {
             "provisioner"
         }
@@ -51,7 +52,7 @@ fn controller(notice: &Decision) -> &'static str {
         DecisionKind::Removed { why, .. } if why.is_voluntary() => "disruption",
         DecisionKind::Interrupted(_) => "interruption",
         DecisionKind::Evicted(_) | DecisionKind::DeletedAtDeadline { .. } => "node.termination",
-        _ => match notice.object.kind {
+        _ => match decision.object.kind {
             Kind::Node => "node.termination",
             Kind::NodeClaim => "nodeclaim.lifecycle",
             Kind::NodePool => "nodepool.readiness",

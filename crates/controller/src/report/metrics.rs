@@ -141,9 +141,9 @@ impl Metrics {
         registry
     }
 
-    pub(super) fn count(&mut self, notice: &Decision) {
+    pub(super) fn count(&mut self, decision: &Decision) {
         let of = |labels: &Labels, key| labels.get(key).cloned().unwrap_or_default();
-        match &notice.what {
+        match &decision.what {
             DecisionKind::Created { pool, cause, min_values_relaxed, .. } => {
                 let relaxed = ("min_values_relaxed", if *min_values_relaxed { "true" } else { "false" });
                 let reason = cause.map_or("provisioned", Cause::as_str);
@@ -165,7 +165,7 @@ impl Metrics {
             DecisionKind::Finalized { labels, took } => {
                 let [pool, zone, bought] =
                     [keys::NODE_POOL, keys::ZONE, keys::CAPACITY_TYPE].map(|key| of(labels, key));
-                if notice.object.kind == Kind::Node {
+                if decision.object.kind == Kind::Node {
                     self.nodes_terminated.with(&[(POOL_LABEL, &pool), ("zone", &zone)]).inc();
                     self.node_termination.observe(Some(&pool), took.as_secs_f64(), Instant::now());
                 } else {
@@ -211,7 +211,7 @@ impl Metrics {
         self.decisions.observe(took.as_secs_f64());
         self.step_time.observe(took.as_secs_f64());
         self.steps.inc();
-        if decisions.iter().any(|notice| matches!(notice.what, DecisionKind::Planned { .. })) {
+        if decisions.iter().any(|decision| matches!(decision.what, DecisionKind::Planned { .. })) {
             self.scheduling.with(&[("controller", "provisioner")]).observe(took.as_secs_f64());
         }
     }

@@ -1,4 +1,4 @@
-//! Turns the planner's notices into log lines, events and metrics.
+//! Turns the reconciler's decisions into log lines, events and metrics.
 
 mod cloud;
 mod conditions;
@@ -38,21 +38,21 @@ impl Reporter {
         Self { metrics, events, repeats: Repeats::default(), class_kind }
     }
 
-    /// Every notice is counted, but one that repeats is told only now and then.
-    pub(crate) fn tell(&mut self, notice: &Decision) {
-        self.metrics.count(notice);
-        let message = notice.what.to_string();
-        match notice.what {
-            DecisionKind::Planned { .. } => return logs::write(notice, "", &message),
+    /// Every decision is counted, but one that repeats is reported only now and then.
+    pub(crate) fn report(&mut self, decision: &Decision) {
+        self.metrics.count(decision);
+        let message = decision.what.to_string();
+        match decision.what {
+            DecisionKind::Planned { .. } => return logs::write(decision, "", &message),
             DecisionKind::Searched { .. } => return tracing::debug!("{message}"),
             _ => {}
         }
-        let Some(occurrence) = self.repeats.admit((&notice.object, &notice.uid, &message), Instant::now()) else {
+        let Some(occurrence) = self.repeats.admit((&decision.object, &decision.uid, &message), Instant::now()) else {
             return;
         };
-        let resource = Resource::of(notice.object.kind, self.class_kind);
-        logs::write(notice, resource.kind_name, &message);
-        if !self.events.publish(resource, notice, message, occurrence) {
+        let resource = Resource::of(decision.object.kind, self.class_kind);
+        logs::write(decision, resource.kind_name, &message);
+        if !self.events.publish(resource, decision, message, occurrence) {
             self.metrics.count_dropped_event();
         }
     }

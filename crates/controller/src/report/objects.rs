@@ -136,7 +136,7 @@ fn nodes(encoder: &mut DescriptorEncoder<'_>, cluster: &Cluster, naming: &Naming
     })
 }
 
-/// A label's name is the end of the Node's. One that came twice would spoil the whole scrape.
+/// A metric's label is named after the last part of the Node's label. A duplicate name would fail the whole scrape.
 fn node_labels<'a>(cluster: &Cluster, node: &'a Node, naming: &Naming) -> Vec<(Cow<'static, str>, &'a str)> {
     let prefixes = || naming.node_labels.iter().chain(&[keys::NODE_POOL]);
     let is_well_known = |key: &str| keys::PROVIDER_LABELS.contains(&key) || prefixes().any(|it| key.starts_with(it));

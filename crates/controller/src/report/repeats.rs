@@ -1,4 +1,4 @@
-//! Holds back what was said a moment ago.
+//! Suppresses a report that was made a moment ago.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -8,19 +8,19 @@ const QUIET_PERIOD: Duration = Duration::from_secs(120);
 /// Two generations of this size are remembered, which takes a few megabytes at most.
 const GENERATION_SIZE: usize = 25_000;
 
-/// One telling of something.
+/// One report of a decision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Occurrence {
-    /// The same for every repeat.
+    /// The ID is the same for every repeat.
     pub(super) id: u64,
-    /// From 1.
+    /// The count starts at 1.
     pub(super) count: u32,
 }
 
 #[derive(Default)]
 pub(super) struct Repeats {
     hasher: RandomState,
-    /// By ID: when it was last told, and how often.
+    /// By ID: when it was last reported, and how often.
     recent: BTreeMap<u64, (Instant, u32)>,
     older: BTreeMap<u64, (Instant, u32)>,
 }

@@ -17,7 +17,7 @@ pub(super) type LabelSet = Vec<(&'static str, String)>;
 
 pub(super) const POOL_LABEL: &str = "nodepool";
 
-/// Karpenter's, so that a dashboard's quantiles keep their meaning.
+/// The buckets are Karpenter's, so that a dashboard's quantiles keep their meaning.
 const DURATION_BUCKETS: [f64; 45] = [
     0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.25, 1.5,
     1.75, 2.0, 2.5, 3.0, 3.5, 4.0, 4.5, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 120.0,
@@ -62,17 +62,17 @@ pub(super) fn gauge(registry: &mut Registry, name: &str, help: &str) -> Gauge {
     single(registry, name, help, Gauge::default())
 }
 
-/// As Karpenter spells a resource.
+/// A resource's name, as Karpenter's metrics spell it.
 pub(super) fn resource_type(resource: &str) -> String {
     resource.to_lowercase().replace('-', "_")
 }
 
-/// In cores, bytes or pieces.
+/// A quantity in cores, bytes or units.
 pub(super) fn in_units(resource: &str, amount: i64) -> f64 {
     amount as f64 / if resource == keys::CPU { 1000.0 } else { 1.0 }
 }
 
-/// A family that knows its members.
+/// A family of gauges that remembers its label sets, so that they can be dropped.
 pub(super) struct Series<M> {
     family: Family<LabelSet, M>,
     members: BTreeSet<LabelSet>,

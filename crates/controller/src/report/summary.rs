@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::series::POOL_LABEL;
 
-/// Both as in Karpenter.
+/// The quantiles and their period are Karpenter's.
 const QUANTILES: [f64; 5] = [0.0, 0.5, 0.9, 0.99, 1.0];
 const WINDOW: Duration = Duration::from_mins(10);
 const MOST_SAMPLES: usize = 10_000;

@@ -91,7 +91,7 @@ impl<C: Send + Sync + 'static> Writer<C> {
         let (messages, is_search, began) = (self.messages.clone(), computation.is_search(), Instant::now());
         self.runtime.spawn(async move {
             let message = match tokio::task::spawn_blocking(|| computation.run()).await {
-                Ok(answer) => Message::Answered(Box::new(answer), is_search.then(|| began.elapsed())),
+                Ok(answer) => Message::Computed(Box::new(answer), is_search.then(|| began.elapsed())),
                 Err(_) => Message::ComputationPanicked,
             };
             messages.send(message).await.ok();

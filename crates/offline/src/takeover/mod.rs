@@ -61,7 +61,7 @@ async fn check_api(
     let is_used = |kind: &&ClassKind| input.cluster().classes.keys().any(|class| kind.includes(class));
     let class = class_kinds.iter().find(is_used).copied().unwrap_or(dovetail_aws::CLASS_KIND);
     let subject = format!("ServiceAccount {account}");
-    match connection.missing_rights(account, (class, settings.gated), settings.planner.steering).await {
+    match connection.missing_rights(account, (class, settings.gated), settings.reconciler.steering).await {
         Ok(missing) if missing.is_empty() => {}
         Ok(missing) => {
             let detail = format!("it may not {}. Dovetail's chart grants that", missing.join(", "));

@@ -50,7 +50,7 @@ impl DrainQuery {
         // A source stops costing only when it is empty, so the one with the fewest pods goes first.
         queues.sort();
         drain.evictable = queues.iter().flat_map(|(_, pods)| pods).cloned().collect();
-        let wanted = || queues.iter().flat_map(|(_, pods)| pods).filter_map(|pod| drain.slots.get(pod));
+        let wanted = || queues.iter().flat_map(|(_, pods)| pods).filter_map(|pod| drain.destinations.get(pod));
         drain.target = wanted().find(|id| Some(*id) == drain.target.as_ref()).or(wanted().next()).cloned();
         let batch = next_eviction_batch(cluster, &drain, options);
         DrainPlan { batch, sources: drain.sources.into_iter().collect(), blocked, with_evictable_pods }

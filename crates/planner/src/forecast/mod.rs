@@ -294,7 +294,7 @@ fn involved(cluster: &Cluster, moves: &[RecordedMove], options: &Options) -> BTr
         let others = cluster.machines().map(|machine| machine.id()).filter(|id| !involved.contains(id));
         let only_replacements = Options { closed: others.collect(), ..options.clone() };
         if !next_eviction_batch(cluster, &drain, &only_replacements).stranded.is_empty() {
-            involved.extend(next_eviction_batch(cluster, &drain, options).slots.into_values());
+            involved.extend(next_eviction_batch(cluster, &drain, options).destinations.into_values());
         }
     }
     involved

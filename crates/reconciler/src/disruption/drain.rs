@@ -112,7 +112,7 @@ impl DisruptionExecutor {
         let pods = unplanned.filter_map(|source| source.machine(cluster)).flat_map(|it| cluster.movable_pods(&it));
         let mut by_pod: BTreeMap<_, _> =
             pods.filter_map(|pod| Some((pod.id.clone(), self.drain.by_pod.get(&pod.id)?.clone()))).collect();
-        by_pod.extend(batch.slots);
+        by_pod.extend(batch.destinations);
         let drain = &mut self.drain;
         drain.destinations = by_pod.values().cloned().collect();
         (drain.by_pod, drain.with_evictable_pods) = (by_pod, with_evictable_pods);
@@ -178,8 +178,8 @@ impl DisruptionExecutor {
         let pods = tainted.iter().filter_map(|id| cluster.machine(id)).flat_map(|each| cluster.movable_pods(&each));
         let must_wait = |pod: &Pod| cx.outbox.holds(&pod.id, cx.now) || self.successors.holds_back(cluster, pod);
         let withheld = pods.filter(|pod| must_wait(pod)).map(|pod| pod.id.clone()).collect();
-        let (slots, target) = (self.drain.by_pod.clone(), self.drain.current.clone());
-        let drain = Drain { sources, slots, target, is_unsteered: !cx.settings.steering, ..Drain::default() };
+        let (destinations, target) = (self.drain.by_pod.clone(), self.drain.current.clone());
+        let drain = Drain { sources, destinations, target, is_unsteered: !cx.settings.steering, ..Drain::default() };
         (self.drain.phase, self.drain.is_outdated, self.drain.planned_sources) =
             (DrainPhase::Planning, false, tainted.len());
         cx.compute(cluster.clone(), Query::Drain(DrainQuery { drain, tainted, withheld }), options);

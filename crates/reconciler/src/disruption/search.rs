@@ -92,7 +92,7 @@ impl DisruptionExecutor {
         let scaling = scaling
             .flat_map(|pool| [Cause::Drifted, Cause::Expired, Cause::Resized].map(|it| (pool.meta.name.clone(), it)));
         let mut inputs = DisruptionInputs {
-            params: cx.settings.terms.clone(),
+            params: cx.settings.consolidation.clone(),
             gates: cx.settings.gates,
             busy: machines.markers().in_moves.keys().chain(provisioner.nominations.machines(cx.now)).cloned().collect(),
             empty: self.empty_machines().collect(),

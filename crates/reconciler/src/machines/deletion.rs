@@ -72,7 +72,7 @@ pub(super) fn is_repair_due(cx: &mut Context<'_>, machine: &Machine<'_>) -> bool
     let (Some(claim), Some(node), true) = (machine.claim, machine.node, cx.settings.gates.node_repair) else {
         return false;
     };
-    let (policies, subjects) = (cx.settings.cloud.symptoms, [About::from(node), About::from(claim)]);
+    let (policies, subjects) = (cx.settings.cloud.repair_policies, [About::from(node), About::from(claim)]);
     // Every node is unready as it starts, so the pool's health is counted only once the toleration is over.
     if !repair_time(node, policies).is_some_and(|due| cx.due_or_requeue(due)) {
         subjects

@@ -30,9 +30,9 @@ pub enum Input {
         receipt: u64,
     },
     /// A [`Computation`] has been run.
-    Answered(QueryResult),
+    Computed(QueryResult),
     Finished {
-        write: Request,
+        request: Request,
         outcome: Outcome,
     },
 }
@@ -41,9 +41,9 @@ pub enum Input {
 #[derive(Debug, Default)]
 pub struct Step {
     /// The most urgent come first. They may run side by side.
-    pub writes: Vec<Request>,
+    pub requests: Vec<Request>,
     pub decisions: Vec<Decision>,
-    pub jobs: Vec<Computation>,
+    pub computations: Vec<Computation>,
     /// The receipts of the interruptions whose consequences are now stored on the cluster's objects.
     pub acknowledged: Vec<u64>,
     /// When to step again if no input comes first.
@@ -74,9 +74,9 @@ struct ReconcilerState {
 
 impl Reconciler {
     /// Inputs that come this close together should share one step.
-    pub const GATHERING: SignedDuration = STEP_DEBOUNCE;
+    pub const STEP_DEBOUNCE: SignedDuration = STEP_DEBOUNCE;
     /// How long to hold steps after a watch has reconnected.
-    pub const CATCHING_UP: SignedDuration = WATCH_CATCH_UP;
+    pub const WATCH_CATCH_UP: SignedDuration = WATCH_CATCH_UP;
 
     /// `seed` names new claims, so each run of the controller needs a fresh one.
     pub fn new(settings: Settings, seed: u64) -> Self {
@@ -110,8 +110,8 @@ impl Reconciler {
             Input::Interrupted { interruption, receipt } => {
                 state.machines.interrupted(cx, &mut state.provisioner, &interruption, receipt);
             }
-            Input::Answered(result) => state.disruptions.computed(cx, result),
-            Input::Finished { write, outcome } => state.finished(cx, write, outcome),
+            Input::Computed(result) => state.disruptions.computed(cx, result),
+            Input::Finished { request, outcome } => state.finished(cx, request, outcome),
         }
     }
 
@@ -130,9 +130,9 @@ impl Reconciler {
             self.state.run(cx, task);
         }
         Step {
-            writes: self.runtime.outbox.take(),
+            requests: self.runtime.outbox.take(),
             decisions: mem::take(&mut self.runtime.decisions),
-            jobs: mem::take(&mut self.runtime.computations),
+            computations: mem::take(&mut self.runtime.computations),
             acknowledged: self.state.machines.take_acknowledged(cluster, now),
             wake_at: self.runtime.queue.next_timer(),
         }

@@ -68,7 +68,7 @@ impl World {
                 let condition = node.conditions.get(policy.condition).filter(|it| it.status == policy.status)?;
                 Some(condition.since + policy.tolerated_for)
             };
-            settings.cloud.symptoms.iter().filter_map(end).min()
+            settings.cloud.repair_policies.iter().filter_map(end).min()
         };
         let due = end_of_toleration(node).filter(|_| settings.gates.node_repair)?;
         let pool = node.meta.labels.get(keys::NODE_POOL);

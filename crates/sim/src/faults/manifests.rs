@@ -166,7 +166,7 @@ impl Manifests {
     pub fn scenario(&self) -> Scenario {
         let mut settings = Settings::default();
         (settings.gates.static_capacity, settings.gates.node_repair) = (true, true);
-        settings.cloud.symptoms = REPAIR_POLICIES;
+        settings.cloud.repair_policies = REPAIR_POLICIES;
         Scenario {
             start: Timestamp::UNIX_EPOCH + SignedDuration::from_hours(24 * 365 * 56),
             duration: SignedDuration::from_mins(15),

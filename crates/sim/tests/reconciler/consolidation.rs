@@ -49,7 +49,7 @@ fn eviction_batches_carry_out_a_plan_that_leaves_no_room_to_spare() {
         pool.disruption.consolidate_after = Some(SignedDuration::ZERO);
         pool.disruption.budgets = vec![budget(BudgetSize::Percent(100))];
     });
-    world.configure(|settings| settings.terms.saving_per_eviction = 0.1);
+    world.configure(|settings| settings.consolidation.saving_per_eviction = 0.1);
     world.run_checking(90, |world| {
         assert!(!world.has_unschedulable_pods());
     });

@@ -8,13 +8,14 @@ use crate::support::*;
 
 const KERNEL: &str = "KernelReady";
 const TOLERATION: SignedDuration = SignedDuration::from_secs(60);
-const SYMPTOMS: &[RepairPolicy] = &[RepairPolicy { condition: KERNEL, status: Some(false), tolerated_for: TOLERATION }];
+const REPAIR_POLICIES: &[RepairPolicy] =
+    &[RepairPolicy { condition: KERNEL, status: Some(false), tolerated_for: TOLERATION }];
 
 /// Each node holds one pod that nothing else may disrupt.
 fn fleet(count: usize) -> (World, Vec<Name>) {
     let mut world = World::new();
     world.configure(|settings| settings.gates.node_repair = true);
-    world.configure(|settings| settings.cloud.symptoms = SYMPTOMS);
+    world.configure(|settings| settings.cloud.repair_policies = REPAIR_POLICIES);
     world.edit_pool(|pool| pool.disruption.budgets = vec![budget(BudgetSize::Nodes(0))]);
     world.restart();
     world.deploy("web", count, Pod { do_not_disrupt: DoNotDisrupt::Always, ..pod(8000) });
@@ -36,7 +37,7 @@ fn set_health(world: &mut World, nodes: &[Name], is_well: bool) {
 
 fn verdict(world: &World, node: &Name, is_gate_on: bool) -> Option<Result<Timestamp, NoRepair>> {
     let machine = world.cluster().machine_of_node(&world.cluster().nodes()[node]);
-    diagnose(world.cluster(), &machine, SYMPTOMS, is_gate_on).map(|each| each.repair)
+    diagnose(world.cluster(), &machine, REPAIR_POLICIES, is_gate_on).map(|each| each.repair)
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub struct Drain {
     /// The sources of all moves under way. If room runs short, the last ones are given up first.
     pub sources: Vec<MachineId>,
     /// The last planned destination of each pod. The map may be stale, partial or empty.
-    pub slots: BTreeMap<ObjectId, MachineId>,
+    pub destinations: BTreeMap<ObjectId, MachineId>,
     /// The pods that may be evicted now.
     pub evictable: BTreeSet<ObjectId>,
     /// The destination of the last eviction batch. It is used again while pods are still planned for it.
@@ -38,7 +38,7 @@ pub struct Drain {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct EvictionBatch {
     /// A destination for each movable pod of every source that is not stranded.
-    pub slots: BTreeMap<ObjectId, MachineId>,
+    pub destinations: BTreeMap<ObjectId, MachineId>,
     /// The sources that must stay, each with a pod that has no place.
     pub stranded: Vec<(MachineId, Arc<Pod>)>,
     /// A machine in service, and the pods to evict for it, largest first. kube-scheduler would accept any of them
@@ -76,7 +76,7 @@ pub fn next_eviction_batch(cluster: &Cluster, drain: &Drain, options: &Options) 
         planner.sources.retain(|bin| stuck.iter().all(|(other, _)| other != bin));
     }
     let batch = planner.next_batch();
-    result.slots = planner.destinations(batch.as_ref());
+    result.destinations = planner.destinations(batch.as_ref());
     result.batch = batch.map(|(bin, moving_pods)| {
         (
             problem.machines[bin].0.id(),
@@ -116,7 +116,7 @@ impl DrainPlanner<'_, '_> {
 
     fn previous_assignments(&self) -> Vec<Assignment> {
         let assignment = |moving: MovingPod| {
-            let bin = self.repack.bin_of(self.drain.slots.get(&self.pod(&moving).id)?)?;
+            let bin = self.repack.bin_of(self.drain.destinations.get(&self.pod(&moving).id)?)?;
             Some(Assignment { group: moving.group, bin, pods: 1 })
         };
         self.moving_pods().filter_map(assignment).collect()

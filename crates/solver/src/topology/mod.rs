@@ -124,7 +124,7 @@ impl Topology<'_> {
             (RuleKind::AntiAffinity, Counted::Port(port)) => FilterFailure::HostPort((*port).clone()),
             (RuleKind::AntiAffinity, Counted::WithAntiAffinity(term)) => {
                 let (key, selector) = describe(term);
-                FilterFailure::Repelled { key, selector }
+                FilterFailure::ExistingPodAntiAffinity { key, selector }
             }
             (RuleKind::AntiAffinity, counted) => {
                 let term = if let Counted::Selected(terms) = counted { terms.first() } else { None };

@@ -49,13 +49,14 @@ impl Fixture {
     /// Drains the moves' sources one eviction batch at a time, auditing each eviction. Returns how many pods could not
     /// leave.
     fn carry_out(&mut self, moves: &[Move]) -> usize {
-        let slots = self.launch(&together(moves)).into_iter();
-        let slots =
-            slots.map(|(pod, node)| (pod, self.cluster.machine_of_node(&self.cluster.nodes()[&node]).id())).collect();
+        let destinations = self.launch(&together(moves)).into_iter();
+        let destinations = destinations
+            .map(|(pod, node)| (pod, self.cluster.machine_of_node(&self.cluster.nodes()[&node]).id()))
+            .collect();
         let sources: Vec<_> = moves.iter().flat_map(|each| each.sources.clone()).collect();
         let mut drain = Drain {
             sources: sources.clone(),
-            slots,
+            destinations,
             evictable: self.cluster.pods().keys().cloned().collect(),
             ..Drain::default()
         };
@@ -69,7 +70,7 @@ impl Fixture {
                 assert_eq!(audit(&self.cluster, &Plan { placements: vec![placement], ..Plan::default() }), []);
                 self.bind(&pod.id, &target.to_string());
             }
-            (drain.slots, drain.target) = (next.slots, Some(target));
+            (drain.destinations, drain.target) = (next.destinations, Some(target));
         }
         let mut stuck = 0;
         for name in sources.iter().map(ToString::to_string) {
@@ -306,7 +307,7 @@ fn a_source_is_given_up_when_its_room_has_been_taken() {
     };
     let next = next_eviction_batch(&fixture.cluster, &drain, &fixture.options);
     assert_eq!(next.stranded.iter().map(|(source, _)| source).collect::<Vec<_>>(), [&id("second")]);
-    assert_eq!(next.slots, BTreeMap::from([(ObjectId::new("default", "web-0-first"), id("target"))]));
+    assert_eq!(next.destinations, BTreeMap::from([(ObjectId::new("default", "web-0-first"), id("target"))]));
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn kind(refusal: &FilterFailure) -> String {
         FilterFailure::Spread { .. } => "spread",
         FilterFailure::Affinity { .. } => "affinity",
         FilterFailure::AntiAffinity { .. } => "anti-affinity",
-        FilterFailure::Repelled { .. } => "another pod's anti-affinity",
+        FilterFailure::ExistingPodAntiAffinity { .. } => "another pod's anti-affinity",
         other => return other.to_string(),
     }
     .to_owned()
