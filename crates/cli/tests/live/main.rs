@@ -14,5 +14,6 @@ mod monitoring;
 mod rollouts;
 mod snapshot;
 mod switching;
+mod upgrade;
 
 const DOVETAIL: &str = env!("CARGO_BIN_EXE_dovetail");
