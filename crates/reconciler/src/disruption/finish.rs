@@ -11,7 +11,7 @@ use crate::decision::{Phase, SourceState};
 use crate::machines::Machines;
 use crate::provisioning::Provisioner;
 use crate::runtime::{Context, Task};
-use crate::timing::{DRAIN_STALL, QUEUE_STALL, QUICK_POLL};
+use crate::timing::{DRAIN_STALL, QUEUE_STALL, QUICK_POLL, STUCK_POD_AGE};
 
 impl Operation {
     /// Whoever deleted a source, termination takes over from here. Returns whether any source has left.
@@ -94,8 +94,9 @@ impl DisruptionExecutor {
                 let Some((machine, claim)) = source.machine(cluster).and_then(|it| Some((it, it.claim?))) else {
                     continue;
                 };
-                let drains_by_termination = source.drains_by_termination;
-                if !drains_by_termination && cluster.has_movable_pods(&machine) {
+                // A StatefulSet's pod that no kubelet ends goes only with its Node, and only then does it come back.
+                let is_stuck = |pod: &Pod| pod.deleting.is_some_and(|end| cx.now >= after(end, STUCK_POD_AGE));
+                if !source.drains_by_termination && !cluster.movable_pods(&machine).all(|pod| is_stuck(pod)) {
                     source.list_pods_after = cx.now;
                     continue;
                 }
@@ -105,7 +106,7 @@ impl DisruptionExecutor {
                 if blocker_for(cluster, &machine, cause, cx.now).is_none() {
                     let is_empty = source.reason == DisruptionReason::Empty;
                     // The replacements must not be removed as spare before the source's pods are planned on them.
-                    for name in operation.replacements.iter().filter(|_| drains_by_termination) {
+                    for name in operation.replacements.iter().filter(|_| cluster.has_movable_pods(&machine)) {
                         provisioner.nominations.hold(MachineId::Claim(name.clone()), cx.now);
                     }
                     machines.delete(cx, claim, if is_empty { Cause::Empty } else { cause });

@@ -2,5 +2,6 @@
 
 mod exemptions;
 mod planted_bugs;
+mod regressions;
 mod seeds;
 mod support;
