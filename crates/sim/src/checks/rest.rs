@@ -89,7 +89,14 @@ impl World {
     }
 
     fn is_removable_and_empty(&self, claim: &Claim) -> bool {
-        !pods_of(&self.server.cluster, claim).any(|pod| pod.is_movable())
+        let cluster = &self.server.cluster;
+        // A pod whose drain is held gets room elsewhere, which waits for it.
+        let is_awaited = |node: &Node| {
+            let mut leaving = cluster.pods().values().filter(|pod| pod.node.is_some() && cluster.awaits_node(pod));
+            leaving.any(|pod| passes_node_filters(cluster, pod, node, true))
+        };
+        !pods_of(cluster, claim).any(|pod| pod.is_movable())
+            && !cluster.machine_of_claim(claim).node.is_some_and(is_awaited)
             && self.pool_that_allows(claim, DisruptionReason::Empty).is_some()
     }
 
@@ -97,7 +104,10 @@ impl World {
         let cluster = &self.server.cluster;
         let pool = self.pool_that_allows(claim, DisruptionReason::Drifted);
         let Some(pool) = pool.filter(|_| has_drifted(cluster, claim)) else { return false };
-        let pods = || pods_of(cluster, claim).filter(|pod| pod.is_movable());
+        // The placeholders of a buffer need new room first, as pods do.
+        let buffers = cluster.buffers.values().filter(|_| claim.meta.annotations.contains_key(keys::BUFFER_ROOM));
+        let placeholders: Vec<_> = buffers.filter_map(|buffer| buffer.placeholders().next()).collect();
+        let pods = || pods_of(cluster, claim).filter(|pod| pod.is_movable()).chain(&placeholders);
         let is_blocked = claim.spec.termination_grace_period.is_none() && pods().any(|it| holds_drain(cluster, it));
         let has_replacement = match pool.replicas {
             Some(replicas) => {

@@ -14,7 +14,7 @@ use crate::clock::{millis, seconds};
 use crate::{FaultRates, Job, NodeStartup, Scenario, ScenarioEvent, Timing};
 
 /// The longest that a slow pool's nodes keep their startup taint.
-const SLOWEST_NODE: i64 = 7 * 60;
+const SLOWEST_NODE: i64 = 15 * 60;
 /// Hourly limits and windows are lifted this long after the day, so that a large rollout still ends within the run.
 const PACING_ENDS: i64 = 3600;
 

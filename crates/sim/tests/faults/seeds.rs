@@ -67,6 +67,10 @@ const EVICTED_PODS: &[Feature<Pod>] = &[
 
 const REQUESTS: &[Feature<Request>] = &[
     ("a drain that reaches its deadline", |_, request| matches!(request, Request::DeletePod { .. })),
+    ("a repair", |_, request| {
+        let Request::PatchClaim { meta, .. } = request else { return false };
+        meta.annotations.get(keys::DELETION_CAUSE) == Some(&Some("unhealthy".into()))
+    }),
     ("a rollout that halts for sick pods", |_, request| {
         let Request::SetPoolStatus { status, .. } = request else { return false };
         status.conditions.get("RolloutHalted").is_some_and(|halt| halt.reason == "PodsNotReady")
@@ -90,8 +94,7 @@ const SCENARIOS: &[Feature<Scenario>] = &[
 ];
 
 /// The reasons for which `History` counts evictions.
-const EVICTIONS: [&str; 6] =
-    ["consolidated", "replaced", "expired", "unhealthy", "overprovisioned", "spot_interrupted"];
+const EVICTIONS: [&str; 5] = ["consolidated", "replaced", "expired", "overprovisioned", "spot_interrupted"];
 
 #[derive(Clone, Default)]
 struct Seen(Rc<RefCell<BTreeSet<&'static str>>>);
