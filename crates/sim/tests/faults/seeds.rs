@@ -11,7 +11,7 @@ use dovetail_sim::{BugInjector, Scenario, ScenarioEvent, World};
 
 use crate::support::minutes;
 
-const SEEDS: u64 = 80;
+const SEEDS: u64 = 120;
 
 type Feature<T> = (&'static str, fn(&Cluster, &T) -> bool);
 
@@ -67,10 +67,6 @@ const EVICTED_PODS: &[Feature<Pod>] = &[
 
 const REQUESTS: &[Feature<Request>] = &[
     ("a drain that reaches its deadline", |_, request| matches!(request, Request::DeletePod { .. })),
-    ("a repair", |_, request| {
-        let Request::PatchClaim { meta, .. } = request else { return false };
-        meta.annotations.get(keys::DELETION_CAUSE) == Some(&Some("unhealthy".into()))
-    }),
     ("a rollout that halts for sick pods", |_, request| {
         let Request::SetPoolStatus { status, .. } = request else { return false };
         status.conditions.get("RolloutHalted").is_some_and(|halt| halt.reason == "PodsNotReady")
@@ -93,8 +89,8 @@ const SCENARIOS: &[Feature<Scenario>] = &[
     }),
 ];
 
-/// The reasons for which `History` counts evictions.
-const EVICTIONS: [&str; 5] = ["consolidated", "replaced", "expired", "overprovisioned", "spot_interrupted"];
+/// The causes that deleted claims store.
+const CAUSES: [&str; 6] = ["underutilized", "drifted", "expired", "unhealthy", "overprovisioned", "spot_interrupted"];
 
 #[derive(Clone, Default)]
 struct Seen(Rc<RefCell<BTreeSet<&'static str>>>);
@@ -116,6 +112,10 @@ impl BugInjector for Seen {
                     self.note(DELETED_CLAIMS, view, view.claims().get(&object.name))
                 }
                 Request::Evict { pod, .. } => self.note(EVICTED_PODS, view, view.pods().get(pod).map(|pod| &**pod)),
+                Request::PatchClaim { meta, .. } => {
+                    let stored = meta.annotations.get(keys::DELETION_CAUSE).and_then(|cause| cause.as_deref());
+                    self.0.borrow_mut().extend(CAUSES.into_iter().filter(|cause| stored == Some(cause)));
+                }
                 _ => {}
             }
         }
@@ -130,13 +130,11 @@ fn the_first_bad_days_pass_and_exercise_every_feature() {
         seen.note(SCENARIOS, scenario.setup.index.cluster(), Some(&scenario));
         let mut world = World::new(scenario);
         world.inject_bugs(Box::new(seen.clone()));
-        let history = endure(world);
-        seen.0.borrow_mut().extend(history.evictions.keys());
-        complaints.extend(history.violations.first().map(|violation| complaint(seed, violation)));
+        complaints.extend(endure(world).violations.first().map(|violation| complaint(seed, violation)));
     }
     assert!(complaints.is_empty(), "{}", complaints.join("\n"));
     let claims = names(CREATED_CLAIMS).chain(names(DELETED_CLAIMS));
-    let features = claims.chain(names(EVICTED_PODS)).chain(names(REQUESTS)).chain(names(SCENARIOS)).chain(EVICTIONS);
+    let features = claims.chain(names(EVICTED_PODS)).chain(names(REQUESTS)).chain(names(SCENARIOS)).chain(CAUSES);
     let missing: Vec<_> = features.filter(|name| !seen.0.borrow().contains(name)).collect();
     assert!(missing.is_empty(), "no seed has {missing:?}");
 }
