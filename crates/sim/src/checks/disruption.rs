@@ -88,7 +88,8 @@ impl World {
         let in_nodes = |(pools, size): (Vec<Name>, _)| {
             // A percentage may be of the pools as they were a moment ago.
             let present = cluster.claims().values().filter_map(Claim::pool);
-            let claims = present.chain(self.checks.departures.iter().map(|(_, pool)| pool));
+            let departed = self.checks.departures.iter().filter(|(time, _)| self.now() < *time + STALENESS);
+            let claims = present.chain(departed.map(|(_, pool)| pool));
             let nodes = match size {
                 BudgetSize::Nodes(count) => count as usize,
                 BudgetSize::Percent(percent) => {

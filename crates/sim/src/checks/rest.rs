@@ -114,15 +114,20 @@ impl World {
                 let claims = claims_of(cluster, &pool.meta.name).count() as i64;
                 let deletes_first = policies_of(cluster, pool).any(|policy| policy.delete_first == Some(true));
                 let has_slot = |limit: &i64| claims < *limit || (deletes_first && *limit == replicas);
-                pool.limits.get(keys::NODES).is_none_or(has_slot) && pods().all(|pod| self.fits_new_node(pod, pool))
+                pool.limits.get(keys::NODES).is_none_or(has_slot)
+                    && self.has_successor(pool, &pods().map(|pod| &**pod).collect::<Vec<_>>())
             }
             // A limit that has room for each pod alone may have none for all of them.
-            None => pods()
-                .all(|pod| cluster.pools.values().any(|pool| pool.limits.is_empty() && self.can_launch_for(pod, pool))),
+            None => pods().all(|pod| {
+                cluster
+                    .pools
+                    .values()
+                    .any(|pool| pool.limits.is_empty() && !is_halted(pool) && self.can_launch_for(pod, pool))
+            }),
         };
         has_replacement
             && !is_blocked
-            && !pool.status.conditions.is_true("RolloutHalted")
+            && !is_halted(pool)
             && !policies_of(cluster, pool).any(|policy| policy.new_nodes_only)
     }
 
@@ -150,11 +155,18 @@ impl World {
             let added = |resource: &Name| if resource == keys::NODES { 1 } else { node.capacity.get(resource) };
             pool.limits.iter().all(|(resource, limit)| used.get(resource) + added(resource) <= *limit)
         };
-        pool.replicas.is_none() && self.new_nodes(pool).filter(is_within_limits).any(|node| self.would_bind(pod, node))
+        pool.replicas.is_none()
+            && self.new_nodes(pool).filter(is_within_limits).any(|node| self.would_bind(&[pod], node))
     }
 
-    fn fits_new_node(&self, pod: &Pod, pool: &Pool) -> bool {
-        self.new_nodes(pool).any(|node| self.would_bind(pod, node))
+    /// Whether one new node of a static pool would take all these pods. A pending pod that fits there comes first.
+    fn has_successor(&self, pool: &Pool, pods: &[&Pod]) -> bool {
+        let is_contested = self
+            .server
+            .cluster
+            .unbound_pods()
+            .any(|pod| pod.is_movable() && self.new_nodes(pool).any(|node| self.would_bind(&[pod], node)));
+        !is_contested && self.new_nodes(pool).any(|node| self.would_bind(pods, node))
     }
 
     /// One Node for each offering that the pool allows, with the room that its daemons leave.
@@ -175,13 +187,17 @@ impl World {
         nodes.filter(|node| pool.template.requirements.iter().all(|it| it.requirement.matches(&node.meta.labels)))
     }
 
-    fn would_bind(&self, pod: &Pod, node: Node) -> bool {
-        passes_node_filters(&self.server.cluster, pod, &node, true) && {
-            let mut cluster = self.server.cluster.clone();
-            cluster.remove_pod(&pod.id);
-            cluster.insert_node(node.clone());
-            TopologyFilter::of(&cluster, pod).allow(&node)
-        }
+    /// Whether kube-scheduler could bind all these pods to the new node, once they have left their own.
+    fn would_bind(&self, pods: &[&Pod], node: Node) -> bool {
+        let mut cluster = self.server.cluster.clone();
+        pods.iter().for_each(|pod| drop(cluster.remove_pod(&pod.id)));
+        cluster.insert_node(node.clone());
+        pods.iter().all(|pod| {
+            let binds =
+                passes_node_filters(&cluster, pod, &node, true) && TopologyFilter::of(&cluster, pod).allow(&node);
+            cluster.insert_pod(Pod { node: Some(node.meta.name.clone()), ..Pod::clone(pod) });
+            binds
+        })
     }
 }
 
@@ -191,6 +207,11 @@ fn wrong_size(cluster: &Cluster, pool: &Pool) -> Option<String> {
     let is_at_limit = pool.limits.get(keys::NODES).is_some_and(|limit| claims().count() as i64 >= *limit);
     (staying > replicas || (staying < replicas && !is_at_limit))
         .then(|| format!("{} has {staying} nodes for {replicas} replicas", pool.meta.name))
+}
+
+/// A halted pool replaces none of its nodes, and launches none for the moves of other pools.
+fn is_halted(pool: &Pool) -> bool {
+    pool.status.conditions.is_true("RolloutHalted")
 }
 
 fn has_drifted(cluster: &Cluster, claim: &Claim) -> bool {
