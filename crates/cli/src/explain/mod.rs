@@ -110,7 +110,7 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
                 not_found("pod", &id.to_string(), similar.next().map(ToString::to_string).as_deref())
             })?;
             let options = common.solver.options();
-            let plan = pod::plan_with(cluster, pod, &options);
+            let plan = pod::plan_with(cluster, pod, &options, input.now());
             Ok(common.output.print(&Qualified::new(&input, pod::Report::new(cluster, pod, &plan, &options)))?)
         }
         Subject::Node { name, common } => {
@@ -146,9 +146,9 @@ pub(crate) fn of_machine(cluster: &Cluster, id: &MachineId, solver: &SolverSetti
 }
 
 /// What `explain pod` prints.
-pub(crate) fn of_pod(cluster: &Cluster, id: &ObjectId, solver: &SolverSettings) -> Option<String> {
+pub(crate) fn of_pod(cluster: &Cluster, id: &ObjectId, solver: &SolverSettings, now: Timestamp) -> Option<String> {
     let (pod, options) = (cluster.pods().get(id)?, solver.options());
-    Some(pod::Report::new(cluster, pod, &pod::plan_with(cluster, pod, &options), &options).to_string())
+    Some(pod::Report::new(cluster, pod, &pod::plan_with(cluster, pod, &options, now), &options).to_string())
 }
 
 fn not_found(kind: &str, name: &str, similar: Option<&str>) -> anyhow::Error {

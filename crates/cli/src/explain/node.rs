@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use dovetail_model::{Cluster, KeepReason, LabelSource, Machine, Name, Price, counted, keys};
+use dovetail_model::{Cause, Cluster, KeepReason, LabelSource, Machine, Name, Price, counted, keys};
 use dovetail_planner::{MoveRole, NodeOutcome, price_of};
 
 use serde::Serialize;
@@ -94,7 +94,7 @@ impl<'a> Report<'a> {
             pods: pods.filter(|pod| pod.is_movable()).count(),
             cost_per_hour,
             cost_per_day: cost_per_hour.map(|cost| cost * HOURS_PER_DAY),
-            outcome: Outcome::of(cluster, outcome),
+            outcome: Outcome::of(cluster, machine, outcome),
             move_under_way: match outcome {
                 NodeOutcome::InMove(recorded, _) => Some(MoveUnderWay::new(cluster, recorded)),
                 _ => None,
@@ -111,7 +111,7 @@ impl<'a> Report<'a> {
 }
 
 impl Outcome {
-    fn of(cluster: &Cluster, outcome: &NodeOutcome) -> Self {
+    fn of(cluster: &Cluster, machine: &Machine<'_>, outcome: &NodeOutcome) -> Self {
         let shown = |step: &dovetail_planner::Move| Move::new(cluster, step, &NewNode::all([&step.plan]));
         let leaving = |reason: &str| Self::Leaving { reason: reason.into() };
         match outcome {
@@ -123,6 +123,11 @@ impl Outcome {
             NodeOutcome::Replaced(reason, step) => Self::Replaced { reason: reason.to_string(), r#move: shown(step) },
             NodeOutcome::Surplus => leaving("its static pool has more nodes than replicas"),
             NodeOutcome::Consolidated(step) => Self::Removed { r#move: shown(step) },
+            NodeOutcome::Kept(why @ KeepReason::Deleting)
+                if let Some(cause) = machine.claim.and_then(Cause::stored_on) =>
+            {
+                leaving(&format!("{why}, because {cause}"))
+            }
             NodeOutcome::Kept(why) if why.is_going() => leaving(&why.to_string()),
             NodeOutcome::Kept(why) if why.is_search_result() => {
                 Self::Stays(WhyKept { remedy: search_remedy(why), ..WhyKept::new(cluster, why) })

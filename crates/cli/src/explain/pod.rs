@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use dovetail_model::{
-    Cluster, FilterFailure, MachineId, Name, Phase, Plan, Pod, PoolVerdict, Resources, Target, UnschedulableReason,
-    counted,
+    Cluster, FilterFailure, MachineId, Name, Phase, Plan, Pod, PoolVerdict, Resources, Target, Timestamp,
+    UnschedulableReason, counted,
 };
 use dovetail_planner::{Options, RecordedMove, pods_to_place, provision, recorded_moves};
 use dovetail_solver::{machine_verdicts, pool_verdicts};
@@ -74,13 +74,13 @@ struct FilterStep {
 }
 
 /// The plan for all that is pending, since other pods decide what is bought for this one.
-pub(super) fn plan_with(cluster: &Cluster, pod: &Arc<Pod>, options: &Options) -> Plan {
+pub(super) fn plan_with(cluster: &Cluster, pod: &Arc<Pod>, options: &Options, now: Timestamp) -> Plan {
     if !cluster.awaits_node(pod) || planned_claim(cluster, pod).is_some() {
         return Plan::default();
     }
     let mut options = options.clone();
     options.closed.extend(recorded_moves(cluster).iter().flat_map(sources));
-    provision(cluster, &pods_to_place(cluster), &options)
+    provision(cluster, &pods_to_place(cluster, now), &options)
 }
 
 fn sources(recorded: &RecordedMove) -> impl Iterator<Item = MachineId> {

@@ -131,7 +131,7 @@ impl fmt::Display for KeptNodes {
         if self.staying.is_empty() {
             return Ok(());
         }
-        writeln!(f, "\nRepacking may remove {}, but found no way to.\n", count(&self.staying))?;
+        writeln!(f, "\nNothing protects {}, but no move is possible.\n", count(&self.staying))?;
         let rows = self.staying.iter().map(|group| {
             let [cause, nodes, cost, example] = group.cells();
             let saving = group.blocked_saving_per_hour.map(|saving| Price::from_dollars(saving).per_month());

@@ -64,7 +64,7 @@ impl Background {
         thread::spawn(move || {
             let text = match &subject {
                 Subject::Machine(id) => explain::of_machine(&cluster, id, &background.solver, now),
-                Subject::Pod(id) => explain::of_pod(&cluster, id, &background.solver),
+                Subject::Pod(id) => explain::of_pod(&cluster, id, &background.solver, now),
             };
             background.send(Update::Explained(subject, text.unwrap_or_else(|| "It has gone.".into())));
         });

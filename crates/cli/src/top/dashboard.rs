@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use dovetail_model::{Cause, format_quantity, keys};
 use dovetail_model::{Cluster, LabelSource, Machine, MachineId, Name, ObjectId, Phase, Pod, Price, Timestamp, counted};
-use dovetail_model::{format_quantity, keys};
 use dovetail_planner::{MoveRecord, MoveRole, RecordedMove, fullness, price_of, recorded_moves};
 
 use crate::output::table;
@@ -159,7 +159,10 @@ fn state_of(machine: &Machine<'_>, in_move: Option<(&MoveRecord, MoveRole)>) -> 
             let why = if role == MoveRole::Source { format!("{cause:?}") } else { "Replacement".into() };
             Some(format!("{why}, {id} {}", phase_name(*phase)))
         }
-        (None, State::Leaving) => chosen.or(Some("Deleted".into())),
+        (None, State::Leaving) => match machine.claim.and_then(Cause::stored_on) {
+            Some(Cause::Interrupted(kind)) => Some(format!("{kind:?}")),
+            cause => cause.map(|cause| format!("{cause:?}")).or(chosen).or(Some("Deleted".into())),
+        },
         (None, State::Starting) => Some("New".into()),
         (None, _) => chosen,
     };

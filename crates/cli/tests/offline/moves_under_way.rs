@@ -77,6 +77,46 @@ fn the_room_on_a_replacement_is_kept_for_the_pods_that_move_there() {
 }
 
 #[test]
+fn a_source_that_has_gained_a_protected_pod_stays() {
+    let mut fleet = mid_move("launching", "");
+    fleet.get("Pod", "web-0")["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "true"});
+    assert_says(&fleet.text("explain node a"), &["Node a stays", "karpenter.sh/do-not-disrupt"]);
+    assert_eq!(each(&fleet.json("plan")["removedNodes"], "name"), ["b"]);
+}
+
+#[test]
+fn a_move_that_has_lost_its_replacement_is_planned_anew() {
+    let mut fleet = mid_move("launching", "");
+    fleet.remove("Node", "b");
+    fleet.remove("NodeClaim", "b-claim");
+    let plan = fleet.json("plan");
+    assert_eq!((&plan["movesUnderWay"], &plan["afterwards"]["costPerHour"]), (&json!([]), &json!(0.12)));
+}
+
+#[test]
+fn the_room_that_a_pending_pod_takes_on_a_replacement_is_not_counted_twice() {
+    let mut fleet = mid_move("launching", "");
+    fleet.pod("late-0", "1500m", "default", "");
+    let plan = fleet.json("plan");
+    assert_eq!((&plan["movesUnderWay"], &plan["afterwards"]["nodes"]), (&json!([]), &json!(2)));
+}
+
+#[test]
+fn a_deleted_node_gives_its_cause_which_decides_whether_a_protected_pod_gets_room() {
+    let mut fleet = Fleet::of_small_nodes(1, "1");
+    fleet.pod("db-0", "500m", "default", "n0")["metadata"]["annotations"] =
+        json!({"karpenter.sh/do-not-disrupt": "true"});
+    fleet.get("NodeClaim", "n0-claim")["metadata"]["deletionTimestamp"] = "2020-01-01T00:00:00Z".into();
+    let has_room = |fleet: &Fleet| fleet.json("plan")["newNodes"].to_string().contains("default/db-0");
+    assert!(!has_room(&fleet));
+    fleet.get("NodeClaim", "n0-claim")["metadata"]["annotations"] =
+        json!({"dovetail.dev/deletion-cause": "spot_interrupted"});
+    assert!(has_room(&fleet));
+    assert_says(&fleet.text("explain node n0"), &["it is being deleted, because"]);
+    assert_says(&fleet.text("top"), &["Leaving: SpotInterrupted"]);
+}
+
+#[test]
 fn a_pending_pod_does_not_go_to_a_source() {
     let mut fleet = mid_move("launching", "");
     fleet.pod("late-0", "8", "default", "");

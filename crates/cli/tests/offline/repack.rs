@@ -106,7 +106,7 @@ fn spot_replaces_spot_only_under_the_gate_and_with_enough_types() {
     let mut fleet = Fleet::bought_as("spot");
     fleet.node("a", "default", "large");
     fleet.pod("web-0", "1", "default", "a");
-    assert_says(&fleet.text(&format!("explain node a {GATE}")), &["takes 15 cheaper types, not 1."]);
+    assert_says(&fleet.text(&format!("explain node a {GATE}")), &["takes 15 cheaper types, and only 1 would do."]);
 
     (1..20).for_each(|index| fleet.offer(&format!("small{index}"), 2, 0.12 + f64::from(index) / 1000.0));
     assert_eq!(fleet.json("plan")["moves"], json!([]));

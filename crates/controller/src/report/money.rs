@@ -17,7 +17,7 @@ impl Money {
         Self {
             cost: gauges(r, "dovetail_fleet_cost_dollars_per_hour", "The price of the launched machines"),
             open: gauge(r, "dovetail_saving_open_dollars_per_hour", "What consolidation has yet to save"),
-            blocked: gauges(r, "dovetail_saving_blocked_dollars_per_hour", "Unused room on nodes that must stay"),
+            blocked: gauges(r, "dovetail_saving_blocked_dollars_per_hour", "What nodes that must stay would save"),
         }
     }
 

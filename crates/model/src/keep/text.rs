@@ -115,7 +115,10 @@ impl KeepReason {
             Self::NoWorthwhileMove | Self::NotWorthEvictions { .. } => "lower --saving-per-eviction".into(),
             Self::NothingCheaper(_) => "lower its pods' requests, or allow cheaper types in a NodePool".into(),
             Self::NeedsReplacement => "free room on other nodes, or let its pool disrupt underutilized nodes".into(),
-            Self::SpotGate { .. } => "set --feature-gates SpotToSpotConsolidation=true".into(),
+            Self::SpotGate { .. } => format!(
+                "set --feature-gates SpotToSpotConsolidation=true. Replacing a single spot node then also takes \
+                 {SPOT_TO_SPOT_TYPES} cheaper types, and any minValues must be met"
+            ),
             Self::TooFewSpotTypes { .. } => "allow more instance types in its NodePool".into(),
             Self::HeldByAffinity => "make their required pod affinity a preferred one".into(),
             Self::MinValues { .. } => "lower minValues, or set --min-values-policy BestEffort".into(),
@@ -209,7 +212,7 @@ impl fmt::Display for KeepReason {
             Self::TooFewSpotTypes { saving, types } => write!(
                 f,
                 "other spot capacity would save {}, but replacing one spot node takes {SPOT_TO_SPOT_TYPES} cheaper \
-                 types, not {types}",
+                 types, and only {types} would do",
                 daily(saving)
             ),
             Self::HeldByAffinity => {

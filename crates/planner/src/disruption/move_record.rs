@@ -43,6 +43,14 @@ pub struct RecordedMove {
     pub replacements: Vec<Name>,
 }
 
+impl RecordedMove {
+    /// A move that is not complete has lost a replacement, or was cut short as it was written or undone.
+    pub fn is_complete(&self) -> bool {
+        let has_sources = self.record.phase == MovePhase::Draining || self.sources.len() == self.record.sources;
+        has_sources && self.replacements.len() == self.record.replacements
+    }
+}
+
 impl MoveRecord {
     pub fn annotation(&self, role: MoveRole) -> Name {
         let Self { id, sources, replacements, .. } = self;

@@ -2,21 +2,20 @@
 //! under way then end, outdated nodes are replaced, and the rest are consolidated.
 
 mod shadow;
+mod under_way;
 mod waves;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use dovetail_model::{
-    Cause, Claim, Cluster, DisruptionReason, KeepReason, Machine, MachineId, Name, NewNode, Placement,
-};
-use dovetail_model::{Plan, Price, Target, Timestamp, keys};
-use dovetail_solver::{ConsolidationParams, Drain, Move, Options, evaluate_single, next_eviction_batch};
+use dovetail_model::{Cause, Claim, Cluster, DisruptionReason, KeepReason, Machine, MachineId, Name, NewNode};
+use dovetail_model::{Placement, Plan, Price, Target, Timestamp, keys};
+use dovetail_solver::{ConsolidationParams, Move, Options, evaluate_single};
 
 use crate::cost::{budget_reason, price_of};
 use crate::deadlines::{expiry, postponed_expiry};
-use crate::disruption::recorded_moves;
+
 use crate::disruption::{BalancedPolicy, DisruptionCandidates, DisruptionInputs, DisruptionPlan, MoveRecord, MoveRole};
 use crate::disruption::{Outdated, OutdatedNodes, OutdatedReason, RecordedMove, propose, propose_replacements};
 use crate::provision::without_placeholders;
@@ -71,15 +70,14 @@ impl Forecast {
     pub fn new(cluster: &Cluster, params: ConsolidationParams, gates: Gates, options: Options, now: Timestamp) -> Self {
         let StaticPoolPlan { launched, surplus, shortfalls } =
             if gates.static_capacity { StaticPoolPlan::of(cluster, &options, now) } else { StaticPoolPlan::default() };
-        let (under_way, mut cluster) = (recorded_moves(cluster), cluster.clone());
+        let (under_way, mut cluster) = (under_way::moves(cluster, now), cluster.clone());
         surplus.iter().for_each(|id| cluster.assume_deleting(id));
         cluster.assumptions.wave_size = Some(usize::MAX);
-        let inputs =
-            DisruptionInputs { params, gates, busy: involved(&cluster, &under_way, &options), ..Default::default() };
+        let inputs = DisruptionInputs { params, gates, ..Default::default() };
 
         let mut for_pods = options.clone();
         for_pods.closed.extend(under_way.iter().flat_map(|each| each.sources.iter().cloned().map(MachineId::Claim)));
-        let mut pending = provision_with_replicas(&cluster, launched, &for_pods);
+        let mut pending = provision_with_replicas(&cluster, launched, &for_pods, now);
         let buffers = plan_buffers(&cluster, &pending, &BufferRoom::recorded(&cluster), &for_pods, |_| true);
         let for_real_pods = pending.new_nodes.len();
         pending.new_nodes.extend(buffers.new_nodes);
@@ -90,6 +88,7 @@ impl Forecast {
         if !forecast.cluster.claims().is_empty() || !buffers.placements.is_empty() {
             forecast.assume_pending_placed();
         }
+        forecast.inputs.busy = under_way::place(&forecast.cluster, &mut forecast.under_way, &forecast.options);
         for BufferPlacement { pod, machine } in buffers.placements {
             forecast.cluster.assume_running(&pod, &machine);
             if let target @ Target::New(index) = forecast.cluster.target_of(&machine) {
@@ -281,28 +280,9 @@ impl Forecast {
     }
 }
 
-/// The sources, replacements and destinations of the moves. No claim records the destinations, so they are planned
-/// again as after a restart of the controller: on the replacements if those hold the pods, and else anywhere.
-fn involved(cluster: &Cluster, moves: &[RecordedMove], options: &Options) -> BTreeSet<MachineId> {
-    let ids = |claims: fn(&RecordedMove) -> &[Name]| moves.iter().flat_map(claims).cloned().map(MachineId::Claim);
-    let mut involved: BTreeSet<_> = ids(|each| &each.sources).chain(ids(|each| &each.replacements)).collect();
-    let is_launched = |claim: &Name| cluster.claims().get(claim).is_some_and(Claim::is_launched);
-    let placeable = moves.iter().filter(|each| each.replacements.iter().all(is_launched));
-    let sources: Vec<_> = placeable.flat_map(|each| &each.sources).cloned().map(MachineId::Claim).collect();
-    if !sources.is_empty() {
-        let drain = Drain { sources, ..Drain::default() };
-        let others = cluster.machines().map(|machine| machine.id()).filter(|id| !involved.contains(id));
-        let only_replacements = Options { closed: others.collect(), ..options.clone() };
-        if !next_eviction_batch(cluster, &drain, &only_replacements).stranded.is_empty() {
-            involved.extend(next_eviction_batch(cluster, &drain, options).destinations.into_values());
-        }
-    }
-    involved
-}
-
 /// Pending pods may use the room on `replicas`, which become the plan's first new nodes.
-fn provision_with_replicas(cluster: &Cluster, mut replicas: Vec<NewNode>, options: &Options) -> Plan {
-    let (pods, mut grown) = (pods_to_place(cluster), cluster.clone());
+fn provision_with_replicas(cluster: &Cluster, mut replicas: Vec<NewNode>, options: &Options, now: Timestamp) -> Plan {
+    let (pods, mut grown) = (pods_to_place(cluster, now), cluster.clone());
     replicas.iter().for_each(|node| grown.assume_launched(node));
     let mut plan = if pods.is_empty() { Plan::default() } else { provision(&grown, &pods, options) };
     for placement in &mut plan.placements {

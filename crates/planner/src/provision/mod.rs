@@ -12,6 +12,6 @@ pub use buffer_room::{BufferPlacement, BufferRoom};
 pub use buffers::{BufferPlan, plan_buffers};
 pub use claim::{claim_for, random_name};
 pub use offerings::{has_instance_types, offering_of, offerings_of, offerings_within};
-pub use pods::{audited, pods_to_place, provision, withdraw};
+pub use pods::{audited, ends_regardless, pods_to_place, provision, withdraw};
 pub use static_pools::{ScaleDownRank, next_replica};
 pub(crate) use static_pools::{StaticPoolPlan, node_limit};

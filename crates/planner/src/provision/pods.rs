@@ -4,21 +4,35 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dovetail_check::audit;
-use dovetail_model::{Cluster, ObjectId, Placement, Plan, Pod, Target, Unplaced, UnschedulableReason};
+use dovetail_model::{Cause, Claim, Cluster, ObjectId, Placement, Plan, Pod, Target, Timestamp};
+use dovetail_model::{Unplaced, UnschedulableReason};
 use dovetail_solver::{Options, solve};
 
+use crate::blockers::protection;
+use crate::deadlines::annotated_deadline;
+
 /// Provisionable pods and the movable pods of machines that are being deleted, less those already planned on a live claim.
-pub fn pods_to_place(cluster: &Cluster) -> Vec<Arc<Pod>> {
+pub fn pods_to_place(cluster: &Cluster, now: Timestamp) -> Vec<Arc<Pod>> {
     let (mut planned, mut displaced) = (BTreeSet::new(), Vec::new());
     for machine in cluster.machines() {
         if machine.is_deleting() {
-            displaced.extend(cluster.movable_pods(&machine));
+            // `do-not-disrupt` can keep a pod on its node with no end in sight. Room for it could idle for days.
+            let must_leave = !machine.is_ready() || machine.claim.is_some_and(ends_regardless);
+            let leaves = |pod: &Pod| must_leave || pod.deleting.is_some() || protection(pod, now).is_none();
+            displaced.extend(cluster.movable_pods(&machine).filter(|pod| leaves(pod)));
         } else if let Some(claim) = machine.planning_claim().filter(|_| !machine.is_unreadable()) {
             planned.extend(&claim.planned_pods);
         }
     }
     let pending = cluster.unbound_pods().filter(|pod| pod.is_provisionable());
     pending.chain(displaced).filter(|pod| !planned.contains(&pod.id)).cloned().collect()
+}
+
+/// Whether a deleted claim's node ends whatever protects its pods. Only the claim tells, so a restart changes nothing.
+pub fn ends_regardless(claim: &Claim) -> bool {
+    claim.spec.termination_grace_period.is_some()
+        || annotated_deadline(claim).is_some()
+        || matches!(Cause::stored_on(claim), Some(Cause::Interrupted(_)))
 }
 
 /// Solves, then audits. A fault costs only the node or the placement that it concerns.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use dovetail_model::conditions::ROLLOUT_HALTED;
-use dovetail_model::{Cause, Condition, Interruption, InterruptionKind, OfferingKey, format_duration, keys};
+use dovetail_model::{Cause, Condition, Interruption, InterruptionKind, OfferingKey, counted, format_duration, keys};
 
 use super::operation::{Phase, SourceState};
 use super::{DecisionKind, Severity};
@@ -156,8 +156,8 @@ impl fmt::Display for DecisionKind {
             Self::MoveStarted { id, cause, sources, replacements, evictions, saving } => {
                 const NAMED: usize = 5;
                 let more = if sources.len() > NAMED { ", ..." } else { "" };
-                let (count, names) = (sources.len(), sources[..sources.len().min(NAMED)].join(", "));
-                write!(f, "{id} removes {count} nodes ({names}{more}) and launches {replacements}: ")?;
+                let (count, names) = (counted(sources.len(), "node"), sources[..sources.len().min(NAMED)].join(", "));
+                write!(f, "{id} removes {count} ({names}{more}) and launches {replacements}: ")?;
                 match cause {
                     Cause::Drifted => write!(f, "they have drifted, and {evictions} pods move"),
                     Cause::Expired => write!(f, "they expire soon, and {evictions} pods move"),

@@ -93,13 +93,10 @@ impl Operation {
         Some(Self { record, phase, sources, replacements, pool, began: now, last_progress: now, cost_before })
     }
 
-    /// Resumes a move that its claims record in full, and aborts one that a crash cut short as it was written or undone.
-    pub(super) fn resume(
-        cx: &mut Context<'_>,
-        RecordedMove { record, sources, replacements }: RecordedMove,
-    ) -> Option<Self> {
+    /// Resumes a move that its claims record in full, and aborts any other.
+    pub(super) fn resume(cx: &mut Context<'_>, recorded: RecordedMove) -> Option<Self> {
+        let (is_complete, RecordedMove { record, sources, replacements }) = (recorded.is_complete(), recorded);
         let (cluster, is_draining) = (cx.cluster, record.phase == MovePhase::Draining);
-        let is_complete = replacements.len() == record.replacements && (is_draining || sources.len() == record.sources);
         let mut operation = Self::new(cluster, record, &sources, replacements, cx.now)?;
         let created = operation.replacements.iter().filter_map(|name| Some(cluster.claims().get(name)?.meta.created));
         operation.began = created.fold(cx.now, Timestamp::min);

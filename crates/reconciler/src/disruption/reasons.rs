@@ -81,10 +81,8 @@ impl ReportedReasons {
 fn report_if_changed(cx: &mut Context<'_>, claim: &Claim, what: DecisionKind) {
     use DecisionKind::{DisruptionBlocked, NotReplaced, Unconsolidatable};
     let is_same = |earlier: &DecisionKind| match (earlier, &what) {
-        // The figures of a search move with prices and with the cluster, and are no news by themselves.
-        (Unconsolidatable(a), Unconsolidatable(b)) if a.is_search_result() => {
-            (a.cause(), a.pod()) == (b.cause(), b.pod())
-        }
+        // The figures and pods that a search names change with the cluster, and are no news by themselves.
+        (Unconsolidatable(a), Unconsolidatable(b)) if a.is_search_result() => a.cause() == b.cause(),
         _ => *earlier == what,
     };
     let about = About::from(claim);

@@ -94,14 +94,16 @@ impl Machines {
     }
 
     pub(crate) fn reconcile(&mut self, cx: &mut Context<'_>, provisioner: &mut Provisioner, id: &MachineId) {
+        let Some(machine) = cx.cluster.machine(id).filter(|machine| machine.id() == *id) else { return };
         // A patch of an unreadable Node could drop the taints that were not understood.
-        let is_usable =
-            |machine: &Machine<'_>| machine.id() == *id && machine.node.is_none_or(|it| it.problem.is_none());
-        let Some(machine) = cx.cluster.machine(id).filter(is_usable) else { return };
+        let mut node = machine.node.filter(|node| node.problem.is_none()).map(NodeDraft::new);
         let mut claim = machine.claim.map(|claim| ClaimDraft::new(claim, cx.now));
-        let mut node = machine.node.map(NodeDraft::new);
         let mut deletion = None;
         match (&mut claim, &mut node) {
+            (claim, None) if machine.node.is_some() => {
+                let Some(claim) = claim.as_mut().filter(|claim| claim.seen.meta.deleting.is_some()) else { return };
+                self.state_of(claim.seen).store_cause(claim);
+            }
             (None, Some(node)) if !machine.is_deleting() || !cx.index.is_ours(node.seen) => lift_steering(node),
             (claim, node) if machine.is_deleting() => {
                 let state = self.states.entry(id.clone()).or_default();

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use dovetail_model::{Cause, Claim, Machine, NewNode, Plan, Pod, Target, Unplaced};
+use dovetail_model::{Machine, NewNode, Plan, Pod, Target, Unplaced};
 use dovetail_planner::timing::after;
-use dovetail_planner::{Options, annotated_deadline, audited, pods_to_place, protection, provision, withdraw};
+use dovetail_planner::{Options, audited, pods_to_place, provision, withdraw};
 
 use super::Provisioner;
 use super::backoff::Miss;
@@ -55,12 +55,11 @@ impl Provisioner {
     fn pods_to_solve(&mut self, cx: &Context<'_>) -> Vec<Arc<Pod>> {
         let created = self.assumed.creations.values().flat_map(|creation| &creation.claim.planned_pods);
         let assumed: BTreeSet<_> = created.chain(self.assumed.additions.values().flatten()).collect();
-        let mut pods = pods_to_place(cx.cluster);
+        let mut pods = pods_to_place(cx.cluster, cx.now);
         pods.retain(|pod| {
             !self.unplaced.needs_spec_change(&pod.id)
                 && !assumed.contains(&pod.id)
                 && self.workloads.delayed_until(pod, cx.now).inspect(|until| self.batch.retry_by(*until)).is_none()
-                && !outstays_drain(cx, pod)
         });
         pods
     }
@@ -103,18 +102,4 @@ impl Provisioner {
         self.batch.retry_within(if pod.node.is_none() { NOMINATION_RECHECK } else { UNPLACED_RECHECK }, cx.now);
         true
     }
-}
-
-/// Whether `do-not-disrupt` keeps the pod on its deleted node with no end in sight. Room for it could idle for days.
-fn outstays_drain(cx: &Context<'_>, pod: &Pod) -> bool {
-    pod.deleting.is_none()
-        && protection(pod, cx.now).is_some()
-        && cx.cluster.machine_of_pod(pod).is_some_and(|it| it.is_ready() && !it.claim.is_some_and(ends_regardless))
-}
-
-/// Whether a deleted claim's node ends whatever protects its pods. Only the claim tells, so a restart changes nothing.
-pub(super) fn ends_regardless(claim: &Claim) -> bool {
-    claim.spec.termination_grace_period.is_some()
-        || annotated_deadline(claim).is_some()
-        || matches!(Cause::stored_on(claim), Some(Cause::Interrupted(_)))
 }

@@ -2,9 +2,10 @@
 
 use dovetail_model::SignedDuration;
 use dovetail_model::{Claim, Cluster, Daemon, Kind, MachineId, Meta, Node, ObjectRef, Pod, Pool, PoolStatus};
+use dovetail_planner::ends_regardless;
 
 use super::Provisioner;
-use super::solve::ends_regardless;
+
 use crate::runtime::{Context, Task};
 use crate::timing::{RETRY_AFTER_OTHER_CHANGE, RETRY_AFTER_POD_CHANGE};
 

@@ -81,6 +81,17 @@ fn a_spot_warning_buys_room_for_a_protected_pod_too() {
     assert_eq!((world.launches().len(), world.evictions()), (2, 0));
 }
 
+#[test]
+fn a_message_is_acknowledged_for_a_deleted_claim_whose_node_is_unreadable() {
+    let (mut world, id) = running_protected();
+    world.delete_node(world.first_node());
+    world.run(10);
+    world.put(Node { problem: Some("odd".into()), ..world.first_node() });
+    world.interrupt(&id, SpotInterrupted);
+    world.run(10);
+    assert_eq!(world.queued_interruptions(), 0);
+}
+
 fn running_protected() -> (World, Name) {
     let mut world = World::new();
     world.deploy("web", 1, Pod { do_not_disrupt: DoNotDisrupt::Always, ..pod(500) });

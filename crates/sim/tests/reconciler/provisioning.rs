@@ -51,7 +51,7 @@ fn a_claim_records_the_whole_intent() {
     assert_eq!(on(keys::ZONE), [requirement(keys::ZONE, Operator::In, &["a"], None)]);
     assert_eq!(on(keys::ARCH), [requirement(keys::ARCH, Operator::In, &["amd64", "arm64"], None)]);
     assert_eq!(on("team"), [requirement("team", Operator::In, &["blue"], None)]);
-    assert!(pods_to_place(world.cluster()).is_empty());
+    assert!(pods_to_place(world.cluster(), world.now()).is_empty());
 }
 
 #[test]
