@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::conditions::{DISRUPTION_REASON, REGISTERED, ROLLOUT_HALTED};
-use dovetail_model::{Claim, Cluster, DisruptionReason, Kind, LabelSource, Machine, Name};
-use dovetail_model::{Pool, Timestamp, keys};
+use dovetail_model::{Claim, Cluster, DisruptionReason, Kind, LabelSource, Machine, Name, Pool, Timestamp, keys};
 use dovetail_planner::{EffectivePolicy, MoveRecord, Rollout, allowance, blocker, drift_of, expiry};
 
 use crate::machines::lift_steering;

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use dovetail_model::{
-    Cause, Cluster, KeepReason, Machine, MachineId, ObjectId, Placement, Plan, Pod, Target, Timestamp,
-};
+use dovetail_model::Timestamp;
+use dovetail_model::{Cause, Cluster, KeepReason, Machine, MachineId, ObjectId, Placement, Plan, Pod, Target};
 use dovetail_solver::{Drain, EvictionBatch, Options, next_eviction_batch};
 
 use crate::blockers::{is_charged, lasting_blocker, pdbs_of};

@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use dovetail_model::{
-    Cause, Claim, Cluster, DisruptionReason, Machine, MachineId, Name, ObjectId, Pod, Pool, Resources,
-};
-use dovetail_model::{SignedDuration, Timestamp};
+use dovetail_model::{Cause, Claim, Cluster, DisruptionReason, Machine, MachineId, Name, ObjectId, Pod, Pool};
+use dovetail_model::{Resources, SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::budget_tracker::BudgetTracker;

@@ -1,7 +1,6 @@
 //! Drift from a pool's template, its requirements and the types on offer.
 
-use dovetail_model::keys;
-use dovetail_model::{Catalog, Claim, HashKeys, LabelSource, Labels, Machine, Pool, Taint, Timestamp};
+use dovetail_model::{Catalog, Claim, HashKeys, LabelSource, Labels, Machine, Pool, Taint, Timestamp, keys};
 
 use super::{Drift, Verdict};
 use crate::timing::{NEW_TYPE_GRACE, after};

@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::Timestamp;
 use dovetail_model::conditions::DISRUPTION_REASON;
-use dovetail_model::{
-    Allowance, Cause, Cluster, ConsolidationPolicy, DisruptionReason, KeepReason, Machine, Name, Pool,
-};
+use dovetail_model::{Allowance, Cause, Cluster, ConsolidationPolicy, DisruptionReason, KeepReason, Machine, Name};
+use dovetail_model::{Pool, Timestamp};
 use dovetail_planner::needs_wave;
 use dovetail_planner::timing::{after, whole_seconds};
 use dovetail_planner::{BudgetTracker, EffectivePolicy, blocker_for, budget_reason, drift_of, lasting_blocker};

@@ -36,12 +36,6 @@ impl Operation {
 }
 
 impl DisruptionExecutor {
-    pub(super) fn notice_deletions(&mut self, cx: &mut Context<'_>) {
-        for operation in self.operations.all_mut() {
-            operation.notice_deletions(cx, &mut self.backoff);
-        }
-    }
-
     pub(super) fn release_stalled(&mut self, cx: &mut Context<'_>) {
         let cluster = cx.cluster;
         for operation in self.operations.moves.iter_mut().filter(|each| each.is_draining()) {

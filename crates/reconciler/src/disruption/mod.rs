@@ -83,7 +83,7 @@ impl DisruptionExecutor {
 
     /// Takes every operation as far as it can go now.
     fn advance(&mut self, cx: &mut Context<'_>, machines: &mut Machines, provisioner: &mut Provisioner) {
-        self.notice_deletions(cx);
+        self.operations.all_mut().for_each(|operation| _ = operation.notice_deletions(cx, &mut self.backoff));
         self.await_replacements(cx, provisioner);
         self.take_drain_plan(cx);
         self.release_stalled(cx);

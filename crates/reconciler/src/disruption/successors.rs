@@ -10,10 +10,8 @@ use dovetail_planner::timing::after;
 use super::DisruptionExecutor;
 use crate::request::Outcome;
 use crate::runtime::Context;
-use crate::timing::UNSCHEDULABLE_SUCCESSOR_AGE;
-use crate::timing::{
-    MISSING_SUCCESSOR_WAIT, RECENTLY_MOVED, STATEFUL_SUCCESSOR_WAIT, SUCCESSOR_TIMEOUT, SUCCESSOR_WAIT,
-};
+use crate::timing::{MISSING_SUCCESSOR_WAIT, RECENTLY_MOVED, STATEFUL_SUCCESSOR_WAIT, SUCCESSOR_TIMEOUT};
+use crate::timing::{SUCCESSOR_WAIT, UNSCHEDULABLE_SUCCESSOR_AGE};
 
 #[derive(Debug, Default)]
 pub(super) struct Successors {

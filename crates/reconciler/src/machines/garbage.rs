@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::conditions::LAUNCHED;
-use dovetail_model::keys;
-use dovetail_model::{
-    Cause, Claim, Cluster, Instance, Kind, LabelSource, Labels, MachineId, Name, ObjectRef, Timestamp,
-};
+use dovetail_model::{Cause, Claim, Cluster, Instance, Kind, LabelSource, Labels, MachineId, Name, ObjectRef};
+use dovetail_model::{Timestamp, keys};
 use dovetail_planner::ObservedInstance;
 use dovetail_planner::timing::after;
 
