@@ -4,8 +4,17 @@ use crate::engine::{Bin, Mode, PlacementState};
 
 /// Places the waiting pods, largest first, in the bins that `is_target` accepts.
 pub(crate) fn first_fit(state: &mut PlacementState<'_>, mode: Mode, is_target: impl Fn(&Bin<'_>) -> bool) {
+    first_fit_of(state, state.waiting_groups(), mode, is_target);
+}
+
+/// The same for the pods of these groups alone.
+pub(crate) fn first_fit_of(
+    state: &mut PlacementState<'_>,
+    mut groups: Vec<usize>,
+    mode: Mode,
+    is_target: impl Fn(&Bin<'_>) -> bool,
+) {
     let problem = state.problem;
-    let mut groups = state.waiting_groups();
     let mut sizes = groups.iter().map(|group| &problem.groups[*group].size);
     let Some(mut smallest) = sizes.next().cloned() else { return };
     sizes.for_each(|size| smallest.lower_to(size));

@@ -73,7 +73,6 @@ impl Forecast {
         let (under_way, mut cluster) = (under_way::moves(cluster, now), cluster.clone());
         surplus.iter().for_each(|id| cluster.assume_deleting(id));
         cluster.assumptions.wave_size = Some(usize::MAX);
-        let inputs = DisruptionInputs { params, gates, ..Default::default() };
 
         let mut for_pods = options.clone();
         for_pods.closed.extend(under_way.iter().flat_map(|each| each.sources.iter().cloned().map(MachineId::Claim)));
@@ -83,6 +82,7 @@ impl Forecast {
         pending.new_nodes.extend(buffers.new_nodes);
         pending.unplaced.extend(buffers.unplaced);
 
+        let inputs = DisruptionInputs { params, gates, ..Default::default() };
         let mut forecast = Self { pending, surplus, shortfalls, under_way, cluster, inputs, options, now };
         // With no claim to consolidate and no placeholder to report, nothing would read the result.
         if !forecast.cluster.claims().is_empty() || !buffers.placements.is_empty() {

@@ -10,7 +10,7 @@ use super::state::RepackState;
 use super::{first_unplaceable, movable_pods};
 use crate::Options;
 use crate::engine::{Assignment, Mode};
-use crate::first_fit::first_fit;
+use crate::first_fit::{first_fit, first_fit_of};
 use crate::group::PodToPlace;
 use crate::pack::Effort;
 use crate::pass::pack_and_grow;
@@ -129,8 +129,17 @@ impl DrainPlanner<'_, '_> {
         self.sources.iter().for_each(|bin| self.repack.state.vacate(*bin));
         let vacated = self.repack.state.checkpoint();
         // Try the old assignments first. If they leave a pod out, packing from scratch may still fit it.
-        for assignments in [self.assignments.clone(), Vec::new()] {
+        // The packing fills each machine well, and so can give away the only room that a constrained pod may use. The
+        // last attempt therefore places those pods first.
+        for (assignments, constrained_first) in
+            [(self.assignments.clone(), false), (Vec::new(), false), (Vec::new(), true)]
+        {
             self.repack.state.undo_to(vacated);
+            if constrained_first {
+                let mut groups = self.repack.state.waiting_groups();
+                groups.retain(|group| self.is_constrained(*group));
+                first_fit_of(&mut self.repack.state, groups, Mode::Scheduler, |_| true);
+            }
             self.place_all(assignments);
             if self.repack.all_placed() {
                 self.assignments = self.repack.moved_pods();
@@ -169,7 +178,7 @@ impl DrainPlanner<'_, '_> {
         let batch = if self.drain.is_unsteered {
             // Pods with few possible destinations go first, while their room is still free.
             let constrained: Vec<_> =
-                moving_pods.iter().copied().filter(|moving| self.is_constrained(moving)).collect();
+                moving_pods.iter().copied().filter(|moving| self.is_constrained(moving.group)).collect();
             self.planned_batch(&constrained, None).or_else(|| self.planned_batch(&moving_pods, None))
         } else {
             self.planned_batch(&moving_pods, self.drain.target.as_ref().and_then(|target| self.repack.bin_of(target)))
@@ -177,11 +186,10 @@ impl DrainPlanner<'_, '_> {
         batch.or_else(|| self.unplanned_batch(&moving_pods))
     }
 
-    /// Whether a rule between pods, or a volume, restricts where the pod can go.
-    fn is_constrained(&self, moving: &MovingPod) -> bool {
+    /// Whether a rule between pods, or a volume, restricts where the group's pods can go.
+    fn is_constrained(&self, group: usize) -> bool {
         let problem = self.repack.state.problem;
-        !problem.topology.constraints[moving.group].rules.is_empty()
-            || !problem.groups[moving.group].volumes.filters.is_empty()
+        !problem.topology.constraints[group].rules.is_empty() || !problem.groups[group].volumes.filters.is_empty()
     }
 
     /// A batch for the last destination if it can take more pods, or else for the destination of the largest pod that

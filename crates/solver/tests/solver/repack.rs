@@ -325,6 +325,22 @@ fn the_source_that_is_given_up_is_in_the_zone_that_lacks_room() {
 }
 
 #[test]
+fn with_no_destinations_known_free_pods_leave_the_room_that_a_spread_needs() {
+    let mut fixture = Fixture::new();
+    for zone in ZONES {
+        fixture.on_demand(zone, "default", "c0-8", zone);
+        fixture.running("web", zone, 2, SchedulingSpec { spread: vec![spread(keys::ZONE, "web")], ..needs(450, 128) });
+        fixture.running("db", zone, 4, needs(250, 256));
+        // Four `db` pods would fill this node better than the two `web` pods that have no other place.
+        fixture.node(&format!("new-{zone}"), zone, 1, |_| {});
+    }
+    fixture.node("roomy", "a", 3, |_| {});
+    let drain = Drain { sources: ZONES.map(|zone| MachineId::Claim(zone.into())).into(), ..Drain::default() };
+    let next = next_eviction_batch(&fixture.cluster, &drain, &fixture.options);
+    assert_eq!((next.stranded.len(), next.destinations.len()), (0, 18));
+}
+
+#[test]
 fn with_no_steering_the_pods_with_least_choice_leave_first() {
     let mut fixture = Fixture::new();
     fixture.on_demand("source", "default", "c0-8", "a");
