@@ -31,10 +31,8 @@ pub use disruption::{Rollout, RolloutPhase, WaveHealth, format_recent_disruption
 pub use dovetail_solver::{ConsolidationParams, Drain, MinValuesPolicy, Move, Options, PreferencePolicy, SizeCap};
 pub use drift::{Drift, ObservedInstance, drift_of, revision};
 pub use forecast::{ClaimForecast, Costs, Expiry, Forecast, NodeOutcome, Removed, Shadow};
-pub use provision::{BufferPlacement, BufferPlan, BufferRoom, plan_buffers};
+pub use provision::{BufferPlacement, BufferPlan, BufferRoom, ends_regardless, plan_buffers};
 pub use provision::{ScaleDownRank, has_instance_types, next_replica, offerings_of, offerings_within};
-pub use provision::{
-    audited, claim_for, ends_regardless, offering_of, pods_to_place, provision, random_name, withdraw,
-};
+pub use provision::{audited, claim_for, offering_of, pods_to_place, provision, random_name, withdraw};
 pub use repair::{Diagnosis, NoRepair, diagnose, repair_time};
 pub use settings::Gates;
