@@ -57,7 +57,10 @@ pub async fn check(cluster: &TestCluster) -> Result<Value> {
     let (pool, class) = (cluster.get("nodepools", "main").await?, cluster.get("kwoknodeclasses", "main").await?);
     assert_eq!([&pool["metadata"]["generation"], &class["metadata"]["generation"]], [1, 1], "a spec was written to");
 
-    cluster.kubectl(&["delete", "deployments,nodepools", "--all"]).await?;
+    // A pod that outlives its pool is rightly reported with a warning, so the pods go first.
+    cluster.kubectl(&["delete", "deployments", "--all"]).await?;
+    cluster.until("the pods to go", async || Ok(cluster.list("pods", "").await?.is_empty())).await?;
+    cluster.kubectl(&["delete", "nodepools", "--all"]).await?;
     cluster.until("the pool's machines to go", async || Ok(cluster.list("nodeclaims", "").await?.is_empty())).await?;
     cluster.until("its nodes to go", async || Ok(cluster.nodes().await?.is_empty())).await?;
     cluster.kubectl(&["delete", "kwoknodeclasses", "main"]).await?;
