@@ -13,7 +13,8 @@ fn a_decision_serializes_with_its_typed_reasons() {
     let why = json!({
         "cause": "spot to spot is off",
         "reason": "other spot capacity would save $6.00 a day, but the feature gate SpotToSpotConsolidation is off",
-        "remedy": "set --feature-gates SpotToSpotConsolidation=true",
+        "remedy": "set --feature-gates SpotToSpotConsolidation=true. Replacing a single spot node then also takes 15 \
+                   cheaper types, and any minValues must be met",
         "pod": null,
         "savingPerHour": 0.25,
     });

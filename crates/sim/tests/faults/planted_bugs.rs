@@ -261,7 +261,7 @@ fn keeping_an_empty_node() {
 fn keeping_a_drifted_node() {
     let bug = MisreadsPools(|pool| pool.disruption.budgets = vec![budget(0, None)]);
     plain().drift_at(5).assert_catches(Rule::NoDriftedNode, bug);
-    with_static_pool(3).drift_at(5).assert_catches(Rule::NoDriftedNode, bug);
+    with_static_pool(3).scale_at(1, 0).drift_at(5).assert_catches(Rule::NoDriftedNode, bug);
 }
 
 #[test]

@@ -109,7 +109,8 @@ fn with_steering_off_no_soft_taint_is_set_and_a_move_fits_the_budget() {
     });
     world.assert_clean();
     assert_eq!(world.fleet(), ["large"]);
-    let removing = |nodes: usize| world.count_events("ConsolidationApproved", &format!("removes {nodes} nodes"));
+    let removing =
+        |nodes: usize| world.count_events("ConsolidationApproved", &format!("removes {} (", counted(nodes, "node")));
     assert_eq!(removing(1) + removing(2), world.moves());
 }
 
