@@ -3,8 +3,9 @@
 use dovetail_model::{NewNode, Placement, Price, Resources, Target};
 use rustc_hash::FxHashMap;
 
-use crate::engine::{Assignment, PlacementState};
+use crate::engine::{Assignment, PlacementState, Purchase};
 use crate::node_request::NodeRequest;
+use crate::problem::Problem;
 use crate::supply::{NodeTemplate, Supply};
 
 /// Turns assignments into placements of named pods, taking each group's pods from the front of `members`. `new` lists
@@ -50,28 +51,13 @@ pub(crate) fn share_fallbacks(state: &mut PlacementState<'_>, new: &[usize]) {
     }
 }
 
-/// Builds the plan's node for a bin, with fallback types that cost at most `max_price`. Fallbacks are added last, so
-/// that they never use up a limit that another node needs.
-pub(crate) fn new_node(state: &mut PlacementState<'_>, index: usize, max_price: Option<Price>) -> Option<NewNode> {
-    let problem = state.problem;
-    let bin = &state.bins()[index];
-    let current = bin.purchase()?;
-    let request = NodeRequest::of(problem, current.template, bin.contents.iter().copied()).up_to(max_price);
-    let quotas = state.quotas_without(current);
-    let purchase = request.add_fallbacks(&quotas, request.with_min_values(&quotas, current.offerings[0]), usize::MAX);
-
+/// The node that a purchase launches. Its requests are those of its daemons alone.
+pub(crate) fn node_for(problem: &Problem<'_>, purchase: &Purchase, min_values_relaxed: bool) -> NewNode {
     let (template, offering) = (&problem.supply.templates[purchase.template], purchase.offering(problem));
-    let launchable = &problem.supply.pools[template.pool];
     let mut requests = Resources::default();
     template.daemons_on(offering.type_index).for_each(|daemon| requests += &problem.daemons[daemon].needs.requests);
-    for &(group, pods) in &bin.contents {
-        (0..pods).for_each(|_| requests += &problem.groups[group].pod.needs.requests);
-    }
-    let few_markets = |&(group, _): &(usize, u32)| {
-        problem.allowed_types(group).unmet_market_min_values(launchable, &problem.supply.templates).is_some()
-    };
-    let node = NewNode {
-        pool: launchable.pool.meta.name.clone(),
+    NewNode {
+        pool: problem.supply.pools[template.pool].pool.meta.name.clone(),
         labels: (*template.labels).clone(),
         market: template.market.labels.clone(),
         instance_types: purchase
@@ -82,8 +68,29 @@ pub(crate) fn new_node(state: &mut PlacementState<'_>, index: usize, max_price: 
         price: offering.price,
         allocatable: offering.instance_type.allocatable.clone(),
         requests,
-        min_values_relaxed: request.unmet_min_values(&purchase).is_some() || bin.contents.iter().any(few_markets),
+        min_values_relaxed,
+    }
+}
+
+/// Builds the plan's node for a bin, with fallback types that cost at most `max_price`. Fallbacks are added last, so
+/// that they never use up a limit that another node needs.
+pub(crate) fn new_node(state: &mut PlacementState<'_>, index: usize, max_price: Option<Price>) -> Option<NewNode> {
+    let problem = state.problem;
+    let bin = &state.bins()[index];
+    let current = bin.purchase()?;
+    let request = NodeRequest::of(problem, current.template, bin.contents.iter().copied()).up_to(max_price);
+    let quotas = state.quotas_without(current);
+    let purchase = request.add_fallbacks(&quotas, request.with_min_values(&quotas, current.offerings[0]), usize::MAX);
+
+    let launchable = &problem.supply.pools[problem.supply.templates[purchase.template].pool];
+    let few_markets = |&(group, _): &(usize, u32)| {
+        problem.allowed_types(group).unmet_market_min_values(launchable, &problem.supply.templates).is_some()
     };
+    let min_values_relaxed = request.unmet_min_values(&purchase).is_some() || bin.contents.iter().any(few_markets);
+    let mut node = node_for(problem, &purchase, min_values_relaxed);
+    for &(group, pods) in &bin.contents {
+        (0..pods).for_each(|_| node.requests += &problem.groups[group].pod.needs.requests);
+    }
     state.change_types(index, purchase);
     Some(node)
 }

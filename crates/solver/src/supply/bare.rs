@@ -1,11 +1,12 @@
 //! Chooses nodes that are launched for no pod in particular, such as those of a static pool.
 
-use dovetail_model::{Cluster, FilterFailure, NewNode, Pool, Resources};
+use dovetail_model::{Cluster, FilterFailure, NewNode, Pool};
 use fixedbitset::FixedBitSet;
 
 use super::{AllowedTypes, NodeTemplate};
-use crate::engine::{Purchase, Quotas};
+use crate::engine::Quotas;
 use crate::node_request::NodeRequest;
+use crate::output::node_for;
 use crate::problem::Problem;
 use crate::{MinValuesPolicy, Options};
 
@@ -43,7 +44,7 @@ pub fn bare_nodes(cluster: &Cluster, pool: &Pool, options: &Options) -> Result<V
                 refusal = Some(too_few(&key, wanted, found))
             }
             unmet_min_values => {
-                nodes.push(node(&problem, &purchase, unmet_min_values.is_some() || few_markets.is_some()))
+                nodes.push(node_for(&problem, &purchase, unmet_min_values.is_some() || few_markets.is_some()))
             }
         }
     }
@@ -65,24 +66,4 @@ fn types_with_room(template: &NodeTemplate<'_>) -> FixedBitSet {
         .filter(|offering| offering.is_overfull)
         .for_each(|offering| types.remove(offering.type_index));
     types
-}
-
-fn node(problem: &Problem<'_>, purchase: &Purchase, min_values_relaxed: bool) -> NewNode {
-    let (template, offering) = (&problem.supply.templates[purchase.template], purchase.offering(problem));
-    let mut requests = Resources::default();
-    template.daemons_on(offering.type_index).for_each(|daemon| requests += &problem.daemons[daemon].needs.requests);
-    NewNode {
-        pool: problem.supply.pools[template.pool].pool.meta.name.clone(),
-        labels: (*template.labels).clone(),
-        market: template.market.labels.clone(),
-        instance_types: purchase
-            .offerings
-            .iter()
-            .map(|offering| template.offerings[*offering].instance_type.name.clone())
-            .collect(),
-        price: offering.price,
-        allocatable: offering.instance_type.allocatable.clone(),
-        requests,
-        min_values_relaxed,
-    }
 }
