@@ -43,7 +43,7 @@ impl Cluster {
     }
 
     /// The plan's next new node has been launched, so it counts against limits and in the rules between pods.
-    pub fn assume_launched(&mut self, node: &NewNode) {
+    pub fn assume_launched(&mut self, node: &NewNode) -> MachineId {
         let index = self.assumptions.new_nodes.len();
         let name = assumed_name(index);
         let catalog = self.catalogs.get(&node.pool);
@@ -60,13 +60,14 @@ impl Cluster {
             ..Claim::default()
         };
         claim.spec.taints = self.pools.get(&node.pool).map(|pool| pool.template.taints.clone()).unwrap_or_default();
-        self.assumptions.new_nodes.insert(name, index);
+        self.assumptions.new_nodes.insert(name.clone(), index);
         self.insert_claim(claim);
+        MachineId::Claim(name)
     }
 
     /// The plan's new nodes have been launched, and its pods are nominated to their nodes or planned on their claims.
     pub fn assume_carried_out(&mut self, plan: &Plan) {
-        plan.new_nodes.iter().for_each(|node| self.assume_launched(node));
+        plan.new_nodes.iter().for_each(|node| drop(self.assume_launched(node)));
         let mut claims = BTreeMap::new();
         for placement in &plan.placements {
             let Some(machine) = self.machine(&placement.target.machine()) else { continue };

@@ -68,6 +68,8 @@ pub enum KeepReason {
     AtNodeLimit(Name),
     /// The static pool can launch nothing, for this reason.
     NoReplica(String),
+    /// This pending pod would take the room on the one node that a static pool launches in this node's place.
+    RoomContested(ObjectId),
 
     // A rollout.
     Halted {

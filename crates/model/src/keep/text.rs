@@ -57,6 +57,7 @@ impl KeepReason {
             Self::SuccessorUnschedulable(_) | Self::SuccessorMissing(_) => "evicted pod not replaced",
             Self::SavingLost => "saving lost",
             Self::NoReplica(_) => "nothing to launch",
+            Self::RoomContested(_) => "pending pods first",
         }
     }
 
@@ -133,6 +134,7 @@ impl KeepReason {
                 format!("see the events of the owner of pod {pod}")
             }
             Self::NoReplica(_) => "correct its NodePool or the class".into(),
+            Self::RoomContested(pod) => format!("make room for pod {pod}, as with more replicas or higher limits"),
         })
     }
 }
@@ -237,6 +239,7 @@ impl fmt::Display for KeepReason {
             Self::SuccessorUnschedulable(pod) => write!(f, "the pod that replaces {pod} found no node"),
             Self::SuccessorMissing(pod) => write!(f, "no pod has replaced {pod}"),
             Self::SavingLost => f.write_str("the saving of a move did not arrive"),
+            Self::RoomContested(pod) => write!(f, "pending pod {pod} would take the room on its replacement"),
             Self::NoReplica(why) => write!(f, "its pool can launch no replacement: {why}"),
         }
     }

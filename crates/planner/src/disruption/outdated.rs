@@ -69,7 +69,6 @@ impl OutdatedNodes {
     /// `drift` judges a machine. `resized` is when each claim that was bought to make room for daemons took over.
     pub(crate) fn of(
         cluster: &Cluster,
-
         drift: impl Fn(&Machine<'_>) -> Option<Drift>,
         resized: &BTreeMap<Name, Timestamp>,
         now: Timestamp,

@@ -27,13 +27,12 @@ pub struct DisruptionPlan {
 }
 
 pub fn propose(cluster: &Cluster, inputs: &DisruptionInputs, options: &Options, now: Timestamp) -> DisruptionPlan {
-    let mut candidates = DisruptionCandidates::evaluate(cluster, inputs, options, now);
+    let (plan, mut candidates) = propose_replacements(cluster, inputs, options, now);
     let cluster = candidates.without_unproven_pools(cluster);
-    let (replacements, outdated) = plan_replacements(&cluster, &mut candidates, inputs, now);
     candidates.close_recently_changed(&cluster, now);
     let Repacking { moves, kept } = consolidate(&cluster, &candidates);
     candidates.kept.extend(kept);
-    DisruptionPlan { replacements, outdated, moves, kept: candidates.kept, next_change: candidates.next_change }
+    DisruptionPlan { moves, kept: candidates.kept, next_change: candidates.next_change, ..plan }
 }
 
 /// The first half of [`propose`].
@@ -42,11 +41,11 @@ pub(crate) fn propose_replacements(
     inputs: &DisruptionInputs,
     options: &Options,
     now: Timestamp,
-) -> DisruptionPlan {
+) -> (DisruptionPlan, DisruptionCandidates) {
     let mut candidates = DisruptionCandidates::evaluate(cluster, inputs, options, now);
     let cluster = candidates.without_unproven_pools(cluster);
     let (replacements, outdated) = plan_replacements(&cluster, &mut candidates, inputs, now);
-    DisruptionPlan { replacements, outdated, ..DisruptionPlan::default() }
+    (DisruptionPlan { replacements, outdated, ..DisruptionPlan::default() }, candidates)
 }
 
 /// What a fleet could still save, and what stands in the way.

@@ -1,11 +1,11 @@
 //! A static pool keeps its size, so each node that it removes gets exactly one replacement.
 
-use dovetail_model::{Cluster, KeepReason, LabelSource, Pool, Target, keys};
+use dovetail_model::{Cluster, KeepReason, LabelSource, ObjectId, Pool, Target, keys};
 use dovetail_solver::{Candidate, Move, Options, Repacking};
 
 use super::policy::EffectivePolicy;
 use super::replace::ReplacementPlan;
-use crate::provision::{next_replica, node_limit};
+use crate::provision::{next_replica, node_limit, provision};
 
 impl ReplacementPlan {
     /// A static pool at its `limits.nodes` has no room for a replacement. It launches one once the source has gone.
@@ -59,9 +59,22 @@ fn replace_one(cluster: &Cluster, pool: &Pool, source: &Candidate, options: &Opt
             if each.plan.placements.iter().all(|placement| placement.target != Target::New(0)) {
                 each.plan.new_nodes = vec![cheapest.clone()];
             }
-            return Ok(each);
+            return rival(cluster, &each, options).map_or(Ok(each), |pod| Err(KeepReason::RoomContested(pod)));
         }
         why = kept.into_iter().next().map_or(why, |(_, why)| why);
     }
     Err(why)
+}
+
+/// A pending pod that would bind to the replacement first, and leave too little room for the source's pods.
+fn rival(cluster: &Cluster, each: &Move, options: &Options) -> Option<ObjectId> {
+    let (mut node, mut grown) = (each.plan.new_nodes.first()?.clone(), cluster.clone());
+    let pending: Vec<_> = cluster.unbound_pods().filter(|pod| pod.is_provisionable()).cloned().collect();
+    let replacement = Target::Existing(grown.assume_launched(&node));
+    let mut rivals = provision(&grown, &pending, options).placements.into_iter().filter(|it| it.target == replacement);
+    let last = rivals.find(|it| {
+        node.requests += &it.pod.needs.requests;
+        node.requests.exceeds(&node.allocatable).is_some()
+    });
+    last.map(|it| it.pod.id.clone())
 }

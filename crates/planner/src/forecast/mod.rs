@@ -15,7 +15,6 @@ use dovetail_solver::{ConsolidationParams, Move, Options, evaluate_single};
 
 use crate::cost::{budget_reason, price_of};
 use crate::deadlines::{expiry, postponed_expiry};
-
 use crate::disruption::{BalancedPolicy, DisruptionCandidates, DisruptionInputs, DisruptionPlan, MoveRecord, MoveRole};
 use crate::disruption::{Outdated, OutdatedNodes, OutdatedReason, RecordedMove, propose, propose_replacements};
 use crate::provision::without_placeholders;
@@ -122,7 +121,7 @@ impl Forecast {
 
     /// The plan without consolidation, whose search takes far longer.
     pub fn replacements(&self) -> DisruptionPlan {
-        self.shown(propose_replacements(&self.with_limits_returned(), &self.inputs, &self.options, self.now))
+        self.shown(propose_replacements(&self.with_limits_returned(), &self.inputs, &self.options, self.now).0)
     }
 
     /// `None` if there is no such machine. The search runs only if the machine is outdated or may be consolidated.
@@ -239,7 +238,7 @@ impl Forecast {
         }
         let mut cluster = self.cluster.clone();
         cluster.assumptions.wave_size = Some(1);
-        let first_wave = propose_replacements(&cluster, &self.inputs, &self.options, self.now);
+        let first_wave = propose_replacements(&cluster, &self.inputs, &self.options, self.now).0;
         cluster.assumptions.wave_size = Some(usize::MAX);
         let going = first_wave.outdated.iter().filter(|it| matches!(it.hold, None | Some(KeepReason::AwaitsWave)));
         for claim in going.filter_map(|each| self.cluster.machine(&each.machine)?.claim) {
@@ -283,7 +282,7 @@ impl Forecast {
 /// Pending pods may use the room on `replicas`, which become the plan's first new nodes.
 fn provision_with_replicas(cluster: &Cluster, mut replicas: Vec<NewNode>, options: &Options, now: Timestamp) -> Plan {
     let (pods, mut grown) = (pods_to_place(cluster, now), cluster.clone());
-    replicas.iter().for_each(|node| grown.assume_launched(node));
+    replicas.iter().for_each(|node| drop(grown.assume_launched(node)));
     let mut plan = if pods.is_empty() { Plan::default() } else { provision(&grown, &pods, options) };
     for placement in &mut plan.placements {
         match &mut placement.target {

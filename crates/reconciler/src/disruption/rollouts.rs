@@ -189,7 +189,8 @@ fn count_drifted(cx: &Context<'_>, pool: &Pool) -> usize {
 /// Whether a source of the wave that was deleted with pods on it still has some.
 fn awaits_deleted_source(cx: &Context<'_>, pool: &Pool, rollout: &Rollout) -> bool {
     cx.index.machines_of(cx.cluster, &pool.meta.name).any(|machine| {
-        machine.claim.and_then(|claim| claim.meta.deleting.zip(chosen_cause(claim))).is_some_and(|(deleted, cause)| {
+        let cause = |claim| Cause::stored_on(claim).or_else(|| chosen_cause(claim));
+        machine.claim.and_then(|claim| claim.meta.deleting.zip(cause(claim))).is_some_and(|(deleted, cause)| {
             deleted >= rollout.began
                 && cause.replaces()
                 && (!rollout.is_proven || cx.now < after(deleted, DELETED_SOURCE_WAIT))

@@ -242,3 +242,40 @@ fn crashes_neither_overshoot_nor_remove_too_many() {
         }
     }
 }
+
+/// Nodes of the small type that one pod of `web` each fills, in a pool with no budget.
+fn filled(replicas: i64) -> World {
+    let mut world = static_world(0);
+    require(&mut world, keys::INSTANCE_TYPE, &["small"], None);
+    scale(&mut world, replicas);
+    world.run(20);
+    world.deploy("web", replicas as usize, labelled("web", pod(1500)));
+    world.run(20);
+    world.forget();
+    world
+}
+
+#[test]
+fn nothing_is_launched_for_a_drifted_node_while_a_pending_pod_would_take_the_room() {
+    let mut world = filled(1);
+    world.deploy("late", 1, pod(1500));
+    world.run(20);
+    world.set_image("new");
+    world.run(3600);
+    assert_eq!((world.launches().len(), world.evictions()), (0, 0));
+    assert!(world.says_it_stays("would take the room on its replacement"));
+    world.scale("late", 0);
+    world.run_until(300, |world| world.has_rolled_to("new"));
+}
+
+#[test]
+fn a_wave_does_not_wait_for_a_source_that_was_deleted_as_surplus() {
+    let mut world = filled(2);
+    world.answer(|request| matches!(request, Request::Evict { .. }), Outcome::EvictionRefused("no".into()));
+    world.set_image("new");
+    world.run_until(60, |world| world.disrupting() == 1);
+    let mut source = live(&world).into_iter().find(|it| it.status.conditions.is_true("DisruptionReason")).unwrap();
+    source.meta.annotations.insert(keys::DELETION_CAUSE.into(), "overprovisioned".into());
+    world.delete_claim(source);
+    world.run_until(300, |world| world.moves() == 2);
+}
