@@ -18,6 +18,10 @@ pub struct Assumptions {
     pub only_zone: Option<Name>,
     /// Earlier waves and moves have succeeded and returned their budgets, and the next wave has this many nodes.
     pub wave_size: Option<usize>,
+    /// No schedule holds disruption back: every policy's window is open, and no scheduled budget is active.
+    pub ignores_schedules: bool,
+    /// A ReplicaSet's Deployment or a Job that the cluster lacks has Kubernetes' defaults.
+    pub has_default_owners: bool,
     /// The claims of [`Cluster::assume_launched`], each with its index among the plan's new nodes.
     new_nodes: SharedMap<Name, usize>,
 }
@@ -91,6 +95,11 @@ impl Cluster {
         }
         let unschedulable = pod.unschedulable && node.is_none();
         self.insert_pod(Pod { node, nominated_node: None, unschedulable, ..pod.clone() });
+    }
+
+    /// The pod stays on its node until it ends, so it needs no other place.
+    pub fn assume_staying(&mut self, pod: &Pod) {
+        self.insert_pod(Pod { is_assumed_to_stay: true, ..pod.clone() });
     }
 
     /// The inverse of [`Target::machine`].

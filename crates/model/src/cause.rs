@@ -4,16 +4,18 @@ use std::fmt;
 
 use crate::{Claim, DisruptionReason, InterruptionKind, keys};
 
-/// The first five are the causes of voluntary disruptions, which spend budgets.
+/// The first seven are the causes of operations.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
     Empty,
     Underutilized,
     Drifted,
-    /// At the claim's deadline, or by a move ahead of it.
+    /// Its `expireAfter` has run out, or soon will.
     Expired,
     /// The node had no room for a DaemonSet's pod.
     Resized,
+    /// Pods do not become Ready on the node, and its rollout has halted for that.
+    RolledBack,
     /// Node repair.
     Unhealthy,
     /// A static pool has more nodes than `replicas`.
@@ -33,12 +35,13 @@ pub enum Cause {
 }
 
 /// Each cause but an interruption, with its name in metrics and annotations, and its description.
-const CAUSES: [(Cause, &str, &str); 16] = [
+const CAUSES: [(Cause, &str, &str); 17] = [
     (Cause::Empty, "empty", "its node is empty"),
     (Cause::Underutilized, "underutilized", "its pods have been moved"),
     (Cause::Drifted, "drifted", "it has drifted"),
     (Cause::Expired, "expired", "its expireAfter is running out"),
     (Cause::Resized, "resized", "it has no room for a DaemonSet's pod"),
+    (Cause::RolledBack, "rolled_back", "its pods do not become Ready, and its rollout has halted"),
     (Cause::Unhealthy, "unhealthy", "its node is unhealthy"),
     (Cause::Overprovisioned, "overprovisioned", "its pool has more nodes than replicas"),
     (Cause::Spare, "spare", "the move that it was bought for has been undone"),
@@ -55,18 +58,20 @@ const CAUSES: [(Cause, &str, &str); 16] = [
 impl Cause {
     /// Whether the nodes are replaced at any price, where consolidation must save.
     pub fn replaces(self) -> bool {
-        matches!(self, Self::Drifted | Self::Expired | Self::Resized)
+        matches!(self, Self::Drifted | Self::Expired | Self::Resized | Self::RolledBack | Self::Unhealthy)
     }
 
     /// Whether Dovetail chose to remove the node, as opposed to reacting to a failure or to someone else.
     pub fn is_voluntary(self) -> bool {
-        self.replaces() || matches!(self, Self::Empty | Self::Underutilized | Self::Spare | Self::Overprovisioned)
+        (self.replaces() && self != Self::Unhealthy)
+            || matches!(self, Self::Empty | Self::Underutilized | Self::Spare | Self::Overprovisioned)
     }
 
     /// The reason whose budgets a voluntary disruption spends.
     pub fn budget_reason(self) -> DisruptionReason {
         match self {
             Self::Empty => DisruptionReason::Empty,
+            Self::Unhealthy => DisruptionReason::Unhealthy,
             _ if self.replaces() => DisruptionReason::Drifted,
             _ => DisruptionReason::Underutilized,
         }

@@ -7,7 +7,7 @@ use crate::pod_index::PodIndex;
 use crate::{
     AffinityTerm, Catalog, Claim, Class, ClassRef, Daemon, Labels, Machine, MachineId, Name, Node, SchedulingSpec,
 };
-use crate::{Assumptions, Buffer, Policy, Storage, Table, keys};
+use crate::{Assumptions, Buffer, Owner, Policy, Storage, Table, Workloads, keys};
 use crate::{ObjectId, ObjectRef, Pod, PodBudget, Pool, PoolProblem, Resources, Selector, SharedMap};
 
 /// The snapshot that decisions read. It is edited in place as objects change.
@@ -30,6 +30,7 @@ pub struct Cluster {
     pub namespaces: SharedMap<Name, Labels>,
     pub pod_budgets: SharedMap<ObjectId, PodBudget>,
     pub storage: Storage,
+    pub workloads: Workloads,
     /// Each object that could not be read in full, with the field and the cause.
     pub problems: BTreeMap<ObjectRef, String>,
     /// The API server's minor version, or `None` if the cluster was read from files.
@@ -151,6 +152,19 @@ impl Cluster {
     /// The total requests of [`Self::pods_on`]. The sum is kept up to date, so reading it is cheap.
     pub fn requests_on(&self, node: &str) -> Option<&Resources> {
         self.pods.by_node.get(node).map(|on_node| &on_node.requests)
+    }
+
+    /// The bound pods of a controller other than a DaemonSet.
+    pub fn bound_pods_of(&self, namespace: &Name, owner: &Owner) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.pods.by_owner.get(&(namespace.clone(), owner.clone())).into_iter().flat_map(|pods| pods.iter())
+    }
+
+    pub fn one_bound_pod_per_owner(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.by_owner.values().filter_map(|pods| pods.iter().next())
+    }
+
+    pub fn reparented_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.reparented.values()
     }
 
     pub fn bound_pods_matching(&self, selector: &Selector, in_namespace: impl Fn(&Name) -> bool) -> Vec<&Arc<Pod>> {

@@ -27,6 +27,7 @@ pub const SPOT: &str = "spot";
 pub const RESERVED: &str = "reserved";
 
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+pub const DO_NOT_REPAIR: &str = "karpenter.sh/do-not-repair";
 pub const POOL_HASH: &str = "karpenter.sh/nodepool-hash";
 pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
@@ -38,7 +39,7 @@ pub const TERMINATION_FINALIZER: &str = "karpenter.sh/termination";
 pub const PLANNED_PODS: &str = "dovetail.dev/planned-pods";
 /// On a NodeClaim: the number of the latest attempt to launch it, written before that is sent.
 pub const LAUNCH_ATTEMPT: &str = "dovetail.dev/launch-attempt";
-/// On a claim that was found long past its `expireAfter`: when it is deleted, unless a move has replaced it.
+/// On a claim: a later time at which it expires. An earlier release wrote it, and it is only read.
 pub const EXPIRY_POSTPONED: &str = "dovetail.dev/expiry-postponed-until";
 /// On a NodeClaim: how many pods of which CapacityBuffers it keeps room for.
 pub const BUFFER_ROOM: &str = "dovetail.dev/buffer-room";
@@ -54,6 +55,12 @@ pub const RESUME_ROLLOUT: &str = "dovetail.dev/resume-rollout";
 pub const RECENT_DISRUPTIONS: &str = "dovetail.dev/recent-disruptions";
 /// On a Node: the time at which steering cordoned it, to let its daemons in first.
 pub const HELD_FOR_DAEMONS: &str = "dovetail.dev/held-for-daemons";
+/// On a Deployment or its pod template, set by its user: whether a successor may start before a pod is evicted.
+pub const START_BEFORE_STOP: &str = "dovetail.dev/start-before-stop";
+/// On a pod: its [`Reparenting`](crate::Reparenting).
+pub const REPARENTED: &str = "dovetail.dev/reparented";
+/// On a pod: its [`FailedStarts`](crate::FailedStarts).
+pub const FAILED_STARTS: &str = "dovetail.dev/failed-starts";
 
 pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
 pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";

@@ -44,6 +44,7 @@ mod table;
 mod taint;
 mod text;
 mod topology;
+mod workload;
 
 pub use assumptions::Assumptions;
 pub use buffer::{Buffer, BufferDemand, BufferStatus, Unresolved};
@@ -60,6 +61,7 @@ pub use instance::{Attempt, Instance, Launch, LaunchError, Network};
 pub use interruption::{Interruption, InterruptionKind};
 pub use jiff::{SignedDuration, Timestamp};
 pub use keep::{Allowance, Blocker, Halt, HaltReason, KeepReason, PolicyBlock, PolicyBlockKind, SPOT_TO_SPOT_TYPES};
+pub use keep::{NoOverlap, WorkloadHold};
 pub use labels::{ExpectedLabels, LabelSource, Labels, Selector};
 pub use machine::{Machine, MachineId};
 pub use meta::{Condition, Conditions, Kind, Meta, ObjectId, ObjectRef, ProviderCondition};
@@ -68,7 +70,7 @@ pub use plan::{NewNode, Placement, Plan, Target, Unplaced};
 pub use pod::{
     Daemon, Details, DoNotDisrupt, HostPort, Owner, Phase, Pod, PodBudget, Preferences, SchedulingSpec, Weighted,
 };
-pub use policy::{AllowWindow, Policy};
+pub use policy::{AllowWindow, Policy, WorkloadPolicy};
 pub use pool::{Budget, BudgetSize, ConsolidationPolicy, Disruption, DisruptionReason};
 pub use pool::{Limits, Pool, PoolProblem, PoolStatus, Template};
 pub use price::Price;
@@ -85,6 +87,9 @@ pub use table::Table;
 pub use taint::{Effect, Taint, Toleration, first_untolerated};
 pub use text::{counted, parse_percentage};
 pub use topology::{AffinityTerm, Spread};
+pub use workload::{
+    Deployment, FailedStarts, Job, OwnerRef, Reparenting, ReplicaSet, RollingUpdate, StatefulSet, Workloads,
+};
 
 /// An ordered map whose clones share their contents, for the kinds of object that grow with the cluster.
 pub type SharedMap<K, V> = imbl::OrdMap<K, V>;

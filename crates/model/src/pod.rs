@@ -3,7 +3,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use crate::{AffinityTerm, Effect, LabelSource, Labels, Name, NodeFilter, NodeTerm, ObjectId, Resources, Selector};
-use crate::{SignedDuration, Spread, Taint, Timestamp, Toleration, first_untolerated, keys};
+use crate::{FailedStarts, Reparenting, SignedDuration, Spread, Taint, Timestamp, Toleration, first_untolerated, keys};
 
 /// A pod. Replicas share one `labels` and one `needs`, so comparing pointers is enough to recognize them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -17,14 +17,23 @@ pub struct Pod {
     pub volume_claims: Vec<Name>,
     /// The claims whose steering taints the pod tolerates. These tolerations are not part of `needs`.
     pub tickets: Vec<Name>,
-    /// The pod's controller. For a static pod, that is its Node.
+    /// The pod's controller. For a static pod, that is its Node. For a reparented pod, it is the recorded ReplicaSet.
     pub owner: Option<Owner>,
+    /// Set while the pod's controller reference names its Deployment, so that its successor starts first.
+    pub reparented: Option<Box<Reparenting>>,
+    pub failed_starts: Option<FailedStarts>,
+    /// Whether its `restartPolicy` is `Never` or `OnFailure`.
+    pub runs_to_completion: bool,
+    /// Set only by [`Cluster::assume_staying`](crate::Cluster::assume_staying).
+    pub is_assumed_to_stay: bool,
     pub node: Option<Name>,
     pub nominated_node: Option<Name>,
     pub phase: Phase,
     /// Whether kube-scheduler tried and found no node. This is false for a pod with scheduling gates.
     pub unschedulable: bool,
     pub ready: bool,
+    /// When the pod last became Ready, if it is Ready and says since when.
+    pub ready_since: Option<Timestamp>,
     pub created: Timestamp,
     pub started: Option<Timestamp>,
     /// The `deletionTimestamp`: when its grace period ends.
@@ -48,11 +57,19 @@ impl Pod {
         self.owner.as_ref().is_some_and(|owner| owner.kind == "Node")
     }
 
+    /// The pod's controller, if it is of this kind.
+    pub fn owner_of_kind(&self, kind: &str) -> Option<ObjectId> {
+        let owner = self.owner.as_ref().filter(|owner| owner.kind == kind)?;
+        Some(ObjectId::new(self.id.namespace.clone(), owner.name.clone()))
+    }
+
     /// Whether the pod, or its replacement, needs another node when its own is removed.
     pub fn is_movable(&self) -> bool {
         // A StatefulSet makes the replacement only once the old pod is gone, so room is found while it terminates.
         let returns = self.deleting.is_none() || self.owner.as_ref().is_some_and(|owner| owner.kind == "StatefulSet");
-        self.phase != Phase::Finished && returns && !self.is_daemon() && !self.is_static()
+        // The successor of a reparented pod exists already.
+        let leaves = self.reparented.is_none() && !self.is_assumed_to_stay;
+        self.phase != Phase::Finished && returns && leaves && !self.is_daemon() && !self.is_static()
     }
 
     /// Whether the pod is pending and needs a new node. A nominated pod does not, since it waits for a preemption.
@@ -82,7 +99,7 @@ pub struct Details {
     pub owner_path: Name,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Owner {
     pub kind: Name,
     pub name: Name,

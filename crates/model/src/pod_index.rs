@@ -7,7 +7,7 @@ use imbl::shared_ptr::DefaultSharedPtr;
 use rustc_hash::FxBuildHasher;
 
 use crate::pod_set::PodSet;
-use crate::{AffinityTerm, Labels, Name, ObjectId, Phase, Pod, Resources, Selector, SharedMap, Timestamp};
+use crate::{AffinityTerm, Labels, Name, ObjectId, Owner, Phase, Pod, Resources, Selector, SharedMap, Timestamp};
 
 /// An index whose clones share their values. A value is a plain collection, which is quick to read, and is copied on
 /// its first edit after a clone.
@@ -28,6 +28,9 @@ pub(crate) struct PodIndex {
     pub(crate) with_host_ports: SharedMap<ObjectId, Arc<Pod>>,
     /// The pods of each DaemonSet, oldest first.
     pub(crate) by_daemon_set: SharedIndex<ObjectId, BTreeMap<(Timestamp, Name), Arc<Pod>>>,
+    /// By namespace and controller, the bound pods that are not a DaemonSet's.
+    pub(crate) by_owner: SharedIndex<(Name, Owner), PodSet>,
+    pub(crate) reparented: SharedMap<ObjectId, Arc<Pod>>,
     by_label_group: SharedIndex<LabelGroup, PodSet>,
     by_label: SharedIndex<(Name, Name), BTreeSet<LabelGroup>>,
 }
@@ -62,6 +65,12 @@ impl PodIndex {
         if !pod.needs.host_ports.is_empty() {
             self.with_host_ports.insert(pod.id.clone(), pod.clone());
         }
+        if let Some(owner) = owner(&pod) {
+            add(entry_mut(&mut self.by_owner, owner));
+        }
+        if pod.reparented.is_some() {
+            self.reparented.insert(pod.id.clone(), pod.clone());
+        }
         let group_pods = entry_mut(&mut self.by_label_group, label_group(&pod));
         if group_pods.is_empty() {
             for (key, value) in pod.labels.iter() {
@@ -94,6 +103,10 @@ impl PodIndex {
         for term in &pod.needs.anti_affinity {
             prune(&mut self.by_anti_affinity, term, remove_last);
         }
+        if let Some(owner) = owner(&pod) {
+            prune(&mut self.by_owner, &owner, remove_last);
+        }
+        self.reparented.remove(id);
         let label_group = label_group(&pod);
         if prune(&mut self.by_label_group, &label_group, remove_last) {
             for (key, value) in pod.labels.iter() {
@@ -132,6 +145,10 @@ impl PodIndex {
 
 fn label_group(pod: &Pod) -> LabelGroup {
     (pod.id.namespace.clone(), pod.labels.clone())
+}
+
+fn owner(pod: &Pod) -> Option<(Name, Owner)> {
+    pod.owner.as_ref().filter(|_| !pod.is_daemon()).map(|owner| (pod.id.namespace.clone(), owner.clone()))
 }
 
 fn daemon_set(pod: &Pod) -> Option<ObjectId> {

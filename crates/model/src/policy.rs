@@ -24,8 +24,26 @@ pub struct Policy {
     pub new_nodes_only: bool,
     pub delete_first: Option<bool>,
     pub resize_for_daemon_sets: Option<bool>,
+    pub workloads: WorkloadPolicy,
+    /// Deletes a claim as soon as its `expireAfter` runs out, whether or not its pods have a place.
+    pub force_expiry: Option<bool>,
     /// The field that is wrong, and why. Such a policy blocks voluntary disruption of its pools.
     pub problem: Option<String>,
+}
+
+/// How the pods on a pool's nodes are moved.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct WorkloadPolicy {
+    /// On by default: an owner loses only as many Ready pods at once as it allows, and never its last of several.
+    pub pace_by_owner: Option<bool>,
+    /// On by default: the successor of a Deployment's last Ready pod starts first.
+    pub start_before_stop: Option<bool>,
+    /// A successor also starts first where a PodDisruptionBudget allows no eviction although every pod is Ready.
+    pub pass_blocking_budgets: Option<bool>,
+    /// Consolidation may evict a last Ready pod whose successor cannot start first.
+    pub allow_downtime: Option<bool>,
+    /// Pods that have no controller or run to completion are evicted as any other.
+    pub allow_lost_work: Option<bool>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -90,10 +90,13 @@ pub enum DisruptionReason {
     Empty,
     Underutilized,
     Drifted,
+    Unhealthy,
 }
 
 impl DisruptionReason {
-    pub const ALL: [Self; 3] = [Self::Empty, Self::Underutilized, Self::Drifted];
+    pub const ALL: [Self; 4] = [Self::Empty, Self::Underutilized, Self::Drifted, Self::Unhealthy];
+    /// The reasons that a DisruptionPolicy applies to. It does not hold repair back.
+    pub const VOLUNTARY: [Self; 3] = [Self::Empty, Self::Underutilized, Self::Drifted];
 
     /// The reason as a budget spells it.
     pub fn as_str(self) -> &'static str {
@@ -101,6 +104,7 @@ impl DisruptionReason {
             Self::Empty => "Empty",
             Self::Underutilized => "Underutilized",
             Self::Drifted => "Drifted",
+            Self::Unhealthy => "Unhealthy",
         }
     }
 }

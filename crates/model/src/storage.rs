@@ -22,6 +22,9 @@ pub struct VolumeClaim {
     pub selected_node: Option<Name>,
     pub deleting: bool,
     pub lost: bool,
+    /// Whether a second pod, on another node, cannot use the claim. It has neither of the modes `ReadWriteMany` and
+    /// `ReadOnlyMany`, and is not the ephemeral volume of a pod.
+    pub is_exclusive: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

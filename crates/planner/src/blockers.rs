@@ -187,6 +187,6 @@ fn rank(blocker: &Blocker) -> u8 {
         Blocker::NodeProtected | Blocker::PodProtected { .. } => 0,
         Blocker::UnreadablePod(_) | Blocker::UsesDra(_) => 1,
         Blocker::UnreadableBudget(_) | Blocker::SeveralBudgets { .. } => 2,
-        Blocker::BudgetSpent { .. } => 3,
+        Blocker::BudgetSpent { .. } | Blocker::Reparented(_) => 3,
     }
 }

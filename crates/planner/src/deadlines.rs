@@ -13,6 +13,22 @@ pub fn startup_deadline(claim: &Claim) -> Timestamp {
     }
 }
 
+/// Whether the claim is past its expiry, and has not been deleted.
+pub fn is_expired(claim: &Claim, now: Timestamp) -> bool {
+    claim.meta.deleting.is_none() && effective_expiry(claim).is_some_and(|deadline| deadline <= now)
+}
+
+/// The expiry, with any postponement. A claim in a file may have no `creationTimestamp`, and so no known age.
+pub fn effective_expiry(claim: &Claim) -> Option<Timestamp> {
+    let deadline = expiry(claim).filter(|_| claim.meta.created != Timestamp::default())?;
+    Some(deadline.max(postponed_expiry(claim).unwrap_or(deadline)))
+}
+
+/// When a claim with a `terminationGracePeriod` ends, whether or not its pods have another place.
+pub fn firm_deadline(claim: &Claim) -> Option<Timestamp> {
+    Some(after(effective_expiry(claim)?, claim.spec.termination_grace_period?))
+}
+
 /// When the claim's `expireAfter` runs out.
 pub fn expiry(claim: &Claim) -> Option<Timestamp> {
     Some(after(claim.meta.created, claim.spec.expire_after?))

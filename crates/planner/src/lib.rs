@@ -22,7 +22,9 @@ pub mod timing;
 
 pub use blockers::{blocker, blocker_for, eviction_blocker, lasting_blocker, protection};
 pub use cost::{budget_reason, free_room, fullness, price_of};
-pub use deadlines::{annotated_deadline, expiry, postponed_expiry, startup_deadline};
+pub use deadlines::{
+    annotated_deadline, effective_expiry, expiry, firm_deadline, is_expired, postponed_expiry, startup_deadline,
+};
 pub use disruption::{BudgetTracker, DisruptionInputs, DisruptionPlan, EffectivePolicy, Savings, allowance, propose};
 pub use disruption::{DrainPlan, DrainQuery, Revalidation, bad_schedule, evictable, recent_disruptions};
 pub use disruption::{MovePhase, MoveRecord, MoveRole, RecordedMove, chosen_cause, recorded_moves};

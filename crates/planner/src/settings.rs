@@ -1,8 +1,12 @@
 //! The settings that decisions read, apart from the solver's.
 
-/// The feature gates that the solver does not read.
+/// The feature gates and switches that the solver does not read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Gates {
     pub node_repair: bool,
+    /// The setting `LEGACY_NODE_REPAIR`: repair deletes a node at once, with no replacement first and no drain.
+    pub legacy_node_repair: bool,
     pub static_capacity: bool,
+    /// Steering is off, and with it the right to patch pods.
+    pub no_pod_patches: bool,
 }

@@ -100,6 +100,9 @@ impl World {
                 return Err(self.terminate(provider_id.as_ref(), claim_uid.as_ref()));
             }
             Request::ListInstances => return Err(Outcome::Instances(self.cloud.list(now))),
+            Request::Reparent { .. } | Request::RestoreOwner { .. } | Request::LookUpInstance { .. } => {
+                return Err(Outcome::NotFound);
+            }
             Request::TagInstance { .. } | Request::ReleaseClass { .. } => return Ok(Vec::new()),
         };
         Ok(vec![self.server.put(state)])

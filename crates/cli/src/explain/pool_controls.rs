@@ -94,7 +94,7 @@ impl PolicyInForce {
     fn new(policy: &Policy, effective: &EffectivePolicy<'_>, now: Timestamp) -> Self {
         let name = &policy.meta.name;
         let block = |reason| Some((reason, effective.stops(reason, now).find(|block| block.policy == *name)?));
-        let blocks: Vec<_> = DisruptionReason::ALL.into_iter().filter_map(block).collect();
+        let blocks: Vec<_> = DisruptionReason::VOLUNTARY.into_iter().filter_map(block).collect();
         let invalid = blocks.iter().find_map(|(_, block)| match &block.kind {
             PolicyBlockKind::Invalid(problem) => Some(problem.clone()),
             _ => None,

@@ -16,6 +16,8 @@ pub enum Blocker {
     UnreadablePod(ObjectId),
     UnreadableBudget(ObjectId),
     UsesDra(ObjectId),
+    /// This pod serves until its successor is Ready.
+    Reparented(ObjectId),
     BudgetSpent {
         pod: ObjectId,
         budget: Name,
@@ -34,6 +36,7 @@ impl Blocker {
             Self::PodProtected { .. } => "do-not-disrupt on a pod",
             Self::UnreadablePod(_) => "unreadable pod",
             Self::UnreadableBudget(_) => "unreadable PodDisruptionBudget",
+            Self::Reparented(_) => "pods starting",
             Self::UsesDra(_) => "pod with resource claims",
             Self::BudgetSpent { .. } => "PodDisruptionBudget",
             Self::SeveralBudgets { .. } => "overlapping PodDisruptionBudgets",
@@ -43,7 +46,7 @@ impl Blocker {
     pub(super) fn pod(&self) -> Option<&ObjectId> {
         match self {
             Self::NodeProtected | Self::UnreadableBudget(_) => None,
-            Self::UnreadablePod(pod) | Self::UsesDra(pod) => Some(pod),
+            Self::UnreadablePod(pod) | Self::UsesDra(pod) | Self::Reparented(pod) => Some(pod),
             Self::PodProtected { pod, .. } | Self::BudgetSpent { pod, .. } | Self::SeveralBudgets { pod, .. } => {
                 Some(pod)
             }
@@ -60,6 +63,7 @@ impl Blocker {
             }
             Self::UnreadablePod(pod) => format!("correct or delete pod {pod}"),
             Self::UnreadableBudget(budget) => format!("correct or delete PodDisruptionBudget {budget}"),
+            Self::Reparented(_) => "wait for the successor".into(),
             Self::UsesDra(pod) => format!("move pod {pod} yourself, or wait for it to end"),
             Self::BudgetSpent { pod, budget } => {
                 format!("loosen PodDisruptionBudget {}/{budget}, or give it more healthy pods", pod.namespace)
@@ -80,6 +84,7 @@ impl fmt::Display for Blocker {
             }
             Self::UnreadablePod(pod) => write!(f, "pod {pod} cannot be read"),
             Self::UnreadableBudget(budget) => write!(f, "PodDisruptionBudget {budget} cannot be read"),
+            Self::Reparented(pod) => write!(f, "pod {pod} serves until its successor is Ready"),
             Self::UsesDra(pod) => write!(f, "pod {pod} has Dynamic Resource Allocation claims"),
             Self::BudgetSpent { pod, budget } => {
                 write!(f, "PodDisruptionBudget {budget} allows no eviction of pod {pod}")

@@ -3,9 +3,11 @@
 mod blocker;
 mod limits;
 mod text;
+mod workload;
 
 pub use blocker::Blocker;
 pub use limits::{Allowance, Halt, HaltReason, PolicyBlock, PolicyBlockKind};
+pub use workload::{NoOverlap, WorkloadHold};
 
 use crate::{DisruptionReason, Name, ObjectId, Price, Timestamp, UnschedulableReason};
 
@@ -32,6 +34,7 @@ pub enum KeepReason {
 
     // Its pods.
     Blocked(Blocker),
+    Workload(WorkloadHold),
     /// Once evicted, this pod could be scheduled onto the same node again.
     ToleratesDisruption(ObjectId),
     /// This pod is planned on the node or nominated to it.
@@ -120,6 +123,7 @@ pub enum KeepReason {
     NoLongerEmpty,
     NoLongerAllowed(Name),
     NoLongerDrifted,
+    Recovered,
     WaveStopped,
     DrainStalled,
     NeverAdmitted,
@@ -147,6 +151,7 @@ impl KeepReason {
             BackingOff | CanaryPending(_) | AwaitsWave | AfterReplacements => true,
             PoolBudget { allowance, .. } => allowance.budget > 0,
             BlockedByPolicy(block) => block.is_transient(),
+            Workload(WorkloadHold::Starting(_)) | Blocked(Blocker::Reparented(_)) => true,
             _ => false,
         }
     }
@@ -177,6 +182,7 @@ impl KeepReason {
         use KeepReason::*;
         match self {
             Blocked(blocker) => blocker.pod(),
+            Workload(hold) => Some(hold.pod()),
             ToleratesDisruption(pod) | AwaitsPod(pod) | PodUnschedulable { pod, .. } | DestinationLost(pod) => {
                 Some(pod)
             }

@@ -21,6 +21,7 @@ impl KeepReason {
             Self::ConsolidationDisabled(_) => "consolidateAfter Never",
             Self::OnlyWhenEmpty(_) => "policy WhenEmpty",
             Self::Blocked(blocker) => blocker.cause(),
+            Self::Workload(hold) => hold.cause(),
             Self::ToleratesDisruption(_) => "pod tolerates disruption",
             Self::AwaitsPod(_) => "pods on their way",
             Self::Buffer(_) => "CapacityBuffer",
@@ -49,9 +50,11 @@ impl KeepReason {
             Self::MinValues { .. } => "minValues",
             Self::SupersededByOtherMoves(_) => "other moves first",
             Self::NodeLost => "node lost",
-            Self::NoLongerEmpty | Self::NoLongerAllowed(_) | Self::NoLongerDrifted | Self::WaveStopped => {
-                "no longer due"
-            }
+            Self::NoLongerEmpty
+            | Self::NoLongerAllowed(_)
+            | Self::NoLongerDrifted
+            | Self::Recovered
+            | Self::WaveStopped => "no longer due",
             Self::DrainStalled | Self::NeverAdmitted => "move stalled",
             Self::DestinationLost(_) => "pod has no other place",
             Self::SuccessorUnschedulable(_) | Self::SuccessorMissing(_) => "evicted pod not replaced",
@@ -79,6 +82,7 @@ impl KeepReason {
                 format!("set spec.disruption.consolidationPolicy of NodePool {pool} to WhenEmptyOrUnderutilized")
             }
             Self::Blocked(blocker) => blocker.remedy(),
+            Self::Workload(hold) => hold.remedy(),
             Self::ToleratesDisruption(pod) => {
                 format!("narrow the tolerations of pod {pod} so that they leave out {}", keys::DISRUPTED_TAINT)
             }
@@ -128,6 +132,7 @@ impl KeepReason {
             | Self::NoLongerEmpty
             | Self::NoLongerAllowed(_)
             | Self::NoLongerDrifted
+            | Self::Recovered
             | Self::WaveStopped => return None,
             Self::DrainStalled | Self::NeverAdmitted | Self::DestinationLost(_) | Self::SavingLost => return None,
             Self::SuccessorUnschedulable(pod) | Self::SuccessorMissing(pod) => {
@@ -154,6 +159,7 @@ impl fmt::Display for KeepReason {
             Self::ConsolidationDisabled(pool) => write!(f, "NodePool {pool} has consolidateAfter: Never"),
             Self::OnlyWhenEmpty(pool) => write!(f, "it has pods, and NodePool {pool} has the policy WhenEmpty"),
             Self::Blocked(blocker) => blocker.fmt(f),
+            Self::Workload(hold) => hold.fmt(f),
             Self::ToleratesDisruption(pod) => {
                 write!(f, "pod {pod} tolerates the taint {}, so it could come straight back", keys::DISRUPTED_TAINT)
             }
@@ -231,6 +237,7 @@ impl fmt::Display for KeepReason {
             Self::NodeLost => f.write_str("its Node is gone, or cannot be read"),
             Self::NoLongerAllowed(pool) => write!(f, "NodePool {pool} no longer allows its disruption"),
             Self::NoLongerEmpty => f.write_str("it is in use again"),
+            Self::Recovered => f.write_str("it has recovered"),
             Self::NoLongerDrifted => f.write_str("it is no longer drifted"),
             Self::WaveStopped => f.write_str("the wave that it was part of has been stopped"),
             Self::DrainStalled => f.write_str("its drain has stalled"),

@@ -120,6 +120,7 @@ pub fn chosen_cause(claim: &Claim) -> Option<Cause> {
     let condition = claim.status.conditions.get(DISRUPTION_REASON).filter(|it| it.status == Some(true))?;
     Some(match DisruptionReason::ALL.into_iter().find(|reason| condition.reason == reason.as_str())? {
         DisruptionReason::Empty => Cause::Empty,
+        DisruptionReason::Unhealthy => Cause::Unhealthy,
         DisruptionReason::Underutilized => Cause::Underutilized,
         DisruptionReason::Drifted => MoveRecord::on(claim).map_or(Cause::Drifted, |(record, _)| record.cause),
     })

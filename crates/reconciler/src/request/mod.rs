@@ -5,11 +5,14 @@ mod priority;
 use std::collections::BTreeMap;
 
 use dovetail_model::{Attempt, BufferStatus, Claim, ClaimStatus, Conditions, Instance, Kind, Labels, Launch};
-use dovetail_model::{LaunchError, Meta, Name, ObjectId, PoolStatus, SignedDuration, Taint, Timestamp};
+use dovetail_model::{
+    FailedStarts, LaunchError, Meta, Name, ObjectId, OwnerRef, PoolStatus, Reparenting, SignedDuration, Taint,
+    Timestamp,
+};
 
 pub(crate) use priority::is_soft_taint;
 
-/// One call to the API server or the cloud. Each must come back exactly once, in an [`Input`](crate::Event).
+/// One call to the API server or the cloud. Each must come back exactly once, in an [`Input`](crate::Input).
 #[derive(Debug, Clone, PartialEq)]
 pub enum Request {
     /// Sends the claim's name, labels, annotations, finalizers, planned pods and spec. Its owner is the pool.
@@ -80,6 +83,21 @@ pub enum Request {
         uid: Name,
         claim: Name,
     },
+    /// In one patch, makes the Deployment the pod's controller in place of the recorded ReplicaSet, and annotates the
+    /// record. It is a conflict if the pod is terminating, or has another UID or controller. The reply carries the pod.
+    Reparent {
+        pod: ObjectId,
+        uid: Name,
+        deployment: OwnerRef,
+        record: Reparenting,
+    },
+    /// In one patch, gives a reparented pod back to its recorded ReplicaSet, removes the record, and sets or removes
+    /// the annotation of failed starts. On any other pod it changes only the two annotations. The reply carries the pod.
+    RestoreOwner {
+        pod: ObjectId,
+        uid: Name,
+        failed_starts: Option<FailedStarts>,
+    },
     /// Lists a node's pods as the API server has them now, and applies them to the cluster. No watch is that fresh.
     ReadPods {
         node: Name,
@@ -101,6 +119,11 @@ pub enum Request {
         provider_id: Option<Name>,
     },
     ListInstances,
+    /// Asks for one instance by its ID. The outcome is `Terminated` only if the cloud shows that it has ended, and
+    /// `NotFound` if the cloud does not know it.
+    LookUpInstance {
+        provider_id: Name,
+    },
     /// Deletes what the provider made for a class.
     ReleaseClass {
         class: Precondition,
@@ -124,6 +147,9 @@ impl Request {
             Self::Evict { .. } => "evict the pod",
             Self::DeletePod { .. } => "delete the pod",
             Self::AddTicket { .. } => "add a ticket to the pod",
+            Self::Reparent { .. } => "reparent the pod",
+            Self::RestoreOwner { .. } => "restore the owner of the pod",
+            Self::LookUpInstance { .. } => "look up the instance",
             Self::ReadPods { .. } => "list the pods of the node",
             Self::Launch { .. } => "launch the instance",
             Self::TagInstance { .. } => "tag the instance",

@@ -31,13 +31,17 @@ impl Request {
             Self::PatchClaim { .. } | Self::SetClaimStatus { .. } | Self::Delete { .. } => 1,
             Self::CreateClaim { .. } => 2,
             Self::AddTicket { .. } => 3,
+            Self::Reparent { .. } | Self::RestoreOwner { .. } => 4,
             Self::Evict { .. } | Self::DeletePod { .. } | Self::Terminate { .. } | Self::ReadPods { .. } => 4,
             Self::PatchPool { .. }
             | Self::SetPoolStatus { .. }
             | Self::SetBufferStatus { .. }
             | Self::PatchClass { .. }
             | Self::SetClassStatus { .. } => 5,
-            Self::ListInstances | Self::TagInstance { .. } | Self::ReleaseClass { .. } => 5,
+            Self::ListInstances
+            | Self::LookUpInstance { .. }
+            | Self::TagInstance { .. }
+            | Self::ReleaseClass { .. } => 5,
         }
     }
 }

@@ -169,11 +169,14 @@ impl Request {
                 Subject::Object(ObjectRef { kind: Kind::CapacityBuffer, id })
             }
             Self::Delete { kind, object: revision } => object(*kind, &revision.name),
-            Self::Evict { pod, .. } | Self::DeletePod { pod, .. } | Self::AddTicket { pod, .. } => {
-                Subject::Object(ObjectRef { kind: Kind::Pod, id: pod.clone() })
-            }
+            Self::Evict { pod, .. }
+            | Self::DeletePod { pod, .. }
+            | Self::AddTicket { pod, .. }
+            | Self::Reparent { pod, .. }
+            | Self::RestoreOwner { pod, .. } => Subject::Object(ObjectRef { kind: Kind::Pod, id: pod.clone() }),
             Self::Launch { claim, .. } | Self::TagInstance { claim } => Subject::InstanceOf(claim.meta.name.clone()),
-            Self::Terminate { claim_uid: None, provider_id: Some(id), .. } => Subject::Instance(id.clone()),
+            Self::Terminate { claim_uid: None, provider_id: Some(id), .. }
+            | Self::LookUpInstance { provider_id: id } => Subject::Instance(id.clone()),
             Self::Terminate { claim, .. } => Subject::InstanceOf(claim.clone()),
             Self::ReadPods { node, .. } => Subject::PodsOn(node.clone()),
             Self::ListInstances => Subject::Listing,
@@ -182,7 +185,11 @@ impl Request {
 
     fn pod(&self) -> Option<&ObjectId> {
         match self {
-            Self::Evict { pod, .. } | Self::DeletePod { pod, .. } | Self::AddTicket { pod, .. } => Some(pod),
+            Self::Evict { pod, .. }
+            | Self::DeletePod { pod, .. }
+            | Self::AddTicket { pod, .. }
+            | Self::Reparent { pod, .. }
+            | Self::RestoreOwner { pod, .. } => Some(pod),
             _ => None,
         }
     }

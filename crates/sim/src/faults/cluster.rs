@@ -92,7 +92,7 @@ fn pool(name: &str, rng: &mut impl RngExt) -> Pool {
     }
     pool.disruption.budgets.push(Budget { size: pick(rng, &BUDGET_SIZES), reasons: None, window: None });
     if rng.random_bool(0.15) {
-        let (size, reason) = (BudgetSize::Nodes(rng.random_range(0..2)), pick(rng, &DisruptionReason::ALL));
+        let (size, reason) = (BudgetSize::Nodes(rng.random_range(0..2)), pick(rng, &DisruptionReason::VOLUNTARY));
         pool.disruption.budgets.push(Budget { size, reasons: Some(vec![reason]), window: None });
     }
     pool
@@ -154,7 +154,7 @@ fn policy(name: &str, rng: &mut impl RngExt) -> Policy {
 fn add_schedule(manifests: &mut Manifests, rng: &mut impl RngExt) {
     let schedule = Name::from(format!("{} * * * *", rng.random_range(0..12)));
     let duration = SignedDuration::from_mins(rng.random_range(10..=15));
-    let reasons = rng.random_bool(0.5).then(|| vec![pick(rng, &DisruptionReason::ALL)]);
+    let reasons = rng.random_bool(0.5).then(|| vec![pick(rng, &DisruptionReason::VOLUNTARY)]);
     if let Some(policy) = manifests.policies.first_mut() {
         policy.windows.push(AllowWindow { schedule, duration, zone: TimeZone::UTC, reasons });
     } else {

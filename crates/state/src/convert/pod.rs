@@ -78,6 +78,7 @@ pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults)
         deletion_cost: annotation(metadata, DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or_default(),
         do_not_disrupt: do_not_disrupt(annotation(metadata, keys::DO_NOT_DISRUPT)),
         problem: faults.text().map(Name::from),
+        ..Pod::default()
     }
 }
 

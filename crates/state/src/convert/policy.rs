@@ -40,6 +40,7 @@ pub(crate) fn policy(written: &api::DisruptionPolicy, faults: &mut Faults) -> Po
         delete_first: rollout.delete_first,
         resize_for_daemon_sets: spec.resize_for_daemon_sets,
         problem: faults.text(),
+        ..Policy::default()
     }
 }
 

@@ -43,6 +43,7 @@ pub(crate) fn volume_claim(written: &core::PersistentVolumeClaim) -> VolumeClaim
         selected_node: annotation(&written.metadata, "volume.kubernetes.io/selected-node").map(Name::from),
         deleting: written.metadata.deletion_timestamp.is_some(),
         lost: written.status.as_ref().is_some_and(|status| text(&status.phase) == "Lost"),
+        ..VolumeClaim::default()
     }
 }
 

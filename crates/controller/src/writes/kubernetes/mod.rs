@@ -132,6 +132,7 @@ impl Call {
             }
             Request::Launch { .. } | Request::Terminate { .. } | Request::ListInstances => return None,
             Request::TagInstance { .. } | Request::ReleaseClass { .. } => return None,
+            Request::Reparent { .. } | Request::RestoreOwner { .. } | Request::LookUpInstance { .. } => return None,
         })
     }
 
