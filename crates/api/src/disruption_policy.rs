@@ -43,6 +43,25 @@ pub struct DisruptionPolicySpec {
     pub rollout: Option<Rollout>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resize_for_daemon_sets: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workloads: Option<WorkloadPolicy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub force_expiry: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadPolicy {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pace_by_owner: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_before_stop: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pass_blocking_budgets: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_downtime: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_lost_work: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]

@@ -25,7 +25,7 @@ mod resource;
 
 pub use capacity_buffer::{CapacityBuffer, CapacityBufferSpec, CapacityBufferStatus, PodTemplateRef, ScalableRef};
 pub use class_kind::class_kind;
-pub use disruption_policy::{AllowWindow, DisruptionPolicy, DisruptionPolicySpec, Rollout};
+pub use disruption_policy::{AllowWindow, DisruptionPolicy, DisruptionPolicySpec, Rollout, WorkloadPolicy};
 pub use ec2::Ec2NodeClass;
 pub use kwok::{KwokNodeClass, KwokNodeClassSpec, KwokNodeClassStatus};
 pub use node_claim::{NodeClaim, NodeClaimResources, NodeClaimSpec, NodeClaimStatus, NodeClassRef, Requirement};

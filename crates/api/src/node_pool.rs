@@ -88,7 +88,7 @@ pub struct Budget {
     /// A count, or a percentage of the pool's nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<String>,
-    /// Any of `Underutilized`, `Empty` and `Drifted`.
+    /// Any of `Underutilized`, `Empty`, `Drifted` and `Unhealthy`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasons: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -41,11 +41,13 @@ pub enum Kind {
     NodeOverlay,
     DisruptionPolicy,
     CapacityBuffer,
-    /// This and the next three matter only as what a CapacityBuffer refers to.
+    /// This matters only as what a CapacityBuffer refers to.
     PodTemplate,
     Deployment,
     StatefulSet,
     ReplicaSet,
+    Job,
+    HorizontalPodAutoscaler,
     DaemonSet,
     Namespace,
     PodDisruptionBudget,

@@ -4,6 +4,8 @@ use dovetail_api::{CapacityBuffer, DisruptionPolicy, NodeClaim, NodeOverlay, Nod
 use dovetail_model::{Kind, ObjectId, ObjectRef};
 use k8s_openapi::Resource;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplate};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -71,6 +73,8 @@ objects! {
     Deployment(Deployment) is Deployment,
     StatefulSet(StatefulSet) is StatefulSet,
     ReplicaSet(ReplicaSet) is ReplicaSet,
+    Job(Job) is Job,
+    HorizontalPodAutoscaler(HorizontalPodAutoscaler) is HorizontalPodAutoscaler,
     DaemonSet(DaemonSet) is DaemonSet,
     Namespace(Namespace) is Namespace,
     PodDisruptionBudget(PodDisruptionBudget) is PodDisruptionBudget,
@@ -108,6 +112,7 @@ pub(crate) fn reference(kind: Kind, metadata: &ObjectMeta) -> ObjectRef {
         Kind::CapacityBuffer | Kind::PodTemplate | Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet => {
             ObjectRef { kind, id: namespaced_id(metadata) }
         }
+        Kind::Job | Kind::HorizontalPodAutoscaler => ObjectRef { kind, id: namespaced_id(metadata) },
         _ => ObjectRef::cluster_scoped(kind, metadata.name.as_deref().unwrap_or_default()),
     }
 }

@@ -3,6 +3,11 @@
 use dovetail_api::{DisruptionPolicy, DisruptionPolicySpec};
 use dovetail_api::{NodeClaim, NodeClaimStatus, NodeClassRef, NodePool};
 use dovetail_model::Kind;
+use k8s_openapi::api::apps::v1::{
+    Deployment, DeploymentSpec, ReplicaSet, ReplicaSetSpec, StatefulSet, StatefulSetSpec,
+};
+use k8s_openapi::api::autoscaling::v2::{HorizontalPodAutoscaler, HorizontalPodAutoscalerSpec};
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Node, NodeSpec, Pod, PodSpec, PodStatus};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -37,6 +42,7 @@ pub(crate) fn parse(kind: Kind, json: &Value, ours: ClassKind) -> Option<Object>
         let unknown = || NodeClassRef { group: ours.group.into(), kind: ours.kind.into(), name: String::new() };
         part::<Option<_>>(json, pointer).unwrap_or_else(unknown)
     };
+    let (replicas, min_ready_seconds) = (part(json, "/spec/replicas"), part(json, "/spec/minReadySeconds"));
     Some(match kind {
         Kind::Pod => {
             let spec = PodSpec {
@@ -82,6 +88,24 @@ pub(crate) fn parse(kind: Kind, json: &Value, ours: ClassKind) -> Option<Object>
             let node_pool_selector = part(json, "/spec/nodePoolSelector");
             DisruptionPolicy { metadata, spec: DisruptionPolicySpec { node_pool_selector, ..Default::default() } }
                 .into()
+        }
+        Kind::Deployment => {
+            let spec = DeploymentSpec { replicas, min_ready_seconds, ..DeploymentSpec::default() };
+            Deployment { metadata, spec: Some(spec), status: None }.into()
+        }
+        Kind::ReplicaSet => {
+            let spec = ReplicaSetSpec { replicas, ..ReplicaSetSpec::default() };
+            ReplicaSet { metadata, spec: Some(spec), status: part(json, "/status") }.into()
+        }
+        Kind::StatefulSet => {
+            let spec = StatefulSetSpec { replicas, min_ready_seconds, ..StatefulSetSpec::default() };
+            StatefulSet { metadata, spec: Some(spec), status: None }.into()
+        }
+        Kind::Job => Job { metadata, ..Job::default() }.into(),
+        Kind::HorizontalPodAutoscaler => {
+            let scale_target_ref = part(json, "/spec/scaleTargetRef");
+            let spec = HorizontalPodAutoscalerSpec { scale_target_ref, ..HorizontalPodAutoscalerSpec::default() };
+            HorizontalPodAutoscaler { metadata, spec: Some(spec), status: None }.into()
         }
         _ => return None,
     })

@@ -1,14 +1,16 @@
-//! Reads pods and Nodes without their managed fields, which are half their text and most of the work.
+//! Reads the kinds that have many objects without their managed fields, which are half their text and most of the work.
 
 use std::collections::BTreeMap;
 
 use dovetail_model::Kind;
+use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, ReplicaSetSpec};
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::Object;
+use crate::{GatedKinds, Object};
 
 #[derive(Deserialize)]
 struct WithoutManagedFields<Spec, Status> {
@@ -33,11 +35,25 @@ struct Metadata {
     finalizers: Option<Vec<String>>,
 }
 
+/// A Deployment keeps ten old ReplicaSets by default, and only a CapacityBuffer reads their templates.
+#[derive(Deserialize)]
+struct WithoutTemplate {
+    replicas: Option<i32>,
+}
+
 /// `None` for another kind, and for an object with a fault.
-pub(crate) fn parse(kind: Kind, json: &str) -> Option<Object> {
+pub(crate) fn parse(kind: Kind, gated: GatedKinds, json: &str) -> Option<Object> {
     match kind {
         Kind::Pod => parts(json).map(|(metadata, spec, status)| Pod { metadata, spec, status }.into()),
         Kind::Node => parts(json).map(|(metadata, spec, status)| Node { metadata, spec, status }.into()),
+        Kind::Deployment => parts(json).map(|(metadata, spec, status)| Deployment { metadata, spec, status }.into()),
+        Kind::ReplicaSet if !gated.buffers => {
+            let (metadata, spec, status) = parts(json)?;
+            let spec = spec.map(|WithoutTemplate { replicas }| ReplicaSetSpec { replicas, ..Default::default() });
+            Some(ReplicaSet { metadata, spec, status }.into())
+        }
+        Kind::ReplicaSet => parts(json).map(|(metadata, spec, status)| ReplicaSet { metadata, spec, status }.into()),
+        Kind::Job => parts(json).map(|(metadata, spec, status)| Job { metadata, spec, status }.into()),
         _ => None,
     }
 }

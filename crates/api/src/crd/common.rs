@@ -36,10 +36,6 @@ pub(super) fn budget_size() -> Schema {
     matching("^([0-9]+|([0-9]{1,2}|100)%)$", "a whole number or a percentage up to 100%")
 }
 
-pub(super) fn disruption_reasons() -> Schema {
-    list(one_of(&["Underutilized", "Empty", "Drifted"])).max(50).set()
-}
-
 pub(super) fn schedule() -> Schema {
     matching(
         r"^@(annually|yearly|monthly|weekly|daily|midnight|hourly)|.+([\t\n\f\r ].+){4}$",

@@ -1,5 +1,5 @@
 use super::Definition;
-use super::common::{budget_size, disruption_reasons, duration, schedule, window_duration};
+use super::common::{budget_size, duration, schedule, window_duration};
 use super::schema::{Schema, boolean, int32, list, map, matching, object, one_of, string};
 use crate::DisruptionPolicy;
 
@@ -47,6 +47,41 @@ fn spec() -> Schema {
         )
         .optional("rollout", "How drifted nodes are replaced.", rollout())
         .optional("resizeForDaemonSets", "Replaces a node that has no room for a DaemonSet's pod.", boolean())
+        .optional("workloads", "How the pods on the selected pools' nodes are moved.", workloads())
+        .optional(
+            "forceExpiry",
+            "Deletes a node as soon as its expireAfter runs out, whether or not its pods have another place.",
+            boolean(),
+        )
+}
+
+fn workloads() -> Schema {
+    object()
+        .optional(
+            "paceByOwner",
+            "Evicts only as many Ready pods of one owner at once as it allows. Absent means true.",
+            boolean(),
+        )
+        .optional(
+            "startBeforeStop",
+            "Starts the successor of a Deployment's last Ready pod before that pod is evicted. Absent means true.",
+            boolean(),
+        )
+        .optional(
+            "passBlockingBudgets",
+            "Also starts a successor first where a PodDisruptionBudget allows no eviction although every pod is Ready.",
+            boolean(),
+        )
+        .optional(
+            "allowDowntime",
+            "Lets consolidation evict a workload's last Ready pod when no successor can start first.",
+            boolean(),
+        )
+        .optional(
+            "allowLostWork",
+            "Evicts pods that have no controller or run to completion as any other pod.",
+            boolean(),
+        )
 }
 
 fn selector() -> Schema {
@@ -65,11 +100,13 @@ fn selector() -> Schema {
 }
 
 fn window() -> Schema {
+    // A policy does not hold repair back, so `Unhealthy` is not among them.
+    let reasons = list(one_of(&["Underutilized", "Empty", "Drifted"])).max(50).set().min(1);
     object()
         .required("schedule", "When the window opens, as cron.", schedule())
         .required("duration", "How long it stays open.", window_duration())
         .optional("timeZone", "The IANA zone of the schedule, such as Europe/Paris. Absent means UTC.", string().min(1))
-        .optional("reasons", "The kinds of disruption that it is for. Absent means all.", disruption_reasons().min(1))
+        .optional("reasons", "The kinds of disruption that it is for. Absent means all.", reasons)
 }
 
 fn rollout() -> Schema {

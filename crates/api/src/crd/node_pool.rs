@@ -1,5 +1,5 @@
 use super::Definition;
-use super::common::{budget_size, disruption_reasons, schedule, window_duration};
+use super::common::{budget_size, schedule, window_duration};
 use super::common::{conditions, duration_or_never, node_class_ref, node_spec, resources};
 use super::labels::{UsedIn, template_labels};
 use super::schema::{Rule, Schema, int32, int64, list, map, object, one_of, string};
@@ -15,6 +15,8 @@ pub(super) fn definition() -> Definition {
         .column("NodeClass", "string", ".spec.template.spec.nodeClassRef.name")
         .column("Nodes", "string", ".status.nodes")
         .ready_and_age_columns()
+        // It comes after Karpenter's columns, which scripts may read by position.
+        .column("Halted", "string", r#".status.conditions[?(@.type=="RolloutHalted")].reason"#)
         .wide_column("Weight", "integer", ".spec.weight")
         .wide_column("CPU", "string", ".status.resources.cpu")
         .wide_column("Memory", "string", ".status.resources.memory")
@@ -82,9 +84,10 @@ fn disruption() -> Schema {
 }
 
 fn budget() -> Schema {
+    let reasons = list(one_of(&["Underutilized", "Empty", "Drifted", "Unhealthy"])).max(50).set();
     object()
         .optional("nodes", "A count, or a percentage of the pool's nodes. Absent means 10%.", budget_size())
-        .optional("reasons", "The kinds of disruption that the budget caps. Absent means all.", disruption_reasons())
+        .optional("reasons", "The kinds of disruption that the budget caps. Absent means all.", reasons)
         .optional("schedule", "When the budget starts to apply, as cron in UTC. Absent means always.", schedule())
         .optional("duration", "How long the budget applies after each start.", window_duration())
 }

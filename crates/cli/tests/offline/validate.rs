@@ -121,6 +121,7 @@ fn a_budget_that_blocks_for_ever_is_a_warning() {
     let budget = |budget| format!("  disruption: {{consolidateAfter: 1m, budgets: [{budget}]}}");
     assert_warns(&budget("{nodes: 0%}"), &["blocks all voluntary disruption for ever"]);
     assert_warns(&budget("{nodes: '0', reasons: [Drifted]}"), &["blocks the disruption of Drifted nodes for ever"]);
+    assert_warns(&budget("{nodes: '0', reasons: [Unhealthy]}"), &["the disruption of Unhealthy nodes for ever"]);
     assert_warns(&budget("{nodes: '0', schedule: '@daily', duration: 23h}"), &[]);
     assert_warns(&budget("{nodes: '0', schedule: '@daily', duration: 24h}"), &["for ever"]);
     assert_warns(&budget("{nodes: '0', schedule: '0 0 * * mon-fri', duration: 24h}"), &[]);

@@ -41,7 +41,10 @@ fn names_columns_fields_bounds_and_patterns_are_karpenters() -> Result<()> {
         if is_dovetails(&document.name) {
             return Ok(());
         }
-        let ours = document.to_value()?;
+        let mut ours = document.to_value()?;
+        if document.name == "nodepools.karpenter.sh" {
+            remove_additions(&mut ours["spec"]["versions"][0]);
+        }
         let theirs = theirs.iter().find(|theirs| theirs["metadata"]["name"] == document.name).expect(&document.name);
         comparison.compare(&document.name, &ours["spec"], &theirs["spec"]);
         compared += 1;
@@ -56,6 +59,15 @@ fn names_columns_fields_bounds_and_patterns_are_karpenters() -> Result<()> {
         "{differences:#?}"
     );
     Ok(())
+}
+
+/// The column for a halted rollout is Dovetail's own, and the budget reason is from a later Karpenter than the reference.
+fn remove_additions(version: &mut Value) {
+    let columns = version["additionalPrinterColumns"].as_array_mut().unwrap();
+    assert_eq!(columns.remove(4)["name"], "Halted");
+    let budgets = "/schema/openAPIV3Schema/properties/spec/properties/disruption/properties/budgets";
+    let reasons = version.pointer_mut(&format!("{budgets}/items/properties/reasons/items/enum"));
+    assert_eq!(reasons.and_then(Value::as_array_mut).and_then(Vec::pop), Some(json!("Unhealthy")));
 }
 
 #[derive(Default)]

@@ -6,7 +6,11 @@ use dovetail_api::{CapacityBuffer, DisruptionPolicy, NodeClaim, NodeOverlay, Nod
 use dovetail_cloud::ClassKind;
 use dovetail_model::Kind;
 use dovetail_state::GatedKinds;
-use k8s_openapi::api::{apps, core, node, policy, storage};
+use k8s_openapi::api::{apps, autoscaling, batch, core, node, policy, storage};
+
+/// The kinds that say how a pod may be moved. Without them, decisions take the cautious choice for every pod.
+const WORKLOADS: [Kind; 5] =
+    [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::Job, Kind::HorizontalPodAutoscaler];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Resource {
@@ -45,6 +49,8 @@ impl Resource {
             Kind::Deployment => Self::new::<apps::v1::Deployment>(kind),
             Kind::StatefulSet => Self::new::<apps::v1::StatefulSet>(kind),
             Kind::ReplicaSet => Self::new::<apps::v1::ReplicaSet>(kind),
+            Kind::Job => Self::new::<batch::v1::Job>(kind),
+            Kind::HorizontalPodAutoscaler => Self::new::<autoscaling::v2::HorizontalPodAutoscaler>(kind),
             Kind::DaemonSet => Self::new::<apps::v1::DaemonSet>(kind),
             Kind::Namespace => Self::new::<core::v1::Namespace>(kind),
             Kind::PodDisruptionBudget => Self::new::<policy::v1::PodDisruptionBudget>(kind),
@@ -76,10 +82,9 @@ impl Resource {
             Kind::RuntimeClass,
             Kind::Pod,
         ];
-        let of_buffers =
-            [Kind::PodTemplate, Kind::Deployment, Kind::StatefulSet, Kind::ReplicaSet, Kind::CapacityBuffer];
+        let of_buffers = [Kind::PodTemplate, Kind::CapacityBuffer];
         let gated = of_buffers.into_iter().filter(|_| gated.buffers).chain(gated.overlays.then_some(Kind::NodeOverlay));
-        kinds.into_iter().chain(gated).map(|kind| Self::of(kind, class)).collect()
+        kinds.into_iter().chain(WORKLOADS).chain(gated).map(|kind| Self::of(kind, class)).collect()
     }
 
     pub(crate) fn api_version(&self) -> String {
@@ -88,7 +93,7 @@ impl Resource {
 
     /// Whether the controller can run without this kind's CRD, or without permission to list it.
     pub(crate) fn is_optional(&self) -> bool {
-        self.kind == Kind::DisruptionPolicy
+        self.kind == Kind::DisruptionPolicy || WORKLOADS.contains(&self.kind)
     }
 
     /// The path of the collection, over all namespaces.

@@ -30,12 +30,13 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub async fn take(connection: &Connection, pricing: Pricing, features: Features) -> Result<Self> {
-        let mut trimmer = Trimmer::default();
+        let mut trimmer = Trimmer::new(features.kinds);
         let keep = |api_version: &str, kind: &str, json: &str| Some(trimmer.trim(api_version, kind, json)?.to_string());
         let (input, mut objects) = RawInput::from_cluster_keeping(connection, pricing, features, keep).await?;
         let input = input.load()?;
         objects.retain(|object| !is_of_another_provider(input.cluster(), object));
-        let header = Header::new(Timestamp::now(), input.index(), input.assumptions());
+        let assumptions = input.assumptions.iter().map(|assumption| assumption.text.clone()).collect();
+        let header = Header::new(Timestamp::now(), input.index(), assumptions);
         Ok(Self { header, prices: PriceList::all(input.index()), objects, input, gated: features.kinds })
     }
 

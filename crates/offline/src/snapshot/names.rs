@@ -12,11 +12,11 @@ use serde_json::Value;
 use super::format::PriceList;
 
 /// Fields whose values Kubernetes, Karpenter or AWS chose.
-const VOCABULARY: &str = "alias amiFamily apiGroup apiVersion consolidationPolicy deviceName effect fsType group \
-    instanceMatchCriteria instanceStorePolicy interfaceType kind kubelet metadataOptions nestedVirtualization \
-    nodeAffinityPolicy nodeTaintsPolicy operator phase protocol provisioningStrategy reason reasons reservationType \
-    resourceVersion restartPolicy schedule state timeZone type unhealthyPodEvictionPolicy volumeBindingMode volumeType \
-    whenUnsatisfiable";
+const VOCABULARY: &str = "accessModes action alias amiFamily apiGroup apiVersion consolidationPolicy deviceName effect \
+    fsType group instanceMatchCriteria instanceStorePolicy interfaceType kind kubelet metadataOptions \
+    nestedVirtualization nodeAffinityPolicy nodeTaintsPolicy operator phase protocol provisioningStrategy reason \
+    reasons reservationType resourceVersion restartPolicy schedule state timeZone type unhealthyPodEvictionPolicy \
+    volumeBindingMode volumeType whenUnsatisfiable";
 /// Fields whose keys a user chose.
 const LABELS: &str = "annotations labels matchLabels nodeSelector tags";
 const AMOUNTS: &str = "allocatable allocatedResources capacity limits overhead podFixed requests resources";
@@ -27,8 +27,14 @@ const PUBLIC_WORDS: &str = "true false True False Unknown Never default system c
     pod template hash cpu memory pods nodes ephemeral storage hugepages requests limits claims podFixed count spot on demand \
     reserved dedicated Balanced";
 /// Annotations that hold only hashes, versions, counts and Dovetail's own words, or are renewed afterwards.
-const NAMELESS: [&str; 5] =
-    ["-hash", "-hash-version", dovetail_api::ec2::HASH_KEYS.fields, keys::ROLLOUT, keys::DELETION_CAUSE];
+const NAMELESS: [&str; 6] = [
+    "-hash",
+    "-hash-version",
+    dovetail_api::ec2::HASH_KEYS.fields,
+    keys::ROLLOUT,
+    keys::DELETION_CAUSE,
+    keys::FAILED_STARTS,
+];
 
 struct Renamer {
     /// An address in a node's name is one word, so that none of it is left.
@@ -97,7 +103,10 @@ impl Renamer {
             Value::Object(entries) if is_among(LABELS) || is_among(AMOUNTS) => {
                 for (key, mut entry) in std::mem::take(entries) {
                     match &mut entry {
-                        Value::String(text) if key == keys::MOVE => *text = self.rename_move(text),
+                        Value::String(text) if key == keys::MOVE => *text = self.rename_record(text, &["id"]),
+                        Value::String(text) if key == keys::REPARENTED => {
+                            *text = self.rename_record(text, &["replicaSet", "uid"]);
+                        }
                         Value::String(_) if field == "annotations" && is_nameless(&key) => {}
                         Value::String(_) if is_among(AMOUNTS) => {}
                         Value::String(text) => *text = self.rename_text(text),
@@ -111,10 +120,11 @@ impl Renamer {
         }
     }
 
-    fn rename_move(&mut self, record: &str) -> String {
-        let pairs = record.split(',').map(|pair| match pair.strip_prefix("id=") {
-            Some(id) => format!("id={}", self.rename_text(id)),
-            None => pair.into(),
+    /// `record` is a list of `field=value`, in which only the fields `named` hold names.
+    fn rename_record(&mut self, record: &str, named: &[&str]) -> String {
+        let pairs = record.split(',').map(|pair| match pair.split_once('=') {
+            Some((field, name)) if named.contains(&field) => format!("{field}={}", self.rename_text(name)),
+            _ => pair.into(),
         });
         pairs.collect::<Vec<_>>().join(",")
     }

@@ -37,6 +37,15 @@ pub(crate) fn annotation<'a>(metadata: &'a meta::ObjectMeta, key: &str) -> Optio
     metadata.annotations.as_ref()?.get(key).map(String::as_str)
 }
 
+pub(crate) fn controller(metadata: &meta::ObjectMeta) -> Option<&meta::OwnerReference> {
+    list(&metadata.owner_references).iter().find(|owner| owner.controller == Some(true))
+}
+
+/// Operators have kinds named `Deployment` too.
+pub(super) fn is_deployment(owner: &meta::OwnerReference) -> bool {
+    owner.kind == "Deployment" && owner.api_version.starts_with("apps/")
+}
+
 pub(super) fn meta(metadata: &meta::ObjectMeta) -> Meta {
     Meta {
         name: text(&metadata.name).into(),

@@ -3,13 +3,13 @@
 use dovetail_model::{
     Details, DoNotDisrupt, Effect, Labels, Name, Owner, Phase, Pod, PodBudget, SchedulingSpec, Selector,
 };
-use dovetail_model::{SignedDuration, Toleration, keys, parse_duration};
+use dovetail_model::{FailedStarts, Reparenting, SignedDuration, Toleration, keys, parse_duration};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
-use super::common::{annotation, labels, list, name, resources, text, time};
+use super::common::{annotation, controller, is_deployment, labels, list, name, resources, text, time};
 use super::needs::{host_ports, node_rules, pod_rules, spreads, toleration};
 use super::requests::{limits, requests};
 use super::selector::{normalized, selector};
@@ -39,13 +39,16 @@ pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults)
     let id = namespaced_id(metadata);
     let mut labels = labels(&metadata.labels);
     shared.names.share_keys(&mut labels);
-    let owner = owner(metadata).map(|owner| Owner { name: shared.names.share(owner.name), ..owner });
+    let reparented = reparenting(metadata).map(Box::new);
+    let recorded = reparented.as_ref().map(|it| Owner { kind: "ReplicaSet".into(), name: it.replica_set.name.clone() });
+    let owner = recorded.or_else(|| owner(metadata));
+    let owner = owner.map(|owner| Owner { name: shared.names.share(owner.name), ..owner });
+    let ready = condition("Ready").filter(|ready| ready.status == "True");
     let mut needs = needs(spec, status, &id.namespace, &labels, faults);
     let tickets = needs.tolerations.extract_if(.., |each| is_ticket(each)).filter_map(|each| each.value).collect();
     if owner.as_ref().is_some_and(|owner| owner.kind == "DaemonSet") && name(&spec.node_name).is_some() {
         // A DaemonSet's pod is pinned to its node by name, and so could share its spec with no other. Until it is
-        // bound,
-        // only that name tells where it waits.
+        // bound, only that name tells where it waits.
         needs.nodes.0.iter_mut().for_each(|term| term.names.clear());
     }
     Pod {
@@ -57,6 +60,10 @@ pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults)
         id,
         tickets,
         owner,
+        reparented,
+        failed_starts: annotation(metadata, keys::FAILED_STARTS).and_then(FailedStarts::parse),
+        runs_to_completion: matches!(text(&spec.restart_policy), "Never" | "OnFailure"),
+        is_assumed_to_stay: false,
         node: name(&spec.node_name).map(|node| shared.names.share(node)),
         nominated_node: name(&status.nominated_node_name),
         phase: match text(&status.phase) {
@@ -66,7 +73,8 @@ pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults)
         },
         unschedulable: list(&spec.scheduling_gates).is_empty()
             && condition("PodScheduled").is_some_and(|it| it.status == "False" && text(&it.reason) == "Unschedulable"),
-        ready: condition("Ready").is_some_and(|ready| ready.status == "True"),
+        ready: ready.is_some(),
+        ready_since: ready.and_then(|ready| time(&ready.last_transition_time)),
         created: time(&metadata.creation_timestamp).unwrap_or_default(),
         started: time(&status.start_time),
         deleting: time(&metadata.deletion_timestamp),
@@ -78,7 +86,6 @@ pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults)
         deletion_cost: annotation(metadata, DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or_default(),
         do_not_disrupt: do_not_disrupt(annotation(metadata, keys::DO_NOT_DISRUPT)),
         problem: faults.text().map(Name::from),
-        ..Pod::default()
     }
 }
 
@@ -132,10 +139,16 @@ fn is_ticket(toleration: &Toleration) -> bool {
         && toleration.effect.is_none_or(|effect| effect == Effect::NoSchedule)
 }
 
+/// The annotation alone means nothing: a ReplicaSet may have adopted the pod again.
+fn reparenting(metadata: &ObjectMeta) -> Option<Reparenting> {
+    controller(metadata).filter(|owner| is_deployment(owner))?;
+    Reparenting::parse(annotation(metadata, keys::REPARENTED)?)
+}
+
 fn owner(metadata: &ObjectMeta) -> Option<Owner> {
     let owners = list(&metadata.owner_references);
     let pinning = owners.iter().find(|owner| matches!(owner_kind(owner).as_str(), "DaemonSet" | "Node"));
-    let owner = pinning.or_else(|| owners.iter().find(|owner| owner.controller == Some(true)))?;
+    let owner = pinning.or_else(|| controller(metadata))?;
     Some(Owner { kind: owner_kind(owner), name: (&owner.name).into() })
 }
 

@@ -1,12 +1,12 @@
 //! DisruptionPolicies.
 
 use dovetail_api as api;
-use dovetail_model::{AllowWindow, BudgetSize, Policy, Selector};
+use dovetail_model::{AllowWindow, BudgetSize, DisruptionReason, Policy, Selector, WorkloadPolicy};
 use jiff::tz::TimeZone;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::common::{duration, list, meta, optional_duration};
-use super::pool::{budget_size, reason};
+use super::pool::{budget_size, reasons};
 use super::selector::selector;
 use crate::problem::{Faults, Problem, Result, Within, each};
 
@@ -21,6 +21,7 @@ pub fn read_policy(written: &api::DisruptionPolicy) -> (Policy, Option<(String, 
 pub(crate) fn policy(written: &api::DisruptionPolicy, faults: &mut Faults) -> Policy {
     let spec = &written.spec;
     let rollout = spec.rollout.clone().unwrap_or_default();
+    let workloads = spec.workloads.clone().unwrap_or_default();
     let selected = spec.node_pool_selector.is_some().then(|| selector(&spec.node_pool_selector));
     Policy {
         meta: meta(&written.metadata),
@@ -39,8 +40,15 @@ pub(crate) fn policy(written: &api::DisruptionPolicy, faults: &mut Faults) -> Po
         new_nodes_only: rollout.new_nodes_only.unwrap_or_default(),
         delete_first: rollout.delete_first,
         resize_for_daemon_sets: spec.resize_for_daemon_sets,
+        workloads: WorkloadPolicy {
+            pace_by_owner: workloads.pace_by_owner,
+            start_before_stop: workloads.start_before_stop,
+            pass_blocking_budgets: workloads.pass_blocking_budgets,
+            allow_downtime: workloads.allow_downtime,
+            allow_lost_work: workloads.allow_lost_work,
+        },
+        force_expiry: spec.force_expiry,
         problem: faults.text(),
-        ..Policy::default()
     }
 }
 
@@ -57,7 +65,7 @@ fn window(written: &api::AllowWindow) -> Result<AllowWindow> {
         schedule: written.schedule.as_str().into(),
         duration: length,
         zone: written.time_zone.as_deref().map_or(Ok(TimeZone::UTC), zone).within("timeZone")?,
-        reasons: written.reasons.as_ref().map(|reasons| each("reasons", reasons, |it| reason(it))).transpose()?,
+        reasons: written.reasons.as_ref().map(|named| reasons(named, &DisruptionReason::VOLUNTARY)).transpose()?,
     })
 }
 

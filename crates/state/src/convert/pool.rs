@@ -97,7 +97,7 @@ fn budget(written: &api::Budget) -> Result<Budget> {
         (Some(schedule), Some(length)) => Some((schedule.into(), duration("duration", length)?)),
         _ => return Err(Problem::new("", "schedule and duration must be set together")),
     };
-    let reasons = written.reasons.as_ref().map(|reasons| each("reasons", reasons, |each| reason(each))).transpose()?;
+    let reasons = written.reasons.as_ref().map(|named| reasons(named, &DisruptionReason::ALL)).transpose()?;
     Ok(Budget { size, reasons, window })
 }
 
@@ -109,10 +109,11 @@ pub(super) fn budget_size(written: &str) -> Result<BudgetSize> {
     size.ok_or_else(|| Problem::new("", format_args!("{written:?} is not a count or a percentage")))
 }
 
-pub(super) fn reason(written: &str) -> Result<DisruptionReason> {
-    let known = DisruptionReason::ALL.into_iter().find(|reason| reason.as_str() == written);
-    known.ok_or_else(|| {
-        Problem::not_one_of("", written, &DisruptionReason::ALL.map(DisruptionReason::as_str).join(", "))
+pub(super) fn reasons(written: &[String], allowed: &[DisruptionReason]) -> Result<Vec<DisruptionReason>> {
+    let choices = || allowed.iter().map(|reason| reason.as_str()).collect::<Vec<_>>().join(", ");
+    each("reasons", written, |written| {
+        let known = allowed.iter().copied().find(|reason| reason.as_str() == written);
+        known.ok_or_else(|| Problem::not_one_of("", written, &choices()))
     })
 }
 

@@ -9,7 +9,7 @@ use dovetail_model::{VolumeClaim, keys};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::storage::v1 as storage;
 
-use super::common::{annotation, list, name, text};
+use super::common::{annotation, controller, list, name, text};
 use super::selector::{narrowed, node_filter};
 use crate::problem::{Faults, Within};
 
@@ -37,14 +37,22 @@ pub(crate) fn requested_class(claim: &core::PersistentVolumeClaim) -> Option<&st
 }
 
 pub(crate) fn volume_claim(written: &core::PersistentVolumeClaim) -> VolumeClaim {
+    let mut modes = written.spec.iter().flat_map(|spec| list(&spec.access_modes));
+    let is_shared = modes.any(|mode| matches!(mode.as_str(), "ReadWriteMany" | "ReadOnlyMany"));
     VolumeClaim {
         volume: written.spec.as_ref().and_then(|spec| name(&spec.volume_name)),
         class: requested_class(written).filter(|class| !class.is_empty()).map(Name::from),
         selected_node: annotation(&written.metadata, "volume.kubernetes.io/selected-node").map(Name::from),
         deleting: written.metadata.deletion_timestamp.is_some(),
         lost: written.status.as_ref().is_some_and(|status| text(&status.phase) == "Lost"),
-        ..VolumeClaim::default()
+        is_exclusive: !is_shared && !is_ephemeral(written),
     }
+}
+
+/// The claim of an ephemeral volume belongs to its pod and is named after it. A successor gets one of its own.
+fn is_ephemeral(claim: &core::PersistentVolumeClaim) -> bool {
+    let pod = controller(&claim.metadata).filter(|owner| owner.kind == "Pod");
+    pod.and_then(|pod| text(&claim.metadata.name).strip_prefix(&pod.name)).is_some_and(|rest| rest.starts_with('-'))
 }
 
 pub(crate) fn volume(written: &core::PersistentVolume, faults: &mut Faults) -> Volume {

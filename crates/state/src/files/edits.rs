@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use dovetail_api::{DisruptionPolicy, NodeClaim, NodeOverlay, NodePool};
 use dovetail_manifest::{Document, Error};
-use dovetail_model::{Cluster, ObjectId, Phase, Pod};
+use dovetail_model::{Cluster, ObjectId, Phase, Pod, Workloads};
 use k8s_openapi::api::core::v1::{self as core, Node, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
 use serde_json::Value;
@@ -147,8 +147,23 @@ impl Edits {
             } else {
                 format!("pods added: {added}; taken as they run: {held}")
             };
+            keep_running(&mut self.files.index.cluster.workloads, &self.before.workloads, key, held);
             self.edits.push(Edit::noted(kind.name(), format!("{} {id}", kind.name()), note));
         }
+    }
+}
+
+/// A workload keeps its `held` pods whatever its file's `replicas`, which an autoscaler may own. A Job keeps its failures.
+fn keep_running(edited: &mut Workloads, before: &Workloads, (kind, id): &WorkloadId, held: usize) {
+    let replicas = match kind {
+        WorkloadKind::Deployment => edited.deployments.get_mut(id).map(|it| &mut it.replicas),
+        WorkloadKind::StatefulSet => edited.stateful_sets.get_mut(id).map(|it| &mut it.replicas),
+        WorkloadKind::ReplicaSet => edited.replica_sets.get_mut(id).map(|it| &mut it.replicas),
+        WorkloadKind::Job => return edited.jobs.extend(before.jobs.get(id).map(|job| (id.clone(), job.clone()))),
+        _ => None,
+    };
+    if let Some(replicas) = replicas {
+        *replicas = (*replicas).max(held.try_into().unwrap_or(u32::MAX));
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod daemon_pods;
 mod edits;
+mod owners;
 mod policies;
 mod replicas;
 mod workload;
@@ -14,6 +15,7 @@ use dovetail_model::{Cluster, Kind, Name, ObjectId, ObjectRef, Phase, Timestamp}
 pub use edits::Edits;
 use k8s_openapi::Metadata;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::core::v1::{Pod, PodCondition, PodTemplate, ReplicationController};
@@ -91,8 +93,8 @@ impl Files {
         }
         by_type! {
             Pod => add_pod,
-            Deployment | ReplicaSet | StatefulSet => add_scalable,
-            ReplicationController | Job | CronJob => add_workload,
+            Deployment | ReplicaSet | StatefulSet | Job => add_indexed_workload,
+            ReplicationController | CronJob => add_workload,
             DaemonSet => add_daemon_set,
             NodePool => add_pool,
             PersistentVolumeClaim => add_volume_claim,
@@ -102,7 +104,7 @@ impl Files {
             NodeOverlay => add_overlay,
             CapacityBuffer => add_buffer,
             PodTemplate => add_pod_template,
-            Node | NodeClaim | Namespace => add_object,
+            Node | NodeClaim | Namespace | HorizontalPodAutoscaler => add_object,
             PodDisruptionBudget => add_pod_budget,
             PersistentVolume | CSINode | VolumeAttachment | RuntimeClass | DisruptionPolicy => add_object,
         }
@@ -237,14 +239,12 @@ impl Files {
         Ok(())
     }
 
-    /// A workload that a CapacityBuffer may refer to.
-    fn add_scalable<T>(&mut self, object: T, document: &Document<'_>) -> Added
+    /// A workload of a kind that the index holds too.
+    fn add_indexed_workload<T>(&mut self, object: T, document: &Document<'_>) -> Added
     where
         T: workload::Source + DeserializeOwned + Clone + Into<Object>,
     {
-        if self.index.scope.gated.buffers {
-            self.add_object(object.clone(), document)?;
-        }
+        self.add_object(object.clone(), document)?;
         self.add_workload(object, document)
     }
 

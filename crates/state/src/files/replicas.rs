@@ -1,16 +1,15 @@
 //! Makes the pods that workloads want and the input does not hold, as their controllers would.
 
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use dovetail_manifest::Error;
 use dovetail_model::{Cluster, Name, ObjectId, Owner, Phase, Pod, VolumeClaim};
 use k8s_openapi::api::core::v1 as core;
 
-use super::mark_unschedulable;
 use super::policies::Policies;
-use super::workload::{MAX_REPLICAS, Pods, Workload, WorkloadId, WorkloadKind};
+use super::workload::{MAX_REPLICAS, Pods, Workload, WorkloadId, WorkloadKind, token};
+use super::{mark_unschedulable, owners};
 use crate::convert::{self, list};
 use crate::problem::Faults;
 use crate::{Index, admission};
@@ -25,7 +24,8 @@ type Workloads = BTreeMap<WorkloadId, Workload>;
 /// The pods that a workload already has in the input.
 #[derive(Default)]
 struct Present {
-    count: usize,
+    /// How many, by the name of their controller.
+    counts: BTreeMap<Name, usize>,
     newest: Option<Arc<Pod>>,
 }
 
@@ -36,6 +36,11 @@ pub(super) fn add(
     warnings: &mut Vec<String>,
 ) -> Result<(), Error> {
     let present = present(&index.cluster, &workloads);
+    for (id, present, workload) in present.iter().filter_map(|(id, it)| Some((id, it, workloads.get(id)?))) {
+        for (owner, count) in &present.counts {
+            owners::note(&mut index.cluster.workloads, id, &workload.pods, owner, *count);
+        }
+    }
     subtract_what_exists(&mut workloads, &present);
     check_limits(&workloads)?;
     for (id, workload) in workloads.into_iter().filter(|(_, workload)| workload.pods.count > 0) {
@@ -49,8 +54,14 @@ pub(super) fn add(
             let cause = format!("its nodeName {name:?} is not a node of the input, so the plan leaves out its pods");
             warnings.push(error(&id, &workload, cause).to_string());
         }
-        let sibling = present.get(&id).and_then(|present| present.newest.as_deref());
-        Replicas::new(id, workload.pods, sibling, policies, index).add_to(&mut index.cluster);
+        let present = present.get(&id);
+        let sibling = present.and_then(|present| present.newest.as_deref());
+        let owner = owners::of_new_pods(&index.cluster.workloads, &id, sibling);
+        if let Some(Owner { name, .. }) = &owner {
+            let count = workload.pods.count + present.and_then(|present| present.counts.get(name)).unwrap_or(&0);
+            owners::note(&mut index.cluster.workloads, &id, &workload.pods, name, count);
+        }
+        Replicas::new(id, workload.pods, owner, sibling, policies, index).add_to(&mut index.cluster);
     }
     Ok(())
 }
@@ -58,9 +69,10 @@ pub(super) fn add(
 fn present(cluster: &Cluster, workloads: &Workloads) -> BTreeMap<WorkloadId, Present> {
     let mut present: BTreeMap<WorkloadId, Present> = BTreeMap::new();
     for pod in cluster.pods().values().filter(|pod| pod.phase != Phase::Finished && pod.deleting.is_none()) {
-        if let Some(id) = workload_of(pod, workloads) {
+        if let Some((id, owner)) = workload_of(pod, workloads).zip(pod.owner.as_ref()) {
             let present = present.entry(id).or_default();
-            present.count += 1;
+            // A ReplicaSet does not count a reparented pod.
+            *present.counts.entry(owner.name.clone()).or_default() += usize::from(pod.reparented.is_none());
             if present.newest.as_ref().is_none_or(|newest| newest.created < pod.created) {
                 present.newest = Some(pod.clone());
             }
@@ -110,7 +122,7 @@ fn subtract_what_exists(workloads: &mut Workloads, present: &BTreeMap<WorkloadId
     // A StatefulSet's pods are told by their names instead.
     for (id, present) in present.iter().filter(|((kind, _), _)| *kind != WorkloadKind::StatefulSet) {
         if let Some(workload) = workloads.get_mut(id) {
-            workload.pods.count = workload.pods.count.saturating_sub(present.count);
+            workload.pods.count = workload.pods.count.saturating_sub(present.counts.values().sum());
         }
     }
 }
@@ -149,7 +161,14 @@ struct Replicas {
 }
 
 impl Replicas {
-    fn new((kind, id): WorkloadId, pods: Pods, sibling: Option<&Pod>, policies: &Policies, index: &mut Index) -> Self {
+    fn new(
+        (kind, id): WorkloadId,
+        pods: Pods,
+        owner: Option<Owner>,
+        sibling: Option<&Pod>,
+        policies: &Policies,
+        index: &mut Index,
+    ) -> Self {
         let mut pod = admission::from_template(&id, &pods.template);
         pod.metadata.labels.get_or_insert_default().extend(controller_labels(kind, &id, sibling));
         let spec = pod.spec.get_or_insert_default();
@@ -162,9 +181,7 @@ impl Replicas {
         }
 
         let mut model = convert::pod(&pod, &mut index.shared, &mut Faults::default());
-        if kind != WorkloadKind::Pod {
-            model.owner = Some(Owner { kind: kind.name().into(), name: id.name.clone() });
-        }
+        model.owner = owner.or(model.owner);
         let (name_label, index_label) = match kind {
             WorkloadKind::StatefulSet => {
                 (Some("statefulset.kubernetes.io/pod-name"), Some("apps.kubernetes.io/pod-index"))
@@ -220,7 +237,7 @@ impl Replicas {
 fn controller_labels(kind: WorkloadKind, id: &ObjectId, sibling: Option<&Pod>) -> Vec<(String, String)> {
     let token = |key: &str| match sibling.and_then(|pod| pod.labels.get(key)) {
         Some(token) => token.to_string(),
-        None => format!("{:x}", rustc_hash::FxBuildHasher.hash_one((kind.name(), id))),
+        None => token(kind, id),
     };
     let labels = match kind {
         WorkloadKind::Deployment => vec![(TEMPLATE_HASH, token(TEMPLATE_HASH))],
@@ -257,7 +274,11 @@ fn take_own_claims(
         if let Some(template) = volume.ephemeral.as_ref().and_then(|source| source.volume_claim_template.clone()) {
             let metadata = template.metadata.unwrap_or_default();
             let claim = core::PersistentVolumeClaim { metadata, spec: Some(template.spec), status: None };
-            claims.push((String::new(), format!("-{}", volume.name), admit(&claim)));
+            claims.push((
+                String::new(),
+                format!("-{}", volume.name),
+                VolumeClaim { is_exclusive: false, ..admit(&claim) },
+            ));
         }
     }
     spec.volumes.get_or_insert_default().retain(|volume| volume.ephemeral.is_none() && !is_replaced(volume));

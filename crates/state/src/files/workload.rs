@@ -1,7 +1,9 @@
 //! Workloads of every kind, reduced to a template and a count.
 
+use std::hash::BuildHasher;
+
 use dovetail_manifest as manifest;
-use dovetail_model::{Name, ObjectId};
+use dovetail_model::{self as model, Name, ObjectId};
 use k8s_openapi::Metadata;
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job, JobSpec, JobStatus};
@@ -51,6 +53,11 @@ impl WorkloadKind {
 
 pub(super) type WorkloadId = (WorkloadKind, ObjectId);
 
+/// Stands for a hash or a UID that a cluster would give the workload.
+pub(super) fn token(kind: WorkloadKind, id: &ObjectId) -> String {
+    format!("{:x}", rustc_hash::FxBuildHasher.hash_one((kind.name(), id)))
+}
+
 #[derive(Debug)]
 pub(super) struct Workload {
     pub(super) source: manifest::Source,
@@ -68,6 +75,8 @@ pub(super) struct Pods {
     /// A Job in the completion mode `Indexed`.
     pub(super) indexed: bool,
     pub(super) claim_templates: Vec<PersistentVolumeClaim>,
+    /// The Job that a CronJob starts.
+    pub(super) job: Option<model::Job>,
 }
 
 /// An object that makes pods.
@@ -83,8 +92,7 @@ impl Workload {
     pub(super) fn read<T: Source>(object: T, source: manifest::Source) -> Result<(WorkloadId, Self)> {
         let metadata = object.metadata();
         let id = namespaced_id(metadata);
-        let controller = list(&metadata.owner_references).iter().find(|owner| owner.controller == Some(true));
-        let parent = controller.and_then(|owner| {
+        let parent = convert::controller(metadata).and_then(|owner| {
             Some((WorkloadKind::parse(&owner.kind)?, ObjectId::new(id.namespace.clone(), Name::from(&owner.name))))
         });
         let is_deleted = metadata.deletion_timestamp.is_some();
@@ -213,6 +221,7 @@ impl Source for CronJob {
         let spec = self.spec.unwrap_or_default();
         let mut run = spec.job_template.spec.unwrap_or_default();
         run.suspend = spec.suspend.filter(|suspended| *suspended).or(run.suspend);
-        job(run, &JobStatus::default()).within("spec.jobTemplate")
+        let started = convert::job(Some(&run), None, &Faults::default());
+        Ok(Pods { job: Some(started), ..job(run, &JobStatus::default()).within("spec.jobTemplate")? })
     }
 }

@@ -42,6 +42,10 @@ impl Index {
             _ => return,
         };
         let (template, replicas) = found.unwrap_or_default();
+        // A snapshot that was taken without the gate holds workloads, but not their templates.
+        if template.spec.is_none() && reference.kind != Kind::PodTemplate {
+            return self.discard_referent(&reference);
+        }
         self.put_shape(reference, template, replicas, generation);
     }
 

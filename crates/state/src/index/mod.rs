@@ -4,6 +4,7 @@ mod model_object;
 mod policies;
 mod relists;
 mod store;
+mod workloads;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -48,7 +49,7 @@ impl Scope {
 pub struct GatedKinds {
     /// The gate `NodeOverlay`.
     pub overlays: bool,
-    /// The gate `CapacityBuffer`, which also covers the kinds that a buffer can refer to.
+    /// The gate `CapacityBuffer`, which also covers PodTemplates and the pod templates of workloads.
     pub buffers: bool,
 }
 
@@ -101,7 +102,9 @@ impl Index {
 
     /// Takes in an object as an API server sent it. A class is taken to be of the kind `class`.
     pub fn apply_json(&mut self, kind: Kind, class: ClassKind, json: &str) -> Vec<Change> {
-        match without_managed_fields::parse(kind, json).map_or_else(|| Object::parse(kind, class, json), Ok) {
+        match without_managed_fields::parse(kind, self.scope.gated, json)
+            .map_or_else(|| Object::parse(kind, class, json), Ok)
+        {
             Ok(object) => self.apply(object),
             Err(cause) => self.apply_unreadable(kind, class, &serde_json::from_str(json).unwrap_or_default(), &cause),
         }
@@ -185,7 +188,6 @@ impl Index {
             Object::NodeClaim(claim) => is_ours(&claim.spec.node_class_ref),
             Object::NodeOverlay(_) => self.scope.gated.overlays,
             Object::CapacityBuffer(_) | Object::PodTemplate(_) => self.scope.gated.buffers,
-            Object::Deployment(_) | Object::StatefulSet(_) | Object::ReplicaSet(_) => self.scope.gated.buffers,
             _ => true,
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dovetail_model::{
     Buffer, Change, Claim, Class, ClassRef, Cluster, Daemon, Kind, Meta, Name, Node, ObjectId, ObjectRef,
 };
-use dovetail_model::{Pod, PodBudget, Policy, Pool, Volume, VolumeClaim};
+use dovetail_model::{Deployment, Job, Pod, PodBudget, Policy, Pool, ReplicaSet, StatefulSet, Volume, VolumeClaim};
 
 use super::Index;
 
@@ -22,6 +22,10 @@ pub enum ModelObject {
     PodBudget(PodBudget),
     VolumeClaim(ObjectId, VolumeClaim),
     Volume(Name, Volume),
+    ReplicaSet(ObjectId, ReplicaSet),
+    Deployment(ObjectId, Deployment),
+    StatefulSet(ObjectId, StatefulSet),
+    Job(ObjectId, Job),
 }
 
 impl From<Pod> for ModelObject {
@@ -49,7 +53,7 @@ impl From<Pool> for ModelObject {
 }
 
 impl ModelObject {
-    pub const KINDS: [Kind; 11] = [
+    pub const KINDS: [Kind; 15] = [
         Kind::NodeClass,
         Kind::NodePool,
         Kind::DisruptionPolicy,
@@ -58,6 +62,10 @@ impl ModelObject {
         Kind::PodDisruptionBudget,
         Kind::PersistentVolumeClaim,
         Kind::PersistentVolume,
+        Kind::ReplicaSet,
+        Kind::Deployment,
+        Kind::StatefulSet,
+        Kind::Job,
         Kind::NodeClaim,
         Kind::Node,
         Kind::Pod,
@@ -81,6 +89,10 @@ impl ModelObject {
             Kind::PodDisruptionBudget => Self::PodBudget(cluster.pod_budgets.get(id)?.clone()),
             Kind::PersistentVolumeClaim => Self::VolumeClaim(id.clone(), cluster.storage.claims.get(id)?.clone()),
             Kind::PersistentVolume => Self::Volume(name.clone(), cluster.storage.volumes.get(name)?.clone()),
+            Kind::ReplicaSet => Self::ReplicaSet(id.clone(), cluster.workloads.replica_sets.get(id)?.clone()),
+            Kind::Deployment => Self::Deployment(id.clone(), cluster.workloads.deployments.get(id)?.clone()),
+            Kind::StatefulSet => Self::StatefulSet(id.clone(), cluster.workloads.stateful_sets.get(id)?.clone()),
+            Kind::Job => Self::Job(id.clone(), cluster.workloads.jobs.get(id)?.clone()),
             _ => return None,
         })
     }
@@ -95,6 +107,10 @@ impl ModelObject {
             .chain(cluster.pod_budgets.values().cloned().map(Self::PodBudget))
             .chain(cluster.storage.claims.iter().map(|(id, claim)| Self::VolumeClaim(id.clone(), claim.clone())))
             .chain(cluster.storage.volumes.iter().map(|(name, volume)| Self::Volume(name.clone(), volume.clone())))
+            .chain(cluster.workloads.replica_sets.iter().map(|(id, it)| Self::ReplicaSet(id.clone(), it.clone())))
+            .chain(cluster.workloads.deployments.iter().map(|(id, it)| Self::Deployment(id.clone(), it.clone())))
+            .chain(cluster.workloads.stateful_sets.iter().map(|(id, it)| Self::StatefulSet(id.clone(), it.clone())))
+            .chain(cluster.workloads.jobs.iter().map(|(id, it)| Self::Job(id.clone(), it.clone())))
     }
 
     pub fn reference(&self) -> ObjectRef {
@@ -112,6 +128,10 @@ impl ModelObject {
             Self::PodBudget(budget) => namespaced(Kind::PodDisruptionBudget, &budget.id),
             Self::VolumeClaim(id, _) => namespaced(Kind::PersistentVolumeClaim, id),
             Self::Volume(name, _) => named(Kind::PersistentVolume, name),
+            Self::ReplicaSet(id, _) => namespaced(Kind::ReplicaSet, id),
+            Self::Deployment(id, _) => namespaced(Kind::Deployment, id),
+            Self::StatefulSet(id, _) => namespaced(Kind::StatefulSet, id),
+            Self::Job(id, _) => namespaced(Kind::Job, id),
         }
     }
 
@@ -140,6 +160,10 @@ impl ModelObject {
             Self::PodBudget(budget) => drop(cluster.pod_budgets.insert(budget.id.clone(), budget)),
             Self::VolumeClaim(id, claim) => drop(cluster.storage.claims.insert(id, claim)),
             Self::Volume(name, volume) => drop(cluster.storage.volumes.insert(name, volume)),
+            Self::ReplicaSet(id, value) => drop(cluster.workloads.replica_sets.insert(id, value)),
+            Self::Deployment(id, value) => drop(cluster.workloads.deployments.insert(id, value)),
+            Self::StatefulSet(id, value) => drop(cluster.workloads.stateful_sets.insert(id, value)),
+            Self::Job(id, value) => drop(cluster.workloads.jobs.insert(id, value)),
         }
     }
 }
@@ -185,6 +209,7 @@ impl Index {
         self.cluster.storage.classes.clone_from(&from.cluster.storage.classes);
         self.cluster.storage.attach_limits.clone_from(&from.cluster.storage.attach_limits);
         self.cluster.namespaces.clone_from(&from.cluster.namespaces);
+        self.cluster.workloads.memory_autoscalers.clone_from(&from.cluster.workloads.memory_autoscalers);
         self.cluster.kubernetes_minor = from.cluster.kubernetes_minor;
         self.catalogs.copy(&from.catalogs);
         self.finish_update()

@@ -57,10 +57,15 @@ impl Index {
                 self.put_buffer(&id, *buffer);
                 return None;
             }
-            Object::PodTemplate(_) | Object::Deployment(_) | Object::StatefulSet(_) | Object::ReplicaSet(_) => {
+            Object::PodTemplate(_) => {
                 self.put_referent(object);
                 false
             }
+            Object::Deployment(_)
+            | Object::ReplicaSet(_)
+            | Object::StatefulSet(_)
+            | Object::Job(_)
+            | Object::HorizontalPodAutoscaler(_) => self.put_workload(id, object, found),
             Object::DaemonSet(set) => {
                 let template = set.spec.map(|spec| spec.template).unwrap_or_default();
                 self.daemon_templates.insert(id.clone(), template);
@@ -131,9 +136,12 @@ impl Index {
             }
             Kind::DisruptionPolicy => cluster.policies.remove(name).is_some(),
             Kind::CapacityBuffer => self.discard_buffer(id),
-            Kind::PodTemplate | Kind::Deployment | Kind::StatefulSet | Kind::ReplicaSet => {
+            Kind::PodTemplate => {
                 self.discard_referent(object);
                 false
+            }
+            Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::Job | Kind::HorizontalPodAutoscaler => {
+                self.discard_workload(object)
             }
             Kind::DaemonSet => {
                 self.daemon_templates.remove(id);

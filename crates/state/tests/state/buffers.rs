@@ -49,14 +49,17 @@ fn the_greater_of_replicas_and_percentage_is_capped_by_limits() {
 
 #[test]
 fn a_buffer_follows_its_workload() {
-    let (mut index, changed) = (index(), [Change::Other(namespaced(Kind::CapacityBuffer, "spare"))]);
-    assert_eq!(index.apply(web(1)), [], "no buffer refers to it");
+    let changed = [(Kind::CapacityBuffer, "spare"), (Kind::Deployment, "web")];
+    let (mut index, changed) = (index(), changed.map(|(kind, name)| Change::Other(namespaced(kind, name))));
+    assert_eq!(index.apply(web(1)), changed[1..], "no buffer refers to it");
     index.remove(&namespaced(Kind::Deployment, "web"), None);
     index.apply(buffer("scalableRef: {apiGroup: apps, kind: Deployment, name: web}, percentage: 50"));
     assert_eq!(demand(&index), Err("ScalableRefNotFound"));
     assert_eq!(index.apply(web(4)), changed);
-    assert_eq!(index.apply(web(3)), [], "it comes to two pods either way");
+    assert_eq!(index.apply(web(3)), changed[1..], "it comes to two pods either way");
     assert!(index.cluster().problems.is_empty());
+    index.apply_json(Kind::Deployment, crate::KWOK, r#"{"metadata": {"name": "web"}, "spec": {"replicas": "x"}}"#);
+    assert_eq!(demand(&index).map(|it| it.replicas), Ok(2), "it keeps the last version that could be read");
     assert_eq!(index.remove(&namespaced(Kind::Deployment, "web"), None), changed);
     assert_eq!(demand(&index), Err("ScalableRefNotFound"));
 

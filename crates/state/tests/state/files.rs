@@ -78,6 +78,45 @@ fn a_dump_is_not_counted_twice() {
 }
 
 #[test]
+fn the_pods_of_a_deployment_have_a_replica_set_that_names_it() {
+    let deployment = ("apps/v1 Deployment w", "spec: {replicas: 3, strategy: {type: Recreate}, TEMPLATE}");
+    let replica_set_of = |documents: &[_], pod| {
+        let cluster = load(documents);
+        let pod = cluster.pods().get(&id(pod)).unwrap();
+        let (name, read) = cluster.deployment_of(pod).unwrap();
+        assert_eq!((name, read.replicas, read.rolling_update), (id("w"), 3, None));
+        let set = pod.owner_of_kind("ReplicaSet").unwrap();
+        (set.name.to_string(), cluster.workloads.replica_sets[&set].replicas)
+    };
+    assert_eq!(replica_set_of(&[deployment], "w-0"), ("w".into(), 3));
+
+    let running = owned("v1 Pod a, labels: {pod-template-hash: abc}", "ReplicaSet", "w-abc");
+    for pod in ["a", "w-0"] {
+        assert_eq!(replica_set_of(&[deployment, (&running, "spec: {nodeName: one}")], pod), ("w-abc".into(), 3));
+    }
+
+    let with_namesake = [deployment, ("apps/v1 ReplicaSet w", "spec: {replicas: 5, TEMPLATE}")];
+    let (name, replicas) = replica_set_of(&with_namesake, "w-0");
+    assert_eq!((name.starts_with("w-"), replicas), (true, 3));
+}
+
+#[test]
+fn the_pods_of_jobs_and_stateful_sets_have_their_controllers() {
+    let ephemeral =
+        "template: {spec: {containers: [{name: a}], volumes: [{name: tmp, ephemeral: {volumeClaimTemplate: {}}}]}}";
+    let stateful = format!("spec: {{replicas: 2, volumeClaimTemplates: [{{metadata: {{name: data}}}}], {ephemeral}}}");
+    let cluster = load(&[
+        ("batch/v1 Job j", "spec: {backoffLimit: 1, TEMPLATE}"),
+        ("batch/v1 CronJob c", "spec: {jobTemplate: {spec: {backoffLimit: 2, TEMPLATE}}}"),
+        ("apps/v1 StatefulSet s", &stateful),
+    ]);
+    let owner = |pod, kind| cluster.pods().get(&id(pod)).unwrap().owner_of_kind(kind).unwrap();
+    assert_eq!(["j-0", "c-0"].map(|pod| cluster.workloads.jobs[&owner(pod, "Job")].retries_left), [Some(1), Some(2)]);
+    assert_eq!(cluster.workloads.stateful_sets[&owner("s-1", "StatefulSet")].replicas, 2);
+    assert_eq!(["data-s-0", "s-0-tmp"].map(|claim| cluster.storage.claims[&id(claim)].is_exclusive), [true, false]);
+}
+
+#[test]
 fn a_later_document_replaces_an_earlier_one_of_its_kind() {
     let three = ("apps/v1 Deployment w, resourceVersion: '9'", "spec: {replicas: 3, TEMPLATE}");
     assert_eq!(pending(&[three, ("apps/v1 Deployment w, namespace: default", "spec: {TEMPLATE}")]), "w-0");

@@ -11,6 +11,7 @@ mod policies;
 mod pools;
 mod preview;
 mod storage;
+mod workloads;
 
 use dovetail_model::{Kind, ObjectId, ObjectRef};
 use dovetail_state::{ClassKind, GatedKinds, Index, NodeClass, Scope};

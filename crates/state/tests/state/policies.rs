@@ -2,7 +2,7 @@
 
 use dovetail_api::DisruptionPolicy;
 use dovetail_model::{
-    BudgetSize, Change, DisruptionReason, Kind, Labels, ObjectRef, Policy, SignedDuration, Timestamp,
+    BudgetSize, Change, DisruptionReason, Kind, Labels, ObjectRef, Policy, SignedDuration, Timestamp, WorkloadPolicy,
 };
 
 use crate::{KWOK, index, yaml};
@@ -24,7 +24,8 @@ fn selects(policy: &Policy, tier: &str) -> bool {
 fn every_field_is_read() {
     let policy = read(
         "nodePoolSelector: {matchLabels: {tier: web}}, paused: true, nodesPerHour: 0, sharedBudget: 20%,
-         savingPerEviction: 250%, resizeForDaemonSets: true,
+         savingPerEviction: 250%, resizeForDaemonSets: true, forceExpiry: true,
+         workloads: {paceByOwner: false, passBlockingBudgets: true, allowLostWork: false},
          allowWindows: [{schedule: '@daily', duration: 2h, timeZone: Europe/Paris, reasons: [Drifted]},
            {schedule: '@hourly', duration: 5m}],
          rollout: {canaryNodes: 2, bakeTime: 0s, readyTimeout: 1h, newNodesOnly: true, deleteFirst: false}",
@@ -35,6 +36,16 @@ fn every_field_is_read() {
     assert_eq!((policy.shared_budget, policy.saving_per_eviction), (Some(BudgetSize::Percent(20)), Some(2.5)));
     assert_eq!([policy.bake_time, policy.ready_timeout], [0, 1].map(|hours| Some(SignedDuration::from_hours(hours))));
     assert_eq!((policy.delete_first, policy.resize_for_daemon_sets), (Some(false), Some(true)));
+    let mut workloads = WorkloadPolicy {
+        pace_by_owner: Some(false),
+        pass_blocking_budgets: Some(true),
+        allow_lost_work: Some(false),
+        ..WorkloadPolicy::default()
+    };
+    assert_eq!((policy.workloads, policy.force_expiry), (workloads, Some(true)));
+    workloads =
+        WorkloadPolicy { start_before_stop: Some(false), allow_downtime: Some(true), ..WorkloadPolicy::default() };
+    assert_eq!(read("workloads: {startBeforeStop: false, allowDowntime: true}").workloads, workloads);
     assert_eq!(policy.windows[0].reasons, Some(vec![DisruptionReason::Drifted]));
 
     let hours_east = |window: usize, time: &str| {
@@ -53,6 +64,7 @@ fn an_invalid_policy_names_its_field_and_keeps_to_its_pools() {
         ("allowWindows: [{schedule: '@daily', duration: 0m}]", "allowWindows[0].duration"),
         ("allowWindows: [{schedule: '@daily', duration: 1h, reasons: []}]", "allowWindows[0].reasons"),
         ("allowWindows: [{schedule: '@daily', duration: 1h, reasons: [Old]}]", "allowWindows[0].reasons[0]"),
+        ("allowWindows: [{schedule: '@daily', duration: 1h, reasons: [Unhealthy]}]", "allowWindows[0].reasons[0]"),
         ("nodesPerHour: 1001", "nodesPerHour"),
         ("sharedBudget: -1", "sharedBudget"),
         ("savingPerEviction: '2'", "savingPerEviction"),

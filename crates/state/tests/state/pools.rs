@@ -1,5 +1,5 @@
 use dovetail_api::{NodeClaim, NodePool};
-use dovetail_model::{BudgetSize, ConsolidationPolicy, Pool, SignedDuration};
+use dovetail_model::{BudgetSize, ConsolidationPolicy, DisruptionReason, Pool, SignedDuration};
 use dovetail_state::Index;
 
 use crate::{EC2, KWOK, KWOK_CLASS, id, index, node_class, yaml};
@@ -44,6 +44,8 @@ fn defaults_are_karpenters() {
     assert_eq!(plain.disruption.budgets[0].size, BudgetSize::Percent(10));
     assert_eq!(plain.problem, None);
     assert_eq!(pool("disruption: {budgets: []},", "", "").disruption.budgets, []);
+    let for_repair = pool("disruption: {budgets: [{reasons: [Unhealthy]}]},", "", "").disruption.budgets;
+    assert_eq!(for_repair[0].reasons, Some(vec![DisruptionReason::Unhealthy]));
 }
 
 #[test]

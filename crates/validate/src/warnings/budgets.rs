@@ -9,7 +9,7 @@ use dovetail_planner::allowance;
 
 use crate::Fault;
 
-const REASONS: [&str; 3] = ["Underutilized", "Empty", "Drifted"];
+const VOLUNTARY: [&str; 3] = ["Underutilized", "Empty", "Drifted"];
 
 pub(super) fn check(budgets: &[Budget]) -> Vec<Fault> {
     let path = |index: usize, field| format!("spec.disruption.budgets[{index}].{field}");
@@ -21,14 +21,14 @@ pub(super) fn check(budgets: &[Budget]) -> Vec<Fault> {
     }
 
     let mut reasons_by_budgets = BTreeMap::<Vec<usize>, Vec<&str>>::new();
-    for reason in REASONS {
+    for reason in VOLUNTARY.into_iter().chain(["Unhealthy"]) {
         let forbidding = (0..budgets.len()).filter(|&index| forbids(&budgets[index], reason));
         reasons_by_budgets.entry(forbidding.collect()).or_default().push(reason);
     }
     let faults = reasons_by_budgets.into_iter().filter_map(|(indices, reasons)| {
-        let blocked = match reasons.len() {
-            count if count == REASONS.len() => "all voluntary disruption".to_owned(),
-            _ => format!("the disruption of {} nodes", reasons.join(" and ")),
+        let blocked = match reasons.starts_with(&VOLUNTARY) {
+            true => "all voluntary disruption".to_owned(),
+            false => format!("the disruption of {} nodes", reasons.join(" and ")),
         };
         if let Some(&index) = indices.iter().find(|&&index| budgets[index].schedule.is_none()) {
             return Some((path(index, "nodes"), format!("this budget blocks {blocked} for ever")));

@@ -2,18 +2,24 @@
 
 use std::collections::BTreeSet;
 
+use dovetail_model::keys;
+use dovetail_state::GatedKinds;
 use serde_json::{Value, json};
 
 /// Paths, separated by spaces. A path applies to every item of a list, and keeps all that is below its last field.
 const METADATA: &str = "name namespace uid resourceVersion generation creationTimestamp deletionTimestamp labels \
     annotations finalizers ownerReferences";
 const POD_SPEC: &str = "affinity hostNetwork nodeName nodeSelector overhead priority priorityClassName resources \
-    resourceClaims.name runtimeClassName schedulingGates terminationGracePeriodSeconds tolerations \
+    resourceClaims.name restartPolicy runtimeClassName schedulingGates terminationGracePeriodSeconds tolerations \
     topologySpreadConstraints volumes.name volumes.persistentVolumeClaim.claimName \
     volumes.ephemeral.volumeClaimTemplate.spec.storageClassName";
 const CONTAINER: &str = "name resources restartPolicy ports.containerPort ports.hostIP ports.hostPort ports.protocol";
-const POD_STATUS: &str = "phase nominatedNodeName startTime conditions.type conditions.status conditions.reason";
+const POD_STATUS: &str = "phase nominatedNodeName startTime conditions.type conditions.status conditions.reason \
+    conditions.lastTransitionTime";
 const CONTAINER_STATUS: &str = "name resources allocatedResources";
+const JOB_SPEC: &str = "backoffLimit backoffLimitPerIndex podFailurePolicy.rules.action \
+    podFailurePolicy.rules.onExitCodes.operator podFailurePolicy.rules.onExitCodes.values \
+    podFailurePolicy.rules.onPodConditions";
 /// For the seven in-tree plugins only the presence of the source is read, so any one field will do.
 const VOLUME_SPEC: &str = "nodeAffinity csi.driver awsElasticBlockStore.fsType azureDisk.fsType azureFile.readOnly \
     cinder.fsType gcePersistentDisk.fsType portworxVolume.fsType vsphereVolume.fsType";
@@ -30,20 +36,31 @@ const ANNOTATIONS: [&str; 9] = [
     "storageclass.beta.kubernetes.io/is-default-class",
 ];
 
-#[derive(Default)]
 pub(super) struct Trimmer {
+    gated: GatedKinds,
     /// The keys of the annotations that pools give their claims, which drift compares.
     template_annotations: BTreeSet<String>,
 }
 
 impl Trimmer {
+    pub(super) fn new(gated: GatedKinds) -> Self {
+        Self { gated, template_annotations: BTreeSet::new() }
+    }
+
     pub(super) fn trim(&mut self, api_version: &str, kind: &str, json: &str) -> Option<Value> {
         let mut object: Value = serde_json::from_str(json).ok()?;
-        let paths = [within("metadata", METADATA), paths_of(kind)].concat();
+        let paths = [within("metadata", METADATA), paths_of(kind, self.gated)].concat();
         retain(&mut object, &paths.iter().map(String::as_str).collect::<Vec<_>>());
         if kind == "NodePool" {
             let annotations = object["spec"]["template"]["metadata"]["annotations"].as_object();
             self.template_annotations.extend(annotations.into_iter().flat_map(|each| each.keys().cloned()));
+        }
+        if kind == "Pod" {
+            // The times of a pod's other conditions would add a tenth to the file.
+            let conditions = object.pointer_mut("/status/conditions").and_then(Value::as_array_mut);
+            for condition in conditions.into_iter().flatten().filter(|it| it["type"] != "Ready") {
+                condition.as_object_mut().map(|fields| fields.remove("lastTransitionTime"));
+            }
         }
         if let Some(annotations) = object.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
             annotations.retain(|key, _| {
@@ -57,21 +74,34 @@ impl Trimmer {
     }
 }
 
-fn paths_of(kind: &str) -> Vec<String> {
+fn paths_of(kind: &str, gated: GatedKinds) -> Vec<String> {
     let pod_spec = |at: &str| {
         let containers = ["containers", "initContainers"].map(|list| within(&format!("{at}.{list}"), CONTAINER));
         [within(at, POD_SPEC), containers.concat()].concat()
     };
     let template = |at: &str| [within(at, "metadata.labels"), pod_spec(&format!("{at}.spec"))].concat();
     let plain = |paths: &str| paths.split(' ').map(String::from).collect();
+    // Only a CapacityBuffer reads the template of a workload.
+    let scalable = |paths: &str| {
+        let template = if gated.buffers { template("spec.template") } else { Vec::new() };
+        [template, plain("spec.replicas"), plain(paths)].concat()
+    };
     match kind {
         "Pod" => {
             let statuses = ["containerStatuses", "initContainerStatuses"];
             let statuses = statuses.map(|list| within(&format!("status.{list}"), CONTAINER_STATUS));
             [pod_spec("spec"), within("status", POD_STATUS), statuses.concat()].concat()
         }
-        "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => {
-            [template("spec.template"), plain("spec.replicas")].concat()
+        "DaemonSet" => template("spec.template"),
+        "Deployment" => {
+            let choice = within("spec.template.metadata.annotations", keys::START_BEFORE_STOP);
+            [scalable("spec.strategy spec.minReadySeconds spec.progressDeadlineSeconds"), choice].concat()
+        }
+        "ReplicaSet" => scalable("status.conditions.type status.conditions.status"),
+        "StatefulSet" => scalable("spec.minReadySeconds"),
+        "Job" => [within("spec", JOB_SPEC), within("status", "failed uncountedTerminatedPods.failed")].concat(),
+        "HorizontalPodAutoscaler" => {
+            within("spec", "scaleTargetRef metrics.type metrics.resource.name metrics.containerResource.name")
         }
         "PodTemplate" => template("template"),
         "Node" => [
@@ -84,7 +114,7 @@ fn paths_of(kind: &str) -> Vec<String> {
             [plain("spec"), within("status", "observedGeneration disruptionsAllowed currentHealthy desiredHealthy")]
                 .concat()
         }
-        "PersistentVolumeClaim" => plain("spec.volumeName spec.storageClassName status.phase"),
+        "PersistentVolumeClaim" => plain("spec.accessModes spec.volumeName spec.storageClassName status.phase"),
         "PersistentVolume" => within("spec", VOLUME_SPEC),
         "StorageClass" => plain("provisioner volumeBindingMode allowedTopologies"),
         "CSINode" => within("spec.drivers", "name allocatable"),

@@ -7,10 +7,16 @@ metadata:
   uid: web-0
   creationTimestamp: 2026-01-01T00:00:00Z
   labels: {app: web}
-  annotations: {karpenter.sh/do-not-disrupt: "true", controller.kubernetes.io/pod-deletion-cost: "5", acme.com/owner: shop}
-  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, uid: web, controller: true}]
+  annotations:
+    karpenter.sh/do-not-disrupt: "true"
+    controller.kubernetes.io/pod-deletion-cost: "5"
+    dovetail.dev/reparented: replicaSet=web,uid=web,since=2026-01-02T00:00:00Z,awaited=1
+    dovetail.dev/failed-starts: count=1,last=2026-01-01T00:00:00Z
+    acme.com/owner: shop
+  ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: web, controller: true}]
 spec:
   priorityClassName: system-cluster-critical
+  restartPolicy: Never
   nodeSelector: {tier: web}
   tolerations: [{key: web, operator: Exists}]
   initContainers:
@@ -28,7 +34,7 @@ status:
   phase: Pending
   conditions:
     - {type: PodScheduled, status: "False", reason: Unschedulable}
-    - {type: Ready, status: "True"}
+    - {type: Ready, status: "True", lastTransitionTime: 2026-01-01T00:01:00Z}
   initContainerStatuses: [{name: proxy, resources: {requests: {cpu: 200m}}}]
   containerStatuses: [{name: main, resources: {requests: {cpu: "2"}}, allocatedResources: {cpu: "3"}}]
 ---
@@ -63,6 +69,7 @@ metadata:
   name: data
   namespace: shop
   annotations: {volume.kubernetes.io/selected-node: a}
+spec: {accessModes: [ReadWriteMany]}
 status: {phase: Lost}
 ---
 apiVersion: v1
@@ -86,13 +93,44 @@ apiVersion: storage.k8s.io/v1
 kind: VolumeAttachment
 metadata: {name: data}
 spec: {attacher: ebs.csi.aws.com, nodeName: a, source: {persistentVolumeName: data}}
-# The kinds below reach the model only through a CapacityBuffer that names them.
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: report}
+spec:
+  backoffLimit: 4
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {operator: In, values: [42]}}
+      - {action: Count, onPodConditions: [{type: DisruptionTarget}]}
+      - {action: FailJob, onExitCodes: {operator: NotIn, values: [1]}}
+status: {failed: 1, uncountedTerminatedPods: {failed: [report-0]}}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata: {name: web}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
+  maxReplicas: 3
+  metrics: [{type: ContainerResource, containerResource: {name: memory, container: main, target: {type: Utilization}}}]
+# The templates below reach the model only through a CapacityBuffer that names them.
 ---
 {apiVersion: v1, kind: PodTemplate, metadata: {name: web}, template: {spec: {containers: [{name: main}]}}}
 ---
-{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {template: {spec: {containers: [{name: main}]}}}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  strategy: {rollingUpdate: {maxSurge: 2}}
+  template:
+    metadata: {annotations: {dovetail.dev/start-before-stop: "false", acme.com/owner: shop}}
+    spec: {containers: [{name: main}]}
 ---
-{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: web}, spec: {template: {spec: {containers: [{name: main}]}}}}
+apiVersion: apps/v1
+kind: ReplicaSet
+metadata: {name: web, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: web, controller: true}]}
+spec: {template: {spec: {containers: [{name: main}]}}}
+status: {conditions: [{type: ReplicaFailure, status: "True"}]}
 ---
 {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: web}, spec: {template: {spec: {containers: [{name: main}]}}}}
 ---

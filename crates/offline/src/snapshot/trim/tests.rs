@@ -6,6 +6,8 @@ use dovetail_manifest as manifest;
 use dovetail_model::Cluster;
 use dovetail_state::{Files, GatedKinds};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplate};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -18,6 +20,7 @@ use serde_json::{Value, json};
 use super::Trimmer;
 
 const OBJECTS: &str = include_str!("objects.yaml");
+const GATED: GatedKinds = GatedKinds { overlays: true, buffers: true };
 
 #[test]
 fn a_trimmed_cluster_reads_as_the_whole_one() {
@@ -25,6 +28,19 @@ fn a_trimmed_cluster_reads_as_the_whole_one() {
     assert_ne!(trimmed, whole);
     assert_eq!(read(&whole).problems, Default::default());
     assert_eq!(format!("{:#?}", read(&trimmed)), format!("{:#?}", read(&whole)));
+}
+
+#[test]
+fn without_the_gate_a_workload_keeps_its_meaning_and_loses_its_template() {
+    let trimmed = Vec::from_iter(objects().iter().map(|object| trim_with(GatedKinds::default(), object)));
+    let workloads =
+        trimmed.iter().filter(|it| ["Deployment", "ReplicaSet", "StatefulSet"].iter().any(|kind| it["kind"] == *kind));
+    assert_eq!(workloads.filter(|it| !it.to_string().contains("containers")).count(), 3);
+    let (trimmed, whole) = (read(&trimmed), read(&objects()));
+    assert_eq!(format!("{:?}", trimmed.workloads), format!("{:?}", whole.workloads));
+    // A buffer that is added later must not take an empty template for the real one.
+    let resolved = trimmed.buffers.values().filter(|buffer| buffer.demand.is_ok());
+    assert_eq!(Vec::from_iter(resolved.map(|buffer| buffer.id.name.as_str())), ["template"]);
 }
 
 #[test]
@@ -37,6 +53,8 @@ fn state_reads_no_field_that_trimming_drops() {
         full::<Deployment>(),
         full::<ReplicaSet>(),
         full::<StatefulSet>(),
+        full::<Job>(),
+        full::<HorizontalPodAutoscaler>(),
         full::<PodTemplate>(),
         full::<PodDisruptionBudget>(),
         full::<PersistentVolumeClaim>(),
@@ -73,13 +91,17 @@ fn objects() -> Vec<Value> {
 }
 
 fn trim(object: &Value) -> Value {
+    trim_with(GATED, object)
+}
+
+fn trim_with(gated: GatedKinds, object: &Value) -> Value {
     let [api_version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap());
-    Trimmer::default().trim(api_version, kind, &object.to_string()).unwrap()
+    Trimmer::new(gated).trim(api_version, kind, &object.to_string()).unwrap()
 }
 
 /// Reads the objects as those of a snapshot are read.
 fn read(objects: &[Value]) -> Cluster {
-    let mut files = Files::new(&[], GatedKinds { overlays: true, buffers: true });
+    let mut files = Files::new(&[], GATED);
     for object in objects {
         manifest::read_str("snapshot", &object.to_string(), |document| {
             files.add_as_stored(&document);

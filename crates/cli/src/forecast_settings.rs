@@ -1,0 +1,36 @@
+//! The controller's settings that `plan`, `explain` and `top` take, so that they give the controller's answer.
+
+use dovetail_model::{Cluster, Timestamp};
+use dovetail_planner::{Forecast, Gates};
+
+use crate::run::boolean;
+use crate::solver_settings::SolverSettings;
+
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct ForecastSettings {
+    #[command(flatten)]
+    pub(crate) solver: SolverSettings,
+
+    /// As the controller's. With off it may not patch pods, so no successor starts before its pod is evicted
+    #[arg(long, env = "STEERING", default_value = "on", value_parser = ["on", "off"], ignore_case = true)]
+    steering: String,
+
+    /// As the controller's: repair deletes an unhealthy node at once, with no replacement first
+    #[arg(long, env = "LEGACY_NODE_REPAIR", default_value = "false", value_parser = boolean)]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    legacy_node_repair: bool,
+}
+
+impl ForecastSettings {
+    pub(crate) fn gates(&self) -> Gates {
+        Gates {
+            no_pod_patches: self.steering.eq_ignore_ascii_case("off"),
+            legacy_node_repair: self.legacy_node_repair,
+            ..self.solver.feature_gates.planner
+        }
+    }
+
+    pub(crate) fn forecast(&self, cluster: &Cluster, now: Timestamp) -> Forecast {
+        Forecast::new(cluster, self.solver.terms(), self.gates(), self.solver.options(), now)
+    }
+}
