@@ -5,6 +5,7 @@ mod completions;
 mod convert;
 mod crds;
 mod explain;
+mod forecast_settings;
 mod init;
 mod input;
 mod output;

@@ -2,9 +2,9 @@
 //!
 //! No setting has a `value_name`, so that an error names its variable as well as its flag.
 
-use dovetail_model::{Cluster, Timestamp, parse_percentage};
+use dovetail_model::parse_percentage;
 use dovetail_offline::input::Features;
-use dovetail_planner::{ConsolidationParams, Forecast, Gates, MinValuesPolicy, Options, PreferencePolicy, SizeCap};
+use dovetail_planner::{ConsolidationParams, Gates, MinValuesPolicy, Options, PreferencePolicy, SizeCap};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Solver")]
@@ -81,10 +81,6 @@ impl SolverSettings {
             use_reservations: self.feature_gates.reserved_capacity,
             ..Options::default()
         }
-    }
-
-    pub(crate) fn forecast(&self, cluster: &Cluster, now: Timestamp) -> Forecast {
-        Forecast::new(cluster, self.terms(), self.feature_gates.planner, self.options(), now)
     }
 
     pub(crate) fn terms(&self) -> ConsolidationParams {

@@ -21,6 +21,8 @@ pub struct Preview {
     pub edits: Vec<Edit>,
     /// The plan with the files. It leaves consolidation out, so that files that change nothing have an empty plan.
     pub run: ForecastRun,
+    /// The same with every window open. `None` unless that replaces more nodes.
+    pub once_open: Option<ForecastRun>,
     pub impact: Impact,
     /// `None` if the edits cannot change what consolidation does.
     pub consolidation: Option<Consolidation>,
@@ -72,8 +74,9 @@ impl Preview {
             with: mem::take(&mut after.disruptions.moves),
         });
         after.disruptions.kept.clear();
+        let once_open = once_open(input.cluster(), &after, &forecast);
         name_drifted_fields(input.cluster(), &mut after.disruptions.outdated, &edits);
-        Ok(Self { unedited, input, edits, impact: Impact::of(&before, &after), run: after, consolidation })
+        Ok(Self { unedited, input, edits, impact: Impact::of(&before, &after), run: after, once_open, consolidation })
     }
 
     /// Whether applying the files would or may replace nodes.
@@ -103,6 +106,19 @@ impl Impact {
         }
         Self { no_longer_outdated: earlier.into_keys().cloned().collect(), ..impact }
     }
+}
+
+/// `now` is the plan under the windows and scheduled budgets as they stand.
+fn once_open(cluster: &Cluster, now: &ForecastRun, forecast: impl Fn(&Cluster) -> Forecast) -> Option<ForecastRun> {
+    let may_be_scheduled =
+        |why: &KeepReason| matches!(why, KeepReason::PoolBudget { .. } | KeepReason::BlockedByPolicy(_));
+    now.disruptions.outdated.iter().filter_map(|each| each.hold.as_ref()).find(|why| may_be_scheduled(why))?;
+    let mut cluster = cluster.clone();
+    cluster.assumptions.ignores_schedules = true;
+    let forecast = forecast(&cluster);
+    let open = ForecastRun { disruptions: forecast.replacements(), forecast };
+    let replaced = |run: &ForecastRun| run.disruptions.outdated.iter().filter(|each| each.hold.is_none()).count();
+    (replaced(&open) > replaced(now)).then_some(open)
 }
 
 /// Whether the edit unblocks a replacement that was already due. It may lift a pause, resume a halted rollout, or

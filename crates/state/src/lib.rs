@@ -25,4 +25,4 @@ pub use index::{GatedKinds, Index, ModelObject, Scope};
 pub use node_class::NodeClass;
 pub use object::Object;
 pub use pdb_spec::PdbSpec;
-pub use preview::Edit;
+pub use preview::{ChangedValue, Edit};

@@ -3,6 +3,7 @@
 use dovetail_model::{
     Claim, Class, ClassHash, ClassHashKeys, ClassRef, HashKeys, Labels, Meta, Name, Pool, differing_keys, keys,
 };
+use serde_json::Value;
 
 use crate::problem::Faults;
 use crate::{Index, Object};
@@ -18,11 +19,21 @@ pub struct Edit {
     pub is_new: bool,
     /// The fields whose meaning changes.
     pub fields: Vec<String>,
+    /// The values that differ within `fields`, where the object was a custom resource.
+    pub values: Vec<ChangedValue>,
     /// The fields whose effect only the cloud can tell, such as a class's selectors.
     pub unknown_effect: Vec<String>,
     /// How many nodes the fields of unknown effect may replace.
     pub nodes_at_stake: usize,
     pub note: Option<String>,
+}
+
+/// A field that is absent is null.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+pub struct ChangedValue {
+    pub field: String,
+    pub old: Value,
+    pub new: Value,
 }
 
 impl Edit {

@@ -15,9 +15,9 @@ use dovetail_offline::input::Input;
 use dovetail_planner::{ClaimForecast, Forecast, Gates};
 
 use crate::cluster_access::ClusterAccess;
+use crate::forecast_settings::ForecastSettings;
 use crate::input;
 use crate::output::{self, Format, Qualified};
-use crate::solver_settings::SolverSettings;
 
 /// Say where a pod goes and why, why a node stays or goes, or what a pool can launch
 ///
@@ -68,12 +68,12 @@ pub(crate) struct Common {
     cluster: ClusterAccess,
 
     #[command(flatten)]
-    solver: SolverSettings,
+    settings: ForecastSettings,
 }
 
 impl Common {
     fn load(&self) -> Result<Input> {
-        let input = self.input.read(&self.cluster, self.solver.feature_gates)?.load()?;
+        let input = self.input.read(&self.cluster, self.settings.solver.feature_gates)?.load()?;
         output::warn(input.warnings());
         Ok(input)
     }
@@ -89,9 +89,9 @@ struct ExplainContext<'a> {
 }
 
 impl<'a> ExplainContext<'a> {
-    fn new(cluster: &'a Cluster, solver: &SolverSettings, now: Timestamp) -> Self {
-        let forecast = solver.forecast(cluster, now);
-        Self { cluster, claims: forecast.claims(), forecast, gates: solver.feature_gates.planner, now }
+    fn new(cluster: &'a Cluster, settings: &ForecastSettings, now: Timestamp) -> Self {
+        let forecast = settings.forecast(cluster, now);
+        Self { cluster, claims: forecast.claims(), forecast, gates: settings.gates(), now }
     }
 
     fn claim_forecast(&self, machine: &Machine<'_>) -> Option<&ClaimForecast> {
@@ -109,7 +109,7 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
                 let mut similar = cluster.pods().keys().filter(|other| other.name.starts_with(id.name.as_str()));
                 not_found("pod", &id.to_string(), similar.next().map(ToString::to_string).as_deref())
             })?;
-            let options = common.solver.options();
+            let options = common.settings.solver.options();
             let plan = pod::plan_with(cluster, pod, &options, input.now());
             Ok(common.output.print(&Qualified::new(&input, pod::Report::new(cluster, pod, &plan, &options)))?)
         }
@@ -122,7 +122,7 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             };
             let ids = [MachineId::Node(name.as_str().into()), MachineId::Claim(name.as_str().into())];
             let machine = ids.iter().find_map(|id| cluster.machine(id)).ok_or_else(missing)?;
-            let context = ExplainContext::new(cluster, &common.solver, input.now());
+            let context = ExplainContext::new(cluster, &common.settings, input.now());
             let outcome = context.forecast.outcome(&machine.id()).ok_or_else(missing)?;
             Ok(common.output.print(&Qualified::new(&input, node::Report::new(&context, &machine, &outcome)))?)
         }
@@ -131,23 +131,28 @@ pub(crate) fn run(subject: Subject) -> Result<()> {
             let pools = &input.cluster().pools;
             let similar = || closest(&name, pools.keys().map(|name| name.as_str()));
             let pool = pools.get(name.as_str()).ok_or_else(|| not_found("NodePool", &name, similar()))?;
-            let context = ExplainContext::new(input.cluster(), &common.solver, input.now());
+            let context = ExplainContext::new(input.cluster(), &common.settings, input.now());
             Ok(common
                 .output
-                .print(&Qualified::new(&input, pool::Report::new(&context, pool, &common.solver.options())))?)
+                .print(&Qualified::new(&input, pool::Report::new(&context, pool, &common.settings.solver.options())))?)
         }
     }
 }
 
 /// What `explain node` prints. `None` if there is no such machine.
-pub(crate) fn of_machine(cluster: &Cluster, id: &MachineId, solver: &SolverSettings, now: Timestamp) -> Option<String> {
-    let (machine, context) = (cluster.machine(id)?, ExplainContext::new(cluster, solver, now));
+pub(crate) fn of_machine(
+    cluster: &Cluster,
+    id: &MachineId,
+    settings: &ForecastSettings,
+    now: Timestamp,
+) -> Option<String> {
+    let (machine, context) = (cluster.machine(id)?, ExplainContext::new(cluster, settings, now));
     Some(node::Report::new(&context, &machine, &context.forecast.outcome(&machine.id())?).to_string())
 }
 
 /// What `explain pod` prints.
-pub(crate) fn of_pod(cluster: &Cluster, id: &ObjectId, solver: &SolverSettings, now: Timestamp) -> Option<String> {
-    let (pod, options) = (cluster.pods().get(id)?, solver.options());
+pub(crate) fn of_pod(cluster: &Cluster, id: &ObjectId, settings: &ForecastSettings, now: Timestamp) -> Option<String> {
+    let (pod, options) = (cluster.pods().get(id)?, settings.solver.options());
     Some(pod::Report::new(cluster, pod, &pod::plan_with(cluster, pod, &options, now), &options).to_string())
 }
 

@@ -144,7 +144,7 @@ impl WhyKept {
             cause: why.cause(),
             reason: why.to_string(),
             pod: why.pod().map(ToString::to_string),
-            owner: owned.map(|pod| workload(pod)),
+            owner: owned.map(|pod| workload(cluster, pod)),
             remedy: why.remedy(),
             blocked_saving_per_hour: why.blocked_saving().map(Price::per_hour),
         }

@@ -130,6 +130,12 @@ fn settings(policy: &Policy) -> Vec<String> {
         ("rollout.newNodesOnly", policy.new_nodes_only.then(|| "true".into())),
         ("rollout.deleteFirst", policy.delete_first.map(|it| it.to_string())),
         ("resizeForDaemonSets", policy.resize_for_daemon_sets.map(|it| it.to_string())),
+        ("workloads.paceByOwner", policy.workloads.pace_by_owner.map(|it| it.to_string())),
+        ("workloads.startBeforeStop", policy.workloads.start_before_stop.map(|it| it.to_string())),
+        ("workloads.passBlockingBudgets", policy.workloads.pass_blocking_budgets.map(|it| it.to_string())),
+        ("workloads.allowDowntime", policy.workloads.allow_downtime.map(|it| it.to_string())),
+        ("workloads.allowLostWork", policy.workloads.allow_lost_work.map(|it| it.to_string())),
+        ("forceExpiry", policy.force_expiry.map(|it| it.to_string())),
     ];
     settings.into_iter().chain(windows).filter_map(|(field, value)| Some(format!("{field}: {}", value?))).collect()
 }

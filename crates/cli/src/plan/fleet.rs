@@ -15,7 +15,7 @@ use crate::output::table;
 #[serde(rename_all = "camelCase")]
 pub(super) struct Fleets<'a> {
     pub(super) today: Fleet,
-    afterwards: Fleet,
+    pub(super) afterwards: Fleet,
     removed_nodes: Vec<RemovedNode<'a>>,
     evictions: usize,
     /// The steps that lead from today's fleet to the later one, in words.
@@ -31,7 +31,7 @@ pub(super) struct Fleet {
     /// Nodes with no known price count as costing nothing.
     unpriced_nodes: usize,
     pub(super) cost_per_hour: f64,
-    cost_per_month: f64,
+    pub(super) cost_per_month: f64,
 }
 
 #[derive(Debug, Serialize)]

@@ -38,7 +38,11 @@ struct KeptNode {
     price_per_hour: Option<f64>,
     blocked_saving_per_hour: Option<f64>,
     reason: String,
+    /// The pod that keeps the node, if one does.
+    pod: Option<String>,
     remedy: Option<String>,
+    #[serde(skip)]
+    is_for_workload: bool,
 }
 
 impl KeptNodes {
@@ -88,7 +92,9 @@ fn groups(
             price_per_hour: price.map(Price::per_hour),
             blocked_saving_per_hour: why.blocked_saving().map(Price::per_hour),
             reason: why.to_string(),
+            pod: why.pod().map(ToString::to_string),
             remedy: remedy(why),
+            is_for_workload: matches!(why, KeepReason::Workload(_)),
         });
         Group {
             cause,
@@ -127,6 +133,8 @@ impl fmt::Display for KeptNodes {
                 "{}",
                 table(["CAUSE", ">NODES", ">$/MONTH", "SUCH AS"], self.blocked.iter().map(Group::cells))
             )?;
+            // Nobody has marked these pods, so their owners may not know that they keep a node.
+            examples(&self.blocked).filter(|node| node.is_for_workload).try_for_each(|node| write!(f, "\n{node}"))?;
         }
         if self.staying.is_empty() {
             return Ok(());
@@ -138,10 +146,18 @@ impl fmt::Display for KeptNodes {
             [cause, nodes, cost, saving.map_or("-".to_owned(), |saving| format!("{saving:.2}")), example]
         });
         writeln!(f, "{}", table(["CAUSE", ">NODES", ">$/MONTH", ">WOULD SAVE", "SUCH AS"], rows))?;
-        for KeptNode { name, reason, remedy, .. } in self.staying.iter().filter_map(|group| group.nodes.first()) {
-            writeln!(f, "\nNode {name} stays: {reason}.")?;
-            remedy.iter().try_for_each(|remedy| writeln!(f, "  to free it: {remedy}"))?;
-        }
-        Ok(())
+        examples(&self.staying).try_for_each(|node| write!(f, "\n{node}"))
+    }
+}
+
+/// The most expensive node of each cause.
+fn examples(groups: &[Group]) -> impl Iterator<Item = &KeptNode> {
+    groups.iter().filter_map(|group| group.nodes.first())
+}
+
+impl fmt::Display for KeptNode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Node {} stays: {}.", self.name, self.reason)?;
+        self.remedy.iter().try_for_each(|remedy| writeln!(f, "  to free it: {remedy}"))
     }
 }

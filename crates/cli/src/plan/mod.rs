@@ -1,5 +1,6 @@
 //! `dovetail plan`
 
+mod changes;
 mod fleet;
 pub(crate) mod kept;
 mod preview;
@@ -20,9 +21,9 @@ use preview::PreviewReport;
 use report::Report;
 
 use crate::cluster_access::ClusterAccess;
+use crate::forecast_settings::ForecastSettings;
 use crate::input;
 use crate::output::{self, Format, Qualified};
-use crate::solver_settings::SolverSettings;
 
 /// Errors exit with 1, so a script can tell this verdict from a failure.
 const WOULD_ROLL: u8 = 2;
@@ -60,21 +61,21 @@ pub(crate) struct Args {
     cluster: ClusterAccess,
 
     #[command(flatten)]
-    solver: SolverSettings,
+    settings: ForecastSettings,
 }
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let stdin = Path::new("-");
     let is_shared = args.input.reads(stdin) && args.apply.iter().any(|path| path == stdin);
     ensure!(!is_shared, "-f and --apply cannot both read standard input");
-    let read = args.input.read(&args.cluster, args.solver.feature_gates)?;
+    let read = args.input.read(&args.cluster, args.settings.solver.feature_gates)?;
     let started = Instant::now();
     let input = read.load()?;
     if !args.apply.is_empty() {
         return preview(&args, input, started);
     }
     input.check_pools().map_err(|error| naming_the_flag(error.into()))?;
-    let forecast = args.solver.forecast(input.cluster(), input.now());
+    let forecast = args.settings.forecast(input.cluster(), input.now());
     let run = ForecastRun { disruptions: forecast.plan(), forecast };
     let solve_time = started.elapsed();
 
@@ -86,7 +87,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 fn preview(args: &Args, input: Input, started: Instant) -> Result<ExitCode> {
     let now = input.now();
     let preview =
-        Preview::new(input, &args.apply, |cluster| args.solver.forecast(cluster, now)).map_err(naming_the_flag)?;
+        Preview::new(input, &args.apply, |cluster| args.settings.forecast(cluster, now)).map_err(naming_the_flag)?;
     let (input, report) = (&preview.input, PreviewReport::new(&preview, started.elapsed()));
 
     output::warn(input.warnings());

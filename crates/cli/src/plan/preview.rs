@@ -4,14 +4,14 @@ use std::fmt;
 use std::time::Duration;
 
 use dovetail_model::{Name, Price, counted};
-use dovetail_offline::preview::{Consolidation, Preview};
+use dovetail_offline::preview::{Consolidation, ForecastRun, Preview};
 use dovetail_planner::Move;
-use dovetail_state::Edit;
 use serde::Serialize;
 
+use super::changes::{Change, Changes};
+use super::fleet::Fleet;
+use super::replacing::Replacements;
 use super::report::{Report, machine_name};
-use super::table::{MAX_ROWS, write_remainder};
-use crate::output::table;
 
 #[derive(Debug, Serialize)]
 pub(super) struct PreviewReport<'a> {
@@ -27,20 +27,18 @@ struct Summary<'a> {
     nodes_going: usize,
     nodes_held: usize,
     no_longer_outdated: Vec<Name>,
-    changes: Vec<Change<'a>>,
+    changes: Changes<'a>,
+    /// `None` unless a schedule holds replacements back.
+    once_open: Option<OnceOpen>,
     /// `None` if the edits cannot change what consolidation does.
     repacking: Option<Repacking>,
 }
 
+/// The replacements as they will be when every window is open.
 #[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Change<'a> {
-    object: &'a str,
-    new: bool,
-    fields: &'a [String],
-    note: Option<&'a str>,
-    unknown_effect: &'a [String],
-    nodes_at_stake: usize,
+struct OnceOpen {
+    replacements: Replacements,
+    afterwards: Fleet,
 }
 
 /// What consolidation would go on to do, which is not part of the preview's plan.
@@ -68,22 +66,13 @@ impl<'a> PreviewReport<'a> {
 impl<'a> Summary<'a> {
     fn new(preview: &'a Preview) -> Self {
         let Preview { input, edits, impact, consolidation, .. } = preview;
-        let change = |edit: &'a Edit| Change {
-            object: &edit.object,
-            new: edit.is_new,
-            fields: &edit.fields,
-            note: edit.note.as_deref(),
-            unknown_effect: &edit.unknown_effect,
-            nodes_at_stake: edit.nodes_at_stake,
-        };
-        let mut changes: Vec<_> = edits.iter().map(change).collect();
-        changes.sort_by_key(|change| !change.new && change.fields.is_empty());
         Self {
             would_roll: preview.would_roll(),
             nodes_going: impact.going,
             nodes_held: impact.held,
             no_longer_outdated: impact.no_longer_outdated.iter().map(|id| machine_name(input.cluster(), id)).collect(),
-            changes,
+            changes: Changes::new(edits),
+            once_open: preview.once_open.as_ref().map(|run| OnceOpen::new(preview, run)),
             repacking: consolidation.as_ref().map(Repacking::new),
         }
     }
@@ -97,7 +86,7 @@ impl<'a> Summary<'a> {
             (_, 0) => writeln!(f, "Applying this would replace or remove {going}."),
             _ => writeln!(f, "Applying this would replace or remove {going}, and {held} more once no longer held."),
         }?;
-        for Change { object, new, unknown_effect, nodes_at_stake, .. } in &self.changes {
+        for Change { object, new, unknown_effect, nodes_at_stake, .. } in &self.changes.0 {
             let nodes = counted(*nodes_at_stake, "node");
             let cause = match unknown_effect {
                 [] => continue,
@@ -110,6 +99,13 @@ impl<'a> Summary<'a> {
             writeln!(f, "{} would no longer be outdated.", counted(self.no_longer_outdated.len(), "node"))?;
         }
         Ok(())
+    }
+}
+
+impl OnceOpen {
+    fn new(Preview { unedited, input, impact, .. }: &Preview, run: &ForecastRun) -> Self {
+        let plan = Report::new(input, run, Some((unedited, impact)), Duration::ZERO);
+        Self { replacements: plan.replacing.replacements, afterwards: plan.fleets.afterwards }
     }
 }
 
@@ -126,16 +122,11 @@ impl Repacking {
 
 impl fmt::Display for PreviewReport<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Summary { changes, repacking, .. } = &self.preview;
-        writeln!(f, "This is a preview. Nothing has been applied.\n")?;
-        if !changes.is_empty() {
-            let rows = changes.iter().take(MAX_ROWS).map(|change| [change.object.to_owned(), change.to_string()]);
-            writeln!(f, "{}", table(["OBJECT", "CHANGE"], rows))?;
-            write_remainder(f, changes.len())?;
-            writeln!(f)?;
-        }
+        let Summary { changes, once_open, repacking, .. } = &self.preview;
+        write!(f, "This is a preview. Nothing has been applied.\n\n{changes}")?;
         self.preview.write_verdict(f)?;
         write!(f, "\n{}{}{}", self.plan.fleets, self.plan.moves_under_way, self.plan.replacing)?;
+        once_open.iter().try_for_each(|once_open| write!(f, "{once_open}"))?;
         self.plan.write_pending(f, true)?;
         if let Some(Repacking { without, with }) = repacking.as_ref().filter(|it| it.with != it.without) {
             writeln!(f, "\nApart from that, repacking would {with}.\nWithout the files, it would {without}.")?;
@@ -144,14 +135,12 @@ impl fmt::Display for PreviewReport<'_> {
     }
 }
 
-impl fmt::Display for Change<'_> {
+impl fmt::Display for OnceOpen {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.new { "new".into() } else { self.fields.join(", ") };
-        match (what.as_str(), self.note) {
-            ("", None) => f.write_str("none"),
-            (only, None) | ("", Some(only)) => f.write_str(only),
-            (what, Some(note)) => write!(f, "{what}; {note}"),
-        }
+        let Fleet { nodes, cost_per_hour, cost_per_month, .. } = self.afterwards;
+        writeln!(f, "\nOnce no schedule holds it back, replacing {}.", self.replacements)?;
+        let nodes = counted(nodes, "node");
+        writeln!(f, "The fleet then has {nodes}, at ${cost_per_hour:.4} an hour or ${cost_per_month:.2} a month.")
     }
 }
 

@@ -147,13 +147,18 @@ impl Why {
 
 impl fmt::Display for Replacing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Replacements { nodes, evictions, waves, launches, .. } = &self.replacements;
-        if *nodes > 0 {
-            let (nodes, waves) = (counted(*nodes, "outdated node"), counted(*waves, "wave"));
-            let evictions = counted(*evictions, "eviction");
-            writeln!(f, "\nReplacing {nodes} takes {waves} and {evictions}, and launches {launches}.")?;
+        if self.replacements.nodes > 0 {
+            writeln!(f, "\nReplacing {}.", self.replacements)?;
         }
         write!(f, "{}", self.outdated_nodes)
+    }
+}
+
+/// What follows "replacing" in a sentence.
+impl fmt::Display for Replacements {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (nodes, waves) = (counted(self.nodes, "outdated node"), counted(self.waves, "wave"));
+        write!(f, "{nodes} takes {waves} and {}, and launches {}", counted(self.evictions, "eviction"), self.launches)
     }
 }
 

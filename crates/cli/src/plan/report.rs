@@ -139,7 +139,7 @@ impl<'a> Report<'a> {
             existing_nodes: existing_nodes(cluster, plans),
             nodes_for_pending,
             hosts_of_pending: existing_nodes(cluster, [pending]),
-            unplaced: unplaced(pending),
+            unplaced: unplaced(cluster, pending),
             waiting: waiting.map(|pod| PodName(&pod.id)).collect(),
             cost_per_hour: price.per_hour(),
             cost_per_month: price.per_month(),
@@ -236,12 +236,16 @@ fn existing_nodes<'a>(cluster: &'a Cluster, plans: impl IntoIterator<Item = &'a 
     arrivals.into_iter().map(|(name, pods)| ExistingNode { name, pods }).collect()
 }
 
-fn unplaced(plan: &Plan) -> Vec<Unplaced<'_>> {
+fn unplaced<'a>(cluster: &Cluster, plan: &'a Plan) -> Vec<Unplaced<'a>> {
     let mut groups: BTreeMap<(String, String), (&UnschedulableReason, Vec<PodName<'_>>)> = BTreeMap::new();
     for dovetail_model::Unplaced { pods, reason } in &plan.unplaced {
         let text = reason.to_string();
         for pod in pods {
-            groups.entry((workload(pod), text.clone())).or_insert((reason, Vec::new())).1.push(PodName(&pod.id));
+            groups
+                .entry((workload(cluster, pod), text.clone()))
+                .or_insert((reason, Vec::new()))
+                .1
+                .push(PodName(&pod.id));
         }
     }
     let groups = groups.into_iter().map(|((workload, text), (reason, mut pods))| {
@@ -251,10 +255,12 @@ fn unplaced(plan: &Plan) -> Vec<Unplaced<'_>> {
     groups.collect()
 }
 
-pub(crate) fn workload(pod: &Pod) -> String {
-    match &pod.owner {
-        Some(owner) => format!("{} {}/{}", owner.kind, pod.id.namespace, owner.name),
-        None => format!("Pod {}", pod.id),
+/// The pod's Deployment if that is known, and otherwise its controller.
+pub(crate) fn workload(cluster: &Cluster, pod: &Pod) -> String {
+    match (cluster.deployment_of(pod), &pod.owner) {
+        (Some((deployment, _)), _) => format!("Deployment {deployment}"),
+        (None, Some(owner)) => format!("{} {}/{}", owner.kind, pod.id.namespace, owner.name),
+        (None, None) => format!("Pod {}", pod.id),
     }
 }
 

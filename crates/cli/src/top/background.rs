@@ -13,7 +13,7 @@ use dovetail_planner::Savings;
 use super::dashboard::Dashboard;
 use crate::cluster_access::{ClusterAccess, block_on};
 use crate::explain;
-use crate::solver_settings::SolverSettings;
+use crate::forecast_settings::ForecastSettings;
 
 const REFRESH: Duration = Duration::from_secs(1);
 /// A search for savings is followed by a pause this many times as long.
@@ -37,12 +37,12 @@ pub(super) enum Update {
 #[derive(Clone)]
 pub(super) struct Background {
     sender: Sender<Update>,
-    solver: Arc<SolverSettings>,
+    settings: Arc<ForecastSettings>,
 }
 
 impl Background {
-    pub(super) fn new(sender: Sender<Update>, solver: Arc<SolverSettings>) -> Self {
-        Self { sender, solver }
+    pub(super) fn new(sender: Sender<Update>, settings: Arc<ForecastSettings>) -> Self {
+        Self { sender, settings }
     }
 
     pub(super) fn show(&self, cluster: &Cluster, now: Timestamp) {
@@ -54,7 +54,7 @@ impl Background {
         let (background, began) = (self.clone(), Instant::now());
         thread::spawn(move || {
             background
-                .send(Update::Saving(Savings::of(&cluster, &background.solver.forecast(&cluster, now).plan()).open));
+                .send(Update::Saving(Savings::of(&cluster, &background.settings.forecast(&cluster, now).plan()).open));
             thread::sleep(began.elapsed() * PAUSE_FACTOR);
         })
     }
@@ -63,8 +63,8 @@ impl Background {
         let (background, cluster, now) = (self.clone(), dashboard.cluster.clone(), dashboard.now);
         thread::spawn(move || {
             let text = match &subject {
-                Subject::Machine(id) => explain::of_machine(&cluster, id, &background.solver, now),
-                Subject::Pod(id) => explain::of_pod(&cluster, id, &background.solver, now),
+                Subject::Machine(id) => explain::of_machine(&cluster, id, &background.settings, now),
+                Subject::Pod(id) => explain::of_pod(&cluster, id, &background.settings, now),
             };
             background.send(Update::Explained(subject, text.unwrap_or_else(|| "It has gone.".into())));
         });
@@ -78,7 +78,8 @@ impl Background {
     }
 
     async fn watch(&self, access: ClusterAccess, pricing: Pricing) -> Result<()> {
-        let mut watch = ClusterWatch::start(&access.connect().await?, pricing, self.solver.feature_gates.kinds).await?;
+        let mut watch =
+            ClusterWatch::start(&access.connect().await?, pricing, self.settings.solver.feature_gates.kinds).await?;
         let mut search = None::<JoinHandle<()>>;
         loop {
             if let Some(cluster) = watch.cluster().await? {

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Cause, format_quantity, keys};
-use dovetail_model::{Cluster, LabelSource, Machine, MachineId, Name, ObjectId, Phase, Pod, Price, Timestamp, counted};
-use dovetail_planner::{MoveRecord, MoveRole, RecordedMove, fullness, price_of, recorded_moves};
+use dovetail_model::{Cause, Halt, format_quantity, keys};
+use dovetail_model::{
+    Cluster, LabelSource, Machine, MachineId, Name, ObjectId, Phase, Pod, Pool, Price, Timestamp, counted,
+};
+use dovetail_planner::{MoveRecord, MoveRole, RecordedMove, Rollout, fullness, price_of, recorded_moves};
 
 use crate::output::table;
 use crate::plan::under_way::phase_name;
@@ -15,6 +17,8 @@ pub(super) struct Dashboard {
     pub(super) nodes: Vec<NodeRow>,
     /// The longest waiting first.
     pub(super) pending: Vec<PodRow>,
+    /// A sentence for each pool whose rollout is halted.
+    pub(super) halts: Vec<String>,
     cost: Price,
 }
 
@@ -67,7 +71,8 @@ impl Dashboard {
         let waiting = cluster.unbound_pods().filter(|pod| pod.phase != Phase::Finished && pod.deleting.is_none());
         let mut pending: Vec<_> = waiting.map(|pod| PodRow::new(pod)).collect();
         pending.sort_by_key(|pod| pod.created);
-        Self { cost: nodes.iter().filter_map(|node| node.price).sum(), cluster, now, nodes, pending }
+        let halts = cluster.pools.values().filter_map(|pool| halt_of(&cluster, pool)).collect();
+        Self { cost: nodes.iter().filter_map(|node| node.price).sum(), cluster, now, nodes, pending, halts }
     }
 
     pub(super) fn moves(&self) -> impl Iterator<Item = &NodeRow> {
@@ -98,12 +103,21 @@ impl Dashboard {
             [name, pool, kind, zone, capacity, node.price_text(), node.fullness_text(), node.pods.to_string(), state]
         });
         let (pending, moves) = (self.pending.len(), self.moves().count());
+        let halts: String = self.halts.iter().map(|halt| format!("{halt}\n")).collect();
         format!(
-            "{}  Pending pods {pending}  Moving {moves}\n\n{}\n",
+            "{}  Pending pods {pending}  Moving {moves}\n{halts}\n{}\n",
             self.headline(Some(saving)),
             table(headings, rows)
         )
     }
+}
+
+fn halt_of(cluster: &Cluster, pool: &Pool) -> Option<String> {
+    let rollout = Rollout::of(cluster, pool)?;
+    let Halt { reason, evidence } = rollout.halt()?;
+    // A snapshot with replaced names has no evidence.
+    let why = if evidence.is_empty() { format!("{reason:?}") } else { evidence.clone() };
+    Some(format!("The rollout of pool {} is HALTED: {why}", pool.meta.name))
 }
 
 impl NodeRow {

@@ -14,9 +14,9 @@ use dashboard::Dashboard;
 use dovetail_planner::Savings;
 
 use crate::cluster_access::ClusterAccess;
+use crate::forecast_settings::ForecastSettings;
 use crate::input;
 use crate::output;
-use crate::solver_settings::SolverSettings;
 
 /// Watch nodes, their cost, pending pods and moves in the terminal. Changes nothing
 ///
@@ -35,20 +35,20 @@ pub(crate) struct Args {
     cluster: ClusterAccess,
 
     #[command(flatten)]
-    solver: SolverSettings,
+    settings: ForecastSettings,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let (has_terminal, (sender, updates)) = (io::stdout().is_terminal(), mpsc::channel());
-    let background = Background::new(sender, Arc::new(args.solver.clone()));
+    let background = Background::new(sender, Arc::new(args.settings.clone()));
     if has_terminal && args.input.is_live() {
         background.follow(args.cluster, args.input.prices.pricing()?);
     } else {
-        let input = args.input.read(&args.cluster, args.solver.feature_gates)?.load()?;
+        let input = args.input.read(&args.cluster, args.settings.solver.feature_gates)?.load()?;
         let (cluster, now) = (input.cluster(), input.now());
         output::warn(input.warnings());
         if !has_terminal {
-            let saving = Savings::of(cluster, &args.solver.forecast(cluster, now).plan()).open;
+            let saving = Savings::of(cluster, &args.settings.forecast(cluster, now).plan()).open;
             return Ok(write!(io::stdout(), "{}", Dashboard::new(cluster.clone(), now).plain(saving))?);
         }
         background.show(cluster, now);

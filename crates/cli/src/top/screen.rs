@@ -9,15 +9,21 @@ use super::view::{Order, Tab, View};
 /// Below this width, the tab of nodes leaves out the pool and the count of pods.
 const WIDE: u16 = 110;
 const BAR: usize = 5;
+/// Lines for halted rollouts must leave room for the list.
+const MOST_HALTS: usize = 3;
 
 pub(super) fn draw(frame: &mut Frame<'_>, view: &mut View) {
-    let lines = [Constraint::Length(1), Constraint::Length(2), Constraint::Fill(1), Constraint::Length(1)];
+    let halts = view.dashboard.as_ref().map_or(0, |dashboard| dashboard.halts.len().min(MOST_HALTS));
+    let lines =
+        [Constraint::Length(1 + halts as u16), Constraint::Length(2), Constraint::Fill(1), Constraint::Length(1)];
     let [headline, tabs, body, help] = Layout::vertical(lines).areas(frame.area());
     view.page = usize::from(body.height.saturating_sub(1)).max(1);
     let Some(dashboard) = &view.dashboard else {
         return frame.render_widget("Reading the cluster... (q quits)", headline);
     };
-    frame.render_widget(dashboard.headline(view.saving).bold(), headline);
+    let halts = dashboard.halts.iter().map(|halt| Line::from(halt.as_str().red()));
+    let header = std::iter::once(Line::from(dashboard.headline(view.saving))).chain(halts);
+    frame.render_widget(Text::from_iter(header).bold(), headline);
     let counts =
         [("Nodes", dashboard.nodes.len()), ("Pending", dashboard.pending.len()), ("Moving", dashboard.moves().count())];
     let titles = counts.map(|(title, count)| format!(" {title} {count} "));

@@ -108,6 +108,7 @@ fn a_rollout_shows_its_progress_its_halt_and_how_to_resume() {
     let mut record = json!({"revision": fleet.revision(), "phase": "baking", "wave": 1, "total": 3});
     fleet.get("NodePool", "default")["metadata"]["annotations"]["dovetail.dev/rollout"] = record.to_string().into();
     assert_says(&fleet.text("explain nodepool default"), &["pods of wave 1 to prove Ready", "1 of 3 drifted nodes"]);
+    assert!(!fleet.text("top").contains("HALTED"));
 
     record["phase"] = json!({"halted": {"reason": "PodsNotReady", "evidence": "pod default/web-0 is not Ready"}});
     fleet.get("NodePool", "default")["metadata"]["annotations"]["dovetail.dev/rollout"] = record.to_string().into();
@@ -115,6 +116,7 @@ fn a_rollout_shows_its_progress_its_halt_and_how_to_resume() {
     for subject in ["explain nodepool default", "explain node n1"] {
         assert_says(&fleet.text(subject), &["HALTED in wave 1", "evidence: pod default/web-0 is not Ready", resume]);
     }
+    assert_says(&fleet.text("top"), &["\nThe rollout of pool default is HALTED: pod default/web-0 is not Ready\n"]);
     assert_eq!(fleet.json("plan")["removedNodes"], json!([]));
 
     let (workspace, mut pool) = (fleet.workspace(), fleet.get("NodePool", "default").clone());

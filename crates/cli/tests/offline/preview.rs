@@ -79,6 +79,36 @@ fn an_edit_of_the_template_repacks_the_pool_in_growing_waves() {
 }
 
 #[test]
+fn each_changed_field_has_its_old_and_new_value() {
+    let mut fleet = Fleet::of_small_nodes(1, "1");
+    let requirement = |key: &str| json!({"key": key, "operator": "Exists"});
+    let (kept, added) = (requirement("karpenter.sh/capacity-type"), requirement("topology.kubernetes.io/zone"));
+    fleet.get("NodePool", "default")["spec"]["template"]["spec"]["requirements"] = json!([kept]);
+    fleet.get("NodePool", "default")["metadata"]["annotations"] = json!({"karpenter.sh/nodepool-hash-version": "v3"});
+    fleet.policy("p", json!({"nodesPerHour": 5, "paused": true}));
+    let mut pool = relabelled(&mut fleet);
+    pool["spec"]["template"]["spec"]["requirements"] = json!([kept, added]);
+    pool["spec"]["disruption"]["consolidateAfter"] = "5m".into();
+    pool["metadata"]["annotations"] = json!({"dovetail.dev/resume-rollout": "now"});
+    let files: [&dyn ToString; 2] = [&pool, &policy(json!({"nodesPerHour": 5}))];
+
+    let changes = &json(&fleet, &files, WOULD_ROLL)["preview"]["changes"];
+    let expected = json!([
+        {"field": "spec.template.metadata.labels.team", "old": null, "new": "a"},
+        {"field": "spec.template.spec.requirements", "old": [kept], "new": [kept, added]},
+        {"field": "spec.disruption.consolidateAfter", "old": "30s", "new": "5m"},
+        {"field": "metadata.annotations.dovetail.dev/resume-rollout", "old": null, "new": "now"},
+    ]);
+    assert_eq!(each(changes, "values"), [&expected, &json!([{"field": "spec.paused", "old": true, "new": null}])]);
+    let said = [
+        "spec.disruption.consolidateAfter\n old: \"30s\"\n new: \"5m\"\n",
+        &format!("requirements\n old: […]\n new: [{added},…]\n"),
+        "DisruptionPolicy p\n spec.paused\n old: true\n new: (absent)\n",
+    ];
+    assert_says(&text(&fleet, &files, WOULD_ROLL), &said);
+}
+
+#[test]
 fn a_label_that_is_taken_away_is_named() {
     let mut fleet = Fleet::of_small_nodes(1, "1");
     let bare = manifest(&mut fleet, "NodePool", "default");
@@ -249,6 +279,10 @@ fn what_only_aws_can_tell_counts_as_a_roll() {
     assert_says(&text(&fleet, &[&class], WOULD_ROLL), &said);
     class["spec"]["role"] = "other".into();
     assert_says(&text(&fleet, &[&class], WOULD_ROLL), &["remove 1 node", "EC2NodeClass ec2 changed spec.role"]);
+    class["spec"]["userData"] = "#!/bin/sh\nTOKEN=secret".into();
+    let change = &json(&fleet, &[&class], WOULD_ROLL)["preview"]["changes"][0];
+    assert_eq!(each(&change["values"], "field"), ["spec.role", "spec.amiSelectorTerms"]);
+    assert_says(&change["fields"].to_string(), &["spec.userData"]);
 }
 
 #[test]

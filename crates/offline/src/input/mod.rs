@@ -3,6 +3,7 @@
 mod apply;
 mod definitions;
 mod live;
+mod owners;
 mod price_list;
 mod pricing;
 mod reader;
@@ -121,9 +122,10 @@ impl Input {
         &self.warnings
     }
 
-    /// What was assumed in place of the cloud's own answers, as sentences.
+    /// What was assumed in place of the cloud's own answers and of missing objects, as sentences.
     pub fn assumptions(&self) -> Vec<String> {
-        self.assumptions.iter().map(|assumption| assumption.text.clone()).collect()
+        let of_cloud = self.assumptions.iter().map(|assumption| assumption.text.clone());
+        of_cloud.chain(owners::assumptions(self.cluster())).collect()
     }
 
     /// Fails unless some pool can launch nodes. A static pool counts.

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::replicas::workload_of;
 use super::workload::{WorkloadId, WorkloadKind};
-use super::{Files, Loaded, daemon_pods};
+use super::{Files, Loaded, daemon_pods, values};
 use crate::convert::{self, Shared};
 use crate::problem::Faults;
 use crate::{ClassKind, Edit, NodeClass, Object, PdbSpec, admission};
@@ -44,7 +44,7 @@ impl Edits {
     /// `held` is the object as the cluster has it, if it is one of the custom resources.
     pub fn add(&mut self, document: &Document<'_>, held: Option<&Value>) -> Result<(), Error> {
         let id = ObjectId::new(document.namespace.as_deref().unwrap_or("default"), document.name.as_str());
-        let cluster = &self.before;
+        let (cluster, earlier_edits) = (&self.before, self.edits.len());
         // The cluster wrote the fields that matter of these objects, and applying a file does not undo that.
         let is_kept = document.is::<Node>()
             || document.is::<NodeClaim>()
@@ -71,6 +71,9 @@ impl Edits {
             } else if document.is::<PodDisruptionBudget>() {
                 self.budgets.insert(id, document.parse::<PodDisruptionBudget>()?.spec.unwrap_or_default());
             }
+        }
+        if let Some((edit, held)) = self.edits.get_mut(earlier_edits).zip(held) {
+            edit.values = values::changed(&edit.fields, held, &document.to_value()?);
         }
         Ok(())
     }

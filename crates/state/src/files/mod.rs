@@ -5,6 +5,7 @@ mod edits;
 mod owners;
 mod policies;
 mod replicas;
+mod values;
 mod workload;
 
 use std::collections::BTreeMap;
