@@ -1,6 +1,6 @@
 //! A cloud that behaves as EC2 does: one instance for each token, a listing that lags, and warnings on a queue.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{
     Attempt, Claim, Instance, Interruption, InterruptionKind, LabelSource, Labels, Launch, LaunchError, Name,
@@ -30,6 +30,8 @@ pub(crate) struct Cloud {
     pub(crate) queue: BTreeMap<u64, Interruption>,
     /// The result of each launch, by claim UID and attempt. A repeat gets the same result, even if the instance is gone.
     tokens: BTreeMap<(Name, u32), Launch>,
+    /// The provider IDs of the instances that have ended.
+    ended: BTreeSet<Name>,
     pub(crate) boots: Option<Box<dyn FnMut() -> Boot>>,
     pub(crate) edit_launch: Option<fn(&mut Launch)>,
     pub(crate) launch_interval: Option<SignedDuration>,
@@ -63,6 +65,16 @@ impl Cloud {
     pub(crate) fn list(&self, now: Timestamp) -> Vec<Instance> {
         let visible = self.vms.values().filter(|it| it.instance.launched + VISIBLE_AFTER <= now);
         visible.map(|vm| vm.instance.clone()).collect()
+    }
+
+    pub(crate) fn look_up(&self, provider_id: &Name, now: Timestamp) -> Outcome {
+        match self.vms.get(provider_id) {
+            Some(vm) if now < vm.instance.launched + VISIBLE_AFTER => Outcome::NotFound,
+            Some(vm) if vm.ending.is_some() => Outcome::Terminating,
+            Some(_) => Outcome::Done,
+            None if self.ended.contains(provider_id) => Outcome::Terminated,
+            None => Outcome::NotFound,
+        }
     }
 
     /// Returns when a launch that arrives at this time has its turn.
@@ -210,6 +222,7 @@ impl World {
 
     pub(crate) fn end_vm(&mut self, id: &Name) {
         self.recorder.accrue(&self.cloud, self.clock.now);
+        self.cloud.ended.insert(id.clone());
         self.recorder.history.nodes_removed += usize::from(self.cloud.vms.remove(id).is_some());
         if let Some(node) = self.server.cluster.node_with_provider_id(id) {
             self.clock.resync_after(SignedDuration::ZERO, Resync::Node(node.meta.name.clone()));

@@ -1,7 +1,7 @@
 //! What a test can do to a simulation while it runs, and what it can see.
 
 use dovetail_model::{Cluster, Instance, Interruption, Kind, Launch, Name, ObjectId, ObjectRef};
-use dovetail_model::{SignedDuration, Timestamp};
+use dovetail_model::{Deployment, Job, SignedDuration, StatefulSet, Timestamp};
 use dovetail_reconciler::{Decision, Outcome, Request, Settings};
 use dovetail_state::ModelObject;
 use rand::SeedableRng;
@@ -9,8 +9,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::clock::{Resync, Task};
 use crate::cloud::Vm;
-use crate::kubernetes::Controlled;
-use crate::{Boot, ScenarioEvent, Workload, World};
+use crate::{Boot, Outage, ScenarioEvent, Workload, World};
 
 /// What the controller has done since [`World::start_log`], oldest first.
 #[derive(Debug, Default)]
@@ -71,6 +70,11 @@ impl World {
         self.interceptor = Some(Box::new(interceptor));
     }
 
+    /// Carries a request out at once, with no fault and no check. The controller gets no reply.
+    pub fn request(&mut self, request: &Request) -> Outcome {
+        self.perform(request).err().unwrap_or(Outcome::Done)
+    }
+
     /// A crashed controller stays down, and a stale watch stays silent, for at most this long.
     pub fn limit_faults_to(&mut self, longest: SignedDuration) {
         self.longest_fault = longest;
@@ -119,12 +123,6 @@ impl World {
         }
     }
 
-    /// Creates a workload, or replaces its size and the template of its later pods. `id` names the pods' owner.
-    pub fn put_workload(&mut self, id: ObjectId, spec: Workload) {
-        self.workloads.entry(id.clone()).or_insert_with(|| Controlled::new(spec.clone())).spec = spec.clone();
-        self.apply(ScenarioEvent::Scale(id, spec.replicas));
-    }
-
     /// While `is_held`, kube-scheduler refuses the pods whose owner has this name, for a reason that they do not show.
     pub fn hold_pods(&mut self, owner: &str, is_held: bool) {
         if is_held {
@@ -142,6 +140,62 @@ impl World {
     /// From now on nothing deletes the Node of an instance that has ended.
     pub fn stop_cloud_controller_manager(&mut self) {
         self.kubelets.keeps_dead_nodes = true;
+    }
+}
+
+/// Workloads. Each is known by the ID of its pods' first owner.
+impl World {
+    /// Creates a workload, or replaces its size and the template of its later pods.
+    ///
+    /// It gets a ReplicaSet and a Deployment, a StatefulSet or a Job, with Kubernetes' defaults. If its kind is
+    /// `ReplicaSet` and its template names an owner of another kind, it gets none.
+    pub fn put_workload(&mut self, id: ObjectId, spec: Workload) {
+        self.add_workload(&id, &spec);
+        self.edit_workload(&id, |workload| workload.spec = spec.clone());
+        self.apply(ScenarioEvent::Scale(id, spec.replicas));
+    }
+
+    /// Edits all but the replicas, which [`ScenarioEvent::Scale`] sets. Panics if the workload has no Deployment.
+    pub fn edit_deployment(&mut self, id: &ObjectId, edit: impl FnOnce(&mut Deployment)) {
+        let mut deployment = self.server.cluster.workloads.deployments[&self.workloads[id].spec.title].clone();
+        edit(&mut deployment);
+        self.put_deployment(id, deployment);
+    }
+
+    /// Edits all but the replicas. Panics if there is no such StatefulSet.
+    pub fn edit_stateful_set(&mut self, id: &ObjectId, edit: impl FnOnce(&mut StatefulSet)) {
+        let mut set = self.server.cluster.workloads.stateful_sets[id].clone();
+        edit(&mut set);
+        self.server.put(ModelObject::StatefulSet(id.clone(), set));
+        self.publish_owners(id);
+    }
+
+    /// Panics if there is no such Job.
+    pub fn edit_job(&mut self, id: &ObjectId, edit: impl FnOnce(&mut Job)) {
+        let mut job = self.server.cluster.workloads.jobs[id].clone();
+        edit(&mut job);
+        self.server.put(ModelObject::Job(id.clone(), job));
+    }
+
+    /// While `is_full`, a quota refuses the workload's new pods. A ReplicaSet that lacks one then shows a failure.
+    pub fn fill_quota(&mut self, id: &ObjectId, is_full: bool) {
+        self.edit_workload(id, |workload| workload.is_over_quota = is_full);
+    }
+
+    /// The pod of a Job, or with no controller, ends its work now.
+    pub fn finish_pod(&mut self, id: &ObjectId) {
+        let uid = self.server.cluster.pods()[id].uid.clone();
+        self.complete_pod(id, &uid);
+    }
+
+    /// Every outage so far, oldest first.
+    pub fn outages(&self) -> Vec<Outage> {
+        self.recorder.outages.until(self.clock.now)
+    }
+
+    /// The Jobs that have run out of retries.
+    pub fn failed_jobs(&self) -> &[ObjectId] {
+        &self.recorder.history.failed_jobs
     }
 }
 

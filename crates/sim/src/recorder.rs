@@ -9,8 +9,9 @@ use dovetail_state::ModelObject;
 
 use crate::clock::{Task, seconds};
 use crate::cloud::Cloud;
+use crate::outages::Outages;
 use crate::server::WatchEvent;
-use crate::{Violation, World, lower_bound};
+use crate::{Outage, Violation, World, lower_bound};
 
 const SAMPLES: i32 = 672;
 
@@ -24,6 +25,10 @@ pub struct History {
     /// The time from each pod's creation until it was bound, or until the end of the run. Daemons do not count.
     pub waits: Vec<SignedDuration>,
     pub pending_at_end: usize,
+    /// Oldest first.
+    pub outages: Vec<Outage>,
+    /// The Jobs that have run out of retries.
+    pub failed_jobs: Vec<ObjectId>,
     pub nodes_launched: usize,
     pub nodes_removed: usize,
     pub samples: Vec<Sample>,
@@ -56,6 +61,7 @@ pub struct HistoryEntry {
 pub(crate) struct Recorder {
     pub(crate) history: History,
     pub(crate) sink: Option<fn(&str)>,
+    pub(crate) outages: Outages,
     paid_until: Timestamp,
     pending_since: BTreeMap<ObjectId, Timestamp>,
     next: Sample,
@@ -67,8 +73,8 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub(crate) fn new(start: Timestamp) -> Self {
-        let (history, pending_since, next, removals) = Default::default();
-        Self { history, sink: None, paid_until: start, pending_since, next, removals, frontier: None }
+        let (history, outages, pending_since, next, removals) = Default::default();
+        Self { history, sink: None, outages, paid_until: start, pending_since, next, removals, frontier: None }
     }
 
     pub(crate) fn trace(&self, now: Timestamp, line: fmt::Arguments<'_>) {
@@ -98,20 +104,25 @@ impl Recorder {
     }
 
     pub(crate) fn count_eviction(&mut self, cluster: &Cluster, pod: &Pod) {
-        let Some(node) = pod.node.as_ref().and_then(|name| cluster.nodes().get(name)).filter(|_| !pod.is_daemon())
-        else {
-            return;
-        };
-        let claim = cluster.machine_of_node(node).claim;
+        if let Some(reason) = self.blame_removal(cluster, pod) {
+            *self.history.evictions.entry(reason).or_default() += 1;
+            self.next.evictions += 1;
+        }
+    }
+
+    /// Notes that the controller stops the pod, and returns why its node is removed. Daemons do not count.
+    pub(crate) fn blame_removal(&mut self, cluster: &Cluster, pod: &Pod) -> Option<&'static str> {
+        let claim = cluster.machine_of_pod(pod).filter(|_| !pod.is_daemon())?.claim;
         let marked = claim.and_then(|claim| claim.status.conditions.get("DisruptionReason")).map(|it| {
             match it.reason.as_str() {
                 "Drifted" => "replaced",
+                "Unhealthy" => "unhealthy",
                 _ => "consolidated",
             }
         });
-        let reason = marked.or_else(|| self.removals.get(&claim?.meta.name).copied());
-        *self.history.evictions.entry(reason.unwrap_or("deleted")).or_default() += 1;
-        self.next.evictions += 1;
+        let reason = marked.or_else(|| self.removals.get(&claim?.meta.name).copied()).unwrap_or("deleted");
+        self.outages.blame(pod, reason);
+        Some(reason)
     }
 
     pub(crate) fn record_decision(&mut self, Decision { object, what, .. }: &Decision, now: Timestamp) {
@@ -144,6 +155,7 @@ impl Recorder {
     pub(crate) fn close(mut self, now: Timestamp, violations: Vec<Violation>) -> History {
         self.history.waits.extend(self.pending_since.values().map(|since| now.duration_since(*since)));
         self.history.waits.sort();
+        self.history.outages = self.outages.until(now);
         let bounds = self.history.samples.windows(2).map(|pair| {
             let hours = pair[1].time.duration_since(pair[0].time).as_secs_f64() / 3600.0;
             (pair[0].lower_bound + pair[1].lower_bound).per_hour() / 2.0 * hours

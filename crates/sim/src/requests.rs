@@ -82,12 +82,21 @@ impl World {
                 pod.tickets.push(claim.clone());
                 pod.into()
             }
+            Request::Reparent { pod, uid, deployment, record } => {
+                let pod = pod_at(pod, uid)?;
+                return Ok(vec![self.reparent(pod, deployment, record)?]);
+            }
+            Request::RestoreOwner { pod, uid, failed_starts } => {
+                let pod = pod_at(pod, uid)?;
+                return Ok(vec![self.restore_owner(pod, *failed_starts)]);
+            }
             Request::Evict { pod, uid } => {
                 let pod = pod_at(pod, uid)?;
                 return self.evict(&pod).map(|()| Vec::new());
             }
             Request::DeletePod { pod, uid, grace_period } => {
                 let pod = pod_at(pod, uid)?;
+                self.recorder.blame_removal(cluster, &pod);
                 let end = pod.deleting.into_iter().chain([whole_seconds(now) + *grace_period]).min();
                 Pod { deleting: end, grace_period: *grace_period, ..pod }.into()
             }
@@ -100,9 +109,7 @@ impl World {
                 return Err(self.terminate(provider_id.as_ref(), claim_uid.as_ref()));
             }
             Request::ListInstances => return Err(Outcome::Instances(self.cloud.list(now))),
-            Request::Reparent { .. } | Request::RestoreOwner { .. } | Request::LookUpInstance { .. } => {
-                return Err(Outcome::NotFound);
-            }
+            Request::LookUpInstance { provider_id } => return Err(self.cloud.look_up(provider_id, now)),
             Request::TagInstance { .. } | Request::ReleaseClass { .. } => return Ok(Vec::new()),
         };
         Ok(vec![self.server.put(state)])

@@ -87,11 +87,21 @@ impl ApiServer {
             Kind::PodDisruptionBudget => drop(cluster.pod_budgets.remove(id)),
             Kind::PersistentVolumeClaim => drop(cluster.storage.claims.remove(id)),
             Kind::PersistentVolume => drop(cluster.storage.volumes.remove(&id.name)),
+            Kind::ReplicaSet => drop(cluster.workloads.replica_sets.remove(id)),
+            Kind::Deployment => drop(cluster.workloads.deployments.remove(id)),
+            Kind::StatefulSet => drop(cluster.workloads.stateful_sets.remove(id)),
+            Kind::Job => drop(cluster.workloads.jobs.remove(id)),
             _ => {}
         }
         let (uid, _) = self.revisions.remove(&object).unwrap_or_default();
         let version = self.next_serial();
         self.announce(WatchEvent { object, uid, version, state: None }, previous)
+    }
+
+    pub(crate) fn remove_if_present(&mut self, object: ObjectRef) {
+        if self.revisions.contains_key(&object) {
+            self.remove(object);
+        }
     }
 
     pub(crate) fn remove_pod(&mut self, id: &ObjectId) {

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dovetail_model::{ObjectId, Phase, Pod};
+use dovetail_model::{Name, ObjectId, Owner, Phase, Pod};
 use dovetail_state::{Index, PdbSpec};
 
 pub(crate) const TEMPLATE_HASH: &str = "pod-template-hash";
+/// Stands between a workload's name and the number of a later ReplicaSet. No real name has it.
+const REVISION_MARK: char = '#';
 
 #[derive(Debug)]
 pub struct Setup {
@@ -38,6 +40,17 @@ pub enum WorkloadKind {
     Job,
 }
 
+impl Workload {
+    /// The kind of the pods' controller.
+    pub(crate) fn owner_kind(&self) -> &str {
+        match self.kind {
+            WorkloadKind::StatefulSet => "StatefulSet",
+            WorkloadKind::Job => "Job",
+            WorkloadKind::ReplicaSet => self.template.owner.as_ref().map_or("ReplicaSet", |owner| &owner.kind),
+        }
+    }
+}
+
 impl Setup {
     pub fn new(index: Index, tolerances: BTreeMap<ObjectId, PdbSpec>) -> Self {
         let mut workloads = BTreeMap::<_, Workload>::new();
@@ -46,11 +59,13 @@ impl Setup {
         {
             let kind = match pod.owner.as_ref().map(|owner| owner.kind.as_str()) {
                 Some("StatefulSet") => WorkloadKind::StatefulSet,
-                Some("Job" | "CronJob") => WorkloadKind::Job,
+                Some("Job") => WorkloadKind::Job,
                 _ => WorkloadKind::ReplicaSet,
             };
-            let stem =
-                pod.labels.get(TEMPLATE_HASH).and_then(|hash| id.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
+            let set = pod.owner_of_kind("ReplicaSet").and_then(|id| index.cluster().workloads.replica_sets.get(&id));
+            let stem = set
+                .and_then(|set| Some(set.deployment.as_ref()?.name.as_str()))
+                .or_else(|| id.name.strip_suffix(pod.labels.get(TEMPLATE_HASH)?.as_str())?.strip_suffix('-'));
             let title = ObjectId::new(id.namespace.clone(), stem.unwrap_or(&id.name));
             let workload = workloads.entry(id).or_insert(Workload { title, kind, template: pod.clone(), replicas: 0 });
             workload.replicas += 1;
@@ -64,5 +79,13 @@ impl Setup {
 
 pub(crate) fn workload_of(pod: &Pod) -> Option<ObjectId> {
     let owner = pod.owner.as_ref().filter(|_| !pod.is_daemon() && !pod.is_static())?;
-    Some(ObjectId::new(pod.id.namespace.clone(), owner.name.clone()))
+    Some(ObjectId::new(pod.id.namespace.clone(), workload_name(owner)))
+}
+
+pub(crate) fn workload_name(owner: &Owner) -> &str {
+    owner.name.split_once(REVISION_MARK).map_or(&owner.name, |(name, _)| name)
+}
+
+pub(crate) fn replica_set_name(workload: &Name, revision: u32) -> Name {
+    if revision == 0 { workload.clone() } else { format!("{workload}{REVISION_MARK}{revision}").into() }
 }

@@ -1,14 +1,12 @@
 //! What the scenario does to the world.
 
-use std::sync::Arc;
-
-use dovetail_model::{Buffer, Class, Kind, Lookup, Meta, Name, ObjectId, Owner, Phase, Pod, Pool, SignedDuration};
+use dovetail_model::{Buffer, Class, Kind, Lookup, Meta, Phase, Pod, Pool, SignedDuration};
 use dovetail_state::ModelObject;
 
 use crate::clock::{Resync, Task};
-use crate::kubernetes::Controlled;
+use crate::kubernetes::written_owner;
 use crate::setup::workload_of;
-use crate::{Job, ScenarioEvent, Setup, Workload, WorkloadKind, World};
+use crate::{ScenarioEvent, Setup, Workload, WorkloadKind, World};
 
 impl World {
     pub(crate) fn populate(&mut self) {
@@ -21,9 +19,10 @@ impl World {
             if workload.is_some() && pod.uid.is_empty() && pod.node.is_none() {
                 continue;
             }
-            workload.map(|workload| workload.pods.insert(pod.id.name.clone(), 0));
+            workload.into_iter().for_each(|workload| workload.adopt(pod));
             self.server.put(Pod { nominated_node: None, ..Pod::clone(pod) });
         }
+        setup.workloads.keys().for_each(|id| self.publish_owners(id));
         cluster.nodes().values().for_each(|node| drop(self.server.put(node.clone())));
         for mut claim in cluster.claims().values().cloned() {
             // One in a file may have no age.
@@ -59,6 +58,8 @@ impl World {
                 let before = std::mem::replace(&mut self.setup, setup.clone());
                 self.server.cluster.storage.classes.clone_from(&setup.index.cluster().storage.classes);
                 self.server.cluster.namespaces.clone_from(&setup.index.cluster().namespaces);
+                let autoscalers = &setup.index.cluster().workloads.memory_autoscalers;
+                self.server.cluster.workloads.memory_autoscalers.clone_from(autoscalers);
                 self.define(Some(&before), &setup);
                 self.checks.earlier_setups.push((now, before));
                 if let Some(process) = &mut self.process {
@@ -88,21 +89,15 @@ impl World {
         }
     }
 
-    fn start_job(&mut self, Job { pod, pods, runs }: Job) {
-        let name = Name::from(format!("{}-{}", pod.id.name, self.server.next_serial()));
-        let id = ObjectId::new(pod.id.namespace.clone(), name.clone());
-        let template = Arc::new(Pod { owner: Some(Owner { kind: "Job".into(), name }), ..Pod::clone(&pod) });
-        let spec = Workload { title: pod.id.clone(), kind: WorkloadKind::Job, template, replicas: pods };
-        self.workloads.insert(id.clone(), Controlled::new(spec));
-        self.edit_workload(&id, |job| job.runs = Some(runs));
-    }
-
     /// Takes in what `after` defines otherwise than `before`, as `kubectl apply` would.
     fn define(&mut self, before: Option<&Setup>, after: &Setup) {
         let (old, new) = (before.map(|setup| setup.index.cluster()), after.index.cluster());
         for object in ModelObject::definitions(new) {
             let reference = object.reference();
-            if old.and_then(|old| ModelObject::of(old, &reference)).as_ref() == Some(&object) {
+            // The objects of workloads come with their pods, below.
+            let is_owner =
+                matches!(reference.kind, Kind::ReplicaSet | Kind::Deployment | Kind::StatefulSet | Kind::Job);
+            if is_owner || old.and_then(|old| ModelObject::of(old, &reference)).as_ref() == Some(&object) {
                 continue;
             }
             let held = self.server.get(&reference).and_then(|event| event.state);
@@ -120,11 +115,14 @@ impl World {
         }
         for (id, spec) in &after.workloads {
             let earlier = before.and_then(|setup| setup.workloads.get(id));
+            if old.is_some_and(|old| written_owner(old, spec) != written_owner(new, spec)) {
+                self.apply_owner(id);
+            }
             if earlier == Some(spec) {
                 continue;
             }
-            let workload = self.workloads.entry(id.clone()).or_insert_with(|| Controlled::new(spec.clone()));
-            if spec.kind == WorkloadKind::StatefulSet {
+            self.add_workload(id, spec);
+            if let Some(workload) = self.workloads.get_mut(id).filter(|_| spec.kind == WorkloadKind::StatefulSet) {
                 let own = new.pods().values().filter(|pod| workload_of(pod).as_ref() == Some(id));
                 workload.volumes.extend(own.map(|pod| (pod.id.name.clone(), pod.volume_claims.clone())));
             }

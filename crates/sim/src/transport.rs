@@ -88,8 +88,9 @@ impl World {
         }
         self.check_write(request);
         let result = self.perform(request);
+        let is_read = matches!(request, Request::ListInstances | Request::LookUpInstance { .. });
         // A drain asks again and again for an eviction that a PodDisruptionBudget refuses.
-        if !matches!(request, Request::ListInstances) && !matches!(result, Err(Outcome::EvictionRefused(_))) {
+        if !is_read && !matches!(result, Err(Outcome::EvictionRefused(_))) {
             self.last_write = self.clock.now;
         }
         self.recorder.trace(self.clock.now, format_args!("{request:?}: {:?}", result.as_ref().err()));
@@ -121,8 +122,13 @@ impl World {
     }
 
     fn latency(&mut self, request: &Request) -> SignedDuration {
-        let is_to_cloud =
-            matches!(request, Request::Launch { .. } | Request::Terminate { .. } | Request::ListInstances);
+        let is_to_cloud = matches!(
+            request,
+            Request::Launch { .. }
+                | Request::Terminate { .. }
+                | Request::ListInstances
+                | Request::LookUpInstance { .. }
+        );
         let jitter = millis(self.rng.random_range(0..=self.fault_rates.jitter.as_millis() as i64));
         jitter + if is_to_cloud { TO_CLOUD } else { TO_KUBERNETES }
     }

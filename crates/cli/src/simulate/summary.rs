@@ -1,16 +1,26 @@
-//! The cost, evictions and waiting times of each run.
+//! The cost, evictions, outages and waiting times of each run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use dovetail_model::{SignedDuration, Timestamp};
-use dovetail_sim::History;
+use dovetail_model::{SignedDuration, Timestamp, counted};
+use dovetail_sim::{History, Outage};
 use serde::Serialize;
 
 use crate::output::table;
 
-pub(super) const HEADINGS: [&str; 9] =
-    ["RUN", ">COST", ">CHANGE", ">OF BOUND", ">EVICTIONS", ">PENDING", ">P99 WAIT", ">LAUNCHED", ">REMOVED"];
+pub(super) const HEADINGS: [&str; 10] = [
+    "RUN",
+    ">COST",
+    ">CHANGE",
+    ">OF BOUND",
+    ">EVICTIONS",
+    ">OUTAGES",
+    ">PENDING",
+    ">P99 WAIT",
+    ">LAUNCHED",
+    ">REMOVED",
+];
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,8 +40,18 @@ struct Run<'a> {
     lower_bound: f64,
     evictions: usize,
     evictions_by_reason: &'a BTreeMap<&'static str, usize>,
+    outages: Outages,
+    failed_jobs: usize,
     pending: Pending,
     nodes: Nodes,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Outages {
+    workloads: usize,
+    seconds: i64,
+    seconds_by_cause: BTreeMap<&'static str, i64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -70,7 +90,7 @@ impl<'a> Summary<'a> {
         format!("{span} from {start} UTC, seed {}", self.seed)
     }
 
-    pub(super) fn rows(&self) -> impl Iterator<Item = [String; 9]> {
+    pub(super) fn rows(&self) -> impl Iterator<Item = [String; 10]> {
         let ratio = |part: f64, whole: f64| (whole > 0.0).then(|| part / whole);
         self.runs.iter().enumerate().map(move |(index, run)| {
             let change = ratio(run.cost, self.runs[0].cost).filter(|_| index > 0);
@@ -80,6 +100,7 @@ impl<'a> Summary<'a> {
                 change.map_or("-".into(), |ratio| format!("{:+.1}%", (ratio - 1.0) * 100.0)),
                 ratio(run.cost, run.lower_bound).map_or("-".into(), |ratio| format!("{ratio:.2}")),
                 run.evictions.to_string(),
+                span(run.outages.seconds),
                 format!("{:.1} pod-h", run.pending.pod_seconds as f64 / 3600.0),
                 span(run.pending.p99_seconds),
                 run.nodes.launched.to_string(),
@@ -94,9 +115,13 @@ impl<'a> Summary<'a> {
             let reasons: Vec<_> = run.evictions_by_reason.iter().map(|(why, count)| format!("{count} {why}")).collect();
             let (name, waiting) = (run.name, run.pending.pods_at_end);
             let evictions = (!reasons.is_empty()).then(|| format!("Evictions in {name}: {}.", reasons.join(", ")));
-            evictions
-                .into_iter()
-                .chain((waiting > 0).then(|| format!("Pods still pending at the end of {name}: {waiting}.")))
+            let Outages { workloads, seconds_by_cause, .. } = &run.outages;
+            let causes: Vec<_> = seconds_by_cause.iter().map(|(why, time)| format!("{} {why}", span(*time))).collect();
+            let outages = (*workloads > 0)
+                .then(|| format!("Outages in {name}, of {}: {}.", counted(*workloads, "workload"), causes.join(", ")));
+            let jobs = (run.failed_jobs > 0).then(|| format!("Jobs out of retries in {name}: {}.", run.failed_jobs));
+            let pending = (waiting > 0).then(|| format!("Pods still pending at the end of {name}: {waiting}."));
+            [evictions, outages, jobs, pending].into_iter().flatten()
         })
     }
 }
@@ -114,6 +139,8 @@ impl<'a> Run<'a> {
             lower_bound: rounded(history.least_dollars),
             evictions: history.evictions.values().sum(),
             evictions_by_reason: &history.evictions,
+            outages: Outages::new(&history.outages),
+            failed_jobs: history.failed_jobs.len(),
             pending: Pending {
                 pods_created: waits.len(),
                 pod_seconds: waits.iter().sum::<SignedDuration>().as_secs(),
@@ -132,6 +159,22 @@ impl<'a> Run<'a> {
     }
 }
 
+impl Outages {
+    fn new(outages: &[Outage]) -> Self {
+        let mut seconds_by_cause = BTreeMap::new();
+        for outage in outages {
+            *seconds_by_cause.entry(outage.cause).or_default() += seconds_of(outage);
+        }
+        let workloads: BTreeSet<_> = outages.iter().map(|outage| &outage.workload).collect();
+        Self { workloads: workloads.len(), seconds: seconds_by_cause.values().sum(), seconds_by_cause }
+    }
+}
+
+/// Rounded up, so that the shortest outage shows.
+pub(super) fn seconds_of(outage: &Outage) -> i64 {
+    outage.duration.as_secs() + i64::from(outage.duration.subsec_nanos() > 0)
+}
+
 impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Scenario {}: {}\n\n{}", self.scenario, self.title(), table(HEADINGS, self.rows()))?;
@@ -142,7 +185,7 @@ impl fmt::Display for Summary<'_> {
 }
 
 /// Such as `2d12h`.
-fn span(seconds: i64) -> String {
+pub(super) fn span(seconds: i64) -> String {
     let parts = [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
     let text: String = parts.iter().filter(|it| it.0 > 0).map(|(count, unit)| format!("{count}{unit}")).collect();
     if text.is_empty() { "0s".into() } else { text }

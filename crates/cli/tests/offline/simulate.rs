@@ -66,6 +66,7 @@ fn a_steady_load_costs_what_the_plan_does() {
     assert!((number(&run["cost"]) / (2.0 * per_hour) - 1.0).abs() < 0.005, "{run}");
     assert!(number(&run["lowerBound"]) < number(&run["cost"]));
     assert_eq!([&run["evictions"], &run["pending"]["podsCreated"], &run["pending"]["podsAtEnd"]], [0, 10, 0]);
+    assert_eq!([&run["outages"]["workloads"], &run["outages"]["seconds"]], [0, 0]);
     assert!((30.0..60.0).contains(&number(&run["pending"]["longestSeconds"])), "{run}");
     assert_says(&lab.text(&[]), &["Scenario s: 2h from Mon 2026-01-05 00:00 UTC, seed 0", "baseline $"]);
 }
@@ -147,6 +148,38 @@ fn an_applied_file_changes_workloads_and_brings_storage() {
     // The first pod of db runs alone, and the other two can have volumes only in the zone that has run out.
     assert_eq!([&run["pending"]["podsCreated"], &run["pending"]["podsAtEnd"]], [13, 2], "{run}");
     assert!(number(&run["nodes"]["removed"]) > 0.0, "{run}");
+}
+
+#[test]
+fn outages_and_failed_jobs_are_reported_with_their_causes() {
+    let lab = Lab::new(&[
+        "duration: 1h",
+        "timing: {podStart: 90s}",
+        "timeline:",
+        "- {at: 0, apply: more.yaml}",
+        "- {at: 10m, deploy: web}",
+        "- {at: 10m, deploy: cache}",
+        "- {at: 20m, scale: {workload: cache, replicas: 0}}",
+        "- {at: 30m, scale: {workload: cache, replicas: 1}}",
+        "- {at: 40m, stockOut: {lasts: 1h}}",
+        "- {at: 50m, spotInterruptions: 100%}",
+    ]);
+    let cache = deployment("cache", 1, "10m", "").replace("replicas: 1,", "replicas: 1, strategy: {type: Recreate},");
+    let pool = pool("main", "disruption: {consolidateAfter: Never},").replace("on-demand", "spot");
+    let job = JOB.replace("parallelism: 2,", "parallelism: 2, backoffLimit: 1,");
+    lab.write("more.yaml", &[cache, pool, job].join("\n---\n"));
+    let run = &lab.runs()[0];
+    let (outages, causes) = (&run["outages"], &run["outages"]["secondsByCause"]);
+    // The old pod of cache takes 5 s to stop, and the new one 90 s to start.
+    assert_eq!([&causes["deploy"], &outages["workloads"], &run["failedJobs"]], [96, 2, 1], "{run}");
+    assert!((1190.0..1200.0).contains(&number(&causes["spot_interrupted"])), "{run}");
+    assert_eq!(number(&outages["seconds"]), 96.0 + number(&causes["spot_interrupted"]));
+    assert_says(
+        &lab.text(&["--report", "report.html"]),
+        &["OUTAGES", "Outages in baseline, of 2 workloads: 1m36s deploy, 19m", "Jobs out of retries in baseline: 1."],
+    );
+    let page = std::fs::read_to_string(lab.0.path().join("report.html")).unwrap();
+    assert_says(&page, &["<td>default/cache</td><td>Mon 2026-01-05 00:10:00</td><td>1m36s</td><td>deploy</td>"]);
 }
 
 #[test]

@@ -115,7 +115,7 @@ impl App {
             if self.has_volumes {
                 let claim = named(format!("data-{}", pod.id.name));
                 pod.volume_claims.push(claim.name.clone());
-                let unbound = VolumeClaim { class: Some("zonal".into()), ..VolumeClaim::default() };
+                let unbound = VolumeClaim { class: Some("zonal".into()), is_exclusive: true, ..VolumeClaim::default() };
                 objects.push(ModelObject::VolumeClaim(claim, unbound));
             }
             objects.push(pod.into());

@@ -2,16 +2,21 @@
 
 mod budgets;
 mod daemons;
+mod jobs;
 mod nodes;
+mod owners;
+mod replica_sets;
 mod rules;
 mod scheduler;
 mod scores;
+mod stateful_sets;
 mod workloads;
 
 use dovetail_model::{Kind, Pod, SignedDuration};
 use dovetail_state::ModelObject;
 pub(crate) use nodes::Kubelets;
 pub use nodes::{NodeStartup, PodStartup};
+pub(crate) use owners::written_owner;
 pub(crate) use rules::{TopologyFilter, passes_node_filters};
 pub(crate) use workloads::Controlled;
 
@@ -45,6 +50,7 @@ impl World {
     fn pod_changed(&mut self, before: Option<&Pod>, after: Option<&Pod>) {
         let Some(pod) = after.or(before) else { return };
         let (now, timing) = (self.clock.now, self.scenario.timing);
+        self.record_readiness(before, after);
         let is_new = |field: fn(&Pod) -> bool| after.is_some_and(field) && !before.is_some_and(field);
         if before.is_none() && pod.node.is_none() {
             self.clock.resync_after(REACTION, Resync::ScheduleNew);
@@ -59,7 +65,7 @@ impl World {
         {
             self.clock.at(end.min(now + timing.pod_stop), Task::PodStops(pod.id.clone(), pod.uid.clone()));
         }
-        let health = |pod: &Pod| (pod.ready, pod.deleting.is_some());
+        let health = |pod: &Pod| (pod.ready, pod.deleting.is_some(), pod.reparented.is_some());
         if before.map(health) != after.map(health) {
             if let Some(id) = workload_of(pod) {
                 self.clock.resync_after(REACTION, Resync::Workload(id));

@@ -163,10 +163,11 @@ impl World {
                     self.clock.at(since + NODE_MONITOR_GRACE + TOLERATION, look_again);
                 }
                 for pod in pods.iter().filter(|pod| pod.deleting.is_none()) {
-                    if evicts_pods && pod.is_movable() {
-                        self.server.delete_pod(&Pod { ready: false, ..Pod::clone(pod) }, now);
+                    let unready = Pod { ready: false, ready_since: None, ..Pod::clone(pod) };
+                    if evicts_pods && !pod.is_daemon() && !pod.is_static() {
+                        self.server.delete_pod(&unready, now);
                     } else if pod.ready {
-                        self.server.put(Pod { ready: false, ..Pod::clone(pod) });
+                        self.server.put(unready);
                     }
                 }
             }
@@ -231,7 +232,8 @@ impl World {
             self.clock.at(time, Task::PodStarts(id.clone(), uid.clone()));
         }
         if ready || pod.phase != Phase::Running {
-            self.server.put(Pod { phase: Phase::Running, ready, started: Some(started), ..pod });
+            let ready_since = ready.then(|| whole_seconds(now));
+            self.server.put(Pod { phase: Phase::Running, ready, ready_since, started: Some(started), ..pod });
         }
     }
 

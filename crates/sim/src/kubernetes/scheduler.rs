@@ -12,7 +12,7 @@ use super::daemons::pinned_node;
 use super::rules::{TopologyFilter, passes_node_filters};
 use super::scores;
 use crate::World;
-use crate::setup::workload_of;
+use crate::setup::{workload_name, workload_of};
 
 /// In a large cluster, the search stops once it has found this many feasible nodes.
 const ENOUGH_NODES: usize = 100;
@@ -27,7 +27,7 @@ impl World {
         for pod in queue {
             let signature =
                 (Arc::as_ptr(&pod.needs), Arc::as_ptr(&pod.labels), pod.tickets.clone(), pod.volume_claims.clone());
-            let is_held = pod.owner.as_ref().is_some_and(|owner| self.held_owners.contains(&owner.name));
+            let is_held = pod.owner.as_ref().is_some_and(|owner| self.held_owners.contains(workload_name(owner)));
             if !is_held && !refused.contains(&signature) {
                 if let Some(node) = self.best_node(&pod) {
                     self.bind(&pod, node);

@@ -1,18 +1,29 @@
-//! The controllers of Deployments, StatefulSets and Jobs.
+//! What the controllers of Deployments, StatefulSets and Jobs have in common.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dovetail_model::{Name, ObjectId, Phase, Pod, SignedDuration, VolumeClaim};
+use dovetail_model::{Name, ObjectId, Owner, OwnerRef, Phase, Pod, SignedDuration, VolumeClaim};
 use dovetail_state::ModelObject;
-use rand::RngExt;
 
 use super::REACTION;
-use crate::clock::{Resync, Task};
+use super::replica_sets::Revision;
+use crate::clock::Resync;
 use crate::server::whole_seconds;
-use crate::setup::workload_of;
+use crate::setup::replica_set_name;
 use crate::{Workload, WorkloadKind, World};
+
+pub(super) type Pods = Vec<Arc<Pod>>;
+/// By revision, the pods that their controller counts. A reparented pod is not among them.
+pub(super) type PodsByRevision = BTreeMap<u32, Pods>;
+
+/// What one pass of a controller does.
+#[derive(Default)]
+pub(super) struct Pass {
+    /// Each new pod's name and revision.
+    pub(super) created: Vec<(Name, u32)>,
+    pub(super) deleted: Pods,
+}
 
 pub(crate) struct Controlled {
     pub(crate) spec: Workload,
@@ -20,18 +31,62 @@ pub(crate) struct Controlled {
     pub(crate) base: usize,
     pub(crate) wanted: usize,
     pub(crate) revision: u32,
-    /// For a job: how long each pod runs.
-    pub(crate) runs: Option<SignedDuration>,
     /// By name, the revision of each pod.
     pub(crate) pods: BTreeMap<Name, u32>,
+    /// While this is set, a quota refuses every new pod.
+    pub(crate) is_over_quota: bool,
+    /// The UID of the pods' first owner.
+    pub(super) uid: Name,
+
+    /// For a ReplicaSet: what is kept of each revision.
+    pub(super) revisions: BTreeMap<u32, Revision>,
+    pub(crate) deployment: Option<OwnerRef>,
+    /// How many of the Deployment's replicas are this workload's. A snapshot may have caught it with two ReplicaSets.
+    pub(super) share: usize,
+    /// Whether the Deployment's `maxSurge` and `maxUnavailable` are a quarter, and so follow its size.
+    pub(super) has_default_strategy: bool,
+
     /// For a StatefulSet: by name, the volumes of each pod that it has had.
     pub(crate) volumes: BTreeMap<Name, Vec<Name>>,
+
+    /// For a Job: how long each pod runs.
+    pub(crate) runs: Option<SignedDuration>,
+    pub(super) has_failed: bool,
 }
 
 impl Controlled {
-    pub(crate) fn new(spec: Workload) -> Self {
-        let (pods, volumes) = Default::default();
-        Self { base: spec.replicas, wanted: spec.replicas, spec, revision: 0, runs: None, pods, volumes }
+    pub(super) fn new(spec: Workload, uid: Name) -> Self {
+        Self {
+            base: spec.replicas,
+            wanted: spec.replicas,
+            revision: 0,
+            pods: BTreeMap::new(),
+            is_over_quota: false,
+            uid,
+            revisions: [(0, Revision::new(spec.template.clone()))].into(),
+            deployment: None,
+            share: 0,
+            has_default_strategy: true,
+            volumes: BTreeMap::new(),
+            runs: None,
+            has_failed: false,
+            spec,
+        }
+    }
+
+    /// Takes in a pod that exists at the start.
+    pub(crate) fn adopt(&mut self, pod: &Pod) {
+        // A Job has counted the failure of a terminating pod already.
+        if self.spec.kind != WorkloadKind::Job || pod.deleting.is_none() {
+            self.pods.insert(pod.id.name.clone(), 0);
+        }
+        self.revisions.entry(0).and_modify(|first| first.replicas += usize::from(pod.is_movable()));
+    }
+
+    fn owner(&self, id: &ObjectId, revision: u32) -> Owner {
+        let kind = self.spec.owner_kind();
+        let name = if kind == "ReplicaSet" { replica_set_name(&id.name, revision) } else { id.name.clone() };
+        Owner { kind: kind.into(), name }
     }
 }
 
@@ -41,11 +96,14 @@ impl World {
             id,
             uid: Name::default(),
             tickets: Vec::new(),
+            reparented: None,
+            failed_starts: None,
             node: None,
             nominated_node: None,
             phase: Phase::Pending,
             unschedulable: false,
             ready: false,
+            ready_since: None,
             created: whole_seconds(self.clock.now),
             started: None,
             deleting: None,
@@ -60,48 +118,45 @@ impl World {
         }
     }
 
-    pub(super) fn begin_run(&mut self, pod: &Pod) {
-        if let Some(runs) = workload_of(pod).and_then(|id| self.workloads.get(&id)?.runs) {
-            self.clock.after(runs, Task::PodCompletes(pod.id.clone(), pod.uid.clone()));
-        }
-    }
-
-    pub(crate) fn complete_pod(&mut self, id: &ObjectId, uid: &Name) {
-        if let Some(owner) = self
-            .stop_pod(id, uid, Task::PodCompletes)
-            .filter(|pod| pod.deleting.is_none())
-            .and_then(|pod| workload_of(&pod))
-        {
-            self.edit_workload(&owner, |job| job.wanted = job.wanted.saturating_sub(1));
-        }
-    }
-
     pub(super) fn reconcile_workload(&mut self, id: &ObjectId) {
-        let Some(workload) = self.workloads.get_mut(id) else { return };
-        let cluster = &self.server.cluster;
-        let (mut current, mut outdated) = (Vec::new(), Vec::new());
+        let Some(kind) = self.workloads.get(id).map(|workload| workload.spec.kind) else { return };
+        let pass = match kind {
+            WorkloadKind::ReplicaSet => self.reconcile_replica_sets(id),
+            WorkloadKind::StatefulSet => self.reconcile_stateful_set(id),
+            WorkloadKind::Job => self.reconcile_job(id),
+        };
+        self.publish_owners(id);
+        let Some(Pass { created, deleted }) = pass else { return };
+        created.into_iter().for_each(|(name, revision)| self.create_replica(id, name, revision));
+        for pod in deleted {
+            self.recorder.outages.blame(&pod, "deploy");
+            self.server.delete_pod(&pod, self.clock.now);
+        }
+        self.end_unwanted_outage(id);
+    }
+
+    /// Also forgets the pods that have gone.
+    pub(super) fn pods_by_revision(&mut self, id: &ObjectId) -> PodsByRevision {
+        let mut found = PodsByRevision::new();
+        let Some(workload) = self.workloads.get_mut(id) else { return found };
         workload.pods.retain(|name, revision| {
-            let pod = cluster.pods().get(&ObjectId::new(id.namespace.clone(), name.clone()));
-            let list = if *revision == workload.revision { &mut current } else { &mut outdated };
-            list.extend(pod.filter(|pod| pod.deleting.is_none()).cloned());
+            let pod = self.server.cluster.pods().get(&ObjectId::new(id.namespace.clone(), name.clone()));
+            found.entry(*revision).or_default().extend(pod.filter(|pod| pod.reparented.is_none()).cloned());
             pod.is_some()
         });
-        let (created, deleted) = match workload.spec.kind {
-            WorkloadKind::StatefulSet => ordinals(id, workload, current, outdated),
-            WorkloadKind::ReplicaSet | WorkloadKind::Job => {
-                let (count, deleted) = replicas(workload.wanted, current, outdated, &mut self.rng);
-                ((0..count).map(|_| format!("{}-{:x}", id.name, self.server.next_serial()).into()).collect(), deleted)
-            }
-        };
-        workload.pods.extend(created.iter().map(|name: &Name| (name.clone(), workload.revision)));
-        let template = workload.spec.template.clone();
-        let volumes: Vec<_> = created.iter().map(|name| workload.volumes.get(name).cloned()).collect();
-        for (name, own) in created.into_iter().zip(volumes) {
-            let volume_claims = own.unwrap_or_else(|| self.claim_volumes(&template, &name));
-            let pod = Pod { volume_claims, ..Pod::clone(&template) };
-            self.create_pod(ObjectId::new(id.namespace.clone(), name), &pod);
-        }
-        deleted.iter().for_each(|pod| self.server.delete_pod(pod, self.clock.now));
+        found
+    }
+
+    fn create_replica(&mut self, id: &ObjectId, name: Name, revision: u32) {
+        let Some(workload) = self.workloads.get_mut(id).filter(|workload| !workload.is_over_quota) else { return };
+        workload.pods.insert(name.clone(), revision);
+        let earlier = workload.revisions.get(&revision).filter(|_| revision != workload.revision);
+        let template = earlier.map_or(&workload.spec.template, |it| &it.template).clone();
+        let (owner, own) = (Some(workload.owner(id, revision)), workload.volumes.get(&name).cloned());
+        let runs_to_completion = template.runs_to_completion || workload.spec.kind == WorkloadKind::Job;
+        let volume_claims = own.unwrap_or_else(|| self.claim_volumes(&template, &name));
+        let pod = Pod { volume_claims, owner, runs_to_completion, ..Pod::clone(&template) };
+        self.create_pod(ObjectId::new(id.namespace.clone(), name), &pod);
     }
 
     /// A claim that is named after the template's pod is that pod's alone, so a new pod gets one like it.
@@ -120,41 +175,7 @@ impl World {
     }
 }
 
-type Pods = Vec<Arc<Pod>>;
-
-/// How many to create, and which to delete. An update surges by a quarter, and may lack a quarter.
-fn replicas(wanted: usize, mut current: Pods, mut outdated: Pods, rng: &mut impl RngExt) -> (usize, Pods) {
-    let room = (wanted + wanted.div_ceil(4)).saturating_sub(current.len() + outdated.len());
-    let created = wanted.saturating_sub(current.len()).min(room);
-    if outdated.is_empty() && current.len() <= wanted {
-        return (created, Vec::new());
-    }
-    let mut crowds = BTreeMap::<_, usize>::new();
-    current.iter().chain(&outdated).for_each(|pod| *crowds.entry(pod.node.clone()).or_default() += 1);
-    for pods in [&mut current, &mut outdated] {
-        pods.sort_by_cached_key(|pod| {
-            (pod.node.is_some(), pod.ready, pod.deletion_cost, Reverse(crowds[&pod.node]), rng.random::<u32>())
-        });
-    }
-    let kept = current.split_off(current.len().saturating_sub(wanted));
-    let ready = kept.iter().chain(&outdated).filter(|pod| pod.ready).count();
-    let unready = outdated.iter().filter(|pod| !pod.ready).count();
-    outdated.truncate(unready + ready.saturating_sub(wanted - wanted / 4));
-    (created, [current, outdated].concat())
-}
-
-/// A pod comes back once it is gone, and an update takes one at a time.
-fn ordinals(id: &ObjectId, workload: &Controlled, current: Pods, mut outdated: Pods) -> (Vec<Name>, Pods) {
-    let mut known: Vec<_> = workload.volumes.keys().cloned().collect();
-    known.sort_by_key(Name::len);
-    let further = (0..)
-        .map(|ordinal| Name::from(format!("{}-{ordinal}", id.name)))
-        .filter(|it| !workload.volumes.contains_key(it));
-    let names: Vec<_> = known.into_iter().chain(further).take(workload.wanted).collect();
-    let all = || current.iter().chain(&outdated);
-    let mut deleted: Pods = all().filter(|pod| !names.contains(&pod.id.name)).cloned().collect();
-    if deleted.is_empty() && all().filter(|pod| pod.ready).count() == workload.wanted {
-        deleted.extend(outdated.pop());
-    }
-    (names.into_iter().filter(|name| !workload.pods.contains_key(name)).collect(), deleted)
+/// The pods that are not terminating.
+pub(super) fn active(pods: Option<&Pods>) -> Pods {
+    pods.into_iter().flatten().filter(|pod| pod.deleting.is_none()).cloned().collect()
 }

@@ -5,3 +5,4 @@ mod planted_bugs;
 mod regressions;
 mod seeds;
 mod support;
+mod workloads;

@@ -11,11 +11,12 @@ use dovetail_model::Name;
 use dovetail_sim::{History, Sample};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::summary::{HEADINGS, Summary};
+use super::summary::{HEADINGS, Summary, seconds_of, span};
 
 const NAMED_TYPES: usize = 7;
 /// The limit for each run. More would make the page slow to open.
 const MOST_DECISIONS: usize = 20_000;
+const MOST_OUTAGES: usize = 200;
 const GIB: f64 = (1 << 30) as f64;
 
 pub(super) fn render(summary: &Summary<'_>, runs: &[(String, History)], assumptions: &[String]) -> Result<String> {
@@ -82,6 +83,7 @@ fn section(name: &str, history: &History) -> Result<Markup> {
         section {
             h2 { (name) }
             div.charts { @for chart in charts { (chart.draw(&history.samples)?) } }
+            @if !history.outages.is_empty() { (outages(history)) }
             h3 { "Decisions" }
             @for decisions in shown.chunk_by(|a, b| day(a.time) == day(b.time)) {
                 details {
@@ -96,6 +98,30 @@ fn section(name: &str, history: &History) -> Result<Markup> {
             }
         }
     })
+}
+
+/// The longest comes first.
+fn outages(history: &History) -> Markup {
+    let mut shown: Vec<_> = history.outages.iter().collect();
+    shown.sort_by_key(|outage| Reverse(outage.duration));
+    shown.truncate(MOST_OUTAGES);
+    html! {
+        h3 { "Outages" }
+        table.summary {
+            tr { @for heading in ["WORKLOAD", "FROM", "NO READY POD FOR", "CAUSE"] { th { (heading) } } }
+            @for it in &shown {
+                tr {
+                    td { (it.workload) }
+                    td { (it.start.strftime("%a %Y-%m-%d %H:%M:%S")) }
+                    td { (span(seconds_of(it))) }
+                    td { (it.cause) }
+                }
+            }
+        }
+        @if shown.len() < history.outages.len() {
+            p.quiet { "Only the longest " (shown.len()) " of " (history.outages.len()) " are listed." }
+        }
+    }
 }
 
 fn series(history: &History, value: impl Fn(&Sample) -> f64) -> Vec<f64> {
