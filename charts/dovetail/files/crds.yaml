@@ -27,6 +27,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="RolloutHalted")].reason
+      name: Halted
+      type: string
     - jsonPath: .spec.weight
       name: Weight
       priority: 1
@@ -79,6 +82,7 @@ spec:
                             - Underutilized
                             - Empty
                             - Drifted
+                            - Unhealthy
                             type: string
                           maxItems: 50
                           type: array
@@ -1978,6 +1982,11 @@ spec:
                 maxItems: 50
                 type: array
                 x-kubernetes-list-type: atomic
+              forceExpiry:
+                description: >-
+                  Deletes a node as soon as its expireAfter runs out, whether or not its pods
+                  have another place.
+                type: boolean
               nodePoolSelector:
                 description: Selects NodePools by their own labels. Absent means every pool.
                 properties:
@@ -2076,6 +2085,33 @@ spec:
                 minimum: 0
                 pattern: ^([0-9]+|([0-9]{1,2}|100)%)$
                 x-kubernetes-int-or-string: true
+              workloads:
+                description: How the pods on the selected pools' nodes are moved.
+                properties:
+                  allowDowntime:
+                    description: >-
+                      Lets consolidation evict a workload's last Ready pod when no successor can
+                      start first.
+                    type: boolean
+                  allowLostWork:
+                    description: Evicts pods that have no controller or run to completion as any other pod.
+                    type: boolean
+                  paceByOwner:
+                    description: >-
+                      Evicts only as many Ready pods of one owner at once as it allows. Absent means
+                      true.
+                    type: boolean
+                  passBlockingBudgets:
+                    description: >-
+                      Also starts a successor first where a PodDisruptionBudget allows no eviction
+                      although every pod is Ready.
+                    type: boolean
+                  startBeforeStop:
+                    description: >-
+                      Starts the successor of a Deployment's last Ready pod before that pod is
+                      evicted. Absent means true.
+                    type: boolean
+                type: object
             type: object
         required:
         - spec
