@@ -40,6 +40,14 @@ pub struct ClaimStatus {
 }
 
 impl Claim {
+    /// Whether the claim is deleted, and its node only waits for pods that run to completion.
+    pub fn awaits_completion(&self) -> bool {
+        self.status
+            .conditions
+            .get(crate::conditions::DRAINED)
+            .is_some_and(|it| it.reason == crate::conditions::AWAITING_COMPLETION)
+    }
+
     /// The reason of the condition `Registered` or `Initialized` once the Node is so late that no more pods should be
     /// planned on it.
     pub const NODE_OVERDUE: &str = "NodeOverdue";

@@ -16,3 +16,6 @@ pub const CLASS_READY: &str = "NodeClassReady";
 pub const REGISTRATION_HEALTHY: &str = "NodeRegistrationHealthy";
 /// Dovetail's own. A pool has it only while its rollout is halted.
 pub const ROLLOUT_HALTED: &str = "RolloutHalted";
+
+/// A reason of [`DRAINED`].
+pub const AWAITING_COMPLETION: &str = "AwaitingCompletion";

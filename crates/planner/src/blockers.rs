@@ -1,15 +1,12 @@
 //! What forbids the voluntary disruption of a node.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::rc::Rc;
-use std::sync::Arc;
+use dovetail_model::{Blocker, Cause, Cluster, DoNotDisrupt, KeepReason, Kind, LabelSource, Machine};
+use dovetail_model::{ObjectId, ObjectRef, Pod, PodBudget, Timestamp, keys};
 
-use dovetail_model::{Blocker, Cause, Cluster, DoNotDisrupt, KeepReason, Kind, LabelSource, Labels, Machine, Name};
-use dovetail_model::{ObjectId, ObjectRef, Phase, Pod, PodBudget, Timestamp, keys};
-use rustc_hash::FxHashMap;
-
+use crate::deadlines::is_expired;
+use crate::pdbs::{PdbIndex, Pdbs, is_charged, pdbs_of};
 use crate::timing::after;
+use crate::workloads::may_pass_budget;
 
 /// What protects the machine or one of its pods. Of several blockers, this returns the one most likely to last.
 pub fn blocker(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Blocker> {
@@ -18,85 +15,50 @@ pub fn blocker(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Opti
 
 /// As [`blocker`], leaving out the blockers that the cause overrides.
 pub fn blocker_for(cluster: &Cluster, machine: &Machine<'_>, cause: Cause, now: Timestamp) -> Option<Blocker> {
-    first_blocker(cluster, machine, now, |pod| pdbs_of(cluster, pod).collect(), |it| !is_overridden(it, machine, cause))
+    first_blocker(
+        cluster,
+        machine,
+        now,
+        |pod| pdbs_of(cluster, pod).collect(),
+        |it| !is_overridden(it, machine, cause, now),
+    )
 }
 
-/// What keeps a source for good. A spent PodDisruptionBudget does not, since the move's own evictions spend it.
+/// What keeps a source for good. A spent PodDisruptionBudget or a reparented pod does not, since the move causes those.
 pub fn lasting_blocker(cluster: &Cluster, machine: &Machine<'_>, cause: Cause, now: Timestamp) -> Option<KeepReason> {
-    let lasting = blocker_for(cluster, machine, cause, now).filter(|it| !matches!(it, Blocker::BudgetSpent { .. }));
+    let lasting = blocker_for(cluster, machine, cause, now)
+        .filter(|it| !matches!(it, Blocker::BudgetSpent { .. } | Blocker::Reparented(_)));
     lasting.map(KeepReason::Blocked).or_else(|| {
         let pod = cluster.movable_pods(machine).find(|pod| !cause.replaces() && pod.tolerates_disruption())?;
         Some(KeepReason::ToleratesDisruption(pod.id.clone()))
     })
 }
 
-/// A drifted node with a `terminationGracePeriod` goes although its pods are protected: that period bounds the wait.
-pub(crate) fn is_overridden(blocker: &Blocker, machine: &Machine<'_>, cause: Cause) -> bool {
-    let has_deadline = machine.claim.is_some_and(|claim| claim.spec.termination_grace_period.is_some());
-    cause == Cause::Drifted && has_deadline && yields_to_grace_period(blocker)
+/// Some nodes are deleted although their pods are protected. Termination still honours the protection, up to a deadline.
+pub(crate) fn is_overridden(blocker: &Blocker, machine: &Machine<'_>, cause: Cause, now: Timestamp) -> bool {
+    let Some(claim) = machine.claim else { return false };
+    match cause {
+        Cause::Drifted => claim.spec.termination_grace_period.is_some() && yields_to_grace_period(blocker),
+        Cause::Expired => {
+            is_expired(claim, now) && (yields_to_grace_period(blocker) || *blocker == Blocker::NodeProtected)
+        }
+        cause => cause == Cause::Unhealthy,
+    }
 }
 
 pub(crate) fn yields_to_grace_period(blocker: &Blocker) -> bool {
     matches!(blocker, Blocker::PodProtected { .. } | Blocker::BudgetSpent { .. } | Blocker::SeveralBudgets { .. })
 }
 
-/// PodDisruptionBudgets by namespace and a label that they require, for judging a whole cluster.
-pub(crate) struct PdbIndex<'a> {
+/// As [`blocker`], among the blockers for which `counts` is true. The index makes it quick for a whole cluster.
+pub(crate) fn indexed_blocker<'a>(
     cluster: &'a Cluster,
-    by_label: BTreeMap<(&'a Name, &'a Name, &'a Name), Vec<&'a PodBudget>>,
-    /// By namespace, the budgets whose selector requires no particular label value.
-    others: BTreeMap<&'a Name, Vec<&'a PodBudget>>,
-    /// A cache. Replicas share one copy of their labels.
-    known: RefCell<FxHashMap<(&'a Name, *const Labels), Pdbs<'a>>>,
-}
-
-type Pdbs<'a> = Rc<[&'a PodBudget]>;
-
-impl<'a> PdbIndex<'a> {
-    pub(crate) fn new(cluster: &'a Cluster) -> Self {
-        let mut index = Self { cluster, by_label: BTreeMap::new(), others: BTreeMap::new(), known: RefCell::default() };
-        for budget in cluster.pod_budgets.values() {
-            let namespace = &budget.id.namespace;
-            // Budgets often share a label, such as the release's, so each is indexed by its least common one.
-            let crowd = |key, value| index.by_label.get(&(namespace, key, value)).map_or(0, Vec::len);
-            let anchors = budget.selector.anchors();
-            match anchors.min_by_key(|each| each.values.iter().map(|value| crowd(&each.key, value)).sum::<usize>()) {
-                Some(anchor) => anchor.values.iter().for_each(|value| {
-                    index.by_label.entry((namespace, &anchor.key, value)).or_default().push(budget);
-                }),
-                None => index.others.entry(namespace).or_default().push(budget),
-            }
-        }
-        index
-    }
-
-    /// As [`blocker`], among the blockers for which `counts` is true.
-    pub(crate) fn blocker(
-        &self,
-        machine: &Machine<'_>,
-        now: Timestamp,
-        counts: impl Fn(&Blocker) -> bool,
-    ) -> Option<Blocker> {
-        first_blocker(self.cluster, machine, now, |pod| self.pdbs_of(pod), counts)
-    }
-
-    fn pdbs_of(&self, pod: &'a Pod) -> Pdbs<'a> {
-        if pod.phase == Phase::Pending {
-            return self.look_up(pod);
-        }
-        let key = (&pod.id.namespace, Arc::as_ptr(&pod.labels));
-        self.known.borrow_mut().entry(key).or_insert_with(|| self.look_up(pod)).clone()
-    }
-
-    fn look_up(&self, pod: &'a Pod) -> Pdbs<'a> {
-        let namespace = &pod.id.namespace;
-        let filed = pod.labels.iter().filter_map(|(key, value)| self.by_label.get(&(namespace, key, value)));
-        let near = filed.chain(self.others.get(namespace)).flatten().copied();
-        let mut budgets: Vec<_> = near.filter(|budget| covers(budget, pod)).collect();
-        budgets.sort_by_key(|budget| &budget.id);
-        budgets.dedup_by_key(|budget| &budget.id);
-        budgets.into()
-    }
+    pdbs: &PdbIndex<'a>,
+    machine: &Machine<'_>,
+    now: Timestamp,
+    counts: impl Fn(&Blocker) -> bool,
+) -> Option<Blocker> {
+    first_blocker(cluster, machine, now, |pod| pdbs.pdbs_of(pod), counts)
 }
 
 fn first_blocker<'a>(
@@ -112,10 +74,16 @@ fn first_blocker<'a>(
         return Some(Blocker::NodeProtected);
     }
     let pods = cluster.pods_on(machine.node_name()?);
-    pods.filter_map(|pod| pod_blocker(cluster, pod, &pdbs_of(pod), now)).filter(counts).min_by_key(rank)
+    pods.filter_map(|pod| pod_blocker(cluster, machine, pod, &pdbs_of(pod), now)).filter(counts).min_by_key(rank)
 }
 
-fn pod_blocker(cluster: &Cluster, pod: &Pod, budgets: &[&PodBudget], now: Timestamp) -> Option<Blocker> {
+fn pod_blocker(
+    cluster: &Cluster,
+    machine: &Machine<'_>,
+    pod: &Pod,
+    budgets: &[&PodBudget],
+    now: Timestamp,
+) -> Option<Blocker> {
     if pod.problem.is_some() {
         return Some(Blocker::UnreadablePod(pod.id.clone()));
     }
@@ -128,6 +96,9 @@ fn pod_blocker(cluster: &Cluster, pod: &Pod, budgets: &[&PodBudget], now: Timest
     if let Some(blocker) = protection(pod, now) {
         return Some(blocker);
     }
+    if pod.reparented.is_some() {
+        return Some(Blocker::Reparented(pod.id.clone()));
+    }
     if pod.is_static() || pod.tolerates_disruption() {
         return None;
     }
@@ -139,7 +110,8 @@ fn pod_blocker(cluster: &Cluster, pod: &Pod, budgets: &[&PodBudget], now: Timest
     }
     overlap(pod, budgets).or_else(|| {
         let spent = budgets.iter().find(|budget| is_charged(budget, pod) && budget.disruptions_allowed <= 0)?;
-        Some(Blocker::BudgetSpent { pod: pod.id.clone(), budget: spent.id.name.clone() })
+        let blocker = || Blocker::BudgetSpent { pod: pod.id.clone(), budget: spent.id.name.clone() };
+        (!may_pass_budget(cluster, machine, pod)).then(blocker)
     })
 }
 
@@ -161,24 +133,6 @@ pub fn eviction_blocker(cluster: &Cluster, pod: &Pod, now: Timestamp) -> Option<
 fn overlap(pod: &Pod, budgets: &[&PodBudget]) -> Option<Blocker> {
     let names = || budgets.iter().map(|budget| budget.id.name.clone()).collect();
     (budgets.len() > 1).then(|| Blocker::SeveralBudgets { pod: pod.id.clone(), budgets: names() })
-}
-
-/// The Eviction API consults no budget for a pod that has not started.
-fn covers(budget: &PodBudget, pod: &Pod) -> bool {
-    pod.phase != Phase::Pending && budget.selector.matches(&*pod.labels)
-}
-
-/// Whether evicting a pod that the budget covers takes one of its disruptions.
-pub(crate) fn is_charged(budget: &PodBudget, pod: &Pod) -> bool {
-    pod.ready || !budget.allows_unhealthy
-}
-
-pub(crate) fn pdbs_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a PodBudget> {
-    let from_namespace = cluster.pod_budgets.range(ObjectId::new(pod.id.namespace.clone(), "")..);
-    from_namespace
-        .take_while(|(id, _)| id.namespace == pod.id.namespace)
-        .map(|(_, budget)| budget)
-        .filter(|budget| covers(budget, pod))
 }
 
 /// A spent budget comes last. It ends by itself, and must not hide a blocker that does not.

@@ -34,7 +34,7 @@ pub fn expiry(claim: &Claim) -> Option<Timestamp> {
     Some(after(claim.meta.created, claim.spec.expire_after?))
 }
 
-/// The new deadline of a claim that expired while no controller ran.
+/// The later expiry that an earlier release stored on a claim which had expired while no controller ran.
 pub fn postponed_expiry(claim: &Claim) -> Option<Timestamp> {
     claim.meta.annotations.get(keys::EXPIRY_POSTPONED)?.parse().ok()
 }

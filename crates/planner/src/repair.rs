@@ -1,8 +1,8 @@
-//! Node repair: a node that stays unhealthy is deleted, unless so many are that the cause must lie elsewhere.
+//! Node repair: a node that stays unhealthy is replaced, unless so many are that the cause must lie elsewhere.
 
 use std::fmt;
 
-use dovetail_model::{Cluster, Condition, Machine, Name, Node, RepairPolicy, Timestamp, keys};
+use dovetail_model::{Cluster, Condition, LabelSource, Machine, Name, Node, RepairPolicy, Timestamp, keys};
 use serde::Serialize;
 
 use crate::timing::after;
@@ -24,6 +24,8 @@ pub struct Diagnosis {
 pub enum NoRepair {
     GateOff,
     Unreadable,
+    /// The Node or its claim has `do-not-repair`.
+    Annotated,
     /// The condition has no `lastTransitionTime`.
     Undated,
     /// Too many nodes of its pool are unhealthy or, if it has none, of the cluster.
@@ -44,6 +46,8 @@ pub fn diagnose(
         Err(NoRepair::GateOff)
     } else if machine.is_unreadable() {
         Err(NoRepair::Unreadable)
+    } else if is_annotated(machine) {
+        Err(NoRepair::Annotated)
     } else if is_undated(condition) {
         Err(NoRepair::Undated)
     } else if is_widespread(cluster, pool, policies) {
@@ -68,19 +72,29 @@ fn unhealthy_condition<'a>(node: &'a Node, policies: &[RepairPolicy]) -> Option<
     shown.min_by_key(|(condition, due)| (is_undated(condition), *due))
 }
 
+fn is_annotated(machine: &Machine<'_>) -> bool {
+    let mut metas = machine.node.map(|node| &node.meta).into_iter().chain(machine.claim.map(|claim| &claim.meta));
+    metas.any(|meta| meta.annotations.label(keys::DO_NOT_REPAIR) == Some("true"))
+}
+
 fn is_undated(condition: &Condition) -> bool {
     condition.since == Timestamp::default()
 }
 
 /// Nodes that are still tolerated or already being deleted count too, so an outage is never repaired one node at a time.
 fn is_widespread(cluster: &Cluster, pool: Option<&Name>, policies: &[RepairPolicy]) -> bool {
+    exceeds_cut_off(cluster, pool, |node| unhealthy_condition(node, policies).is_some())
+}
+
+/// Whether so many nodes of the pool, or of the cluster, are affected that the cause must lie elsewhere.
+pub fn exceeds_cut_off(cluster: &Cluster, pool: Option<&Name>, is_affected: impl Fn(&Node) -> bool) -> bool {
     let is_peer = |node: &&Node| pool.is_none() || node.meta.labels.get(keys::NODE_POOL) == pool;
-    let (mut nodes, mut unhealthy) = (0, 0);
+    let (mut nodes, mut affected) = (0, 0);
     for node in cluster.nodes().values().filter(is_peer) {
         nodes += 1;
-        unhealthy += usize::from(unhealthy_condition(node, policies).is_some());
+        affected += usize::from(is_affected(node));
     }
-    unhealthy > (nodes * MOST_UNHEALTHY_PERCENT).div_ceil(100)
+    affected > (nodes * MOST_UNHEALTHY_PERCENT).div_ceil(100)
 }
 
 impl fmt::Display for Diagnosis {
@@ -103,6 +117,7 @@ impl fmt::Display for NoRepair {
         match self {
             Self::GateOff => f.write_str("the feature gate NodeRepair is off"),
             Self::Unreadable => f.write_str("it or its NodeClaim cannot be read"),
+            Self::Annotated => write!(f, "it has the annotation {}", keys::DO_NOT_REPAIR),
             Self::Undated => f.write_str("its condition has no lastTransitionTime to tell how long it has lasted"),
             Self::Widespread { pool: Some(pool) } => {
                 write!(f, "more than {share}% of the nodes of pool {pool} are unhealthy")

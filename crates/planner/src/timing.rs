@@ -19,6 +19,14 @@ pub const HOUR: SignedDuration = minutes(60);
 /// A node that was chosen for disruption longer ago may be stuck, so no plan counts on its budget coming back.
 pub const EXPECTED_DISRUPTION: SignedDuration = minutes(5);
 
+// Moving pods.
+
+/// After a successor that was started first has failed, the next try waits this long. The wait doubles each time.
+pub(crate) const FIRST_RETRY_OF_START: SignedDuration = minutes(60);
+pub(crate) const LONGEST_RETRY_OF_START: SignedDuration = minutes(24 * 60);
+/// A pod that outlives its grace period by this much has a kubelet that will not answer.
+pub const STUCK_POD_AGE: SignedDuration = minutes(1);
+
 // Replacing outdated nodes.
 
 /// The time allowed for one replacement, when a pool's replacements are spread out ahead of their expiry.

@@ -6,7 +6,7 @@ use dovetail_model::conditions::{DISRUPTION_REASON, REGISTERED, ROLLOUT_HALTED};
 use dovetail_model::{Claim, Cluster, DisruptionReason, Kind, LabelSource, Machine, Name, Pool, Timestamp, keys};
 use dovetail_planner::{EffectivePolicy, MoveRecord, Rollout, allowance, blocker, drift_of, expiry};
 
-use crate::machines::lift_steering;
+use crate::machines::{lift_steering, restore_pods};
 use crate::request::{MetaPatch, Request};
 use crate::runtime::{ClaimDraft, NodeDraft, has_taint};
 
@@ -15,7 +15,7 @@ use crate::runtime::{ClaimDraft, NodeDraft, has_taint};
 /// A pool keeps the record of its rollout, so that a halt still holds if Dovetail comes back.
 pub fn hand_back(cluster: &Cluster, now: Timestamp) -> Vec<Request> {
     let has_pending = cluster.unbound_pods().any(|pod| pod.is_provisionable());
-    let mut writes = Vec::new();
+    let mut writes: Vec<_> = restore_pods(cluster).collect();
     for machine in cluster.machines().filter(|machine| !machine.is_unreadable()) {
         let must_go = !machine.is_deleting() && must_go(cluster, &machine, has_pending);
         let stays = !machine.is_deleting() && !must_go;

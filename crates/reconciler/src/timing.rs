@@ -114,10 +114,14 @@ pub(crate) const POOL_STATUS_DEBOUNCE: SignedDuration = seconds(5);
 pub(crate) const NODE_LOSS_WAIT: SignedDuration = seconds(10);
 /// No input on a node tells that other nodes have recovered.
 pub(crate) const REPAIR_RECHECK: SignedDuration = seconds(30);
-/// An expiry that was missed by more than this passed while no controller ran, and may have for a whole fleet.
-pub(crate) const MISSED_EXPIRY: SignedDuration = minutes(10);
-/// The time that moves then get to replace the node within its pool's budgets.
-pub(crate) const EXPIRY_POSTPONEMENT: SignedDuration = minutes(24 * 60);
+/// How long the drain of a repaired node honours PodDisruptionBudgets, as in Karpenter.
+pub(crate) const REPAIR_DRAIN: SignedDuration = minutes(10);
+/// A node is deleted this long before its firm deadline, and its pods' grace periods, so that they can get a new one.
+pub(crate) const FIRM_DEADLINE_LEAD: SignedDuration = minutes(5);
+/// The failed status checks of one poll arrive within this time, and are counted together.
+pub(crate) const STATUS_CHECK_WAIT: SignedDuration = seconds(3);
+/// The cloud reports a failed status check about once a minute, for as long as it lasts.
+pub(crate) const STATUS_CHECK_MEMORY: SignedDuration = minutes(5);
 pub(crate) const LISTING_PERIOD: SignedDuration = minutes(2);
 pub(crate) const LISTING_PERIOD_WITH_RESERVATIONS: SignedDuration = minutes(1);
 /// A cloud's listing can lag behind its launches, and clocks differ, so a younger instance is not collected.
@@ -134,8 +138,10 @@ pub(crate) const SHORTEST_DRAIN: SignedDuration = seconds(5);
 /// No input on a node tells that a PodDisruptionBudget has changed, or that a protection has run out.
 pub(crate) const DRAIN_RECHECK: SignedDuration = seconds(5);
 pub(crate) const VOLUME_RECHECK: SignedDuration = seconds(2);
-/// A pod that outlives its grace period by this much has a kubelet that will not answer.
-pub(crate) const STUCK_POD_AGE: SignedDuration = minutes(1);
+/// For a drain that waits for pods to finish, in case a policy has changed.
+pub(crate) const COMPLETION_RECHECK: SignedDuration = minutes(1);
+/// How long pods count as impossible to patch, after a patch in their namespace was refused.
+pub(crate) const REFUSED_PATCH_BACKOFF: Delays = doubling(minutes(10), minutes(240));
 /// A pod that ends this close to its node's deadline is not deleted a second time.
 pub(crate) const DEADLINE_TOLERANCE: SignedDuration = seconds(2);
 
@@ -239,3 +245,5 @@ ascending!(DEFAULT_BAKE_TIME, DEFAULT_READY_TIMEOUT);
 ascending!(POD_RECOVERY, DEFAULT_READY_TIMEOUT);
 // An interruption outlasts one failed attempt to delete its claim.
 ascending!(ERROR_BACKOFF.longest, ACK_TIMEOUT);
+// A status check that still fails is reported again before it is forgotten.
+ascending!(STATUS_CHECK_WAIT, ACK_TIMEOUT, STATUS_CHECK_MEMORY);

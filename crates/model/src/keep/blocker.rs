@@ -66,7 +66,11 @@ impl Blocker {
             Self::Reparented(_) => "wait for the successor".into(),
             Self::UsesDra(pod) => format!("move pod {pod} yourself, or wait for it to end"),
             Self::BudgetSpent { pod, budget } => {
-                format!("loosen PodDisruptionBudget {}/{budget}, or give it more healthy pods", pod.namespace)
+                format!(
+                    "loosen PodDisruptionBudget {}/{budget}, or give it more healthy pods. For a Deployment, \
+                     spec.workloads.passBlockingBudgets in a DisruptionPolicy starts the successor first",
+                    pod.namespace
+                )
             }
             Self::SeveralBudgets { pod, .. } => format!("change their selectors so that only one matches pod {pod}"),
         }

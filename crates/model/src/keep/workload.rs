@@ -61,6 +61,11 @@ impl WorkloadHold {
         }
     }
 
+    /// Whether the pod may not be moved for a saving, however long that waits.
+    pub fn is_against_savings(&self) -> bool {
+        matches!(self, Self::LastReadyPod { .. } | Self::NoController(_) | Self::RunsToCompletion(_))
+    }
+
     pub(super) fn cause(&self) -> &'static str {
         match self {
             Self::Starting(_) => "pods starting",

@@ -6,8 +6,8 @@ use dovetail_model::conditions::DISRUPTION_REASON;
 use dovetail_model::{Allowance, Cluster, DisruptionReason, KeepReason, Name, PolicyBlock, PolicyBlockKind, Pool};
 use dovetail_model::{Timestamp, keys};
 
-use super::budgets::{in_nodes, smallest_budget, uses_budget};
-use super::policy::EffectivePolicy;
+use super::budgets::{in_nodes, is_only_unready, smallest_budget, uses_budget};
+use crate::policy::EffectivePolicy;
 use crate::timing::{EXPECTED_DISRUPTION, HOUR, after};
 
 pub struct BudgetTracker<'a> {
@@ -22,6 +22,8 @@ pub struct BudgetTracker<'a> {
 struct BudgetUsage {
     nodes: usize,
     used: usize,
+    /// The part of `used` that is only not Ready.
+    unready: usize,
     /// The part of `used` that can be expected to end soon.
     ending: usize,
     /// The part of `ending` that is for the reason `Drifted`.
@@ -60,12 +62,14 @@ impl<'a> BudgetTracker<'a> {
             };
             let chosen = claim.status.conditions.get(DISRUPTION_REASON).filter(|it| it.status == Some(true));
             let is_of_this_hour = claim.meta.deleting.is_none_or(|deleted| now < after(deleted, HOUR));
-            usage.hourly += usize::from(chosen.is_some() && is_of_this_hour && !recent.contains(&claim.meta.name));
+            let is_by_choice = chosen.is_some_and(|it| it.reason != DisruptionReason::Unhealthy.as_str());
+            usage.hourly += usize::from(is_by_choice && is_of_this_hour && !recent.contains(&claim.meta.name));
             let Some(is_used) = uses_budget(&machine) else { continue };
             usage.nodes += 1;
             if cluster.assumptions.wave_size.is_none() || !claim.meta.annotations.contains_key(keys::MOVE) {
                 let ending = chosen.filter(|it| now < after(it.since, EXPECTED_DISRUPTION));
                 usage.used += usize::from(is_used);
+                usage.unready += usize::from(is_used && is_only_unready(&machine));
                 usage.ending += usize::from(ending.is_some());
                 usage.ending_drifted +=
                     usize::from(ending.is_some_and(|it| it.reason == DisruptionReason::Drifted.as_str()));
@@ -136,7 +140,9 @@ impl<'a> BudgetTracker<'a> {
     ) -> BudgetLimit {
         self.load(pool, reason);
         let allowance = |each: &ActiveBudget<'_>| {
-            let used = |it: &BudgetUsage| if each.is_hourly() { it.hourly } else { it.used.saturating_sub(ended(it)) };
+            let exempt =
+                |it: &BudgetUsage| ended(it) + if reason == DisruptionReason::Unhealthy { it.unready } else { 0 };
+            let used = |it: &BudgetUsage| if each.is_hourly() { it.hourly } else { it.used.saturating_sub(exempt(it)) };
             Allowance { budget: each.size, used: self.total(&each.pools, used) }
         };
         let budgets = self.budgets.get(&(pool, reason)).into_iter().flatten().map(|each| (allowance(each), each));
@@ -156,12 +162,13 @@ impl<'a> BudgetTracker<'a> {
 
     fn active_budgets(&self, pool: &'a Pool, reason: DisruptionReason) -> Vec<ActiveBudget<'a>> {
         let (effective, own) = (EffectivePolicy::of(self.cluster, pool), vec![&pool.meta.name]);
-        if let policy @ Some(_) = effective.stops(reason, self.now).next() {
+        let time = (!self.cluster.assumptions.ignores_schedules).then_some(self.now);
+        if let policy @ Some(_) = effective.stops_at(reason, time).next() {
             return vec![ActiveBudget { size: 0, pools: own, policy }];
         }
-        let size = smallest_budget(pool, self.total(&own, |it| it.nodes), reason, self.now);
+        let size = smallest_budget(pool, self.total(&own, |it| it.nodes), reason, time);
         let mut budgets = vec![ActiveBudget { size, pools: own, policy: None }];
-        for policy in effective.policies() {
+        for policy in effective.policies().iter().filter(|_| reason != DisruptionReason::Unhealthy) {
             let selected = self.cluster.pools.values().filter(|pool| policy.selector.matches(&pool.meta.labels));
             let pools: Vec<_> = selected.map(|pool| &pool.meta.name).collect();
             let shared = policy.shared_budget.map(|size| in_nodes(size, self.total(&pools, |it| it.nodes)));

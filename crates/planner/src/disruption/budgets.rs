@@ -3,7 +3,7 @@
 use dovetail_model::conditions::{DISRUPTION_REASON, INSTANCE_TERMINATING};
 use dovetail_model::{Allowance, Budget, BudgetSize, DisruptionReason, Machine, Pool, Timestamp};
 
-use super::schedule::Schedule;
+use crate::schedule::Schedule;
 
 /// `machines` are the pool's. A pool with any budget that cannot be read allows nothing.
 pub fn allowance<'a>(
@@ -12,8 +12,10 @@ pub fn allowance<'a>(
     reason: DisruptionReason,
     now: Timestamp,
 ) -> Allowance {
-    let (nodes, used) = count_nodes(machines);
-    Allowance { budget: smallest_budget(pool, nodes, reason, now), used }
+    let machines: Vec<_> = machines.into_iter().collect();
+    let (nodes, used) = count_nodes(machines.iter().copied());
+    let exempt = machines.iter().filter(|it| reason == DisruptionReason::Unhealthy && is_only_unready(it)).count();
+    Allowance { budget: smallest_budget(pool, nodes, reason, Some(now)), used: used - exempt }
 }
 
 /// The nodes that percentages are taken of, and those that count against a budget.
@@ -28,21 +30,28 @@ pub(crate) fn count_nodes<'a>(machines: impl IntoIterator<Item = Machine<'a>>) -
 
 /// Whether the machine counts against a budget. `None` if percentages are not taken of it either.
 pub(super) fn uses_budget(machine: &Machine<'_>) -> Option<bool> {
-    let conditions = &machine.claim?.status.conditions;
-    (!machine.is_starting() && !conditions.is_true(INSTANCE_TERMINATING))
+    let (claim, conditions) = (machine.claim?, &machine.claim?.status.conditions);
+    (!machine.is_starting() && !conditions.is_true(INSTANCE_TERMINATING) && !claim.awaits_completion())
         .then(|| conditions.is_true(DISRUPTION_REASON) || machine.is_deleting() || !machine.is_ready())
 }
 
-pub(crate) fn smallest_budget(pool: &Pool, nodes: usize, reason: DisruptionReason, now: Timestamp) -> usize {
+/// Such a node does not count against the budget for repair, or it would keep itself from being repaired.
+pub(super) fn is_only_unready(machine: &Machine<'_>) -> bool {
+    let is_chosen = machine.claim.is_some_and(|claim| claim.status.conditions.is_true(DISRUPTION_REASON));
+    uses_budget(machine) == Some(true) && !is_chosen && !machine.is_deleting()
+}
+
+/// With no time, no scheduled budget is active.
+pub(crate) fn smallest_budget(pool: &Pool, nodes: usize, reason: DisruptionReason, now: Option<Timestamp>) -> usize {
     let sizes = pool.disruption.budgets.iter().map(|budget| size(budget, nodes, reason, now));
     if pool.problem.is_some() { 0 } else { sizes.min().unwrap_or(usize::MAX) }
 }
 
-fn size(budget: &Budget, nodes: usize, reason: DisruptionReason, now: Timestamp) -> usize {
+fn size(budget: &Budget, nodes: usize, reason: DisruptionReason, now: Option<Timestamp>) -> usize {
     let is_active = match &budget.window {
         None => true,
         Some((schedule, duration)) => match Schedule::parse(schedule) {
-            Some(schedule) => schedule.hit_within(*duration, now),
+            Some(schedule) => now.is_some_and(|now| schedule.hit_within(*duration, now)),
             None => return 0,
         },
     };

@@ -3,15 +3,18 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{Blocker, Cluster, KeepReason, MachineId, Name, Pool, Target, Timestamp};
+use dovetail_model::{
+    Blocker, Cause, Cluster, KeepReason, Machine, MachineId, Name, ObjectId, Pool, Target, Timestamp,
+};
 use dovetail_solver::{Candidate, ConsolidationParams, Move, Options};
 
 use super::budget_tracker::next_hourly_change;
 use super::budgets::next_budget_change;
 use super::eligibility::{DisruptionInputs, Eligibility, consolidate_after_end};
 use super::outdated::OutdatedNodes;
-use super::policy::{EffectivePolicy, next_window_change};
 use crate::drift::drift_of;
+use crate::policy::{EffectivePolicy, next_window_change};
+use crate::workloads::retry_time;
 
 /// Every machine, either as eligible for consolidation or with the reason why it is not.
 pub(crate) struct DisruptionCandidates {
@@ -26,6 +29,9 @@ pub(crate) struct DisruptionCandidates {
     pub(crate) params: ConsolidationParams,
     /// The moves that have been planned so far, which later ones must be valid with.
     pub(super) earlier_moves: Vec<Move>,
+    pub(super) earlier_sources: Vec<(MachineId, Cause)>,
+    /// The pods of eligible machines whose successors would start first.
+    pub(super) overlapping: Vec<ObjectId>,
     unproven_pools: BTreeMap<Name, KeepReason>,
     pub(super) next_change: Option<Timestamp>,
 }
@@ -33,7 +39,8 @@ pub(crate) struct DisruptionCandidates {
 impl DisruptionCandidates {
     pub(crate) fn evaluate(cluster: &Cluster, inputs: &DisruptionInputs, options: &Options, now: Timestamp) -> Self {
         let eligibility = Eligibility::new(cluster, inputs, now);
-        let outdated = OutdatedNodes::of(cluster, |machine| drift_of(cluster, machine, now), &inputs.resized, now);
+        let drift = |machine: &Machine<'_>| drift_of(cluster, machine, now);
+        let outdated = OutdatedNodes::of(cluster, drift, &inputs.resized, inputs.repair_policies, now);
         let (mut eligible, mut kept, mut options) = (Vec::new(), Vec::new(), options.clone());
         let mut closed_as_outgoing = BTreeSet::new();
         let mut changes: Vec<_> = cluster.pools.values().filter_map(|pool| next_budget_change(pool, now)).collect();
@@ -50,6 +57,11 @@ impl DisruptionCandidates {
                 && let Some(Blocker::PodProtected { until, .. }) = eligibility.blocker(&machine, |_| true)
             {
                 changes.extend(until);
+            }
+            if matches!(verdict, Err(KeepReason::Workload(_))) || outdated.reasons(&machine).next().is_some() {
+                changes.extend(
+                    cluster.movable_pods(&machine).filter_map(|pod| retry_time(pod)).filter(|time| now < *time),
+                );
             }
             let is_usable = machine.is_in_service() && machine.is_ready() && !eligibility.is_unproven(&machine);
             if !is_usable || verdict == Err(KeepReason::Empty) || inputs.busy.contains(&id) {
@@ -73,6 +85,8 @@ impl DisruptionCandidates {
             closed_as_outgoing,
             params: ConsolidationParams { saving_by_pool, ..inputs.params.clone() },
             earlier_moves: Vec::new(),
+            earlier_sources: Vec::new(),
+            overlapping: eligibility.overlapping.into_inner(),
             unproven_pools: eligibility.unproven_pools,
             next_change: changes.into_iter().min(),
         }

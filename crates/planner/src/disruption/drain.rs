@@ -3,24 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use dovetail_model::Timestamp;
-use dovetail_model::{Cause, Cluster, KeepReason, Machine, MachineId, ObjectId, Placement, Plan, Pod, Target};
+use dovetail_model::{Cause, Cluster, KeepReason, Machine, MachineId, NoOverlap, ObjectId, Placement, Plan, Pod};
+use dovetail_model::{SignedDuration, Target, Timestamp, WorkloadHold};
 use dovetail_solver::{Drain, EvictionBatch, Options, next_eviction_batch};
 
-use crate::blockers::{is_charged, lasting_blocker, pdbs_of};
+use crate::blockers::lasting_blocker;
+use crate::pdbs::{is_charged, pdbs_of};
+use crate::policy::EffectivePolicy;
 use crate::provision::audited;
+use crate::workloads::{Pacer, PacingInputs, PodStep, assume_awaited_stay, blocks_own_successor, has_place_beside};
 
 #[derive(Debug)]
 pub struct DrainQuery {
     /// Its `evictable` pods are yet to be filled in.
     pub drain: Drain,
+    /// The cause of each source's move.
+    pub causes: BTreeMap<MachineId, Cause>,
     /// The sources that pods may be evicted from.
     pub tainted: Vec<MachineId>,
-    /// Pods that must wait, whatever their PodDisruptionBudgets say.
+    /// Pods that must wait, whatever their owners and PodDisruptionBudgets allow.
     pub withheld: BTreeSet<ObjectId>,
+    pub pacing: PacingInputs,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct DrainPlan {
     pub batch: EvictionBatch,
     /// The sources that were planned for.
@@ -28,54 +34,108 @@ pub struct DrainPlan {
     /// The sources that cannot be drained in batches.
     pub blocked: Vec<(MachineId, KeepReason)>,
     pub with_evictable_pods: BTreeSet<MachineId>,
+    /// The sources with a pod that waits for other pods to become Ready, and how long one of those may take.
+    pub waiting: BTreeMap<MachineId, SignedDuration>,
 }
 
 impl DrainQuery {
     pub fn run(self, cluster: &Cluster, options: &Options, now: Timestamp) -> DrainPlan {
-        let Self { mut drain, tainted, withheld } = self;
-        let (mut blocked, mut with_evictable_pods, mut queues) = (Vec::new(), BTreeSet::new(), Vec::new());
-        for machine in tainted.iter().filter_map(|id| cluster.machine(id)) {
+        let Self { mut drain, causes, tainted, withheld, pacing } = self;
+        let cluster = &*assume_awaited_stay(cluster, causes.clone(), now);
+        let (pacer, mut plan, mut queues) = (Pacer::new(cluster, &pacing, now), DrainPlan::default(), Vec::new());
+        for (machine, cause) in tainted.iter().filter_map(|id| cluster.machine(id).zip(causes.get(id).copied())) {
             if let Some(why) = batch_blocker(cluster, &machine, now) {
-                blocked.push((machine.id(), why));
+                plan.blocked.push((machine.id(), why));
                 continue;
             }
-            let may_go = |pod: &&Arc<Pod>| {
-                pod.deleting.is_none() && !withheld.contains(&pod.id) && PdbAllowance::default().take(cluster, pod)
-            };
-            let pods: Vec<_> = cluster.movable_pods(&machine).filter(may_go).map(|pod| pod.id.clone()).collect();
-            with_evictable_pods.extend((!pods.is_empty()).then(|| machine.id()));
-            queues.push((cluster.movable_pods(&machine).count(), pods));
+            let (mut pods, mut wait) = (Vec::new(), None);
+            let bound = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
+            for pod in bound.filter(|pod| pod.deleting.is_none() && (pod.is_movable() || pod.reparented.is_some())) {
+                match pod.reparented.is_none().then(|| pacer.step(&machine, pod, cause)) {
+                    None | Some(PodStep::Wait(KeepReason::Workload(WorkloadHold::Starting(_)))) => {
+                        wait = wait.max(pacer.deadline(pod));
+                    }
+                    Some(PodStep::Wait(KeepReason::Workload(hold))) if hold.is_against_savings() => {
+                        plan.blocked.push((machine.id(), KeepReason::Workload(hold)));
+                    }
+                    Some(step) if !withheld.contains(&pod.id) && PdbAllowance::default().take(cluster, pod, &step) => {
+                        pods.push(pod.id.clone());
+                    }
+                    Some(_) => {}
+                }
+            }
+            if plan.blocked.last().is_none_or(|(id, _)| *id != machine.id()) {
+                plan.waiting.extend(wait.map(|wait| (machine.id(), wait)));
+                plan.with_evictable_pods.extend((!pods.is_empty()).then(|| machine.id()));
+                queues.push((cluster.movable_pods(&machine).count(), pods));
+            }
         }
         // A source stops costing only when it is empty, so the one with the fewest pods goes first.
         queues.sort();
         drain.evictable = queues.iter().flat_map(|(_, pods)| pods).cloned().collect();
         let wanted = || queues.iter().flat_map(|(_, pods)| pods).filter_map(|pod| drain.destinations.get(pod));
         drain.target = wanted().find(|id| Some(*id) == drain.target.as_ref()).or(wanted().next()).cloned();
-        let batch = next_eviction_batch(cluster, &drain, options);
-        DrainPlan { batch, sources: drain.sources.into_iter().collect(), blocked, with_evictable_pods }
+        plan.batch = next_eviction_batch(cluster, &drain, options);
+        DrainPlan { sources: drain.sources.into_iter().collect(), ..plan }
     }
 }
 
-/// Of a batch that was planned on an older snapshot, up to `most` pods that may still be evicted and still fit.
-pub fn evictable(
+/// Of a batch that was planned on an older snapshot, the pods that may still go and still fit, each with its step.
+///
+/// `tainted` has the cause of each source that pods may leave. A step that is a wait means that its source must stay.
+pub fn next_steps(
     cluster: &Cluster,
-    batch: &[Arc<Pod>],
-    tainted: &[MachineId],
-    destination: &MachineId,
-    most: usize,
+    (destination, batch): (&MachineId, &[Arc<Pod>]),
+    tainted: &BTreeMap<MachineId, Cause>,
+    pacing: &PacingInputs,
+    options: &Options,
     now: Timestamp,
-) -> Vec<Arc<Pod>> {
-    let (mut allowance, mut is_unblocked) = (PdbAllowance::default(), BTreeMap::new());
+) -> Vec<(Arc<Pod>, PodStep)> {
+    /// More evictions would queue in the outbox, and be sent long after they were checked.
+    const LARGEST_BATCH: usize = 32;
+    let (mut pacer, mut allowance) = (Pacer::new(cluster, pacing, now), PdbAllowance::default());
+    let (mut is_unblocked, mut steps, mut placements) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
     let pods = batch.iter().filter_map(|pod| cluster.pods().get(&pod.id).filter(|current| current.uid == pod.uid));
-    let may_go = |pod: &&Arc<Pod>| {
-        let Some(source) = cluster.machine_of_pod(pod).filter(|it| tainted.contains(&it.id())) else { return false };
-        pod.deleting.is_none()
+    for pod in pods.filter(|pod| pod.deleting.is_none() && pod.is_movable()) {
+        let Some((source, cause)) = cluster.machine_of_pod(pod).and_then(|it| Some((it, *tainted.get(&it.id())?)))
+        else {
+            continue;
+        };
+        let step = pacer.step(&source, pod, cause);
+        if placements.len() < LARGEST_BATCH
             && *is_unblocked.entry(source.id()).or_insert_with(|| batch_blocker(cluster, &source, now).is_none())
-            && allowance.take(cluster, pod)
-    };
-    let placed = |pod: &Arc<Pod>| Placement { pod: pod.clone(), target: Target::Existing(destination.clone()) };
-    let placements = pods.filter(may_go).take(most).map(placed).collect();
-    audited(cluster, Plan { placements, ..Plan::default() }).placements.into_iter().map(|each| each.pod).collect()
+            && allowance.take(cluster, pod, &step)
+        {
+            pacer.take(pod);
+            steps.insert(&pod.id, with_place(cluster, (&source, cause), pod, step, destination, options));
+            placements.push(Placement { pod: pod.clone(), target: Target::Existing(destination.clone()) });
+        }
+    }
+    let valid = audited(cluster, Plan { placements, ..Plan::default() }).placements;
+    valid.into_iter().filter_map(|each| steps.remove(&each.pod.id).map(|step| (each.pod, step))).collect()
+}
+
+/// The destination was planned as if the pod had gone. While it runs, its successor may have to go elsewhere.
+fn with_place(
+    cluster: &Cluster,
+    (source, cause): (&Machine<'_>, Cause),
+    pod: &Pod,
+    step: PodStep,
+    destination: &MachineId,
+    options: &Options,
+) -> PodStep {
+    let PodStep::Reparent { record, .. } = &step else { return step };
+    let (is_last, why) = (record.awaited == 1, NoOverlap::NoPlace);
+    if has_place_beside(cluster, pod, destination)
+        || (is_last && cause.replaces() && !blocks_own_successor(cluster, pod, options))
+    {
+        return step;
+    }
+    let may_go_down = cause.replaces() || EffectivePolicy::of_machine(cluster, source).allows_downtime();
+    if is_last && may_go_down && PdbAllowance::default().take(cluster, pod, &PodStep::Evict) {
+        return PodStep::EvictLast(why);
+    }
+    PodStep::Wait(KeepReason::Workload(WorkloadHold::LastReadyPod { pod: pod.id.clone(), why }))
 }
 
 /// Batches override no blocker, whatever the move's cause, so the rules are those of consolidation.
@@ -88,12 +148,16 @@ fn batch_blocker(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Op
 struct PdbAllowance(BTreeMap<ObjectId, i32>);
 
 impl PdbAllowance {
-    /// Whether the pod can be evicted on top of the earlier ones.
-    fn take(&mut self, cluster: &Cluster, pod: &Pod) -> bool {
-        pdbs_of(cluster, pod).filter(|pdb| is_charged(pdb, pod)).all(|pdb| {
-            let taken = self.0.entry(pdb.id.clone()).or_default();
-            *taken += 1;
-            *taken <= pdb.disruptions_allowed
-        })
+    /// Whether the step can be taken on top of the earlier ones.
+    fn take(&mut self, cluster: &Cluster, pod: &Pod, step: &PodStep) -> bool {
+        match step {
+            PodStep::Wait(_) => false,
+            PodStep::Reparent { .. } => true,
+            _ => pdbs_of(cluster, pod).filter(|pdb| is_charged(pdb, pod)).all(|pdb| {
+                let taken = self.0.entry(pdb.id.clone()).or_default();
+                *taken += 1;
+                *taken <= pdb.disruptions_allowed
+            }),
+        }
     }
 }

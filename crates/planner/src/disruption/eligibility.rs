@@ -1,20 +1,24 @@
 //! Whether one node may be consolidated or replaced, and if not, why.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::conditions::INITIALIZED;
 use dovetail_model::{Blocker, Cause, Cluster, ConsolidationPolicy, DisruptionReason, KeepReason, Machine, MachineId};
-use dovetail_model::{Name, ObjectId, Pod, Pool, Timestamp};
+use dovetail_model::{Name, ObjectId, Pod, Pool, RepairPolicy, Timestamp};
 use dovetail_solver::{Candidate, ConsolidationParams};
 
 use super::budget_tracker::{BudgetLimit, BudgetTracker};
-use super::policy::EffectivePolicy;
-use super::rollout::unproven_reason;
-use crate::blockers::{PdbIndex, is_overridden};
+use crate::blockers::{indexed_blocker, is_overridden};
 use crate::cost::{budget_reason, pod_cost, price_of};
+use crate::deadlines::is_expired;
 use crate::drift::drift_of;
+use crate::pdbs::PdbIndex;
+use crate::policy::EffectivePolicy;
+use crate::rollout::{is_kept_for_rollback, unproven_reason};
 use crate::settings::Gates;
 use crate::timing::after;
+use crate::workloads::{Pacer, PacingInputs, lost_work};
 
 /// Even a pod that its owner calls worthless weighs this much, or it would be moved for any saving at all.
 const LEAST_WEIGHT: f64 = 0.25;
@@ -25,6 +29,9 @@ const RECENTLY_MOVED_FACTOR: f64 = 3.0;
 pub struct DisruptionInputs {
     pub params: ConsolidationParams,
     pub gates: Gates,
+    pub pacing: PacingInputs,
+    /// The conditions for which moves repair nodes.
+    pub repair_policies: &'static [RepairPolicy],
     /// Machines that are neither sources nor destinations, since a move or a pending pod counts on them.
     pub busy: BTreeSet<MachineId>,
     /// Empty machines that are about to be removed, so that they need no replacing.
@@ -55,6 +62,9 @@ pub(super) struct Eligibility<'a> {
     inputs: &'a DisruptionInputs,
     now: Timestamp,
     pdbs: PdbIndex<'a>,
+    pub(super) pacer: Pacer<'a>,
+    /// The pods of candidates for consolidation whose successors would start first.
+    pub(super) overlapping: RefCell<Vec<ObjectId>>,
     limits: BTreeMap<(&'a Name, DisruptionReason), BudgetLimit>,
     /// By pool, why nothing shows that its new nodes work.
     pub(super) unproven_pools: BTreeMap<Name, KeepReason>,
@@ -73,7 +83,8 @@ impl<'a> Eligibility<'a> {
         let unproven = |(name, pool): (&Name, _)| Some((name.clone(), unproven_reason(cluster, pool)?));
         let unproven_pools = cluster.pools.iter().filter_map(unproven).collect();
         let nominees = cluster.unbound_pods().filter_map(|pod| Some((pod.nominated_node.as_ref()?, &**pod))).collect();
-        Self { cluster, inputs, now, pdbs: PdbIndex::new(cluster), limits, unproven_pools, nominees }
+        let (pdbs, pacer) = (PdbIndex::new(cluster), Pacer::new(cluster, &inputs.pacing, now));
+        Self { cluster, inputs, now, pdbs, pacer, overlapping: RefCell::default(), limits, unproven_pools, nominees }
     }
 
     /// Returns the machine's pool, if nothing but a budget keeps the machine from being replaced.
@@ -83,13 +94,21 @@ impl<'a> Eligibility<'a> {
             return Err(KeepReason::StaticGateOff(pool.meta.name.clone()));
         }
         EffectivePolicy::of(self.cluster, pool).wants_replacement(pool, cause)?;
-        // A rollout's own waves go on while its canary is pending.
-        let applies = |why: &&KeepReason| cause != Cause::Drifted || matches!(why, KeepReason::Halted { .. });
+        // A rollout's own waves go on while its canary is pending. A node that must go may use other pools and free room.
+        let must_go = matches!(cause, Cause::Unhealthy | Cause::RolledBack)
+            || (cause == Cause::Expired && machine.claim.is_some_and(|claim| is_expired(claim, self.now)));
+        let applies =
+            |why: &&KeepReason| !must_go && (cause != Cause::Drifted || matches!(why, KeepReason::Halted { .. }));
         if let Some(why) = self.unproven_pools.get(&pool.meta.name).filter(applies) {
             return Err(why.clone());
         }
-        if let Some(blocker) = self.blocker(machine, |blocker| !is_overridden(blocker, machine, cause)) {
+        if let Some(blocker) = self.blocker(machine, |blocker| !is_overridden(blocker, machine, cause, self.now)) {
             return Err(KeepReason::Blocked(blocker));
+        }
+        let counts =
+            |why: &KeepReason| !matches!(why, KeepReason::Blocked(it) if is_overridden(it, machine, cause, self.now));
+        if let Some(why) = self.pacer.hold(machine, cause).filter(counts) {
+            return Err(why);
         }
         if let Some(pod) = self.awaited_pod(machine) {
             return Err(KeepReason::AwaitsPod(pod.id.clone()));
@@ -119,6 +138,9 @@ impl<'a> Eligibility<'a> {
         if let Some(pod) = cluster.movable_pods(machine).find(|pod| pod.tolerates_disruption()) {
             return Err(KeepReason::ToleratesDisruption(pod.id.clone()));
         }
+        if let Some(why) = self.pacer.hold_for_saving(machine, &mut self.overlapping.borrow_mut()) {
+            return Err(why);
+        }
         if let Some(pod) = self.awaited_pod(machine) {
             return Err(KeepReason::AwaitsPod(pod.id.clone()));
         }
@@ -126,7 +148,8 @@ impl<'a> Eligibility<'a> {
             return Err(KeepReason::WithinConsolidateAfter { pool: name.clone(), until });
         }
         // An empty node that only waits for its share of the budget is removed in the end.
-        if !cluster.has_movable_pods(machine) && self.limits[&(name, reason)].allowance.budget > 0 {
+        let is_empty = !cluster.has_movable_pods(machine) && !is_kept_for_rollback(cluster, machine);
+        if is_empty && self.limits[&(name, reason)].allowance.budget > 0 {
             return Err(KeepReason::Empty);
         }
         let spent = |reason| self.limits[&(name, reason)].keep_reason(name, reason);
@@ -140,16 +163,18 @@ impl<'a> Eligibility<'a> {
         if inputs.machines_backing_off.contains(&id) || inputs.pools_backing_off.contains(name) {
             return Err(KeepReason::BackingOff);
         }
+        let price = price_of(cluster, machine).ok_or(KeepReason::UnknownPrice)?;
         Ok(Candidate {
             machine: id,
-            price: price_of(cluster, machine).ok_or(KeepReason::UnknownPrice)?,
+            price,
+            lost_work: lost_work(cluster, machine, price, self.now),
             eviction_weight: cluster.movable_pods(machine).map(|pod| self.weight(pod)).sum(),
             replaceable: !only_empty && spent(DisruptionReason::Underutilized).is_none(),
         })
     }
 
     pub(super) fn blocker(&self, machine: &Machine<'_>, counts: impl Fn(&Blocker) -> bool) -> Option<Blocker> {
-        self.pdbs.blocker(machine, self.now, counts)
+        indexed_blocker(self.cluster, &self.pdbs, machine, self.now, counts)
     }
 
     /// Whether the machine is of a revision that has yet to show that it works.

@@ -9,33 +9,29 @@ mod budget_tracker;
 mod budgets;
 mod candidates;
 mod consolidate;
+mod delete_first;
 mod drain;
 mod eligibility;
 mod move_record;
 mod outdated;
-mod policy;
+
 mod propose;
 mod replace;
 mod replace_static;
 mod revalidate;
-mod rollout;
-mod schedule;
-mod wave_health;
 
 pub(crate) use balanced::BalancedPolicy;
 pub use budget_tracker::{BudgetTracker, format_recent_disruptions, recent_disruptions};
 pub use budgets::{allowance, bad_schedule};
 pub(crate) use budgets::{count_nodes, smallest_budget};
 pub(crate) use candidates::DisruptionCandidates;
-pub use drain::{DrainPlan, DrainQuery, evictable};
+pub use drain::{DrainPlan, DrainQuery, next_steps};
 pub use eligibility::DisruptionInputs;
 pub use move_record::{MovePhase, MoveRecord, MoveRole, RecordedMove, chosen_cause, recorded_moves};
 pub(crate) use outdated::OutdatedNodes;
 pub use outdated::{OutdatedReason, crowded_out_daemons, outgoing_machines};
-pub use policy::EffectivePolicy;
+
 pub(crate) use propose::propose_replacements;
 pub use propose::{DisruptionPlan, Savings, propose};
-pub use replace::{Outdated, ReplacementPlan, needs_wave};
+pub use replace::{Outdated, ReplacementPlan, ignores_budgets, needs_wave};
 pub use revalidate::Revalidation;
-pub use rollout::{Rollout, RolloutPhase};
-pub use wave_health::WaveHealth;

@@ -18,6 +18,8 @@ pub struct MoveRecord {
     pub before: Price,
     /// What the move must save.
     pub eviction_cost: Price,
+    /// The source is deleted first, and its pods get a node as pending ones do.
+    pub deletes_first: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -59,7 +61,8 @@ impl MoveRecord {
         let (before, eviction_cost) = (self.before.per_hour(), self.eviction_cost.per_hour());
         let counts = format!("sources={sources},replacements={replacements}");
         let cause = if self.cause.replaces() { format!(",purpose={}", self.cause.as_str()) } else { String::new() };
-        format!("id={id},role={role},phase={phase},{counts},before={before},toll={eviction_cost}{cause}").into()
+        let order = if self.deletes_first { ",order=delete-first" } else { "" };
+        format!("id={id},role={role},phase={phase},{counts},before={before},toll={eviction_cost}{cause}{order}").into()
     }
 
     pub fn on(claim: &Claim) -> Option<(Self, MoveRole)> {
@@ -82,6 +85,7 @@ impl MoveRecord {
             replacements: field("replacements")?.parse().ok()?,
             before: price("before")?,
             eviction_cost: price("toll")?,
+            deletes_first: field("order") == Some("delete-first"),
         };
         Some((record, role))
     }

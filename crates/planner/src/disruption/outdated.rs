@@ -4,21 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use dovetail_model::{Cause, Claim, Cluster, DisruptionReason, Machine, MachineId, Name, ObjectId, Pod, Pool};
-use dovetail_model::{Resources, SignedDuration, Timestamp};
+use dovetail_model::{RepairPolicy, Resources, SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::budget_tracker::BudgetTracker;
-use super::policy::EffectivePolicy;
-use super::rollout::Rollout;
-use crate::deadlines::expiry;
+use crate::deadlines::{effective_expiry, expiry};
 use crate::drift;
 use crate::drift::Drift;
-use crate::timing::{DAEMON_PREEMPTION_WAIT, REPLACEMENT_INTERVAL, after, minutes};
+use crate::policy::EffectivePolicy;
+use crate::repair::{diagnose, repair_time};
+use crate::rollout::{Rollout, harmed_pod};
+use crate::timing::{DAEMON_PREEMPTION_WAIT, EXPECTED_DISRUPTION, REPLACEMENT_INTERVAL, after, minutes};
 
 /// A replacement starts this share of the node's life before its end, or one interval if that is more.
 const LEAD_DIVISOR: i32 = 20;
 /// Whatever the budget, this share of a pool at most is started in one interval.
-const PACE_DIVISOR: usize = 10;
+pub(super) const PACE_DIVISOR: usize = 10;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +33,14 @@ pub enum OutdatedReason {
         daemon: ObjectId,
         resource: Name,
     },
+    /// This condition of the Node has lasted for longer than is tolerated.
+    Unhealthy {
+        condition: Name,
+    },
+    /// The node is of a revision whose rollout has halted, and this pod does not become Ready on it.
+    HarmsPods {
+        pod: ObjectId,
+    },
 }
 
 impl OutdatedReason {
@@ -40,6 +49,8 @@ impl OutdatedReason {
             Self::Drifted(_) => Cause::Drifted,
             Self::Expiring { .. } => Cause::Expired,
             Self::NoRoom { .. } => Cause::Resized,
+            Self::Unhealthy { .. } => Cause::Unhealthy,
+            Self::HarmsPods { .. } => Cause::RolledBack,
         }
     }
 }
@@ -49,6 +60,8 @@ impl fmt::Display for OutdatedReason {
         match self {
             Self::Drifted(drift) => write!(f, "it has drifted: {drift}"),
             Self::Expiring { deadline } => write!(f, "it expires at {deadline}"),
+            Self::Unhealthy { condition } => write!(f, "its condition {condition} calls for repair"),
+            Self::HarmsPods { pod } => write!(f, "pod {pod} does not become Ready on it"),
             Self::NoRoom { daemon, resource } => write!(f, "it has too little {resource} free for DaemonSet {daemon}"),
         }
     }
@@ -67,20 +80,25 @@ pub(crate) struct OutdatedNodes {
 
 impl OutdatedNodes {
     /// `drift` judges a machine. `resized` is when each claim that was bought to make room for daemons took over.
+    /// Nodes are repaired by `repair_policies`.
     pub(crate) fn of(
         cluster: &Cluster,
         drift: impl Fn(&Machine<'_>) -> Option<Drift>,
         resized: &BTreeMap<Name, Timestamp>,
+        repair_policies: &[RepairPolicy],
         now: Timestamp,
     ) -> Self {
-        let mut by_pool = BTreeMap::<_, Vec<_>>::new();
+        let (mut outdated, mut by_pool) = (Self::default(), BTreeMap::<_, Vec<_>>::new());
         for machine in cluster.claims().values().map(|claim| cluster.machine_of_claim(claim)) {
             if let Some(pool) = machine.pool().filter(|_| !machine.is_deleting()) {
                 by_pool.entry(pool).or_default().push(machine);
+            } else if let Some(deleted) = machine.claim.and_then(|claim| claim.meta.deleting) {
+                // A drain that takes longer passes its turn on.
+                outdated.has_come(after(deleted, EXPECTED_DISRUPTION), now);
             }
         }
         let mut budgets = BudgetTracker::of(cluster, now);
-        let (mut outdated, crowded) = (Self::default(), crowded_out_daemons(cluster));
+        let crowded = crowded_out_daemons(cluster);
         for (pool, machines) in by_pool.iter().filter_map(|(name, it)| Some((cluster.pools.get(*name)?, it))) {
             let policy = EffectivePolicy::of(cluster, pool);
             let budget = budgets.limit(&pool.meta.name, DisruptionReason::Drifted).allowance.budget;
@@ -89,12 +107,21 @@ impl OutdatedNodes {
             for (machine, claim) in machines.iter().filter_map(|machine| Some((machine, machine.claim?))) {
                 let name = &claim.meta.name;
                 let (mut reasons, mut is_outgoing) = (Vec::new(), false);
+                reasons.extend(outdated.due_for_repair(cluster, machine, repair_policies, now));
+                let harmed = pool.replicas.is_none().then(|| harmed_pod(cluster, machine, now)).flatten();
+                reasons.extend(harmed.map(|pod| OutdatedReason::HarmsPods { pod: pod.id.clone() }));
+                let expired = effective_expiry(claim).filter(|deadline| outdated.has_come(*deadline, now));
+                reasons.extend(expired.map(|deadline| OutdatedReason::Expiring { deadline }));
+                outdated.outgoing.extend((!reasons.is_empty()).then(|| machine.id()));
                 if let Some(drift) = drift(machine) {
                     reasons.push(OutdatedReason::Drifted(drift));
                     is_outgoing |= policy.wants_replacement(pool, Cause::Drifted).is_ok();
                 }
                 if let Some((&start, (deadline, life))) = starts.get(name).zip(lifespan(claim)) {
-                    reasons.extend(outdated.has_come(start, now).then_some(OutdatedReason::Expiring { deadline }));
+                    reasons.extend(
+                        (outdated.has_come(start, now) && expired.is_none())
+                            .then_some(OutdatedReason::Expiring { deadline }),
+                    );
                     is_outgoing |= now >= after(start, -(life / LEAD_DIVISOR));
                     outdated.expiry_starts.insert(name.clone(), start);
                 }
@@ -117,6 +144,18 @@ impl OutdatedNodes {
         machine.claim.and_then(|claim| self.claims.get(&claim.meta.name)).into_iter().flatten()
     }
 
+    fn due_for_repair(
+        &mut self,
+        cluster: &Cluster,
+        machine: &Machine<'_>,
+        policies: &[RepairPolicy],
+        now: Timestamp,
+    ) -> Option<OutdatedReason> {
+        repair_time(machine.node?, policies).filter(|due| self.has_come(*due, now))?;
+        let diagnosis = diagnose(cluster, machine, policies, true).filter(|it| it.repair.is_ok())?;
+        Some(OutdatedReason::Unhealthy { condition: diagnosis.condition.kind })
+    }
+
     fn has_come(&mut self, time: Timestamp, now: Timestamp) -> bool {
         if now < time {
             self.next_change = Some(self.next_change.map_or(time, |next| next.min(time)));
@@ -127,7 +166,7 @@ impl OutdatedNodes {
 
 /// The machines that will be replaced soon. This goes by the conditions on claims, which is quick enough to ask often.
 pub fn outgoing_machines(cluster: &Cluster, now: Timestamp) -> BTreeSet<MachineId> {
-    OutdatedNodes::of(cluster, drift::recorded, &BTreeMap::new(), now).outgoing
+    OutdatedNodes::of(cluster, drift::recorded, &BTreeMap::new(), &[], now).outgoing
 }
 
 /// A claim in a file may have no `creationTimestamp`, and so no known age.

@@ -11,11 +11,12 @@ use super::consolidate::consolidate;
 use super::eligibility::DisruptionInputs;
 use super::replace::{Outdated, ReplacementPlan, plan_replacements};
 use crate::cost::{fullness, price_of};
+use crate::workloads::{assume_awaited_stay, assume_overlap};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct DisruptionPlan {
     pub replacements: Vec<ReplacementPlan>,
-    /// Every node that is drifted, near its expiry or too full for a DaemonSet.
+    /// Every node that should be replaced.
     pub outdated: Vec<Outdated>,
     /// The moves of consolidation, which are valid together with the replacements.
     pub moves: Vec<Move>,
@@ -29,6 +30,8 @@ pub struct DisruptionPlan {
 pub fn propose(cluster: &Cluster, inputs: &DisruptionInputs, options: &Options, now: Timestamp) -> DisruptionPlan {
     let (plan, mut candidates) = propose_replacements(cluster, inputs, options, now);
     let cluster = candidates.without_unproven_pools(cluster);
+    let cluster = assume_awaited_stay(&cluster, plan.replacements.iter().flat_map(ReplacementPlan::sources), now);
+    let cluster = assume_overlap(&cluster, &candidates.overlapping);
     candidates.close_recently_changed(&cluster, now);
     let Repacking { moves, kept } = consolidate(&cluster, &candidates);
     candidates.kept.extend(kept);

@@ -1,20 +1,24 @@
-//! Plans the next wave of replacements for nodes that are drifted, near their expiry, or too full for a DaemonSet.
+//! Plans the next wave of replacements for the outdated nodes.
 
 use std::collections::BTreeMap;
 
 use dovetail_model::conditions::DISRUPTION_REASON;
 use dovetail_model::{Cause, Cluster, DisruptionReason, KeepReason, Machine, MachineId, Name, Pool, Target, Timestamp};
-use dovetail_solver::{Candidate, Move, Options, Repacking};
+use dovetail_solver::{Move, Options, Repacking};
 
 use super::audit::retain_valid;
 use super::budget_tracker::BudgetTracker;
 use super::candidates::DisruptionCandidates;
+use super::delete_first::delete_first;
 use super::eligibility::{DisruptionInputs, Eligibility};
-use super::outdated::OutdatedReason;
-use super::replace_static::replace_static;
-use super::rollout::{Rollout, WaveSize};
+use super::outdated::{OutdatedReason, PACE_DIVISOR};
+use super::replace_static::{is_at_node_limit, replace_static, source};
 use crate::blockers::yields_to_grace_period;
-use crate::cost::price_of;
+use crate::rollout::{Rollout, WaveSize};
+
+use crate::deadlines::is_expired;
+use crate::timing::{EXPECTED_DISRUPTION, after};
+use crate::workloads::{assume_awaited_stay, pods_to_move};
 
 /// Nodes of one pool that are replaced for one cause.
 #[derive(Debug, Clone, PartialEq)]
@@ -24,6 +28,14 @@ pub struct ReplacementPlan {
     pub moves: Vec<Move>,
     /// The pool's rollout when this was planned. The wave does not start if that has changed since.
     pub rollout: Rollout,
+    /// The pool is at a limit, so each source is deleted first. The new nodes are launched once that has made room.
+    pub deletes_first: bool,
+}
+
+impl ReplacementPlan {
+    pub(super) fn sources(&self) -> impl Iterator<Item = (MachineId, Cause)> {
+        self.moves.iter().flat_map(|each| &each.sources).map(|id| (id.clone(), self.cause))
+    }
 }
 
 /// A node that should be replaced.
@@ -36,8 +48,13 @@ pub struct Outdated {
 }
 
 /// Whether replacing the machine tests what its pool launches. Removing an empty node of a dynamic pool does not.
-pub fn needs_wave(cluster: &Cluster, machine: &Machine<'_>, pool: &Pool) -> bool {
-    pool.replicas.is_some() || cluster.has_movable_pods(machine)
+pub fn needs_wave(cluster: &Cluster, machine: &Machine<'_>, pool: &Pool, now: Timestamp) -> bool {
+    pool.replicas.is_some() || pods_to_move(cluster, machine, Cause::Drifted, now).next().is_some()
+}
+
+/// An expired node goes whatever the budgets say, and so does one whose pods are down because of a rollout.
+pub fn ignores_budgets(machine: &Machine<'_>, cause: Cause, now: Timestamp) -> bool {
+    cause == Cause::RolledBack || (cause == Cause::Expired && machine.claim.is_some_and(|claim| is_expired(claim, now)))
 }
 
 /// Each plan uses the room that the earlier ones leave, and reserves its own in `candidates`.
@@ -51,14 +68,17 @@ pub(super) fn plan_replacements(
         return Default::default();
     }
     let (eligibility, budgets) = (Eligibility::new(cluster, inputs, now), inputs.budgets(cluster, now));
-    let mut planner = ReplacementPlanner { cluster, inputs, eligibility, budgets };
+    let mut planner = ReplacementPlanner { cluster, inputs, eligibility, budgets, now };
     let (mut queues, mut outdated, mut plans) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new(), Vec::new());
     for (name, reasons) in &candidates.outdated.claims {
         let Some(machine) = cluster.machine_named(name) else { continue };
         let mut verdicts = reasons.iter().map(|reason| (reason, planner.may_replace(&machine, reason.cause())));
         let Some(first) = verdicts.next() else { continue };
         // Drift that a policy switches off must not keep a node from being replaced ahead of its expiry.
-        let is_off = matches!(&first.1, Err(KeepReason::BlockedByPolicy(_)));
+        let is_off = first
+            .1
+            .as_ref()
+            .is_err_and(|why| first.0.cause() == Cause::Unhealthy || matches!(why, KeepReason::BlockedByPolicy(_)));
         let (reason, verdict) = verdicts.find(|(_, verdict)| is_off && verdict.is_ok()).unwrap_or(first);
         if let Ok(pool) = &verdict {
             queues.entry((reason.cause(), &pool.meta.name)).or_default().push(machine);
@@ -71,7 +91,7 @@ pub(super) fn plan_replacements(
     {
         let pool = &cluster.pools[name];
         let rollout = Rollout::or_new(cluster, pool);
-        let Repacking { moves, kept } = planner.next_wave(candidates, pool, cause, &rollout, queue);
+        let (Repacking { moves, kept }, deletes_first) = planner.next_wave(candidates, pool, cause, &rollout, queue);
         let removed = moves.iter().flat_map(|each| &each.sources).inspect(|_| planner.budgets.add_planned(name));
         for (id, hold) in kept.into_iter().map(|(id, why)| (id, Some(why))).chain(removed.map(|id| (id.clone(), None)))
         {
@@ -79,7 +99,7 @@ pub(super) fn plan_replacements(
         }
         if !moves.is_empty() {
             candidates.reserve(&moves);
-            plans.push(ReplacementPlan { cause, pool: name.clone(), moves, rollout });
+            plans.push(ReplacementPlan { cause, pool: name.clone(), moves, rollout, deletes_first });
         }
     }
     (plans, outdated.into_values().collect())
@@ -90,16 +110,19 @@ struct ReplacementPlanner<'a> {
     inputs: &'a DisruptionInputs,
     eligibility: Eligibility<'a>,
     budgets: BudgetTracker<'a>,
+    now: Timestamp,
 }
 
 impl<'a> ReplacementPlanner<'a> {
     fn may_replace(&mut self, machine: &Machine<'a>, cause: Cause) -> Result<&'a Pool, KeepReason> {
         let (pool, reason) = (self.eligibility.for_replacement(machine, cause)?, cause.budget_reason());
-        let name = &pool.meta.name;
-        if let Some(why) = self.budgets.limit_for_planning(name, reason).keep_reason(name, reason) {
+        let (name, obeys_budgets) = (&pool.meta.name, !ignores_budgets(machine, cause, self.now));
+        if obeys_budgets && let Some(why) = self.budgets.limit_for_planning(name, reason).keep_reason(name, reason) {
             return Err(why);
         }
-        if self.inputs.empty.contains(&machine.id())
+        if obeys_budgets
+            && cause != Cause::Unhealthy
+            && self.inputs.empty.contains(&machine.id())
             && self.budgets.limit(name, DisruptionReason::Empty).allowance.budget > 0
         {
             return Err(KeepReason::Empty);
@@ -108,6 +131,7 @@ impl<'a> ReplacementPlanner<'a> {
         if is_chosen { Err(KeepReason::Busy) } else { Ok(pool) }
     }
 
+    /// Also returns whether the sources are deleted first.
     fn next_wave(
         &mut self,
         candidates: &mut DisruptionCandidates,
@@ -115,41 +139,74 @@ impl<'a> ReplacementPlanner<'a> {
         cause: Cause,
         rollout: &Rollout,
         mut queue: Vec<Machine<'a>>,
-    ) -> Repacking {
-        let (cluster, name) = (self.cluster, &pool.meta.name);
+    ) -> (Repacking, bool) {
+        let (cluster, name, now) = (self.cluster, &pool.meta.name, self.now);
+        let is_canary = cause == Cause::Drifted && !rollout.is_proven;
         queue.sort_by_cached_key(|machine| {
             let has_broken_pod = cluster.movable_pods(machine).any(|pod| !pod.ready && rollout.watches(pod));
             let is_forced = self.eligibility.blocker(machine, |_| true).is_some_and(|it| yields_to_grace_period(&it));
             let created = machine.claim.map(|claim| claim.meta.created);
-            (
-                needs_wave(cluster, machine, pool),
-                !has_broken_pod,
-                !cluster.has_movable_pods(machine),
-                is_forced,
-                created,
-            )
+            let (is_tested, risk) = (needs_wave(cluster, machine, pool, now), is_canary.then(|| self.risk(machine)));
+            (is_tested, !has_broken_pod, !cluster.has_movable_pods(machine), is_forced, risk, created)
         });
-        let budget = self.budgets.limit_for_planning(name, cause.budget_reason()).allowance.left();
-        let untested = queue.iter().take_while(|machine| !needs_wave(cluster, machine, pool)).count();
+        let mut budget = self.budgets.limit_for_planning(name, cause.budget_reason()).allowance.left();
+        if queue.iter().any(|machine| ignores_budgets(machine, cause, now)) {
+            budget = if cause == Cause::Expired { budget.max(turns_left(cluster, name, now)) } else { usize::MAX };
+        }
+        let untested = queue.iter().take_while(|machine| !needs_wave(cluster, machine, pool, now)).count();
         let most = |wave: usize| budget.min(untested.saturating_add(wave));
-        let WaveSize { nodes, on_new_nodes } = rollout.wave_size(cluster, pool, cause);
+        let WaveSize { nodes, on_new_nodes } = rollout.wave_size(cluster, pool, cause, now);
         if nodes == 0 {
             queue.truncate(untested);
         }
-        let mut found = find_moves(cluster, candidates, pool, &queue, most(nodes));
+        let assumed = assume_awaited_stay(cluster, queue.iter().map(|machine| (machine.id(), cause)), now);
+        let sources = queue.iter().map(|it| (it.id(), cause)).chain(candidates.earlier_sources.iter().cloned());
+        let with_earlier = assume_awaited_stay(cluster, sources, now);
+        let mut found = find_moves(&assumed, candidates, pool, &queue, most(nodes));
         if most(on_new_nodes) < most(nodes) && found.moves.iter().any(|each| uses_new_nodes(cluster, each, name)) {
-            found = find_moves(cluster, candidates, pool, &queue, most(on_new_nodes));
+            found = find_moves(&assumed, candidates, pool, &queue, most(on_new_nodes));
         }
         if pool.replicas.is_none() {
-            found.kept.extend(retain_valid(cluster, &[], &mut found.moves));
+            found.kept.extend(retain_valid(&assumed, &[], &mut found.moves));
             if !candidates.earlier_moves.is_empty() {
                 // A move that clashes with an earlier one is planned again when that has begun.
-                retain_valid(cluster, &candidates.earlier_moves, &mut found.moves);
+                retain_valid(&with_earlier, &candidates.earlier_moves, &mut found.moves);
             }
             candidates.earlier_moves.extend(found.moves.iter().cloned());
+            candidates
+                .earlier_sources
+                .extend(found.moves.iter().flat_map(|it| &it.sources).map(|id| (id.clone(), cause)));
         }
-        found
+        if !found.moves.is_empty() || budget == 0 {
+            return (found, is_at_node_limit(pool));
+        }
+        queue.retain(|it| cause == Cause::Unhealthy || (cause == Cause::Expired && ignores_budgets(it, cause, now)));
+        let Repacking { moves, kept } =
+            delete_first(cluster, &self.eligibility.pacer, pool, &queue, &candidates.options, now);
+        found.kept.extend(kept);
+        (Repacking { moves, ..found }, true)
     }
+
+    /// What a bad revision would harm if the machine were its canary. The least comes first, but a machine with no Ready
+    /// pod proves nothing.
+    fn risk(&self, machine: &Machine<'a>) -> impl Ord + use<> {
+        let pacer = &self.eligibility.pacer;
+        let pods: Vec<_> =
+            pods_to_move(self.cluster, machine, Cause::Drifted, self.now).filter(|pod| pod.ready).collect();
+        let last: Vec<_> = pacer.last_pods(machine).collect();
+        let going_down = last.iter().filter(|pod| pacer.replicas(pod) == 1 && pacer.no_overlap(machine, pod).is_some());
+        let stateful =
+            pods.iter().filter(|pod| pod.owner_of_kind("StatefulSet").is_some() || !pod.volume_claims.is_empty());
+        (pods.is_empty(), going_down.count(), stateful.count(), last.len(), pods.len())
+    }
+}
+
+/// How many more expired nodes may go outside the budgets. One whose drain takes long passes its turn on.
+fn turns_left(cluster: &Cluster, pool: &Name, now: Timestamp) -> usize {
+    let claims = || cluster.claims().values().filter(|claim| claim.pool() == Some(pool));
+    let draining = claims().filter(|it| it.meta.deleting.is_some_and(|since| now < after(since, EXPECTED_DISRUPTION)));
+    let draining = draining.filter(|claim| Cause::stored_on(claim).is_none_or(|cause| cause == Cause::Expired));
+    (claims().count() / PACE_DIVISOR).max(1).saturating_sub(draining.count())
 }
 
 fn find_moves(
@@ -159,11 +216,7 @@ fn find_moves(
     queue: &[Machine<'_>],
     most: usize,
 ) -> Repacking {
-    let source = |machine: &Machine<'_>| {
-        let price = price_of(cluster, machine).unwrap_or_default();
-        Candidate { machine: machine.id(), price, eviction_weight: 0.0, replaceable: true }
-    };
-    let (sources, options): (Vec<_>, _) = (queue.iter().map(source).collect(), &candidates.options);
+    let (sources, options): (Vec<_>, _) = (queue.iter().map(|it| source(cluster, it)).collect(), &candidates.options);
     if pool.replicas.is_some() {
         return replace_static(cluster, pool, &sources, most, options);
     }

@@ -1,17 +1,22 @@
 //! A static pool keeps its size, so each node that it removes gets exactly one replacement.
 
-use dovetail_model::{Cluster, KeepReason, LabelSource, ObjectId, Pool, Target, keys};
+use dovetail_model::{Cluster, KeepReason, LabelSource, Machine, ObjectId, Pool, Price, Target, WorkloadHold, keys};
 use dovetail_solver::{Candidate, Move, Options, Repacking};
 
-use super::policy::EffectivePolicy;
-use super::replace::ReplacementPlan;
+use crate::cost::price_of;
+use crate::policy::EffectivePolicy;
+
 use crate::provision::{next_replica, node_limit, provision};
 
-impl ReplacementPlan {
-    /// A static pool at its `limits.nodes` has no room for a replacement. It launches one once the source has gone.
-    pub fn deletes_first(pool: &Pool) -> bool {
-        pool.replicas.is_some_and(|replicas| node_limit(&pool.limits) <= replicas.max(0) as usize)
-    }
+/// A static pool at its `limits.nodes` has no room for a replacement. It launches one once the source has gone.
+pub(super) fn is_at_node_limit(pool: &Pool) -> bool {
+    pool.replicas.is_some_and(|replicas| node_limit(&pool.limits) <= replicas.max(0) as usize)
+}
+
+/// A machine that goes whatever that costs.
+pub(super) fn source(cluster: &Cluster, machine: &Machine<'_>) -> Candidate {
+    let price = price_of(cluster, machine).unwrap_or_default();
+    Candidate { machine: machine.id(), price, eviction_weight: 0.0, lost_work: Price::ZERO, replaceable: true }
 }
 
 pub(super) fn replace_static(
@@ -22,7 +27,7 @@ pub(super) fn replace_static(
     options: &Options,
 ) -> Repacking {
     let (name, mut found) = (&pool.meta.name, Repacking::default());
-    let deletes_first = ReplacementPlan::deletes_first(pool);
+    let deletes_first = is_at_node_limit(pool);
     if deletes_first && !EffectivePolicy::of(cluster, pool).deletes_first() {
         found.kept.extend(sources.iter().map(|each| (each.machine.clone(), KeepReason::AtNodeLimit(name.clone()))));
         return found;
@@ -33,7 +38,15 @@ pub(super) fn replace_static(
         if found.moves.len() == most {
             break;
         }
-        match replace_one(cluster, pool, source, options) {
+        // A node that waited for a pod would keep its replacement from being launched.
+        let mut pods = cluster
+            .machine(&source.machine)
+            .and_then(|it| it.node_name())
+            .into_iter()
+            .flat_map(|it| cluster.pods_on(it));
+        let awaited = pods.find(|pod| deletes_first && pod.is_assumed_to_stay);
+        let hold = awaited.map(|pod| KeepReason::Workload(WorkloadHold::RunsToCompletion(pod.id.clone())));
+        match hold.map_or_else(|| replace_one(cluster, pool, source, options), Err) {
             Ok(each) => found.moves.push(each),
             Err(why) => found.kept.push((source.machine.clone(), why)),
         }
@@ -42,7 +55,12 @@ pub(super) fn replace_static(
 }
 
 /// The move to the cheapest node that holds the source's pods, in the source's zone if the pool still allows that.
-fn replace_one(cluster: &Cluster, pool: &Pool, source: &Candidate, options: &Options) -> Result<Move, KeepReason> {
+pub(super) fn replace_one(
+    cluster: &Cluster,
+    pool: &Pool,
+    source: &Candidate,
+    options: &Options,
+) -> Result<Move, KeepReason> {
     let (name, machine) = (&pool.meta.name, cluster.machine(&source.machine));
     let zone = machine.as_ref().and_then(|machine| machine.label(keys::ZONE));
     let cheapest = next_replica(cluster, pool, zone, options).map_err(KeepReason::NoReplica)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Cause, Cluster, LabelSource, Machine, MachineId, Name, NewNode, ObjectId, Pool, Price, Target};
+use dovetail_model::{Cluster, LabelSource, Machine, MachineId, Name, NewNode, ObjectId, Pool, Price, Target};
 use dovetail_model::{Timestamp, keys};
 use dovetail_solver::{ConsolidationParams, Move, Options};
 
@@ -10,8 +10,10 @@ use super::audit::audit_moves;
 use super::balanced::BalancedPolicy;
 use super::candidates::DisruptionCandidates;
 use super::eligibility::{DisruptionInputs, Eligibility};
+use super::replace::ReplacementPlan;
 use crate::cost::price_of;
 use crate::provision::withdraw;
+use crate::workloads::assume_awaited_stay;
 
 /// Leaving one source out can upset the spreads of the others. After this many audits, a faulty move is dropped whole.
 const MOST_TRIMS: usize = 4;
@@ -30,7 +32,10 @@ impl<'a> Revalidation<'a> {
         Self { cluster, inputs, candidates: DisruptionCandidates::evaluate(cluster, inputs, options, now), now }
     }
 
-    pub fn replacements(&self, cluster: &Cluster, pool: &Pool, cause: Cause, mut moves: Vec<Move>) -> Vec<Move> {
+    pub fn replacements(&self, cluster: &Cluster, pool: &Pool, plan: ReplacementPlan) -> Vec<Move> {
+        let sources: Vec<_> = plan.sources().collect();
+        let cluster = &*assume_awaited_stay(cluster, sources, self.now);
+        let ReplacementPlan { cause, mut moves, deletes_first, .. } = plan;
         let eligibility = Eligibility::new(self.cluster, self.inputs, self.now);
         let may_go = |machine: &Machine<'a>| {
             self.candidates.outdated.reasons(machine).any(|reason| reason.cause() == cause)
@@ -38,7 +43,7 @@ impl<'a> Revalidation<'a> {
         };
         let sources = moves.iter().flat_map(|each| &each.sources).filter_map(|id| self.cluster.machine(id));
         let eligible: BTreeSet<_> = sources.filter(may_go).map(|machine| machine.id()).collect();
-        if pool.replicas.is_some() {
+        if pool.replicas.is_some() || deletes_first {
             moves.retain(|each| each.sources.iter().all(|id| eligible.contains(id)));
             return moves;
         }

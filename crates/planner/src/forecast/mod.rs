@@ -1,6 +1,7 @@
 //! What the controller will do with a cluster. Static pools are scaled and pending pods are placed first. The moves
 //! under way then end, outdated nodes are replaced, and the rest are consolidated.
 
+mod pods;
 mod shadow;
 mod under_way;
 mod waves;
@@ -20,6 +21,8 @@ use crate::disruption::{Outdated, OutdatedNodes, OutdatedReason, RecordedMove, p
 use crate::provision::without_placeholders;
 use crate::provision::{BufferPlacement, BufferRoom, StaticPoolPlan, plan_buffers, pods_to_place, provision};
 use crate::settings::Gates;
+use crate::workloads::PacingInputs;
+pub use pods::PodHandling;
 pub use shadow::{Costs, Removed, Shadow};
 
 pub struct Forecast {
@@ -69,7 +72,9 @@ impl Forecast {
     pub fn new(cluster: &Cluster, params: ConsolidationParams, gates: Gates, options: Options, now: Timestamp) -> Self {
         let StaticPoolPlan { launched, surplus, shortfalls } =
             if gates.static_capacity { StaticPoolPlan::of(cluster, &options, now) } else { StaticPoolPlan::default() };
-        let (under_way, mut cluster) = (under_way::moves(cluster, now), cluster.clone());
+        let mut cluster = cluster.clone();
+        cluster.assumptions.has_default_owners = true;
+        let under_way = under_way::moves(&cluster, now);
         surplus.iter().for_each(|id| cluster.assume_deleting(id));
         cluster.assumptions.wave_size = Some(usize::MAX);
 
@@ -81,13 +86,14 @@ impl Forecast {
         pending.new_nodes.extend(buffers.new_nodes);
         pending.unplaced.extend(buffers.unplaced);
 
-        let inputs = DisruptionInputs { params, gates, ..Default::default() };
+        let pacing = PacingInputs { no_pod_patches: gates.no_pod_patches, ..PacingInputs::default() };
+        let inputs = DisruptionInputs { params, gates, pacing, ..Default::default() };
         let mut forecast = Self { pending, surplus, shortfalls, under_way, cluster, inputs, options, now };
         // With no claim to consolidate and no placeholder to report, nothing would read the result.
         if !forecast.cluster.claims().is_empty() || !buffers.placements.is_empty() {
             forecast.assume_pending_placed();
         }
-        forecast.inputs.busy = under_way::place(&forecast.cluster, &mut forecast.under_way, &forecast.options);
+        forecast.inputs.busy = under_way::place(&forecast.cluster, &mut forecast.under_way, &forecast.options, now);
         for BufferPlacement { pod, machine } in buffers.placements {
             forecast.cluster.assume_running(&pod, &machine);
             if let target @ Target::New(index) = forecast.cluster.target_of(&machine) {

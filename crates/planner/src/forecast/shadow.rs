@@ -9,6 +9,7 @@ use super::Forecast;
 use crate::cost::price_of;
 use crate::disruption::Savings;
 use crate::settings::Gates;
+use crate::workloads::pods_to_move;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Shadow {
@@ -61,7 +62,7 @@ impl Shadow {
             let (MachineId::Claim(claim), Some(pool)) = (machine.id(), machine.pool()) else { continue };
             let costs = shadow.costs.entry(pool.clone()).or_default();
             costs.planned = costs.planned.saturating_sub(price_of(&own, &machine).unwrap_or_default());
-            shadow.evictions += own.movable_pods(&machine).count();
+            shadow.evictions += pods_to_move(&own, &machine, why, now).count();
             shadow.removals.push(Removed { claim, node: machine.node_name().cloned(), pool: pool.clone(), why });
         }
         let replaced =

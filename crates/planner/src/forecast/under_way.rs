@@ -7,6 +7,7 @@ use dovetail_solver::{Drain, Options, next_eviction_batch};
 
 use crate::blockers::lasting_blocker;
 use crate::disruption::{RecordedMove, recorded_moves};
+use crate::workloads::assume_awaited_stay;
 
 pub(super) fn moves(cluster: &Cluster, now: Timestamp) -> Vec<RecordedMove> {
     let may_go = |claim: &Name, cause| {
@@ -25,9 +26,16 @@ pub(super) fn moves(cluster: &Cluster, now: Timestamp) -> Vec<RecordedMove> {
 ///
 /// No claim records the destinations, so they are planned again as after a restart of the controller: on the
 /// replacements if those hold the pods, and else anywhere.
-pub(super) fn place(cluster: &Cluster, moves: &mut Vec<RecordedMove>, options: &Options) -> BTreeSet<MachineId> {
+pub(super) fn place(
+    cluster: &Cluster,
+    moves: &mut Vec<RecordedMove>,
+    options: &Options,
+    now: Timestamp,
+) -> BTreeSet<MachineId> {
+    let sources = moves.iter().flat_map(|each| ids(each.sources.iter()).map(|id| (id, each.record.cause)));
+    let cluster = &*assume_awaited_stay(cluster, sources, now);
     let is_launched = |claim: &Name| cluster.claims().get(claim).is_some_and(Claim::is_launched);
-    let placeable = moves.iter().filter(|each| each.replacements.iter().all(is_launched));
+    let placeable = moves.iter().filter(|each| !each.record.deletes_first && each.replacements.iter().all(is_launched));
     let drain = Drain { sources: ids(placeable.flat_map(|each| &each.sources)).collect(), ..Drain::default() };
     let involved = |moves: &[RecordedMove]| -> BTreeSet<_> {
         ids(moves.iter().flat_map(|each| each.sources.iter().chain(&each.replacements))).collect()

@@ -7,26 +7,27 @@ use dovetail_solver::Move;
 
 use super::Forecast;
 use crate::cost::budget_reason;
-use crate::disruption::{BudgetTracker, EffectivePolicy, ReplacementPlan, count_nodes, needs_wave, smallest_budget};
+use crate::disruption::{BudgetTracker, ReplacementPlan, count_nodes, needs_wave, smallest_budget};
 
 impl Forecast {
     /// By pool, how many waves the replacements take if each wave succeeds. Pools proceed side by side.
     pub fn replacement_waves(&self, plans: &[ReplacementPlan]) -> BTreeMap<Name, usize> {
         let (cluster, now) = (&self.cluster, self.now);
+        let at = (!cluster.assumptions.ignores_schedules).then_some(now);
         let (mut budgets, mut waves) = (BudgetTracker::of(cluster, now), BTreeMap::<Name, usize>::new());
-        for ReplacementPlan { cause, pool: name, moves, rollout } in plans {
+        for ReplacementPlan { cause, pool: name, moves, rollout, .. } in plans {
             let Some(pool) = cluster.pools.get(name) else { continue };
             let limit = budgets.limit(name, cause.budget_reason());
             let of_policies = limit.policy.map_or(usize::MAX, |_| limit.allowance.budget);
             let nodes = cluster.machines().filter(|it| it.pool() == Some(name) && !it.is_starting()).count();
             let sources: Vec<_> =
                 moves.iter().flat_map(|it| &it.sources).filter_map(|id| cluster.machine(id)).collect();
-            let untested = sources.iter().filter(|machine| !needs_wave(cluster, machine, pool)).count();
-            let policy = EffectivePolicy::of(cluster, pool);
-            let mut size = if *cause == Cause::Drifted { rollout.next_size(&policy) } else { usize::MAX };
+            let untested = sources.iter().filter(|machine| !needs_wave(cluster, machine, pool, now)).count();
+
+            let mut size = if *cause == Cause::Drifted { rollout.first_size(cluster, pool, now) } else { usize::MAX };
             *waves.entry(name.clone()).or_default() +=
                 steps(nodes, sources.len(), added(moves, name), |nodes, gone| {
-                    let budget = smallest_budget(pool, nodes, cause.budget_reason(), now).min(of_policies);
+                    let budget = smallest_budget(pool, nodes, cause.budget_reason(), at).min(of_policies);
                     let removed = budget.min(size.saturating_add(untested.saturating_sub(gone))).max(1);
                     if gone.saturating_add(removed) > untested {
                         size = size.saturating_mul(2);
@@ -50,9 +51,9 @@ impl Forecast {
             let pool = cluster.pools.get(name)?;
             let (nodes, used) = count_nodes(cluster.machines().filter(|machine| machine.pool() == Some(name)));
             // The tighter budget goes first, since every removal counts against both.
-            reasons.sort_by_cached_key(|reason| smallest_budget(pool, nodes, *reason, now));
+            reasons.sort_by_cached_key(|reason| smallest_budget(pool, nodes, *reason, Some(now)));
             Some(steps(nodes, reasons.len(), added(moves, name), |nodes, gone| {
-                let room = |reason| smallest_budget(pool, nodes, reason, now).saturating_sub(used);
+                let room = |reason| smallest_budget(pool, nodes, reason, Some(now)).saturating_sub(used);
                 reasons[gone..].iter().enumerate().take_while(|(taken, reason)| *taken < room(**reason)).count()
             }))
         };

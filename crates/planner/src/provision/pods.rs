@@ -10,6 +10,7 @@ use dovetail_solver::{Options, solve};
 
 use crate::blockers::protection;
 use crate::deadlines::annotated_deadline;
+use crate::workloads::{is_awaited, is_deleted_by_choice};
 
 /// Provisionable pods and the movable pods of machines that are being deleted, less those already planned on a live claim.
 pub fn pods_to_place(cluster: &Cluster, now: Timestamp) -> Vec<Arc<Pod>> {
@@ -19,7 +20,9 @@ pub fn pods_to_place(cluster: &Cluster, now: Timestamp) -> Vec<Arc<Pod>> {
             // `do-not-disrupt` can keep a pod on its node with no end in sight. Room for it could idle for days.
             let must_leave = !machine.is_ready() || machine.claim.is_some_and(ends_regardless);
             let leaves = |pod: &Pod| must_leave || pod.deleting.is_some() || protection(pod, now).is_none();
-            displaced.extend(cluster.movable_pods(&machine).filter(|pod| leaves(pod)));
+            let waits = machine.claim.is_some_and(is_deleted_by_choice);
+            let stays = |pod: &Pod| waits && is_awaited(cluster, &machine, pod, now);
+            displaced.extend(cluster.movable_pods(&machine).filter(|pod| leaves(pod) && !stays(pod)));
         } else if let Some(claim) = machine.planning_claim().filter(|_| !machine.is_unreadable()) {
             planned.extend(&claim.planned_pods);
         }

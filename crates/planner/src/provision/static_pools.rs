@@ -9,6 +9,8 @@ use dovetail_solver::{Options, bare_nodes};
 use crate::blockers::protection;
 use crate::cost::pod_cost;
 use crate::deadlines::expiry;
+use crate::rollout::harmed_pod;
+use crate::workloads::is_unfinished_work;
 
 /// Kubernetes supports no more nodes in a cluster.
 const MOST_LAUNCHED: usize = 5000;
@@ -39,6 +41,9 @@ pub fn next_replica(cluster: &Cluster, pool: &Pool, zone: Option<&str>, options:
 pub struct ScaleDownRank {
     is_launched: bool,
     is_protected: bool,
+    /// False for a node on which the pods of a halted rollout do not become Ready.
+    is_harmless: bool,
+    has_unfinished_work: bool,
     has_pods: bool,
     /// False for a replacement whose move was undone.
     is_member: bool,
@@ -59,6 +64,8 @@ impl ScaleDownRank {
             is_launched: claim.is_launched(),
             is_protected: meta.annotations.label(keys::DO_NOT_DISRUPT) == Some("true")
                 || bound.any(|pod| pod.deleting.is_none() && protection(pod, now).is_some()),
+            is_harmless: harmed_pod(cluster, &machine, now).is_none(),
+            has_unfinished_work: pods().any(|pod| is_unfinished_work(pod)),
             has_pods: pods().next().is_some(),
             is_member: !claim.meta.annotations.contains_key(keys::MOVE),
             disruption: (1000.0 * pods().map(|pod| pod_cost(pod)).sum::<f64>() * life_left(claim, now)).round() as i64,

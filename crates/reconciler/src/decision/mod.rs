@@ -106,6 +106,10 @@ pub enum DecisionKind {
         resource: Name,
     },
     RepairBlocked(NoRepair),
+    /// The claim is past its expiry, and cannot go.
+    ExpiryBlocked(KeepReason),
+    /// The node is Ready, and the cloud says the same of too many others: see [`CloudReport`].
+    RemovalBlocked(CloudReport),
     /// The pod has `do-not-disrupt` with a duration, and keeps its node.
     ProtectedUntil(Timestamp),
     ProtectionElapsed,
@@ -149,6 +153,11 @@ pub enum DecisionKind {
         why: Cause,
         labels: Labels,
     },
+    /// The pod's successor is started first.
+    Reparented,
+    OwnerRestored,
+    /// The successor that was started first, if there is one, has not become Ready.
+    SuccessorNotReady(Option<ObjectId>),
     /// `None` if someone else has deleted the pod's node.
     Evicted(Option<Cause>),
     /// The pod was deleted without an eviction, so that it ends by its node's deadline.
@@ -178,6 +187,14 @@ pub enum DecisionKind {
         action: &'static str,
         error: String,
     },
+}
+
+/// What the cloud says of an instance, that would have its node removed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CloudReport {
+    StatusCheckFailed,
+    NoClaim,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,9 +4,10 @@ use std::fmt;
 
 use dovetail_model::conditions::ROLLOUT_HALTED;
 use dovetail_model::{Cause, Condition, Interruption, InterruptionKind, OfferingKey, counted, format_duration, keys};
+use dovetail_model::{KeepReason, WorkloadHold};
 
 use super::operation::{Phase, SourceState};
-use super::{DecisionKind, Severity};
+use super::{CloudReport, DecisionKind, Severity};
 
 impl DecisionKind {
     /// The reason of the Kubernetes event, which is Karpenter's where that has one. `None` is for logs and metrics only.
@@ -32,6 +33,11 @@ impl DecisionKind {
             Self::DisruptionBlocked(_) => "DisruptionBlocked",
             Self::Unconsolidatable(_) => "Unconsolidatable",
             Self::RepairBlocked(_) => "NodeRepairBlocked",
+            Self::ExpiryBlocked(_) => "ExpiryBlocked",
+            Self::RemovalBlocked(_) => "RemovalBlocked",
+            Self::Reparented => "Reparented",
+            Self::OwnerRestored => "OwnerRestored",
+            Self::SuccessorNotReady(_) => "SuccessorNotReady",
             Self::ScalingBlocked(_) => "FailedScaling",
             Self::NotReplaced { .. } => "DisruptionBlocked",
             Self::NoRoomForDaemon { .. } => "NoRoomForDaemonSet",
@@ -59,7 +65,10 @@ impl DecisionKind {
 
     pub fn severity(&self) -> Severity {
         match self {
+            Self::DisruptionBlocked(KeepReason::Workload(WorkloadHold::SuccessorNotReady { .. })) => Severity::Warning,
             Self::Planned { .. }
+            | Self::Reparented
+            | Self::OwnerRestored
             | Self::Nominated { .. }
             | Self::Created { .. }
             | Self::Launched { .. }
@@ -151,6 +160,19 @@ impl fmt::Display for DecisionKind {
                 write!(f, "node {node} has too little {resource} free for the pod; see `dovetail explain node {node}`")
             }
             Self::RepairBlocked(why) => write!(f, "the node is not repaired: {why}"),
+            Self::ExpiryBlocked(why) => write!(f, "the node is past its expireAfter, and stays: {why}"),
+            Self::RemovalBlocked(report) => write!(
+                f,
+                "the node stays, although {}: it is Ready, and the same holds for more than 20% of its pool",
+                match report {
+                    CloudReport::StatusCheckFailed => "its instance fails a status check",
+                    CloudReport::NoClaim => "no NodeClaim owns its instance",
+                }
+            ),
+            Self::Reparented => f.write_str("its successor starts first, and it is evicted once that is Ready"),
+            Self::OwnerRestored => f.write_str("it belongs to its ReplicaSet again, and is not evicted"),
+            Self::SuccessorNotReady(Some(pod)) => write!(f, "its successor {pod} has not become Ready, so it stays"),
+            Self::SuccessorNotReady(None) => f.write_str("it has no successor that could take over, so it stays"),
             Self::ScalingBlocked(why) => write!(f, "the pool is short of its replicas: {why}"),
             Self::Searched { eligible, .. } => write!(f, "searched for moves among {eligible} nodes"),
             Self::MoveStarted { id, cause, sources, replacements, evictions, saving } => {
@@ -160,7 +182,9 @@ impl fmt::Display for DecisionKind {
                 write!(f, "{id} removes {count} ({names}{more}) and launches {replacements}: ")?;
                 match cause {
                     Cause::Drifted => write!(f, "they have drifted, and {evictions} pods move"),
-                    Cause::Expired => write!(f, "they expire soon, and {evictions} pods move"),
+                    Cause::Expired => write!(f, "their expireAfter is running out, and {evictions} pods move"),
+                    Cause::Unhealthy => write!(f, "they are unhealthy, and {evictions} pods move"),
+                    Cause::RolledBack => write!(f, "pods do not become Ready on them, and {evictions} pods move"),
                     Cause::Resized => write!(f, "they have no room for a DaemonSet, and {evictions} pods move"),
                     _ => write!(f, "it should save {saving} for {evictions} evictions"),
                 }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use dovetail_model::conditions::DISRUPTION_REASON;
 use dovetail_model::{Allowance, Cause, Cluster, ConsolidationPolicy, DisruptionReason, KeepReason, Machine, Name};
 use dovetail_model::{Pool, Timestamp};
-use dovetail_planner::needs_wave;
 use dovetail_planner::timing::{after, whole_seconds};
 use dovetail_planner::{BudgetTracker, EffectivePolicy, blocker_for, budget_reason, drift_of, lasting_blocker};
+use dovetail_planner::{Pacer, ignores_budgets, needs_wave, repair_time};
 
 use super::DisruptionExecutor;
 use super::operation::Operation;
@@ -41,6 +41,7 @@ enum Verdict {
 /// One pass over all sources.
 struct AdmissionPass<'a, 'b> {
     budgets: BudgetTracker<'a>,
+    pacer: Pacer<'b>,
     queue: &'b AdmissionQueue,
     rollouts: &'b Rollouts,
     successors: &'b Successors,
@@ -54,11 +55,12 @@ impl DisruptionExecutor {
     pub(super) fn admit(&mut self, cx: &mut Context<'_>) {
         let (cluster, mut queued, mut served) = (cx.cluster, BTreeMap::new(), BTreeSet::new());
         self.queued(cluster).for_each(|(pool, _)| *queued.entry(pool).or_default() += 1);
-        let (budgets, waiting) = (self.budgets(cx), BTreeSet::new());
+        let (budgets, waiting, pacing) = (self.budgets(cx), BTreeSet::new(), cx.pacing());
+        let pacer = Pacer::new(cluster, &pacing, cx.now);
         let (queue, rollouts, successors) = (&self.admission, &self.rollouts, &self.successors);
-        let mut pass = AdmissionPass { budgets, queue, rollouts, successors, queued, waiting };
+        let mut pass = AdmissionPass { budgets, pacer, queue, rollouts, successors, queued, waiting };
         for operation in self.operations.all_mut() {
-            let (cause, deletes_first) = (operation.cause(), operation.deletes_first(cluster));
+            let (cause, deletes_first) = (operation.cause(), operation.drains_by_termination(cluster));
             for index in operation.source_indexes() {
                 let Some(source) = operation.source_at(index) else { continue };
                 let Some(machine) = source.machine(cluster) else { continue };
@@ -75,7 +77,8 @@ impl DisruptionExecutor {
                 match verdict {
                     Verdict::Unchanged => source.drains_by_termination |= is_admitted && deletes_first,
                     Verdict::Admit => {
-                        (source.drains_by_termination, source.last_progress) = (deletes_first, cx.now);
+                        (source.drains_by_termination, source.last_progress, source.admitted_at) =
+                            (deletes_first, cx.now, cx.now);
                         operation.last_progress = cx.now;
                         operation.set_state(cx, &claim, SourceState::Admitted);
                         served.extend(machine.pool().map(|pool| (pool, cause)));
@@ -132,7 +135,7 @@ impl AdmissionQueue {
     }
 }
 
-impl<'a> AdmissionPass<'a, '_> {
+impl<'a: 'b, 'b> AdmissionPass<'a, 'b> {
     fn judge(
         &mut self,
         cx: &mut Context<'a>,
@@ -146,7 +149,11 @@ impl<'a> AdmissionPass<'a, '_> {
             return Verdict::Release(KeepReason::PoolMissing(machine.pool().cloned().unwrap_or_default()));
         };
         let (name, is_marked) = (&pool.meta.name, claim.status.conditions.is_true(DISRUPTION_REASON));
-        let limit = self.budgets.limit(name, reason);
+        let mut limit = self.budgets.limit(name, reason);
+        let is_exempt = ignores_budgets(machine, cause, cx.now);
+        if is_exempt {
+            limit.allowance = Allowance { budget: usize::MAX, used: 0 };
+        }
         let Allowance { budget, used } = limit.allowance;
         // An empty node keeps its place in the queue, since nothing has been launched for it.
         match limit.keep_reason(name, reason) {
@@ -162,7 +169,7 @@ impl<'a> AdmissionPass<'a, '_> {
         };
         let has_hourly_share =
             cause != Cause::Empty || self.budgets.left_this_hour(name) > *self.queued.get(name).unwrap_or(&0);
-        let has_turn = used < budget && self.queue.has_turn(name, cause);
+        let has_turn = is_exempt || (used < budget && self.queue.has_turn(name, cause));
         let is_known_to_wait = || !has_turn && self.waiting.contains(&(name.clone(), cause));
         if !is_admitted && (!may_start || !has_hourly_share || is_known_to_wait()) {
             return Verdict::Unchanged;
@@ -190,6 +197,7 @@ impl<'a> AdmissionPass<'a, '_> {
             // The budget is not handed on until the claim shows that its disruption has ended.
             true if in_use_until.is_some() => Verdict::Requeue,
             false if let Some(why) = lasting() => Verdict::Release(why),
+            false if let Some(why @ KeepReason::Workload(_)) = self.pacer.hold(machine, cause) => Verdict::Release(why),
             false if is_free() => {
                 // A claim that is still marked from an earlier admission is counted already.
                 if !is_marked {
@@ -219,7 +227,21 @@ impl<'a> AdmissionPass<'a, '_> {
         match cause {
             Cause::Underutilized if !is_allowed => Err(KeepReason::NoLongerAllowed(pool.meta.name.clone())),
             Cause::Drifted if drift_of(cluster, machine, cx.now).is_none() => Err(KeepReason::NoLongerDrifted),
-            Cause::Drifted if needs_wave(cluster, machine, pool) => self.rollouts.is_wave_stored(cluster, pool),
+            // A drained canary's source stays beyond its wave's moves.
+            Cause::Drifted
+                if machine
+                    .claim
+                    .and_then(|it| operation.source(&it.meta.name))
+                    .is_some_and(|it| it.is_drained(cx, cause)) =>
+            {
+                Ok(true)
+            }
+            Cause::Unhealthy
+                if machine.node.and_then(|node| repair_time(node, cx.settings.cloud.repair_policies)).is_none() =>
+            {
+                Err(KeepReason::Recovered)
+            }
+            Cause::Drifted if needs_wave(cluster, machine, pool, cx.now) => self.rollouts.is_wave_stored(cluster, pool),
             _ => Ok(true),
         }
     }

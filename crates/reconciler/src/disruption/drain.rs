@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, KeepReason, MachineId, Name, ObjectId, Pod, Timestamp};
+use dovetail_model::{Cause, Cluster, KeepReason, MachineId, Name, ObjectId, Pod, Timestamp};
 use dovetail_planner::timing::after;
-use dovetail_planner::{Drain, DrainPlan, DrainQuery, evictable, lasting_blocker};
+use dovetail_planner::{Drain, DrainPlan, DrainQuery, lasting_blocker, next_steps};
 
 use super::DisruptionExecutor;
 use super::launch::is_usable;
@@ -21,9 +21,6 @@ use crate::request::Outcome;
 use crate::runtime::Context;
 use crate::timing::UNSTEERED_SOURCE_BACKOFF;
 use crate::timing::{LONGEST_DRAIN_PAUSE, LONGEST_TAINT_WAIT, SHORTEST_DRAIN_PAUSE, TAINT_PROPAGATION};
-
-/// More evictions would queue in the outbox, and be sent long after they were checked.
-const LARGEST_BATCH: usize = 32;
 
 #[derive(Debug, Default)]
 pub(super) struct DrainState {
@@ -41,6 +38,8 @@ pub(super) struct DrainState {
     with_evictable_pods: BTreeSet<MachineId>,
     /// How many sources the last plan could take pods from.
     planned_sources: usize,
+    /// When a move last evicted or reparented a pod.
+    last_eviction: Timestamp,
 }
 
 #[derive(Debug, Default)]
@@ -84,10 +83,25 @@ impl DrainState {
 impl DisruptionExecutor {
     pub(super) fn take_drain_plan(&mut self, cx: &mut Context<'_>) {
         let cluster = cx.cluster;
-        let DrainPlan { batch, sources, blocked, with_evictable_pods } = match mem::take(&mut self.drain.phase) {
+        let DrainPlan { batch, sources, blocked, with_evictable_pods, waiting } = match mem::take(&mut self.drain.phase)
+        {
             DrainPhase::Planned(plan) => *plan,
             other => return self.drain.phase = other,
         };
+        // A source has not stalled while a successor of the last eviction can still become Ready.
+        for operation in &mut self.operations.moves {
+            let mut is_waiting = false;
+            for source in operation.sources_mut() {
+                let since = source.admitted_at.max(self.drain.last_eviction);
+                if waiting.get(&source.id()).is_some_and(|longest| cx.now < after(since, *longest)) {
+                    (source.last_progress, is_waiting) = (cx.now, true);
+                    self.admission
+                        .last_progress
+                        .extend(source.machine(cluster).and_then(|it| it.pool()).map(|pool| (pool.clone(), cx.now)));
+                }
+            }
+            operation.last_progress = if is_waiting { cx.now } else { operation.last_progress };
+        }
         let stranded = BTreeMap::from_iter(batch.stranded);
         for (id, why) in blocked {
             let (MachineId::Claim(claim) | MachineId::Node(claim)) = &id;
@@ -126,10 +140,13 @@ impl DisruptionExecutor {
     }
 
     pub(super) fn evict_next_batch(&mut self, cx: &mut Context<'_>, machines: &mut Machines) {
-        let is_drained = |source: &&Source| {
+        let mut is_drained = |source: &&Source| {
             !source.drains_by_termination && source.is_tainted_and_pods_listed(cx, machines, Timestamp::MIN)
         };
-        let tainted: Vec<_> = self.move_sources().filter(is_drained).map(Source::id).collect();
+        let sources = self.operations.moves.iter().flat_map(|each| each.sources().map(|source| (source, each.cause())));
+
+        let tainted: BTreeMap<_, _> =
+            sources.filter(|(source, _)| is_drained(source)).map(|(it, cause)| (it.id(), cause)).collect();
         self.drain.is_outdated |= tainted.len() != self.drain.planned_sources;
         if matches!(self.drain.phase, DrainPhase::AwaitingTaints { .. }) {
             self.publish_markers(cx, machines);
@@ -155,14 +172,14 @@ impl DisruptionExecutor {
             }
         };
         if needs_plan && !tainted.is_empty() {
-            self.ask_for_drain_plan(cx, tainted);
+            self.ask_for_drain_plan(cx, tainted.into_keys().collect());
         }
     }
 
     fn ask_for_drain_plan(&mut self, cx: &mut Context<'_>, tainted: Vec<MachineId>) {
         let (cluster, moves) = (cx.cluster, &self.operations.moves);
-        // Where a pool deletes first, there is no room to find for the pods.
-        let draining = moves.iter().filter(|each| each.is_draining() && !each.deletes_first(cluster));
+
+        let draining = moves.iter().filter(|each| each.is_draining() && !each.drains_by_termination(cluster));
         let mut sources: Vec<_> = draining.flat_map(Operation::sources).collect();
         sources.sort_by_key(|source| (!source.is_evicting(), !source.is_admitted()));
         let sources = sources.into_iter().map(Source::id).collect();
@@ -182,11 +199,13 @@ impl DisruptionExecutor {
         let drain = Drain { sources, destinations, target, is_unsteered: !cx.settings.steering, ..Drain::default() };
         (self.drain.phase, self.drain.is_outdated, self.drain.planned_sources) =
             (DrainPhase::Planning, false, tainted.len());
-        cx.compute(cluster.clone(), Query::Drain(DrainQuery { drain, tainted, withheld }), options);
+        let causes = moves.iter().flat_map(|each| each.sources().map(|source| (source.id(), each.cause()))).collect();
+        let query = DrainQuery { drain, causes, tainted, withheld, pacing: cx.pacing() };
+        cx.compute(cluster.clone(), Query::Drain(query), options);
     }
 
     /// Evicts the pods of the batch that may still go, and still fit. Returns whether there were any.
-    fn evict(&mut self, cx: &mut Context<'_>, batch: &[Arc<Pod>], tainted: &[MachineId]) -> bool {
+    fn evict(&mut self, cx: &mut Context<'_>, batch: &[Arc<Pod>], tainted: &BTreeMap<MachineId, Cause>) -> bool {
         let cluster = cx.cluster;
         // While the batch was planned, its destination may have failed, or become a source of a newer move.
         let takes_pods = |id: &&MachineId| {
@@ -194,17 +213,21 @@ impl DisruptionExecutor {
                 && self.move_sources().all(|it| it.id() != **id)
         };
         let Some(destination) = self.drain.current.as_ref().filter(takes_pods) else { return false };
-        let pods = evictable(cluster, batch, tainted, destination, LARGEST_BATCH, cx.now);
-        for pod in &pods {
-            let claim = cluster.machine_of_pod(pod).and_then(|machine| machine.claim);
-            if let Some(operation) = claim.and_then(|claim| self.operations.with_source(&claim.meta.name))
-                && cx.evict(pod).is_ok()
-            {
-                operation.set_phase(cx, Phase::Committed);
-                self.successors.expect(pod, &operation.record.id, operation.cost_before.pools(), cx.now);
+        let steps = next_steps(cluster, (destination, batch), tainted, &cx.pacing(), &cx.settings.solver, cx.now);
+        let has_steps = !steps.is_empty();
+        for (pod, step) in steps {
+            let Some(claim) = cluster.machine_of_pod(&pod).and_then(|machine| machine.claim) else { continue };
+            let Some(operation) = self.operations.with_source(&claim.meta.name) else { continue };
+            match cx.move_pod(&pod, step) {
+                Ok(()) => {
+                    operation.set_phase(cx, Phase::Committed);
+                    self.successors.expect(&pod, &operation.record.id, operation.cost_before.pools(), cx.now);
+                }
+                Err(why @ KeepReason::Workload(_)) => operation.release(cx, &mut self.backoff, &claim.meta.name, why),
+                Err(_) => {}
             }
         }
-        !pods.is_empty()
+        has_steps
     }
 
     pub(crate) fn eviction_finished(&mut self, cx: &mut Context<'_>, pod: &ObjectId, uid: &Name, outcome: &Outcome) {
@@ -218,6 +241,7 @@ impl DisruptionExecutor {
             operation.last_progress = if is_done { cx.now } else { operation.last_progress };
         }
         if is_done {
+            self.drain.last_eviction = cx.now;
             self.admission.last_progress.extend(claim.pool().map(|pool| (pool.clone(), cx.now)));
             // A source whose pods only wait for their batch has not stalled.
             let waiting = mem::take(&mut self.drain.with_evictable_pods);

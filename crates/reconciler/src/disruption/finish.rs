@@ -1,8 +1,8 @@
 //! How a source leaves its operation, and how an operation ends.
 
 use dovetail_model::{Cause, DisruptionReason, KeepReason, Machine, MachineId, Pod, Timestamp};
-use dovetail_planner::timing::after;
-use dovetail_planner::{blocker, blocker_for, lasting_blocker};
+use dovetail_planner::timing::{STUCK_POD_AGE, after};
+use dovetail_planner::{Pacer, blocker, blocker_for, lasting_blocker, pods_to_move};
 
 use super::DisruptionExecutor;
 use super::backoff::DisruptionBackoff;
@@ -11,7 +11,7 @@ use crate::decision::{Phase, SourceState};
 use crate::machines::Machines;
 use crate::provisioning::Provisioner;
 use crate::runtime::{Context, Task};
-use crate::timing::{DRAIN_STALL, QUEUE_STALL, QUICK_POLL, STUCK_POD_AGE};
+use crate::timing::{DRAIN_STALL, QUEUE_STALL, QUICK_POLL};
 
 impl Operation {
     /// Whoever deleted a source, termination takes over from here. Returns whether any source has left.
@@ -37,7 +37,8 @@ impl Operation {
 
 impl DisruptionExecutor {
     pub(super) fn release_stalled(&mut self, cx: &mut Context<'_>) {
-        let cluster = cx.cluster;
+        let (cluster, pacing) = (cx.cluster, cx.pacing());
+        let pacer = Pacer::new(cluster, &pacing, cx.now);
         for operation in self.operations.moves.iter_mut().filter(|each| each.is_draining()) {
             let (cause, is_queue_stalled) = (operation.cause(), cx.now >= after(operation.last_progress, QUEUE_STALL));
             for index in operation.source_indexes() {
@@ -45,7 +46,12 @@ impl DisruptionExecutor {
                 let Some((machine, pool)) = source.machine(cluster).and_then(|it| Some((it, it.pool()?))) else {
                     continue;
                 };
-                let blocked = || blocker_for(cluster, &machine, cause, cx.now).map(KeepReason::Blocked);
+                if cause == Cause::Drifted && self.rollouts.is_canary_pending(pool) && source.is_drained(cx, cause) {
+                    source.last_progress = cx.now;
+                }
+                let held = || pacer.hold(&machine, cause).filter(|why| matches!(why, KeepReason::Workload(_)));
+                let blocked =
+                    || held().or_else(|| blocker_for(cluster, &machine, cause, cx.now).map(KeepReason::Blocked));
                 let why = if source.is_admitted() {
                     // A pod that has been evicted may take its grace period.
                     let ends = cluster.movable_pods(&machine).filter_map(|pod| pod.deleting);
@@ -90,7 +96,11 @@ impl DisruptionExecutor {
                 };
                 // A StatefulSet's pod that no kubelet ends goes only with its Node, and only then does it come back.
                 let is_stuck = |pod: &Pod| pod.deleting.is_some_and(|end| cx.now >= after(end, STUCK_POD_AGE));
-                if !source.drains_by_termination && !cluster.movable_pods(&machine).all(|pod| is_stuck(pod)) {
+                // Pods can go back to the canary's source for as long as it exists.
+                let is_kept =
+                    cause == Cause::Drifted && machine.pool().is_some_and(|it| self.rollouts.is_canary_pending(it));
+                let is_done = || !is_kept && pods_to_move(cluster, &machine, cause, cx.now).all(|pod| is_stuck(pod));
+                if !source.drains_by_termination && !is_done() {
                     source.list_pods_after = cx.now;
                     continue;
                 }
@@ -100,7 +110,11 @@ impl DisruptionExecutor {
                 if blocker_for(cluster, &machine, cause, cx.now).is_none() {
                     let is_empty = source.reason == DisruptionReason::Empty;
                     // The replacements must not be removed as spare before the source's pods are planned on them.
-                    for name in operation.replacements.iter().filter(|_| cluster.has_movable_pods(&machine)) {
+                    for name in operation
+                        .replacements
+                        .iter()
+                        .filter(|_| pods_to_move(cluster, &machine, cause, cx.now).next().is_some())
+                    {
                         provisioner.nominations.hold(MachineId::Claim(name.clone()), cx.now);
                     }
                     machines.delete(cx, claim, if is_empty { Cause::Empty } else { cause });

@@ -13,6 +13,7 @@ mod launch;
 mod markers;
 mod operation;
 mod reasons;
+mod reparented;
 mod rollouts;
 mod search;
 mod start;
@@ -65,6 +66,7 @@ impl DisruptionExecutor {
         }
         self.take_plan(cx, machines, provisioner);
         self.follow_rollouts(cx);
+        self.follow_reparented_pods(cx);
         let has_outgoing_changed = self.review_outgoing(cx);
         let is_due = self.are_operations_due(cx);
         if is_due {
@@ -145,7 +147,8 @@ impl DisruptionExecutor {
     pub(crate) fn node_changed(&mut self, cx: &mut Context<'_>, previous: Option<&Node>, current: Option<&Node>) {
         fn relevant(node: &Node) -> impl PartialEq {
             let Node { meta, taints, cordoned, allocatable, problem, .. } = node;
-            (&meta.labels, &meta.annotations, meta.deleting, taints, cordoned, allocatable, problem, node.ready_since())
+            let conditions: Vec<_> = node.conditions.0.iter().map(|it| (&it.kind, it.status, it.since)).collect();
+            (&meta.labels, &meta.annotations, meta.deleting, taints, cordoned, allocatable, problem, conditions)
         }
         if previous.map(relevant) != current.map(relevant) {
             self.changed(cx);
@@ -160,7 +163,9 @@ impl DisruptionExecutor {
             self.hourly.add(cx.cluster, previous, cx.now);
         }
         let holds_budget = |claim: &Claim| {
-            claim.status.conditions.is_true(DISRUPTION_REASON) && !claim.status.conditions.is_true(INSTANCE_TERMINATING)
+            claim.status.conditions.is_true(DISRUPTION_REASON)
+                && !claim.status.conditions.is_true(INSTANCE_TERMINATING)
+                && !claim.awaits_completion()
         };
         if current.is_none_or(|claim| holds_budget(previous) && !holds_budget(claim)) {
             self.budgets_changed(cx);

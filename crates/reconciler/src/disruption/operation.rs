@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use dovetail_model::conditions::DISRUPTION_REASON;
 use dovetail_model::{Cause, Cluster, DisruptionReason, KeepReason, Kind, Machine, MachineId, Name, Timestamp};
-use dovetail_planner::{MovePhase, MoveRecord, RecordedMove, budget_reason, chosen_cause, price_of};
+use dovetail_planner::{MovePhase, MoveRecord, RecordedMove, budget_reason, chosen_cause, pods_to_move, price_of};
 
 use super::backoff::{CostBeforeMove, DisruptionBackoff};
 use crate::decision::{AbortReason, About, DecisionKind, Phase, SourceState};
@@ -48,6 +48,7 @@ pub(crate) struct Source {
     /// The node's pods must be listed after this time before its claim is deleted.
     pub(super) list_pods_after: Timestamp,
     pub(super) last_progress: Timestamp,
+    pub(super) admitted_at: Timestamp,
 }
 
 impl Operations {
@@ -84,6 +85,7 @@ impl Operation {
                 drains_by_termination: false,
                 list_pods_after: Timestamp::MIN,
                 last_progress: now,
+                admitted_at: now,
             })
         };
         let sources: Vec<_> = sources.iter().filter_map(source).collect();
@@ -152,9 +154,11 @@ impl Operation {
         self.sources().find(|source| source.claim == *claim)
     }
 
-    /// A static pool at its limit launches a node only once the source has gone.
-    pub(super) fn deletes_first(&self, cluster: &Cluster) -> bool {
-        self.record.replacements == 0 && cluster.pools.get(&self.pool).is_some_and(|pool| pool.replicas.is_some())
+    /// Whether the sources are deleted with their pods on them, so that no batch needs to find those a place.
+    pub(super) fn drains_by_termination(&self, cluster: &Cluster) -> bool {
+        // A static pool at its limit launches a node only once the source has gone.
+        let is_static = || cluster.pools.get(&self.pool).is_some_and(|pool| pool.replicas.is_some());
+        self.record.deletes_first || self.cause() == Cause::Unhealthy || (self.record.replacements == 0 && is_static())
     }
 
     pub(super) fn set_phase(&mut self, cx: &mut Context<'_>, phase: Phase) {
@@ -249,6 +253,16 @@ impl Source {
     /// Whether the source holds a share of its pool's budget.
     pub(super) fn is_admitted(&self) -> bool {
         matches!(self.state, SourceState::Admitted | SourceState::Evicting)
+    }
+
+    /// Whether the source is admitted, and a move with this cause has taken all the pods off it that it will.
+    pub(super) fn is_drained(&self, cx: &Context<'_>, cause: Cause) -> bool {
+        self.is_admitted()
+            && self.machine(cx.cluster).is_some_and(|machine| {
+                let mut pods = machine.node_name().into_iter().flat_map(|node| cx.cluster.pods_on(node));
+                pods_to_move(cx.cluster, &machine, cause, cx.now).next().is_none()
+                    && pods.all(|pod| pod.reparented.is_none())
+            })
     }
 
     pub(super) fn is_evicting(&self) -> bool {

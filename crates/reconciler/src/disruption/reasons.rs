@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::{Blocker, Cause, Claim, KeepReason, ObjectId, Timestamp};
-use dovetail_planner::{DisruptionPlan, Outdated, OutdatedReason, Savings, crowded_out_daemons};
+use dovetail_planner::{DisruptionPlan, Outdated, OutdatedReason, Savings, crowded_out_daemons, is_expired};
 
 use crate::decision::{About, DecisionKind};
 use crate::runtime::Context;
@@ -31,6 +31,11 @@ impl ReportedReasons {
             let is_blocked =
                 matches!(why, KeepReason::Blocked(_) | KeepReason::PoolBudget { .. } | KeepReason::BlockedByPolicy(_));
             let what = match outdated.get(&id) {
+                Some(Outdated { hold: Some(why), .. })
+                    if is_expired(claim, cx.now) && (!why.is_transient() || *why == KeepReason::BackingOff) =>
+                {
+                    DecisionKind::ExpiryBlocked(why.clone())
+                }
                 Some(Outdated { reason, hold: Some(why), .. }) if !why.is_transient() => {
                     DecisionKind::NotReplaced { outdated: reason.clone(), why: why.clone() }
                 }
@@ -44,7 +49,7 @@ impl ReportedReasons {
                 }
                 // The removal of an empty node reports its own reasons.
                 None if is_blocked && !cluster.has_movable_pods(&machine) => continue,
-                None if is_blocked || matches!(why, KeepReason::ToleratesDisruption(_)) => {
+                None if is_blocked || matches!(why, KeepReason::ToleratesDisruption(_) | KeepReason::Workload(_)) => {
                     DecisionKind::DisruptionBlocked(why.clone())
                 }
                 None => DecisionKind::Unconsolidatable(why.clone()),
@@ -79,7 +84,7 @@ impl ReportedReasons {
 }
 
 fn report_if_changed(cx: &mut Context<'_>, claim: &Claim, what: DecisionKind) {
-    use DecisionKind::{DisruptionBlocked, NotReplaced, Unconsolidatable};
+    use DecisionKind::{DisruptionBlocked, ExpiryBlocked, NotReplaced, Unconsolidatable};
     let is_same = |earlier: &DecisionKind| match (earlier, &what) {
         // The figures and pods that a search names change with the cluster, and are no news by themselves.
         (Unconsolidatable(a), Unconsolidatable(b)) if a.is_search_result() => a.cause() == b.cause(),
@@ -87,8 +92,9 @@ fn report_if_changed(cx: &mut Context<'_>, claim: &Claim, what: DecisionKind) {
     };
     let about = About::from(claim);
     if !cx.reported.about(&about.object).any(|(earlier, _)| is_same(earlier)) {
-        cx.reported
-            .forget(&about.object, |it| matches!(it, DisruptionBlocked(_) | Unconsolidatable(_) | NotReplaced { .. }));
+        cx.reported.forget(&about.object, |it| {
+            matches!(it, DisruptionBlocked(_) | Unconsolidatable(_) | NotReplaced { .. } | ExpiryBlocked(_))
+        });
         cx.emit_once(about, what);
     }
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use dovetail_model::{Cause, Cluster, Halt, KeepReason, Machine, Name, Pool, Timestamp, keys};
 use dovetail_planner::timing::{after, whole_seconds};
-use dovetail_planner::{EffectivePolicy, Rollout, RolloutPhase, WaveHealth, chosen_cause, drift};
+use dovetail_planner::{
+    EffectivePolicy, Rollout, RolloutPhase, WaveHealth, chosen_cause, drift, drift_of, pods_to_move,
+};
 
 use super::DisruptionExecutor;
 use super::backoff::DisruptionBackoff;
@@ -42,8 +44,12 @@ impl DisruptionExecutor {
                 return false;
             };
             if is_due {
-                let mut wave =
-                    self.operations.moves.iter_mut().filter(|it| it.cause() == Cause::Drifted && it.pool == *name);
+                let mut wave = self
+                    .operations
+                    .moves
+                    .iter_mut()
+                    .filter(|it| it.cause() == Cause::Drifted && it.pool == *name)
+                    .peekable();
                 let before = state.rollout.clone();
                 match before.as_ref().and_then(|rollout| rollout.restarted(cluster, pool)) {
                     Some(fresh) => {
@@ -54,7 +60,19 @@ impl DisruptionExecutor {
                             .claims_of(cluster, name)
                             .for_each(|claim| self.backoff.sources.forget(&claim.meta.name));
                     }
-                    None => state.advance(cx, pool, wave.next().is_some()),
+                    None if state.is_stored
+                        && before.as_ref().is_some_and(|it| it.halt().is_some())
+                        && wave.peek().is_some() =>
+                    {
+                        // The sources stay, so that pods can go back to them.
+                        for operation in wave {
+                            let claims: Vec<_> = operation.sources().map(|source| source.claim.clone()).collect();
+                            claims
+                                .iter()
+                                .for_each(|it| operation.release(cx, &mut self.backoff, it, KeepReason::WaveStopped));
+                        }
+                    }
+                    None => state.advance(cx, pool, &wave.map(|operation| &*operation).collect::<Vec<_>>()),
                 }
                 state.is_stored &= state.rollout == before;
             }
@@ -75,12 +93,16 @@ impl DisruptionExecutor {
     }
 }
 
-/// What the pool launches has changed. Only the sources that have lost a pod already are finished.
+/// What the pool launches has changed. Only the sources that are halfway through their drain are finished.
 fn stop_wave(cx: &mut Context<'_>, backoff: &mut DisruptionBackoff, operation: &mut Operation) {
     if operation.is_reversible() {
         return operation.abort(cx, backoff, AbortReason::PoolChanged(operation.pool.clone()));
     }
-    let untouched: Vec<_> = operation.sources().filter(|it| !it.is_evicting()).map(|it| it.claim.clone()).collect();
+    let untouched: Vec<_> = operation
+        .sources()
+        .filter(|it| !it.is_evicting() || it.is_drained(cx, Cause::Drifted))
+        .map(|it| it.claim.clone())
+        .collect();
     untouched.iter().for_each(|claim| operation.release(cx, backoff, claim, KeepReason::WaveStopped));
 }
 
@@ -122,6 +144,12 @@ impl Rollouts {
         }
     }
 
+    /// Whether nothing has shown yet that the pool's new nodes work, and a wave is trying that or has failed.
+    pub(super) fn is_canary_pending(&self, pool: &Name) -> bool {
+        let rollout = self.pools.get(pool).and_then(|state| state.rollout.as_ref());
+        rollout.is_some_and(|it| !it.is_proven && it.phase != RolloutPhase::Ready)
+    }
+
     pub(super) fn has_problem(&self, pool: &Name) -> bool {
         self.pools.get(pool).is_some_and(|each| each.rollout.is_some() && each.healthy_since.is_none())
     }
@@ -147,26 +175,41 @@ impl RolloutState {
         Self { pool_uid: pool.meta.uid.clone(), rollout, is_stored: false, healthy_since: None, unhealthy_since: None }
     }
 
-    fn advance(&mut self, cx: &Context<'_>, pool: &Pool, has_moves: bool) {
+    fn advance(&mut self, cx: &Context<'_>, pool: &Pool, wave: &[&Operation]) {
         let Some(rollout) = &mut self.rollout else { return };
         let (policy, now, drifted) = (EffectivePolicy::of(cx.cluster, pool), cx.now, count_drifted(cx, pool));
         if !rollout.is_active() {
             let is_healthy = || rollout.halt().is_none() || WaveHealth::of(cx.cluster, pool, rollout).problem.is_none();
-            if drifted == 0 && is_healthy() {
+            // The conditions of claims follow an edit only a moment later.
+            let will_drift = || {
+                cx.index
+                    .machines_of(cx.cluster, &pool.meta.name)
+                    .any(|it| !it.is_deleting() && drift_of(cx.cluster, &it, now).is_some())
+            };
+            if drifted == 0 && !will_drift() && is_healthy() {
                 self.rollout = None;
             }
             return;
         }
         let health = WaveHealth::of(cx.cluster, pool, rollout);
         self.healthy_since = health.problem.is_none().then(|| self.healthy_since.unwrap_or(now));
+        let has_lasted = |since: Option<Timestamp>, span| since.is_some_and(|since| now >= after(since, span));
+        let sources = || wave.iter().flat_map(|operation| operation.sources());
         if rollout.phase == RolloutPhase::Moving {
-            if !has_moves && !awaits_deleted_source(cx, pool, rollout) {
+            let is_drained = !rollout.is_proven && sources().all(|source| source.is_drained(cx, Cause::Drifted));
+            self.unhealthy_since = health.problem.as_ref().map(|_| self.unhealthy_since.unwrap_or(now));
+            if (wave.is_empty() || is_drained) && !awaits_deleted_source(cx, pool, rollout) {
                 (rollout.phase, rollout.ended) = (RolloutPhase::Baking, Some(whole_seconds(now)));
-                self.healthy_since = self.healthy_since.map(|_| now);
+                (self.healthy_since, self.unhealthy_since) = (self.healthy_since.map(|_| now), None);
+            } else if let Some(halt) = health.problem.filter(|_| !wave.is_empty()) {
+                // Pacing keeps the wave's other pods waiting for this one, so the wave would never come to its bake.
+                if [self.unhealthy_since, health.unready_since].iter().all(|it| has_lasted(*it, policy.ready_timeout()))
+                {
+                    rollout.stop(pool, halt);
+                }
             }
             return;
         }
-        let has_lasted = |since: Option<Timestamp>, span| since.is_some_and(|since| now >= after(since, span));
         if let Some(halt) = health.problem {
             if has_lasted(Some(*self.unhealthy_since.get_or_insert(now)), policy.ready_timeout())
                 && now >= health.halts_from
@@ -174,7 +217,7 @@ impl RolloutState {
                 rollout.stop(pool, halt);
             }
         } else if has_lasted(self.healthy_since, policy.bake_time()) {
-            rollout.pass_wave(drifted, health.has_proof);
+            rollout.pass_wave(drifted.saturating_sub(sources().count()), health.has_proof);
         } else if has_lasted(self.healthy_since, POD_RECOVERY) {
             self.unhealthy_since = None;
         }
@@ -194,7 +237,7 @@ fn awaits_deleted_source(cx: &Context<'_>, pool: &Pool, rollout: &Rollout) -> bo
             deleted >= rollout.began
                 && cause.replaces()
                 && (!rollout.is_proven || cx.now < after(deleted, DELETED_SOURCE_WAIT))
-                && cx.cluster.has_movable_pods(&machine)
+                && pods_to_move(cx.cluster, &machine, cause, cx.now).next().is_some()
         })
     })
 }

@@ -51,8 +51,12 @@ impl DisruptionExecutor {
             return;
         }
         self.backoff.review_savings(cx, &self.operations.moves);
-        let ends =
-            [self.backoff.next_end(cx.now), self.successors.next_change(cx.now), provisioner.next_change(cx.now)];
+        let ends = [
+            self.backoff.next_end(cx.now),
+            self.successors.next_change(cx.now),
+            provisioner.next_change(cx.now),
+            cx.outbox.refused_patches().next_end(cx.now),
+        ];
         self.searcher = Searcher {
             is_running: true,
             began: cx.now,
@@ -89,11 +93,19 @@ impl DisruptionExecutor {
         }
         let under_way = self.operations.moves.iter().map(|each| (each.pool.clone(), each.cause()));
         let scaling = cluster.pools.values().filter(|pool| is_scaling(cx, pool));
-        let scaling = scaling
-            .flat_map(|pool| [Cause::Drifted, Cause::Expired, Cause::Resized].map(|it| (pool.meta.name.clone(), it)));
+        let scaling = scaling.flat_map(|pool| {
+            [Cause::Drifted, Cause::Expired, Cause::Resized, Cause::Unhealthy].map(|it| (pool.meta.name.clone(), it))
+        });
+        let gates = cx.settings.gates;
         let mut inputs = DisruptionInputs {
             params: cx.settings.consolidation.clone(),
-            gates: cx.settings.gates,
+            gates,
+            pacing: cx.pacing(),
+            repair_policies: if gates.node_repair && !gates.legacy_node_repair {
+                cx.settings.cloud.repair_policies
+            } else {
+                &[]
+            },
             busy: machines.markers().in_moves.keys().chain(provisioner.nominations.machines(cx.now)).cloned().collect(),
             empty: self.empty_machines().collect(),
             pools_backing_off: self.backoff.pools.delayed(cx.now).cloned().collect(),

@@ -2,7 +2,7 @@
 
 use dovetail_model::{Cause, KeepReason, Kind, MachineId, Name, Placement, Plan, Price, Target};
 use dovetail_planner::recorded_moves;
-use dovetail_planner::{DisruptionPlan, Move, MovePhase, MoveRecord, ReplacementPlan, Revalidation, needs_wave};
+use dovetail_planner::{DisruptionPlan, Move, MovePhase, MoveRecord, Revalidation, needs_wave};
 
 use super::DisruptionExecutor;
 use super::backoff::CostBeforeMove;
@@ -52,6 +52,7 @@ impl DisruptionExecutor {
                 replacements: 0,
                 before: Price::ZERO,
                 eviction_cost: Price::ZERO,
+                deletes_first: false,
             };
             let Some(operation) = Operation::new(cx.cluster, record, std::slice::from_ref(claim), Vec::new(), cx.now)
             else {
@@ -77,20 +78,21 @@ impl DisruptionExecutor {
         let (cluster, inputs) = (cx.cluster, self.inputs(cx, machines, provisioner));
         let with_buffers = provisioner.buffers.room.assumed_in(cluster);
         let revalidation = Revalidation::new(&with_buffers, &inputs, &provisioner.options(cx), cx.now);
-        for ReplacementPlan { cause, pool, moves, rollout } in plan.replacements {
-            let Some(pool) = cluster.pools.get(&pool) else { continue };
-            let moves = revalidation.replacements(&provisioner.with_assumed_claims(&with_buffers), pool, cause, moves);
+        for planned in plan.replacements {
+            let Some(pool) = cluster.pools.get(&planned.pool) else { continue };
+            let (cause, rollout, deletes_first) = (planned.cause, planned.rollout.clone(), planned.deletes_first);
+            let moves = revalidation.replacements(&provisioner.with_assumed_claims(&with_buffers), pool, planned);
             let sources = moves.iter().flat_map(|each| &each.sources).filter_map(|id| cluster.machine(id));
-            let wave: Vec<_> = sources.filter(|machine| needs_wave(cluster, machine, pool)).collect();
+            let wave: Vec<_> = sources.filter(|machine| needs_wave(cluster, machine, pool, cx.now)).collect();
             if cause == Cause::Drifted && !wave.is_empty() && !self.rollouts.begin_wave(cx, pool, &rollout, &wave) {
                 continue;
             }
             for mut each in moves {
-                if ReplacementPlan::deletes_first(pool) {
-                    // The pool launches the node by itself, once the source has gone.
+                if deletes_first {
+                    // The node is launched as any other, once the deletion has made room for it.
                     each.plan = Plan::default();
                 }
-                self.begin(cx, provisioner, cause, each, CostBeforeMove::default());
+                self.begin(cx, provisioner, cause, each, CostBeforeMove::default(), deletes_first);
             }
         }
 
@@ -107,7 +109,7 @@ impl DisruptionExecutor {
             })
         });
         for (cost_before, each) in CostBeforeMove::of_each(cluster, &moves).into_iter().zip(moves) {
-            self.begin(cx, provisioner, Cause::Underutilized, each, cost_before);
+            self.begin(cx, provisioner, Cause::Underutilized, each, cost_before, false);
         }
     }
 
@@ -118,6 +120,7 @@ impl DisruptionExecutor {
         cause: Cause,
         each: Move,
         cost_before: CostBeforeMove,
+        deletes_first: bool,
     ) {
         let (cluster, Move { plan, before, eviction_cost, .. }) = (cx.cluster, &each);
         let sources: Vec<_> =
@@ -131,6 +134,7 @@ impl DisruptionExecutor {
             replacements: plan.new_nodes.len(),
             before: *before,
             eviction_cost: *eviction_cost,
+            deletes_first,
         };
         let Some(mut operation) = Operation::new(cluster, record, &sources, Vec::new(), cx.now) else { return };
         operation.cost_before = cost_before;

@@ -51,6 +51,11 @@ impl Eviction {
             && cluster.pods().get(id).is_none_or(|pod| pod.uid != *uid || pod.deleting.is_some())
     }
 
+    /// The pod has gone and no other has come, which nothing shows for an owner whose replicas are not known.
+    fn is_missed(&self, cluster: &Cluster) -> bool {
+        !self.owner_is_active && !cluster.pods().contains_key(&self.pod.id) && !self.pod.runs_to_completion
+    }
+
     fn has_failed(&self, cluster: &Cluster) -> bool {
         self.is_unschedulable(cluster) || self.is_unreplaced(cluster)
     }
@@ -121,7 +126,7 @@ impl Successors {
 
     /// Whatever keeps one replica from being made, or from binding, may keep them all.
     pub(super) fn holds_back(&self, cluster: &Cluster, pod: &Pod) -> bool {
-        self.evictions.iter().any(|each| each.is_sibling(pod) && each.has_failed(cluster))
+        self.evictions.iter().any(|each| each.is_sibling(pod) && (each.has_failed(cluster) || each.is_missed(cluster)))
     }
 
     pub(super) fn has_moved(&self, pod: &ObjectId) -> bool {

@@ -2,8 +2,8 @@
 
 use dovetail_model::conditions::{CONSOLIDATABLE, INITIALIZED};
 use dovetail_model::{Claim, KeepReason, Machine, Name, Pod, Timestamp};
-use dovetail_planner::blocker;
 use dovetail_planner::timing::{after, whole_seconds};
+use dovetail_planner::{blocker, is_kept_for_rollback};
 
 use super::{MachineState, Machines};
 use crate::decision::DecisionKind;
@@ -51,6 +51,10 @@ impl Machines {
         }
         if !provisioner.has_solved() {
             cx.requeue_after(QUICK_POLL);
+            return false;
+        }
+        if is_kept_for_rollback(cx.cluster, &machine) {
+            cx.requeue_after(EMPTY_NODE_RECHECK);
             return false;
         }
         let Some(blocker) = blocker(cx.cluster, &machine, cx.now) else { return true };

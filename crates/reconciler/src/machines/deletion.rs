@@ -5,15 +5,17 @@
 
 use std::mem;
 
-use dovetail_model::{Cause, Claim, Kind, Machine, MachineId, Timestamp, keys};
-use dovetail_planner::timing::{after, whole_seconds};
-use dovetail_planner::{Diagnosis, chosen_cause, diagnose, expiry, postponed_expiry, repair_time};
+use dovetail_model::{Cause, Claim, Kind, Machine, MachineId, keys};
+use dovetail_planner::timing::after;
+use dovetail_planner::{
+    Diagnosis, EffectivePolicy, chosen_cause, diagnose, effective_expiry, firm_deadline, repair_time,
+};
 
 use super::{MachineState, Machines};
 use crate::decision::{About, DecisionKind};
 use crate::request::Request;
 use crate::runtime::{ClaimDraft, Context, Task};
-use crate::timing::{EXPIRY_POSTPONEMENT, MISSED_EXPIRY, REPAIR_RECHECK};
+use crate::timing::{COMPLETION_RECHECK, FIRM_DEADLINE_LEAD, REPAIR_RECHECK};
 
 impl Machines {
     /// Makes one attempt. A caller whose checks still hold calls again, since the claim's version is a precondition.
@@ -51,21 +53,36 @@ impl MachineState {
     }
 
     /// An interruption takes the place of an earlier cause, since the instance now ends whatever its pods say.
-    fn deletion_cause(&self, claim: &Claim) -> Option<Cause> {
+    pub(super) fn deletion_cause(&self, claim: &Claim) -> Option<Cause> {
         let causes = [Cause::stored_on(claim), self.deleted_for, self.must_delete, chosen_cause(claim)];
         causes.into_iter().flatten().min_by_key(|cause| !matches!(cause, Cause::Interrupted(_)))
     }
 }
 
-/// A postponement is stored on the claim, so that restarts do not prolong it.
-pub(super) fn check_expiry(cx: &mut Context<'_>, claim: &mut ClaimDraft<'_>) -> Option<Cause> {
-    let deadline = expiry(claim.seen)?.max(postponed_expiry(claim.seen).unwrap_or(Timestamp::MIN));
-    if cx.now > after(deadline, MISSED_EXPIRY) {
-        let until = whole_seconds(after(cx.now, EXPIRY_POSTPONEMENT));
-        claim.wanted.meta.annotations.insert(keys::EXPIRY_POSTPONED.into(), until.to_string().into());
-        return None;
+/// Whether an expired claim is deleted here and now. Otherwise a move replaces it, once its pods have a place.
+pub(super) fn is_expired_by_force(cx: &mut Context<'_>, machine: &Machine<'_>) -> bool {
+    let Some((claim, expiry)) = machine.claim.and_then(|claim| Some((claim, effective_expiry(claim)?))) else {
+        return false;
+    };
+    if !cx.due_or_requeue(expiry) {
+        return false;
     }
-    cx.due_or_requeue(deadline).then_some(Cause::Expired)
+    let pods = machine.node_name().into_iter().flat_map(|node| cx.cluster.pods_on(node));
+    let lead = FIRM_DEADLINE_LEAD.saturating_add(pods.map(|pod| pod.grace_period).max().unwrap_or_default());
+    cx.requeue_after(COMPLETION_RECHECK);
+    is_beyond_moves(cx, machine)
+        || EffectivePolicy::of_machine(cx.cluster, machine).forces_expiry()
+        || firm_deadline(claim).is_some_and(|deadline| cx.due_or_requeue(after(deadline, -lead)))
+}
+
+/// Whether an unhealthy node is deleted here and now. Otherwise a move launches its replacement first.
+pub(super) fn is_repaired_at_once(cx: &mut Context<'_>, machine: &Machine<'_>) -> bool {
+    is_repair_due(cx, machine) && (cx.settings.gates.legacy_node_repair || is_beyond_moves(cx, machine))
+}
+
+/// No move takes a node that has yet to start, or has no pool.
+fn is_beyond_moves(cx: &Context<'_>, machine: &Machine<'_>) -> bool {
+    !machine.is_in_service() || machine.claim.is_some_and(|claim| cx.cluster.pool_of(claim).is_none())
 }
 
 pub(super) fn is_repair_due(cx: &mut Context<'_>, machine: &Machine<'_>) -> bool {

@@ -1,35 +1,105 @@
 //! Getting a node's pods and volumes off it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use dovetail_model::{Cluster, Name, Node, ObjectId, Pod, SignedDuration, Timestamp};
-use dovetail_planner::timing::{after, seconds};
+use dovetail_model::{Cause, Cluster, Machine, Name, Node, ObjectId, Pod, SignedDuration, Timestamp, keys};
+use dovetail_planner::timing::{STUCK_POD_AGE, after, seconds};
+use dovetail_planner::{Pacer, PacingInputs, PodStep, blocks_own_successor, effective_expiry, is_awaited};
 
 use crate::decision::DecisionKind;
 use crate::request::Request;
 use crate::runtime::Context;
-use crate::timing::{DEADLINE_TOLERANCE, DRAIN_RECHECK, STUCK_POD_AGE};
+use crate::timing::{COMPLETION_RECHECK, DEADLINE_TOLERANCE, DRAIN_RECHECK, LAUNCH_STALL, QUICK_POLL};
 
-/// Evicts the first drain tier that has pods left. Returns whether the node is drained.
-pub(super) fn drain(cx: &mut Context<'_>, node: &Node, deadline: Option<Timestamp>) -> bool {
-    let mut pods: Vec<&Pod> = cx.cluster.pods_on(&node.meta.name).map(|pod| &**pod).collect();
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum DrainProgress {
+    Evicting,
+    /// Only DaemonSets' pods are left, and pods that run to completion.
+    AwaitingCompletion,
+    Done,
+}
+
+/// Evicts the first drain tier that has pods left. A drain with a voluntary `cause` is paced, and waits for unfinished work.
+pub(super) fn drain(
+    cx: &mut Context<'_>,
+    node: &Node,
+    cause: Option<Cause>,
+    deadline: Option<Timestamp>,
+) -> DrainProgress {
+    let (cluster, now, cause) = (cx.cluster, cx.now, cause.filter(|cause| cause.is_voluntary()));
+    let machine = cluster.machine_of_node(node);
+    let mut pods: Vec<&Pod> = cluster.pods_on(&node.meta.name).map(|pod| &**pod).collect();
     pods.retain(|pod| {
         is_drainable(pod) && pod.deleting.is_none_or(|end| !cx.due_or_requeue(after(end, STUCK_POD_AGE)))
     });
-    let Some(current) = pods.iter().map(|pod| drain_tier(pod)).min() else { return true };
-    for pod in pods {
+    let is_left_to_end = |pod: &Pod| cause.is_some() && is_awaited(cluster, &machine, pod, now);
+    let waits = pods.iter().any(|pod| is_left_to_end(pod));
+    // A pod that is left to end needs the node's DaemonSets until then.
+    let tier = |pod: &Pod| (!(is_left_to_end(pod) || (waits && pod.is_daemon()))).then(|| drain_tier(pod));
+    let current = pods.iter().filter_map(|pod| tier(pod)).min();
+    if waits {
+        cx.requeue_after(COMPLETION_RECHECK);
+        machine.claim.and_then(effective_expiry).map(|expiry| cx.due_or_requeue(expiry));
+    }
+    let pacing = if cause.is_some() { cx.pacing() } else { PacingInputs::default() };
+    let mut pacer = Pacer::new(cluster, &pacing, now);
+    for &pod in &pods {
         if let Some(deadline) = deadline.filter(|deadline| must_be_deleted(cx, pod, *deadline)) {
             let grace_period = seconds(deadline.duration_since(cx.now).as_secs().max(1));
             cx.send(Request::DeletePod { pod: pod.id.clone(), uid: pod.uid.clone(), grace_period });
-        } else if drain_tier(pod) == current
-            && pod.deleting.is_none()
-            && let Err(blocker) = cx.evict(pod)
-        {
-            cx.emit_once(node, DecisionKind::FailedDraining(blocker.to_string()));
-            cx.requeue_after(DRAIN_RECHECK);
+        } else if current.is_some() && tier(pod) == current && pod.deleting.is_none() {
+            let step = cause.map_or(Some(PodStep::Evict), |cause| paced_step(cx, &pacer, &machine, pod, cause));
+            match step.map(|step| cx.move_pod(pod, step)) {
+                Some(Ok(())) if cx.outbox.is_leaving(&pod.id) => pacer.take(pod),
+                Some(Ok(())) => {}
+                Some(Err(why)) if !why.is_transient() => {
+                    cx.emit_once(node, DecisionKind::FailedDraining(why.to_string()));
+                    cx.requeue_after(DRAIN_RECHECK);
+                }
+                _ => cx.requeue_after(QUICK_POLL),
+            }
         }
     }
-    false
+    match current {
+        Some(_) => DrainProgress::Evicting,
+        None if waits => DrainProgress::AwaitingCompletion,
+        None => DrainProgress::Done,
+    }
+}
+
+/// `None` for a reparented pod, which is evicted once its successor is available.
+fn paced_step<'a>(
+    cx: &Context<'a>,
+    pacer: &Pacer<'a>,
+    machine: &Machine<'_>,
+    pod: &'a Pod,
+    cause: Cause,
+) -> Option<PodStep> {
+    let has_no_place = |it: &&Arc<Pod>| {
+        it.is_provisionable()
+            && cx.now >= after(it.created, LAUNCH_STALL)
+            && cx.index.claims_planning(&it.id).next().is_none()
+    };
+    if must_finish(cx, machine, cause) && pacer.unbound_siblings(pod).iter().any(has_no_place) {
+        return Some(PodStep::Evict);
+    }
+    // The claim is deleted already, so it is too late to keep the node for a last Ready pod.
+    let cause = if cause == Cause::Underutilized { Cause::Empty } else { cause };
+    pod.reparented.is_none().then(|| match pacer.step(machine, pod, cause) {
+        PodStep::Reparent { .. } if blocks_own_successor(cx.cluster, pod, &cx.settings.solver) => PodStep::Evict,
+        step => step,
+    })
+}
+
+/// Whether waiting for a successor could be waiting for ever: a static pool is scaled down, or launches the node's
+/// replacement only once the node has gone.
+fn must_finish(cx: &Context<'_>, machine: &Machine<'_>, cause: Cause) -> bool {
+    let Some(pool) = machine.claim.and_then(|claim| cx.cluster.pool_of(claim)) else { return false };
+    let claims = || cx.index.claims_of(cx.cluster, &pool.meta.name);
+    let is_short = |replicas| (claims().filter(|claim| claim.meta.deleting.is_none()).count() as i64) < replicas;
+    let is_at_limit = || pool.limits.get(keys::NODES).is_some_and(|limit| claims().count() as i64 >= *limit);
+    cause == Cause::Overprovisioned || (pool.replicas.is_some_and(is_short) && is_at_limit())
 }
 
 /// Whether only a deletion now lets the pod have its grace period and still end by the deadline.

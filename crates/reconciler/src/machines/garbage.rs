@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::conditions::LAUNCHED;
-use dovetail_model::{Cause, Claim, Cluster, Instance, Kind, LabelSource, Labels, MachineId, Name, ObjectRef};
-use dovetail_model::{Timestamp, keys};
-use dovetail_planner::ObservedInstance;
+use dovetail_model::{Cause, Claim, Instance, Kind, LabelSource, Labels, MachineId, Name, ObjectRef};
+use dovetail_model::{Node, Timestamp, keys};
 use dovetail_planner::timing::after;
+use dovetail_planner::{ObservedInstance, exceeds_cut_off};
 
 use super::Machines;
-use crate::decision::{About, DecisionKind};
+use crate::decision::{About, CloudReport, DecisionKind};
 use crate::provisioning::Provisioner;
-use crate::request::Request;
+use crate::request::{Outcome, Request};
 use crate::runtime::{Context, Task, has_finalizer};
 use crate::timing::{LISTING_PERIOD, LISTING_PERIOD_WITH_RESERVATIONS, NEW_INSTANCE_AGE};
 
@@ -22,12 +22,15 @@ pub(super) struct GarbageCollector {
     asked: Option<Timestamp>,
     /// By provider ID, the instances of the last listing that have no claim and have yet to be terminated.
     orphans: BTreeMap<Name, Instance>,
+    /// The instances of Ready nodes that the last listing lacked, and that have yet to be looked up.
+    unlisted: BTreeSet<Name>,
 }
 
 impl Machines {
     pub(crate) fn collect_garbage(&mut self, cx: &mut Context<'_>, provisioner: &Provisioner) {
         let collector = &mut self.collector;
         collector.orphans.retain(|_, instance| is_orphan(cx, provisioner, instance) && dispose_of(cx, instance));
+        collector.unlisted.iter().for_each(|id| cx.send(Request::LookUpInstance { provider_id: id.clone() }));
         if cx.due_or_requeue(collector.next_listing) {
             collector.asked.get_or_insert(cx.now);
             cx.outbox.clean_up();
@@ -60,15 +63,33 @@ impl Machines {
             }
         }
         let listed: BTreeSet<_> = instances.iter().map(|instance| &instance.provider_id).collect();
-        for claim in cluster.claims().values().filter(|claim| instance_is_missing(cluster, claim, &listed, trusted)) {
-            let state = self.state_of(claim);
-            state.must_delete.get_or_insert(Cause::InstanceGone);
-            state.skips_drain = true;
-            cx.queue.add(Task::claim(&claim.meta.name));
+        self.collector.unlisted.clear();
+        for claim in cluster.claims().values().filter(|claim| instance_is_missing(claim, &listed, trusted)) {
+            // A Ready Node outweighs a listing, since its kubelet runs on something.
+            if cluster.machine_of_claim(claim).is_ready() {
+                self.collector.unlisted.extend(claim.status.provider_id.clone());
+            } else {
+                self.collect_claim(cx, claim);
+            }
         }
         let is_old = |instance: &Instance| after(instance.launched, NEW_INSTANCE_AGE) <= asked;
         let orphans = instances.into_iter().filter(|each| is_old(each) && is_orphan(cx, provisioner, each));
         self.collector.orphans = orphans.map(|instance| (instance.provider_id.clone(), instance)).collect();
+        spare_widespread(cx, &mut self.collector.orphans);
+    }
+
+    pub(super) fn instance_looked_up(&mut self, cx: &mut Context<'_>, provider_id: &Name, outcome: &Outcome) {
+        let is_gone = self.collector.unlisted.remove(provider_id) && *outcome == Outcome::Terminated;
+        if let Some(claim) = cx.cluster.claim_with_provider_id(provider_id).filter(|_| is_gone) {
+            self.collect_claim(cx, claim);
+        }
+    }
+
+    fn collect_claim(&mut self, cx: &mut Context<'_>, claim: &Claim) {
+        let state = self.state_of(claim);
+        state.must_delete.get_or_insert(Cause::InstanceGone);
+        state.skips_drain = true;
+        cx.queue.add(Task::claim(&claim.meta.name));
     }
 
     /// An instance with no claim is terminating, or is `gone`.
@@ -86,12 +107,28 @@ pub(super) fn has_capacity_type(labels: &Labels, capacity_type: &str) -> bool {
     labels.label(keys::CAPACITY_TYPE) == Some(capacity_type)
 }
 
-/// A Ready Node outweighs a listing, since its kubelet runs on something.
-fn instance_is_missing(cluster: &Cluster, claim: &Claim, listed: &BTreeSet<&Name>, trusted: Timestamp) -> bool {
+/// Leaves out the instances whose nodes are Ready and have pods, where too many of a pool have no claim.
+fn spare_widespread(cx: &mut Context<'_>, orphans: &mut BTreeMap<Name, Instance>) {
+    let (cluster, all, mut by_pool) = (cx.cluster, orphans.keys().cloned().collect::<BTreeSet<_>>(), BTreeMap::new());
+    let is_orphan = |node: &Node| node.provider_id.as_ref().is_some_and(|id| all.contains(id));
+    orphans.retain(|id, _| {
+        let Some(node) = cluster.node_with_provider_id(id) else { return true };
+        let (machine, pool) = (cluster.machine_of_node(node), node.meta.labels.get(keys::NODE_POOL));
+        let is_spared = machine.is_ready()
+            && !machine.is_deleting()
+            && cluster.has_movable_pods(&machine)
+            && *by_pool.entry(pool).or_insert_with(|| exceeds_cut_off(cluster, pool, is_orphan));
+        if is_spared {
+            cx.emit_once(node, DecisionKind::RemovalBlocked(CloudReport::NoClaim));
+        }
+        !is_spared
+    });
+}
+
+fn instance_is_missing(claim: &Claim, listed: &BTreeSet<&Name>, trusted: Timestamp) -> bool {
     claim.problem.is_none()
         && claim.status.provider_id.as_ref().is_some_and(|id| !listed.contains(id))
         && claim.status.conditions.true_since(LAUNCHED).is_some_and(|launched| launched <= trusted)
-        && !cluster.machine_of_claim(claim).is_ready()
 }
 
 fn is_orphan(cx: &Context<'_>, provisioner: &Provisioner, instance: &Instance) -> bool {

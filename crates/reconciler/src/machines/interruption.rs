@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use dovetail_model::conditions::INSTANCE_TERMINATING;
 use dovetail_model::keys;
 use dovetail_model::{Cause, Claim, Cluster, Interruption, InterruptionKind, LabelSource, MachineId, Name, Timestamp};
-use dovetail_planner::timing::{after, whole_seconds};
+use dovetail_planner::timing::after;
 use dovetail_planner::{annotated_deadline, offerings_of};
 
 use super::Machines;
+use super::status_checks::FailedCheck;
 use crate::decision::DecisionKind;
 use crate::provisioning::Provisioner;
 use crate::runtime::{Context, Task};
@@ -47,11 +48,18 @@ impl Machines {
                 cx.emit(claim, what());
             }
             let state = self.state_of(claim);
-            if kind.deletes_claim() && !is_expected && !matches!(state.must_delete, Some(Cause::Interrupted(_))) {
+            let is_certain = kind != InterruptionKind::StatusCheckFailed;
+            if kind.deletes_claim()
+                && is_certain
+                && !is_expected
+                && !matches!(state.must_delete, Some(Cause::Interrupted(_)))
+            {
                 state.must_delete = Some(Cause::Interrupted(kind));
             }
             match kind {
-                InterruptionKind::StatusCheckFailed => drop(state.forced_deadline.get_or_insert(whole_seconds(cx.now))),
+                InterruptionKind::StatusCheckFailed if !is_expected => {
+                    state.failed_check = Some(FailedCheck::reported(state.failed_check, cx.now));
+                }
                 InterruptionKind::Terminating => state.skips_drain = true,
                 InterruptionKind::SpotInterrupted | InterruptionKind::ReservationInterrupted if claim.is_launched() => {
                     provisioner.offerings.reclaimed(offerings_of(cluster, claim), cx.now);

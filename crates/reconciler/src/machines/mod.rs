@@ -12,6 +12,7 @@ mod interruption;
 mod launch;
 mod markers;
 mod registration;
+mod status_checks;
 mod steering;
 mod tagging;
 mod termination;
@@ -29,9 +30,9 @@ use crate::decision::{About, DecisionKind};
 use crate::provisioning::Provisioner;
 use crate::request::{Outcome, Request};
 use crate::runtime::{ClaimDraft, Context, NodeDraft, Task, has_taint};
-use crate::timing::LAST_BINDING;
+use crate::timing::{LAST_BINDING, REPAIR_DRAIN};
 use attempt::Attempts;
-use deletion::{check_expiry, is_repair_due};
+use deletion::{is_expired_by_force, is_repair_due, is_repaired_at_once};
 pub(crate) use drift_marks::DriftInputs;
 use drift_marks::mark_drift;
 use duplicates::report_duplicates;
@@ -39,9 +40,10 @@ use garbage::GarbageCollector;
 use interruption::PendingAck;
 use launch::LaunchState;
 pub(crate) use markers::DesiredMarkers;
+use status_checks::FailedCheck;
 use steering::SteeringFailure;
-pub(crate) use steering::lift_steering;
 pub use steering::sweep;
+pub(crate) use steering::{lift_steering, restore_pods};
 pub(crate) use transitions::StartResult;
 
 #[derive(Debug, Default)]
@@ -76,6 +78,7 @@ struct MachineState {
     instance_gone: bool,
     /// The instance or the node is broken, so the drain is to end at this time.
     forced_deadline: Option<Timestamp>,
+    failed_check: Option<FailedCheck>,
     /// A listing showed that the instance now runs on demand.
     lost_reservation: bool,
     /// From the last listing that showed the instance.
@@ -95,6 +98,7 @@ impl Machines {
 
     pub(crate) fn reconcile(&mut self, cx: &mut Context<'_>, provisioner: &mut Provisioner, id: &MachineId) {
         let Some(machine) = cx.cluster.machine(id).filter(|machine| machine.id() == *id) else { return };
+        self.act_on_failed_check(cx, &machine);
         // A patch of an unreadable Node could drop the taints that were not understood.
         let mut node = machine.node.filter(|node| node.problem.is_none()).map(NodeDraft::new);
         let mut claim = machine.claim.map(|claim| ClaimDraft::new(claim, cx.now));
@@ -108,8 +112,11 @@ impl Machines {
             (claim, node) if machine.is_deleting() => {
                 let state = self.states.entry(id.clone()).or_default();
                 // The deadline is set only once deleted. Left on a node that recovers, it would cut a later drain short.
-                if state.forced_deadline.is_none() && is_repair_due(cx, &machine) {
-                    state.forced_deadline = Some(whole_seconds(cx.now));
+                let is_repaired =
+                    machine.claim.is_some_and(|claim| state.deletion_cause(claim) == Some(Cause::Unhealthy));
+                if state.forced_deadline.is_none() && (is_repaired || is_repair_due(cx, &machine)) {
+                    let drain = if cx.settings.gates.legacy_node_repair { Default::default() } else { REPAIR_DRAIN };
+                    state.forced_deadline = Some(whole_seconds(after(cx.now, drain)));
                 }
                 if claim.as_ref().is_some_and(|claim| claim.seen.meta.deleting.is_none()) {
                     deletion = Some(*state.must_delete.get_or_insert(Cause::NodeDeleted));
@@ -146,8 +153,8 @@ impl Machines {
         // Health is judged afresh each time, so that a node that recovers before its deletion gets through is kept.
         state.must_delete = (state.must_delete.filter(|cause| *cause != Cause::Unhealthy))
             .or(is_unused.then_some(Cause::Spare))
-            .or_else(|| is_repair_due(cx, machine).then_some(Cause::Unhealthy))
-            .or_else(|| check_expiry(cx, claim))
+            .or_else(|| is_repaired_at_once(cx, machine).then_some(Cause::Unhealthy))
+            .or_else(|| is_expired_by_force(cx, machine).then_some(Cause::Expired))
             .or_else(|| launch::run(cx, &mut state.launch, claim))
             .or_else(|| claim.seen.is_launched().then(|| registration::run(cx, state, claim, node.as_deref_mut()))?)
             .or_else(|| initialization::run(cx, state, machine, claim, node.as_deref_mut()?));
@@ -208,6 +215,7 @@ impl Machines {
                     state.pods_listed = Some(asked);
                 }
             }
+            (Request::LookUpInstance { provider_id }, outcome) => self.instance_looked_up(cx, &provider_id, &outcome),
             (Request::ListInstances, Outcome::Instances(instances)) => {
                 self.instances_listed(cx, provisioner, instances)
             }

@@ -1,17 +1,17 @@
 //! From the deletion of a claim or its Node to the end of both, and of their instance.
 
-use dovetail_model::conditions::{DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
+use dovetail_model::conditions::{AWAITING_COMPLETION, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
 use dovetail_model::{Node, Timestamp, keys};
-use dovetail_planner::annotated_deadline;
 use dovetail_planner::timing::{after, whole_seconds};
+use dovetail_planner::{annotated_deadline, firm_deadline};
 
 use super::MachineState;
-use super::drain::{attachments, drain};
+use super::drain::{DrainProgress, attachments, drain};
 use super::duplicates::{is_duplicate, is_twin_draining};
 use crate::decision::DecisionKind;
 use crate::request::Request;
 use crate::runtime::{ClaimDraft, Context, NodeDraft, has_finalizer, has_taint, set_finalizer};
-use crate::timing::{SHORTEST_DRAIN, VOLUME_RECHECK};
+use crate::timing::{FIRM_DEADLINE_LEAD, SHORTEST_DRAIN, VOLUME_RECHECK};
 
 pub(super) fn run(
     cx: &mut Context<'_>,
@@ -56,7 +56,13 @@ pub(super) fn run(
 fn deadline(cx: &mut Context<'_>, state: &MachineState, claim: &mut ClaimDraft<'_>) -> Option<Timestamp> {
     let seen = claim.seen;
     let annotated = annotated_deadline(seen);
-    let granted = || Some(whole_seconds(after(seen.meta.deleting?, seen.spec.termination_grace_period?)));
+    let granted = || {
+        let (deleted, period) = seen.meta.deleting.zip(seen.spec.termination_grace_period)?;
+        // A firm deadline that passed while no controller ran still leaves time for a short drain.
+        let firm =
+            firm_deadline(seen).map(|firm| if deleted < firm { firm } else { after(deleted, FIRM_DEADLINE_LEAD) });
+        Some(whole_seconds(after(deleted, period).min(firm.unwrap_or(Timestamp::MAX))))
+    };
     let deadline = annotated.or_else(granted).into_iter().chain(state.forced_deadline).min()?;
     if annotated != Some(deadline) {
         claim.wanted.meta.annotations.insert(keys::TERMINATION_TIMESTAMP.into(), deadline.to_string().into());
@@ -77,6 +83,7 @@ fn is_drained_and_detached(
     node: &Node,
     deadline: Option<Timestamp>,
 ) -> bool {
+    let cause = claim.as_ref().and_then(|claim| state.deletion_cause(claim.seen));
     let mut report = |kind, status, reason| {
         if let Some(claim) = &mut claim {
             claim.conditions().set(kind, status, reason, "");
@@ -90,8 +97,13 @@ fn is_drained_and_detached(
     let since = *state.tainted_since.get_or_insert(cx.now);
     // The watch of pods may lag by any amount, and would then show a node as emptier than it is.
     let knows_pods = state.is_tainted_and_pods_listed(cx, &node.meta.name, Timestamp::MIN) || has_passed(cx, deadline);
-    if !drain(cx, node, deadline) || !cx.due_or_requeue(after(since, SHORTEST_DRAIN)) || !knows_pods {
-        report(DRAINED, None, "Draining");
+    let progress = drain(cx, node, cause, deadline);
+    if progress != DrainProgress::Done || !cx.due_or_requeue(after(since, SHORTEST_DRAIN)) || !knows_pods {
+        report(
+            DRAINED,
+            None,
+            if progress == DrainProgress::AwaitingCompletion { AWAITING_COMPLETION } else { "Draining" },
+        );
         return false;
     }
     report(DRAINED, Some(true), DRAINED);

@@ -20,6 +20,15 @@ impl ReconcilerState {
                 self.classes.fields_written(cx, &class, fields);
             }
             (Request::ReleaseClass { class }, Outcome::Done) => self.classes.released(&class),
+            (Request::Reparent { pod, uid, .. }, outcome) => {
+                self.disruptions.eviction_finished(cx, &pod, &uid, &outcome);
+                if outcome == Outcome::Done {
+                    cx.emit(About::pod(pod, uid), DecisionKind::Reparented);
+                }
+            }
+            (Request::RestoreOwner { pod, uid, .. }, Outcome::Done) => {
+                cx.emit(About::pod(pod, uid), DecisionKind::OwnerRestored)
+            }
             (Request::Evict { pod, uid }, outcome) => self.eviction_finished(cx, pod, uid, outcome),
             (Request::DeletePod { pod, uid, grace_period }, Outcome::Done) => {
                 let deadline = whole_seconds(after(cx.now, grace_period));

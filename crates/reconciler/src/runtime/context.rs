@@ -3,9 +3,9 @@
 use std::cell::OnceCell;
 use std::mem::discriminant;
 
-use dovetail_model::{Blocker, Cluster, Daemon, Name, Pod, Pool, SignedDuration, Timestamp};
+use dovetail_model::{Cluster, Daemon, KeepReason, Name, Pod, Pool, SignedDuration, Timestamp};
 use dovetail_planner::timing::after;
-use dovetail_planner::{Options, eviction_blocker};
+use dovetail_planner::{Options, PacingInputs, PodStep, eviction_blocker};
 
 use super::index::Index;
 use super::outbox::Outbox;
@@ -61,12 +61,25 @@ impl<'a> Context<'a> {
     }
 
     /// Moves a pod off its node. Every eviction is made here, those of moves and those of termination alike.
-    pub(crate) fn evict(&mut self, pod: &Pod) -> Result<(), Blocker> {
+    pub(crate) fn move_pod(&mut self, pod: &Pod, step: PodStep) -> Result<(), KeepReason> {
         if let Some(blocker) = eviction_blocker(self.cluster, pod, self.now) {
-            return Err(blocker);
+            return Err(KeepReason::Blocked(blocker));
         }
-        self.send(Request::Evict { pod: pod.id.clone(), uid: pod.uid.clone() });
+        let (pod, uid) = (pod.id.clone(), pod.uid.clone());
+        self.send(match step {
+            PodStep::Evict | PodStep::EvictLast(_) => Request::Evict { pod, uid },
+            PodStep::Reparent { deployment, record } => Request::Reparent { pod, uid, deployment, record },
+            PodStep::Wait(why) => return Err(why),
+        });
         Ok(())
+    }
+
+    pub(crate) fn pacing(&self) -> PacingInputs {
+        PacingInputs {
+            departing: self.outbox.departing(self.now).cloned().collect(),
+            no_pod_patches: !self.settings.steering,
+            refused_in: self.outbox.refused_patches().delayed(self.now).cloned().collect(),
+        }
     }
 
     pub(crate) fn compute(&mut self, cluster: Cluster, query: Query, options: Options) {

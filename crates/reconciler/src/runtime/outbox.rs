@@ -7,10 +7,13 @@ use std::sync::Arc;
 
 use dovetail_model::{Cluster, Kind, LaunchError, Name, ObjectId, ObjectRef, Pod, Timestamp};
 
+use dovetail_planner::timing::after;
+
 use super::backoff::Backoff;
 use super::work_queue::{Task, WorkQueue};
 use crate::request::{Outcome, Request};
 use crate::timing::{CONFLICT_BACKOFF, ERROR_BACKOFF, EVICTION_BACKOFF, PENDING_EFFECT_BACKOFF};
+use crate::timing::{REFUSED_PATCH_BACKOFF, SUCCESSOR_TIMEOUT};
 
 /// The limit for tickets, and for evictions. Thousands at once would put every launch behind them in the client's rate limit.
 const POD_WRITES_IN_FLIGHT: usize = 32;
@@ -37,6 +40,12 @@ pub(crate) struct Outbox {
     ready: Vec<Request>,
     tickets: PodWriteQueue,
     evictions: PodWriteQueue,
+    /// The pods that have been evicted or reparented, or may have been, until the cluster shows it.
+    departing: BTreeMap<ObjectId, (Name, Timestamp)>,
+    /// The pods whose eviction or reparenting is queued or in flight.
+    leaving: BTreeSet<ObjectId>,
+    /// By namespace.
+    refused_patches: Backoff<Name>,
 }
 
 #[derive(Debug)]
@@ -76,13 +85,20 @@ impl Outbox {
         match request.pod().map(|id| cluster.pods().get(id)) {
             None => self.ready.push(request),
             Some(None) => return,
-            Some(Some(pod)) => self.pod_writes(&request).waiting.push_back((request, pod.clone())),
+            Some(Some(pod)) => {
+                self.leaving.extend(
+                    matches!(request, Request::Evict { .. } | Request::Reparent { .. }).then(|| pod.id.clone()),
+                );
+                self.pod_writes(&request).waiting.push_back((request, pod.clone()));
+            }
         }
         self.in_flight.insert(subject, BTreeSet::from([task.clone()]));
     }
 
     /// Lets waiting pod writes go, as far as there is room. One whose pod has changed is decided afresh.
     pub(crate) fn release(&mut self, cluster: &Cluster, queue: &mut WorkQueue) {
+        let is_there = |pod: &Pod, uid: &Name| pod.uid == *uid && pod.deleting.is_none();
+        self.departing.retain(|id, (uid, _)| cluster.pods().get(id).is_some_and(|pod| is_there(pod, uid)));
         for pod_writes in [&mut self.tickets, &mut self.evictions] {
             while pod_writes.running < POD_WRITES_IN_FLIGHT
                 && let Some((request, pod)) = pod_writes.waiting.pop_front()
@@ -91,6 +107,7 @@ impl Outbox {
                     pod_writes.running += 1;
                     self.ready.push(request);
                 } else {
+                    self.leaving.remove(&pod.id);
                     self.in_flight.remove(&request.subject()).into_iter().flatten().for_each(|task| queue.add(task));
                 }
             }
@@ -109,12 +126,34 @@ impl Outbox {
         if request.pod().is_some() {
             self.pod_writes(request).running -= 1;
         }
+        match (request, outcome) {
+            // The reply to an eviction does not carry the pod, and a lost reply may hide a success.
+            (
+                Request::Evict { pod, uid },
+                Outcome::Done | Outcome::NotFound | Outcome::Conflict | Outcome::Failed(_),
+            )
+            | (Request::Reparent { pod, uid, .. }, Outcome::Failed(_)) => {
+                self.departing.insert(pod.clone(), (uid.clone(), now));
+            }
+            (Request::Reparent { pod, .. } | Request::RestoreOwner { pod, .. }, Outcome::Done) => {
+                drop(self.departing.remove(pod))
+            }
+            (Request::Reparent { pod, .. }, Outcome::Forbidden(_)) => {
+                self.refused_patches.fail(pod.namespace.clone(), REFUSED_PATCH_BACKOFF, now);
+            }
+            _ => {}
+        }
+        request.pod().inspect(|pod| _ = self.leaving.remove(*pod));
         let kind = discriminant(request);
         if self.delayed.remove(&subject).is_some_and(|earlier| earlier.kind != kind) {
             self.backoff.forget(&subject);
         }
         let (delays, ends_on_change) = match outcome {
             Outcome::Conflict | Outcome::NotFound | Outcome::AlreadyExists => (CONFLICT_BACKOFF, true),
+
+            Outcome::Done if matches!(request, Request::Reparent { .. } | Request::RestoreOwner { .. }) => {
+                return self.backoff.forget(&subject);
+            }
             // These replies need not carry the object.
             Outcome::Done if request.pod().is_some() || matches!(request, Request::Delete { .. }) => {
                 (PENDING_EFFECT_BACKOFF, true)
@@ -127,6 +166,21 @@ impl Outbox {
         };
         self.backoff.fail(subject.clone(), delays, now);
         self.delayed.insert(subject, DelayedRequest { kind, ends_on_change });
+    }
+
+    /// The pods that must count as gone, although the cluster does not show it.
+    pub(crate) fn departing(&self, now: Timestamp) -> impl Iterator<Item = &ObjectId> {
+        let recent = self.departing.iter().filter(move |(_, (_, sent))| now < after(*sent, SUCCESSOR_TIMEOUT));
+        recent.map(|(pod, _)| pod).chain(&self.leaving)
+    }
+
+    pub(crate) fn is_leaving(&self, pod: &ObjectId) -> bool {
+        self.leaving.contains(pod)
+    }
+
+    /// The namespaces in which a patch of a pod has been refused lately.
+    pub(crate) fn refused_patches(&self) -> &Backoff<Name> {
+        &self.refused_patches
     }
 
     /// Whether a write to the pod is under way, or has to wait.

@@ -34,6 +34,8 @@ pub struct Candidate {
     pub price: Price,
     /// The total weight of evicting its movable pods. An ordinary pod weighs 1.
     pub eviction_weight: f64,
+    /// What the move must save besides, for the work that its pods would lose.
+    pub lost_work: Price,
     /// Whether new nodes may be launched for its pods. If not, they must fit in existing free room.
     pub replaceable: bool,
 }

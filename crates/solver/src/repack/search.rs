@@ -75,7 +75,8 @@ impl<'p> Search<'p> {
             let average_pod =
                 machine.pool().and_then(|pool| average_pods.get(pool)).copied().filter(|value| *value > 0.0);
             let average_pod = average_pod.unwrap_or(price / repack.original_pods[bin].len().max(1) as f64);
-            let eviction_cost = terms.saving_in(machine.pool()) * candidate.eviction_weight * average_pod;
+            let eviction_cost = terms.saving_in(machine.pool()) * candidate.eviction_weight * average_pod
+                + candidate.lost_work.per_hour();
             let is_spot = machine.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
             Some((
                 bin,

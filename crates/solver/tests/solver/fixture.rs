@@ -241,7 +241,13 @@ impl Fixture {
         let candidate = |machine: Machine| {
             let price = self.cluster.catalogs[machine.pool()?].offering_of(&machine.node?.meta.labels)?.price;
             let pods = self.cluster.pods_on(machine.node_name()?).filter(|pod| pod.is_movable()).count();
-            Some(Candidate { machine: machine.id(), price, eviction_weight: pods as f64, replaceable: true })
+            Some(Candidate {
+                machine: machine.id(),
+                price,
+                eviction_weight: pods as f64,
+                lost_work: Price::ZERO,
+                replaceable: true,
+            })
         };
         self.cluster.machines().filter_map(candidate).collect()
     }

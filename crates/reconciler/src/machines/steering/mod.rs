@@ -23,14 +23,25 @@ pub(crate) struct SteeringFailure {
     pub(crate) room_taken: bool,
 }
 
-/// The writes that take all of steering off the cluster's nodes. Tickets cannot be removed, and match nothing then.
+/// The writes that take all of steering off the cluster's nodes, and undo the patches of pods.
+/// Tickets cannot be removed, and match nothing then.
 pub fn sweep(cluster: &Cluster) -> Vec<Request> {
     let sweep_node = |node| {
         let mut draft = NodeDraft::new(node);
         lift_steering(&mut draft);
         draft.into_request()
     };
-    cluster.nodes().values().filter(|node| node.problem.is_none()).filter_map(sweep_node).collect()
+    let nodes = cluster.nodes().values().filter(|node| node.problem.is_none());
+    nodes.filter_map(sweep_node).chain(restore_pods(cluster)).collect()
+}
+
+pub(crate) fn restore_pods(cluster: &Cluster) -> impl Iterator<Item = Request> {
+    let pods = cluster.pods().values().filter(|pod| pod.deleting.is_none());
+    pods.filter(|pod| pod.reparented.is_some() || pod.failed_starts.is_some()).map(|pod| Request::RestoreOwner {
+        pod: pod.id.clone(),
+        uid: pod.uid.clone(),
+        failed_starts: None,
+    })
 }
 
 pub(crate) fn lift_steering(node: &mut NodeDraft<'_>) {

@@ -11,13 +11,13 @@ const LARGEST_SHIFT: SignedDuration = SignedDuration::from_hours(2);
 const WEEKDAYS: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 const MONTHS: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
-pub(super) struct Schedule {
+pub(crate) struct Schedule {
     cron: Cron,
     zone: TimeZone,
 }
 
 impl Schedule {
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let pattern = match text.trim() {
             "@midnight" => "@daily".to_owned(),
             nickname @ ("@yearly" | "@annually" | "@monthly" | "@weekly" | "@daily" | "@hourly") => nickname.to_owned(),
@@ -31,25 +31,25 @@ impl Schedule {
         Some(Self { cron, zone: TimeZone::UTC })
     }
 
-    pub(super) fn in_zone(self, zone: TimeZone) -> Self {
+    pub(crate) fn in_zone(self, zone: TimeZone) -> Self {
         Self { zone, ..self }
     }
 
     /// Whether it has hit in the `span` up to `now`.
     ///
     /// One that never hits, such as 30 February, always has: so it does in Karpenter, and the budget then holds.
-    pub(super) fn hit_within(&self, span: SignedDuration, now: Timestamp) -> bool {
+    pub(crate) fn hit_within(&self, span: SignedDuration, now: Timestamp) -> bool {
         self.first_open_hit(span, now).is_none_or(|hit| hit <= now)
     }
 
     /// The end of the oldest window that is open, or else the start of the next.
-    pub(super) fn next_edge(&self, span: SignedDuration, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn next_edge(&self, span: SignedDuration, now: Timestamp) -> Option<Timestamp> {
         self.first_open_hit(span, now).map(|hit| if hit <= now { after(hit, span.abs()) } else { hit })
     }
 
     /// The first hit whose window has not ended. A local time that occurs twice hits the first time, and one that
     /// is skipped hits as much later as the clocks went forward.
-    pub(super) fn first_open_hit(&self, span: SignedDuration, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn first_open_hit(&self, span: SignedDuration, now: Timestamp) -> Option<Timestamp> {
         let start = whole_seconds(after(now, -span.abs()));
         // A skipped time from before `start`, by the clock, can lie after it.
         let earlier = self.zone.to_offset(after(start, -LARGEST_SHIFT));

@@ -1,9 +1,9 @@
 //! What the DisruptionPolicies that select a pool ask for together. Where they differ, the most cautious wins.
 
 use dovetail_model::{AllowWindow, Cause, Cluster, DisruptionReason, KeepReason, Policy, PolicyBlock, PolicyBlockKind};
-use dovetail_model::{Pool, SignedDuration, Timestamp};
+use dovetail_model::{Machine, Pool, SignedDuration, Timestamp};
 
-use super::schedule::Schedule;
+use crate::schedule::Schedule;
 use crate::timing::{DEFAULT_BAKE_TIME, DEFAULT_READY_TIMEOUT};
 
 const CANARY_NODES: usize = 1;
@@ -14,6 +14,11 @@ pub struct EffectivePolicy<'a>(Vec<&'a Policy>);
 impl<'a> EffectivePolicy<'a> {
     pub fn of(cluster: &'a Cluster, pool: &Pool) -> Self {
         Self(cluster.policies.values().filter(|policy| policy.selector.matches(&pool.meta.labels)).collect())
+    }
+
+    pub fn of_machine(cluster: &'a Cluster, machine: &Machine<'_>) -> Self {
+        let pool = machine.pool().filter(|_| !cluster.policies.is_empty()).and_then(|pool| cluster.pools.get(pool));
+        pool.map_or(Self(Vec::new()), |pool| Self::of(cluster, pool))
     }
 
     pub fn policies(&self) -> &[&'a Policy] {
@@ -41,11 +46,36 @@ impl<'a> EffectivePolicy<'a> {
     }
 
     pub(crate) fn deletes_first(&self) -> bool {
-        self.all(|it| it.delete_first).min() == Some(true)
+        self.allows(|it| it.delete_first)
+    }
+
+    pub fn forces_expiry(&self) -> bool {
+        self.allows(|it| it.force_expiry)
+    }
+
+    pub fn paces_by_owner(&self) -> bool {
+        !self.allows(|it| it.workloads.pace_by_owner.map(|is_on| !is_on))
+    }
+
+    /// One policy is enough to turn this off, since some workloads must never run twice.
+    pub fn starts_before_stop(&self) -> bool {
+        self.all(|it| it.workloads.start_before_stop).all(|is_on| is_on)
+    }
+
+    pub fn passes_blocking_budgets(&self) -> bool {
+        self.allows(|it| it.workloads.pass_blocking_budgets)
+    }
+
+    pub fn allows_downtime(&self) -> bool {
+        self.allows(|it| it.workloads.allow_downtime)
+    }
+
+    pub fn allows_lost_work(&self) -> bool {
+        self.allows(|it| it.workloads.allow_lost_work)
     }
 
     fn resizes_for_daemons(&self) -> bool {
-        self.all(|it| it.resize_for_daemon_sets).min() == Some(true)
+        self.allows(|it| it.resize_for_daemon_sets)
     }
 
     fn new_nodes_only(&self) -> Option<PolicyBlock> {
@@ -56,6 +86,9 @@ impl<'a> EffectivePolicy<'a> {
     pub fn wants_replacement(&self, pool: &Pool, cause: Cause) -> Result<(), KeepReason> {
         match cause {
             Cause::Drifted => self.new_nodes_only().map(KeepReason::BlockedByPolicy).map_or(Ok(()), Err),
+            Cause::RolledBack => {
+                self.stops_at(cause.budget_reason(), None).next().map(KeepReason::BlockedByPolicy).map_or(Ok(()), Err)
+            }
             Cause::Resized if !self.resizes_for_daemons() => Err(KeepReason::NoResizing(pool.meta.name.clone())),
             _ => Ok(()),
         }
@@ -63,11 +96,25 @@ impl<'a> EffectivePolicy<'a> {
 
     /// Each policy that forbids every disruption for this reason now.
     pub fn stops(&self, reason: DisruptionReason, now: Timestamp) -> impl Iterator<Item = PolicyBlock> {
-        self.0.iter().filter_map(move |policy| {
+        self.stops_at(reason, Some(now))
+    }
+
+    /// With no time, every window counts as open.
+    pub(crate) fn stops_at(
+        &self,
+        reason: DisruptionReason,
+        time: Option<Timestamp>,
+    ) -> impl Iterator<Item = PolicyBlock> {
+        self.0.iter().filter(move |_| reason != DisruptionReason::Unhealthy).filter_map(move |policy| {
             let kind =
                 problem(policy).map(PolicyBlockKind::Invalid).or(policy.paused.then_some(PolicyBlockKind::Paused));
-            Some(PolicyBlock::new(policy, kind.or_else(|| closed_window(policy, reason, now))?))
+            Some(PolicyBlock::new(policy, kind.or_else(|| closed_window(policy, reason, time?))?))
         })
+    }
+
+    /// Whether a policy turns the setting on, and none turns it off.
+    fn allows(&self, setting: fn(&Policy) -> Option<bool>) -> bool {
+        self.all(setting).min() == Some(true)
     }
 
     fn all<T>(&self, setting: fn(&Policy) -> Option<T>) -> impl Iterator<Item = T> {
@@ -95,7 +142,7 @@ fn closed_window(policy: &Policy, reason: DisruptionReason, now: Timestamp) -> O
 }
 
 /// When a window of any policy may next open or close.
-pub(super) fn next_window_change(cluster: &Cluster, now: Timestamp) -> Option<Timestamp> {
+pub(crate) fn next_window_change(cluster: &Cluster, now: Timestamp) -> Option<Timestamp> {
     let windows = cluster.policies.values().flat_map(|policy| &policy.windows);
     windows.filter_map(|window| schedule(window)?.next_edge(window.duration, now)).min()
 }

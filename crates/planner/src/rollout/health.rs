@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use dovetail_model::conditions::INITIALIZED;
 use dovetail_model::{Cluster, Halt, HaltReason, Machine, Pod, Pool, Timestamp};
 
-use super::policy::EffectivePolicy;
-use super::rollout::{Rollout, owner_hash};
+use super::{Rollout, owner_hash};
 use crate::deadlines::startup_deadline;
 use crate::drift;
+use crate::policy::EffectivePolicy;
 use crate::timing::{CLOCK_SKEW, WAVE_AFTEREFFECTS, after};
 
 pub struct WaveHealth {
@@ -16,6 +16,8 @@ pub struct WaveHealth {
     pub problem: Option<Halt>,
     /// The problem may only be that a new node is still starting, so the rollout does not halt before this time.
     pub halts_from: Timestamp,
+    /// When the oldest of the pods that are not Ready was created.
+    pub unready_since: Option<Timestamp>,
     /// A new pod is Ready on a node that is what the pool launches now.
     pub has_proof: bool,
 }
@@ -57,8 +59,34 @@ impl WaveHealth {
             workloads.values().filter(|each| unready_pods(each)).filter_map(|each| each.oldest_unready).collect();
         let problem = missing_replica(cluster, pool, since).or_else(|| unready(&unready_pods));
         let halts_from = problem.as_ref().and_then(|_| startup_wait(cluster, pool, rollout, &unready_pods));
-        Self { problem, halts_from: halts_from.unwrap_or(Timestamp::MIN), has_proof }
+        let unready_since = unready_pods.iter().map(|pod| pod.started.unwrap_or(pod.created)).min();
+        Self { problem, halts_from: halts_from.unwrap_or(Timestamp::MIN), unready_since, has_proof }
     }
+}
+
+/// A pod that a halted rollout has put on this node, and whose workload has become Ready on no node of that revision.
+pub(crate) fn harmed_pod<'a>(cluster: &'a Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<&'a Pod> {
+    let is_current = |it: &Machine<'_>| it.pool() == machine.pool() && drift::drift_of(cluster, it, now).is_none();
+    let mut unready = cluster.movable_pods(machine).filter(|pod| !pod.ready && pod.deleting.is_none()).peekable();
+    unready.peek()?;
+    let rollout = halted_for_pods(cluster, machine).filter(|_| machine.is_ready() && is_current(machine))?;
+    let works_on_revision = |pod: &Pod| {
+        let mut siblings = pod.owner.iter().flat_map(|owner| cluster.bound_pods_of(&pod.id.namespace, owner));
+        siblings.any(|it| it.ready && cluster.machine_of_pod(it).is_some_and(|it| is_current(&it)))
+    };
+    unready.map(|pod| &**pod).find(|pod| rollout.watches(pod) && !works_on_revision(pod))
+}
+
+/// Whether the node is of the old revision, and the pods that a halted rollout has harmed may need its room.
+pub fn is_kept_for_rollback(cluster: &Cluster, machine: &Machine<'_>) -> bool {
+    let rollout = drift::recorded(machine).and_then(|_| halted_for_pods(cluster, machine));
+    let pool = machine.pool().and_then(|pool| cluster.pools.get(pool));
+    rollout.zip(pool).is_some_and(|(rollout, pool)| WaveHealth::of(cluster, pool, &rollout).unready_since.is_some())
+}
+
+fn halted_for_pods(cluster: &Cluster, machine: &Machine<'_>) -> Option<Rollout> {
+    let rollout = Rollout::of(cluster, cluster.pools.get(machine.pool()?)?)?;
+    (rollout.halt()?.reason == HaltReason::PodsNotReady).then_some(rollout)
 }
 
 /// A node that is launched after its source has gone gets as long to start as any other, and its pods then get the

@@ -1,5 +1,7 @@
 //! A rollout, as its pool's annotation records it: a canary, then waves that double, each after the last has baked.
 
+mod health;
+
 use std::collections::BTreeSet;
 use std::hash::Hasher;
 
@@ -7,12 +9,17 @@ use dovetail_model::{Cause, Cluster, Halt, KeepReason, Machine, Name, Pod, Pool,
 use fnv::FnvHasher;
 use serde::{Deserialize, Serialize};
 
-use super::policy::EffectivePolicy;
 use crate::drift;
+use crate::policy::EffectivePolicy;
 use crate::timing::whole_seconds;
+use crate::workloads::is_unfinished_work;
+pub(crate) use health::harmed_pod;
+pub use health::{WaveHealth, is_kept_for_rollback};
 
 /// Keeps the annotation small. Further workloads of a wave are not watched.
 const MOST_WATCHED: usize = 1000;
+/// One of so many nodes is likely to be left when an edit is undone.
+const MOST_REMEMBERED: usize = 16;
 /// Any node can fail to join, so once a revision has worked, it takes this many failures to halt.
 const FAILURES_ONCE_PROVEN: u32 = 2;
 
@@ -41,6 +48,9 @@ pub struct Rollout {
     watched: BTreeSet<u32>,
     /// What [`keys::RESUME_ROLLOUT`] said when it halted.
     resumed: Option<Name>,
+    /// Hashes of some claims that were drifted at the last wave. If one is current again, the edit has been undone.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    drifted: BTreeSet<u32>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,10 +65,10 @@ pub enum RolloutPhase {
 }
 
 /// How many nodes with pods the next wave may replace.
-pub(super) struct WaveSize {
-    pub(super) nodes: usize,
+pub(crate) struct WaveSize {
+    pub(crate) nodes: usize,
     /// The limit if the wave moves pods onto what the pool launches now.
-    pub(super) on_new_nodes: usize,
+    pub(crate) on_new_nodes: usize,
 }
 
 impl Rollout {
@@ -80,7 +90,7 @@ impl Rollout {
             halt.evidence.clear();
         }
         let resumed = pool.meta.annotations.get(keys::RESUME_ROLLOUT).cloned();
-        Self { revision: revision(cluster, pool), resumed, ..self }
+        Self { revision: revision(cluster, pool), resumed, drifted: BTreeSet::new(), ..self }
     }
 
     /// An annotation that cannot be read counts as absent, so the rollout starts again from its canary.
@@ -99,7 +109,12 @@ impl Rollout {
         let revision = if is_whole { revision(cluster, pool) } else { self.revision };
         if revision != self.revision {
             // The pods that the last revision may have broken are the first test of this one.
-            return Some(Self { revision, watched: self.watched.clone(), ..Self::default() });
+            return Some(Self {
+                revision,
+                watched: self.watched.clone(),
+                drifted: self.drifted.clone(),
+                ..Self::default()
+            });
         }
         let asked = pool.meta.annotations.get(keys::RESUME_ROLLOUT);
         (self.halt().is_some() && asked.is_some() && asked != self.resumed.as_ref())
@@ -116,15 +131,36 @@ impl Rollout {
     }
 
     /// Only drift is rolled out in waves of a limited size.
-    pub(super) fn wave_size(&self, cluster: &Cluster, pool: &Pool, cause: Cause) -> WaveSize {
+    pub(crate) fn wave_size(&self, cluster: &Cluster, pool: &Pool, cause: Cause, now: Timestamp) -> WaveSize {
         if let Some(nodes) = cluster.assumptions.wave_size.or((cause != Cause::Drifted).then_some(usize::MAX)) {
             return WaveSize { nodes, on_new_nodes: nodes };
         }
         let policy = EffectivePolicy::of(cluster, pool);
         // Until the pool's hash shows an edit, the last revision's nodes are not drifted, and they may be the worst.
         let is_hash_current = pool.meta.annotations.get(keys::POOL_HASH) == Some(&pool.template_hash);
-        let nodes = if self.phase == RolloutPhase::Ready && is_hash_current { self.next_size(&policy) } else { 0 };
-        WaveSize { nodes, on_new_nodes: if self.is_proven { nodes } else { policy.canary_nodes() } }
+        let nodes =
+            if self.phase == RolloutPhase::Ready && is_hash_current { self.first_size(cluster, pool, now) } else { 0 };
+        let is_proven = self.is_proven || self.is_undo(cluster, pool, now);
+        WaveSize { nodes, on_new_nodes: if is_proven { nodes } else { policy.canary_nodes() } }
+    }
+
+    /// The size of the next wave. What an undone edit launched goes all at once.
+    pub(crate) fn first_size(&self, cluster: &Cluster, pool: &Pool, now: Timestamp) -> usize {
+        if self.is_undo(cluster, pool, now) { usize::MAX } else { self.next_size(&EffectivePolicy::of(cluster, pool)) }
+    }
+
+    /// Whether the pool is back at a revision that ran before every drifted node did, and so needs no canary.
+    fn is_undo(&self, cluster: &Cluster, pool: &Pool, now: Timestamp) -> bool {
+        let (mut oldest_current, mut oldest_drifted) = (Timestamp::MAX, Timestamp::MAX);
+        for machine in cluster.machines().filter(|it| it.pool() == Some(&pool.meta.name) && !it.is_deleting()) {
+            let Some(meta) = machine.claim.map(|claim| &claim.meta).filter(|_| !self.drifted.is_empty()) else { break };
+            if drift::drift_of(cluster, &machine, now).is_some() {
+                oldest_drifted = oldest_drifted.min(meta.created);
+            } else if machine.is_ready() && self.drifted.contains(&hash(&[&meta.name])) {
+                oldest_current = oldest_current.min(meta.created);
+            }
+        }
+        oldest_current < oldest_drifted
     }
 
     /// Starts a wave of these sources. `drifted` is how many of the pool's nodes have drifted.
@@ -136,7 +172,15 @@ impl Rollout {
         drifted: usize,
         now: Timestamp,
     ) {
-        self.watch(sources.iter().flat_map(|machine| cluster.movable_pods(machine)).map(|pod| &**pod));
+        let pods = sources.iter().flat_map(|machine| cluster.movable_pods(machine));
+        self.watch(pods.filter(|pod| !is_unfinished_work(pod)).map(|pod| &**pod));
+        if self.is_undo(cluster, pool, now) {
+            self.is_proven = true;
+        } else {
+            let machines = cluster.machines().filter(|it| it.pool() == Some(&pool.meta.name) && !it.is_deleting());
+            let claims = machines.filter(|it| drift::recorded(it).is_some()).filter_map(|it| it.claim);
+            self.drifted = claims.map(|claim| hash(&[&claim.meta.name])).take(MOST_REMEMBERED).collect();
+        }
         self.left = drifted.max(sources.len());
         self.total = self.total.max(self.left);
         // A wave that the budget or the canary cut short has proven no more than its own size.
@@ -189,7 +233,7 @@ impl Rollout {
 }
 
 /// Why the pool's new nodes cannot be counted on, if they cannot.
-pub(super) fn unproven_reason(cluster: &Cluster, pool: &Pool) -> Option<KeepReason> {
+pub(crate) fn unproven_reason(cluster: &Cluster, pool: &Pool) -> Option<KeepReason> {
     let (rollout, name) = (Rollout::of(cluster, pool)?, pool.meta.name.clone());
     if let Some(halt) = rollout.halt() {
         return Some(KeepReason::Halted { pool: name, halt: halt.clone() });
@@ -202,7 +246,7 @@ fn revision(cluster: &Cluster, pool: &Pool) -> u32 {
     hash(&[&drift::revision(cluster, pool)])
 }
 
-pub(super) fn owner_hash(pod: &Pod) -> Option<u32> {
+pub(crate) fn owner_hash(pod: &Pod) -> Option<u32> {
     pod.owner.as_ref().map(|owner| hash(&[&pod.id.namespace, &owner.kind, &owner.name]))
 }
 

@@ -1,0 +1,14 @@
+//! How a pod may leave its node without taking its workload down, or losing its work.
+//!
+//! All of this is read from the pods and their owners, so a restart forgets none of it.
+
+mod health;
+mod overlap;
+mod pacer;
+mod unfinished;
+
+pub use overlap::blocks_own_successor;
+pub(crate) use overlap::{assume_overlap, has_place_beside, may_pass_budget, retry_time};
+pub use pacer::{Pacer, PacingInputs, PodStep, Progress};
+pub(crate) use unfinished::{assume_awaited_stay, is_deleted_by_choice, is_unfinished_work, lost_work};
+pub use unfinished::{is_awaited, pods_to_move};

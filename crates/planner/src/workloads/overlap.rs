@@ -1,0 +1,106 @@
+//! Whether a pod's successor can run beside it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use dovetail_check::audit;
+use dovetail_model::{Cluster, LabelSource, Machine, MachineId, Name, NoOverlap, ObjectId, Operator, Placement, Plan};
+use dovetail_model::{Pod, Requirement, SchedulingSpec, Target, Timestamp, keys};
+use dovetail_solver::{Options, solve};
+
+use crate::policy::EffectivePolicy;
+use crate::timing::{FIRST_RETRY_OF_START, LONGEST_RETRY_OF_START, after};
+
+/// What the pod's owner, its volumes or a policy have against it.
+pub(super) fn obstacle(cluster: &Cluster, policy: &EffectivePolicy<'_>, pod: &Pod) -> Option<NoOverlap> {
+    if let Some((id, deployment)) = cluster.deployment_of(pod) {
+        let scales_on_memory = || {
+            let autoscalers = cluster.workloads.memory_autoscalers.range(ObjectId::new(id.namespace.clone(), "")..);
+            autoscalers.take_while(|(it, _)| it.namespace == id.namespace).any(|(_, target)| *target == id.name)
+        };
+        match (deployment.rolling_update, deployment.start_before_stop) {
+            (None, _) => return Some(NoOverlap::Recreate),
+            (Some(update), _) if update.max_surge == 0 => return Some(NoOverlap::NoSurge),
+            (_, Some(false)) => return Some(NoOverlap::OptedOut),
+            (_, None) if scales_on_memory() => return Some(NoOverlap::MemoryAutoscaler),
+            _ => {}
+        }
+    } else if !(cluster.assumptions.has_default_owners && cluster.lacks_deployment_of(pod)) {
+        return Some(NoOverlap::Owner(pod.owner.as_ref().map(|owner| owner.kind.clone()).unwrap_or_default()));
+    }
+    let is_exclusive = |name: &&Name| {
+        let claim = cluster.storage.claims.get(&ObjectId::new(pod.id.namespace.clone(), (*name).clone()));
+        claim.is_none_or(|claim| claim.is_exclusive)
+    };
+    let volume = pod.volume_claims.iter().find(is_exclusive).cloned().map(NoOverlap::Volume);
+    volume.or_else(|| (!policy.starts_before_stop()).then_some(NoOverlap::Policy))
+}
+
+/// Whether a policy lets the pod's successor start first, so that a spent PodDisruptionBudget allows the eviction.
+pub(crate) fn may_pass_budget(cluster: &Cluster, machine: &Machine<'_>, pod: &Pod) -> bool {
+    let policy = EffectivePolicy::of_machine(cluster, machine);
+    policy.passes_blocking_budgets() && pod.ready && obstacle(cluster, &policy, pod).is_none()
+}
+
+/// When a successor may be started again, if an earlier one has failed.
+pub(crate) fn retry_time(pod: &Pod) -> Option<Timestamp> {
+    let failed = pod.failed_starts?;
+    let delay = FIRST_RETRY_OF_START.saturating_mul(1 << failed.count.saturating_sub(1).min(30));
+    Some(after(failed.last, delay.min(LONGEST_RETRY_OF_START)))
+}
+
+/// Whether kube-scheduler would accept the successor on the destination, while the pod still runs.
+pub(crate) fn has_place_beside(cluster: &Cluster, pod: &Pod, destination: &MachineId) -> bool {
+    let placements = vec![Placement { pod: successor(pod), target: Target::Existing(destination.clone()) }];
+    audit(cluster, &Plan { placements, ..Plan::default() }).is_empty()
+}
+
+/// Whether the successor has a place only once the pod has gone, as with an anti-affinity in the only zone.
+pub fn blocks_own_successor(cluster: &Cluster, pod: &Pod, options: &Options) -> bool {
+    if repelling_keys(pod).next().is_none() {
+        return false;
+    }
+    let (mut options, mut without_pod) = (options.clone(), cluster.clone());
+    options.closed.extend(cluster.machine_of_pod(pod).map(|machine| machine.id()));
+    without_pod.remove_pod(&pod.id);
+    let has_place = |cluster| solve(cluster, &[successor(pod)], &options).unplaced.is_empty();
+    !has_place(cluster) && has_place(&without_pod)
+}
+
+/// The cluster, assuming that these pods may move only to where their successors can run beside them.
+pub(crate) fn assume_overlap<'a>(cluster: &'a Cluster, pods: &[ObjectId]) -> Cow<'a, Cluster> {
+    let mut assumed = Cow::Borrowed(cluster);
+    for pod in pods.iter().filter_map(|id| cluster.pods().get(id)) {
+        let Some(machine) = cluster.machine_of_pod(pod) else { continue };
+        for (key, is_spread) in repelling_keys(pod) {
+            let Some(own) = machine.label(key) else { continue };
+            let is_elsewhere = |it: Machine<'_>| {
+                it.label(key).is_some_and(|domain| domain != own)
+                    && pod.needs.nodes.matches(it.node_name().map(Name::as_str), &it)
+            };
+            // With one domain, a spread is always even.
+            if !is_spread || cluster.machines().any(is_elsewhere) {
+                let current = assumed.pods().get(&pod.id).unwrap_or(pod).clone();
+                let mut needs = SchedulingSpec::clone(&current.needs);
+                let elsewhere = Requirement::new(key.clone(), Operator::NotIn, [own]);
+                needs.nodes.0.iter_mut().for_each(|term| term.labels.push(elsewhere.clone()));
+                assumed.to_mut().insert_pod(Pod { needs: Arc::new(needs), ..Pod::clone(&current) });
+            }
+        }
+    }
+    assumed
+}
+
+/// The topology keys by which the pod can keep a second replica out of its domain, and whether a spread does that.
+fn repelling_keys(pod: &Pod) -> impl Iterator<Item = (&Name, bool)> {
+    let terms = pod.needs.anti_affinity.iter().filter(|term| term.selector.matches(&*pod.labels));
+    let spreads = pod.needs.spread.iter().filter(|it| it.max_skew == 1 && it.selector.matches(&*pod.labels));
+    let all = terms.map(|term| (&term.key, false)).chain(spreads.map(|spread| (&spread.key, true)));
+    all.filter(|(key, _)| *key != keys::HOSTNAME)
+}
+
+fn successor(pod: &Pod) -> Arc<Pod> {
+    // No Kubernetes object can have this name.
+    let id = ObjectId::new(pod.id.namespace.clone(), format!("<successor>{}", pod.id.name));
+    Arc::new(Pod { id, node: None, ready: false, unschedulable: true, volume_claims: Vec::new(), ..pod.clone() })
+}

@@ -1,0 +1,71 @@
+//! Work that does not come back: pods that have no controller, and pods that run to completion.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use dovetail_model::conditions::DISRUPTION_REASON;
+use dovetail_model::{Cause, Claim, Cluster, DisruptionReason, Machine, MachineId, Pod, Price, Timestamp};
+
+use crate::deadlines::effective_expiry;
+use crate::policy::EffectivePolicy;
+
+pub(crate) fn is_unfinished_work(pod: &Pod) -> bool {
+    let is_lost = pod.owner.as_ref().is_none_or(|owner| owner.kind == "Job") || pod.runs_to_completion;
+    is_lost && pod.is_movable() && pod.deleting.is_none() && !pod.is_placeholder()
+}
+
+/// Whether a node that is replaced or deleted by choice waits for this pod to end.
+pub fn is_awaited(cluster: &Cluster, machine: &Machine<'_>, pod: &Pod, now: Timestamp) -> bool {
+    is_unfinished_work(pod)
+        && machine.claim.and_then(effective_expiry).is_none_or(|expiry| now < expiry)
+        && !EffectivePolicy::of_machine(cluster, machine).allows_lost_work()
+}
+
+/// The pods that a move with this cause takes off the machine, before its claim is deleted.
+pub fn pods_to_move<'a>(
+    cluster: &'a Cluster,
+    machine: &Machine<'a>,
+    cause: Cause,
+    now: Timestamp,
+) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
+    let (machine, waits) = (*machine, waits_for_pods(cause));
+    cluster.movable_pods(&machine).filter(move |pod| !waits || !is_awaited(cluster, &machine, pod, now))
+}
+
+/// The cluster, assuming that the pods which these sources wait for need no other place.
+pub(crate) fn assume_awaited_stay<'a>(
+    cluster: &'a Cluster,
+    sources: impl IntoIterator<Item = (MachineId, Cause)>,
+    now: Timestamp,
+) -> Cow<'a, Cluster> {
+    let mut assumed = Cow::Borrowed(cluster);
+    for machine in sources.into_iter().filter(|it| waits_for_pods(it.1)).filter_map(|(id, _)| cluster.machine(&id)) {
+        for pod in cluster.movable_pods(&machine).filter(|pod| is_awaited(cluster, &machine, pod, now)) {
+            assumed.to_mut().assume_staying(pod);
+        }
+    }
+    assumed
+}
+
+fn waits_for_pods(cause: Cause) -> bool {
+    cause.replaces() && cause.is_voluntary()
+}
+
+/// The cause is stored just after the deletion. Until then, the condition of a chosen claim tells.
+pub(crate) fn is_deleted_by_choice(claim: &Claim) -> bool {
+    let chosen = claim.status.conditions.get(DISRUPTION_REASON).filter(|it| it.status == Some(true));
+    let is_chosen = || chosen.is_some_and(|it| it.reason != DisruptionReason::Unhealthy.as_str());
+    Cause::stored_on(claim).map_or_else(is_chosen, Cause::is_voluntary)
+}
+
+/// What has been paid for the work that evicting the machine's pods would lose. A move must repay it within an hour.
+pub(crate) fn lost_work(cluster: &Cluster, machine: &Machine<'_>, price: Price, now: Timestamp) -> Price {
+    let paid = |pod: &Arc<Pod>| {
+        let hours = now.duration_since(pod.started?).as_secs_f64().max(0.0) / 3600.0;
+        let room = machine.allocatable();
+        let shares = pod.needs.requests.iter().map(|(resource, amount)| amount as f64 / room.get(resource) as f64);
+        Some(Price::from_dollars(price.per_hour() * shares.fold(0.0, f64::max).min(1.0) * hours))
+    };
+    let pods = cluster.movable_pods(machine).filter(|pod| is_unfinished_work(pod));
+    pods.filter(|_| !EffectivePolicy::of_machine(cluster, machine).allows_lost_work()).filter_map(paid).sum()
+}
