@@ -30,6 +30,7 @@ pub(super) async fn store(bench: &Bench, pods: usize) -> Result<Store> {
         });
         store.put(bulk::managed(budget));
     }
+    apps.iter().flat_map(owners).for_each(|object| drop(store.put(bulk::managed(object))));
     let texts: BTreeMap<_, _> = apps.iter().chain(&daemons).map(|app| (&app.name, shared_text(app))).collect();
     let apps = by_name(&apps);
     for (number, machine) in plan.new_nodes.iter().enumerate() {
@@ -44,6 +45,16 @@ pub(super) async fn store(bench: &Bench, pods: usize) -> Result<Store> {
         }
     }
     Ok(store)
+}
+
+/// The app's Deployment and its ReplicaSet, without which the controller would not move a workload's last Ready pod.
+fn owners(app: &App) -> [Value; 2] {
+    let deployment = app.controller();
+    let mut replica_set = deployment.clone();
+    replica_set["kind"] = "ReplicaSet".into();
+    replica_set["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": app.name, "uid": app.name, "controller": true}]);
+    [deployment, replica_set]
 }
 
 fn shared_text(app: &App) -> Arc<str> {
