@@ -14,6 +14,7 @@ use crate::plan::kept::search_remedy;
 use crate::plan::repacking::Move;
 use crate::plan::replacing;
 use crate::plan::report::{NewNode, machine_name, workload};
+use crate::plan::special_pods::SpecialPods;
 use crate::plan::under_way::MoveUnderWay;
 
 const HOURS_PER_DAY: f64 = 24.0;
@@ -34,6 +35,8 @@ pub(super) struct Report<'a> {
     outcome: Outcome,
     /// The move that the node is a source or a replacement of.
     move_under_way: Option<MoveUnderWay>,
+    #[serde(flatten)]
+    special_pods: SpecialPods,
     /// Every reason to replace the node.
     outdated: Vec<replacing::Why>,
     /// The position in `outdated` of the reason that the first line gives.
@@ -99,6 +102,11 @@ impl<'a> Report<'a> {
                 NodeOutcome::InMove(recorded, _) => Some(MoveUnderWay::new(cluster, recorded)),
                 _ => None,
             },
+            special_pods: SpecialPods::new(
+                cluster,
+                &context.forecast,
+                cause_of(machine, outcome).map(|cause| (machine.id(), cause)),
+            ),
             outdated: outdated.iter().map(replacing::Why::new).collect(),
             headline_reason: outdated
                 .iter()
@@ -107,6 +115,18 @@ impl<'a> Report<'a> {
             repair: Repair::of(context, machine),
             pool_controls: pool.map(|pool| PoolControls::new(context, pool)).unwrap_or_default(),
         }
+    }
+}
+
+/// Why the machine goes, if it does so by Dovetail's choice.
+fn cause_of(machine: &Machine<'_>, outcome: &NodeOutcome) -> Option<Cause> {
+    match outcome {
+        NodeOutcome::InMove(recorded, MoveRole::Source) => Some(recorded.record.cause),
+        NodeOutcome::Replaced(reason, _) => Some(reason.cause()),
+        NodeOutcome::Surplus => Some(Cause::Overprovisioned),
+        NodeOutcome::Consolidated(_) => Some(Cause::Underutilized),
+        NodeOutcome::Kept(KeepReason::Deleting) => Cause::stored_on(machine.claim?).filter(|it| it.is_voluntary()),
+        _ => None,
     }
 }
 
@@ -179,6 +199,7 @@ impl fmt::Display for Report<'_> {
         for (_, why) in self.outdated.iter().enumerate().filter(|(index, _)| Some(*index) != self.headline_reason) {
             writeln!(f, "  outdated: {}", why.detail)?;
         }
+        write!(f, "{}", self.special_pods)?;
         self.move_under_way.iter().try_for_each(|under_way| write!(f, "\n{under_way}"))?;
         self.repair.iter().try_for_each(|repair| write!(f, "\n{repair}"))?;
         self.expiry.iter().try_for_each(|expiry| write!(f, "\n{expiry}"))?;

@@ -5,10 +5,12 @@ use std::fmt;
 
 use dovetail_model::Cause;
 use dovetail_model::{Cluster, LabelSource, Machine, Name, Plan, Price, counted, keys};
-use dovetail_planner::{DisruptionPlan, Forecast, price_of};
+use dovetail_offline::preview::ForecastRun;
+use dovetail_planner::price_of;
 use serde::Serialize;
 
 use super::report::{PodName, machine_name};
+use super::special_pods::SpecialPods;
 use crate::output::table;
 
 #[derive(Debug, Serialize)]
@@ -54,9 +56,9 @@ impl<'a> Fleets<'a> {
     pub(super) fn new(
         before: Option<&Cluster>,
         cluster: &'a Cluster,
-        forecast: &'a Forecast,
-        disruptions: &'a DisruptionPlan,
+        ForecastRun { forecast, disruptions }: &'a ForecastRun,
         plans: &[&Plan],
+        special_pods: &SpecialPods,
     ) -> Self {
         let earlier = before.unwrap_or(cluster);
         let price = |machine: &Machine<'_>| price_of(cluster, machine).or_else(|| price_of(earlier, machine));
@@ -68,10 +70,12 @@ impl<'a> Fleets<'a> {
         let move_of: BTreeMap<_, _> =
             under_way.flat_map(|each| each.sources.iter().map(|claim| (claim, &each.record.id))).collect();
         let move_of = |machine: &Machine<'_>| move_of.get(&machine.claim?.meta.name).copied();
-        let removed_nodes: Vec<_> = removals
+        let mut removed_nodes: Vec<_> = removals
             .iter()
             .map(|(machine, why)| RemovedNode::new(cluster, machine, price(machine), *why, move_of(machine)))
             .collect();
+        let awaited: BTreeSet<_> = special_pods.awaited().collect();
+        removed_nodes.iter_mut().for_each(|node| node.pods.retain(|pod| !awaited.contains(pod.0)));
         let steps = [
             (!forecast.surplus.is_empty(), "scaling"),
             (!forecast.pending.new_nodes.is_empty(), "launching"),

@@ -7,6 +7,7 @@ mod preview;
 pub(crate) mod repacking;
 pub(crate) mod replacing;
 pub(crate) mod report;
+pub(crate) mod special_pods;
 mod table;
 pub(crate) mod under_way;
 

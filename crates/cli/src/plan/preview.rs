@@ -12,6 +12,7 @@ use super::changes::{Change, Changes};
 use super::fleet::Fleet;
 use super::replacing::Replacements;
 use super::report::{Report, machine_name};
+use super::special_pods::SpecialPods;
 
 #[derive(Debug, Serialize)]
 pub(super) struct PreviewReport<'a> {
@@ -39,6 +40,8 @@ struct Summary<'a> {
 struct OnceOpen {
     replacements: Replacements,
     afterwards: Fleet,
+    #[serde(flatten)]
+    special_pods: SpecialPods,
 }
 
 /// What consolidation would go on to do, which is not part of the preview's plan.
@@ -105,7 +108,11 @@ impl<'a> Summary<'a> {
 impl OnceOpen {
     fn new(Preview { unedited, input, impact, .. }: &Preview, run: &ForecastRun) -> Self {
         let plan = Report::new(input, run, Some((unedited, impact)), Duration::ZERO);
-        Self { replacements: plan.replacing.replacements, afterwards: plan.fleets.afterwards }
+        Self {
+            replacements: plan.replacing.replacements,
+            afterwards: plan.fleets.afterwards,
+            special_pods: plan.special_pods,
+        }
     }
 }
 
@@ -126,7 +133,10 @@ impl fmt::Display for PreviewReport<'_> {
         write!(f, "This is a preview. Nothing has been applied.\n\n{changes}")?;
         self.preview.write_verdict(f)?;
         write!(f, "\n{}{}{}", self.plan.fleets, self.plan.moves_under_way, self.plan.replacing)?;
-        once_open.iter().try_for_each(|once_open| write!(f, "{once_open}"))?;
+        match once_open {
+            Some(once_open) => write!(f, "{once_open}")?,
+            None => write!(f, "{}", self.plan.special_pods)?,
+        }
         self.plan.write_pending(f, true)?;
         if let Some(Repacking { without, with }) = repacking.as_ref().filter(|it| it.with != it.without) {
             writeln!(f, "\nApart from that, repacking would {with}.\nWithout the files, it would {without}.")?;
@@ -140,7 +150,8 @@ impl fmt::Display for OnceOpen {
         let Fleet { nodes, cost_per_hour, cost_per_month, .. } = self.afterwards;
         writeln!(f, "\nOnce no schedule holds it back, replacing {}.", self.replacements)?;
         let nodes = counted(nodes, "node");
-        writeln!(f, "The fleet then has {nodes}, at ${cost_per_hour:.4} an hour or ${cost_per_month:.2} a month.")
+        writeln!(f, "The fleet then has {nodes}, at ${cost_per_hour:.4} an hour or ${cost_per_month:.2} a month.")?;
+        write!(f, "{}", self.special_pods)
     }
 }
 

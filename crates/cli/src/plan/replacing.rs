@@ -136,8 +136,9 @@ impl Why {
     pub(crate) fn new(outdated: &OutdatedReason) -> Self {
         let (drift_reason, summary) = match outdated {
             OutdatedReason::Drifted(drift) => (Some(drift.reason.clone()), drift.to_string()),
-            OutdatedReason::Unhealthy { .. } | OutdatedReason::HarmsPods { .. } => (None, outdated.to_string()),
-            OutdatedReason::Expiring { .. } => (None, "near expiry".into()),
+            OutdatedReason::Unhealthy { condition } => (None, format!("unhealthy by its condition {condition}")),
+            OutdatedReason::HarmsPods { .. } => (None, "pods do not become Ready on it".into()),
+            OutdatedReason::Expiring { .. } => (None, "near or past expiry".into()),
             OutdatedReason::NoRoom { daemon, resource } => {
                 (None, format!("too little {resource} free for DaemonSet {daemon}"))
             }

@@ -16,6 +16,7 @@ use super::fleet::Fleets;
 use super::kept::KeptNodes;
 use super::repacking::Repacking;
 use super::replacing::Replacing;
+use super::special_pods::SpecialPods;
 use super::under_way::MovesUnderWay;
 use crate::output::quantities;
 
@@ -45,6 +46,8 @@ pub(super) struct Report<'a> {
     pub(super) repacking: Repacking,
     #[serde(flatten)]
     pub(super) kept: KeptNodes,
+    #[serde(flatten)]
+    pub(super) special_pods: SpecialPods,
     /// By static pool, why it stays short of its replicas.
     pub(super) shortfalls: &'a BTreeMap<Name, String>,
     #[serde(skip)]
@@ -122,7 +125,9 @@ impl<'a> Report<'a> {
         let waiting = cluster.unbound_pods().filter(|pod| cluster.awaits_node(pod) && !pod.is_provisionable());
         let price: Price = plans.iter().map(|plan| plan.price()).sum();
 
-        let fleets = Fleets::new(preview.map(|(before, _)| before), cluster, forecast, disruptions, &plans);
+        let removals = forecast.removals(cluster, disruptions).map(|(machine, cause)| (machine.id(), cause));
+        let special_pods = SpecialPods::new(cluster, forecast, removals);
+        let fleets = Fleets::new(preview.map(|(before, _)| before), cluster, run, &plans, &special_pods);
         let replacing = Replacing::new(cluster, forecast, disruptions, preview.map(|(_, impact)| &impact.caused));
         let (waves, today) = (forecast.rounds(&disruptions.moves), fleets.today.cost_per_hour);
         let is_static = |pool| cluster.pools.get(pool).is_some_and(|pool| pool.replicas.is_some());
@@ -131,6 +136,7 @@ impl<'a> Report<'a> {
             waves: waves + replacing.replacements.waves,
             kept: KeptNodes::new(cluster, run),
             moves_under_way: MovesUnderWay::new(cluster, forecast.moves_under_way()),
+            special_pods,
             fleets,
             replacing,
             shortfalls: &forecast.shortfalls,

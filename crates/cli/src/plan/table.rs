@@ -16,7 +16,8 @@ impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let has_fleet = self.fleets.today.nodes > 0;
         if has_fleet {
-            write!(f, "{}{}{}{}{}", self.fleets, self.moves_under_way, self.replacing, self.repacking, self.kept)?;
+            write!(f, "{}{}{}{}", self.fleets, self.moves_under_way, self.replacing, self.repacking)?;
+            write!(f, "{}{}", self.special_pods, self.kept)?;
         }
         self.write_pending(f, has_fleet)
     }

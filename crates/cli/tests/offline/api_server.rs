@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use axum::Router;
-use axum::http::Uri;
+use axum::http::{StatusCode, Uri};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
@@ -15,19 +15,26 @@ pub(crate) struct ApiServer {
 }
 
 impl ApiServer {
-    pub(crate) fn start(mut objects: Vec<Value>) -> Self {
+    /// Listing is refused for the resources in `forbidden`, which are plurals.
+    pub(crate) fn start(mut objects: Vec<Value>, forbidden: &'static [&str]) -> Self {
         for (version, object) in objects.iter_mut().enumerate() {
             object["metadata"]["resourceVersion"] = (version + 1).to_string().into();
         }
         let reply = move |uri: Uri| {
-            let body = match uri.path().rsplit('/').find(|segment| !segment.is_empty()).unwrap() {
+            let last = uri.path().rsplit('/').find(|segment| !segment.is_empty()).unwrap();
+            // A path that ends in a version asks which kinds a group has.
+            if forbidden.contains(&last) || ["v1", "v2"].contains(&last) {
+                let status = json!({"status": "Failure", "reason": "Forbidden", "message": "forbidden", "code": 403});
+                return std::future::ready((StatusCode::FORBIDDEN, status.to_string()));
+            }
+            let body = match last {
                 "version" => json!({"major": "1", "minor": "34"}),
                 resource => {
                     let items: Vec<_> = objects.iter().filter(|object| resource_of(object) == resource).collect();
                     json!({"metadata": {"resourceVersion": objects.len().to_string()}, "items": items})
                 }
             };
-            std::future::ready(body.to_string())
+            std::future::ready((StatusCode::OK, body.to_string()))
         };
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();

@@ -151,14 +151,21 @@ impl Fleet {
 
     /// Runs `dovetail snapshot` on the objects. The folder that it returns holds only the snapshot, as `in.yaml`.
     pub(crate) fn snapshot(&self, flags: &[&str]) -> Workspace {
-        let server = ApiServer::start([&[serde_saphyr::from_str(CLASS).unwrap()], &self.objects[..]].concat());
-        let (workspace, saved) = (self.workspace(), Workspace::new(&[]));
-        workspace.write("kubeconfig", &server.kubeconfig());
-        let mut command = dovetail(&["snapshot", "--kubeconfig", "kubeconfig", "--instance-types", "types.json"]);
-        let output = command.args(flags).current_dir(workspace.path()).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        saved.write("in.yaml", &String::from_utf8(output.stdout).unwrap());
+        let saved = Workspace::new(&[]);
+        saved.write("in.yaml", &self.live_text(&[&["snapshot"], flags].concat().join(" "), &[]));
         saved
+    }
+
+    /// Runs a command against an API server that holds the objects, and refuses to list the resources `forbidden`.
+    pub(crate) fn live_text(&self, arguments: &str, forbidden: &'static [&str]) -> String {
+        let objects = [&[serde_saphyr::from_str(CLASS).unwrap()], &self.objects[..]].concat();
+        let (server, workspace) = (ApiServer::start(objects, forbidden), self.workspace());
+        workspace.write("kubeconfig", &server.kubeconfig());
+        let mut command = dovetail(&Vec::from_iter(arguments.split(' ')));
+        command.args(["--kubeconfig", "kubeconfig", "--instance-types", "types.json"]);
+        let output = command.current_dir(workspace.path()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
     }
 
     pub(crate) fn workspace(&self) -> Workspace {

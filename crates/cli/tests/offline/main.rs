@@ -21,3 +21,4 @@ mod staying;
 mod support;
 mod takeover;
 mod validate;
+mod workloads;

@@ -49,9 +49,15 @@ fn a_node_is_replaced_ahead_of_its_deadline_even_if_it_has_no_price() {
     }
     let plan = fleet.json("plan");
     assert_eq!([each(&plan["removedNodes"], "reason"), each(&plan["newNodes"], "pool")], [["expired"], ["default"]]);
-    let future = format!("expires at {}, whatever holds it. Its replacement starts at {}.", at(90), at(85));
-    assert_says(&fleet.text("explain node n1"), &[&future]);
+    let future = format!("expires at {}. Its replacement starts at {}.", at(90), at(85));
+    assert_says(&fleet.text("explain node n1"), &[&future, "it stays until its pods have a place"]);
     assert_says(&fleet.text("explain nodepool default"), &["Node n0 expires", &format!("due since {}", at(-4))]);
+
+    assert_eq!(fleet.json("explain node n1")["expiry"]["firmDeadline"], json!(null));
+    fleet.get("NodeClaim", "n1-claim")["spec"]["terminationGracePeriod"] = "2h".into();
+    assert_says(&fleet.text("explain node n1"), &[&format!("by {} nothing does", at(92))]);
+    fleet.policy("force", json!({"forceExpiry": true}));
+    assert_eq!(fleet.json("explain node n1")["expiry"]["firmDeadline"], at(90));
 }
 
 #[test]
@@ -61,6 +67,23 @@ fn repair_needs_its_feature_gate() {
     assert_says(&fleet.text("explain node n0"), &["Ready is False since 2020", "NodeRepair is off"]);
     let pool = fleet.json("explain nodepool default --feature-gates NodeRepair=true");
     assert_eq!(each(&pool["unhealthyNodes"], "repairedAt"), ["2020-01-01T00:10:00Z"]);
+}
+
+#[test]
+fn repair_launches_first_unless_it_is_the_legacy_one_or_the_node_opts_out() {
+    const GATE: &str = "--feature-gates NodeRepair=true";
+    let mut fleet = Fleet::of_small_nodes(1, "2");
+    fleet.get("Node", "n0")["status"]["conditions"][0]["status"] = "False".into();
+    let plan = fleet.json(&format!("plan {GATE}"));
+    assert_eq!([each(&plan["removedNodes"], "reason"), each(&plan["newNodes"], "pool")], [["unhealthy"], ["default"]]);
+    assert_says(&fleet.text(&format!("plan {GATE}")), &["n0 unhealthy by its condition Ready"]);
+    assert_says(&fleet.text(&format!("explain node n0 {GATE}")), &["n0 is replaced", "launches any replacement first"]);
+
+    assert_eq!(fleet.json(&format!("plan {GATE} --legacy-node-repair"))["newNodes"], json!([]));
+    assert_says(&fleet.text(&format!("explain node n0 {GATE} --legacy-node-repair")), &["deletes it at once"]);
+
+    fleet.get("Node", "n0")["metadata"]["annotations"] = json!({"karpenter.sh/do-not-repair": "true"});
+    assert_says(&fleet.text(&format!("explain node n0 {GATE}")), &["n0 stays", "karpenter.sh/do-not-repair"]);
 }
 
 #[test]

@@ -143,6 +143,29 @@ fn an_edit_that_unblocks_consolidation_says_so() {
 }
 
 #[test]
+fn a_closed_window_does_not_hide_what_the_roll_takes() {
+    let mut fleet = Fleet::of_small_nodes(4, "900m");
+    let mut pool = relabelled(&mut fleet);
+    // It is open for one minute in four years.
+    let closed = policy(json!({"allowWindows": [{"schedule": "0 0 29 2 *", "duration": "1m"}]}));
+    let plan = json(&fleet, &[&pool, &closed], WOULD_ROLL);
+    assert_eq!([&plan["evictions"], &plan["preview"]["nodesHeld"]], [0, 4]);
+    let open = json(&fleet, &[&pool], WOULD_ROLL);
+    assert_eq!(open["preview"]["onceOpen"], Value::Null);
+    for field in ["replacements", "afterwards"] {
+        assert_eq!(plan["preview"]["onceOpen"][field], open[field]);
+    }
+    let said = ["replacing 4 outdated nodes takes 3 waves and 4 evictions", "has 2 nodes, at $0.2400 an hour"];
+    assert_says(&text(&fleet, &[&pool, &closed], WOULD_ROLL), &said);
+
+    pool["spec"]["disruption"]["budgets"] =
+        json!([{"nodes": "100%"}, {"nodes": "0", "schedule": "@hourly", "duration": "2h"}]);
+    assert_says(&text(&fleet, &[&pool], WOULD_ROLL), &said);
+    pool["spec"]["disruption"]["budgets"] = json!([{"nodes": "0"}]);
+    assert_eq!(json(&fleet, &[&pool], WOULD_ROLL)["preview"]["onceOpen"], Value::Null);
+}
+
+#[test]
 fn a_node_that_is_drifted_but_held_still_counts() {
     let mut fleet = Fleet::of_small_nodes(1, "1");
     let pool = relabelled(&mut fleet);
