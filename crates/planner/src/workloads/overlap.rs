@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use dovetail_check::audit;
 use dovetail_model::{Cluster, LabelSource, Machine, MachineId, Name, NoOverlap, ObjectId, Operator, Placement, Plan};
-use dovetail_model::{Pod, Requirement, SchedulingSpec, Target, Timestamp, keys};
+use dovetail_model::{Pod, Requirement, SchedulingSpec, Spread, Target, Timestamp, keys};
 use dovetail_solver::{Options, solve};
 
 use crate::policy::EffectivePolicy;
@@ -78,8 +78,11 @@ pub(crate) fn assume_overlap<'a>(cluster: &'a Cluster, pods: &[ObjectId]) -> Cow
                 it.label(key).is_some_and(|domain| domain != own)
                     && pod.needs.nodes.matches(it.node_name().map(Name::as_str), &it)
             };
-            // With one domain, a spread is always even.
-            if !is_spread || cluster.machines().any(is_elsewhere) {
+            // With one domain, a spread is always even. One that counts other pods must keep all its domains.
+            let counts_others = |spread: &Spread| {
+                cluster.bound_pods_matching(&spread.selector, |namespace| *namespace == pod.id.namespace).len() > 1
+            };
+            if !pod.needs.spread.iter().any(counts_others) && (!is_spread || cluster.machines().any(is_elsewhere)) {
                 let current = assumed.pods().get(&pod.id).unwrap_or(pod).clone();
                 let mut needs = SchedulingSpec::clone(&current.needs);
                 let elsewhere = Requirement::new(key.clone(), Operator::NotIn, [own]);

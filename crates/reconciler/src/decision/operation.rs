@@ -40,7 +40,7 @@ pub enum SourceState {
 pub enum AbortReason {
     SourceKept {
         claim: Name,
-        why: KeepReason,
+        why: Box<KeepReason>,
     },
     SourceDeleted(Name),
     ReplacementFailed(Name),

@@ -210,7 +210,11 @@ impl Operation {
                 let price = cx.cluster.machine_named(claim).and_then(|machine| price_of(cx.cluster, &machine));
                 self.record.leave_out(price.unwrap_or_default());
                 if self.sources().count() == 1 || self.check_saving(cx.cluster).is_err() {
-                    return self.abort(cx, backoff, AbortReason::SourceKept { claim: claim.clone(), why });
+                    return self.abort(
+                        cx,
+                        backoff,
+                        AbortReason::SourceKept { claim: claim.clone(), why: Box::new(why) },
+                    );
                 }
             }
         }
@@ -226,7 +230,7 @@ impl Operation {
     pub(super) fn end(&mut self, cx: &mut Context<'_>) {
         let released = |source: &Source| match (&source.state, source.claim.clone()) {
             (SourceState::Released(KeepReason::Deleting), claim) => Some(AbortReason::SourceDeleted(claim)),
-            (SourceState::Released(why), claim) => Some(AbortReason::SourceKept { claim, why: why.clone() }),
+            (SourceState::Released(why), claim) => Some(AbortReason::SourceKept { claim, why: Box::new(why.clone()) }),
             _ => None,
         };
         if !matches!(self.phase, Phase::Aborted(_)) {

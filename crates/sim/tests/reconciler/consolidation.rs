@@ -72,6 +72,7 @@ fn no_pod_is_evicted_until_the_replacement_is_initialized() {
 #[test]
 fn nodes_that_become_consolidatable_soon_after_each_other_are_planned_together() {
     let mut world = World::oversized(3);
+    world.edit_policy(|policy| policy.workloads.allow_lost_work = Some(true));
     world.edit_pool(|pool| pool.disruption.consolidate_after = Some(SignedDuration::from_secs(60)));
     for node in world.cluster().nodes().values().cloned().collect::<Vec<_>>() {
         world.create_pod("Job", "brief", Pod { node: Some(node.meta.name), ..pod(1) });

@@ -1,7 +1,8 @@
-//! The firm deadline. Budgets of zero keep moves from replacing a node ahead of it.
+//! Nodes past their `expireAfter`. Budgets of zero keep moves from replacing a node ahead of it.
 
 use dovetail_model::*;
 use dovetail_reconciler::Request;
+use dovetail_sim::WorkloadKind;
 
 use crate::support::*;
 
@@ -18,28 +19,109 @@ fn fleet(nodes: usize, template: Pod, edit: impl FnOnce(&mut Template)) -> World
 }
 
 fn expiring(nodes: usize, minutes: i64) -> World {
-    fleet(nodes, pod(8000), |template| template.expire_after = Some(SignedDuration::from_mins(minutes)))
+    let mut world =
+        fleet(nodes, pod(8000), |template| template.expire_after = Some(SignedDuration::from_mins(minutes)));
+    world.edit_pool(|pool| pool.template.expire_after = None);
+    world
 }
 
-/// Stops the controller until this time.
-fn return_at(world: &mut World, time: Timestamp) {
-    world.stop_controller();
-    world.run(time.duration_since(world.now()).as_secs());
-    world.restart();
-    world.run(5);
+fn deleting(world: &World) -> usize {
+    world.cluster().claims().values().filter(|claim| claim.meta.deleting.is_some()).count()
+}
+
+fn limit_nodes(world: &mut World, nodes: i64) {
+    world.edit_pool(|pool| drop(pool.limits.insert(keys::NODES.into(), nodes)));
 }
 
 #[test]
-fn claims_go_at_their_own_deadline_whatever_the_budget() {
+fn expired_nodes_go_in_turn_whatever_the_budget_and_each_replacement_comes_first() {
     let mut world = expiring(3, 5);
-    let deadline = world.first_claim().meta.created + SignedDuration::from_mins(5);
-    world.edit_pool(|pool| pool.template.expire_after = None);
-    world.run_until(300, |world| world.first_claim().meta.deleting.is_some());
-    let arrival = deadline + SignedDuration::from_millis(10);
-    assert_eq!((world.now(), world.launches().len()), (arrival, 3));
-    world.run(600);
+    world.run(260);
+    assert_eq!(world.launches().len(), 3);
+    world.run_checking(300, |world| assert!(deleting(world) <= 1 && !world.has_unschedulable_pods()));
     assert_eq!(world.removals(), ["expired"; 3]);
     assert!(world.is_at_rest());
+}
+
+#[test]
+fn a_fleet_found_long_overdue_goes_in_turn_too() {
+    let mut world = expiring(3, 60);
+    world.stop_controller();
+    world.run(1000 * 3600);
+    world.restart();
+    world.run_checking(300, |world| assert!(deleting(world) <= 1 && world.ready_pods() >= 2));
+    assert_eq!(world.removals(), ["expired"; 3]);
+}
+
+#[test]
+fn a_policy_has_them_deleted_at_their_deadline() {
+    let mut world = expiring(3, 5);
+    let deadline = world.first_claim().meta.created + SignedDuration::from_mins(5);
+    world.edit_policy(|policy| policy.force_expiry = Some(true));
+    world.run_until(300, |world| deleting(world) == 3);
+    assert_eq!((world.now(), world.launches().len()), (deadline + SignedDuration::from_millis(10), 3));
+}
+
+#[test]
+fn in_a_stock_out_they_stay_with_a_warning_and_go_once_it_is_over() {
+    let mut world = expiring(3, 5);
+    world.sell_out("", "", 3600);
+    world.run(3500);
+    assert_eq!((world.removals(), world.evictions(), world.ready_pods()), (vec![], 0, 3));
+    assert!(world.reports().any(|report| report.reason == "ExpiryBlocked" && report.is_warning));
+    world.run_until(3 * 3600, |world| world.removed("expired") == 3);
+    assert!(world.outages().is_empty());
+}
+
+#[test]
+fn at_a_limit_one_is_deleted_first_and_the_next_waits_for_its_successor() {
+    let mut world = expiring(3, 5);
+    limit_nodes(&mut world, 3);
+    world.set_boot_time(|_| 100);
+    world.run_checking(900, |world| assert!(world.ready_pods() >= 2 && deleting(world) <= 1));
+    assert_eq!((world.removals(), world.ready_pods()), (vec!["expired"; 3], 3));
+}
+
+#[test]
+fn at_a_limit_a_node_stays_whose_deletion_would_take_a_workload_down() {
+    let mut world = fleet(0, pod(1), |template| template.expire_after = Some(SignedDuration::from_mins(5)));
+    limit_nodes(&mut world, 1);
+    world.deploy_as(WorkloadKind::StatefulSet, "db", 1, pod(8000));
+    world.run(3600);
+    assert_eq!((world.removals(), world.count_events("ExpiryBlocked", "last Ready pod")), (vec![], 1));
+}
+
+#[test]
+fn a_node_that_cannot_go_gives_up_its_turn() {
+    let mut world = expiring(3, 5);
+    let first = Pod::clone(world.cluster().pods().values().next().unwrap());
+    let pinned = NodeFilter::all_of(vec![Requirement::equals(keys::HOSTNAME, first.node.clone().unwrap())]);
+    world.put(Pod { needs: pod_with(8000, |needs| needs.nodes = pinned).needs, ..first });
+    world.run(900);
+    assert_eq!((world.removed("expired"), world.events("ExpiryBlocked").len()), (2, 1));
+}
+
+#[test]
+fn with_a_grace_period_the_deadline_is_firm_even_in_a_stock_out() {
+    let mut world = fleet(2, pod(8000), |template| {
+        template.expire_after = Some(SignedDuration::from_mins(5));
+        template.termination_grace_period = Some(SignedDuration::from_mins(20));
+    });
+    let firm = world.first_claim().meta.created + SignedDuration::from_mins(25);
+    world.sell_out("", "", 7200);
+    world.run(18 * 60);
+    assert_eq!((world.removals(), world.ready_pods()), (vec![], 2));
+    world.run_until(600, |world| world.ready_pods() == 0);
+    assert!(world.now() <= firm && world.now() >= firm - seconds(31), "{}", world.now());
+}
+
+#[test]
+fn a_postponement_that_an_earlier_release_stored_still_holds() {
+    let mut world = expiring(1, 5);
+    let (mut claim, until) = (world.first_claim(), world.now() + SignedDuration::from_hours(1));
+    claim.meta.annotations.insert(keys::EXPIRY_POSTPONED.into(), until.to_string().into());
+    world.put(claim);
+    assert!(world.run_until(3700, |world| world.removed("expired") == 1) >= 3600);
 }
 
 #[test]
@@ -50,48 +132,15 @@ fn only_a_grace_period_ends_a_protected_pod() {
             template.termination_grace_period = grace;
         });
         let name = world.first_claim().meta.name;
-        world.run(220);
-        assert_eq!((world.removals(), world.evictions()), (vec!["expired"], 0));
+        world.run(280);
+        assert_eq!((world.removed("expired"), world.evictions()), (1, 0));
         assert_eq!(
             world.count_requests(|request| matches!(request, Request::DeletePod { .. })),
             usize::from(grace.is_some())
         );
         assert_eq!(world.cluster().claims().contains_key(&name), grace.is_none());
-        assert_eq!(world.launches().len(), 1 + usize::from(grace.is_some()), "only a pod that will leave gets room");
+        assert_eq!(world.instances().len(), 1, "only a pod that will leave keeps room");
     }
-}
-
-#[test]
-fn a_short_absence_does_not_move_the_deadline() {
-    let mut world = expiring(2, 60);
-    let created = world.first_claim().meta.created;
-    return_at(&mut world, created + SignedDuration::from_mins(69));
-    assert_eq!(world.removals(), ["expired"; 2]);
-}
-
-#[test]
-fn a_fleet_found_long_overdue_gets_a_day_which_restarts_do_not_prolong() {
-    let mut world = expiring(3, 60);
-    let start = world.first_claim().meta.created + SignedDuration::from_hours(1000);
-    for minutes in [0, 12 * 60, 24 * 60 - 1] {
-        return_at(&mut world, start + SignedDuration::from_mins(minutes));
-        assert_eq!(world.removals(), NONE);
-    }
-    world.run(60);
-    assert_eq!(world.removals(), ["expired"; 3]);
-}
-
-#[test]
-fn a_postponed_deadline_that_is_missed_too_is_postponed_again() {
-    let mut world = expiring(3, 60);
-    let created = world.first_claim().meta.created;
-    for hours in [1000, 2000] {
-        let start = created + SignedDuration::from_hours(hours);
-        return_at(&mut world, start);
-        let until = (start + SignedDuration::from_hours(24)).to_string();
-        assert_eq!(world.first_claim().meta.annotations[keys::EXPIRY_POSTPONED], until);
-    }
-    assert_eq!(world.removals(), NONE);
 }
 
 #[test]

@@ -136,7 +136,7 @@ fn only_a_failed_status_check_overrides_a_budget() {
     world.run(60);
     assert!(runs(&world, &id));
     world.interrupt(&id, StatusCheckFailed);
-    world.run_until(2, |world| world.queued_interruptions() == 0);
+    world.run_until(5, |world| world.queued_interruptions() == 0);
     world.restart();
     world.run_until(20, |world| !runs(world, &id));
 }

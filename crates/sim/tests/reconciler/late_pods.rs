@@ -45,6 +45,7 @@ fn an_ordinary_pod_is_not_evicted_on_the_terms_of_an_empty_node() {
 /// One large node, whose move has just started, gains a pod.
 fn gains_a_pod(consolidate_after: i64, template: Pod) -> World {
     let mut world = World::oversized(1);
+    world.edit_policy(|policy| policy.workloads.allow_lost_work = Some(true));
     let source = world.first_node().meta.name;
     world.edit_pool(|pool| pool.disruption.consolidate_after = Some(SignedDuration::from_secs(consolidate_after)));
     world.run_until(consolidate_after + 30, |world| world.moves() > 0);

@@ -11,9 +11,10 @@ const TOLERATION: SignedDuration = SignedDuration::from_secs(60);
 const REPAIR_POLICIES: &[RepairPolicy] =
     &[RepairPolicy { condition: KERNEL, status: Some(false), tolerated_for: TOLERATION }];
 
-/// Each node holds one pod that nothing else may disrupt.
+/// Each node holds one pod that nothing else may disrupt. Repair is of the legacy kind.
 fn fleet(count: usize) -> (World, Vec<Name>) {
     let mut world = World::new();
+    world.configure(|settings| settings.gates.legacy_node_repair = true);
     world.configure(|settings| settings.gates.node_repair = true);
     world.configure(|settings| settings.cloud.repair_policies = REPAIR_POLICIES);
     world.edit_pool(|pool| pool.disruption.budgets = vec![budget(BudgetSize::Nodes(0))]);
@@ -21,6 +22,15 @@ fn fleet(count: usize) -> (World, Vec<Name>) {
     world.deploy("web", count, Pod { do_not_disrupt: DoNotDisrupt::Always, ..pod(8000) });
     world.run(30);
     let nodes = world.cluster().nodes().keys().cloned().collect();
+    (world, nodes)
+}
+
+/// As [`fleet`], where repair launches first and has a budget of one node.
+fn graceful(count: usize) -> (World, Vec<Name>) {
+    let (mut world, nodes) = fleet(count);
+    world.configure(|settings| settings.gates.legacy_node_repair = false);
+    world.set_budget(1);
+    world.forget();
     (world, nodes)
 }
 
@@ -41,7 +51,7 @@ fn verdict(world: &World, node: &Name, is_gate_on: bool) -> Option<Result<Timest
 }
 
 #[test]
-fn a_node_is_ended_after_its_toleration_whatever_protects_it() {
+fn legacy_repair_ends_a_node_after_its_toleration_whatever_protects_it() {
     let (mut world, nodes) = fleet(3);
     set_health(&mut world, &nodes[..1], false);
     assert_eq!(
@@ -118,4 +128,61 @@ fn a_repair_is_finished_across_crashes() {
         let kept: Vec<_> = nodes.iter().map(|name| world.cluster().nodes().contains_key(name)).collect();
         assert!(kept == [false, true, true] && world.all_run(), "seed {seed}");
     }
+}
+
+#[test]
+fn repair_launches_first_and_honours_protection_for_ten_minutes() {
+    let (mut world, nodes) = graceful(3);
+    set_health(&mut world, &nodes[..1], false);
+    world.run_until(90, |world| world.removed("unhealthy") == 1);
+    assert_eq!(world.cluster().machines().filter(Machine::is_in_service).count(), 4);
+    let took = world.run_until(700, |world| !world.cluster().nodes().contains_key(&nodes[0]));
+    assert!((570..=610).contains(&took), "{took} s");
+    world.run(30);
+    assert_eq!((world.launches().len(), world.ready_pods()), (1, 3));
+}
+
+#[test]
+fn repair_spends_the_budget_for_unhealthy_which_unready_nodes_do_not_use_up() {
+    let (mut world, nodes) = graceful(3);
+    let none = Budget { reasons: Some(vec![DisruptionReason::Unhealthy]), ..budget(BudgetSize::Nodes(0)) };
+    world.edit_pool(|pool| pool.disruption.budgets.push(none));
+    world.edit_policy(|policy| policy.paused = true);
+    world.fail_kubelet(&nodes[0]);
+    set_health(&mut world, &nodes[..1], false);
+    world.run(600);
+    assert!(world.removals().is_empty() && world.says_it_stays("Unhealthy"));
+    world.set_budget(1);
+    world.run_until(60, |world| world.removed("unhealthy") == 1);
+}
+
+#[test]
+fn do_not_repair_keeps_a_node() {
+    let (mut world, nodes) = graceful(1);
+    let mut claim = world.first_claim();
+    claim.meta.annotations.insert(keys::DO_NOT_REPAIR.into(), "true".into());
+    world.put(claim);
+    set_health(&mut world, &nodes, false);
+    world.run(600);
+    assert_eq!((world.launches().len(), world.count_events("NodeRepairBlocked", "do-not-repair")), (0, 2));
+}
+
+#[test]
+fn a_node_that_recovers_while_its_replacement_starts_stays() {
+    let (mut world, nodes) = graceful(1);
+    world.set_boot_time(|_| 100);
+    set_health(&mut world, &nodes, false);
+    world.run_until(90, |world| world.moves() == 1);
+    set_health(&mut world, &nodes, true);
+    world.run(200);
+    assert_eq!(world.removals(), ["spare"]);
+}
+
+#[test]
+fn at_a_limit_an_unhealthy_node_is_deleted_first() {
+    let (mut world, nodes) = graceful(3);
+    world.edit_pool(|pool| drop(pool.limits.insert(keys::NODES.into(), 3)));
+    set_health(&mut world, &nodes[..1], false);
+    world.run(800);
+    assert_eq!((world.removals(), world.launches().len(), world.ready_pods()), (vec!["unhealthy"], 1, 3));
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use dovetail_model::HaltReason;
 use dovetail_model::*;
 use dovetail_planner::RolloutPhase;
+use dovetail_reconciler::Request;
 
-use dovetail_sim::{PodStartup, ScenarioEvent};
+use dovetail_sim::{PodStartup, ScenarioEvent, WorkloadKind};
 
 use crate::support::*;
 
@@ -56,24 +57,21 @@ fn drifted_nodes_are_repacked_and_no_pod_moves_twice() {
 }
 
 #[test]
-fn pods_that_never_become_ready_halt_it_after_the_canary() {
+fn pods_that_never_become_ready_halt_it_after_the_canary_and_go_back() {
     let mut world = with_bad_image(6);
     let took = world.run_until(700, |world| halt_condition(world).is_some());
     assert!(took >= 600);
+    let broken = Pod::clone(world.cluster().pods().values().find(|pod| !pod.ready).unwrap());
     world.run(1);
     world.restart();
     world.run(3600);
-    assert_eq!((world.launches().len(), world.evictions(), world.removals()), (1, 2, vec!["drifted"]));
+    assert_eq!((world.launches().len(), world.evictions(), world.removals()), (1, 4, vec!["rolled_back"]));
+    assert_eq!(world.ready_pods(), 12);
     assert!(world.cluster().nodes().values().all(|node| node.taints.is_empty()));
 
     let condition = halt_condition(&world).unwrap();
     assert_eq!((condition.status, condition.reason.as_str()), (Some(true), "PodsNotReady"));
-    let broken = world.cluster().pods().values().find(|pod| !pod.ready).unwrap();
-    assert!(condition.message.contains(&format!(
-        "pod {} is not Ready on node {}",
-        broken.id,
-        broken.node.as_ref().unwrap()
-    )));
+    assert!(condition.message.contains(&format!("pod {} is not Ready on node {}", broken.id, broken.node.unwrap())));
     assert_eq!(world.reports().filter(|report| report.reason == "RolloutHalted" && report.is_warning).count(), 1);
     assert!(world.says_it_stays("is halted") && world.pool().status.conditions.is_true("Ready"));
 }
@@ -84,12 +82,11 @@ fn pods_that_are_slow_to_become_ready_hold_the_next_wave_and_halt_nothing() {
     let slow = PodStartup { pods: app("web"), nodes: everything(), ready_after: Some(seconds(300)) };
     world.apply(ScenarioEvent::PodStartup(slow));
     world.set_image("new");
-    world.run_until(60, |world| world.evictions() == 2);
+    world.run_until(60, |world| world.evictions() == 1);
     world.run(295);
-    assert_eq!((world.ready_pods(), world.launches().len()), (2, 1));
-    world.run_until(10, |world| world.ready_pods() == 4);
-    world.run_until(600, |world| world.has_rolled_to("new"));
-    assert_eq!(world.events("RolloutHalted"), NONE);
+    assert_eq!((world.ready_pods(), world.evictions(), world.launches().len()), (3, 1, 1));
+    world.run_until(1500, |world| world.has_rolled_to("new"));
+    assert_eq!((world.events("RolloutHalted").len(), world.undone().len(), world.evictions()), (0, 0, 4));
 }
 
 #[test]
@@ -104,23 +101,23 @@ fn correcting_the_spec_resumes_it_with_the_broken_node() {
 }
 
 #[test]
-fn a_second_bad_edit_costs_no_further_node() {
+fn a_second_bad_edit_is_rolled_back_too() {
     let mut world = with_bad_image(4);
     world.break_pods_on(Requirement::new("image", Operator::In, ["bad", "worse"]));
     world.run_until(900, |world| world.halt().is_some());
     world.set_image("worse");
     world.run(1800);
-    assert_eq!((world.halt().map(|halt| halt.reason), world.ready_pods()), (Some(HaltReason::PodsNotReady), 6));
-    assert_eq!(world.nodes_with_image("worse"), 1);
+    assert_eq!((world.halt().map(|halt| halt.reason), world.ready_pods()), (Some(HaltReason::PodsNotReady), 8));
+    assert_eq!(world.nodes_with_image("bad") + world.nodes_with_image("worse"), 0);
 }
 
 #[test]
 fn the_user_resumes_it_with_each_new_value_of_an_annotation() {
     let mut world = with_bad_image(4);
     world.edit_policy(|policy| policy.ready_timeout = Some(SignedDuration::from_secs(30)));
-    for (attempt, nodes) in [("1", 1), ("2", 2)] {
+    for (attempt, canaries) in [("1", 1), ("2", 2)] {
         world.run(600);
-        assert_eq!((world.halt().is_some(), world.nodes_with_image("bad")), (true, nodes));
+        assert_eq!((world.halt().is_some(), world.launches().len()), (true, canaries));
         world.edit_pool(|pool| drop(pool.meta.annotations.insert(keys::RESUME_ROLLOUT.into(), attempt.into())));
     }
 }
@@ -173,7 +170,7 @@ fn a_halted_pool_is_not_consolidated_onto_its_bad_nodes() {
     world.break_pods_on(Requirement::equals("image", "bad"));
     world.set_image("bad");
     world.run(3 * 3600);
-    assert_eq!((world.halt().is_some(), world.evictions(), world.launches().len()), (true, 2, 1));
+    assert_eq!((world.halt().is_some(), world.ready_pods(), world.launches().len()), (true, 12, 1));
 }
 
 #[test]
@@ -256,4 +253,45 @@ fn crashes_let_no_second_node_follow_a_bad_canary() {
             world.halt().is_some()
         });
     }
+}
+
+#[test]
+fn the_canary_risks_least_and_its_old_node_stays_until_the_bake_has_passed() {
+    let mut world = World::full(0);
+    world.deploy_as(WorkloadKind::StatefulSet, "broker", 1, pod(7000));
+    world.run(30);
+    world.deploy("solo", 1, labelled("solo", pod(7000)));
+    world.run(30);
+    world.deploy("web", 4, labelled("web", pod(3900)));
+    world.run(30);
+    world.forget();
+    world.set_image("new");
+    world.run_until(60, |world| world.evictions() == 2);
+    let is_web = |request: &Request| matches!(request, Request::Evict { pod, .. } if pod.name.starts_with("web"));
+    assert_eq!(world.count_requests(is_web), 2);
+    assert!(world.run_until(120, |world| world.removed("drifted") == 1) >= 60);
+}
+
+#[test]
+fn a_bad_image_takes_no_single_replica_down_and_a_database_only_until_the_halt() {
+    let mut world = World::roomy(|world| {
+        world.deploy("solo", 1, labelled("solo", pod(500)));
+        world.deploy_as(WorkloadKind::StatefulSet, "db", 1, pod(500));
+    });
+    world.break_pods_on(Requirement::equals("image", "bad"));
+    world.set_image("bad");
+    world.run(1800);
+    let outages = world.outages();
+    assert!(outages.iter().all(|it| it.workload == id("db") && it.duration < seconds(660)), "{outages:?}");
+    assert_eq!((world.halt().is_some(), world.ready_pods(), world.fleet()), (true, 2, vec!["large"]));
+}
+
+#[test]
+fn undoing_the_edit_replaces_its_nodes_at_once_with_no_canary() {
+    let mut world = World::full(12);
+    world.set_image("new");
+    world.run_until(600, |world| world.removed("drifted") == 3);
+    world.edit_pool(|pool| (pool.template.labels, pool.template_hash) = (Labels::new(), "1".into()));
+    let took = world.run_until(600, |world| world.nodes_with_image("new") == 0);
+    assert!(took < 60, "{took} s");
 }

@@ -187,6 +187,7 @@ fn claims_that_keep_failing_are_made_ever_more_slowly_until_an_edit() {
 #[test]
 fn the_nodes_whose_loss_hurts_least_go_first_whatever_the_budget() {
     let mut world = running(5);
+    world.edit_policy(|policy| policy.workloads.allow_lost_work = Some(true));
     let claims = live(&world);
     bind(&mut world, &claims[0], Pod { do_not_disrupt: DoNotDisrupt::Always, ..pod(100) });
     bind(&mut world, &claims[1], Pod { priority: 1_000_000_000, ..pod(100) });

@@ -6,7 +6,7 @@ use dovetail_model::*;
 use dovetail_sim::{PodStartup, ScenarioEvent, Workload, WorkloadKind};
 use dovetail_state::{ModelObject, PdbSpec};
 
-use super::{World, app, budget, everything, id, pod_with, seconds};
+use super::{World, app, budget, everything, id, labelled, pod_with, seconds};
 
 /// Pools, classes and policies.
 impl World {
@@ -93,6 +93,23 @@ impl World {
         let template = Arc::new(Pod { id: id(name), owner, ..template });
         self.replicas.insert(name.into(), replicas);
         self.put_workload(id(name), Workload { title: id(name), kind: WorkloadKind::ReplicaSet, template, replicas });
+    }
+
+    /// As [`Self::deploy`], for a StatefulSet or a Job.
+    pub(crate) fn deploy_as(&mut self, kind: WorkloadKind, name: &str, replicas: usize, template: Pod) {
+        let owner = Some(Owner { kind: format!("{kind:?}").into(), name: name.into() });
+        let template = Arc::new(Pod { id: id(name), owner, ..labelled(name, template) });
+        self.put_workload(id(name), Workload { title: id(name), kind, template, replicas });
+    }
+
+    /// Later pods of the app take this many seconds to become Ready. `None` is never.
+    pub(crate) fn set_start_time(&mut self, label: &str, time: Option<i64>) {
+        let startup = PodStartup { pods: app(label), nodes: everything(), ready_after: time.map(seconds) };
+        self.apply(ScenarioEvent::PodStartup(startup));
+    }
+
+    pub(crate) fn consolidate(&mut self) {
+        self.edit_pool(|pool| pool.disruption.consolidate_after = Some(SignedDuration::ZERO));
     }
 
     pub(crate) fn scale(&mut self, name: &str, replicas: usize) {

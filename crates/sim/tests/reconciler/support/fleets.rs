@@ -41,6 +41,24 @@ impl World {
         self.forget();
     }
 
+    /// One large node with only the pods that `add` creates, in a pool that does not consolidate yet and has no budget.
+    pub(crate) fn roomy(add: impl FnOnce(&mut Self)) -> Self {
+        let mut world = Self::new();
+        world.edit_pool(|pool| {
+            pool.disruption.consolidate_after = None;
+            pool.disruption.budgets = vec![budget(BudgetSize::Percent(100))];
+        });
+        world.deploy("filler", 1, pod(6000));
+        world.run(30);
+        add(&mut world);
+        world.run(1);
+        world.scale("filler", 0);
+        world.run(30);
+        assert_eq!(world.fleet(), ["large"]);
+        world.forget();
+        world
+    }
+
     /// Large nodes that two pods of `web` each fill, in a pool that does not consolidate and has no budget.
     pub(crate) fn full(nodes: usize) -> Self {
         Self::full_with(nodes, |_| {})

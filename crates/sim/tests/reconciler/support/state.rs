@@ -76,6 +76,11 @@ impl World {
         self.cluster().pods().values().filter(|pod| pod.ready && pod.deleting.is_none() && !pod.is_daemon()).count()
     }
 
+    pub(crate) fn ready_pods_of(&self, label: &str) -> usize {
+        let pods = self.cluster().pods().values().filter(|pod| pod.labels.label("app") == Some(label));
+        pods.filter(|pod| pod.ready && pod.deleting.is_none()).count()
+    }
+
     /// How many nodes count against budgets.
     pub(crate) fn disrupting(&self) -> usize {
         let conditions = self.cluster().claims().values().map(|claim| &claim.status.conditions);

@@ -1,0 +1,87 @@
+//! Pods that have no controller, and pods that run to completion.
+
+use dovetail_model::*;
+use dovetail_sim::WorkloadKind;
+
+use crate::support::*;
+
+fn with_job(pods: usize, retries: Option<u32>) -> World {
+    World::roomy(|world| {
+        world.deploy_as(WorkloadKind::Job, "job", pods, pod(100));
+        world.edit_job(&id("job"), |job| job.retries_left = retries);
+    })
+}
+
+fn bare_pod() -> Pod {
+    Pod { id: id("bare"), ..pod(100) }
+}
+
+#[test]
+fn consolidation_evicts_no_bare_pod_unless_a_policy_allows_it() {
+    let mut world = World::roomy(|world| world.put(bare_pod()));
+    world.consolidate();
+    world.run(600);
+    assert_eq!(
+        (world.launches().len(), world.count_events("DisruptionBlocked", "default/bare has no controller")),
+        (0, 1)
+    );
+    world.edit_policy(|policy| policy.workloads.allow_lost_work = Some(true));
+    world.run_until(60, |world| world.evictions() == 1);
+}
+
+#[test]
+fn consolidation_never_spends_a_jobs_last_retry() {
+    for (pods, retries, evictions) in [(1, Some(0), 0), (1, Some(1), 0), (3, Some(3), 0), (3, Some(4), 3), (3, None, 3)]
+    {
+        let mut world = with_job(pods, retries);
+        world.consolidate();
+        world.run(300);
+        assert_eq!((world.evictions(), world.failed_jobs().len()), (evictions, 0), "{pods} pods, {retries:?}");
+    }
+}
+
+#[test]
+fn work_that_would_be_lost_is_priced() {
+    let mut world = with_job(1, None);
+    // The pod has an eightieth of the node, so after 80 hours it has cost more than the node does in one.
+    world.run(80 * 3600);
+    world.consolidate();
+    world.run(300);
+    assert_eq!((world.moves(), world.fleet()), (0, vec!["large"]));
+}
+
+#[test]
+fn drift_moves_the_rest_and_waits_without_holding_a_budget_or_a_wave() {
+    let mut world = World::full(3);
+    world.set_budget(1);
+    let nodes: Vec<_> = world.cluster().nodes().keys().cloned().collect();
+    for node in &nodes {
+        world.put(Pod { id: id(node), node: Some(node.clone()), ..pod(100) });
+    }
+    world.set_image("new");
+    world.run(600);
+    world.restart();
+    world.run(3600);
+    assert_eq!((world.evictions(), world.launches().len(), world.instances().len()), (6, 3, 6));
+    assert!(nodes.iter().all(|node| has_taint(&world.cluster().nodes()[node], keys::DISRUPTED_TAINT)));
+    nodes.iter().for_each(|node| world.finish_pod(&id(node)));
+    world.run_until(30, |world| world.has_rolled_to("new"));
+}
+
+#[test]
+fn drift_waits_for_a_job_up_to_expiry_or_the_grace_period() {
+    let limits: [fn(&mut ClaimSpec); 2] = [
+        |spec| spec.expire_after = Some(SignedDuration::from_hours(1)),
+        |spec| spec.termination_grace_period = Some(SignedDuration::from_hours(1)),
+    ];
+    for limit in limits {
+        let (mut world, pod) = (with_job(1, Some(0)), |world: &World| world.ready_pods_of("job"));
+        let mut claim = world.first_claim();
+        limit(&mut claim.spec);
+        world.put(claim);
+        world.set_image("new");
+        world.run(3400);
+        assert_eq!((pod(&world), world.launches().len(), world.removals()), (1, 0, vec!["drifted"]));
+        world.run_until(300, |world| pod(world) == 0);
+    }
+}
