@@ -10,3 +10,10 @@ pub struct Gates {
     /// Steering is off, and with it the right to patch pods.
     pub no_pod_patches: bool,
 }
+
+impl Gates {
+    /// Whether an unhealthy node's replacement is launched first.
+    pub fn repairs_by_moves(self) -> bool {
+        self.node_repair && !self.legacy_node_repair
+    }
+}

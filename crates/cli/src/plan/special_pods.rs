@@ -40,18 +40,16 @@ impl SpecialPods {
         removals: impl IntoIterator<Item = (MachineId, Cause)>,
     ) -> Self {
         let mut special = Self::default();
-        for (machine, cause) in removals {
-            for (id, handling) in forecast.special_pods(&machine, cause) {
-                // A CapacityBuffer's placeholder exists only in the forecast.
-                let Some(pod) = cluster.pods().get(&id) else { continue };
-                let (list, reason) = match handling {
-                    PodHandling::GoesDown(why) => (&mut special.pods_going_down, Some(why.to_string())),
-                    PodHandling::StartsFirst => (&mut special.pods_starting_first, None),
-                    PodHandling::IsAwaited => (&mut special.pods_awaited, None),
-                };
-                let (workload, node) = (workload(cluster, pod), machine_name(cluster, &machine));
-                list.push(SpecialPod { pod: id, workload, node, reason });
-            }
+        for (machine, id, handling) in forecast.special_pods(removals) {
+            // A CapacityBuffer's placeholder exists only in the forecast.
+            let Some(pod) = cluster.pods().get(&id) else { continue };
+            let (list, reason) = match handling {
+                PodHandling::GoesDown(why) => (&mut special.pods_going_down, Some(why.to_string())),
+                PodHandling::StartsFirst => (&mut special.pods_starting_first, None),
+                PodHandling::IsAwaited => (&mut special.pods_awaited, None),
+            };
+            let (workload, node) = (workload(cluster, pod), machine_name(cluster, &machine));
+            list.push(SpecialPod { pod: id, workload, node, reason });
         }
         special
     }

@@ -87,7 +87,9 @@ impl Forecast {
         pending.unplaced.extend(buffers.unplaced);
 
         let pacing = PacingInputs { no_pod_patches: gates.no_pod_patches, ..PacingInputs::default() };
-        let inputs = DisruptionInputs { params, gates, pacing, ..Default::default() };
+        let provider = cluster.pools.values().next().map(|pool| pool.template.class.provider);
+        let repair_policies = provider.filter(|_| gates.repairs_by_moves()).map_or(&[][..], |it| it.repair_policies());
+        let inputs = DisruptionInputs { params, gates, pacing, repair_policies, ..Default::default() };
         let mut forecast = Self { pending, surplus, shortfalls, under_way, cluster, inputs, options, now };
         // With no claim to consolidate and no placeholder to report, nothing would read the result.
         if !forecast.cluster.claims().is_empty() || !buffers.placements.is_empty() {

@@ -16,23 +16,28 @@ pub enum PodHandling {
 }
 
 impl Forecast {
-    /// What happens to the machine's pods if it is removed for this cause.
-    pub fn special_pods(&self, machine: &MachineId, cause: Cause) -> Vec<(ObjectId, PodHandling)> {
-        let (cluster, Some(machine)) = (&self.cluster, self.cluster.machine(machine)) else { return Vec::new() };
+    /// What happens to the pods of these machines, if each is removed for its cause.
+    pub fn special_pods(
+        &self,
+        removals: impl IntoIterator<Item = (MachineId, Cause)>,
+    ) -> Vec<(MachineId, ObjectId, PodHandling)> {
+        let (cluster, mut special) = (&self.cluster, Vec::new());
         let pacer = Pacer::new(cluster, &self.inputs.pacing, self.now);
-        let waits = cause.is_voluntary() && cause != Cause::Underutilized;
-        let pods = cluster.movable_pods(&machine).filter_map(|pod| {
-            let handling = match pacer.step(&machine, pod, cause) {
-                _ if waits && is_awaited(cluster, &machine, pod, self.now) => PodHandling::IsAwaited,
-                PodStep::Reparent { .. } if waits && blocks_own_successor(cluster, pod, &self.options) => {
-                    PodHandling::GoesDown(NoOverlap::NoPlace)
-                }
-                PodStep::Reparent { .. } => PodHandling::StartsFirst,
-                PodStep::EvictLast(why) => PodHandling::GoesDown(why),
-                PodStep::Evict | PodStep::Wait(_) => return None,
-            };
-            Some((pod.id.clone(), handling))
-        });
-        pods.collect()
+        for (machine, cause) in removals.into_iter().filter_map(|(id, cause)| Some((cluster.machine(&id)?, cause))) {
+            let waits = cause.is_voluntary() && cause != Cause::Underutilized;
+            for pod in cluster.movable_pods(&machine) {
+                let handling = match pacer.step(&machine, pod, cause) {
+                    _ if waits && is_awaited(cluster, &machine, pod, self.now) => PodHandling::IsAwaited,
+                    PodStep::Reparent { .. } if waits && blocks_own_successor(cluster, pod, &self.options) => {
+                        PodHandling::GoesDown(NoOverlap::NoPlace)
+                    }
+                    PodStep::Reparent { .. } => PodHandling::StartsFirst,
+                    PodStep::EvictLast(why) => PodHandling::GoesDown(why),
+                    PodStep::Evict | PodStep::Wait(_) => continue,
+                };
+                special.push((machine.id(), pod.id.clone(), handling));
+            }
+        }
+        special
     }
 }

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use dovetail_model::conditions::DISRUPTION_REASON;
-use dovetail_model::{Cause, Claim, Cluster, DisruptionReason, Machine, MachineId, Pod, Price, Timestamp};
+use dovetail_model::{
+    Cause, Claim, Cluster, DisruptionReason, DoNotDisrupt, Machine, MachineId, Pod, Price, Timestamp,
+};
 
 use crate::deadlines::effective_expiry;
 use crate::policy::EffectivePolicy;
@@ -28,8 +30,8 @@ pub fn pods_to_move<'a>(
     cause: Cause,
     now: Timestamp,
 ) -> impl Iterator<Item = &'a Arc<Pod>> + use<'a> {
-    let (machine, waits) = (*machine, waits_for_pods(cause));
-    cluster.movable_pods(&machine).filter(move |pod| !waits || !is_awaited(cluster, &machine, pod, now))
+    let machine = *machine;
+    cluster.movable_pods(&machine).filter(move |pod| !stays(cluster, &machine, pod, cause, now))
 }
 
 /// The cluster, assuming that the pods which these sources wait for need no other place.
@@ -39,16 +41,19 @@ pub(crate) fn assume_awaited_stay<'a>(
     now: Timestamp,
 ) -> Cow<'a, Cluster> {
     let mut assumed = Cow::Borrowed(cluster);
-    for machine in sources.into_iter().filter(|it| waits_for_pods(it.1)).filter_map(|(id, _)| cluster.machine(&id)) {
-        for pod in cluster.movable_pods(&machine).filter(|pod| is_awaited(cluster, &machine, pod, now)) {
+    for (machine, cause) in sources.into_iter().filter_map(|(id, cause)| Some((cluster.machine(&id)?, cause))) {
+        for pod in cluster.movable_pods(&machine).filter(|pod| stays(cluster, &machine, pod, cause, now)) {
             assumed.to_mut().assume_staying(pod);
         }
     }
     assumed
 }
 
-fn waits_for_pods(cause: Cause) -> bool {
-    cause.replaces() && cause.is_voluntary()
+fn stays(cluster: &Cluster, machine: &Machine<'_>, pod: &Pod, cause: Cause, now: Timestamp) -> bool {
+    // An expired node is deleted under a protected pod, which then has no reason to leave.
+    let has_no_deadline = || machine.claim.is_some_and(|claim| claim.spec.termination_grace_period.is_none());
+    let is_protected = || cause == Cause::Expired && pod.do_not_disrupt == DoNotDisrupt::Always && has_no_deadline();
+    cause.replaces() && cause.is_voluntary() && (is_awaited(cluster, machine, pod, now) || is_protected())
 }
 
 /// The cause is stored just after the deletion. Until then, the condition of a chosen claim tells.

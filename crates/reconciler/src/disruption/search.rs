@@ -101,11 +101,7 @@ impl DisruptionExecutor {
             params: cx.settings.consolidation.clone(),
             gates,
             pacing: cx.pacing(),
-            repair_policies: if gates.node_repair && !gates.legacy_node_repair {
-                cx.settings.cloud.repair_policies
-            } else {
-                &[]
-            },
+            repair_policies: if gates.repairs_by_moves() { cx.settings.cloud.repair_policies } else { &[] },
             busy: machines.markers().in_moves.keys().chain(provisioner.nominations.machines(cx.now)).cloned().collect(),
             empty: self.empty_machines().collect(),
             pools_backing_off: self.backoff.pools.delayed(cx.now).cloned().collect(),

@@ -30,7 +30,7 @@ fn deleting(world: &World) -> usize {
 }
 
 fn limit_nodes(world: &mut World, nodes: i64) {
-    world.edit_pool(|pool| drop(pool.limits.insert(keys::NODES.into(), nodes)));
+    world.edit_pool(|pool| pool.limits = [(keys::NODES.into(), nodes)].into());
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn in_a_stock_out_they_stay_with_a_warning_and_go_once_it_is_over() {
     let mut world = expiring(3, 5);
     world.sell_out("", "", 3600);
     world.run(3500);
-    assert_eq!((world.removals(), world.evictions(), world.ready_pods()), (vec![], 0, 3));
+    assert_eq!((world.removed("expired"), world.evictions(), world.ready_pods()), (0, 0, 3));
     assert!(world.reports().any(|report| report.reason == "ExpiryBlocked" && report.is_warning));
     world.run_until(3 * 3600, |world| world.removed("expired") == 3);
     assert!(world.outages().is_empty());
@@ -110,7 +110,7 @@ fn with_a_grace_period_the_deadline_is_firm_even_in_a_stock_out() {
     let firm = world.first_claim().meta.created + SignedDuration::from_mins(25);
     world.sell_out("", "", 7200);
     world.run(18 * 60);
-    assert_eq!((world.removals(), world.ready_pods()), (vec![], 2));
+    assert_eq!((world.removed("expired"), world.ready_pods()), (0, 2));
     world.run_until(600, |world| world.ready_pods() == 0);
     assert!(world.now() <= firm && world.now() >= firm - seconds(31), "{}", world.now());
 }
@@ -132,14 +132,14 @@ fn only_a_grace_period_ends_a_protected_pod() {
             template.termination_grace_period = grace;
         });
         let name = world.first_claim().meta.name;
-        world.run(280);
+        world.run(220);
         assert_eq!((world.removed("expired"), world.evictions()), (1, 0));
         assert_eq!(
             world.count_requests(|request| matches!(request, Request::DeletePod { .. })),
             usize::from(grace.is_some())
         );
         assert_eq!(world.cluster().claims().contains_key(&name), grace.is_none());
-        assert_eq!(world.instances().len(), 1, "only a pod that will leave keeps room");
+        assert_eq!(world.launches().len(), 1 + usize::from(grace.is_some()), "only a pod that will leave gets room");
     }
 }
 

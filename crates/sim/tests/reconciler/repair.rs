@@ -181,7 +181,7 @@ fn a_node_that_recovers_while_its_replacement_starts_stays() {
 #[test]
 fn at_a_limit_an_unhealthy_node_is_deleted_first() {
     let (mut world, nodes) = graceful(3);
-    world.edit_pool(|pool| drop(pool.limits.insert(keys::NODES.into(), 3)));
+    world.edit_pool(|pool| pool.limits = [(keys::NODES.into(), 3)].into());
     set_health(&mut world, &nodes[..1], false);
     world.run(800);
     assert_eq!((world.removals(), world.launches().len(), world.ready_pods()), (vec!["unhealthy"], 1, 3));

@@ -105,6 +105,7 @@ fn a_second_bad_edit_is_rolled_back_too() {
     let mut world = with_bad_image(4);
     world.break_pods_on(Requirement::new("image", Operator::In, ["bad", "worse"]));
     world.run_until(900, |world| world.halt().is_some());
+    world.run(60);
     world.set_image("worse");
     world.run(1800);
     assert_eq!((world.halt().map(|halt| halt.reason), world.ready_pods()), (Some(HaltReason::PodsNotReady), 8));

@@ -170,7 +170,8 @@ fn the_successor_of_a_pod_that_repels_it_is_planned_into_another_zone() {
     let template = pod_with(100, |needs| needs.anti_affinity.push(term));
     let mut world = single(template.clone());
     world.consolidate();
-    world.run(120);
+    world.run_until(120, |world| world.fleet() == ["small"]);
+    world.run(1);
     assert_one_pod_and_no_outage(&world);
     assert_eq!((world.launches().len(), world.first_node().meta.labels.label(keys::ZONE)), (1, Some("b")));
 
