@@ -1,10 +1,17 @@
 //! Why a claim or a pod may be deleted.
 
-use dovetail_model::{Claim, Cluster, Name, Node, Pod, RepairPolicy, SignedDuration, Timestamp, keys};
+use dovetail_model::{
+    Claim, Cluster, DisruptionReason, Name, Node, Pod, RepairPolicy, SignedDuration, Timestamp, keys,
+};
 
-use super::{CHOSEN, CLOCK_SKEW, Rule, STALENESS, claims_of, is_replacement, machine_of_pod};
+use super::disruption::chosen_for;
+use super::{CHOSEN, CLOCK_SKEW, Rule, STALENESS, claims_of, is_replacement, machine_of_pod, pods_of};
 use crate::World;
 
+/// How long the drain of an unhealthy node takes at most.
+const REPAIR_DRAIN: SignedDuration = SignedDuration::from_mins(10);
+/// How long before its firm deadline a claim may be deleted with no replacement: 5 min, and its pods' grace period.
+const LAST_DRAIN: SignedDuration = SignedDuration::from_mins(6);
 const INITIALIZATION_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
 /// Repair stops while more than this share of a pool is unhealthy.
 const MOST_UNHEALTHY_PERCENT: usize = 20;
@@ -17,8 +24,10 @@ pub(super) struct Deletion {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Cause {
-    /// An interruption, a lost instance or Node, expiry or repair.
+    /// An interruption, a lost instance or Node, repair, or expiry that a policy forces.
     Forced,
+    /// Its `expireAfter` has run out, and it goes whatever the budgets say.
+    Expired,
     /// Its static pool has more claims than replicas.
     Surplus,
     Voluntary,
@@ -41,11 +50,7 @@ impl World {
 
     /// A pod is deleted outright only at its drain's deadline, less its own grace period.
     pub(super) fn check_pod_deletion(&mut self, pod: &Pod) {
-        let is_due = |claim: &Claim| {
-            let deadline = claim.meta.deleting.zip(claim.spec.termination_grace_period).map(|(at, span)| at + span);
-            self.checks.repairable.contains(&claim.meta.name)
-                || deadline.is_some_and(|deadline| self.clock.now + CLOCK_SKEW + pod.grace_period >= deadline)
-        };
+        let is_due = |claim: &Claim| self.is_at_deadline(claim, pod);
         let is_early = !machine_of_pod(&self.server.cluster, pod).and_then(|it| it.claim).is_none_or(is_due);
         let detail = (is_early && self.checks.is_bad_day).then(|| format!("{} is deleted before any deadline", pod.id));
         self.violate(Rule::Protection, detail);
@@ -86,10 +91,15 @@ impl World {
 
     fn cause_of_deletion(&self, claim: &Claim) -> Option<Cause> {
         let (conditions, latest) = (&claim.status.conditions, self.clock.now + CLOCK_SKEW);
-        let is_expired = claim.spec.expire_after.is_some_and(|life| latest >= claim.meta.created + life);
+        let is_expired = self.may_be_expired(claim);
         let Some(registered) = conditions.true_since("Registered") else { return Some(Cause::FailedToStart) };
-        if self.is_lost(claim) || is_expired || self.checks.repairable.contains(&claim.meta.name) {
+        if self.is_lost(claim)
+            || self.checks.repairable.contains(&claim.meta.name)
+            || (is_expired && self.forces_expiry(claim))
+        {
             Some(Cause::Forced)
+        } else if is_expired && self.may_go_as_expired(claim) {
+            Some(Cause::Expired)
         } else if !conditions.is_true("Initialized")
             && (is_replacement(claim) || latest + CLOCK_SKEW >= registered + INITIALIZATION_TIMEOUT)
         {
@@ -99,6 +109,44 @@ impl World {
         } else {
             conditions.is_true(CHOSEN).then_some(Cause::Voluntary)
         }
+    }
+
+    /// An expired claim goes by a move, unless its pool has no room for a replacement or its firm deadline is near.
+    fn may_go_as_expired(&self, claim: &Claim) -> bool {
+        claim.status.conditions.is_true(CHOSEN)
+            || !self.server.cluster.machine_of_claim(claim).is_ready()
+            || !claim.status.conditions.is_true("Initialized")
+            || self.server.cluster.pool_of(claim).is_some_and(|pool| !pool.limits.is_empty())
+            || firm_deadline(claim).is_some_and(|deadline| self.clock.now + CLOCK_SKEW + LAST_DRAIN >= deadline)
+            || !pods_of(&self.server.cluster, claim).any(|pod| pod.is_movable())
+    }
+
+    pub(super) fn may_be_expired(&self, claim: &Claim) -> bool {
+        expiry(claim).is_some_and(|expiry| self.clock.now + CLOCK_SKEW >= expiry)
+    }
+
+    pub(super) fn forces_expiry(&self, claim: &Claim) -> bool {
+        self.is_set(claim, |policy| policy.force_expiry, true)
+    }
+
+    /// Whether the controller could have left the claim's pods where they are.
+    pub(super) fn is_by_choice(&self, claim: &Claim) -> bool {
+        let cause = self.checks.deletions.get(&claim.meta.name).map(|deletion| deletion.cause);
+        !self.is_lost(claim)
+            && !self.checks.repairable.contains(&claim.meta.name)
+            && chosen_for(&claim.status) != Some(DisruptionReason::Unhealthy)
+            && cause
+                .map_or(claim.meta.deleting.is_none(), |cause| cause != Cause::Forced && cause != Cause::FailedToStart)
+    }
+
+    /// Whether the pod must stop now, to be gone by the deadline of its claim's drain.
+    pub(super) fn is_at_deadline(&self, claim: &Claim, pod: &Pod) -> bool {
+        let Some(deleted) = claim.meta.deleting else { return false };
+        let repair = if self.scenario.settings.gates.legacy_node_repair { SignedDuration::ZERO } else { REPAIR_DRAIN };
+        let repair = self.checks.repairable.contains(&claim.meta.name).then_some(repair);
+        let spans = claim.spec.termination_grace_period.into_iter().chain(repair);
+        let deadline = spans.map(|span| deleted + span).chain(firm_deadline(claim)).min();
+        deadline.is_some_and(|deadline| self.clock.now + CLOCK_SKEW + pod.grace_period >= deadline)
     }
 
     /// Whether its instance is interrupted or gone, or its Node is.
@@ -123,4 +171,12 @@ impl World {
         let staying = claims_of(&self.server.cluster, pool).filter(|it| it.meta.deleting.is_none());
         (staying.count() + just_lost.count()) as i64 > replicas
     }
+}
+
+fn expiry(claim: &Claim) -> Option<Timestamp> {
+    Some(claim.meta.created + claim.spec.expire_after?)
+}
+
+fn firm_deadline(claim: &Claim) -> Option<Timestamp> {
+    Some(expiry(claim)? + claim.spec.termination_grace_period?)
 }

@@ -1,10 +1,10 @@
 //! What holds voluntary disruption back.
 
 use dovetail_model::{BudgetSize, Claim, ClaimStatus, Cluster, ConsolidationPolicy, DisruptionReason, DoNotDisrupt};
-use dovetail_model::{Machine, Name, ObjectId, Pod, Policy, Pool, PoolStatus, SignedDuration, Timestamp};
+use dovetail_model::{Machine, Name, ObjectId, Pod, Policy, Pool, PoolStatus, SignedDuration, Timestamp, keys};
 
 use super::causes::Cause;
-use super::{CHOSEN, CLOCK_SKEW, Rule, STALENESS, is_replacement, machine_of_pod, pods_of};
+use super::{CHOSEN, CLOCK_SKEW, Rule, STALENESS, is_replacement, machine_of_pod, only_waits, pods_of};
 use crate::kubernetes::passes_node_filters;
 use crate::{ScenarioEvent, World};
 
@@ -38,7 +38,13 @@ impl World {
     pub(super) fn note_choice(&mut self, claim: &Claim, status: &ClaimStatus) {
         let reason = chosen_for(status).filter(|_| chosen_for(&claim.status).is_none());
         if let Some((pool, reason)) = claim.pool().and_then(|pool| self.server.cluster.pools.get(pool)).zip(reason) {
-            self.checks.budgets.insert(claim.meta.name.clone(), self.budgets_of(pool, reason));
+            // A halted pool replaces only the nodes of its new revision, which ignore budgets and schedules.
+            let is_rolled_back = reason == DisruptionReason::Drifted
+                && is_halted(pool)
+                && claim.meta.annotations.get(keys::POOL_HASH) == Some(&pool.template_hash);
+            self.checks
+                .budgets
+                .insert(claim.meta.name.clone(), (!is_rolled_back).then(|| self.budgets_of(pool, reason)));
             self.checks.disrupted.remove(&claim.meta.name);
         }
     }
@@ -84,7 +90,8 @@ impl World {
         let cluster = &self.server.cluster;
         let own = pool.disruption.budgets.iter().filter(|it| it.window.is_none() && covers(&it.reasons, reason));
         let own = own.map(|budget| (vec![pool.meta.name.clone()], budget.size));
-        let shared = policies_of(cluster, pool).filter_map(|it| Some((pools_of(cluster, it), it.shared_budget?)));
+        let policies = policies_of(cluster, pool).filter(|_| reason != DisruptionReason::Unhealthy);
+        let shared = policies.filter_map(|it| Some((pools_of(cluster, it), it.shared_budget?)));
         let in_nodes = |(pools, size): (Vec<Name>, _)| {
             // A percentage may be of the pools as they were a moment ago.
             let present = cluster.claims().values().filter_map(Claim::pool);
@@ -105,13 +112,14 @@ impl World {
     /// taken back. Only chosen nodes count against a budget, since the controller may not yet know of other losses.
     fn check_disruption(&mut self, claim: &Claim) {
         let name = &claim.meta.name;
-        if self.checks.disrupted.contains(name) {
+        if self.checks.disrupted.contains(name) || self.may_be_expired(claim) {
             return;
         }
+        let Some(budgets) = self.checks.budgets.get(name).map_or(Some(&[][..]), Option::as_deref) else { return };
         let others = self.checks.disrupted.iter().filter_map(|other| self.server.cluster.claims().get(other));
-        let others = others.filter(|it| self.is_voluntary(it) && !it.status.conditions.is_true("InstanceTerminating"));
+        let others = others.filter(|it| self.is_voluntary(it) && self.holds_budget(it));
         let others: Vec<_> = others.filter_map(Claim::pool).collect();
-        let overspent = self.checks.budgets.get(name).into_iter().flatten().find_map(|Budget { pools, nodes }| {
+        let overspent = budgets.iter().find_map(|Budget { pools, nodes }| {
             let used = others.iter().filter(|pool| pools.contains(pool)).count();
             (used >= *nodes).then(|| format!("{name} is disrupted beside {used} others, under a budget of {nodes}"))
         });
@@ -122,9 +130,18 @@ impl World {
         self.checks.disrupted.insert(name.clone());
     }
 
+    fn holds_budget(&self, claim: &Claim) -> bool {
+        let cluster = &self.server.cluster;
+        !claim.status.conditions.is_true("InstanceTerminating")
+            && !only_waits(cluster, &cluster.machine_of_claim(claim))
+    }
+
     /// What has forbidden the claim's disruption for so long that the controller must know of it.
     fn prohibition(&self, claim: &Claim) -> Option<&'static str> {
         let (name, reason, now) = (claim.pool()?, chosen_for(&claim.status)?, self.clock.now);
+        if reason == DisruptionReason::Unhealthy {
+            return None;
+        }
         let under = |cluster: &Cluster| {
             let pool = cluster.pools.get(name)?;
             // Replacement ahead of expiry has the reason `Drifted` too. It starts no sooner than half way.
@@ -176,6 +193,11 @@ pub(super) fn policies_of<'a>(cluster: &'a Cluster, pool: &'a Pool) -> impl Iter
     cluster.policies.values().filter(|policy| policy.selector.matches(&pool.meta.labels))
 }
 
+/// A halted pool replaces none of its drifted nodes, and launches none for the moves of other pools.
+pub(super) fn is_halted(pool: &Pool) -> bool {
+    pool.status.conditions.is_true("RolloutHalted")
+}
+
 pub(super) fn is_protected(pod: &Pod) -> bool {
     pod.do_not_disrupt == DoNotDisrupt::Always && pod.deleting.is_none()
 }
@@ -185,7 +207,7 @@ fn pools_of(cluster: &Cluster, policy: &Policy) -> Vec<Name> {
     selected.map(|pool| pool.meta.name.clone()).collect()
 }
 
-fn chosen_for(status: &ClaimStatus) -> Option<DisruptionReason> {
+pub(super) fn chosen_for(status: &ClaimStatus) -> Option<DisruptionReason> {
     let condition = status.conditions.get(CHOSEN).filter(|it| it.status == Some(true))?;
     DisruptionReason::ALL.into_iter().find(|reason| condition.reason == reason.as_str())
 }

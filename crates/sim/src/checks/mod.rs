@@ -5,7 +5,9 @@
 mod causes;
 mod disruption;
 mod launches;
+mod places;
 mod rest;
+mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
@@ -40,6 +42,14 @@ pub enum Rule {
     Protection,
     /// No pod is evicted by choice unless the controller sees room for it.
     Room,
+    /// No eviction by choice takes a workload's last available pod, where that can be avoided.
+    LastReadyPod,
+    /// No eviction by choice leaves a workload with more unavailable pods than it allows.
+    Allowance,
+    /// No eviction by choice loses work that could be waited for, or takes a Job's last retry.
+    Work,
+    /// No successor is started beside a pod that must run alone.
+    Overlap,
     /// No working node is deleted without a cause.
     Cause,
     /// No rollout halts for nodes that failed to join, unless some did.
@@ -55,6 +65,7 @@ pub enum Rule {
     NoDriftedNode,
     NoExpiredNode,
     NoUnhealthyNode,
+    NoReparentedPod,
     NoLeftInstance,
     NoLeftMark,
     AtRest,
@@ -78,12 +89,13 @@ pub(crate) struct Checks {
     departures: VecDeque<(Timestamp, Name)>,
     /// By claim, its pool.
     pools: BTreeMap<Name, Name>,
-    /// By claim, the budgets under which it was last chosen.
-    budgets: BTreeMap<Name, Vec<disruption::Budget>>,
+    /// By claim, the budgets under which it was last chosen. `None` if none applies.
+    budgets: BTreeMap<Name, Option<Vec<disruption::Budget>>>,
     /// Chosen claims that have lost a pod or been deleted.
     disrupted: BTreeSet<Name>,
     /// Claims that the controller has seen due for repair. A repair goes on even if the node then recovers.
     repairable: BTreeSet<Name>,
+    recent: workloads::RecentEvents,
     /// By claim.
     deletions: BTreeMap<Name, causes::Deletion>,
 }
@@ -102,7 +114,10 @@ impl World {
     /// Judges a request by what the controller knew as it decided.
     pub(crate) fn check_decision(&mut self, request: &Request) {
         match request {
-            Request::Evict { pod, uid } => self.check_room(pod, uid),
+            Request::Evict { pod, uid } => {
+                self.checks.recent.note_sending(uid);
+                self.check_room(pod, uid);
+            }
             Request::Delete { kind: Kind::NodeClaim, object: claim } | Request::PatchClaim { claim, .. } => {
                 self.note_repair(&claim.name)
             }
@@ -139,6 +154,12 @@ impl World {
                 if let Some(pod) = pod_at(pod, uid) {
                     self.check_ownership(pod.node.as_ref(), request);
                     self.check_pod_deletion(&pod);
+                }
+            }
+            Request::Reparent { pod, uid, .. } => {
+                if let Some(pod) = pod_at(pod, uid) {
+                    self.check_ownership(pod.node.as_ref(), request);
+                    self.check_reparenting(&pod);
                 }
             }
             Request::PatchNode { node, .. } | Request::Delete { kind: Kind::Node, object: node } => {
@@ -179,6 +200,17 @@ fn pods_of<'a>(cluster: &'a Cluster, claim: &'a Claim) -> impl Iterator<Item = &
 
 fn claims_of<'a>(cluster: &'a Cluster, pool: &'a Name) -> impl Iterator<Item = &'a Claim> {
     cluster.claims().values().filter(move |claim| claim.pool() == Some(pool))
+}
+
+/// Whether evicting the pod would lose its work.
+fn is_unfinished(pod: &Pod) -> bool {
+    pod.owner.is_none() || pod.runs_to_completion
+}
+
+/// Whether the machine has been deleted, and all the pods that it has yet to evict are unfinished.
+fn only_waits(cluster: &Cluster, machine: &Machine<'_>) -> bool {
+    let mut pods = cluster.movable_pods(machine).filter(|pod| pod.deleting.is_none()).peekable();
+    machine.is_deleting() && pods.peek().is_some() && pods.all(|pod| is_unfinished(pod))
 }
 
 fn is_replacement(claim: &Claim) -> bool {

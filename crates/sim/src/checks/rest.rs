@@ -1,12 +1,15 @@
 //! What must hold in the end, once nothing has gone wrong for a while.
 
-use dovetail_model::{Buffer, Claim, Cluster, DisruptionReason, Effect, InstanceType, Labels, Machine, Meta, Name};
-use dovetail_model::{Node, Offering, Pod, Pool, Resources, SignedDuration, Taint, keys};
+use dovetail_model::{Buffer, Claim, Cluster, DisruptionReason, Effect, Machine, Name, Node, Pod, Pool};
+use dovetail_model::{SignedDuration, Taint, keys};
 
-use super::disruption::{is_protected, lasting_prohibition, policies_of};
-use super::{CHOSEN, Rule, claims_of, is_replacement, machine_of_pod, pods_of};
+use super::causes::Cause;
+use super::disruption::{is_halted, is_protected, lasting_prohibition, policies_of};
+use super::{CHOSEN, Rule, claims_of, is_replacement, is_unfinished, machine_of_pod, only_waits, pods_of};
 use crate::World;
-use crate::kubernetes::{TopologyFilter, passes_node_filters};
+use crate::kubernetes::passes_node_filters;
+use crate::outages::serves;
+use crate::setup::workload_of;
 
 /// A claim that lives longer than this does not expire within a run.
 const LONG_LIFE: SignedDuration = SignedDuration::from_hours(24);
@@ -27,7 +30,11 @@ impl World {
         let is_in_service =
             |id: &Name| cluster.claim_with_provider_id(id).is_some() && cluster.node_with_provider_id(id).is_some();
         let stray = self.cloud.vms.keys().find(|id| !is_in_service(id));
-        let mark = cluster.machines().find_map(|it| Some(format!("{} is left on {}", mark_on(cluster, &it)?, it.id())));
+        let is_held = |it: &Machine<'_>| it.is_deleting() && self.may_drain_for_ever(it);
+        let mark = cluster
+            .machines()
+            .filter(|it| !is_held(it))
+            .find_map(|it| Some(format!("{} is left on {}", mark_on(cluster, &it)?, it.id())));
         let leftovers = [
             (Rule::NoLeftInstance, stray.map(|id| format!("{id} serves as no node"))),
             (Rule::NoLeftMark, mark),
@@ -38,23 +45,22 @@ impl World {
         }
     }
 
-    fn unfinished_work(&self) -> [(Rule, Option<String>); 7] {
+    fn unfinished_work(&self) -> [(Rule, Option<String>); 8] {
         let cluster = &self.server.cluster;
         let staying = || cluster.claims().values().filter(|claim| claim.meta.deleting.is_none());
         let stays = |claim: Option<&Claim>| claim.map(|claim| format!("{} stays", claim.meta.name));
-        let is_unhealthy = |claim: &&Claim| {
-            cluster.machine_of_claim(claim).node.is_some_and(|node| self.repair_time(cluster, node).is_some())
-        };
         let pod = cluster.pods().values().find(|pod| self.should_run(pod));
+        let reparented = cluster.reparented_pods().find(|pod| pod.deleting.is_none());
         let buffer = cluster.buffers.values().find(|buffer| self.should_have_more_room(buffer));
         [
             (Rule::PodsRun, pod.map(|pod| format!("{} does not run", pod.id))),
             (Rule::BuffersHaveRoom, buffer.map(|buffer| format!("{} is short of room", buffer.id))),
             (Rule::StaticPoolsHaveReplicas, cluster.pools.values().find_map(|pool| wrong_size(cluster, pool))),
             (Rule::NoEmptyNode, stays(staying().find(|claim| self.should_go_as_empty(claim)))),
-            (Rule::NoDriftedNode, stays(staying().find(|claim| self.should_be_replaced(claim)))),
-            (Rule::NoExpiredNode, stays(staying().find(|it| it.spec.expire_after.is_some_and(|it| it < LONG_LIFE)))),
-            (Rule::NoUnhealthyNode, stays(cluster.claims().values().find(is_unhealthy))),
+            (Rule::NoDriftedNode, stays(staying().find(|claim| self.should_go_as_drifted(claim)))),
+            (Rule::NoExpiredNode, stays(staying().find(|claim| self.should_go_as_expired(claim)))),
+            (Rule::NoUnhealthyNode, stays(cluster.claims().values().find(|claim| self.should_go_as_unhealthy(claim)))),
+            (Rule::NoReparentedPod, reparented.map(|pod| format!("{} stays reparented", pod.id))),
         ]
     }
 
@@ -88,7 +94,7 @@ impl World {
         !keeps_buffer_room && self.is_removable_and_empty(claim)
     }
 
-    fn is_removable_and_empty(&self, claim: &Claim) -> bool {
+    pub(super) fn is_removable_and_empty(&self, claim: &Claim) -> bool {
         let cluster = &self.server.cluster;
         // A pod whose drain is held gets room elsewhere, which waits for it.
         let is_awaited = |node: &Node| {
@@ -100,16 +106,47 @@ impl World {
             && self.pool_that_allows(claim, DisruptionReason::Empty).is_some()
     }
 
-    fn should_be_replaced(&self, claim: &Claim) -> bool {
+    fn should_go_as_drifted(&self, claim: &Claim) -> bool {
         let cluster = &self.server.cluster;
         let pool = self.pool_that_allows(claim, DisruptionReason::Drifted);
-        let Some(pool) = pool.filter(|_| has_drifted(cluster, claim)) else { return false };
+        pool.filter(|_| has_drifted(cluster, claim)).is_some_and(|pool| {
+            self.can_be_replaced(claim, pool) && !policies_of(cluster, pool).any(|policy| policy.new_nodes_only)
+        })
+    }
+
+    /// No budget or policy keeps an expired node. With a firm deadline, nothing does.
+    fn should_go_as_expired(&self, claim: &Claim) -> bool {
+        let is_replaceable = || self.server.cluster.pool_of(claim).is_some_and(|it| self.can_be_replaced(claim, it));
+        is_short_lived(claim)
+            && (claim.spec.termination_grace_period.is_some() || self.forces_expiry(claim) || is_replaceable())
+    }
+
+    fn should_go_as_unhealthy(&self, claim: &Claim) -> bool {
+        let cluster = &self.server.cluster;
+        let is_due = cluster.machine_of_claim(claim).node.is_some_and(|it| self.repair_time(cluster, it).is_some());
+        let is_replaceable =
+            |pool| self.has_budget(pool, DisruptionReason::Unhealthy) && self.has_replacement(claim, pool);
+        is_due
+            && (self.scenario.settings.gates.legacy_node_repair || cluster.pool_of(claim).is_some_and(is_replaceable))
+    }
+
+    fn can_be_replaced(&self, claim: &Claim, pool: &Pool) -> bool {
+        let cluster = &self.server.cluster;
+        let pods = || pods_of(cluster, claim).filter(|pod| pod.is_movable());
+        let is_blocked = claim.spec.termination_grace_period.is_none() && pods().any(|it| holds_drain(cluster, it));
+        !is_blocked
+            && !is_halted(pool)
+            && !pods().any(|pod| self.stays_for_its_workload(pod))
+            && self.has_replacement(claim, pool)
+    }
+
+    fn has_replacement(&self, claim: &Claim, pool: &Pool) -> bool {
+        let cluster = &self.server.cluster;
         // The placeholders of a buffer need new room first, as pods do.
         let buffers = cluster.buffers.values().filter(|_| claim.meta.annotations.contains_key(keys::BUFFER_ROOM));
         let placeholders: Vec<_> = buffers.filter_map(|buffer| buffer.placeholders().next()).collect();
         let pods = || pods_of(cluster, claim).filter(|pod| pod.is_movable()).chain(&placeholders);
-        let is_blocked = claim.spec.termination_grace_period.is_none() && pods().any(|it| holds_drain(cluster, it));
-        let has_replacement = match pool.replicas {
+        match pool.replicas {
             Some(replicas) => {
                 let claims = claims_of(cluster, &pool.meta.name).count() as i64;
                 let deletes_first = policies_of(cluster, pool).any(|policy| policy.delete_first == Some(true));
@@ -124,81 +161,48 @@ impl World {
                     .values()
                     .any(|pool| pool.limits.is_empty() && !is_halted(pool) && self.can_launch_for(pod, pool))
             }),
-        };
-        has_replacement
-            && !is_blocked
-            && !is_halted(pool)
-            && !policies_of(cluster, pool).any(|policy| policy.new_nodes_only)
+        }
     }
 
-    /// The claim's pool, if that and its policies allow the disruption sooner or later. Nodes that are stuck draining or
-    /// are not Ready use up a budget for good.
+    /// Whether the pod is Ready, and its workload has a pod that is not or has failed to start one.
+    fn stays_for_its_workload(&self, pod: &Pod) -> bool {
+        let is_degraded = |id| self.pods_of_workload(&id).any(|other| !serves(other));
+        serves(pod) && (pod.failed_starts.is_some() || workload_of(pod).is_some_and(is_degraded))
+    }
+
+    /// The claim's pool, if that and its policies allow the disruption sooner or later.
     fn pool_that_allows(&self, claim: &Claim, reason: DisruptionReason) -> Option<&Pool> {
         let cluster = &self.server.cluster;
-        let pool = cluster.pools.get(claim.pool()?)?;
-        let stuck = || cluster.machines().filter(|it| it.is_deleting() || !it.is_ready()).filter_map(|it| it.pool());
-        let has_budget = (self.budgets_of(pool, reason).iter())
-            .all(|budget| stuck().filter(|pool| budget.pools.contains(pool)).count() < budget.nodes);
-        (has_budget && lasting_prohibition(cluster, claim, reason).is_none()).then_some(pool)
+        let pool = cluster.pool_of(claim)?;
+        (self.has_budget(pool, reason) && lasting_prohibition(cluster, claim, reason).is_none()).then_some(pool)
     }
 
-    fn can_launch_for(&self, pod: &Pod, pool: &Pool) -> bool {
-        // Nodes that hold only a buffer's room give their share of the limits up to real pods.
-        let yields = |claim: &Claim| !pod.is_placeholder() && self.is_removable_and_empty(claim);
-        let claims = claims_of(&self.server.cluster, &pool.meta.name);
-        let mut used = Resources::default();
-        for claim in claims.filter(|claim| claim.meta.deleting.is_none() && !yields(claim)) {
-            used += &claim.status.capacity;
-            used.set(keys::NODES, used.get(keys::NODES) + 1);
-        }
-        let is_within_limits = |node: &Node| {
-            let added = |resource: &Name| if resource == keys::NODES { 1 } else { node.capacity.get(resource) };
-            pool.limits.iter().all(|(resource, limit)| used.get(resource) + added(resource) <= *limit)
+    /// Nodes that are stuck draining use up a budget for good. So do those that are not Ready, but not for repair.
+    fn has_budget(&self, pool: &Pool, reason: DisruptionReason) -> bool {
+        let cluster = &self.server.cluster;
+        let is_stuck = |it: &Machine<'_>| {
+            (it.is_deleting() && !only_waits(cluster, it)) || (!it.is_ready() && reason != DisruptionReason::Unhealthy)
         };
-        pool.replicas.is_none()
-            && self.new_nodes(pool).filter(is_within_limits).any(|node| self.would_bind(&[pod], node))
+        let stuck = || cluster.machines().filter(is_stuck).filter_map(|it| it.pool());
+        (self.budgets_of(pool, reason).iter())
+            .all(|budget| stuck().filter(|pool| budget.pools.contains(pool)).count() < budget.nodes)
     }
 
-    /// Whether one new node of a static pool would take all these pods. A pending pod that fits there comes first.
-    fn has_successor(&self, pool: &Pool, pods: &[&Pod]) -> bool {
-        let is_contested = self
-            .server
-            .cluster
-            .unbound_pods()
-            .any(|pod| pod.is_movable() && self.new_nodes(pool).any(|node| self.would_bind(&[pod], node)));
-        !is_contested && self.new_nodes(pool).any(|node| self.would_bind(pods, node))
-    }
-
-    /// One Node for each offering that the pool allows, with the room that its daemons leave.
-    fn new_nodes<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = Node> {
-        let types = self.setup.index.cluster().catalogs.get(&pool.meta.name).into_iter().flat_map(|it| it.types());
-        let node = |(instance_type, offering): (&InstanceType, &Offering)| {
-            let mut labels = pool.node_labels();
-            labels.extend(instance_type.labels.clone().into_iter().chain(Labels::clone(&offering.labels)));
-            labels.insert(keys::HOSTNAME.into(), "new".into());
-            let (taints, mut allocatable) = (pool.template.taints.clone(), instance_type.allocatable.clone());
-            for daemon in self.server.cluster.daemon_sets.values().filter(|it| it.runs_on(None, &labels, &taints)) {
-                allocatable -= &daemon.needs.requests;
-            }
-            let meta = Meta { name: "new".into(), labels, ..Meta::default() };
-            Node { meta, taints, allocatable, capacity: instance_type.capacity.clone(), ..Node::default() }
+    /// A drain with no deadline waits for as long as a pod is protected. One by choice also waits for workloads, and
+    /// for unfinished work until its claim expires.
+    fn may_drain_for_ever(&self, machine: &Machine<'_>) -> bool {
+        let cluster = &self.server.cluster;
+        let Some(claim) = machine.claim.filter(|claim| claim.spec.termination_grace_period.is_none()) else {
+            return false;
         };
-        let nodes = types.flat_map(|it| it.offerings.iter().map(move |offering| (it, offering))).map(node);
-        nodes.filter(|node| pool.template.requirements.iter().all(|it| it.requirement.matches(&node.meta.labels)))
+        let is_by_choice = self.checks.deletions.get(&claim.meta.name).is_some_and(|it| it.cause != Cause::Forced);
+        let waits = |pod: &Pod| self.stays_for_its_workload(pod) || (is_unfinished(pod) && !is_short_lived(claim));
+        pods_of(cluster, claim).any(|pod| holds_drain(cluster, pod) || (is_by_choice && waits(pod)))
     }
+}
 
-    /// Whether kube-scheduler could bind all these pods to the new node, once they have left their own.
-    fn would_bind(&self, pods: &[&Pod], node: Node) -> bool {
-        let mut cluster = self.server.cluster.clone();
-        pods.iter().for_each(|pod| drop(cluster.remove_pod(&pod.id)));
-        cluster.insert_node(node.clone());
-        pods.iter().all(|pod| {
-            let binds =
-                passes_node_filters(&cluster, pod, &node, true) && TopologyFilter::of(&cluster, pod).allow(&node);
-            cluster.insert_pod(Pod { node: Some(node.meta.name.clone()), ..Pod::clone(pod) });
-            binds
-        })
-    }
+fn is_short_lived(claim: &Claim) -> bool {
+    claim.spec.expire_after.is_some_and(|life| life < LONG_LIFE)
 }
 
 fn wrong_size(cluster: &Cluster, pool: &Pool) -> Option<String> {
@@ -207,11 +211,6 @@ fn wrong_size(cluster: &Cluster, pool: &Pool) -> Option<String> {
     let is_at_limit = pool.limits.get(keys::NODES).is_some_and(|limit| claims().count() as i64 >= *limit);
     (staying > replicas || (staying < replicas && !is_at_limit))
         .then(|| format!("{} has {staying} nodes for {replicas} replicas", pool.meta.name))
-}
-
-/// A halted pool replaces none of its nodes, and launches none for the moves of other pools.
-fn is_halted(pool: &Pool) -> bool {
-    pool.status.conditions.is_true("RolloutHalted")
 }
 
 fn has_drifted(cluster: &Cluster, claim: &Claim) -> bool {
@@ -227,14 +226,8 @@ fn holds_drain(cluster: &Cluster, pod: &Pod) -> bool {
 
 /// What the controller has put on the machine, and should have taken off.
 fn mark_on(cluster: &Cluster, machine: &Machine<'_>) -> Option<&'static str> {
-    let Some(node) = machine.node else { return Some("a finalizer") };
+    let Some(node) = machine.node.filter(|_| !machine.is_deleting()) else { return Some("a finalizer") };
     let claim = machine.claim;
-    if machine.is_deleting() {
-        // A drain with no deadline waits for as long as a pod is protected.
-        let has_deadline = claim.is_none_or(|claim| claim.spec.termination_grace_period.is_some());
-        let is_held = cluster.pods_on(&node.meta.name).any(|pod| holds_drain(cluster, pod));
-        return (has_deadline || !is_held).then_some("a finalizer");
-    }
     let is_ours = |taint: &Taint| match taint.key.as_str() {
         // A drifted node has the soft taint until it is replaced.
         keys::STEERING_TAINT if taint.effect == Effect::PreferNoSchedule => {

@@ -13,6 +13,7 @@ pub(super) const MOST_REPLICAS: usize = 9;
 pub(super) const MOST_STATIC_NODES: i64 = 3;
 /// The default `expireAfter`, which no run reaches.
 pub(super) const LONG_LIFE: SignedDuration = SignedDuration::from_hours(720);
+const JOB_RETRIES: [Option<u32>; 6] = [Some(0), Some(1), Some(2), Some(3), Some(6), None];
 const BUDGET_SIZES: [BudgetSize; 4] =
     [BudgetSize::Nodes(1), BudgetSize::Nodes(2), BudgetSize::Percent(10), BudgetSize::Percent(50)];
 
@@ -35,6 +36,9 @@ pub(super) fn draw(rng: &mut impl RngExt) -> Manifests {
     for number in 0..rng.random_range(2..5) {
         manifests.apps.push(app(&format!("app{number}"), &manifests.pools, rng));
     }
+    for (number, retries_left) in JOB_RETRIES.into_iter().enumerate() {
+        manifests.jobs.push((ObjectId::new("default", format!("job{number}")), Job { retries_left }));
+    }
     manifests
 }
 
@@ -50,7 +54,8 @@ pub(super) fn plain_app(name: &str, replicas: usize, rng: &mut impl RngExt) -> A
 }
 
 fn app(name: &str, pools: &[Pool], rng: &mut impl RngExt) -> App {
-    let app = plain_app(name, rng.random_range(1..=MOST_REPLICAS), rng);
+    let replicas = if rng.random_bool(0.3) { 1 } else { rng.random_range(2..=MOST_REPLICAS) };
+    let app = App { deployment: deployment(replicas as u32, rng), ..plain_app(name, replicas, rng) };
     let mut app = match rng.random_range(0..6) {
         0 => app.spread(),
         1 => app.one_per_node(),
@@ -58,6 +63,8 @@ fn app(name: &str, pools: &[Pool], rng: &mut impl RngExt) -> App {
     };
     if rng.random_bool(0.25) {
         app = App { has_volumes: rng.random_bool(0.7), ..app.owned_by(Some("StatefulSet")) };
+    } else if replicas == 1 {
+        app.shares_volume = rng.random_bool(0.15);
     }
     if rng.random_bool(0.12) {
         app = app.protected();
@@ -69,7 +76,23 @@ fn app(name: &str, pools: &[Pool], rng: &mut impl RngExt) -> App {
             app.needs().nodes = NodeFilter::all_of(vec![Requirement::equals(keys::NODE_POOL, pool)]);
         }
     }
-    App { max_unavailable: rng.random_bool(0.4).then(|| rng.random_range(1..3)), ..app }
+    App { max_unavailable: rng.random_bool(0.4).then(|| pick(rng, &[0, 1, 1, 1, 1, 2, 2, 2])), ..app }
+}
+
+fn deployment(replicas: u32, rng: &mut impl RngExt) -> Deployment {
+    let usual = Deployment::with_defaults(replicas);
+    let rolling_update = match rng.random_range(0..10) {
+        0 => None,
+        1 => Some(RollingUpdate { max_unavailable: rng.random_range(1..4), max_surge: rng.random_range(0..2) }),
+        _ => usual.rolling_update,
+    };
+    Deployment {
+        rolling_update,
+        min_ready: seconds(if rng.random_bool(0.15) { rng.random_range(10..180) } else { 0 }),
+        progress_deadline: if rng.random_bool(0.2) { seconds(300) } else { usual.progress_deadline },
+        start_before_stop: rng.random_bool(0.1).then_some(false),
+        ..usual
+    }
 }
 
 fn daemon(rng: &mut impl RngExt) -> Daemon {
@@ -146,8 +169,21 @@ fn policy(name: &str, rng: &mut impl RngExt) -> Policy {
         bake_time: rng.random_bool(0.3).then(|| seconds(rng.random_range(0..180))),
         new_nodes_only: rng.random_bool(0.15),
         delete_first: rng.random_bool(0.5).then_some(true),
+        workloads: WorkloadPolicy {
+            pace_by_owner: switch(rng, false),
+            start_before_stop: switch(rng, false),
+            pass_blocking_budgets: switch(rng, true),
+            allow_downtime: switch(rng, true),
+            allow_lost_work: switch(rng, true),
+        },
+        force_expiry: switch(rng, true),
         ..Manifests::policy(name)
     }
+}
+
+/// Most often unset. If it is set, it is seldom to its default.
+fn switch(rng: &mut impl RngExt, unusual: bool) -> Option<bool> {
+    rng.random_bool(0.25).then(|| unusual == rng.random_bool(0.8))
 }
 
 /// Adds one hourly schedule: a policy's window, or a budget of no nodes. Two could leave no time for disruption.

@@ -37,6 +37,7 @@ pub fn draw(seed: u64) -> Scenario {
     scenario.timing = Timing { join, ready, pod_start, pod_stop, shutdown };
     scenario.settings.steering = rng.random_bool(0.8);
     scenario.settings.gates.node_repair = rng.random_bool(0.6);
+    scenario.settings.gates.legacy_node_repair = rng.random_bool(0.15);
     let needs_longer = manifests.pools.iter().any(|pool| is_short_lived(pool) || is_slow(pool));
     let length = if needs_longer { 25 * 60 } else { 15 * 60 };
     let replicas = manifests.apps.iter().map(|app| (app.pod.id.clone(), app.replicas)).collect();
@@ -95,7 +96,8 @@ impl Day {
             1 => ScenarioEvent::BarePod(Arc::new(Pod::clone(&one_off.pod))),
             2 | 3 => {
                 let (pods, runs) = (rng.random_range(1..6), seconds(rng.random_range(10..600)));
-                ScenarioEvent::Job(Job { pod: Arc::new(one_off.pod), pods, runs })
+                let (id, _) = pick(rng, &self.manifests.jobs);
+                ScenarioEvent::Job(Job { pod: Arc::new(Pod { id, ..one_off.pod }), pods, runs })
             }
             4 | 5 => return self.add_ramp(time, app),
             _ => {

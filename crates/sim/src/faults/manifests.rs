@@ -27,6 +27,8 @@ pub struct Manifests {
     pub buffers: Vec<Buffer>,
     pub daemons: Vec<Daemon>,
     pub apps: Vec<App>,
+    /// The Jobs that do not have the default retries. A Job that an event starts is known by the ID of its pod.
+    pub jobs: Vec<(ObjectId, Job)>,
 }
 
 /// The pods of one owner, or of none.
@@ -37,12 +39,16 @@ pub struct App {
     pub replicas: usize,
     /// Whether each pod has a zonal volume of its own.
     pub has_volumes: bool,
+    /// Whether its pods share one volume, which can be used on one node only.
+    pub shares_volume: bool,
+    /// For a ReplicaSet. A StatefulSet takes only `min_ready` from it.
+    pub deployment: Deployment,
     /// That of its PodDisruptionBudget, if it has one.
     pub max_unavailable: Option<i32>,
 }
 
 impl App {
-    /// A ReplicaSet.
+    /// A Deployment.
     pub fn new(name: &str, millicpus: i64, replicas: usize) -> Self {
         let pod = Pod {
             id: ObjectId::new("default", name),
@@ -51,7 +57,9 @@ impl App {
             grace_period: SignedDuration::from_secs(30),
             ..Pod::default()
         };
-        Self { pod, replicas, has_volumes: false, max_unavailable: None }.owned_by(Some("ReplicaSet"))
+        let deployment = Deployment::with_defaults(replicas as u32);
+        let app = Self { pod, replicas, has_volumes: false, shares_volume: false, deployment, max_unavailable: None };
+        app.owned_by(Some("ReplicaSet"))
     }
 
     pub fn owned_by(mut self, kind: Option<&str>) -> Self {
@@ -112,13 +120,21 @@ impl App {
         let named = |name: String| ObjectId::new(id.namespace.clone(), name);
         for ordinal in 0..self.replicas {
             let mut pod = Pod { id: named(format!("{}-{ordinal}", id.name)), ..self.pod.clone() };
-            if self.has_volumes {
-                let claim = named(format!("data-{}", pod.id.name));
+            if self.has_volumes || self.shares_volume {
+                let claim = named(format!("data-{}", if self.has_volumes { &pod.id.name } else { &id.name }));
                 pod.volume_claims.push(claim.name.clone());
                 let unbound = VolumeClaim { class: Some("zonal".into()), is_exclusive: true, ..VolumeClaim::default() };
                 objects.push(ModelObject::VolumeClaim(claim, unbound));
             }
             objects.push(pod.into());
+        }
+        let Deployment { replicas, min_ready, .. } = self.deployment;
+        match self.pod.owner.as_ref().map(|owner| owner.kind.as_str()) {
+            Some("ReplicaSet") => objects.push(ModelObject::Deployment(id.clone(), self.deployment.clone())),
+            Some("StatefulSet") => {
+                objects.push(ModelObject::StatefulSet(id.clone(), StatefulSet { replicas, min_ready }))
+            }
+            _ => {}
         }
         let budget = |_| PodBudget { id: id.clone(), selector: self.selector(), ..PodBudget::default() };
         objects.extend(self.max_unavailable.map(budget).map(ModelObject::PodBudget));
@@ -191,6 +207,7 @@ impl Manifests {
             .chain(self.policies.iter().cloned().map(ModelObject::Policy))
             .chain(self.buffers.iter().cloned().map(ModelObject::Buffer))
             .chain(self.daemons.iter().cloned().map(ModelObject::Daemon))
+            .chain(self.jobs.iter().cloned().map(|(id, job)| ModelObject::Job(id, job)))
             .chain(self.apps.iter().flat_map(App::objects));
         for object in objects {
             index.apply_model_object(object, "", 0);

@@ -49,6 +49,7 @@ impl World {
             }
             _ => {}
         }
+        self.check_workload(pod);
         self.recorder.count_eviction(&self.server.cluster, pod);
         self.server.delete_pod(pod, self.clock.now);
         Ok(())

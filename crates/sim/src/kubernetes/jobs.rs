@@ -64,6 +64,7 @@ impl World {
             job.has_failed = true;
             self.recorder.history.failed_jobs.push(id.clone());
         }
+        self.note_failures(id, failures.min(retries));
         let retries_left = Some(retries.saturating_sub(failures));
         self.server.put(ModelObject::Job(id.clone(), dovetail_model::Job { retries_left }));
     }

@@ -51,6 +51,7 @@ impl World {
         let Some(pod) = after.or(before) else { return };
         let (now, timing) = (self.clock.now, self.scenario.timing);
         self.record_readiness(before, after);
+        self.note_pod_change(before, after);
         let is_new = |field: fn(&Pod) -> bool| after.is_some_and(field) && !before.is_some_and(field);
         if before.is_none() && pod.node.is_none() {
             self.clock.resync_after(REACTION, Resync::ScheduleNew);

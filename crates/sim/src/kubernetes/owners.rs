@@ -64,7 +64,7 @@ impl World {
 
     /// Writes the workload's size to its objects.
     pub(crate) fn publish_owners(&mut self, id: &ObjectId) {
-        let deployment = self.deployment_for(id);
+        let (deployment, size) = (self.deployment_for(id), self.size_of(id));
         let Some(workload) = self.workloads.get_mut(id) else { return };
         let mut objects = Vec::new();
         if let Some(deployment) = deployment.filter(|_| workload.deployment.is_some()) {
@@ -94,6 +94,7 @@ impl World {
                 self.server.put(object);
             }
         }
+        self.note_size(id, size);
     }
 
     pub(super) fn remove_replica_set(&mut self, id: &ObjectId, revision: u32) {

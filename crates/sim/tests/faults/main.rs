@@ -2,6 +2,7 @@
 
 mod exemptions;
 mod planted_bugs;
+mod planted_outages;
 mod regressions;
 mod seeds;
 mod support;

@@ -166,7 +166,9 @@ fn evicting_before_the_replacement_is_there() {
 #[test]
 fn expiring_a_node_early() {
     let day = with_pool(|pool| pool.disruption.budgets.push(budget(0, None)));
-    day.assert_catches(Rule::Cause, MisreadsClaims(|claim| claim.spec.expire_after = Some(minutes(10))));
+    day.assert_catches(Rule::Budget, MisreadsClaims(|claim| claim.spec.expire_after = Some(minutes(10))));
+    let day = with_policy(|policy| policy.force_expiry = Some(true));
+    day.assert_catches(Rule::Cause, MisreadsClaims(|claim| claim.spec.expire_after = Some(minutes(1))));
 }
 
 #[test]

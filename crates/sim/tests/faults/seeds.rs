@@ -62,6 +62,10 @@ const EVICTED_PODS: &[Feature<Pod>] = &[
     }),
     ("the eviction of a Job's pod", |_, pod| pod.owner.as_ref().is_some_and(|owner| owner.kind == "Job")),
     ("the eviction of a bare pod", |_, pod| pod.owner.is_none()),
+    ("the eviction of a reparented pod", |_, pod| pod.reparented.is_some()),
+    ("the eviction of a last pod that must run alone", |view, pod| {
+        pod.ready && view.deployment_of(pod).is_some_and(|(_, it)| it.replicas == 1 && it.rolling_update.is_none())
+    }),
     ("the eviction of a pod that runs and is not Ready", |_, pod| pod.phase == Phase::Running && !pod.ready),
 ];
 
@@ -70,6 +74,13 @@ const REQUESTS: &[Feature<Request>] = &[
     ("a rollout that halts for sick pods", |_, request| {
         let Request::SetPoolStatus { status, .. } = request else { return false };
         status.conditions.get("RolloutHalted").is_some_and(|halt| halt.reason == "PodsNotReady")
+    }),
+    ("a successor that fails to start", |_, request| {
+        matches!(request, Request::RestoreOwner { failed_starts: Some(_), .. })
+    }),
+    ("a node that waits for its pods to finish", |_, request| {
+        let Request::SetClaimStatus { status, .. } = request else { return false };
+        status.conditions.get("Drained").is_some_and(|drained| drained.reason == "AwaitingCompletion")
     }),
     ("drift under a paused policy", |view, request| {
         matches!(request, Request::SetClaimStatus { status, .. } if status.conditions.is_true("Drifted"))
