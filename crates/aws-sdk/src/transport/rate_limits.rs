@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use super::Call;
 
-/// How much of each bucket we use. At this share, 200 launches at once take 40 of the 60 seconds that each may last.
+/// How much of each bucket we use. At this share, 200 launches at once take 40 to 50 of the 60 s that each may last.
 const SHARE_PERCENT: u32 = 80;
 
 const TERMINATED_INSTANCES: Limit = Limit { burst: 1000, per_second: 20 };
@@ -67,10 +67,13 @@ impl RateLimits {
 struct Bucket(Mutex<RateLimiter<NotKeyed, InMemoryState, RuntimeClock, NoOpMiddleware<Instant>>>);
 
 impl Bucket {
+    /// The bucket starts empty. AWS's outlives a restart, and the last process may have just used up our share.
     fn new(limit: Limit) -> Self {
         let share = |whole: u32| NonZeroU32::new(whole * SHARE_PERCENT / 100).unwrap_or(NonZeroU32::MIN);
         let quota = Quota::per_minute(share(limit.per_second * 60)).allow_burst(share(limit.burst));
-        Self(Mutex::new(RateLimiter::direct_with_clock(quota, RuntimeClock)))
+        let limiter = RateLimiter::direct_with_clock(quota, RuntimeClock);
+        limiter.check_n(quota.burst_size()).ok();
+        Self(Mutex::new(limiter))
     }
 
     /// Waits for the tokens. No batch needs more than a burst holds.

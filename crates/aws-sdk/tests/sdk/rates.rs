@@ -7,7 +7,7 @@ use dovetail_aws::api::{Aws, FleetRequest, RunRequest, Tags};
 use dovetail_aws_sdk::Client;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::instance_id;
 use crate::script::{Request, Script, error, throttled};
@@ -100,4 +100,18 @@ async fn dry_runs_fit_the_small_bucket_of_run_instances() {
 
     assert_eq!(script.requests().len(), 12);
     assert!(lowest_level(&script.requests(), 5.0, 2.0, |_| 1) >= 1.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn restarts_do_not_add_up_to_more_than_the_share() {
+    let script = Script::new(|_| error(412, "DryRunOperation", "Request would have succeeded."));
+    for uptime in [60, 0, 1, 0].map(Duration::from_secs) {
+        let aws = script.client();
+        sleep(uptime).await;
+        join_all((0..5).map(async |_| aws.dry_run_instances(&RunRequest::default()).await.unwrap())).await;
+    }
+
+    let requests = script.requests();
+    assert_eq!(requests[3].at, requests[0].at, "a process that has been idle has its burst");
+    assert!(lowest_level(&requests, 5.0, 2.0, |_| 1) >= 1.0);
 }

@@ -1,5 +1,6 @@
 """EC2's request rates, from "Request throttling for the Amazon EC2 API"."""
 
+import threading
 import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -24,6 +25,7 @@ INSTANCES_TERMINATED = Rate(1000, 20)
 class Buckets:
     # By name and rate: the tokens left, and when they were counted.
     _levels: dict[tuple[str, Rate], tuple[float, float]] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def admit(self, call: Call) -> bool:
         if call.service != "ec2":
@@ -38,10 +40,11 @@ class Buckets:
         return True
 
     def _take(self, name: str, rate: Rate, count: int) -> bool:
-        now = time.monotonic()
-        tokens, counted = self._levels.get((name, rate), (rate.burst, now))
-        tokens = min(rate.burst, tokens + (now - counted) * rate.per_second)
-        self._levels[name, rate] = (tokens - count if tokens >= count else tokens, now)
+        with self._lock:
+            now = time.monotonic()
+            tokens, counted = self._levels.get((name, rate), (rate.burst, now))
+            tokens = min(rate.burst, tokens + (now - counted) * rate.per_second)
+            self._levels[name, rate] = (tokens - count if tokens >= count else tokens, now)
         return tokens >= count
 
 

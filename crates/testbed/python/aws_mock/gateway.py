@@ -1,4 +1,4 @@
-"""The way of one call: log, faults, rates, limits, permissions, and then its service."""
+"""The way of one call: rates, log, faults, limits, permissions, and then its service."""
 
 import json
 import threading
@@ -36,6 +36,8 @@ class Gateway:
             print(datetime.now(UTC).time(), json.dumps(entry, default=str), flush=True)
 
     def _answer(self, call: Call, entry: Json) -> wire.Reply | Literal["close", "silence"]:
+        # Tokens are taken on arrival. Calls that were well spaced would leave the wait for the lock all at once.
+        is_admitted = self._buckets.admit(call)
         with self.lock:
             self.log.append(entry)
             fault = self.faults.take(call)
@@ -45,7 +47,7 @@ class Gateway:
         try:
             if fault and effect == "error":
                 raise AwsError(fault.code, "The request failed.", fault.status)
-            if effect == "throttle":
+            if effect == "throttle" or not is_admitted:
                 raise throttled(call.service)
             reply = wire.encode(call, self._result(call))
         except AwsError as error:
@@ -62,8 +64,6 @@ class Gateway:
 
     def _result(self, call: Call) -> Json:
         with self.lock:
-            if not self._buckets.admit(call):
-                raise throttled(call.service)
             limits.check(call)
             policy.authorize(self.account, call, self.denied)
             result = carry_out(self.account, call)
