@@ -30,6 +30,8 @@ settings:
     nodeRepair: false
     staticCapacity: false
     capacityBuffer: false
+  # Repair a node by deleting it at once, with no replacement first and no graceful drain.
+  legacyNodeRepair: false
   # Serve no series for single nodes, pods and conditions.
   disableClusterStateObservability: false
   # It has no effect.
@@ -38,7 +40,8 @@ settings:
   # The rest are Dovetail's own.
   # aws, or kwok for simulated machines.
   provider: aws
-  # Keep each new node for the pods that it was bought for. When false, the controller may not patch pods.
+  # Keep each new node for the pods that it was bought for. When false, the controller may not patch pods, and so
+  # cannot start a pod's successor before it evicts the pod.
   steering: true
   maxNodeCPUs: auto
   preferenceMaxExtraCost: 20%

@@ -44,10 +44,29 @@ groups:
         annotations:
           summary: NodePool {{ $labels.nodepool }} uses over 90% of its limit on {{ $labels.resource_type }}.
       - alert: DovetailNodeIsStuckDraining
-        expr: max by (name) (operator_nodeclaim_termination_current_time_seconds) > 3600
+        # A claim may wait for a Job for days. It then needs a few minutes more to end.
+        expr: >-
+          max by (name) (operator_nodeclaim_termination_current_time_seconds) > 3600
+          unless on (name) operator_nodeclaim_status_condition_count{type="Drained", reason="AwaitingCompletion"}
+        for: 10m
         labels: {severity: warning}
         annotations:
           summary: NodeClaim {{ $labels.name }} was deleted over an hour ago. Its Node's FailedDraining event says why it stays.
+      - alert: DovetailExpiryIsBlocked
+        # Nodes that expire together are replaced in turn, which takes a while, but their number falls.
+        expr: >-
+          max by (nodepool) (dovetail_nodeclaims_expired) > 0
+          and max by (nodepool) (resets(dovetail_nodeclaims_expired[30m])) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: No expired node of NodePool {{ $labels.nodepool }} has gone for 30 minutes. The ExpiryBlocked events say why.
+      - alert: DovetailPodStaysReparented
+        # Raise this if a Deployment's progressDeadlineSeconds is longer.
+        expr: max(dovetail_reparented_pod_oldest_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: A pod has been out of its ReplicaSet for over an hour, and misses rollouts. Check the log, or run `dovetail sweep`.
       - alert: DovetailWritesFail
         expr: sum by (action) (increase(dovetail_failed_writes_total[10m])) > 5
         for: 10m

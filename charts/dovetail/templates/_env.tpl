@@ -64,6 +64,7 @@ eksControlPlane: EKS_CONTROL_PLANE
 enableZonalShift: ENABLE_ZONAL_SHIFT
 interruptionQueue: INTERRUPTION_QUEUE
 isolatedVPC: ISOLATED_VPC
+legacyNodeRepair: LEGACY_NODE_REPAIR
 maxNodeCPUs: MAX_NODE_CPUS
 minValuesPolicy: MIN_VALUES_POLICY
 preferenceMaxExtraCost: PREFERENCE_MAX_EXTRA_COST

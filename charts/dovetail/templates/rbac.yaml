@@ -13,7 +13,13 @@ rules:
     resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [daemonsets]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
     verbs: [list, watch]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
@@ -33,15 +39,12 @@ rules:
   - apiGroups: [{{ $classGroup }}]
     resources: [{{ $classes }}]
     verbs: [list, watch]
-  # CapacityBuffers and what they refer to, which are read only with their feature gate on.
+  # CapacityBuffers and their templates, which are read only with their feature gate on.
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacitybuffers]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [podtemplates]
-    verbs: [list, watch]
-  - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets]
     verbs: [list, watch]
   {{- if not .Values.dryRun }}
   # To notice a Karpenter in any namespace.
@@ -80,7 +83,7 @@ rules:
     resources: [events]
     verbs: [create, patch]
   {{- if .Values.settings.steering }}
-  # Tickets. The admission policy refuses any other patch.
+  # Tickets, and starting a successor before its pod is evicted. The admission policy refuses any other patch.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, patch]

@@ -5,6 +5,15 @@
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $object := dict "root" . "name" $name "annotations" $hook }}
 {{- $role := merge (dict "clusterScoped" true "account" $name) $object }}
+{{- /* Pods may be left reparented from before steering was turned off. Without the policy's API it was never on. */}}
+{{- $hasPolicyApi := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
+{{- $restoresPods := or .Values.settings.steering $hasPolicyApi }}
+{{- if $restoresPods }}
+{{- /* The controller's policy has gone by now. This one is created before the role. */}}
+{{- $first := merge (dict "helm.sh/hook-weight" "-1") $hook }}
+{{ include "dovetail.podPolicy" (dict "root" . "name" $name "clusterScoped" true "annotations" $first "account" $name "onlyUndoes" true) }}
+---
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "dovetail.metadata" $object }}
@@ -17,6 +26,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: {{ $restoresPods | ternary "[get, list, patch]" "[list]" }}
 ---
 {{ include "dovetail.binding" $role }}
 ---

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_cloud::{Error, Target, Termination};
+use dovetail_cloud::{Error, Presence, Target, Termination};
 use dovetail_model::{Claim, Name, Network, keys};
 
 use crate::api::{self, Aws, Filter, Instance, InstanceState, Tags};
@@ -86,6 +86,16 @@ impl<A: Aws> Ec2<A> {
             ..Default::default()
         };
         Ok(listing.values().map(summary).collect())
+    }
+
+    pub(crate) async fn presence_of(&self, provider_id: &str) -> Result<Presence, Error> {
+        let (zone, id) = parse_provider_id(provider_id)?;
+        self.refuse_if_shifted(zone)?;
+        Ok(match self.aws.describe_instance(id).await?.map(|instance| instance.state) {
+            Some(InstanceState::Terminated) => Presence::Ended,
+            Some(_) => Presence::Exists,
+            None => Presence::Unknown,
+        })
     }
 
     pub(crate) async fn end(&self, target: &Target) -> Result<Termination, Error> {

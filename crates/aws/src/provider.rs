@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dovetail_cloud::{ClassKind, Error, InUse, Inbox, Lookup, Provider, Resolution, Target, Termination};
+use dovetail_cloud::{ClassKind, Error, InUse, Inbox, Lookup, Presence, Provider, Resolution, Target, Termination};
 use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name};
 use jiff::Timestamp;
 use prometheus_client::registry::Registry;
@@ -124,6 +124,10 @@ impl<A: Aws> Provider for Ec2<A> {
 
     async fn list(&self) -> Result<Vec<Instance>, Error> {
         self.list_instances().await
+    }
+
+    async fn look_up_instance(&self, provider_id: &str) -> Result<Presence, Error> {
+        self.presence_of(provider_id).await
     }
 
     async fn watch(&self, inbox: Inbox) {

@@ -21,8 +21,8 @@ const APPLY_CRDS: &str = "helm template oci://public.ecr.aws/karpenter/karpenter
 
 /// Prepare the cluster for Karpenter, and say whether it can be started
 ///
-/// Stop Dovetail first. This finishes or undoes its moves, takes its taints off, and leaves claims and pools as
-/// Karpenter expects them. It is safe to repeat, and Dovetail can be started again afterwards.
+/// Stop Dovetail first. This finishes or undoes its moves, takes its taints off, restores the owners of pods, and leaves
+/// claims and pools as Karpenter expects them. It is safe to repeat, and Dovetail can be started again afterwards.
 ///
 /// Exits with 0 if Karpenter can be started, with 2 if a step is left, and with 1 on an error.
 #[derive(Debug, clap::Args)]

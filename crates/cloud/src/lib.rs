@@ -37,6 +37,16 @@ pub enum Termination {
     NotFound,
 }
 
+/// What the cloud says of one instance when it is asked by ID.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Presence {
+    /// It has not ended, although it may be stopped or shutting down.
+    Exists,
+    Ended,
+    /// The cloud shows no such instance. It may be too new, have ended long ago, or be left out by mistake.
+    Unknown,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// Asking again will not help until the user changes this field of the class.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError};
 use prometheus_client::registry::Registry;
 
-use crate::{ClassKind, Error, InUse, Inbox, Lookup, Resolution, Target, Termination};
+use crate::{ClassKind, Error, InUse, Inbox, Lookup, Presence, Resolution, Target, Termination};
 
 /// A source of machines.
 ///
@@ -89,6 +89,10 @@ pub trait Provider: Send + Sync + 'static {
     /// capacity type are read. A `reserved` claim whose instance is listed as `on-demand` has lost its reservation,
     /// and is relabelled.
     fn list(&self) -> impl Future<Output = Result<Vec<Instance>, Error>> + Send;
+
+    /// Asks for one instance by its ID, without the filters of [`list`](Self::list) and without a cache. It is the
+    /// second opinion before a node that is Ready is removed because a listing lacks its instance.
+    fn look_up_instance(&self, provider_id: &str) -> impl Future<Output = Result<Presence, Error>> + Send;
 
     /// Runs beside the controller from when the cluster has been read until the process ends. It is the place for
     /// the provider's own loops, and hands what they learn of instances to the inbox. It deals with its own errors.

@@ -40,8 +40,8 @@ pub enum Error {
     StillRunning { lease: String, holder: String },
     #[error("cannot release the cluster: {0}")]
     Release(String),
-    #[error("cannot remove the steering taints: {0}")]
-    Sweep(String),
+    #[error("cannot sweep the {resource}: {cause}")]
+    Sweep { resource: &'static str, cause: String },
     #[error("the controller stopped: {0}")]
     Stopped(String),
 }

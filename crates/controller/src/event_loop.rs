@@ -29,8 +29,6 @@ const GAUGE_PERIOD: Duration = Duration::from_secs(1);
 /// thread in a large cluster.
 const GAUGE_PAUSE_FACTOR: u32 = 400;
 const LONGEST_GAUGE_PERIOD: Duration = Duration::from_secs(10);
-/// The time between updates of the gauges while only node heartbeats arrive.
-const IDLE_GAUGE_PERIOD: Duration = Duration::from_mins(1);
 /// The longest time between steps. The reconciler's timers use the wall clock, which may jump.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
@@ -80,7 +78,7 @@ pub(crate) struct EventLoop<P: Provider> {
     /// When the watches count as caught up. No step runs before this.
     caught_up_at: Instant,
     step_at: Option<Instant>,
-    gauges_at: Option<Instant>,
+    gauges_at: Instant,
     gauge_period: Duration,
 }
 
@@ -111,7 +109,7 @@ impl<P: Provider> EventLoop<P> {
             unsynced_since: Some(now),
             caught_up_at: now,
             step_at: Some(now),
-            gauges_at: Some(now),
+            gauges_at: now,
             gauge_period: GAUGE_PERIOD,
         }
     }
@@ -128,11 +126,11 @@ impl<P: Provider> EventLoop<P> {
             if self.next_step().is_some_and(|due| due <= now) {
                 self.step();
             }
-            if self.gauges_at.is_some_and(|due| due <= now) {
+            if self.gauges_at <= now {
                 self.measure();
             }
-            let due = [self.next_step(), self.gauges_at].into_iter().flatten().min();
-            match timeout_at(due.unwrap_or(now + LONGEST_SLEEP), messages.recv()).await {
+            let due = self.next_step().map_or(self.gauges_at, |step| step.min(self.gauges_at));
+            match timeout_at(due, messages.recv()).await {
                 Ok(Some(message)) => self.handle(message),
                 Ok(None) => return,
                 Err(_) => {}
@@ -256,7 +254,7 @@ impl<P: Provider> EventLoop<P> {
     fn connect(&mut self, kind: Kind) {
         if self.disconnected.remove(&kind) && self.disconnected.is_empty() {
             self.unsynced_since = None;
-            self.gauges_at = Some(Instant::now());
+            self.gauges_at = Instant::now();
             self.caught_up_at = Instant::now();
             let phase = *self.phase.borrow();
             if phase != Phase::Syncing {
@@ -272,7 +270,7 @@ impl<P: Provider> EventLoop<P> {
         self.disconnected.insert(kind);
         if self.unsynced_since.is_none() {
             self.unsynced_since = Some(Instant::now());
-            self.gauges_at = Some(Instant::now());
+            self.gauges_at = Instant::now();
             tracing::info!("a watch has lost its connection, so decisions wait until it is back");
         }
     }
@@ -294,8 +292,9 @@ impl<P: Provider> EventLoop<P> {
             self.reconciler.observe(cluster, input, Timestamp::now());
             let now = Instant::now();
             self.step_at = Some(self.step_at.map_or(now + STEP_DEBOUNCE, |due| due.min(now + STEP_DEBOUNCE)));
-            let latest = now + if is_heartbeat { IDLE_GAUGE_PERIOD } else { self.gauge_period };
-            self.gauges_at = Some(self.gauges_at.map_or(latest, |due| due.min(latest)));
+            if !is_heartbeat {
+                self.gauges_at = self.gauges_at.min(now + self.gauge_period);
+            }
         }
     }
 
@@ -340,10 +339,8 @@ impl<P: Provider> EventLoop<P> {
             self.reporter.metrics.measure(self.cache.cluster());
             self.gauge_period = (began.elapsed() * GAUGE_PAUSE_FACTOR).clamp(GAUGE_PERIOD, LONGEST_GAUGE_PERIOD);
         }
-        // A scheduled budget starts and ends without any event, so update the gauges each minute.
-        let mut budgets = self.cache.cluster().pools.values().flat_map(|pool| &pool.disruption.budgets);
+        // Scheduled budgets, expiry and ages change without any event, so update the gauges each minute.
         let to_next_minute = Duration::from_secs(60 - Timestamp::now().as_second().rem_euclid(60).unsigned_abs());
-        let scheduled = budgets.any(|budget| budget.window.is_some()).then_some(to_next_minute);
-        self.gauges_at = self.unsynced_since.map(|_| GAUGE_PERIOD).or(scheduled).map(|wait| Instant::now() + wait);
+        self.gauges_at = Instant::now() + if self.unsynced_since.is_some() { GAUGE_PERIOD } else { to_next_minute };
     }
 }

@@ -74,7 +74,9 @@ impl Connection {
             }
         }
         needed.push((class.group, class.plural.into(), "patch"));
-        needed.extend(steers.then(|| ("", "pods".into(), "patch")));
+        if steers {
+            needed.extend(["get", "patch"].map(|verb| ("", "pods".into(), verb)));
+        }
         for (group, resource, verbs) in WRITES {
             needed.extend(verbs.iter().map(|verb| (group, resource.into(), *verb)));
         }

@@ -18,6 +18,7 @@ mod release;
 mod report;
 mod run;
 mod server;
+mod sweep;
 mod writes;
 
 pub use api::Connection;
@@ -25,6 +26,7 @@ pub use dry_run::dry_run;
 pub use error::Error;
 pub use leadership::LeaseName;
 pub use observer::Observer;
-pub use one_shot::{load, sweep};
+pub use one_shot::load;
+pub use sweep::{Swept, sweep};
 pub use release::{Released, release};
 pub use run::{Settings, run};

@@ -1,8 +1,5 @@
 //! One-off reads and writes, for commands that do not watch the cluster.
 
-use std::collections::BTreeSet;
-
-use dovetail_model::{Kind, Name};
 use dovetail_reconciler::{Outcome, Request};
 use dovetail_state::{ClassKind, GatedKinds, Index};
 use futures::{StreamExt, stream};
@@ -46,26 +43,6 @@ pub async fn load<T>(
     Ok((cache.index, kept))
 }
 
-/// Removes every steering taint from the cluster's nodes, and returns the nodes that had one. It needs no CRD.
-pub async fn sweep(connection: &Connection) -> Result<BTreeSet<Name>, Error> {
-    let mut swept = BTreeSet::new();
-    for _ in 0..ROUNDS {
-        // No class is read, so any kind will do.
-        let mut cache = Cache::new(ClassKind::default(), GatedKinds::default(), connection.minor_version);
-        list(connection, Resource::NODE, |node| drop(cache.apply(Kind::Node, node.get()))).await?;
-        let requests = dovetail_reconciler::sweep(cache.cluster());
-        if requests.is_empty() {
-            return Ok(swept);
-        }
-        for request in perform(connection, requests, None).await.map_err(Error::Sweep)? {
-            if let Request::PatchNode { node, .. } = request {
-                swept.insert(node.name);
-            }
-        }
-    }
-    Err(Error::Sweep("they keep coming back. Stop the controller, or run it with --steering off".into()))
-}
-
 /// Sends the requests, and returns those that took effect. A request that hits a conflict is left for the next round.
 pub(crate) async fn perform(
     connection: &Connection,
@@ -86,7 +63,7 @@ pub(crate) async fn perform(
 }
 
 /// Calls `visit` with each object of the kind. If an optional kind cannot be listed, returns why.
-async fn list(
+pub(crate) async fn list(
     connection: &Connection,
     resource: Resource,
     mut visit: impl FnMut(Box<RawValue>),

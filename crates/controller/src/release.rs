@@ -23,7 +23,7 @@ const DEFAULTS: [(&str, &[&str]); 2] = [
 
 #[derive(Debug, Default)]
 pub struct Released {
-    /// The objects that were changed, as kubectl names them.
+    /// The objects that were changed, as kubectl names them. A pod has its namespace before its name.
     pub changed: BTreeSet<String>,
     pub deleted_claims: BTreeSet<Name>,
     /// The cluster after the release, once for each kind of class that it serves.
@@ -74,6 +74,7 @@ async fn release_kind(connection: &Connection, kind: ClassKind, released: &mut R
             match request {
                 Request::Delete { object, .. } => released.deleted_claims.insert(object.name),
                 Request::PatchNode { node, .. } => released.changed.insert(format!("node/{}", node.name)),
+                Request::RestoreOwner { pod, .. } => released.changed.insert(format!("pod/{pod}")),
                 Request::SetPoolStatus { pool, .. } => released.changed.insert(format!("nodepool/{}", pool.name)),
                 Request::PatchClaim { claim, .. } | Request::SetClaimStatus { claim, .. } => {
                     released.changed.insert(format!("nodeclaim/{}", claim.name))

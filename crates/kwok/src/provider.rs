@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use dovetail_cloud::{ClassKind, Error, Lookup, Provider, Resolution, Target, Termination};
+use dovetail_cloud::{ClassKind, Error, Lookup, Presence, Provider, Resolution, Target, Termination};
 use dovetail_model::{Attempt, Catalog, Claim, Instance, Launch, LaunchError, Name, Timestamp};
 use k8s_openapi::api::core::v1::Node;
 use kube::api::{DeleteParams, ListParams, PostParams};
@@ -174,6 +174,14 @@ impl Provider for Kwok {
                 return Ok(instances.into_values().collect());
             }
         }
+    }
+
+    /// A machine that has booted is only its Node, so it has ended once that is gone.
+    async fn look_up_instance(&self, provider_id: &str) -> Result<Presence, Error> {
+        let Some(name) = node::name(provider_id) else { return Ok(Presence::Unknown) };
+        let is_booting = self.booting().contains_key(provider_id);
+        let exists = is_booting || self.nodes.get_opt(name).await.map_err(unavailable)?.is_some();
+        Ok(if exists { Presence::Exists } else { Presence::Ended })
     }
 }
 

@@ -24,6 +24,7 @@ mod credentials;
 mod directories;
 mod etcd;
 pub mod helm;
+mod history;
 mod install;
 mod kubelets;
 pub mod manifests;
@@ -40,6 +41,7 @@ use std::time::Duration;
 
 pub use cluster::{Release, TestCluster, crds_of};
 pub use control_plane::Components;
+pub use history::{History, Recorder};
 pub use install::{Binaries, Tool};
 pub use kubelets::{Delays, DevicePlugin, Kubelets};
 pub use process::stdout_of;

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::objects::{REPARENTED, name_of, text};
+
 pub fn class(name: &str, boot_seconds: u32) -> Value {
     json!({
         "apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": name},
@@ -78,4 +80,16 @@ pub fn pdb(app: &str, max_unavailable: u32) -> Value {
 pub fn with(mut object: Value, path: &str, value: Value) -> Value {
     *path.split('/').fold(&mut object, |parent, key| &mut parent[key]) = value;
     object
+}
+
+/// The merge patch with which Dovetail makes the Deployment the controller of this pod, which has no other owner.
+pub fn reparenting(pod: &Value, deployment: &Value) -> Value {
+    let set = &pod["metadata"]["ownerReferences"][0];
+    let record =
+        format!("replicaSet={},uid={},since=2026-01-01T00:00:00Z,awaited=1", text(&set["name"]), text(&set["uid"]));
+    let owner = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "name": name_of(deployment), "uid": deployment["metadata"]["uid"],
+        "controller": true,
+    });
+    json!({"metadata": {"ownerReferences": [owner], "annotations": {REPARENTED: record}}})
 }

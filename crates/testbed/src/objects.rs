@@ -6,6 +6,8 @@ use serde_json::Value;
 
 /// The key of the taint that keeps a new node for its planned pods.
 pub const GATE: &str = "dovetail.dev/reserved";
+pub const REPARENTED: &str = "dovetail.dev/reparented";
+pub const FAILED_STARTS: &str = "dovetail.dev/failed-starts";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 
@@ -34,6 +36,17 @@ pub fn label<'a>(object: &'a Value, key: &str) -> &'a str {
 /// The status condition of this type, or null.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     items(&object["status"]["conditions"]).iter().find(|each| each["type"] == kind).unwrap_or(&Value::Null)
+}
+
+/// Whether a Service would send requests to the pod.
+pub fn is_serving(pod: &Value) -> bool {
+    condition(pod, "Ready")["status"] == "True" && pod["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// The kind of the object's controller, or `""`.
+pub fn controller_kind(object: &Value) -> &str {
+    let controller = items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true);
+    controller.map_or("", |owner| text(&owner["kind"]))
 }
 
 pub fn has_taint(node: &Value, key: &str) -> bool {

@@ -91,7 +91,8 @@ impl<A: Aws> Ec2<A> {
         }
     }
 
-    /// The answer covers the whole account. The controller ignores instances that no claim has.
+    /// The answer covers the whole account. The controller ignores instances that no claim has. A problem is delivered
+    /// in each round for as long as it lasts, since the controller may spare its node at first.
     async fn watch_statuses(&self, inbox: &Inbox) {
         let mut error_log = ErrorLog::about("read instance status checks");
         let mut counted = BTreeSet::new();

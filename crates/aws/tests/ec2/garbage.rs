@@ -1,5 +1,5 @@
 use dovetail_aws::api::{Action, Instance, InstanceProfile, InstanceState, TemplateRequest};
-use dovetail_cloud::{ClassInUse, InUse, Target, Termination};
+use dovetail_cloud::{ClassInUse, InUse, Presence, Target, Termination};
 
 use crate::*;
 
@@ -64,6 +64,26 @@ async fn an_instance_that_does_not_show_yet_has_not_ended() {
         world.account().instances[0].state = InstanceState::Terminated;
         assert_eq!(world.ec2.terminate(&self::target("i-0")).await, Ok(Termination::Complete));
     }
+}
+
+#[tokio::test]
+async fn only_the_state_terminated_confirms_that_an_instance_has_ended() {
+    let world = World::ready().await;
+    let id = world.launch(&small_claim("a"), FIRST).await.unwrap().instance.provider_id;
+    world.account().instances[0].tags.clear();
+    assert_eq!(world.ec2.list().await, Ok(Vec::new()));
+    for (state, expected) in [
+        (InstanceState::Running, Presence::Exists),
+        (InstanceState::ShuttingDown, Presence::Exists),
+        (InstanceState::Terminated, Presence::Ended),
+    ] {
+        world.account().instances[0].state = state;
+        assert_eq!(world.ec2.look_up_instance(&id).await, Ok(expected));
+    }
+    world.account().hides_instances = true;
+    assert_eq!(world.ec2.look_up_instance(&id).await, Ok(Presence::Unknown));
+    world.account().failing.insert(Action::DescribeInstances, THROTTLED);
+    assert!(world.ec2.look_up_instance(&id).await.is_err());
 }
 
 #[tokio::test]

@@ -1,6 +1,9 @@
+use std::time::Duration;
+
 use dovetail_aws::api::{Action, InstanceStatus, Message, ScheduledEvent, StatusCheck, ZonalShift};
 use dovetail_cloud::InterruptionKind::{self, *};
 use dovetail_cloud::{Inbox, Target};
+use tokio::time::timeout;
 
 use crate::*;
 
@@ -102,6 +105,27 @@ async fn only_a_lasting_failure_or_a_coming_event_is_reported() {
     ];
     let expected = expect([("i-1", StatusCheckFailed), ("i-2", StatusCheckFailed), ("i-3", ScheduledChange)]);
     assert_eq!(watch(&world, |_| true).await, expected);
+}
+
+/// The reconciler may spare the node at first, and needs to be told again.
+#[tokio::test(start_paused = true)]
+async fn a_failed_check_is_reported_in_each_round_whether_or_not_it_was_acknowledged() {
+    let world = World::new();
+    let system_checks = vec![StatusCheck { status: "failed".into(), impaired_since: Some(at(-2)) }];
+    world.account().statuses = vec![InstanceStatus { instance_id: "i-1".into(), system_checks, ..Default::default() }];
+    let (inbox, mut deliveries) = Inbox::new();
+    let listen = async {
+        let mut next = async || timeout(Duration::from_secs(90), deliveries.recv()).await.ok().flatten();
+        let _ignored = next().await.unwrap();
+        next().await.unwrap().acknowledge.send(()).unwrap();
+        assert_eq!(next().await.unwrap().interruption.kind, StatusCheckFailed);
+        world.account().statuses.clear();
+        assert!(next().await.is_none());
+    };
+    tokio::select! {
+        () = world.ec2.watch(inbox) => panic!("the loops ended"),
+        () = listen => {}
+    }
 }
 
 #[tokio::test]

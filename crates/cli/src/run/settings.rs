@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 
 use dovetail_controller::LeaseName;
 use dovetail_model::{SignedDuration, parse_duration};
+use dovetail_planner::Gates;
 use tracing::Level;
 
 use super::aws::AwsSettings;
@@ -95,7 +96,8 @@ pub(crate) struct Args {
 // The reconciler's settings that no single plan depends on.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Pacing {
-    /// Keep each new node for the pods that were planned on it, with a taint and tolerations
+    /// Keep each new node for its planned pods, with a taint and tolerations. When off, no pod is patched, so no
+    /// successor starts before its pod is evicted
     #[arg(long, env = "STEERING", default_value = "on", ignore_case = true)]
     steering: Switch,
 
@@ -106,6 +108,11 @@ pub(crate) struct Pacing {
     /// Plan a batch of pending pods this long after its first, at the latest
     #[arg(long, env = "BATCH_MAX_DURATION", default_value = "10s", value_parser = duration)]
     batch_max_duration: SignedDuration,
+
+    /// Repair a node by deleting it at once, with no replacement first and no graceful drain
+    #[arg(long, env = "LEGACY_NODE_REPAIR", default_value = "false", value_parser = boolean)]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    legacy_node_repair: bool,
 }
 
 impl Pacing {
@@ -116,7 +123,11 @@ impl Pacing {
             steering: self.steering == Switch::On,
             solver: solver.options(),
             consolidation: solver.terms(),
-            gates: solver.feature_gates.planner,
+            gates: Gates {
+                legacy_node_repair: self.legacy_node_repair,
+                no_pod_patches: self.steering == Switch::Off,
+                ..solver.feature_gates.planner
+            },
             ..Default::default()
         }
     }
@@ -223,8 +234,8 @@ fn count(text: &str) -> Result<NonZeroU32, &'static str> {
 
 pub(crate) fn boolean(text: &str) -> Result<bool, &'static str> {
     match text.to_lowercase().as_str() {
-        "true" | "t" | "1" => Ok(true),
-        "false" | "f" | "0" => Ok(false),
+        "true" | "t" | "1" | "on" => Ok(true),
+        "false" | "f" | "0" | "off" => Ok(false),
         _ => Err("write true or false"),
     }
 }
@@ -236,5 +247,27 @@ fn level(text: &str) -> Result<Level, &'static str> {
         "warn" => Ok(Level::WARN),
         "error" => Ok(Level::ERROR),
         _ => Err("write debug, info, warn or error"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn steering_and_legacy_repair_reach_the_planner() {
+        let gates = |flags: &[&str]| {
+            let command = Args::augment_args(Command::new("run")).mut_args(|flag| flag.env(None));
+            let args = Args::from_arg_matches(&command.no_binary_name(true).get_matches_from(flags)).unwrap();
+            args.controller_settings().reconciler.gates
+        };
+        assert_eq!(gates(&[]), Gates::default());
+        assert_eq!(gates(&["--steering=off"]), Gates { no_pod_patches: true, ..Gates::default() });
+        assert_eq!(
+            gates(&["--legacy-node-repair", "--feature-gates=NodeRepair=true"]),
+            Gates { node_repair: true, legacy_node_repair: true, ..Gates::default() }
+        );
     }
 }

@@ -4,11 +4,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use dovetail_testbed::helm::{CHART, NAMESPACE, Version};
-use dovetail_testbed::manifests::{class, one_per_node, pool};
-use dovetail_testbed::objects::{GATE, has_taint, name_of, tickets};
-use serde_json::json;
+use dovetail_testbed::manifests::{class, one_per_node, pool, reparenting};
+use dovetail_testbed::objects::{FAILED_STARTS, GATE, REPARENTED, annotation, controller_kind, has_taint, name_of, tickets};
+use serde_json::{Value, json};
 
-use crate::crds;
+use crate::{crds, rights};
 use crate::helm_cluster::{HelmCluster, assert_nothing_was_forbidden};
 
 const SWEEP: &str = "job-name=dovetail-sweep";
@@ -74,8 +74,17 @@ async fn the_controller_gates_three_nodes(cluster: &HelmCluster) -> Result<()> {
 }
 
 async fn uninstalling_takes_the_gates_and_no_node(cluster: &HelmCluster) -> Result<()> {
-    tokio::try_join!(cluster.helm.run(&["uninstall", "dovetail"]), run_the_sweep(cluster))?;
+    let pods = cluster.list("pods", "app=web").await?;
+    cluster.patch("pod", name_of(&pods[0]), reparenting(&pods[0], &cluster.get("deployments", "web").await?)).await?;
+    let failed = json!({"metadata": {"annotations": {FAILED_STARTS: "count=1,last=2026-01-01T00:00:00Z"}}});
+    cluster.patch("pod", name_of(&pods[1]), failed).await?;
+    tokio::try_join!(cluster.helm.run(&["uninstall", "dovetail"]), run_the_sweep(cluster, &pods))?;
     assert_eq!(gated(cluster).await?, 0);
+    cluster.until("the surplus pod to go", async || Ok(cluster.pods("app=web").await?.len() == 3)).await?;
+    for pod in cluster.list("pods", "app=web").await? {
+        let marks = [controller_kind(&pod), annotation(&pod, REPARENTED), annotation(&pod, FAILED_STARTS)];
+        assert_eq!(marks, ["ReplicaSet", "", ""]);
+    }
     for (resource, count) in [("nodes", 5), ("nodeclaims", 3), ("nodepools", 1), ("kwoknodeclasses", 1)] {
         let objects = cluster.list(resource, "").await?;
         let staying = objects.iter().filter(|object| object["metadata"]["deletionTimestamp"].is_null());
@@ -93,18 +102,23 @@ async fn uninstalling_takes_the_gates_and_no_node(cluster: &HelmCluster) -> Resu
         .await
 }
 
-async fn run_the_sweep(cluster: &HelmCluster) -> Result<()> {
+async fn run_the_sweep(cluster: &HelmCluster, pods: &[Value]) -> Result<()> {
     cluster.until_running(SWEEP, 1).await?;
     assert!(
         !cluster.may(NAMESPACE, "dovetail", &["patch", "nodes", "--all-namespaces"]).await?,
         "the controller could put a gate back"
     );
     assert_eq!(gated(cluster).await?, 3);
+    rights::the_sweep_may_only_undo(cluster, &pods[0], &pods[2]).await?;
     let pod = cluster.list("pods", SWEEP).await?.pop().context("the sweep's pod has gone")?;
     let mut sweep = cluster.program_of(&pod).await?.spawn()?;
     cluster.until("the sweep to exit", async || Ok(sweep.ensure_running().is_err())).await?;
     let log = sweep.log()?;
-    assert!(log.lines().count() == 3 && log.lines().all(|line| line.ends_with(" untainted")), "{log}");
+    let lines: Vec<_> = log.lines().collect();
+    assert!(lines.len() >= 4 && lines[..3].iter().all(|line| line.ends_with(" untainted")), "{log}");
+    // The ReplicaSet deletes one pod as soon as it has the first back, and that may be the second.
+    let restored = [&pods[0], &pods[1]].map(|pod| format!("pod/default/{} restored", name_of(pod)));
+    assert!(lines[3..] == restored || lines[3..] == restored[..1], "{log}");
     let succeeded = json!({"status": {"phase": "Succeeded"}}).to_string();
     let patch =
         ["patch", "pod", name_of(&pod), "--namespace", NAMESPACE, "--subresource=status", "--patch", &succeeded];
@@ -126,9 +140,11 @@ pub(crate) async fn a_failed_sweep_keeps_no_rights(cluster: &HelmCluster) -> Res
     let (uninstalled, patched) = tokio::join!(cluster.helm.run(&["uninstall", "dovetail"]), run_out_of_time);
     patched?;
     assert!(uninstalled.is_err_and(|error| error.to_string().contains("dovetail-sweep")));
-    let has_no_right =
-        async || Ok(!cluster.may(NAMESPACE, "dovetail-sweep", &["patch", "nodes", "--all-namespaces"]).await?);
-    cluster.until("the sweep to lose its rights", has_no_right).await?;
+    for resource in ["nodes", "pods"] {
+        let has_no_right =
+            async || Ok(!cluster.may(NAMESPACE, "dovetail-sweep", &["patch", resource, "--all-namespaces"]).await?);
+        cluster.until("the sweep to lose its rights", has_no_right).await?;
+    }
     assert_eq!(cluster.helm.run(&["list", "--short"]).await?, "");
     Ok(())
 }

@@ -24,7 +24,8 @@ async fn a_release_fits_into_its_cluster() -> Result<()> {
     placement::replicas_keep_to_different_zones(&cluster).await?;
     placement::the_spread_can_be_relaxed(&cluster).await?;
     rights::the_default_settings_start_the_controller(&cluster).await?;
-    rights::only_tickets_pass_the_policy(&cluster).await?;
+    rights::no_toleration_but_a_ticket_passes_the_policy(&cluster).await?;
+    rights::no_change_of_owner_but_the_swap_passes_the_policy(&cluster).await?;
     rights::without_steering_no_pod_may_be_patched(&cluster).await?;
     life_cycle::the_placeholder_image_needs_no_sweep(&cluster).await?;
     life_cycle::a_failed_sweep_keeps_no_rights(&cluster).await

@@ -59,6 +59,7 @@ async fn settings_become_variables_and_env_wins() -> Result<()> {
         "global": {"queue": "events"},
         "settings": {
             "interruptionQueue": "{{ .Values.global.queue }}", "vmMemoryOverheadPercent": 0, "reservedENIs": 1,
+            "legacyNodeRepair": true,
             "isolatedVPC": "true", "steering": false, "featureGates": {"spotToSpotConsolidation": true, "capacityBuffer": true},
         },
         "logOutputPaths": ["stdout", "/logs/\"a\"\nb: c"],
@@ -73,6 +74,7 @@ async fn settings_become_variables_and_env_wins() -> Result<()> {
         ("VM_MEMORY_OVERHEAD_PERCENT", "0"),
         ("RESERVED_ENIS", "1"),
         ("ISOLATED_VPC", "true"),
+        ("LEGACY_NODE_REPAIR", "true"),
         ("STEERING", "off"),
         (
             "FEATURE_GATES",
@@ -153,5 +155,32 @@ async fn a_dry_run_is_one_reader_under_karpenters_account() -> Result<()> {
     }
     let verbs = objects.iter().flat_map(|role| items(&role["rules"])).flat_map(|rule| items(&rule["verbs"]));
     assert_eq!(verbs.map(text).collect::<std::collections::BTreeSet<_>>(), ["get", "list", "watch"].into());
+    Ok(())
+}
+
+#[tokio::test]
+async fn each_account_that_may_patch_pods_has_a_policy() -> Result<()> {
+    let helm = Helm::offline(Version::Four).await?;
+    let policy_api = "--api-versions=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy";
+    for (steering, flags, expected) in [
+        (true, &[][..], &["dovetail", "dovetail-sweep"][..]),
+        (false, &[policy_api], &["dovetail-sweep"]),
+        (false, &[], &[]),
+    ] {
+        let values = json!({
+            "settings": {"clusterName": "shop", "steering": steering}, "crds": {"install": false},
+            "controller": {"image": {"repository": "example.com/dovetail"}},
+        });
+        let objects = helm::objects(&helm.with_chart(&[&["template", "dovetail"], flags].concat(), &values).await?)?;
+        let patches_pods = |rule: &Value| {
+            items(&rule["resources"]).contains(&json!("pods")) && items(&rule["verbs"]).contains(&json!("patch"))
+        };
+        // Each of these roles has the name of its account.
+        let roles = objects.iter().filter(|role| items(&role["rules"]).iter().any(patches_pods));
+        assert_eq!(roles.map(name_of).collect::<Vec<_>>(), expected);
+        let conditions = objects.iter().flat_map(|policy| items(&policy["spec"]["matchConditions"]));
+        let accounts = conditions.filter_map(|each| text(&each["expression"]).trim_end_matches('"').rsplit(':').next());
+        assert_eq!(accounts.collect::<Vec<_>>(), expected);
+    }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Each alert rule, against 25 minutes of made-up samples in a real Prometheus.
+//! Each alert rule, against 45 minutes of made-up samples in a real Prometheus.
 //!
 //! Prometheus parses the rules and evaluates their expressions over the past. An alert counts as firing if a series of
 //! its expression is present at every minute of its `for`.
@@ -15,13 +15,13 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 
 pub(crate) const RULES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/monitoring/alerts.yaml");
-const MINUTES: i64 = 25;
+const MINUTES: i64 = 45;
 
 /// A series, its first value, and its increase each minute.
 type Series = (&'static str, i64, i64);
 
 /// Each alert, with series that make it fire.
-pub(crate) const CAUSES: [(&str, &[Series]); 10] = [
+pub(crate) const CAUSES: [(&str, &[Series]); 12] = [
     ("DovetailIsNotActing", &[]),
     ("DovetailHasARival", &[("dovetail_rival_lease", 1, 0)]),
     ("DovetailIsOutOfSync", &[("karpenter_cluster_state_unsynced_time_seconds", 0, 60)]),
@@ -30,8 +30,18 @@ pub(crate) const CAUSES: [(&str, &[Series]); 10] = [
     ("DovetailPoolIsNotReady", &[(r#"operator_nodepool_status_condition_count{type="Ready",status="False"}"#, 1, 0)]),
     ("DovetailPoolIsNearItsLimit", &[("karpenter_nodepools_usage", 95, 0), ("karpenter_nodepools_limit", 100, 0)]),
     ("DovetailNodeIsStuckDraining", &[("operator_nodeclaim_termination_current_time_seconds", 3000, 60)]),
+    ("DovetailExpiryIsBlocked", &[(r#"dovetail_nodeclaims_expired{nodepool="a"}"#, 2, 0)]),
+    ("DovetailPodStaysReparented", &[("dovetail_reparented_pod_oldest_seconds", 3000, 60)]),
     ("DovetailWritesFail", &[("dovetail_failed_writes_total", 0, 2)]),
     ("DovetailCannotReadObjects", &[("dovetail_unreadable_objects", 1, 0)]),
+];
+
+/// Series that are present in each case, and make no alert fire.
+const HARMLESS: [Series; 4] = [
+    (r#"operator_nodeclaim_termination_current_time_seconds{name="waiting"}"#, 90_000, 60),
+    (r#"operator_nodeclaim_status_condition_count{name="waiting",type="Drained",reason="AwaitingCompletion"}"#, 1, 0),
+    (r#"dovetail_nodeclaims_expired{nodepool="in-turn"}"#, 100, -1),
+    (r#"dovetail_nodeclaims_expired{nodepool="young"}"#, 0, 0),
 ];
 
 /// The series that shows that a replica acts.
@@ -47,7 +57,7 @@ async fn each_alert_fires_for_its_cause_and_no_other_does() -> Result<()> {
     let end = Timestamp::now().as_second();
     let mut cases = Vec::new();
     for (alert, causes) in CAUSES {
-        let series = causes.iter().chain((!causes.is_empty()).then_some(&ACTING));
+        let series = causes.iter().chain(&HARMLESS).chain((!causes.is_empty()).then_some(&ACTING));
         let port = serve(series.map(|series| samples(*series, end)).collect()).await?;
         let directory = tempfile::tempdir()?;
         cases.push((alert, Prometheus::start(directory.path(), &[("dovetail", port)], RULES.as_ref())?, directory));

@@ -1,7 +1,6 @@
 //! Eight large nodes that have lost their large pods become a few small ones.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use anyhow::Result;
 use dovetail_testbed::manifests::{app, class, pdb, pool, with};
@@ -132,6 +131,6 @@ pub(crate) async fn until_consolidated(cluster: &TestCluster, sources: &BTreeSet
         let has_source = nodes.iter().any(|node| sources.contains(name_of(node)));
         Ok(!has_source && is_clean && claims.len() == nodes.len() && !nodes.iter().any(is_spare))
     };
-    cluster.wait_for("the large nodes to go", Duration::from_secs(150), is_done).await?;
+    cluster.until("the large nodes to go", is_done).await?;
     Ok(seen)
 }

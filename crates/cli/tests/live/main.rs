@@ -15,5 +15,6 @@ mod rollouts;
 mod snapshot;
 mod switching;
 mod upgrade;
+mod workloads;
 
 const DOVETAIL: &str = env!("CARGO_BIN_EXE_dovetail");

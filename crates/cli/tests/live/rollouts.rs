@@ -1,7 +1,6 @@
 //! A pool's template changes under running pods.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use anyhow::Result;
 use dovetail_testbed::manifests::{app, class, one_per_node, pdb, pool, with};
@@ -28,11 +27,11 @@ async fn a_bad_image_costs_one_node_and_a_good_one_rolls_the_fleet() -> Result<(
     let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
     cluster.kubelets().keep_pods_unready(|node| node.labels().get("image").is_some_and(|image| image == "bad"));
     let mut controller = cluster.controller().start().await?;
-    let policy = json!({
+    let policy = |ready_timeout: &str| json!({
         "apiVersion": "dovetail.dev/v1alpha1", "kind": "DisruptionPolicy", "metadata": {"name": "brisk"},
-        "spec": {"rollout": {"bakeTime": "2s", "readyTimeout": "10s"}},
+        "spec": {"rollout": {"bakeTime": "2s", "readyTimeout": ready_timeout}},
     });
-    cluster.apply_all(&[class("main", 0), pool_with_image("old"), policy, one_per_node("web", "main", NODES)]).await?;
+    cluster.apply_all(&[class("main", 0), pool_with_image("old"), policy("10s"), one_per_node("web", "main", NODES)]).await?;
     cluster.until_running("app=web", NODES).await?;
     assert_eq!(cluster.until_nodes_ready().await?, NODES);
     let first_pods = names(&cluster.list("pods", "").await?);
@@ -40,8 +39,7 @@ async fn a_bad_image_costs_one_node_and_a_good_one_rolls_the_fleet() -> Result<(
     cluster.apply_all(&[pool_with_image("bad")]).await?;
     let halt =
         async || Ok::<_, anyhow::Error>(condition(&cluster.get("nodepools", "main").await?, "RolloutHalted").clone());
-    cluster
-        .wait_for("the halt", Duration::from_secs(120), async || Ok(halt().await?["reason"] == "PodsNotReady"))
+    cluster.until("the halt", async || Ok(halt().await?["reason"] == "PodsNotReady"))
         .await?;
     let canary = cluster.list("nodes", "image=bad").await?;
     assert!(text(&halt().await?["message"]).contains(name_of(&canary[0])));
@@ -61,7 +59,8 @@ async fn a_bad_image_costs_one_node_and_a_good_one_rolls_the_fleet() -> Result<(
     let db = with(app("db", "main", 6, "50m", "32Mi"), "spec/template/spec/affinity", not_on_bad_nodes());
     cluster.apply_all(&[db, pdb("db", 1)]).await?;
     cluster.until_running("app=db", 6).await?;
-    cluster.apply_all(&[pool_with_image("good")]).await?;
+    // On a busy machine, even a good pod can take longer than 10 s to be Ready.
+    cluster.apply_all(&[policy("10m"), pool_with_image("good")]).await?;
     cluster.until("a second wave", async || Ok(cluster.list("nodeclaims", "image=good").await?.len() > 1)).await?;
     controller.restart().await?;
     let has_rolled = async || {
@@ -72,7 +71,7 @@ async fn a_bad_image_costs_one_node_and_a_good_one_rolls_the_fleet() -> Result<(
         assert!(pods.iter().filter(serves).filter(|pod| label(pod, "app") == "db").count() >= 5);
         Ok(cluster.list("nodes", "image!=good").await?.is_empty() && pods.iter().filter(serves).count() == NODES + 6)
     };
-    cluster.wait_for("the fleet to roll", Duration::from_secs(150), has_rolled).await?;
+    cluster.until("the fleet to roll", has_rolled).await?;
     assert!(halt().await?.is_null());
     Ok(())
 }

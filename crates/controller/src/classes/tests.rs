@@ -53,6 +53,10 @@ impl Provider for Scripted {
     async fn list(&self) -> Result<Vec<Instance>, Error> {
         unreachable!()
     }
+
+    async fn look_up_instance(&self, _: &str) -> Result<dovetail_cloud::Presence, Error> {
+        unreachable!()
+    }
 }
 
 struct Rig {

@@ -28,7 +28,7 @@ impl CloudMetrics {
 
     pub(crate) fn record(&self, provider: &str, method: &str, took: Duration, outcome: &Outcome) {
         let controller = match method {
-            "List" => "nodeclaim.garbagecollection",
+            "List" | "Get" => "nodeclaim.garbagecollection",
             "Tag" => "nodeclaim.tagging",
             "ReleaseClass" => "nodeclass",
             _ => "nodeclaim.lifecycle",

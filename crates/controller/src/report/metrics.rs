@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use dovetail_cloud::ClassKind;
 use dovetail_model::Cause;
 use dovetail_model::{Change, Cluster, DisruptionReason, Kind, Labels, ObjectId, Phase, Pod, Price, Timestamp, keys};
-use dovetail_planner::{Rollout, allowance};
+use dovetail_planner::{Rollout, allowance, is_expired};
 use dovetail_reconciler::{Decision, DecisionKind};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -32,6 +32,8 @@ pub(crate) struct Metrics {
     searches: Series<Histogram>,
     allowed_disruptions: Series<Gauge>,
     halted_rollouts: Series<Gauge>,
+    expired_claims: Series<Gauge>,
+    oldest_reparenting: Gauge,
     instance_termination: Series<Histogram>,
     node_termination: Summary,
     pod_startup: Summary,
@@ -107,6 +109,8 @@ impl Metrics {
             ),
             allowed_disruptions: gauges(r, "karpenter_nodepools_allowed_disruptions", "What a pool's budgets allow"),
             halted_rollouts: gauges(r, "dovetail_rollout_halted", "1 while a pool's rollout is halted"),
+            expired_claims: gauges(r, "dovetail_nodeclaims_expired", "NodeClaims past their expiry, and not deleted"),
+            oldest_reparenting: gauge(r, "dovetail_reparented_pod_oldest_seconds", "The longest that a pod has been reparented"),
             pod_startup: Summary::new("karpenter_pods_startup_duration_seconds", "Creation to readiness"),
             queue_depth: gauges(r, "karpenter_scheduler_queue_depth", "Pending pods that no claim is planned for"),
             steps: counters(r, "controller_runtime_reconcile", "Steps").with(&[planner, ("result", "success")]),
@@ -297,8 +301,12 @@ impl Metrics {
         }
         self.pool_usage.replace(used);
         self.pool_limit.replace(limits);
-        self.allowed_disruptions.replace(allowed_disruptions(cluster, Timestamp::now()));
+        let now = Timestamp::now();
+        self.allowed_disruptions.replace(allowed_disruptions(cluster, now));
         self.halted_rollouts.replace(halted_rollouts(cluster));
+        self.expired_claims.replace(expired_claims(cluster, now));
+        let oldest = cluster.reparented_pods().filter_map(|pod| Some(pod.reparented.as_ref()?.since)).min();
+        self.oldest_reparenting.set(oldest.map_or(0.0, |since| seconds_since(since, now)));
 
         let costs = costs_by_pool(cluster);
         self.money.show_costs(costs.iter().map(|(pool, cost)| (*pool, *cost)));
@@ -331,6 +339,15 @@ fn halted_rollouts(cluster: &Cluster) -> impl Iterator<Item = (LabelSet, f64)> {
         let labels = label_set(&[(POOL_LABEL, name), ("reason", reason.as_deref().unwrap_or_default())]);
         (labels, f64::from(reason.is_some()))
     })
+}
+
+/// The number for each pool, which is 0 for most.
+fn expired_claims(cluster: &Cluster, now: Timestamp) -> impl Iterator<Item = (LabelSet, f64)> {
+    let mut counts: BTreeMap<_, _> = cluster.pools.keys().map(|pool| (pool, 0.0)).collect();
+    for pool in cluster.claims().values().filter(|claim| is_expired(claim, now)).filter_map(|claim| claim.pool()) {
+        *counts.entry(pool).or_default() += 1.0;
+    }
+    counts.into_iter().map(|(pool, count)| (label_set(&[(POOL_LABEL, pool)]), count))
 }
 
 /// The smallest budget in force, by pool and reason. As in Karpenter, nodes that are leaving are not taken off.

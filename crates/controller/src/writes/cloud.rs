@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dovetail_cloud::{Provider, Target, Termination};
-use dovetail_model::{Attempt, Claim, LaunchError};
+use dovetail_cloud::{Presence, Provider, Target, Termination};
+use dovetail_model::{Attempt, Claim, LaunchError, Name};
 use dovetail_reconciler::{Outcome, Request};
 
 use crate::classes::Classes;
@@ -19,6 +19,8 @@ pub(super) enum Call<C> {
     Tag(Box<Claim>),
     Terminate(Option<Target>),
     List,
+    /// Holds the provider ID.
+    LookUp(Name),
     /// Holds the class as JSON, unless it no longer exists.
     ReleaseClass(Option<Arc<str>>),
 }
@@ -36,6 +38,7 @@ impl<C> Call<C> {
                 Some(Self::Terminate(provider_id.clone().map(Target::ProviderId).or(by_claim)))
             }
             Request::ListInstances => Some(Self::List),
+            Request::LookUpInstance { provider_id } => Some(Self::LookUp(provider_id.clone())),
             _ => None,
         }
     }
@@ -48,6 +51,7 @@ impl<C> Call<C> {
             Self::Launch(..) => "Create",
             Self::Terminate(_) => "Delete",
             Self::List => "List",
+            Self::LookUp(_) => "Get",
             Self::Tag(_) => "Tag",
             Self::ReleaseClass(_) => "ReleaseClass",
         };
@@ -72,6 +76,11 @@ impl<C> Call<C> {
             }),
             Self::Terminate(None) => return Outcome::Failed("neither a provider ID nor a claim's UID is known".into()),
             Self::List => provider.list().await.map(Outcome::Instances),
+            Self::LookUp(provider_id) => provider.look_up_instance(provider_id).await.map(|presence| match presence {
+                Presence::Exists => Outcome::Done,
+                Presence::Ended => Outcome::Terminated,
+                Presence::Unknown => Outcome::NotFound,
+            }),
         };
         result.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
     }

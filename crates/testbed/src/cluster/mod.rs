@@ -96,6 +96,7 @@ impl TestCluster {
             "ec2nodeclasses" => "apis/karpenter.k8s.aws/v1",
             "kwoknodeclasses" => "apis/karpenter.kwok.sh/v1alpha1",
             "daemonsets" | "deployments" | "statefulsets" => "apis/apps/v1",
+            "jobs" => "apis/batch/v1",
             _ => "api/v1",
         };
         let request = http::Request::get(format!("/{group}/{resource}?labelSelector={selector}")).body(Vec::new())?;

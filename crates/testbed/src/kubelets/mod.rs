@@ -8,6 +8,7 @@ mod pods;
 mod simulation;
 mod volumes;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -49,6 +50,8 @@ type NodeFilter = dyn Fn(&Node) -> bool + Send + Sync;
 struct Hooks {
     unready_nodes: Option<Arc<NodeFilter>>,
     unready_pods: Option<Arc<NodeFilter>>,
+    /// By the value of the label `app`.
+    readiness_delays: HashMap<String, Duration>,
     device_plugins: Vec<DevicePlugin>,
 }
 
@@ -67,6 +70,12 @@ impl Kubelets {
     /// Pods that start from now on, on the nodes that match, run and never become Ready.
     pub fn keep_pods_unready(&self, filter: impl Fn(&Node) -> bool + Send + Sync + 'static) {
         self.hooks.send_modify(|hooks| hooks.unready_pods = Some(Arc::new(filter)));
+    }
+
+    /// Pods with the label `app=APP` run for this long before they are Ready. It applies to each that is not Ready yet,
+    /// so `Duration::MAX` holds them until the next call.
+    pub fn delay_readiness(&self, app: &str, delay: Duration) {
+        self.hooks.send_modify(|hooks| hooks.readiness_delays.extend([(app.into(), delay)]));
     }
 
     pub fn add_device_plugin(&self, plugin: DevicePlugin) {

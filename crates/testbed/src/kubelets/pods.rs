@@ -1,6 +1,6 @@
 //! Starts and stops pods.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,11 +18,13 @@ pub(super) struct Timers {
     delays: Delays,
     starts: HashMap<String, Instant>,
     stops: HashMap<String, Instant>,
+    /// The pods that were started with their readiness delayed.
+    delayed: HashSet<String>,
 }
 
 impl Timers {
     pub(super) fn new(delays: Delays) -> Self {
-        Self { delays, starts: HashMap::new(), stops: HashMap::new() }
+        Self { delays, starts: HashMap::new(), stops: HashMap::new(), delayed: HashSet::new() }
     }
 
     pub(super) fn next_write(
@@ -40,9 +42,17 @@ impl Timers {
             *due = (*due).min(now + grace);
             return (*due <= now).then(|| finish_deleting(pod));
         }
-        let node = node_named(node).filter(|node| phase(pod) == Some("Pending") && nodes::is_ready(node))?;
-        let due = *self.starts.entry(pod.uid()?).or_insert(now + self.delays.pod_start);
-        (due <= now).then(|| start(pod, hooks.unready_pods.as_ref().is_none_or(|matches| !matches(&node))))
+        let (uid, is_pending) = (pod.uid()?, phase(pod) == Some("Pending"));
+        let awaits_readiness = self.delayed.contains(&uid) && is_running(pod) && !is_ready(pod);
+        let node = node_named(node).filter(|node| (is_pending || awaits_readiness) && nodes::is_ready(node))?;
+        let running_for = now.checked_duration_since(*self.starts.entry(uid.clone()).or_insert(now + self.delays.pod_start))?;
+        let delay = pod.labels().get("app").and_then(|app| hooks.readiness_delays.get(app));
+        if delay.is_some() {
+            self.delayed.insert(uid);
+        }
+        let is_ready = delay.is_none_or(|delay| running_for >= *delay)
+            && hooks.unready_pods.as_ref().is_none_or(|matches| !matches(&node));
+        (is_pending || is_ready).then(|| start(pod, is_ready))
     }
 }
 
@@ -53,6 +63,11 @@ pub(crate) fn is_running(pod: &Pod) -> bool {
 
 pub(super) fn node_name(pod: &Pod) -> Option<&str> {
     pod.spec.as_ref()?.node_name.as_deref()
+}
+
+fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
 fn phase(pod: &Pod) -> Option<&str> {

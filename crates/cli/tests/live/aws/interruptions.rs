@@ -45,9 +45,11 @@ pub(super) async fn a_spot_warning_replaces_the_node(cloud: &AwsCluster, control
     assert!(hosts.contains(&spared.id) && hosts.contains(&replacement.id), "{hosts:?}");
     assert_eq!(cloud.launched_for(NAME)?.len(), 3);
 
+    // A message whose first delivery was not acknowledged in time is deleted only after it has come again.
+    let deleted = async || controller.metric("karpenter_interruption_deleted_messages_total", "").await;
+    cloud.until("the 4 messages to be deleted", async || Ok(deleted().await? == 4.0)).await?;
     let question = json!({"QueueUrl": cloud.aws.cluster().queue_url, "AttributeNames": ["All"]});
     let queue = &cloud.aws.call("sqs:GetQueueAttributes", question)?["Attributes"];
     assert_eq!([&queue["ApproximateNumberOfMessages"], &queue["ApproximateNumberOfMessagesNotVisible"]], ["0", "0"]);
-    assert_eq!(controller.metric("karpenter_interruption_deleted_messages_total", "").await?, 4.0);
     cloud.aws.set_lags(Lags::default())
 }

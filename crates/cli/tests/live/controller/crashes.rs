@@ -36,9 +36,12 @@ async fn kill_9_at_any_stage_launches_nothing_twice() -> Result<()> {
 
     let deleted = cluster.in_pool("nodeclaims", "created").await?;
     cluster.kubectl(&["delete", "deployment/created", "nodepool/created", "--wait=false"]).await?;
+    // On a busy machine the Node may be gone before it is seen terminating.
     let is_leaving = async || {
-        Ok(cluster.get("nodes", text(&deleted[0]["status"]["nodeName"])).await?["metadata"]["deletionTimestamp"]
-            .is_string())
+        let is_untouched = |node: &Value| {
+            name_of(node) == deleted[0]["status"]["nodeName"] && node["metadata"]["deletionTimestamp"].is_null()
+        };
+        Ok(!cluster.list("nodes", "").await?.iter().any(is_untouched))
     };
     cluster.until("a termination to begin", is_leaving).await?;
     controller.restart().await?;

@@ -132,6 +132,6 @@ async fn the_check_reads_karpenters_deployment(cluster: &TestCluster) -> Result<
     );
     let check = |account| format!("takeover check --service-account kube-system/dovetail-{account}");
     assert!(!cluster.command(&check("kwok")).await?.1.contains("may not"));
-    assert_says(&cluster.command(&check("kwokunsteered")).await?, 2, &["it may not patch pods. "]);
+    assert_says(&cluster.command(&check("kwokunsteered")).await?, 2, &["it may not get pods, patch pods. "]);
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Sends the reconciler's requests to the API server.
 
+mod ownership;
 #[cfg(test)]
 mod tests;
 
@@ -21,6 +22,7 @@ const MERGE: &str = "merge-patch+json";
 const STRATEGIC_MERGE: &str = "strategic-merge-patch+json";
 const JSON_PATCH: &str = "json-patch+json";
 
+const CONFLICT_ATTEMPTS: u32 = 3;
 const THROTTLED_ATTEMPTS: u32 = 4;
 const LONGEST_THROTTLE_SECONDS: u32 = 5;
 
@@ -126,13 +128,13 @@ impl Call {
                     {"op": "add", "path": "/spec/tolerations/-", "value": bodies::ticket(claim)},
                 ]),
             ),
+            // The patch is made from the reply.
+            Request::Reparent { pod, .. } | Request::RestoreOwner { pod, .. } => Self::read_pods(pod_path(pod)),
             Request::ReadPods { node, .. } => {
-                let path = format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}");
-                Self { method: Method::GET, path, format: JSON, body: Value::Null, answers_with: Some(Kind::Pod) }
+                Self::read_pods(format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}"))
             }
             Request::Launch { .. } | Request::Terminate { .. } | Request::ListInstances => return None,
-            Request::TagInstance { .. } | Request::ReleaseClass { .. } => return None,
-            Request::Reparent { .. } | Request::RestoreOwner { .. } | Request::LookUpInstance { .. } => return None,
+            Request::TagInstance { .. } | Request::ReleaseClass { .. } | Request::LookUpInstance { .. } => return None,
         })
     }
 
@@ -145,17 +147,30 @@ impl Call {
         Self::patch(resource, object, "/status", JSON_PATCH, bodies::status_replacement(object, status))
     }
 
+    fn read_pods(path: String) -> Self {
+        Self { method: Method::GET, path, format: JSON, body: Value::Null, answers_with: Some(Kind::Pod) }
+    }
+
     fn patch_pod(pod: &ObjectId, body: Value) -> Self {
         Self { method: Method::PATCH, path: pod_path(pod), format: JSON_PATCH, body, answers_with: Some(Kind::Pod) }
     }
 
     /// Sends the call, which must have been built from `request`.
     pub(crate) async fn perform(&self, client: &Client, request: &Request) -> (Outcome, Option<Reply>) {
-        let result = match (self.send(client).await, request) {
-            (Err(kube::Error::Api(refusal)), Request::AddTicket { pod, uid, claim }) if refusal.code == 422 => {
-                add_first_toleration(client, pod, uid, claim, refusal).await
+        let result = match request {
+            Request::Reparent { uid, deployment, record, .. } => {
+                self.read_and_patch(client, uid, |pod| ownership::reparent(pod, deployment, record)).await
             }
-            (result, _) => result,
+            Request::RestoreOwner { uid, failed_starts, .. } => {
+                self.read_and_patch(client, uid, |pod| Some(ownership::restore(pod, *failed_starts))).await
+            }
+            Request::AddTicket { pod, uid, claim } => match self.send(client).await {
+                Err(kube::Error::Api(refusal)) if refusal.code == 422 => {
+                    add_first_toleration(client, pod, uid, claim, refusal).await
+                }
+                result => result,
+            },
+            _ => self.send(client).await,
         };
         match result {
             Ok(json) => (Outcome::Done, self.answers_with.map(|kind| Reply { kind, json })),
@@ -165,6 +180,28 @@ impl Call {
             Err(kube::Error::Api(status)) => (outcome_of(*status), None),
             Err(error) => (Outcome::Failed(explain(&error)), None),
         }
+    }
+
+    /// Sends this call, which reads a pod, and then the patch that `change` makes of the pod's metadata. `None` is a
+    /// conflict. A pod's `resourceVersion` is not cached and changes with its status, so a lost race is tried again here.
+    async fn read_and_patch(
+        &self,
+        client: &Client,
+        uid: &str,
+        change: impl Fn(&Value) -> Option<Value>,
+    ) -> kube::Result<String> {
+        for _ in 0..CONFLICT_ATTEMPTS {
+            let pod: Value = serde_json::from_str(&self.send(client).await?).map_err(kube::Error::SerdeError)?;
+            let read = &pod["metadata"];
+            let Some(mut metadata) = change(read).filter(|_| read["uid"] == uid) else { break };
+            metadata["resourceVersion"] = read["resourceVersion"].clone();
+            let patch = Self { method: Method::PATCH, format: MERGE, body: json!({"metadata": metadata}), ..self.clone() };
+            match patch.send(client).await {
+                Err(kube::Error::Api(status)) if status.code == 409 => {}
+                result => return result,
+            }
+        }
+        Err(conflict("the pod has changed"))
     }
 
     /// Sends the call, and retries it if it is throttled, since it has then had no effect. The call keeps its permit
@@ -197,7 +234,7 @@ async fn add_first_toleration(
     let pod = api::send(client, Method::GET, &pod_path(id), JSON, &Value::Null).await?;
     let pod: Value = serde_json::from_str(&pod).map_err(kube::Error::SerdeError)?;
     if pod["metadata"]["uid"] != uid {
-        return Err(kube::Error::Api(Status::failure("the pod was replaced", "Conflict").with_code(409).boxed()));
+        return Err(conflict("the pod was replaced"));
     }
     if pod["spec"]["tolerations"].is_array() {
         return Err(kube::Error::Api(refusal));
@@ -208,6 +245,10 @@ async fn add_first_toleration(
         {"op": "add", "path": "/spec/tolerations", "value": [bodies::ticket(claim)]},
     ]);
     Call::patch_pod(id, patch).send(client).await
+}
+
+fn conflict(message: &str) -> kube::Error {
+    kube::Error::Api(Status::failure(message, "Conflict").with_code(409).boxed())
 }
 
 fn pod_path(pod: &ObjectId) -> String {

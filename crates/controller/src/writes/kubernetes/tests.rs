@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
+use dovetail_model::{FailedStarts, OwnerRef, Reparenting, Timestamp, keys};
 use http::StatusCode;
 
 use super::*;
@@ -102,4 +103,88 @@ async fn a_replaced_pod_is_told_from_a_denied_ticket() {
         let pod = json!({"metadata": {"uid": uid}, "spec": {"tolerations": [{"operator": "Exists"}]}});
         assert_eq!(perform(ticket(), [refusal(422, "denied", json!({})), (200, pod)]).await.0, expected);
     }
+}
+
+const RECORD: &str = "replicaSet=web-1,uid=r1,since=1970-01-01T00:00:00Z,awaited=1";
+
+fn reparent() -> Request {
+    let (deployment, record) = (OwnerRef { name: "web".into(), uid: "d1".into() }, Reparenting::parse(RECORD).unwrap());
+    Request::Reparent { pod: ObjectId::new("shop", "web"), uid: "u1".into(), deployment, record }
+}
+
+fn restore(failed_starts: Option<FailedStarts>) -> Request {
+    Request::RestoreOwner { pod: ObjectId::new("shop", "web"), uid: "u1".into(), failed_starts }
+}
+
+/// A controller, after an owner that is none.
+fn owners(kind: &str, name: &str, uid: &str) -> Value {
+    json!([
+        {"apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": "c1", "blockOwnerDeletion": true},
+        {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": uid, "controller": true},
+    ])
+}
+
+/// The reply to a read of a pod of the ReplicaSet, with these fields of its metadata replaced.
+fn pod_with(fields: Value) -> (u16, Value) {
+    let mut owners = owners("ReplicaSet", "web-1", "r1");
+    owners[1]["blockOwnerDeletion"] = json!(true);
+    let mut metadata = json!({"uid": "u1", "resourceVersion": "7", "ownerReferences": owners});
+    metadata.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    (200, json!({"metadata": metadata}))
+}
+
+#[tokio::test]
+async fn reparenting_swaps_only_the_controller_and_reads_again_after_a_lost_race() {
+    let newer = pod_with(json!({"resourceVersion": "8"}));
+    let replies = [pod_with(json!({})), refusal(409, "modified", json!({})), newer.clone(), newer];
+    let (outcome, seen) = perform(reparent(), replies).await;
+    assert_eq!(outcome, Outcome::Done);
+    let expected = json!({"metadata": {
+        "resourceVersion": "8", "ownerReferences": owners("Deployment", "web", "d1"), "annotations": {keys::REPARENTED: RECORD},
+    }});
+    assert_eq!(seen[3], (Method::PATCH, expected));
+
+    let races = (0..CONFLICT_ATTEMPTS).flat_map(|_| [pod_with(json!({})), refusal(409, "modified", json!({}))]);
+    assert_eq!(perform(reparent(), races).await.0, Outcome::Conflict);
+}
+
+#[tokio::test]
+async fn a_pod_that_is_not_as_planned_is_not_patched() {
+    for fields in [
+        json!({"uid": "u2"}),
+        json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}),
+        json!({"ownerReferences": owners("ReplicaSet", "web-1", "r2")}),
+        json!({"ownerReferences": owners("Deployment", "web", "d1")}),
+        json!({"ownerReferences": null}),
+    ] {
+        assert_eq!(perform(reparent(), [pod_with(fields.clone())]).await.0, Outcome::Conflict, "{fields}");
+    }
+    assert_eq!(perform(restore(None), [pod_with(json!({"uid": "u2"}))]).await.0, Outcome::Conflict);
+}
+
+#[tokio::test]
+async fn a_refusal_of_the_read_or_of_the_patch_is_forbidden() {
+    let denied = || refusal(403, "denied", json!({}));
+    for request in [reparent(), restore(None)] {
+        for replies in [vec![denied()], vec![pod_with(json!({})), denied()]] {
+            assert_eq!(perform(request.clone(), replies).await.0, Outcome::Forbidden("denied".into()));
+        }
+    }
+}
+
+#[tokio::test]
+async fn only_a_pod_that_its_deployment_controls_gets_its_replica_set_back() {
+    let patch = async |owners: Value, failed_starts| {
+        let pod = pod_with(json!({"ownerReferences": owners, "annotations": {keys::REPARENTED: RECORD}}));
+        perform(restore(failed_starts), [pod.clone(), pod]).await.1[1].1["metadata"].clone()
+    };
+    let failed = FailedStarts { count: 2, last: Timestamp::UNIX_EPOCH };
+    let expected = json!({
+        "resourceVersion": "7",
+        "ownerReferences": owners("ReplicaSet", "web-1", "r1"),
+        "annotations": {keys::REPARENTED: null, keys::FAILED_STARTS: "count=2,last=1970-01-01T00:00:00Z"},
+    });
+    assert_eq!(patch(owners("Deployment", "web", "d1"), Some(failed)).await, expected);
+    let expected = json!({"resourceVersion": "7", "annotations": {keys::REPARENTED: null, keys::FAILED_STARTS: null}});
+    assert_eq!(patch(owners("ReplicaSet", "web-2", "r2"), None).await, expected);
 }

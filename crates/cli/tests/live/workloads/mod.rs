@@ -1,0 +1,51 @@
+//! No workload loses its last Ready pod, and no work is destroyed. Scenarios run side by side on a control plane, and
+//! each has a class, a pool and an app of its name.
+
+mod crashes;
+mod pacing;
+mod scenario;
+mod start_before_stop;
+mod staying;
+
+use anyhow::Result;
+use dovetail_testbed::{Options, TestCluster};
+use futures::future::try_join_all;
+use futures::FutureExt;
+
+use crate::DOVETAIL;
+
+#[tokio::test]
+async fn a_successor_starts_before_the_last_ready_pod_stops() -> Result<()> {
+    let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
+    let controller = cluster.controller().start().await?;
+    try_join_all([
+        start_before_stop::one_replica_never_stops_serving(&cluster).boxed_local(),
+        start_before_stop::a_policy_passes_a_blocking_budget(&cluster).boxed_local(),
+        start_before_stop::a_hard_zone_spread_holds(&cluster).boxed_local(),
+        start_before_stop::a_successor_that_is_never_ready_is_given_up(&cluster).boxed_local(),
+        start_before_stop::a_full_quota_is_not_waited_for(&cluster).boxed_local(),
+        start_before_stop::a_rollout_leaves_only_the_new_version(&cluster, &controller).boxed_local(),
+        start_before_stop::a_deleted_deployment_leaves_no_pod(&cluster).boxed_local(),
+    ])
+    .await?;
+    let log = controller.log()?;
+    assert!(!log.contains("Dovetail may not change"), "{log}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn pods_move_in_turn_or_not_at_all() -> Result<()> {
+    let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
+    let controller = cluster.controller().start().await?;
+    try_join_all([
+        pacing::two_replicas_go_one_after_the_other(&cluster).boxed_local(),
+        pacing::slow_pods_stay_within_max_unavailable(&cluster).boxed_local(),
+        pacing::successors_that_are_never_ready_stop_the_move(&cluster).boxed_local(),
+        staying::a_recreated_pod_is_never_doubled(&cluster).boxed_local(),
+        staying::a_pod_with_a_read_write_once_volume_is_never_doubled(&cluster).boxed_local(),
+        staying::a_bare_pod_and_a_job_are_waited_for(&cluster).boxed_local(),
+        staying::an_expired_node_keeps_a_pod_that_has_no_other_place(&cluster, &controller).boxed_local(),
+    ])
+    .await
+    .map(drop)
+}
