@@ -27,6 +27,6 @@ pub use error::Error;
 pub use leadership::LeaseName;
 pub use observer::Observer;
 pub use one_shot::load;
-pub use sweep::{Swept, sweep};
 pub use release::{Released, release};
 pub use run::{Settings, run};
+pub use sweep::{Swept, sweep};

@@ -80,7 +80,12 @@ impl Drop for Recorder<'_> {
 }
 
 /// It never lists again, since that could skip an outage.
-async fn follow(api: Api<Pod>, params: WatchParams, mut version: String, history: watch::Sender<History>) -> Result<()> {
+async fn follow(
+    api: Api<Pod>,
+    params: WatchParams,
+    mut version: String,
+    history: watch::Sender<History>,
+) -> Result<()> {
     loop {
         let mut events = std::pin::pin!(api.watch(&params, &version).await?);
         while let Some(event) = events.try_next().await? {

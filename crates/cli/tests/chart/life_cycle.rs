@@ -5,11 +5,13 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use dovetail_testbed::helm::{CHART, NAMESPACE, Version};
 use dovetail_testbed::manifests::{class, one_per_node, pool, reparenting};
-use dovetail_testbed::objects::{FAILED_STARTS, GATE, REPARENTED, annotation, controller_kind, has_taint, name_of, tickets};
+use dovetail_testbed::objects::{
+    FAILED_STARTS, GATE, REPARENTED, annotation, controller_kind, has_taint, name_of, tickets,
+};
 use serde_json::{Value, json};
 
-use crate::{crds, rights};
 use crate::helm_cluster::{HelmCluster, assert_nothing_was_forbidden};
+use crate::{crds, rights};
 
 const SWEEP: &str = "job-name=dovetail-sweep";
 

@@ -79,7 +79,10 @@ pub(crate) async fn no_toleration_but_a_ticket_passes_the_policy(cluster: &HelmC
 /// Whether the policy admits this merge patch of a pod from the account. Nothing is stored.
 async fn admits(cluster: &HelmCluster, account: &str, pod: &Value, patch: &Value) -> Result<bool> {
     let (user, patch) = (format!("--as=system:serviceaccount:{NAMESPACE}:{account}"), patch.to_string());
-    match cluster.kubectl(&["patch", "pod", name_of(pod), &user, "--dry-run=server", "--type=merge", "-p", &patch]).await {
+    match cluster
+        .kubectl(&["patch", "pod", name_of(pod), &user, "--dry-run=server", "--type=merge", "-p", &patch])
+        .await
+    {
         Err(error) if error.to_string().contains(REFUSAL) => Ok(false),
         result => result.map(|_| true),
     }

@@ -27,11 +27,15 @@ async fn a_bad_image_costs_one_node_and_a_good_one_rolls_the_fleet() -> Result<(
     let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
     cluster.kubelets().keep_pods_unready(|node| node.labels().get("image").is_some_and(|image| image == "bad"));
     let mut controller = cluster.controller().start().await?;
-    let policy = |ready_timeout: &str| json!({
-        "apiVersion": "dovetail.dev/v1alpha1", "kind": "DisruptionPolicy", "metadata": {"name": "brisk"},
-        "spec": {"rollout": {"bakeTime": "2s", "readyTimeout": ready_timeout}},
-    });
-    cluster.apply_all(&[class("main", 0), pool_with_image("old"), policy("10s"), one_per_node("web", "main", NODES)]).await?;
+    let policy = |ready_timeout: &str| {
+        json!({
+            "apiVersion": "dovetail.dev/v1alpha1", "kind": "DisruptionPolicy", "metadata": {"name": "brisk"},
+            "spec": {"rollout": {"bakeTime": "2s", "readyTimeout": ready_timeout}},
+        })
+    };
+    cluster
+        .apply_all(&[class("main", 0), pool_with_image("old"), policy("10s"), one_per_node("web", "main", NODES)])
+        .await?;
     cluster.until_running("app=web", NODES).await?;
     assert_eq!(cluster.until_nodes_ready().await?, NODES);
     let first_pods = names(&cluster.list("pods", "").await?);
@@ -39,8 +43,7 @@ async fn a_bad_image_costs_one_node_and_a_good_one_rolls_the_fleet() -> Result<(
     cluster.apply_all(&[pool_with_image("bad")]).await?;
     let halt =
         async || Ok::<_, anyhow::Error>(condition(&cluster.get("nodepools", "main").await?, "RolloutHalted").clone());
-    cluster.until("the halt", async || Ok(halt().await?["reason"] == "PodsNotReady"))
-        .await?;
+    cluster.until("the halt", async || Ok(halt().await?["reason"] == "PodsNotReady")).await?;
     let canary = cluster.list("nodes", "image=bad").await?;
     assert!(text(&halt().await?["message"]).contains(name_of(&canary[0])));
     assert!(cluster.until_event("RolloutHalted", "main").await?.contains("pod default/web-"));

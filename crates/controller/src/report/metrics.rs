@@ -110,7 +110,11 @@ impl Metrics {
             allowed_disruptions: gauges(r, "karpenter_nodepools_allowed_disruptions", "What a pool's budgets allow"),
             halted_rollouts: gauges(r, "dovetail_rollout_halted", "1 while a pool's rollout is halted"),
             expired_claims: gauges(r, "dovetail_nodeclaims_expired", "NodeClaims past their expiry, and not deleted"),
-            oldest_reparenting: gauge(r, "dovetail_reparented_pod_oldest_seconds", "The longest that a pod has been reparented"),
+            oldest_reparenting: gauge(
+                r,
+                "dovetail_reparented_pod_oldest_seconds",
+                "The longest that a pod has been reparented",
+            ),
             pod_startup: Summary::new("karpenter_pods_startup_duration_seconds", "Creation to readiness"),
             queue_depth: gauges(r, "karpenter_scheduler_queue_depth", "Pending pods that no claim is planned for"),
             steps: counters(r, "controller_runtime_reconcile", "Steps").with(&[planner, ("result", "success")]),

@@ -79,7 +79,8 @@ pub(crate) fn harmed_pod<'a>(cluster: &'a Cluster, machine: &Machine<'_>, now: T
 
 /// Whether the node is of the old revision, and the pods that a halted rollout has harmed may need its room.
 pub fn is_kept_for_rollback(cluster: &Cluster, machine: &Machine<'_>) -> bool {
-    let rollout = drift::recorded(machine).and_then(|_| halted_for_pods(cluster, machine));
+    let rollout =
+        drift::recorded(machine).filter(|_| machine.is_ready()).and_then(|_| halted_for_pods(cluster, machine));
     let pool = machine.pool().and_then(|pool| cluster.pools.get(pool));
     rollout.zip(pool).is_some_and(|(rollout, pool)| WaveHealth::of(cluster, pool, &rollout).unready_since.is_some())
 }

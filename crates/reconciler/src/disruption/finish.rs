@@ -96,9 +96,12 @@ impl DisruptionExecutor {
                 };
                 // A StatefulSet's pod that no kubelet ends goes only with its Node, and only then does it come back.
                 let is_stuck = |pod: &Pod| pod.deleting.is_some_and(|end| cx.now >= after(end, STUCK_POD_AGE));
-                // Pods can go back to the canary's source for as long as it exists.
-                let is_kept =
+                // Pods can go back to the canary's source for as long as it exists, and works.
+                let is_canary =
                     cause == Cause::Drifted && machine.pool().is_some_and(|it| self.rollouts.is_canary_pending(it));
+                let is_kept = is_canary
+                    && machine.is_ready()
+                    && !pods_to_move(cluster, &machine, cause, cx.now).any(|pod| is_stuck(pod));
                 let is_done = || !is_kept && pods_to_move(cluster, &machine, cause, cx.now).all(|pod| is_stuck(pod));
                 if !source.drains_by_termination && !is_done() {
                     source.list_pods_after = cx.now;

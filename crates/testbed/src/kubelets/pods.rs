@@ -45,7 +45,8 @@ impl Timers {
         let (uid, is_pending) = (pod.uid()?, phase(pod) == Some("Pending"));
         let awaits_readiness = self.delayed.contains(&uid) && is_running(pod) && !is_ready(pod);
         let node = node_named(node).filter(|node| (is_pending || awaits_readiness) && nodes::is_ready(node))?;
-        let running_for = now.checked_duration_since(*self.starts.entry(uid.clone()).or_insert(now + self.delays.pod_start))?;
+        let running_for =
+            now.checked_duration_since(*self.starts.entry(uid.clone()).or_insert(now + self.delays.pod_start))?;
         let delay = pod.labels().get("app").and_then(|app| hooks.readiness_delays.get(app));
         if delay.is_some() {
             self.delayed.insert(uid);

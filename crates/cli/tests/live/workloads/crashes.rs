@@ -39,7 +39,9 @@ async fn a_crash_at_any_step_leaves_one_pod_of_the_replica_set() -> Result<()> {
 
     controller.kill();
     ready.delay_readiness(Duration::ZERO);
-    cluster.until("two Ready pods", async || Ok(ready.pods().await?.into_iter().filter(is_serving).count() == 2)).await?;
+    cluster
+        .until("two Ready pods", async || Ok(ready.pods().await?.into_iter().filter(is_serving).count() == 2))
+        .await?;
     cluster.apply_all(&[with(small_app(overdue.name, 1), "spec/progressDeadlineSeconds", json!(1))]).await?;
     controller.restart().await?;
     cluster.kubelets().keep_nodes_unready(|_| false);

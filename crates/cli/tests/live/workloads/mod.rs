@@ -9,8 +9,8 @@ mod staying;
 
 use anyhow::Result;
 use dovetail_testbed::{Options, TestCluster};
-use futures::future::try_join_all;
 use futures::FutureExt;
+use futures::future::try_join_all;
 
 use crate::DOVETAIL;
 

@@ -30,7 +30,12 @@ impl<'a> Scenario<'a> {
     }
 
     /// Runs the objects on large nodes. The last of them is the app, whose pods are recorded once all are Ready.
-    pub(super) async fn start(cluster: &'a TestCluster, name: &'static str, nodes: usize, objects: &[Value]) -> Result<Self> {
+    pub(super) async fn start(
+        cluster: &'a TestCluster,
+        name: &'static str,
+        nodes: usize,
+        objects: &[Value],
+    ) -> Result<Self> {
         let ballast = format!("{name}-ballast");
         let mut large = one_per_node(&ballast, name, nodes);
         large["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = json!("14");
@@ -44,7 +49,9 @@ impl<'a> Scenario<'a> {
         cluster.apply_all(objects).await?;
         let replicas = objects.last().and_then(|app| app["spec"]["replicas"].as_u64()).context("there is no app")?;
         let selector = format!("app={name}");
-        let is_ready = async || Ok(cluster.list("pods", &selector).await?.into_iter().filter(is_serving).count() as u64 == replicas);
+        let is_ready = async || {
+            Ok(cluster.list("pods", &selector).await?.into_iter().filter(is_serving).count() as u64 == replicas)
+        };
         cluster.until(&format!("the pods of {name} to be Ready"), is_ready).await?;
         let names = |objects: Vec<Value>| objects.iter().map(|object| name_of(object).to_owned()).collect();
         Ok(Self {
@@ -103,8 +110,9 @@ impl<'a> Scenario<'a> {
     /// Waits until the app has just this many pods, each Ready and its ReplicaSet's, and returns them.
     pub(super) async fn until_settled(&self, replicas: usize) -> Result<Vec<Value>> {
         let mut pods = Vec::new();
-        let is_normal =
-            |pod: &Value| is_serving(pod) && controller_kind(pod) == "ReplicaSet" && annotation(pod, REPARENTED).is_empty();
+        let is_normal = |pod: &Value| {
+            is_serving(pod) && controller_kind(pod) == "ReplicaSet" && annotation(pod, REPARENTED).is_empty()
+        };
         let has_settled = async || {
             pods = self.pods().await?;
             Ok(pods.len() == replicas && pods.iter().all(is_normal))

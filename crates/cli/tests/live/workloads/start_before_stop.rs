@@ -102,7 +102,9 @@ pub(super) async fn a_rollout_leaves_only_the_new_version(cluster: &TestCluster,
     cluster.kubectl(&["set", "image", "deployment/rolled", "main=next"]).await?;
     let image = |pod: &serde_json::Value| pod["spec"]["containers"][0]["image"].clone();
     let has_only_next = async || Ok(scenario.pods().await?.iter().all(|pod| image(pod) == "next"));
-    cluster.until("a pod of the new version", async || Ok(scenario.pods().await?.iter().any(|pod| image(pod) == "next"))).await?;
+    cluster
+        .until("a pod of the new version", async || Ok(scenario.pods().await?.iter().any(|pod| image(pod) == "next")))
+        .await?;
     scenario.delay_readiness(Duration::ZERO);
     cluster.until("the old version to go", has_only_next).await?;
     assert_eq!(scenario.until_moved().await?.fewest_serving, 1);

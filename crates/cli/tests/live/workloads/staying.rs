@@ -61,7 +61,9 @@ pub(super) async fn a_bare_pod_and_a_job_are_waited_for(cluster: &TestCluster) -
 
     scenario.drift().await?;
     // The alert for a stuck drain skips claims with this reason.
-    let waits = async || Ok(condition(&cluster.get("nodeclaims", name_of(&claim)).await?, "Drained")["reason"] == "AwaitingCompletion");
+    let waits = async || {
+        Ok(condition(&cluster.get("nodeclaims", name_of(&claim)).await?, "Drained")["reason"] == "AwaitingCompletion")
+    };
     cluster.until("the claim to wait", waits).await?;
     assert!(scenario.until_settled(2).await?.iter().all(|pod| pod["spec"]["nodeName"] != *scenario.sources[0]));
     assert_eq!(work.history().await?.fewest_serving, 2);
@@ -82,7 +84,9 @@ pub(super) async fn an_expired_node_keeps_a_pod_that_has_no_other_place(
     const NAME: &str = "expired";
     let pool = with(with(pool(NAME), "spec/limits/cpu", json!("1")), "spec/template/spec/expireAfter", json!("30s"));
     cluster.apply_all(&[class(NAME, 0), pool, one_per_node(NAME, NAME, 1)]).await?;
-    cluster.until("a Ready pod", async || Ok(cluster.list("pods", "app=expired").await?.iter().any(is_serving))).await?;
+    cluster
+        .until("a Ready pod", async || Ok(cluster.list("pods", "app=expired").await?.iter().any(is_serving)))
+        .await?;
     let recorder = Recorder::start(cluster, NAME).await?;
     let until_expired = async |count: f64| {
         let is_counted = async || Ok(controller.metric("dovetail_nodeclaims_expired", NAME).await? == count);

@@ -195,7 +195,8 @@ impl Call {
             let read = &pod["metadata"];
             let Some(mut metadata) = change(read).filter(|_| read["uid"] == uid) else { break };
             metadata["resourceVersion"] = read["resourceVersion"].clone();
-            let patch = Self { method: Method::PATCH, format: MERGE, body: json!({"metadata": metadata}), ..self.clone() };
+            let patch =
+                Self { method: Method::PATCH, format: MERGE, body: json!({"metadata": metadata}), ..self.clone() };
             match patch.send(client).await {
                 Err(kube::Error::Api(status)) if status.code == 409 => {}
                 result => return result,
