@@ -45,6 +45,8 @@ impl World {
         self.checks.deletions.insert(name.clone(), Deletion { time, pool, cause });
         if cause == Cause::Voluntary {
             self.check_voluntary_deletion(claim);
+        } else if chosen_for(&claim.status) == Some(DisruptionReason::Unhealthy) && !self.is_lost(claim) {
+            self.check_disruption(claim);
         }
     }
 

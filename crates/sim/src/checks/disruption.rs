@@ -9,6 +9,8 @@ use crate::kubernetes::passes_node_filters;
 use crate::{ScenarioEvent, World};
 
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
+/// An expired node whose drain takes longer passes its turn on.
+const LONGEST_TURN: SignedDuration = SignedDuration::from_mins(5);
 
 /// How many nodes of these pools may be disrupted at once.
 pub(super) struct Budget {
@@ -46,6 +48,7 @@ impl World {
                 .budgets
                 .insert(claim.meta.name.clone(), (!is_rolled_back).then(|| self.budgets_of(pool, reason)));
             self.checks.disrupted.remove(&claim.meta.name);
+            self.checks.turns.remove(&claim.meta.name);
         }
     }
 
@@ -92,28 +95,31 @@ impl World {
         let own = own.map(|budget| (vec![pool.meta.name.clone()], budget.size));
         let policies = policies_of(cluster, pool).filter(|_| reason != DisruptionReason::Unhealthy);
         let shared = policies.filter_map(|it| Some((pools_of(cluster, it), it.shared_budget?)));
-        let in_nodes = |(pools, size): (Vec<Name>, _)| {
-            // A percentage may be of the pools as they were a moment ago.
-            let present = cluster.claims().values().filter_map(Claim::pool);
-            let departed = self.checks.departures.iter().filter(|(time, _)| self.now() < *time + STALENESS);
-            let claims = present.chain(departed.map(|(_, pool)| pool));
-            let nodes = match size {
-                BudgetSize::Nodes(count) => count as usize,
-                BudgetSize::Percent(percent) => {
-                    (claims.filter(|pool| pools.contains(pool)).count() * percent as usize).div_ceil(100)
-                }
-            };
-            Budget { pools, nodes }
-        };
-        own.chain(shared).map(in_nodes).collect()
+        own.chain(shared).map(|(pools, size)| Budget { nodes: self.in_nodes(&pools, size), pools }).collect()
+    }
+
+    /// A percentage may be of the pools as they were a moment ago.
+    fn in_nodes(&self, pools: &[Name], size: BudgetSize) -> usize {
+        let present = self.server.cluster.claims().values().filter_map(Claim::pool);
+        let departed = self.checks.departures.iter().filter(|(time, _)| self.now() < *time + STALENESS);
+        let claims = present.chain(departed.map(|(_, pool)| pool));
+        match size {
+            BudgetSize::Nodes(count) => count as usize,
+            BudgetSize::Percent(percent) => {
+                (claims.filter(|pool| pools.contains(pool)).count() * percent as usize).div_ceil(100)
+            }
+        }
     }
 
     /// Judges the first eviction from a chosen node, or else its deletion. A choice alone harms nothing, and may be
     /// taken back. Only chosen nodes count against a budget, since the controller may not yet know of other losses.
-    fn check_disruption(&mut self, claim: &Claim) {
+    pub(super) fn check_disruption(&mut self, claim: &Claim) {
         let name = &claim.meta.name;
-        if self.checks.disrupted.contains(name) || self.may_be_expired(claim) {
+        if self.checks.disrupted.contains(name) {
             return;
+        }
+        if self.may_be_expired(claim) {
+            return self.check_turn(claim);
         }
         let Some(budgets) = self.checks.budgets.get(name).map_or(Some(&[][..]), Option::as_deref) else { return };
         let others = self.checks.disrupted.iter().filter_map(|other| self.server.cluster.claims().get(other));
@@ -128,6 +134,21 @@ impl World {
             self.violate(Rule::Policy, self.prohibition(claim).map(|why| format!("{name} is disrupted, though {why}")));
         }
         self.checks.disrupted.insert(name.clone());
+    }
+
+    /// Expired nodes go a tenth of their pool at a time, beside those that its budget allows.
+    fn check_turn(&mut self, claim: &Claim) {
+        let (cluster, name, now) = (&self.server.cluster, &claim.meta.name, self.clock.now);
+        let Some(pool) = cluster.pool_of(claim).filter(|_| !self.checks.turns.contains_key(name)) else { return };
+        let budgets = self.checks.budgets.get(name).into_iter().flatten().flatten();
+        let budget = budgets.map(|budget| budget.nodes).min().unwrap_or(usize::MAX);
+        let most = budget.saturating_add(self.in_nodes(std::slice::from_ref(&pool.meta.name), BudgetSize::Percent(10)));
+        let recent = self.checks.turns.iter().filter(|(_, began)| now + STALENESS < **began + LONGEST_TURN);
+        let others = recent.filter_map(|(other, _)| cluster.claims().get(other));
+        let used = others.filter(|other| other.pool() == claim.pool() && self.holds_budget(other)).count();
+        let detail = (used >= most).then(|| format!("{name} expires beside {used} others, where {most} may go"));
+        self.checks.turns.insert(name.clone(), now);
+        self.violate(Rule::Budget, detail.filter(|_| self.checks.is_bad_day));
     }
 
     fn holds_budget(&self, claim: &Claim) -> bool {

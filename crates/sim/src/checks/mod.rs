@@ -34,7 +34,7 @@ pub enum Rule {
     Limits,
     /// No pending pod gets a node of a lighter pool when a heavier one could launch the same.
     Weight,
-    /// No more nodes are disrupted at once than a pool's budget or a policy's shared budget allows.
+    /// No more nodes are disrupted at once than a pool's budget or a policy's shared budget allows. Expired ones take turns.
     Budget,
     /// No disruption begins that a pool or a DisruptionPolicy forbids.
     Policy,
@@ -93,6 +93,8 @@ pub(crate) struct Checks {
     budgets: BTreeMap<Name, Option<Vec<disruption::Budget>>>,
     /// Chosen claims that have lost a pod or been deleted.
     disrupted: BTreeSet<Name>,
+    /// By claim, when an expired one lost its first pod or was deleted.
+    turns: BTreeMap<Name, Timestamp>,
     /// Claims that the controller has seen due for repair. A repair goes on even if the node then recovers.
     repairable: BTreeSet<Name>,
     recent: workloads::RecentEvents,

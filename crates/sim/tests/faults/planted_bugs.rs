@@ -172,6 +172,29 @@ fn expiring_a_node_early() {
 }
 
 #[test]
+fn replacing_all_expired_nodes_at_once() {
+    let day = Day::new(|manifests| {
+        manifests.apps[0].max_unavailable = Some(3);
+        manifests.pools[0].template.expire_after = Some(minutes(10));
+        manifests.pools[0].disruption.budgets.push(budget(0, None));
+        manifests.policies.push(Policy { paused: true, ..Manifests::policy("policy") });
+    });
+    let day = day.edit_at(5, |manifests| manifests.pools[0].template.expire_after = None);
+    (day.edit_at(10, |manifests| manifests.policies[0].paused = false))
+        .assert_catches(Rule::Budget, MisreadsPools(|pool| pool.disruption.budgets.clear()));
+}
+
+#[test]
+fn repairing_past_the_budget() {
+    let day = with_pool(|pool| {
+        pool.disruption.budgets.push(Budget { reasons: Some(vec![DisruptionReason::Unhealthy]), ..budget(0, None) });
+        pool.disruption.consolidate_after = None;
+    });
+    (day.at(5, ScenarioEvent::NodeFailures(1, None)))
+        .assert_catches(Rule::Budget, MisreadsPools(|pool| pool.disruption.budgets.clear()));
+}
+
+#[test]
 fn repairing_a_node_early_or_with_the_gate_off_or_in_an_outage() {
     let bug = AlsoSends(|view, request| delete_first(view, request, |it| !it.is_starting() && !it.is_ready()));
     plain().at(5, ScenarioEvent::NodeFailures(1, Some(minutes(5)))).assert_catches(Rule::Cause, bug);
