@@ -110,8 +110,10 @@ impl World {
                 .filter(|id| self.workloads.get(id).is_some_and(|it| it.spec.kind != WorkloadKind::Job));
             if let Some(id) = id.filter(|id| pod.ready && !self.gives_way(claim, id)) {
                 findings.push((Rule::LastReadyPod, self.avoidable_outage(pod, claim, &id, order)));
-                findings
-                    .push((Rule::Allowance, self.passed_allowance(pod, &id, order).filter(|_| self.is_paced(claim))));
+                findings.push((
+                    Rule::Allowance,
+                    self.passed_allowance(pod, claim, &id, order).filter(|_| self.is_paced(claim)),
+                ));
             }
         }
         self.note(workload_of(pod), Event::Evicted { uid: pod.uid.clone(), order, is_chosen: claim.is_some() });
@@ -164,14 +166,24 @@ impl World {
     }
 
     /// The API server itself enforces a PodDisruptionBudget. A reparented pod has been replaced already.
-    fn passed_allowance(&self, pod: &Pod, id: &ObjectId, order: u64) -> Option<String> {
+    fn passed_allowance(&self, pod: &Pod, claim: &Claim, id: &ObjectId, order: u64) -> Option<String> {
         let has_budget = self.server.cluster.pod_budgets.values().any(|it| it.selector.matches(&*pod.labels));
         if pod.reparented.is_some() || (has_budget && pod.owner_of_kind("StatefulSet").is_none()) {
             return None;
         }
         let others = self.other_available_pods(pod, id, order);
         let least = self.recent_sizes(id).map(|size| size.wanted.saturating_sub(size.allowance)).min()?;
+        let least = least.saturating_sub(if self.may_be_expired(claim) { self.unplaced_pods(id) } else { 0 });
         (others < least).then(|| format!("that leaves {others} available pods, where its owner needs {least}"))
+    }
+
+    /// The pods that have found no node by their progress deadline. They do not keep an expired node.
+    fn unplaced_pods(&self, id: &ObjectId) -> usize {
+        let deployment = self.server.cluster.workloads.deployments.get(id);
+        let deadline = deployment.map_or(SignedDuration::from_mins(10), |it| it.progress_deadline);
+        let is_late = |pod: &&Pod| pod.created + deadline <= self.now() + CLOCK_SKEW;
+        let was_unbound = |pod: &&Pod| pod.started.is_none_or(|started| self.now() < started + STALENESS);
+        self.pods_of_workload(id).filter(|pod| !pod.ready).filter(is_late).filter(was_unbound).count()
     }
 
     /// Why no successor may run beside the pod.
