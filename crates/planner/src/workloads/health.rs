@@ -1,6 +1,6 @@
 //! How many of a workload's pods are available.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dovetail_model::{Cluster, Deployment, Name, ObjectId, Owner, Pod, SignedDuration, Timestamp};
@@ -73,10 +73,9 @@ pub(super) struct Health<'a> {
     /// Whether pods are starting or stopping, so that the figures will change by themselves.
     pub(super) is_changing: bool,
 
-    /// Its newest pod, if that is not Ready and no pod as new is.
-    pub(super) newest_unready: Option<&'a Pod>,
-    /// Whether that pod has had all the time that it gets, on a node that works.
-    pub(super) is_stuck: bool,
+    /// By controller, its newest pod, if that is not Ready and no pod as new is. Each comes with whether it has had all the
+    /// time that it gets, on a node that works.
+    newest_unready: BTreeMap<&'a Owner, (&'a Pod, bool)>,
 }
 
 impl<'a> Health<'a> {
@@ -88,7 +87,7 @@ impl<'a> Health<'a> {
         now: Timestamp,
     ) -> Self {
         let is_late = |pod: &Pod| now >= after(pod.started.unwrap_or(pod.created), spec.deadline);
-        let (mut available, mut newest) = (BTreeSet::new(), None::<&Pod>);
+        let (mut available, mut newest) = (BTreeSet::new(), BTreeMap::<_, &Pod>::new());
         let (mut present, mut stopping, mut is_changing, mut has_late_pod) = (0, 0, false, false);
         for pod in pods {
             if let Some(end) = pod.deleting {
@@ -100,8 +99,10 @@ impl<'a> Health<'a> {
                 continue;
             }
             present += 1;
-            if newest.is_none_or(|it| (it.created, it.ready) < (pod.created, pod.ready)) {
-                newest = Some(pod);
+            if let Some(latest) = pod.owner.as_ref().map(|owner| newest.entry(owner).or_insert(pod))
+                && (latest.created, latest.ready) < (pod.created, pod.ready)
+            {
+                *latest = pod;
             }
             let is_warm =
                 || pod.ready_since.is_none_or(|since| spec.min_ready.is_zero() || now >= after(since, spec.min_ready));
@@ -117,11 +118,18 @@ impl<'a> Health<'a> {
         let wanted = spec.replicas.unwrap_or(if is_replaced_at_once { present } else { present + stopping });
         // A StatefulSet creates no pod while an earlier one is not Ready.
         let is_scaling = present != wanted && !spec.is_failing && !has_late_pod;
-        let newest_unready = newest.filter(|pod| !pod.ready);
+
         let is_on_working_node = |pod: &Pod| cluster.machine_of_pod(pod).is_some_and(|machine| machine.is_ready());
-        let is_stuck = newest_unready.is_some_and(|pod| is_late(pod) && is_on_working_node(pod));
+        let unready = newest.into_iter().filter(|(_, pod)| !pod.ready);
+        let newest_unready =
+            unready.map(|(owner, pod)| (owner, (pod, is_late(pod) && is_on_working_node(pod)))).collect();
         let is_changing = is_changing || is_scaling || (spec.replicas.is_none() && stopping > 0);
-        Self { spec, wanted, available, is_changing, newest_unready, is_stuck }
+        Self { spec, wanted, available, is_changing, newest_unready }
+    }
+
+    /// A pod's successor comes from its own ReplicaSet, so a failed rollout says nothing of the old pods' successors.
+    pub(super) fn newest_unready(&self, pod: &Pod) -> Option<(&'a Pod, bool)> {
+        self.newest_unready.get(pod.owner.as_ref()?).copied()
     }
 
     /// How many other pods stay available if this one goes. The owner may delete any that it has too many of.

@@ -53,6 +53,8 @@ pub enum Progress {
 /// A namespace, and the kind and name of a workload.
 type WorkloadKey<'a> = (&'a Name, &'a str, &'a Name);
 
+type PodsByOwner<'a> = BTreeMap<(&'a Name, &'a Owner), Vec<&'a Arc<Pod>>>;
+
 /// Counts each owner's unavailable pods, whichever move or drain has taken them.
 pub struct Pacer<'a> {
     cluster: &'a Cluster,
@@ -60,7 +62,7 @@ pub struct Pacer<'a> {
     now: Timestamp,
     /// A cache, which also holds what has been [taken](Self::take).
     workloads: RefCell<FxHashMap<WorkloadKey<'a>, Health<'a>>>,
-    unbound: OnceCell<BTreeMap<(&'a Name, &'a Owner), Vec<&'a Arc<Pod>>>>,
+    unbound: OnceCell<PodsByOwner<'a>>,
     taken: BTreeSet<&'a ObjectId>,
 }
 
@@ -86,7 +88,7 @@ impl<'a> Pacer<'a> {
             true => wait(WorkloadHold::Starting(id())),
             false => wait(WorkloadHold::Unavailable { pod: id(), unavailable: unavailable.max(1) }),
         };
-        if let Some(successor) = health.newest_unready.filter(|_| health.is_stuck && paces) {
+        if let Some((successor, _)) = health.newest_unready(pod).filter(|(_, is_stuck)| *is_stuck && paces) {
             return wait(WorkloadHold::SuccessorNotReady { pod: id(), successor: successor.id.clone() });
         }
         if others > 0 && unavailable == 0 && !policy.passes_blocking_budgets() {
@@ -199,7 +201,7 @@ impl<'a> Pacer<'a> {
         // A PodDisruptionBudget can still refuse the eviction, and gets as long again.
         let time = health.spec.deadline.saturating_mul(if is_available { 2 } else { 1 });
         if self.now >= after(record.since, time) || (health.spec.is_failing && !is_available) {
-            Progress::Failed(health.newest_unready.map(|pod| pod.id.clone()))
+            Progress::Failed(health.newest_unready(pod).map(|(successor, _)| successor.id.clone()))
         } else if is_available {
             Progress::Available
         } else {

@@ -1,7 +1,7 @@
 //! How many of an owner's pods move at once.
 
 use dovetail_model::*;
-use dovetail_sim::WorkloadKind;
+use dovetail_sim::{PodStartup, ScenarioEvent, WorkloadKind};
 
 use crate::support::*;
 
@@ -103,4 +103,18 @@ fn a_policy_turns_it_off() {
     world.edit_policy(|policy| policy.workloads.pace_by_owner = Some(false));
     world.set_start_time("web", Some(90));
     assert_eq!(least_ready(&mut world, "web"), 0);
+}
+
+#[test]
+fn a_failed_deploy_does_not_hold_the_old_pods() {
+    let mut world = World::roomy(|world| world.deploy("web", 3, labelled("web", pod(100))));
+    let (pods, nodes) = (Selector::AllOf(vec![Requirement::equals("version", "2")]), everything());
+    world.apply(ScenarioEvent::PodStartup(PodStartup { pods, nodes, ready_after: None }));
+    world.deploy("web", 3, Pod { labels: labels(&[("app", "web"), ("version", "2")]).into(), ..pod(100) });
+    world.apply(ScenarioEvent::Deploy(id("web")));
+    world.run(700);
+    assert_eq!((world.cluster().pods().len(), world.ready_pods()), (4, 3));
+    world.consolidate();
+    world.run_until(1800, |world| world.fleet() == ["small"]);
+    assert!(world.outages().is_empty());
 }
