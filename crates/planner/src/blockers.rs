@@ -40,7 +40,7 @@ pub(crate) fn is_overridden(blocker: &Blocker, machine: &Machine<'_>, cause: Cau
     match cause {
         Cause::Drifted => claim.spec.termination_grace_period.is_some() && yields_to_grace_period(blocker),
         Cause::Expired => {
-            is_expired(claim, now) && (yields_to_grace_period(blocker) || *blocker == Blocker::NodeProtected)
+            is_expired(claim, now) && matches!(blocker, Blocker::NodeProtected | Blocker::PodProtected { .. })
         }
         cause => cause == Cause::Unhealthy,
     }

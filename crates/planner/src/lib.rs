@@ -37,7 +37,7 @@ pub use disruption::{BudgetTracker, DisruptionInputs, DisruptionPlan, Savings, a
 pub use disruption::{DrainPlan, DrainQuery, Revalidation, bad_schedule, next_steps, recent_disruptions};
 pub use disruption::{MovePhase, MoveRecord, MoveRole, RecordedMove, chosen_cause, recorded_moves};
 pub use disruption::{Outdated, OutdatedReason, ReplacementPlan, crowded_out_daemons, needs_wave, outgoing_machines};
-pub use disruption::{format_recent_disruptions, ignores_budgets};
+pub use disruption::{format_recent_disruptions, ignores_budgets, only_waits};
 pub use dovetail_solver::{ConsolidationParams, Drain, MinValuesPolicy, Move, Options, PreferencePolicy, SizeCap};
 pub use drift::{Drift, ObservedInstance, drift_of, revision};
 pub use forecast::{ClaimForecast, Costs, Expiry, Forecast, NodeOutcome, PodHandling, Removed, Shadow};
@@ -48,4 +48,6 @@ pub use provision::{audited, claim_for, offering_of, pods_to_place, provision, r
 pub use repair::{Diagnosis, NoRepair, diagnose, exceeds_cut_off, repair_time};
 pub use rollout::{Rollout, RolloutPhase, WaveHealth, is_kept_for_rollback};
 pub use settings::Gates;
-pub use workloads::{Pacer, PacingInputs, PodStep, Progress, blocks_own_successor, is_awaited, pods_to_move};
+pub use workloads::{
+    Pacer, PacingInputs, PodStep, Progress, blocks_own_successor, is_awaited, needs_its_siblings, pods_to_move,
+};

@@ -37,6 +37,10 @@ impl<'a> EffectivePolicy<'a> {
         self.all(|it| it.ready_timeout).min().unwrap_or(DEFAULT_READY_TIMEOUT)
     }
 
+    pub(crate) fn sets_ready_timeout(&self) -> bool {
+        self.all(|it| it.ready_timeout).next().is_some()
+    }
+
     pub fn nodes_per_hour(&self) -> Option<u32> {
         self.all(|it| it.nodes_per_hour).min()
     }

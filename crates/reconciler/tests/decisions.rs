@@ -7,7 +7,7 @@ use serde_json::json;
 #[test]
 fn a_decision_serializes_with_its_typed_reasons() {
     let why = KeepReason::SpotGate { saving: Price::from_dollars(0.25) };
-    let why = AbortReason::SourceKept { claim: "a".into(), why };
+    let why = AbortReason::SourceKept { claim: "a".into(), why: Box::new(why) };
     let what = DecisionKind::MoveUndone { id: "move-1".into(), cause: Cause::Underutilized, replaces: true, why };
     let decision = Decision { object: ObjectRef::cluster_scoped(Kind::NodeClaim, "a"), uid: "1".into(), what };
     let why = json!({

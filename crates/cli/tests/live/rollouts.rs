@@ -23,7 +23,7 @@ fn names(objects: &[Value]) -> BTreeSet<String> {
 }
 
 #[tokio::test]
-async fn a_bad_image_costs_one_node_and_a_good_one_rolls_the_fleet() -> Result<()> {
+async fn a_bad_image_is_rolled_back_and_a_good_one_rolls_the_fleet() -> Result<()> {
     let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
     cluster.kubelets().keep_pods_unready(|node| node.labels().get("image").is_some_and(|image| image == "bad"));
     let mut controller = cluster.controller().start().await?;
@@ -44,8 +44,7 @@ async fn a_bad_image_costs_one_node_and_a_good_one_rolls_the_fleet() -> Result<(
     let halt =
         async || Ok::<_, anyhow::Error>(condition(&cluster.get("nodepools", "main").await?, "RolloutHalted").clone());
     cluster.until("the halt", async || Ok(halt().await?["reason"] == "PodsNotReady")).await?;
-    let canary = cluster.list("nodes", "image=bad").await?;
-    assert!(text(&halt().await?["message"]).contains(name_of(&canary[0])));
+    assert!(text(&halt().await?["message"]).contains("is not Ready on node kwok-main-"));
     assert!(cluster.until_event("RolloutHalted", "main").await?.contains("pod default/web-"));
 
     controller.restart().await?;
@@ -55,8 +54,9 @@ async fn a_bad_image_costs_one_node_and_a_good_one_rolls_the_fleet() -> Result<(
             && controller.metric("dovetail_rollout_halted", "PodsNotReady").await? == 1.0)
     };
     cluster.until("the new process to know of the halt", has_searched).await?;
-    assert_eq!(cluster.until_nodes_ready().await?, NODES);
-    assert_eq!(cluster.list("nodes", "image=old").await?.len(), NODES - 1);
+    cluster.until("the bad node to go", async || Ok(cluster.list("nodes", "image=bad").await?.is_empty())).await?;
+    cluster.until_running("app=web", NODES).await?;
+    assert_eq!(cluster.list("nodes", "image=old").await?.len(), NODES);
     assert_eq!(names(&cluster.list("pods", "").await?).intersection(&first_pods).count(), NODES - 1);
 
     let db = with(app("db", "main", 6, "50m", "32Mi"), "spec/template/spec/affinity", not_on_bad_nodes());

@@ -61,9 +61,15 @@ impl WorkloadHold {
         }
     }
 
-    /// Whether the pod may not be moved for a saving, however long that waits.
-    pub fn is_against_savings(&self) -> bool {
-        matches!(self, Self::LastReadyPod { .. } | Self::NoController(_) | Self::RunsToCompletion(_))
+    /// Whether waiting for the move's other pods cannot end the hold.
+    pub fn is_lasting(&self) -> bool {
+        matches!(
+            self,
+            Self::SuccessorNotReady { .. }
+                | Self::LastReadyPod { .. }
+                | Self::NoController(_)
+                | Self::RunsToCompletion(_)
+        )
     }
 
     pub(super) fn cause(&self) -> &'static str {

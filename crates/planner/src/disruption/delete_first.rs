@@ -5,7 +5,7 @@ use dovetail_solver::{Move, Options, Repacking};
 
 use super::replace_static::{replace_one, source};
 use crate::provision::{pods_to_place, provision};
-use crate::workloads::Pacer;
+use crate::workloads::{Pacer, blocks_own_successor, is_unfinished_work};
 
 /// Each try is a solve, and the nodes of a pool seldom differ in whether they can be replaced.
 const MOST_TRIES: usize = 8;
@@ -35,11 +35,16 @@ pub(super) fn delete_first<'a>(
     if queue.is_empty() || pool.limits.is_empty() || awaits_successor(cluster, pool, options, now) {
         return found;
     }
+    let mut queue: Vec<_> = queue.iter().collect();
+    queue.sort_by_key(|machine| cluster.movable_pods(machine).any(|pod| is_unfinished_work(pod)));
     for machine in queue {
         // A static pool launches only once the node has gone. Any other does so during the drain, which is paced.
         let goes_down = |pod| match pool.replicas {
             Some(_) => Some(NoOverlap::NoPlace),
-            None => pacer.no_overlap(machine, pod).filter(|_| pacer.replicas(pod) == 1),
+            None if pacer.replicas(pod) > 1 => None,
+            None => pacer
+                .no_overlap(machine, pod)
+                .or_else(|| blocks_own_successor(cluster, pod, options).then_some(NoOverlap::NoPlace)),
         };
         if let Some((pod, why)) = pacer.last_pods(machine).find_map(|pod| Some((pod.id.clone(), goes_down(pod)?))) {
             found.kept.push((machine.id(), KeepReason::Workload(WorkloadHold::LastReadyPod { pod, why })));

@@ -41,10 +41,10 @@ pub struct DrainPlan {
 impl DrainQuery {
     pub fn run(self, cluster: &Cluster, options: &Options, now: Timestamp) -> DrainPlan {
         let Self { mut drain, causes, tainted, withheld, pacing } = self;
-        let cluster = &*assume_awaited_stay(cluster, causes.clone(), now);
+        let (actual, cluster) = (cluster, &*assume_awaited_stay(cluster, causes.clone(), now));
         let (pacer, mut plan, mut queues) = (Pacer::new(cluster, &pacing, now), DrainPlan::default(), Vec::new());
         for (machine, cause) in tainted.iter().filter_map(|id| cluster.machine(id).zip(causes.get(id).copied())) {
-            if let Some(why) = batch_blocker(cluster, &machine, now) {
+            if let Some(why) = batch_blocker(actual, &machine, now) {
                 plan.blocked.push((machine.id(), why));
                 continue;
             }
@@ -55,7 +55,7 @@ impl DrainQuery {
                     None | Some(PodStep::Wait(KeepReason::Workload(WorkloadHold::Starting(_)))) => {
                         wait = wait.max(pacer.deadline(pod));
                     }
-                    Some(PodStep::Wait(KeepReason::Workload(hold))) if hold.is_against_savings() => {
+                    Some(PodStep::Wait(KeepReason::Workload(hold))) if !cause.replaces() && hold.is_lasting() => {
                         plan.blocked.push((machine.id(), KeepReason::Workload(hold)));
                     }
                     Some(step) if !withheld.contains(&pod.id) && PdbAllowance::default().take(cluster, pod, &step) => {

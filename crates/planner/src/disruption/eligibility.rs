@@ -110,6 +110,14 @@ impl<'a> Eligibility<'a> {
         if let Some(why) = self.pacer.hold(machine, cause).filter(counts) {
             return Err(why);
         }
+        // Such a pod cannot be moved off the node, and ends with it.
+        let is_careful = !must_go && !EffectivePolicy::of(self.cluster, pool).allows_downtime();
+        if is_careful
+            && self.cluster.movable_pods(machine).any(|pod| pod.tolerates_disruption())
+            && let Some(pod) = self.pacer.last_pods(machine).find(|pod| pod.tolerates_disruption())
+        {
+            return Err(KeepReason::ToleratesDisruption(pod.id.clone()));
+        }
         if let Some(pod) = self.awaited_pod(machine) {
             return Err(KeepReason::AwaitsPod(pod.id.clone()));
         }

@@ -22,7 +22,7 @@ mod revalidate;
 
 pub(crate) use balanced::BalancedPolicy;
 pub use budget_tracker::{BudgetTracker, format_recent_disruptions, recent_disruptions};
-pub use budgets::{allowance, bad_schedule};
+pub use budgets::{allowance, bad_schedule, only_waits};
 pub(crate) use budgets::{count_nodes, smallest_budget};
 pub(crate) use candidates::DisruptionCandidates;
 pub use drain::{DrainPlan, DrainQuery, next_steps};

@@ -10,7 +10,7 @@ use crate::blockers::protection;
 use crate::cost::pod_cost;
 use crate::deadlines::expiry;
 use crate::rollout::harmed_pod;
-use crate::workloads::is_unfinished_work;
+use crate::workloads::{Pacer, PacingInputs, is_unfinished_work};
 
 /// Kubernetes supports no more nodes in a cluster.
 const MOST_LAUNCHED: usize = 5000;
@@ -44,6 +44,8 @@ pub struct ScaleDownRank {
     /// False for a node on which the pods of a halted rollout do not become Ready.
     is_harmless: bool,
     has_unfinished_work: bool,
+    /// Whether it has all the available pods of a workload.
+    has_last_pods: bool,
     has_pods: bool,
     /// False for a replacement whose move was undone.
     is_member: bool,
@@ -66,6 +68,7 @@ impl ScaleDownRank {
                 || bound.any(|pod| pod.deleting.is_none() && protection(pod, now).is_some()),
             is_harmless: harmed_pod(cluster, &machine, now).is_none(),
             has_unfinished_work: pods().any(|pod| is_unfinished_work(pod)),
+            has_last_pods: Pacer::new(cluster, &PacingInputs::default(), now).last_pods(&machine).next().is_some(),
             has_pods: pods().next().is_some(),
             is_member: !claim.meta.annotations.contains_key(keys::MOVE),
             disruption: (1000.0 * pods().map(|pod| pod_cost(pod)).sum::<f64>() * life_left(claim, now)).round() as i64,

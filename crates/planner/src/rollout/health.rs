@@ -6,6 +6,7 @@ use dovetail_model::conditions::INITIALIZED;
 use dovetail_model::{Cluster, Halt, HaltReason, Machine, Pod, Pool, Timestamp};
 
 use super::{Rollout, owner_hash};
+use crate::cost::free_room;
 use crate::deadlines::startup_deadline;
 use crate::drift;
 use crate::policy::EffectivePolicy;
@@ -35,7 +36,17 @@ impl WaveHealth {
         let is_current = |machine: &Machine<'_>| {
             machine.pool() == Some(&pool.meta.name) || machine.claim.is_some_and(|claim| claim.meta.created >= since)
         };
-        let mut pods: Vec<&Pod> = cluster.unbound_pods().map(|pod| &**pod).filter(is_new).collect();
+        // A pod that waits for stock or for a limit says nothing of the new nodes.
+        let has_been_served = |pod: &&Pod| {
+            let has_room = |it: &Machine<'_>| pod.needs.requests.exceeds(&free_room(cluster, it)).is_none();
+            let is_planned = |it: &Machine<'_>| it.planning_claim().is_some_and(|it| it.planned_pods.contains(&pod.id));
+            let launched = cluster.machines().filter(|it| it.claim.is_some_and(|claim| claim.is_launched()));
+            launched
+                .filter(|it| is_current(it) && drift::recorded(it).is_none())
+                .any(|it| is_planned(&it) || has_room(&it))
+        };
+        let unbound = cluster.unbound_pods().map(|pod| &**pod).filter(is_new);
+        let mut pods: Vec<&Pod> = unbound.filter(|pod| rollout.watches(pod)).filter(has_been_served).collect();
         let mut has_proof = false;
         for machine in cluster.machines().filter(|machine| !machine.is_deleting() && drift::recorded(machine).is_none())
         {
@@ -59,6 +70,11 @@ impl WaveHealth {
             workloads.values().filter(|each| unready_pods(each)).filter_map(|each| each.oldest_unready).collect();
         let problem = missing_replica(cluster, pool, since).or_else(|| unready(&unready_pods));
         let halts_from = problem.as_ref().and_then(|_| startup_wait(cluster, pool, rollout, &unready_pods));
+        // A Deployment knows best how long its pods take, unless a policy says.
+        let own_deadline = |pod: &&Pod| Some(after(pod.started?, cluster.deployment_of(pod)?.1.progress_deadline));
+        let own_deadline = unready_pods.iter().map(own_deadline).min().flatten();
+        let halts_from =
+            halts_from.max(own_deadline.filter(|_| !EffectivePolicy::of(cluster, pool).sets_ready_timeout()));
         let unready_since = unready_pods.iter().map(|pod| pod.started.unwrap_or(pod.created)).min();
         Self { problem, halts_from: halts_from.unwrap_or(Timestamp::MIN), unready_since, has_proof }
     }

@@ -72,6 +72,8 @@ pub(super) struct Health<'a> {
     pub(super) available: BTreeSet<&'a Name>,
     /// Whether pods are starting or stopping, so that the figures will change by themselves.
     pub(super) is_changing: bool,
+    /// How many pods have had no node for as long as a pod gets to become Ready.
+    pub(super) unplaced: u32,
 
     /// By controller, its newest pod, if that is not Ready and no pod as new is. Each comes with whether it has had all the
     /// time that it gets, on a node that works.
@@ -89,6 +91,7 @@ impl<'a> Health<'a> {
         let is_late = |pod: &Pod| now >= after(pod.started.unwrap_or(pod.created), spec.deadline);
         let (mut available, mut newest) = (BTreeSet::new(), BTreeMap::<_, &Pod>::new());
         let (mut present, mut stopping, mut is_changing, mut has_late_pod) = (0, 0, false, false);
+        let mut unplaced = 0;
         for pod in pods {
             if let Some(end) = pod.deleting {
                 stopping += u32::from(now < after(end, STUCK_POD_AGE));
@@ -112,6 +115,7 @@ impl<'a> Health<'a> {
                 is_changing = true;
             } else {
                 has_late_pod = true;
+                unplaced += u32::from(pod.node.is_none());
             }
         }
         let is_replaced_at_once = spec.owners.iter().all(|owner| owner.kind == "ReplicaSet");
@@ -124,7 +128,7 @@ impl<'a> Health<'a> {
         let newest_unready =
             unready.map(|(owner, pod)| (owner, (pod, is_late(pod) && is_on_working_node(pod)))).collect();
         let is_changing = is_changing || is_scaling || (spec.replicas.is_none() && stopping > 0);
-        Self { spec, wanted, available, is_changing, newest_unready }
+        Self { spec, wanted, available, is_changing, unplaced, newest_unready }
     }
 
     /// A pod's successor comes from its own ReplicaSet, so a failed rollout says nothing of the old pods' successors.

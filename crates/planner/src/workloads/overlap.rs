@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use dovetail_check::audit;
+use dovetail_model::{Claim, Meta, Node};
 use dovetail_model::{Cluster, LabelSource, Machine, MachineId, Name, NoOverlap, ObjectId, Operator, Placement, Plan};
 use dovetail_model::{Pod, Requirement, SchedulingSpec, Spread, Target, Timestamp, keys};
 use dovetail_solver::{Options, solve};
@@ -57,14 +58,30 @@ pub(crate) fn has_place_beside(cluster: &Cluster, pod: &Pod, destination: &Machi
 
 /// Whether the successor has a place only once the pod has gone, as with an anti-affinity in the only zone.
 pub fn blocks_own_successor(cluster: &Cluster, pod: &Pod, options: &Options) -> bool {
-    if repelling_keys(pod).next().is_none() {
+    if repelling_keys(pod).next().is_none() && !needs_its_siblings(pod) {
         return false;
     }
-    let (mut options, mut without_pod) = (options.clone(), cluster.clone());
+    // Limits and stock-outs come and go, and hinder both cases alike.
+    let (mut options, mut with_pod) =
+        (Options { out_of_stock: Default::default(), ..options.clone() }, cluster.clone());
+    with_pod.assume_no_limits();
+    // A plan takes a deleted node for gone, but kube-scheduler still counts its pods.
+    if let Some(Machine { claim, node: Some(node), .. }) = cluster.machine_of_pod(pod) {
+        claim.map(|claim| {
+            with_pod.insert_claim(Claim { meta: Meta { deleting: None, ..claim.meta.clone() }, ..claim.clone() })
+        });
+        with_pod.insert_node(Node { meta: Meta { deleting: None, ..node.meta.clone() }, ..node.clone() });
+    }
+    let mut without_pod = with_pod.clone();
     options.closed.extend(cluster.machine_of_pod(pod).map(|machine| machine.id()));
     without_pod.remove_pod(&pod.id);
     let has_place = |cluster| solve(cluster, &[successor(pod)], &options).unplaced.is_empty();
-    !has_place(cluster) && has_place(&without_pod)
+    !has_place(&with_pod) && has_place(&without_pod)
+}
+
+/// Whether the pod has a required affinity to the other pods of its workload.
+pub fn needs_its_siblings(pod: &Pod) -> bool {
+    pod.needs.affinity.iter().any(|term| term.selector.matches(&*pod.labels))
 }
 
 /// The cluster, assuming that these pods may move only to where their successors can run beside them.

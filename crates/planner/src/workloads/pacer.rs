@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::health::{Health, Spec};
 use super::overlap::{obstacle, retry_time};
 use super::unfinished::{is_unfinished_work, pods_to_move};
+use crate::deadlines::effective_expiry;
 use crate::pdbs::pdbs_of;
 use crate::policy::EffectivePolicy;
 use crate::timing::{after, whole_seconds};
@@ -83,7 +84,10 @@ impl<'a> Pacer<'a> {
             return PodStep::Evict;
         };
         let (id, others, paces) = (|| pod.id.clone(), health.others(pod), policy.paces_by_owner());
-        let unavailable = health.wanted - 1 - others;
+        // Pods that find no node, as at a pool's limit, would otherwise keep an expired node for good.
+        let is_overdue =
+            cause == Cause::Expired && machine.claim.and_then(effective_expiry).is_some_and(|it| it <= self.now);
+        let unavailable = (health.wanted - 1 - others).saturating_sub(if is_overdue { health.unplaced } else { 0 });
         let short = || match health.is_changing {
             true => wait(WorkloadHold::Starting(id())),
             false => wait(WorkloadHold::Unavailable { pod: id(), unavailable: unavailable.max(1) }),

@@ -23,6 +23,7 @@ use std::collections::BTreeMap;
 
 use dovetail_model::conditions::{DISRUPTION_REASON, INSTANCE_TERMINATING};
 use dovetail_model::{Cause, Claim, Cluster, KeepReason, Name, Node, Pod, Timestamp};
+use dovetail_planner::only_waits;
 use dovetail_planner::timing::after;
 
 use crate::computation::QueryResult;
@@ -165,7 +166,7 @@ impl DisruptionExecutor {
         let holds_budget = |claim: &Claim| {
             claim.status.conditions.is_true(DISRUPTION_REASON)
                 && !claim.status.conditions.is_true(INSTANCE_TERMINATING)
-                && !claim.awaits_completion()
+                && !only_waits(claim)
         };
         if current.is_none_or(|claim| holds_budget(previous) && !holds_budget(claim)) {
             self.budgets_changed(cx);

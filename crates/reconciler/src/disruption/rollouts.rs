@@ -204,6 +204,7 @@ impl RolloutState {
             } else if let Some(halt) = health.problem.filter(|_| !wave.is_empty()) {
                 // Pacing keeps the wave's other pods waiting for this one, so the wave would never come to its bake.
                 if [self.unhealthy_since, health.unready_since].iter().all(|it| has_lasted(*it, policy.ready_timeout()))
+                    && now >= health.halts_from
                 {
                     rollout.stop(pool, halt);
                 }

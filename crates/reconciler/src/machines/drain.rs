@@ -5,12 +5,16 @@ use std::sync::Arc;
 
 use dovetail_model::{Cause, Cluster, Machine, Name, Node, ObjectId, Pod, SignedDuration, Timestamp, keys};
 use dovetail_planner::timing::{STUCK_POD_AGE, after, seconds};
-use dovetail_planner::{Pacer, PacingInputs, PodStep, blocks_own_successor, effective_expiry, is_awaited};
+use dovetail_planner::{
+    Pacer, PacingInputs, PodStep, blocks_own_successor, effective_expiry, is_awaited, needs_its_siblings,
+};
 
 use crate::decision::DecisionKind;
 use crate::request::Request;
 use crate::runtime::Context;
-use crate::timing::{COMPLETION_RECHECK, DEADLINE_TOLERANCE, DRAIN_RECHECK, LAUNCH_STALL, QUICK_POLL};
+use crate::timing::{
+    COMPLETION_RECHECK, DEADLINE_TOLERANCE, DRAIN_RECHECK, LAUNCH_STALL, QUICK_POLL, REGISTRATION_OVERDUE,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum DrainProgress {
@@ -34,10 +38,11 @@ pub(super) fn drain(
         is_drainable(pod) && pod.deleting.is_none_or(|end| !cx.due_or_requeue(after(end, STUCK_POD_AGE)))
     });
     let is_left_to_end = |pod: &Pod| cause.is_some() && is_awaited(cluster, &machine, pod, now);
-    let waits = pods.iter().any(|pod| is_left_to_end(pod));
+    let waits = cluster.movable_pods(&machine).any(|pod| is_left_to_end(pod));
     // A pod that is left to end needs the node's DaemonSets until then.
     let tier = |pod: &Pod| (!(is_left_to_end(pod) || (waits && pod.is_daemon()))).then(|| drain_tier(pod));
     let current = pods.iter().filter_map(|pod| tier(pod)).min();
+    let waits = waits && deadline.is_none_or(|deadline| !cx.due_or_requeue(deadline));
     if waits {
         cx.requeue_after(COMPLETION_RECHECK);
         machine.claim.and_then(effective_expiry).map(|expiry| cx.due_or_requeue(expiry));
@@ -81,7 +86,10 @@ fn paced_step<'a>(
             && cx.now >= after(it.created, LAUNCH_STALL)
             && cx.index.claims_planning(&it.id).next().is_none()
     };
-    if must_finish(cx, machine, cause) && pacer.unbound_siblings(pod).iter().any(has_no_place) {
+    // Pods that must run together can leave only together.
+    let is_tied = |it: &&Arc<Pod>| needs_its_siblings(pod) && cx.now >= after(it.created, REGISTRATION_OVERDUE);
+    let siblings = pacer.unbound_siblings(pod);
+    if siblings.iter().any(is_tied) || (must_finish(cx, machine, cause) && siblings.iter().any(has_no_place)) {
         return Some(PodStep::Evict);
     }
     // The claim is deleted already, so it is too late to keep the node for a last Ready pod.

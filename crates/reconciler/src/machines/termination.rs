@@ -1,7 +1,7 @@
 //! From the deletion of a claim or its Node to the end of both, and of their instance.
 
 use dovetail_model::conditions::{AWAITING_COMPLETION, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
-use dovetail_model::{Node, Timestamp, keys};
+use dovetail_model::{Cause, Node, Timestamp, keys};
 use dovetail_planner::timing::{after, whole_seconds};
 use dovetail_planner::{annotated_deadline, firm_deadline};
 
@@ -61,7 +61,11 @@ fn deadline(cx: &mut Context<'_>, state: &MachineState, claim: &mut ClaimDraft<'
         // A firm deadline that passed while no controller ran still leaves time for a short drain.
         let firm =
             firm_deadline(seen).map(|firm| if deleted < firm { firm } else { after(deleted, FIRM_DEADLINE_LEAD) });
-        Some(whole_seconds(after(deleted, period).min(firm.unwrap_or(Timestamp::MAX))))
+        // A node that is replaced ahead of its expiry gives its pods all the time that they would have had.
+        let is_early =
+            state.deletion_cause(seen) == Some(Cause::Expired) && firm_deadline(seen).is_some_and(|it| deleted < it);
+        let own = (!is_early).then(|| after(deleted, period));
+        own.into_iter().chain(firm).min().map(whole_seconds)
     };
     let deadline = annotated.or_else(granted).into_iter().chain(state.forced_deadline).min()?;
     if annotated != Some(deadline) {

@@ -152,3 +152,20 @@ fn nodes_that_expire_before_they_join_are_not_bought_without_end() {
     world.run(600);
     assert!((3..=8).contains(&world.launches().len()), "{} launches", world.launches().len());
 }
+
+#[test]
+fn pods_that_are_pending_at_the_limit_do_not_keep_expired_nodes() {
+    let mut world = expiring(3, 30);
+    limit_nodes(&mut world, 3);
+    world.scale("web", 6);
+    world.run_checking(3 * 3600, |world| assert!(world.ready_pods() >= 2));
+    assert_eq!((world.removed("expired"), world.ready_pods()), (3, 3));
+}
+
+#[test]
+fn a_node_that_a_pod_disruption_budget_pins_stays_with_a_warning_and_nothing_is_launched() {
+    let mut world = fleet(1, labelled("web", pod(8000)), |template| template.expire_after = Some(seconds(300)));
+    world.limit_evictions("web", 0);
+    world.run(3600);
+    assert_eq!((world.launches().len(), world.count_events("ExpiryBlocked", "PodDisruptionBudget")), (1, 1));
+}

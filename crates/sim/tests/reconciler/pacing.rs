@@ -118,3 +118,24 @@ fn a_failed_deploy_does_not_hold_the_old_pods() {
     world.run_until(1800, |world| world.fleet() == ["small"]);
     assert!(world.outages().is_empty());
 }
+
+#[test]
+fn drift_keeps_a_node_with_the_last_pods_of_a_workload_that_tolerates_every_taint() {
+    let template = pod_with(100, |needs| needs.tolerations = vec![Toleration::default()]);
+    let mut world = World::roomy(|world| world.deploy("web", 3, template));
+    world.set_image("new");
+    world.run(600);
+    assert!(world.launches().is_empty() && world.says_it_stays("tolerates the taint"));
+}
+
+#[test]
+fn pods_that_must_share_a_host_do_not_hold_a_drain_for_good() {
+    let (key, namespaces) = (keys::HOSTNAME.into(), vec!["default".into()]);
+    let term = AffinityTerm { key, selector: app("web"), namespaces, namespace_selector: Selector::Nothing };
+    for replicas in [1, 2] {
+        let template = labelled("web", pod_with(100, |needs| needs.affinity.push(term.clone())));
+        let mut world = World::roomy(|world| world.deploy("web", replicas, template));
+        world.set_image("new");
+        world.run_until(900, |world| world.nodes_with_image("new") == world.fleet().len() && world.all_run());
+    }
+}

@@ -296,3 +296,24 @@ fn undoing_the_edit_replaces_its_nodes_at_once_with_no_canary() {
     let took = world.run_until(600, |world| world.nodes_with_image("new") == 0);
     assert!(took < 60, "{took} s");
 }
+
+#[test]
+fn pods_that_wait_at_a_limit_halt_nothing() {
+    let mut world = World::full(3);
+    world.set_image("new");
+    world.run_until(60, |world| world.evictions() == 2);
+    world.edit_pool(|pool| pool.limits = [(keys::NODES.into(), 3)].into());
+    world.scale("web", 8);
+    world.run(1800);
+    assert_eq!(world.events("RolloutHalted"), NONE);
+}
+
+#[test]
+fn a_deployment_gets_its_own_progress_deadline() {
+    let mut world = World::full(2);
+    world.edit_deployment(&id("web"), |it| it.progress_deadline = seconds(1800));
+    world.set_start_time("web", Some(900));
+    world.set_image("new");
+    world.run_until(2 * 3600, |world| world.has_rolled_to("new"));
+    assert_eq!((world.events("RolloutHalted").len(), world.evictions()), (0, 4));
+}

@@ -280,3 +280,15 @@ fn a_wave_does_not_wait_for_a_source_that_was_deleted_as_surplus() {
     world.delete_claim(source);
     world.run_until(300, |world| world.moves() == 2);
 }
+
+#[test]
+fn a_node_with_a_workloads_last_pod_is_removed_last() {
+    let mut world = filled(3);
+    world.scale("web", 2);
+    world.run(5);
+    world.deploy_as(dovetail_sim::WorkloadKind::StatefulSet, "db", 1, Pod { deletion_cost: -1 << 26, ..pod(1500) });
+    world.run(5);
+    scale(&mut world, 2);
+    world.run(300);
+    assert_eq!((live(&world).len(), world.ready_pods_of("db")), (2, 1));
+}

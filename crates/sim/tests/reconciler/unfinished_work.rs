@@ -85,3 +85,36 @@ fn drift_waits_for_a_job_up_to_expiry_or_the_grace_period() {
         world.run_until(300, |world| pod(world) == 0);
     }
 }
+
+#[test]
+fn nodes_whose_grace_period_will_end_their_work_hold_their_budget() {
+    let mut world = World::full_with(0, |pool| pool.template.termination_grace_period = Some(seconds(3600)));
+    world.deploy_as(WorkloadKind::Job, "job", 4, pod(7000));
+    world.run(60);
+    world.set_budget(1);
+    world.set_image("new");
+    world.run(3000);
+    assert_eq!(world.removals(), ["drifted"]);
+}
+
+#[test]
+fn a_replacement_ahead_of_expiry_leaves_a_job_all_its_time() {
+    let mut world = World::full_with(0, |pool| {
+        (pool.template.expire_after, pool.template.termination_grace_period) = (Some(seconds(3600)), Some(seconds(60)));
+    });
+    world.deploy_as(WorkloadKind::Job, "job", 1, pod(7000));
+    world.run(3500);
+    assert_eq!((world.removals(), world.launches().len(), world.ready_pods()), (vec!["expired"], 1, 1));
+}
+
+#[test]
+fn a_job_that_tolerates_every_taint_is_waited_for_too() {
+    let mut world = World::roomy(|world| {
+        let tolerations = vec![Toleration::default()];
+        world.deploy_as(WorkloadKind::Job, "job", 1, pod_with(100, |needs| needs.tolerations = tolerations));
+        world.deploy("web", 2, labelled("web", pod(100)));
+    });
+    world.set_image("new");
+    world.run(3600);
+    assert_eq!((world.launches().len(), world.evictions(), world.instances().len()), (1, 2, 2));
+}

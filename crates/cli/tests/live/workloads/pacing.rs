@@ -35,8 +35,7 @@ pub(super) async fn successors_that_are_never_ready_stop_the_move(cluster: &Test
     let scenario = Scenario::start(cluster, NAME, 7, &[app]).await?;
     scenario.delay_readiness(Duration::MAX);
     scenario.consolidate().await?;
-    let message = cluster.until_event("SuccessorNotReady", "").await?;
-    assert!(message.contains("default/broken"), "{message}");
+    scenario.until_kept("has not become Ready").await?;
 
     // A quarter of 30 is 7, rounded down.
     assert_eq!(scenario.history().await?.fewest_serving, 23);

@@ -25,7 +25,7 @@ pub(super) async fn a_policy_passes_a_blocking_budget(cluster: &TestCluster) -> 
     let scenario = Scenario::start(cluster, NAME, 1, &[with(pdb(NAME, 0), "spec", budget), small_app(NAME, 1)]).await?;
     scenario.delay_readiness(SLOW_START);
     scenario.consolidate().await?;
-    scenario.until_kept("PodDisruptionBudget default/pinned").await?;
+    scenario.until_kept("PodDisruptionBudget pinned").await?;
     assert_eq!(scenario.history().await?.pods.len(), 1);
 
     scenario.apply_policy(json!({"workloads": {"passBlockingBudgets": true}})).await?;

@@ -26,7 +26,7 @@ pub(super) async fn a_pod_with_a_read_write_once_volume_is_never_doubled(cluster
     });
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": NAME}}]);
     let app = with(small_app(NAME, 1), "spec/template/spec/volumes", volumes);
-    only_drift_moves(&Scenario::start(cluster, NAME, 1, &[class, claim, app]).await?, "volume").await
+    only_drift_moves(&Scenario::start(cluster, NAME, 1, &[class, claim, app]).await?, "PersistentVolumeClaim").await
 }
 
 async fn only_drift_moves(scenario: &Scenario<'_>, reason: &str) -> Result<()> {
