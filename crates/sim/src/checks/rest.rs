@@ -91,7 +91,11 @@ impl World {
         let cluster = &self.server.cluster;
         let has_buffers = cluster.buffers.values().any(|buffer| buffer.placeholders().next().is_some());
         let keeps_buffer_room = has_buffers && claim.meta.annotations.contains_key(keys::BUFFER_ROOM);
-        !keeps_buffer_room && self.is_removable_and_empty(claim)
+        // The pods that a halted rollout has harmed may need the room on its old nodes.
+        let is_kept_for_rollback = has_drifted(cluster, claim)
+            && cluster.pool_of(claim).is_some_and(is_halted)
+            && cluster.pods().values().any(|pod| pod.is_movable() && !pod.ready);
+        !keeps_buffer_room && !is_kept_for_rollback && self.is_removable_and_empty(claim)
     }
 
     pub(super) fn is_removable_and_empty(&self, claim: &Claim) -> bool {
