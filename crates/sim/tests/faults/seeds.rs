@@ -12,6 +12,8 @@ use dovetail_sim::{BugInjector, Scenario, ScenarioEvent, World};
 use crate::support::minutes;
 
 const SEEDS: u64 = 120;
+/// A later seed, on which a successor fails to start. That is too rare for the first ones.
+const FAILED_START: u64 = 421;
 
 type Feature<T> = (&'static str, fn(&Cluster, &T) -> bool);
 
@@ -136,7 +138,7 @@ impl BugInjector for Seen {
 #[test]
 fn the_first_bad_days_pass_and_exercise_every_feature() {
     let (seen, mut complaints) = (Seen::default(), Vec::new());
-    for seed in 0..SEEDS {
+    for seed in (0..SEEDS).chain([FAILED_START]) {
         let scenario = draw(seed);
         seen.note(SCENARIOS, scenario.setup.index.cluster(), Some(&scenario));
         let mut world = World::new(scenario);
