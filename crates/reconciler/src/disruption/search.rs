@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dovetail_model::conditions::INITIALIZED;
 use dovetail_model::{Cause, Cluster, ConsolidationPolicy, DisruptionReason, MachineId, Name, Pool, Price, Timestamp};
 use dovetail_planner::timing::after;
-use dovetail_planner::{BudgetTracker, DisruptionInputs, DisruptionPlan, Savings, price_of};
+use dovetail_planner::{BudgetTracker, DisruptionInputs, DisruptionPlan, Savings, is_expired, price_of};
 
 use super::DisruptionExecutor;
 use super::operation::Operation;
@@ -96,13 +96,17 @@ impl DisruptionExecutor {
         let scaling = scaling.flat_map(|pool| {
             [Cause::Drifted, Cause::Expired, Cause::Resized, Cause::Unhealthy].map(|it| (pool.meta.name.clone(), it))
         });
+        // Pods whose own drain is held can count on a node for ever, which must not keep an expired one.
+        let has_expired =
+            |id: &MachineId| cluster.machine(id).and_then(|it| it.claim).is_some_and(|it| is_expired(it, cx.now));
+        let nominated = provisioner.nominations.machines(cx.now).filter(|id| !has_expired(id));
         let gates = cx.settings.gates;
         let mut inputs = DisruptionInputs {
             params: cx.settings.consolidation.clone(),
             gates,
             pacing: cx.pacing(),
             repair_policies: if gates.repairs_by_moves() { cx.settings.cloud.repair_policies } else { &[] },
-            busy: machines.markers().in_moves.keys().chain(provisioner.nominations.machines(cx.now)).cloned().collect(),
+            busy: machines.markers().in_moves.keys().chain(nominated).cloned().collect(),
             empty: self.empty_machines().collect(),
             pools_backing_off: self.backoff.pools.delayed(cx.now).cloned().collect(),
             machines_backing_off: self.backoff.sources.delayed(cx.now).cloned().map(MachineId::Claim).collect(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, KeepReason, Name, ObjectId, Pod, Timestamp};
+use dovetail_model::{Cluster, KeepReason, Name, ObjectId, Owner, Pod, Timestamp};
 use dovetail_planner::timing::after;
 
 use super::DisruptionExecutor;
@@ -46,8 +46,14 @@ impl Eviction {
     /// A ReplicaSet replaces a pod at once, unless something such as a quota or a webhook refuses it.
     fn is_unreplaced(&self, cluster: &Cluster) -> bool {
         let Pod { id, uid, owner, .. } = &*self.pod;
+        // A ReplicaSet that is scaled down, as in a rollout, owes no pod.
+        let lacks_pods = |owner: &Owner| {
+            let set = cluster.workloads.replica_sets.get(&ObjectId::new(id.namespace.clone(), owner.name.clone()));
+            let pods = cluster.bound_pods_of(&id.namespace, owner).filter(|pod| pod.deleting.is_none());
+            set.is_none_or(|set| pods.count() < set.replicas as usize)
+        };
         !self.owner_is_active
-            && owner.as_ref().is_some_and(|owner| owner.kind == "ReplicaSet")
+            && owner.as_ref().is_some_and(|owner| owner.kind == "ReplicaSet" && lacks_pods(owner))
             && cluster.pods().get(id).is_none_or(|pod| pod.uid != *uid || pod.deleting.is_some())
     }
 

@@ -59,6 +59,19 @@ impl MachineState {
     }
 }
 
+/// A crash can come between a deletion and the storing of its cause. Two causes leave no other mark, and need pacing.
+pub(super) fn likely_cause(cx: &Context<'_>, claim: &Claim) -> Option<Cause> {
+    let (deleted, pool) = (claim.meta.deleting?, cx.cluster.pool_of(claim));
+    let is_surplus = pool.and_then(|pool| Some((pool, pool.replicas?))).is_some_and(|(pool, replicas)| {
+        let others = cx.index.claims_of(cx.cluster, &pool.meta.name);
+        others.filter(|it| it.meta.deleting.is_none() && it.meta.created < deleted).count() as i64 >= replicas
+    });
+    let is_forced = claim.spec.termination_grace_period.is_some()
+        || pool.is_none_or(|pool| EffectivePolicy::of(cx.cluster, pool).forces_expiry());
+    let is_expired = is_forced && effective_expiry(claim).is_some_and(|expiry| expiry <= deleted);
+    is_surplus.then_some(Cause::Overprovisioned).or(is_expired.then_some(Cause::Expired))
+}
+
 /// Whether an expired claim is deleted here and now. Otherwise a move replaces it, once its pods have a place.
 pub(super) fn is_expired_by_force(cx: &mut Context<'_>, machine: &Machine<'_>) -> bool {
     let Some((claim, expiry)) = machine.claim.and_then(|claim| Some((claim, effective_expiry(claim)?))) else {

@@ -32,7 +32,7 @@ use crate::request::{Outcome, Request};
 use crate::runtime::{ClaimDraft, Context, NodeDraft, Task, has_taint};
 use crate::timing::{LAST_BINDING, REPAIR_DRAIN};
 use attempt::Attempts;
-use deletion::{is_expired_by_force, is_repair_due, is_repaired_at_once};
+use deletion::{is_expired_by_force, is_repair_due, is_repaired_at_once, likely_cause};
 pub(crate) use drift_marks::DriftInputs;
 use drift_marks::mark_drift;
 use duplicates::report_duplicates;
@@ -111,6 +111,9 @@ impl Machines {
             (None, Some(node)) if !machine.is_deleting() || !cx.index.is_ours(node.seen) => lift_steering(node),
             (claim, node) if machine.is_deleting() => {
                 let state = self.states.entry(id.clone()).or_default();
+                if let Some(claim) = machine.claim.filter(|claim| state.deletion_cause(claim).is_none()) {
+                    state.deleted_for = likely_cause(cx, claim);
+                }
                 // The deadline is set only once deleted. Left on a node that recovers, it would cut a later drain short.
                 let is_repaired =
                     machine.claim.is_some_and(|claim| state.deletion_cause(claim) == Some(Cause::Unhealthy));

@@ -230,3 +230,14 @@ fn a_source_that_stays_blocked_is_given_up_while_other_moves_go_on() {
     assert_eq!(world.cluster().machines().filter(|it| it.pool().is_some_and(|pool| pool == "db")).count(), 1);
     assert_eq!(world.disrupting(), 1, "the other move has ended");
 }
+
+#[test]
+fn a_replica_set_that_is_scaled_down_owes_no_successor() {
+    let mut world = World::oversized(2);
+    world.fill_quota(&id("web"), true);
+    world.run_until(60, |world| world.evictions() == 1);
+    world.scale("web", 3);
+    world.fill_quota(&id("web"), false);
+    world.run(300);
+    assert_eq!((world.fleet(), world.events("ConsolidationBackingOff").len()), (vec!["small"], 0));
+}

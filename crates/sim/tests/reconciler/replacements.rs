@@ -165,8 +165,9 @@ fn a_spent_pod_budget_holds_a_drifted_node_unless_it_has_a_grace_period() {
 }
 
 #[test]
-fn a_pod_that_tolerates_every_taint_does_not_keep_a_drifted_node() {
+fn a_pod_that_tolerates_every_taint_does_not_keep_a_drifted_node_if_a_policy_allows_downtime() {
     let mut world = World::full(1);
+    world.edit_policy(|policy| policy.workloads.allow_downtime = Some(true));
     let tolerant = pod_with(100, |needs| needs.tolerations = vec![Toleration::default()]);
     world.deploy("tolerant", 1, tolerant);
     world.run(30);

@@ -292,3 +292,16 @@ fn a_node_with_a_workloads_last_pod_is_removed_last() {
     world.run(300);
     assert_eq!((live(&world).len(), world.ready_pods_of("db")), (2, 1));
 }
+
+#[test]
+fn a_crash_before_the_cause_is_stored_leaves_a_scale_down_paced() {
+    let mut world = running(1);
+    world.deploy_as(dovetail_sim::WorkloadKind::Job, "job", 1, pod(100));
+    world.run(5);
+    world.stop_controller();
+    scale(&mut world, 0);
+    world.delete_claim(world.first_claim());
+    world.restart();
+    world.run(300);
+    assert_eq!((Cause::stored_on(&world.first_claim()), world.evictions()), (Some(Cause::Overprovisioned), 0));
+}
