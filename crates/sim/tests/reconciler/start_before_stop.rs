@@ -114,7 +114,8 @@ fn a_sweep_gives_the_pod_back() {
 
 #[test]
 fn a_pod_that_cannot_be_doubled_moves_for_drift_or_by_policy_but_not_for_a_saving() {
-    let cases: [(&str, fn(&mut World)); 6] = [
+    type Prepare = fn(&mut World);
+    let cases: [(&str, Prepare); 6] = [
         ("Recreate", |world| world.edit_deployment(&id("solo"), |it| it.rolling_update = None)),
         ("start-before-stop=false", |world| {
             world.edit_deployment(&id("solo"), |it| it.start_before_stop = Some(false))
