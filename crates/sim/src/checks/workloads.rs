@@ -149,9 +149,8 @@ impl World {
     fn avoidable_outage(&self, pod: &Pod, claim: &Claim, id: &ObjectId, order: u64) -> Option<String> {
         let wanted = self.recent_sizes(id).map(|size| size.wanted).min()?;
         let has_hard_rules = !(pod.needs.spread.is_empty() && pod.needs.anti_affinity.is_empty());
-        let why = if wanted == 0 || self.other_available_pods(pod, id, order) > 0 {
-            return None;
-        } else if self.recent_sizes(id).any(|size| size.wanted > 1) && !self.is_paced(claim) {
+        let is_unpaced = self.recent_sizes(id).any(|size| size.wanted > 1) && !self.is_paced(claim);
+        let why = if wanted == 0 || is_unpaced || self.other_available_pods(pod, id, order) > 0 {
             return None;
         } else if wanted > 1 {
             "the others could become Ready first"
