@@ -1,5 +1,6 @@
 //! Plans the next wave of replacements for the outdated nodes.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use dovetail_model::conditions::DISRUPTION_REASON;
@@ -90,6 +91,10 @@ pub(super) fn plan_replacements(
         queues.into_iter().filter(|((cause, it), _)| !inputs.waiting.contains(&((*it).clone(), *cause)))
     {
         let pool = &cluster.pools[name];
+        // A static pool's `limits.nodes` is counted for one plan at a time.
+        if pool.replicas.is_some() && plans.iter().any(|it: &ReplacementPlan| it.pool == *name) {
+            continue;
+        }
         let rollout = Rollout::or_new(cluster, pool);
         let (Repacking { moves, kept }, deletes_first) = planner.next_wave(candidates, pool, cause, &rollout, queue);
         let removed = moves.iter().flat_map(|each| &each.sources).inspect(|_| planner.budgets.add_planned(name));
@@ -159,7 +164,8 @@ impl<'a> ReplacementPlanner<'a> {
         if nodes == 0 {
             queue.truncate(untested);
         }
-        let assumed = assume_awaited_stay(cluster, queue.iter().map(|machine| (machine.id(), cause)), now);
+        let mut assumed = assume_awaited_stay(cluster, queue.iter().map(|machine| (machine.id(), cause)), now);
+        reopen(&mut assumed, pool, cause);
         let sources = queue.iter().map(|it| (it.id(), cause)).chain(candidates.earlier_sources.iter().cloned());
         let with_earlier = assume_awaited_stay(cluster, sources, now);
         let mut found = find_moves(&assumed, candidates, pool, &queue, most(nodes));
@@ -198,6 +204,15 @@ impl<'a> ReplacementPlanner<'a> {
         let stateful =
             pods.iter().filter(|pod| pod.owner_of_kind("StatefulSet").is_some() || !pod.volume_claims.is_empty());
         (pods.is_empty(), going_down.count(), stateful.count(), last.len(), pods.len())
+    }
+}
+
+/// An expired or unhealthy node does not wait for its pool's canary, which may never end. It does wait for a halt.
+pub(super) fn reopen(cluster: &mut Cow<'_, Cluster>, pool: &Pool, cause: Cause) {
+    if matches!(cause, Cause::Expired | Cause::Unhealthy)
+        && Rollout::of(cluster, pool).is_some_and(|it| it.halt().is_none())
+    {
+        cluster.to_mut().assumptions.closed_pools.remove(&pool.meta.name);
     }
 }
 

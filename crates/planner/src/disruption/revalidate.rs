@@ -10,7 +10,7 @@ use super::audit::audit_moves;
 use super::balanced::BalancedPolicy;
 use super::candidates::DisruptionCandidates;
 use super::eligibility::{DisruptionInputs, Eligibility};
-use super::replace::ReplacementPlan;
+use super::replace::{ReplacementPlan, reopen};
 use crate::cost::price_of;
 use crate::provision::withdraw;
 use crate::workloads::assume_awaited_stay;
@@ -47,8 +47,10 @@ impl<'a> Revalidation<'a> {
             moves.retain(|each| each.sources.iter().all(|id| eligible.contains(id)));
             return moves;
         }
-        let (cluster, closed) = (&self.candidates.without_unproven_pools(cluster), &self.candidates.strictly_closed());
-        MoveCheck { cluster, eligible, closed, params: None, may_trim: true }.valid(moves)
+        let (mut cluster, closed) =
+            (self.candidates.without_unproven_pools(cluster), &self.candidates.strictly_closed());
+        reopen(&mut cluster, pool, cause);
+        MoveCheck { cluster: &cluster, eligible, closed, params: None, may_trim: true }.valid(moves)
     }
 
     /// With `may_trim`, a move goes on without the sources that have changed. Its new nodes are then larger than they

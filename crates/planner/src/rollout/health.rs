@@ -131,10 +131,13 @@ fn startup_wait(cluster: &Cluster, pool: &Pool, rollout: &Rollout, unready: &[&P
 fn missing_replica(cluster: &Cluster, pool: &Pool, since: Timestamp) -> Option<Halt> {
     let replicas = pool.replicas?;
     let machines = || cluster.machines().filter(|it| it.pool() == Some(&pool.meta.name) && !it.is_deleting());
+    // Nothing can be launched in the place of a node that is still draining.
+    let draining = cluster.machines().filter(|it| it.pool() == Some(&pool.meta.name) && it.is_deleting());
+    let draining = draining.filter(|it| cluster.has_movable_pods(it)).count();
     let joined = machines().filter(|machine| !machine.is_starting()).count();
     let late = machines().filter(Machine::is_starting).filter_map(|it| it.claim).find(|it| it.meta.created >= since);
     let which = late.map_or(String::new(), |claim| format!(", and {} has not joined", claim.meta.name));
-    ((joined as i64) < replicas).then(|| Halt {
+    (((joined + draining) as i64) < replicas).then(|| Halt {
         reason: HaltReason::NodesFailedToJoin,
         evidence: format!("the pool has {joined} of {replicas} nodes{which}"),
     })

@@ -317,3 +317,17 @@ fn a_deployment_gets_its_own_progress_deadline() {
     world.run_until(2 * 3600, |world| world.has_rolled_to("new"));
     assert_eq!((world.events("RolloutHalted").len(), world.evictions()), (0, 4));
 }
+
+#[test]
+fn an_expired_node_does_not_wait_for_the_canary() {
+    let mut world = World::full(3);
+    world.edit_policy(|policy| policy.bake_time = Some(seconds(3600)));
+    world.set_image("new");
+    world.run(60);
+    let is_untouched =
+        |claim: &&Claim| claim.status.conditions.is_true("Drifted") && !claim.meta.annotations.contains_key(keys::MOVE);
+    let mut claim = world.cluster().claims().values().find(is_untouched).unwrap().clone();
+    claim.spec.expire_after = Some(seconds(1));
+    world.put(claim);
+    world.run_until(120, |world| world.removed("expired") == 1);
+}

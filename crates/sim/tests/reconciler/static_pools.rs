@@ -305,3 +305,17 @@ fn a_crash_before_the_cause_is_stored_leaves_a_scale_down_paced() {
     world.run(300);
     assert_eq!((Cause::stored_on(&world.first_claim()), world.evictions()), (Some(Cause::Overprovisioned), 0));
 }
+
+#[test]
+fn drift_and_expiry_together_keep_within_the_node_limit() {
+    let mut world = filled(2);
+    world.edit_pool(|pool| pool.limits = [(keys::NODES.into(), 3)].into());
+    world.stop_controller();
+    let mut claim = world.first_claim();
+    claim.spec.expire_after = Some(seconds(1));
+    world.put(claim);
+    world.set_image("new");
+    world.restart();
+    world.run_checking(300, |world| assert!(world.cluster().claims().len() <= 3));
+    assert!(world.has_rolled_to("new"));
+}
