@@ -83,7 +83,9 @@ pub(super) async fn an_expired_node_keeps_a_pod_that_has_no_other_place(
 ) -> Result<()> {
     const NAME: &str = "expired";
     let pool = with(with(pool(NAME), "spec/limits/cpu", json!("1")), "spec/template/spec/expireAfter", json!("30s"));
-    cluster.apply_all(&[class(NAME, 0), pool, one_per_node(NAME, NAME, 1)]).await?;
+    // If its successor could start first, the node would be deleted first to make room.
+    let app = with(one_per_node(NAME, NAME, 1), "spec/strategy", json!({"type": "Recreate"}));
+    cluster.apply_all(&[class(NAME, 0), pool, app]).await?;
     cluster
         .until("a Ready pod", async || Ok(cluster.list("pods", "app=expired").await?.iter().any(is_serving)))
         .await?;
