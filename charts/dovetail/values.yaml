@@ -28,6 +28,8 @@ settings:
     nodeOverlay: false
     spotToSpotConsolidation: false
     nodeRepair: false
+    # Has no effect: see scaleInSteering.
+    podDeletionCostManagement: false
     staticCapacity: false
     capacityBuffer: false
   # Repair a node by deleting it at once, with no replacement first and no graceful drain.
@@ -43,6 +45,8 @@ settings:
   # Keep each new node for the pods that it was bought for. When false, the controller may not patch pods, and so
   # cannot start a pod's successor before it evicts the pod.
   steering: true
+  # Have scale-ins and deploys empty the nodes that should go, with a soft taint and pod-deletion-cost. Needs steering.
+  scaleInSteering: true
   maxNodeCPUs: auto
   preferenceMaxExtraCost: 20%
   savingPerEviction: 100%

@@ -6,9 +6,10 @@ spec:
   duration: 7d
   files: [shop]
   load:
-    - daily: { "04:00": 35%, "09:00": 80%, "14:00": 100%, "20:00": 75% }
+    - workloads: [shop/web, shop/api, shop/catalog, shop/search, shop/cart, shop/checkout, shop/images, shop/worker]
+      daily: { "04:00": 35%, "09:00": 80%, "14:00": 100%, "20:00": 75% }
       weekend: 70%
-      step: 1h
+      step: 5m
   timeline:
     - { at: 2h, every: 1d, job: { workload: shop/report, runs: 45m } }
     - { at: 10h, every: 1d, deploy: shop/api }

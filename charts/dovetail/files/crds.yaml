@@ -2042,6 +2042,13 @@ spec:
               paused:
                 description: Stops all voluntary disruption of the selected pools.
                 type: boolean
+              priceCeiling:
+                description: >-
+                  The most that a node may cost while cheaper types are out of stock, as a
+                  percentage of the on-demand price of the best fit. Absent means 300%, which rises as
+                  pods wait.
+                pattern: ^[0-9]{1,9}(\.[0-9]+)?%$
+                type: string
               resizeForDaemonSets:
                 description: Replaces a node that has no room for a DaemonSet's pod.
                 type: boolean

@@ -71,6 +71,7 @@ preferenceMaxExtraCost: PREFERENCE_MAX_EXTRA_COST
 preferencePolicy: PREFERENCE_POLICY
 reservedENIs: RESERVED_ENIS
 savingPerEviction: SAVING_PER_EVICTION
+scaleInSteering: SCALE_IN_STEERING
 subnetRefreshInterval: SUBNET_REFRESH_INTERVAL
 vmMemoryOverheadPercent: VM_MEMORY_OVERHEAD_PERCENT
 {{- end }}

@@ -1,6 +1,6 @@
 {{/*
 The admission policy that limits an account's patches of pods, and its binding. Takes the argument to dovetail.metadata,
-with an `account` if that is not the controller's, and `onlyUndoes` if the account may only restore a pod's owner.
+with an `account` if that is not the controller's, and `onlyUndoes` if the account may only undo patches.
 */}}
 {{- define "dovetail.podPolicy" -}}
 {{- $account := .account | default (include "dovetail.serviceAccountName" .root) }}
@@ -34,6 +34,14 @@ spec:
     - name: {{ $age }}OtherOwners
       expression: dyn({{ $pod }}).metadata.?ownerReferences.orValue([]).filter(owner, !owner.?controller.orValue(false))
     {{- end }}
+    {{- /* A deletion cost is Dovetail's if its record has the same value. */}}
+    - name: setsOwnCost
+      expression: >-
+        (!('controller.kubernetes.io/pod-deletion-cost' in variables.oldAnnotations) ||
+          variables.oldAnnotations[?'controller.kubernetes.io/pod-deletion-cost'] ==
+          variables.oldAnnotations[?'dovetail.dev/deletion-cost']) &&
+        variables.newAnnotations[?'controller.kubernetes.io/pod-deletion-cost'] ==
+        variables.newAnnotations[?'dovetail.dev/deletion-cost']
     - name: keepsController
       expression: >-
         variables.newControllers == variables.oldControllers && variables.newRecord in ['', variables.oldRecord]
@@ -70,7 +78,12 @@ spec:
     - expression: >-
         [variables.oldAnnotations, variables.newAnnotations].all(annotations, annotations.all(key,
           variables.newAnnotations[?key] == variables.oldAnnotations[?key] ||
-          key in ['dovetail.dev/reparented', 'dovetail.dev/failed-starts']
+          key == 'dovetail.dev/deletion-cost' && !(key in variables.newAnnotations) ||
+          (key in ['dovetail.dev/reparented', 'dovetail.dev/failed-starts'] ||
+            key in ['controller.kubernetes.io/pod-deletion-cost', 'dovetail.dev/deletion-cost'] &&
+            variables.setsOwnCost &&
+            variables.newAnnotations[?'controller.kubernetes.io/pod-deletion-cost'] !=
+            variables.oldAnnotations[?'controller.kubernetes.io/pod-deletion-cost'])
           {{- if .onlyUndoes }} && !(key in variables.newAnnotations){{ end }}))
       message: Dovetail may not change this annotation of a pod
       reason: Forbidden

@@ -19,8 +19,8 @@ serviceAccount.: [annotations, create, name]
 serviceMonitor.: [additionalLabels, enabled, endpointConfig, metricRelabelings, relabelings, sampleLimit]
 settings.: [featureGates, ignoreDRARequests, provider, steering,
   {{ include "dovetail.variableOfSetting" . | fromYaml | keys | join ", " }}]
-settings.featureGates.: [capacityBuffer, nodeOverlay, nodeRepair, reservedCapacity, spotToSpotConsolidation,
-  staticCapacity]
+settings.featureGates.: [capacityBuffer, nodeOverlay, nodeRepair, podDeletionCostManagement, reservedCapacity,
+  spotToSpotConsolidation, staticCapacity]
 {{- end }}
 
 {{/* What is likely a mistake but does not stop an install, a line each. */}}

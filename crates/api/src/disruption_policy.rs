@@ -39,6 +39,9 @@ pub struct DisruptionPolicySpec {
     /// A percentage of what an average pod costs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub saving_per_eviction: Option<String>,
+    /// A percentage of the on-demand price of the best fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub price_ceiling: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -17,7 +17,6 @@ const LONG_WAIT: Duration = Duration::from_mins(20);
 
 pub(crate) async fn run(bench: &Bench, karpenter: Option<&Path>, phase: Duration, report: &mut Report) -> Result<()> {
     let controllers: Vec<_> = [None].into_iter().chain(karpenter.map(Some)).collect();
-    let name = |karpenter: Option<&Path>| if karpenter.is_some() { "Karpenter" } else { "Dovetail" };
 
     report.progress("Waiting for 10000 pods to be found unschedulable");
     let testbed = cluster(bench, Delays::default()).await?;
@@ -36,19 +35,23 @@ pub(crate) async fn run(bench: &Bench, karpenter: Option<&Path>, phase: Duration
     }
 
     report.progress(format_args!("Running 1000 pods for {phase:?} at their peak, and as long off it"));
-    let days = controllers.iter().map(|karpenter| day(bench, *karpenter, phase));
-    let days = futures::future::try_join_all(days).await?;
-    for (karpenter, Day { usage, bills: [peak, off_peak] }) in controllers.into_iter().zip(&days) {
+    let runs = controllers.iter().map(|karpenter| peak_and_trough(bench, *karpenter, phase));
+    let runs = futures::future::try_join_all(runs).await?;
+    for (karpenter, Run { usage, bills: [peak, off_peak] }) in controllers.into_iter().zip(&runs) {
         let figure = format!("{:.0} MiB, {} of CPU", usage.peak_mib, time(usage.cpu));
         report.add(format_args!("{}: 1000 pods live", name(karpenter)), figure);
         let figure = format!("${peak:.2} an hour at the peak, ${off_peak:.2} off it");
         report.add(format_args!("{}: its fleet", name(karpenter)), figure);
     }
-    if let [Day { usage: ours, .. }, Day { usage: theirs, .. }] = &days[..] {
+    if let [Run { usage: ours, .. }, Run { usage: theirs, .. }] = &runs[..] {
         let (memory, cpu) = (theirs.peak_mib / ours.peak_mib, theirs.cpu.div_duration_f64(ours.cpu));
         report.add("Karpenter's use over Dovetail's", format_args!("{memory:.1}x memory, {cpu:.1}x CPU"));
     }
     Ok(())
+}
+
+pub(crate) fn name(karpenter: Option<&Path>) -> &'static str {
+    if karpenter.is_some() { "Karpenter" } else { "Dovetail" }
 }
 
 pub(crate) async fn cluster(bench: &Bench, delays: Delays) -> Result<Testbed> {
@@ -98,13 +101,13 @@ async fn first_solve(testbed: &Testbed, mut controller: Program) -> Result<Durat
     Duration::try_from_secs_f64(sum / count).context("the controller has timed no solve")
 }
 
-struct Day {
+struct Run {
     usage: Usage,
     /// Dollars an hour, at the end of each phase.
     bills: [f64; 2],
 }
 
-async fn day(bench: &Bench, karpenter: Option<&Path>, phase: Duration) -> Result<Day> {
+async fn peak_and_trough(bench: &Bench, karpenter: Option<&Path>, phase: Duration) -> Result<Run> {
     let [node_ready_jitter, pod_start] = [8, 2].map(Duration::from_secs);
     let testbed = cluster(bench, Delays { node_ready_jitter, pod_start, ..Delays::default() }).await?;
     let controller = start(bench, &testbed, karpenter, &bench.types.small).await?;
@@ -112,15 +115,16 @@ async fn day(bench: &Bench, karpenter: Option<&Path>, phase: Duration) -> Result
     let run = async |apps: &[App]| {
         testbed.apply(&list(manifests(apps))).await?;
         sleep(phase).await;
-        bill(&testbed).await
+        anyhow::Ok(prices(&testbed).await?.iter().sum())
     };
     let peak = services(1000, bench.seed);
     let bills = [run(&peak).await?, run(&off_peak(&peak, bench.seed)).await?];
-    Ok(Day { usage: Usage::of(controller.id())?, bills })
+    Ok(Run { usage: Usage::of(controller.id())?, bills })
 }
 
-async fn bill(testbed: &Testbed) -> Result<f64> {
+/// What each node costs an hour.
+pub(crate) async fn prices(testbed: &Testbed) -> Result<Vec<f64>> {
     let nodes = testbed.nodes().await?.into_iter();
     let prices = nodes.filter_map(|node| node.metadata.labels?.remove("eks-node-viewer/instance-price"));
-    Ok(prices.map(|price| price.parse::<f64>()).sum::<Result<_, _>>()?)
+    Ok(prices.map(|price| price.parse()).collect::<Result<_, _>>()?)
 }

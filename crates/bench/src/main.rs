@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: measures the binary from outside. It reads `/proc`, so it needs Linux.
 
+mod day;
 mod fleet;
 mod large;
 mod live;
@@ -23,12 +24,12 @@ use tempfile::TempDir;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    #[arg(default_values = ["plan", "large", "live"])]
+    #[arg(default_values = ["plan", "large", "live", "day"])]
     parts: Vec<Part>,
-    /// Karpenter with its KWOK provider, to measure beside Dovetail in `live`
+    /// Karpenter with its KWOK provider, to measure beside Dovetail in `live` and `day`
     #[arg(long, value_name = "BINARY")]
     karpenter: Option<PathBuf>,
-    /// The length of each of the two phases of `live`
+    /// The length of each of the two phases of `live`, and of each half of `day`
     #[arg(long, default_value_t = 600)]
     phase_seconds: u64,
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u64).range(10..))]
@@ -51,6 +52,8 @@ enum Part {
     Large,
     /// The controller on a real control plane
     Live,
+    /// The same through a day of changing load and deploys
+    Day,
     /// Churn and restarts of the API server, to show that nothing grows
     Soak,
 }
@@ -78,6 +81,10 @@ async fn main() -> Result<()> {
                 Part::Live => {
                     let phase = Duration::from_secs(args.phase_seconds);
                     live::run(&bench, args.karpenter.as_deref(), phase, &mut report).await?;
+                }
+                Part::Day => {
+                    let length = Duration::from_secs(2 * args.phase_seconds);
+                    day::run(&bench, args.karpenter.as_deref(), length, &mut report).await?;
                 }
                 Part::Soak => soak::run(&bench, Duration::from_mins(args.soak_minutes), &mut report).await?,
             }

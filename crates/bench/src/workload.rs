@@ -49,6 +49,20 @@ pub(crate) fn services(pods: usize, seed: u64) -> Vec<App> {
     apps
 }
 
+/// Apps of one or two replicas, with no PodDisruptionBudget.
+pub(crate) fn small_apps(count: usize, seed: u64) -> Vec<App> {
+    let rng = &mut ChaCha8Rng::seed_from_u64(seed);
+    let app = |index: usize| App {
+        name: format!("small-{index}"),
+        replicas: if index.is_multiple_of(3) { 2 } else { 1 },
+        millicores: 125 << rng.random_range(0..4),
+        memory_mib: 256 << rng.random_range(0..4),
+        rule: Rule::None,
+        has_budget: false,
+    };
+    (0..count).map(app).collect()
+}
+
 /// Each app keeps between 20% and 70% of its replicas.
 pub(crate) fn off_peak(apps: &[App], seed: u64) -> Vec<App> {
     let rng = &mut ChaCha8Rng::seed_from_u64(seed);

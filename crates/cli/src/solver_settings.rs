@@ -103,7 +103,8 @@ impl FeatureGates {
         let entries = text.split(',').filter_map(|entry| entry.split_once('='));
         let on =
             entries.filter(|(_, value)| crate::run::boolean(value.trim()) == Ok(true)).map(|(name, _)| name.trim());
-        on.filter(move |name| with(name, true) == with(name, false))
+        // What this gate turns on in Karpenter is on by default here.
+        on.filter(move |name| with(name, true) == with(name, false) && *name != "PodDeletionCostManagement")
     }
 
     /// Unknown gates are ignored, so that the settings of any Karpenter release carry over.

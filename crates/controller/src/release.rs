@@ -74,7 +74,9 @@ async fn release_kind(connection: &Connection, kind: ClassKind, released: &mut R
             match request {
                 Request::Delete { object, .. } => released.deleted_claims.insert(object.name),
                 Request::PatchNode { node, .. } => released.changed.insert(format!("node/{}", node.name)),
-                Request::RestoreOwner { pod, .. } => released.changed.insert(format!("pod/{pod}")),
+                Request::RestoreOwner { pod, .. } | Request::SetDeletionCost { pod, .. } => {
+                    released.changed.insert(format!("pod/{pod}"))
+                }
                 Request::SetPoolStatus { pool, .. } => released.changed.insert(format!("nodepool/{}", pool.name)),
                 Request::PatchClaim { claim, .. } | Request::SetClaimStatus { claim, .. } => {
                     released.changed.insert(format!("nodeclaim/{}", claim.name))

@@ -18,18 +18,20 @@ pub struct Swept {
     pub pods: BTreeSet<ObjectId>,
 }
 
-/// Removes the steering taints from nodes, and gives reparented pods back to their ReplicaSets. It needs no CRD.
+/// Removes the steering taints from nodes, and undoes the patches of pods. It needs no CRD.
 pub async fn sweep(connection: &Connection) -> Result<Swept, Error> {
     // The nodes come first, so that they are swept even by an account that may not patch pods.
     let mut done = sweep_kind(connection, Resource::NODE, |_| true).await?;
     // The other pods are not kept, since they could take much memory.
-    let may_be_annotated = |json: &str| [keys::REPARENTED, keys::FAILED_STARTS].iter().any(|key| json.contains(key));
+    let may_be_annotated = |json: &str| {
+        [keys::REPARENTED, keys::FAILED_STARTS, keys::OWN_DELETION_COST].iter().any(|key| json.contains(key))
+    };
     done.extend(sweep_kind(connection, Resource::POD, may_be_annotated).await?);
     let mut swept = Swept::default();
     for request in done {
         match request {
             Request::PatchNode { node, .. } => swept.nodes.insert(node.name),
-            Request::RestoreOwner { pod, .. } => swept.pods.insert(pod),
+            Request::RestoreOwner { pod, .. } | Request::SetDeletionCost { pod, .. } => swept.pods.insert(pod),
             _ => false,
         };
     }

@@ -55,6 +55,20 @@ pub const RESUME_ROLLOUT: &str = "dovetail.dev/resume-rollout";
 pub const RECENT_DISRUPTIONS: &str = "dovetail.dev/recent-disruptions";
 /// On a Node: the time at which steering cordoned it, to let its daemons in first.
 pub const HELD_FOR_DAEMONS: &str = "dovetail.dev/held-for-daemons";
+/// On a NodeClaim: what its node's pods request, and since when that has been about the same.
+pub const STEADY_LOAD: &str = "dovetail.dev/steady-load";
+/// On a NodeClaim that was launched for pending pods: the millicpus that its pool's pods requested then.
+pub const POOL_CPU: &str = "dovetail.dev/pool-cpu-at-launch";
+/// On a NodeClaim that was launched while its pool kept growing: the time by which the next launch is expected.
+pub const GROWING_UNTIL: &str = "dovetail.dev/growing-until";
+/// On a NodeClaim: the hourly price of the offering that it would have had, but for a stock-out.
+pub const BEST_FIT_PRICE: &str = "dovetail.dev/best-fit-price";
+/// On a pod: a ReplicaSet that scales in deletes the lowest first.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// On a pod: the [`DELETION_COST`] that Dovetail wrote. Any other value of that is its user's.
+pub const OWN_DELETION_COST: &str = "dovetail.dev/deletion-cost";
+/// On a pod, set by its user: stands in for its [`DELETION_COST`] in the cost of evicting it.
+pub const DISRUPTION_COST: &str = "karpenter.sh/disruption-cost";
 /// On a Deployment or its pod template, set by its user: whether a successor may start before a pod is evicted.
 pub const START_BEFORE_STOP: &str = "dovetail.dev/start-before-stop";
 /// On a pod: its [`Reparenting`](crate::Reparenting).

@@ -42,6 +42,8 @@ pub struct NewNode {
     pub requests: Resources,
     /// Whether the types fall short of the pool's `minValues`, as the policy `BestEffort` allows.
     pub min_values_relaxed: bool,
+    /// For its claim. They say why the node is larger or dearer than its pods need.
+    pub annotations: Labels,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

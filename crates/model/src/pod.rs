@@ -42,7 +42,10 @@ pub struct Pod {
     pub priority: i32,
     /// Whether the pod has one of the two `system-*` priority classes.
     pub critical: bool,
-    pub deletion_cost: i32,
+    /// The annotation [`keys::DELETION_COST`], whoever wrote it.
+    pub deletion_cost: Option<i32>,
+    pub own_deletion_cost: Option<i32>,
+    pub disruption_cost: Option<i32>,
     pub do_not_disrupt: DoNotDisrupt,
     /// Why the pod could not be read in full. No node is launched for such a pod, and its node is not disrupted.
     pub problem: Option<Name>,
@@ -61,6 +64,11 @@ impl Pod {
     pub fn owner_of_kind(&self, kind: &str) -> Option<ObjectId> {
         let owner = self.owner.as_ref().filter(|owner| owner.kind == kind)?;
         Some(ObjectId::new(self.id.namespace.clone(), owner.name.clone()))
+    }
+
+    /// The deletion cost, unless Dovetail wrote it.
+    pub fn users_deletion_cost(&self) -> Option<i32> {
+        self.deletion_cost.filter(|cost| self.own_deletion_cost != Some(*cost))
     }
 
     /// Whether the pod, or its replacement, needs another node when its own is removed.

@@ -18,6 +18,8 @@ pub struct Policy {
     pub shared_budget: Option<BudgetSize>,
     /// What each eviction must save, as a multiple of what an average pod costs.
     pub saving_per_eviction: Option<f64>,
+    /// The most that a node may cost in a stock-out, as a multiple of the best fit's on-demand price.
+    pub price_ceiling: Option<f64>,
     pub canary_nodes: Option<u32>,
     pub bake_time: Option<SignedDuration>,
     pub ready_timeout: Option<SignedDuration>,

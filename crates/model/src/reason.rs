@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::quantity::is_bytes;
-use crate::{HostPort, Name, ObjectId, PoolProblem, Requirement, Selector, Taint, VolumeProblem, keys};
+use crate::{HostPort, Name, ObjectId, PoolProblem, Price, Requirement, Selector, Taint, VolumeProblem, keys};
 
 /// Why a pod has no place.
 #[derive(Debug, Clone, PartialEq)]
@@ -50,6 +50,8 @@ pub enum FilterFailure {
     Pool(PoolProblem),
     PoolRequirement(Requirement),
     OutOfStock,
+    /// Cheaper offerings are out of stock, and this is the most that may be paid in their place.
+    PriceCeiling(Price),
     Unpriced,
     ReservationFull,
     ReservationsOff,
@@ -138,6 +140,9 @@ impl FilterFailure {
             Self::Pool(_) => "correct the pool or its class".to_owned(),
             Self::PoolRequirement(requirement) => format!("widen the pool's requirement on {}", requirement.key),
             Self::OutOfStock | Self::ReservationFull => "wait, or allow more types, zones or capacity types".to_owned(),
+            Self::PriceCeiling(_) => {
+                "wait, allow more zones or capacity types, or raise priceCeiling in a DisruptionPolicy".to_owned()
+            }
             Self::Unpriced => "set a price with a NodeOverlay, or allow other types".to_owned(),
             Self::ReservationsOff => "turn the feature gate ReservedCapacity on".to_owned(),
             Self::Daemons { resource, largest } => {
@@ -177,6 +182,7 @@ impl fmt::Display for FilterFailure {
             Self::Pool(problem) => problem.fmt(f),
             Self::PoolRequirement(requirement) => write!(f, "the pool requires {requirement}"),
             Self::OutOfStock => f.write_str("out of capacity"),
+            Self::PriceCeiling(price) => write!(f, "out of capacity up to the price ceiling of {price}"),
             Self::Unpriced => f.write_str("no known price"),
             Self::ReservationFull => f.write_str("the reservation is used up"),
             Self::ReservationsOff => f.write_str("reserved capacity is turned off"),

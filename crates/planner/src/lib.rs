@@ -4,13 +4,15 @@
 //! commands print them. Each module uses only those above it in this list:
 //!
 //! - `timing`, `settings`, `schedule`, `policy`: the durations and settings that decisions depend on
-//! - `cost`, `deadlines`, `drift`, `pdbs`, `repair`: facts about one machine or pod
+//! - `cost`, `deadlines`, `drift`, `gates`, `pdbs`, `repair`: facts about one machine or pod
 //! - `workloads`: how a pod may leave its node, given its owner's other pods
+//! - `steady_load`: how long a node has had the same load
 //! - `blockers`: what forbids the disruption of a node
 //! - `rollout`: the waves in which a pool's drifted nodes are replaced
 //! - `provision`: what to launch for pending pods, CapacityBuffers and static pools
 //! - `disruption`: which nodes to remove or replace, within budgets and policies
-//! - `forecast`: both together, for `plan`, `explain`, `top` and shadow mode
+//! - `scale_in`: which nodes should lose their pods first, when workloads shrink or are deployed
+//! - `forecast`: provisioning and disruption together, for `plan`, `explain`, `top` and shadow mode
 
 mod blockers;
 mod cost;
@@ -18,13 +20,16 @@ mod deadlines;
 mod disruption;
 pub mod drift;
 mod forecast;
+mod gates;
 mod pdbs;
 mod policy;
 mod provision;
 mod repair;
 mod rollout;
+mod scale_in;
 mod schedule;
 mod settings;
+mod steady_load;
 pub mod timing;
 mod workloads;
 
@@ -37,17 +42,23 @@ pub use disruption::{BudgetTracker, DisruptionInputs, DisruptionPlan, Savings, a
 pub use disruption::{DrainPlan, DrainQuery, Revalidation, bad_schedule, next_steps, recent_disruptions};
 pub use disruption::{MovePhase, MoveRecord, MoveRole, RecordedMove, chosen_cause, recorded_moves};
 pub use disruption::{Outdated, OutdatedReason, ReplacementPlan, crowded_out_daemons, needs_wave, outgoing_machines};
-pub use disruption::{format_recent_disruptions, ignores_budgets, only_waits};
+pub use disruption::{format_recent_disruptions, ignores_budgets, nodes_to_spare, only_waits};
 pub use dovetail_solver::{ConsolidationParams, Drain, MinValuesPolicy, Move, Options, PreferencePolicy, SizeCap};
 pub use drift::{Drift, ObservedInstance, drift_of, revision};
-pub use forecast::{ClaimForecast, Costs, Expiry, Forecast, NodeOutcome, PodHandling, Removed, Shadow};
+pub use forecast::{ClaimForecast, Costs, Expiry, Forecast, LaterSaving, NodeOutcome, PodHandling, Removed, Shadow};
+pub use gates::{daemons_that_limit_steering, may_depend_on, may_start_the_node};
 pub use policy::EffectivePolicy;
 pub use provision::{BufferPlacement, BufferPlan, BufferRoom, ends_regardless, plan_buffers};
 pub use provision::{ScaleDownRank, has_instance_types, next_replica, offerings_of, offerings_within};
-pub use provision::{audited, claim_for, offering_of, pods_to_place, provision, random_name, withdraw};
+pub use provision::{
+    audited, claim_for, offering_of, pods_to_place, price_ceilings, provision, provision_for_growth, random_name,
+    withdraw,
+};
 pub use repair::{Diagnosis, NoRepair, diagnose, exceeds_cut_off, repair_time};
 pub use rollout::{Rollout, RolloutPhase, WaveHealth, is_kept_for_rollback};
+pub use scale_in::{ScaleInPlan, ScaleInQuery};
 pub use settings::Gates;
+pub use steady_load::SteadyLoad;
 pub use workloads::{
     Pacer, PacingInputs, PodStep, Progress, blocks_own_successor, is_awaited, needs_its_siblings, pods_to_move,
 };

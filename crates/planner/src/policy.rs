@@ -49,6 +49,10 @@ impl<'a> EffectivePolicy<'a> {
         self.all(|it| it.saving_per_eviction).reduce(f64::max)
     }
 
+    pub(crate) fn price_ceiling(&self) -> Option<f64> {
+        self.all(|it| it.price_ceiling).reduce(f64::min)
+    }
+
     pub(crate) fn deletes_first(&self) -> bool {
         self.allows(|it| it.delete_first)
     }

@@ -19,6 +19,23 @@ pub const HOUR: SignedDuration = minutes(60);
 /// A node that was chosen for disruption longer ago may be stuck, so no plan counts on its budget coming back.
 pub const EXPECTED_DISRUPTION: SignedDuration = minutes(5);
 
+// Consolidation.
+
+/// Once a node's load has been steady for this long, its evictions have this share of their usual price. Waste that
+/// has lasted is likely to last as long again. The last steps are too late for a load that follows the time of day.
+pub(crate) const LASTING_WASTE: [(SignedDuration, f64); 4] =
+    [(minutes(5), 0.5), (minutes(15), 0.25), (minutes(180), 0.1), (minutes(360), 0.05)];
+/// How much longer than `consolidateAfter` pods that come and go can hold a node whose load is steady.
+pub(crate) const LONGEST_CHURN: SignedDuration = minutes(5);
+
+// A growing pool.
+
+/// Launches that are closer together are one batch, and those further apart show no trend.
+pub(crate) const SHORTEST_GROWTH_STEP: SignedDuration = seconds(30);
+pub(crate) const LONGEST_GROWTH_STEP: SignedDuration = minutes(60);
+/// Spare room is bought for no more than the growth of this time.
+pub(crate) const GROWTH_HORIZON: SignedDuration = minutes(30);
+
 // Moving pods.
 
 /// After a successor that was started first has failed, the next try waits this long. The wait doubles each time.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dovetail_model::{Blocker, KeepReason};
 use dovetail_model::{Budget, BudgetSize, Catalog, Claim, Class, Cluster, Conditions, ConsolidationPolicy};
-use dovetail_model::{Condition, Labels, SchedulingSpec};
+use dovetail_model::{Condition, Labels, Owner, SchedulingSpec};
 use dovetail_model::{DoNotDisrupt, InstanceType, MachineId, Meta, Node, ObjectId, Offering, Phase, Pod, Pool, Price};
 use dovetail_model::{Kind, ObjectRef, PodBudget, Resources, Selector, SignedDuration, Timestamp, keys};
 use dovetail_planner::{DisruptionInputs, DisruptionPlan, Options, propose};
@@ -26,7 +26,8 @@ fn labels(pairs: &[(&str, &str)]) -> Labels {
 
 fn pod(millicpus: i64) -> Pod {
     let needs = SchedulingSpec { requests: Resources::new(millicpus, 1 << 20, 1), ..SchedulingSpec::default() };
-    Pod { needs: Arc::new(needs), grace_period: SignedDuration::from_secs(30), ..Pod::default() }
+    let owner = Some(Owner { kind: "ReplicaSet".into(), name: "web".into() });
+    Pod { needs: Arc::new(needs), owner, grace_period: SignedDuration::from_secs(30), ..Pod::default() }
 }
 
 fn ready() -> Condition {
@@ -133,7 +134,7 @@ fn a_recent_move_triples_a_toll_and_no_pod_is_free() {
     let moved =
         DisruptionInputs { recently_moved: [ObjectId::new("default", "a-0")].into(), ..DisruptionInputs::default() };
     assert!(ordinary > 0.0 && (eviction_cost(&cluster, moved) / ordinary - 3.0).abs() < 1e-6);
-    edit_pod(&mut cluster, "a-0", |pod| pod.deletion_cost = i32::MIN);
+    edit_pod(&mut cluster, "a-0", |pod| pod.deletion_cost = Some(i32::MIN));
     assert!((eviction_cost(&cluster, DisruptionInputs::default()) / ordinary - 0.25).abs() < 1e-6);
 }
 
@@ -142,7 +143,7 @@ fn under_when_empty_pods_that_cost_nothing_go_only_to_free_room() {
     for (neighbour, removed) in [(3000, vec!["a".to_owned()]), (3500, vec![])] {
         let mut cluster = cluster(&[("a", 4, &[1000]), ("host", 4, &[neighbour])]);
         pool(&mut cluster).disruption.policy = ConsolidationPolicy::WhenEmpty;
-        edit_pod(&mut cluster, "a-0", |pod| pod.deletion_cost = i32::MIN);
+        edit_pod(&mut cluster, "a-0", |pod| pod.deletion_cost = Some(i32::MIN));
         assert_eq!(outcome(&cluster, &DisruptionInputs::default()), (removed, 0.0));
     }
 }
@@ -166,16 +167,17 @@ fn says_when_the_clock_changes_the_answer() {
         let proposal = propose(cluster, &DisruptionInputs::default(), &Options::default(), at(now));
         (proposal.moves.len(), proposal.next_change)
     };
-    assert_eq!(next(&cluster, 60), (1, None));
+    // Evictions get cheaper once the load has been steady for 5 minutes.
+    assert_eq!(next(&cluster, 60), (1, Some(at(65))));
     edit_pod(&mut cluster, "a-0", |pod| {
         (pod.started, pod.do_not_disrupt) = (Some(at(0)), DoNotDisrupt::For(SignedDuration::from_mins(70)));
     });
     let window = Some(("0 2 * * *".into(), SignedDuration::from_mins(30)));
     pool(&mut cluster).disruption.budgets = vec![Budget { size: BudgetSize::Nodes(0), reasons: None, window }];
     assert_eq!(next(&cluster, 60), (0, Some(at(70))));
-    assert_eq!(next(&cluster, 70), (1, Some(at(120))));
+    assert_eq!(next(&cluster, 70), (1, Some(at(75))));
     assert_eq!(next(&cluster, 120), (0, Some(at(150))));
-    assert_eq!(next(&cluster, 150), (1, Some(at(120 + 24 * 60))));
+    assert_eq!(next(&cluster, 150), (1, Some(at(155))));
 }
 
 #[test]

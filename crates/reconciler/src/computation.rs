@@ -1,7 +1,9 @@
 //! Calls to the planner that take longer as the cluster grows. They run beside the steps, on a snapshot.
 
 use dovetail_model::{Cluster, Timestamp};
-use dovetail_planner::{DisruptionInputs, DisruptionPlan, DrainPlan, DrainQuery, Options, propose};
+use dovetail_planner::{
+    DisruptionInputs, DisruptionPlan, DrainPlan, DrainQuery, Options, ScaleInPlan, ScaleInQuery, propose,
+};
 
 /// The caller must run each one, on any thread, and return its result in an [`Input`](crate::Input).
 #[derive(Debug)]
@@ -16,16 +18,18 @@ pub struct Computation {
 pub(crate) enum Query {
     Search(DisruptionInputs),
     Drain(DrainQuery),
+    ScaleIn(ScaleInQuery),
 }
 
 #[derive(Debug, Clone)]
 pub enum QueryResult {
     Search(DisruptionPlan),
     Drain(DrainPlan),
+    ScaleIn(ScaleInPlan),
 }
 
 impl Computation {
-    /// Whether it searches for moves, as opposed to the next eviction batch of the moves under way.
+    /// Whether it searches for moves.
     pub fn is_search(&self) -> bool {
         matches!(self.query, Query::Search(_))
     }
@@ -34,6 +38,7 @@ impl Computation {
         let Self { cluster, options, now, query } = self;
         match query {
             Query::Search(inputs) => QueryResult::Search(propose(&cluster, &inputs, &options, now)),
+            Query::ScaleIn(query) => QueryResult::ScaleIn(query.run(&cluster)),
             Query::Drain(query) => QueryResult::Drain(query.run(&cluster, &options, now)),
         }
     }

@@ -33,7 +33,8 @@ pub fn hand_back(cluster: &Cluster, now: Timestamp) -> Vec<Request> {
             }
             let mut claim = ClaimDraft::new(seen, now);
             claim.wanted.planned_pods.clear();
-            claim.wanted.meta.annotations.retain(|key, _| ![keys::MOVE, keys::BUFFER_ROOM].contains(&key.as_str()));
+            let goes_stale = [keys::MOVE, keys::BUFFER_ROOM, keys::STEADY_LOAD];
+            claim.wanted.meta.annotations.retain(|key, _| !goes_stale.contains(&key.as_str()));
             claim.conditions().clear(DISRUPTION_REASON);
             if let Some(pool) = seen.pool().and_then(|pool| cluster.pools.get(pool)) {
                 add_required_labels(pool, &machine, &mut claim.wanted);

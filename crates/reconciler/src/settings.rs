@@ -10,6 +10,8 @@ pub struct Settings {
     /// A batch also closes this long after its first pod.
     pub batch_max: SignedDuration,
     pub steering: bool,
+    /// Has no effect without `steering`.
+    pub steers_scale_in: bool,
     /// These are used as they are, seed included, so that the controller plans what `plan` prints.
     pub solver: Options,
     /// What a move must save. The reconciler sets `most_removed` itself.
@@ -43,6 +45,7 @@ impl Default for Settings {
             batch_idle: SignedDuration::from_secs(1),
             batch_max: SignedDuration::from_secs(10),
             steering: true,
+            steers_scale_in: true,
             solver: Options::default(),
             consolidation: ConsolidationParams::default(),
             gates: Gates::default(),

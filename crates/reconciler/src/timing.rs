@@ -67,7 +67,12 @@ pub(crate) const LONGEST_BINDING_WAIT: SignedDuration = minutes(3);
 pub(crate) const SCHEDULER_IDLE: SignedDuration = seconds(15);
 /// How long kube-scheduler takes to fill a new node that has no gate.
 pub(crate) const NODE_FILL_TIME: SignedDuration = seconds(3);
+/// After a node never came up.
 pub(crate) const OFFERING_BACKOFF: Delays = doubling(minutes(1), minutes(30));
+/// Only a launch shows that stock is back, so the cheap types are tried again soon.
+pub(crate) const STOCK_OUT_BACKOFF: Delays = doubling(minutes(1), seconds(90));
+/// For the types that are tried in place of cheaper ones. They are many, and each claim can try only 50.
+pub(crate) const FALLBACK_STOCK_OUT_BACKOFF: Delays = doubling(minutes(1), minutes(10));
 /// Capacity that the cloud is taking back stays short for a while.
 pub(crate) const RECLAIMED_OFFERING_PAUSE: SignedDuration = minutes(3);
 /// Keeps a wrong model of kube-scheduler from launching for ever. At first, other pods may just have been quicker.
@@ -108,6 +113,8 @@ pub(crate) const UNTRIED_POD_AGE: SignedDuration = minutes(1);
 
 /// A claim's `lastPodEventTime` is written no more often than this.
 pub(crate) const POD_EVENT_DEBOUNCE: SignedDuration = seconds(10);
+/// A claim records its load once that has lasted this long, so that a deploy's surge does not replace the record.
+pub(crate) const STEADY_LOAD_DELAY: SignedDuration = minutes(1);
 /// A scale-up changes a pool's totals hundreds of times.
 pub(crate) const POOL_STATUS_DEBOUNCE: SignedDuration = seconds(5);
 /// A claim whose Node is gone is deleted without a drain, so make sure that the Node stays gone.
@@ -191,9 +198,30 @@ pub(crate) const RECENTLY_MOVED: SignedDuration = minutes(30);
 pub(crate) const SOURCE_BACKOFF: Delays = doubling(minutes(2), minutes(120));
 /// With steering off, pods often take each other's room, and a new plan is likely to work.
 pub(crate) const UNSTEERED_SOURCE_BACKOFF: Delays = Delays { first: seconds(10), ..SOURCE_BACKOFF };
-pub(crate) const POOL_BACKOFF: Delays = doubling(minutes(5), minutes(240));
-/// How long after a move its saving is expected to last.
-pub(crate) const SAVING_WATCH: SignedDuration = minutes(10);
+/// For an owner whose evicted pod got no successor on a node.
+pub(crate) const OWNER_BACKOFF: Delays = doubling(minutes(5), minutes(240));
+/// When that happens in one move after another, the cause is not the owner.
+pub(crate) const POOL_BACKOFF: Delays = Delays { free: 2, ..OWNER_BACKOFF };
+
+/// A node that was bought in place of cheaper ones should go soon after those are back in stock.
+pub(crate) const DEAR_SOURCE_BACKOFF: Delays = Delays { longest: minutes(4), ..SOURCE_BACKOFF };
+/// How long an empty node waits for the pods of lighter pools. Those that have not come by then cannot.
+pub(crate) const OVERFLOW_WAIT: SignedDuration = minutes(60);
+/// After nodes were deleted to make room for pending pods, in case that did not help.
+pub(crate) const MAKING_ROOM_BACKOFF: Delays = doubling(minutes(2), minutes(240));
+
+// Steering scale-in.
+
+/// Between plans. A plan reads every pod, so in a large cluster the time for each pod decides.
+pub(crate) const SCALE_IN_PERIOD: SignedDuration = seconds(5);
+pub(crate) const SCALE_IN_PERIOD_PER_POD: SignedDuration = SignedDuration::from_micros(200);
+/// A pool is shrinking once its pods have kept falling for this long. It is so until it has lost none for twice the last
+/// pause between two falls, within these limits.
+pub(crate) const SHORTEST_DECLINE: SignedDuration = seconds(30);
+pub(crate) const SHORTEST_DECLINE_PAUSE: SignedDuration = minutes(1);
+pub(crate) const LONGEST_DECLINE_PAUSE: SignedDuration = minutes(10);
+/// On average, between two writes of a deletion cost.
+pub(crate) const DELETION_COST_INTERVAL: SignedDuration = milliseconds(50);
 
 // Rollouts.
 

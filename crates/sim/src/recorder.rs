@@ -18,6 +18,9 @@ const SAMPLES: i32 = 672;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct History {
     pub dollars: f64,
+    pub dollars_by_pool: BTreeMap<Name, f64>,
+    /// The number of machines, summed over time.
+    pub node_hours: f64,
     /// The sum of the samples' lower bounds over time.
     pub least_dollars: f64,
     /// How many pods were evicted, by the reason for their node's removal. Daemons do not count.
@@ -83,7 +86,13 @@ impl Recorder {
 
     /// Adds the cost up to now. Call this before an instance comes or goes.
     pub(crate) fn accrue(&mut self, cloud: &Cloud, now: Timestamp) {
-        self.history.dollars += cloud.cost().per_hour() * now.duration_since(self.paid_until).as_secs_f64() / 3600.0;
+        let (history, hours) = (&mut self.history, now.duration_since(self.paid_until).as_secs_f64() / 3600.0);
+        history.dollars += cloud.cost().per_hour() * hours;
+        history.node_hours += cloud.vms.len() as f64 * hours;
+        for vm in cloud.vms.values() {
+            let pool = vm.labels.get(keys::NODE_POOL).cloned().unwrap_or_default();
+            *history.dollars_by_pool.entry(pool).or_default() += vm.price.per_hour() * hours;
+        }
         self.paid_until = now;
     }
 
@@ -186,6 +195,7 @@ impl World {
         let (_, frontier) =
             recorder.frontier.get_or_insert_with(|| (address, lower_bound::Frontier::of(self.setup.index.cluster())));
         sample.lower_bound = frontier.price_of(&sample.demand);
+
         recorder.history.samples.push(sample);
         self.clock.after((self.scenario.duration / SAMPLES).max(seconds(5)), Task::Sample);
     }

@@ -83,13 +83,14 @@ impl World {
                 pod.into()
             }
             Request::Reparent { pod, uid, deployment, record } => {
-                let pod = pod_at(pod, uid)?;
+                let pod = with_own_deletion_cost(pod_at(pod, uid)?, None);
                 return Ok(vec![self.reparent(pod, deployment, record)?]);
             }
             Request::RestoreOwner { pod, uid, failed_starts } => {
                 let pod = pod_at(pod, uid)?;
                 return Ok(vec![self.restore_owner(pod, *failed_starts)]);
             }
+            Request::SetDeletionCost { pod, uid, cost } => with_own_deletion_cost(pod_at(pod, uid)?, *cost).into(),
             Request::Evict { pod, uid } => {
                 let pod = pod_at(pod, uid)?;
                 return self.evict(&pod).map(|()| Vec::new());
@@ -119,6 +120,11 @@ impl World {
 fn current<T: Clone>(object: Option<&T>, meta: fn(&T) -> &Meta, at: &Precondition) -> Result<T, Outcome> {
     let object = object.ok_or(Outcome::NotFound)?;
     if Precondition::from(meta(object)) == *at { Ok(object.clone()) } else { Err(Outcome::Conflict) }
+}
+
+fn with_own_deletion_cost(pod: Pod, cost: Option<i32>) -> Pod {
+    let users = pod.users_deletion_cost();
+    Pod { deletion_cost: users.or(cost), own_deletion_cost: cost.filter(|_| users.is_none()), ..pod }
 }
 
 fn patch(meta: &mut Meta, patch: &MetaPatch) {

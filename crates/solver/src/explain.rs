@@ -173,6 +173,7 @@ impl<'p> OfferingFilter<'p> {
         };
         self.remove_offerings(awaits_price, FilterFailure::Unpriced);
         self.remove_offerings(|_, offering| !offering.in_stock, FilterFailure::OutOfStock);
+        self.remove_by_price_ceiling(group);
         let quotas = state.quotas();
         loop {
             let Some(refusal) = self.offerings().find_map(|(template, offering)| quotas.refusal(template, offering))
@@ -222,6 +223,18 @@ impl<'p> OfferingFilter<'p> {
             term.first_unmet(None, &template.provider.expected(&template.layers(offering))).cloned()
         });
         self.remove(|template, types| matcher.keep_filter(types, template.shared_labels(), filter), || refusal(unmet));
+    }
+
+    /// Reports the highest ceiling of the pool's markets.
+    fn remove_by_price_ceiling(&mut self, group: usize) {
+        let mut highest = None;
+        for index in self.launchable.templates.clone() {
+            let Some(ceiling) = self.problem.price_ceiling(group, index) else { continue };
+            let above = self.problem.supply.templates[index].offerings.iter().filter(|it| it.price > ceiling);
+            above.for_each(|offering| self.left.0[index].remove(offering.type_index));
+            highest = highest.max(Some(ceiling));
+        }
+        highest.inspect(|ceiling| self.remove(|_, _| {}, || FilterFailure::PriceCeiling(*ceiling)));
     }
 
     fn remove_by_min_values(&mut self, state: &PlacementState<'p>, group: usize) {

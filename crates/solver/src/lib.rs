@@ -24,6 +24,7 @@ mod output;
 mod pack;
 mod pass;
 mod preferences;
+mod price_ceiling;
 mod problem;
 mod relax;
 mod repack;
@@ -32,7 +33,7 @@ mod topology;
 mod vector;
 
 pub use explain::{machine_verdicts, pool_types, pool_verdicts};
-pub use options::{MinValuesPolicy, Options, PreferencePolicy, SizeCap};
+pub use options::{MinValuesPolicy, Options, PreferencePolicy, PriceCeilings, SizeCap};
 pub use relax::solve;
 pub use repack::{Candidate, ConsolidationParams, Drain, EvictionBatch, Move, Repacking};
 pub use repack::{evaluate_single, next_eviction_batch, repack, replace};

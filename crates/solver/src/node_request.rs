@@ -12,6 +12,10 @@ use crate::problem::Problem;
 use crate::supply::{NodeTemplate, TemplateOffering};
 use crate::vector::Vector;
 
+/// How many fallbacks a claim lists once cheaper types have run out. A few wide requests find what is in stock sooner
+/// than many narrow ones.
+const FALLBACKS_IN_STOCK_OUT: usize = 49;
+
 /// What a set of pods requires of one node of a template.
 #[derive(Clone)]
 pub(crate) struct NodeRequest<'p> {
@@ -83,13 +87,31 @@ impl<'p> NodeRequest<'p> {
 
     /// Adds fallback types, up to `most` or the number that the template wants, and sorts them by price.
     pub(crate) fn add_fallbacks(&self, quotas: &Quotas<'p>, mut purchase: Purchase, most: usize) -> Purchase {
-        let missing = (1 + self.template().fallbacks_wanted().min(most)).saturating_sub(purchase.offerings.len());
-        let unlisted =
-            self.fallbacks(quotas, purchase.offerings[0]).filter(|(index, _)| !purchase.offerings.contains(index));
+        // After a miss, the allowed types are those under the ceiling. Before one, no fallback may pass it either.
+        let has_missed = self.missed_price(&purchase).is_some();
+        let first = &self.template().offerings[purchase.offerings[0]];
+        let ceiling = (!has_missed).then(|| self.problem.ceiling_over(self.template, first, 1.0, 0));
+        let wanted = match self.template().fallbacks_wanted() {
+            1.. if has_missed => FALLBACKS_IN_STOCK_OUT,
+            usual => usual,
+        };
+        let missing = (1 + wanted.min(most)).saturating_sub(purchase.offerings.len());
+        let unlisted = self.fallbacks(quotas, purchase.offerings[0]).filter(|(index, offering)| {
+            !purchase.offerings.contains(index) && ceiling.is_none_or(|most| offering.price <= most)
+        });
         let more: Vec<_> = unlisted.take(missing).map(|(index, _)| index).collect();
         purchase.offerings.extend(more);
         purchase.offerings[1..].sort_unstable();
         purchase
+    }
+
+    /// The price of the cheapest offering that holds the pods, if the purchase is dearer because that is backing off.
+    pub(crate) fn missed_price(&self, purchase: &Purchase) -> Option<Price> {
+        self.problem.options.out_of_stock.first()?;
+        let mut cheaper = self.template().offerings[..purchase.offerings[0]].iter();
+        let missed =
+            cheaper.find(|it| it.is_backing_off && self.types.contains(it.type_index) && self.used.fits_in(&it.room));
+        missed.map(|offering| offering.price)
     }
 
     /// The available offerings that hold the pods and that the quotas allow, cheapest first.

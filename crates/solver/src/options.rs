@@ -1,6 +1,6 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{MachineId, OfferingKey};
+use dovetail_model::{MachineId, Name, OfferingKey, Timestamp};
 
 /// What a solution depends on besides the cluster and the pods.
 #[derive(Debug, Clone, PartialEq)]
@@ -11,8 +11,12 @@ pub struct Options {
     pub min_values: MinValuesPolicy,
     /// The feature gate `ReservedCapacity`.
     pub use_reservations: bool,
+    /// Whether new nodes may be spot.
+    pub use_spot: bool,
     /// Offerings that are backing off.
     pub out_of_stock: BTreeSet<OfferingKey>,
+    /// What may be paid in their place.
+    pub price_ceilings: PriceCeilings,
     /// Machines that must be given no pods.
     pub closed: BTreeSet<MachineId>,
 }
@@ -25,10 +29,20 @@ impl Default for Options {
             preferences: PreferencePolicy::Respect,
             min_values: MinValuesPolicy::Strict,
             use_reservations: true,
+            use_spot: true,
             out_of_stock: BTreeSet::new(),
+            price_ceilings: PriceCeilings::default(),
             closed: BTreeSet::new(),
         }
     }
+}
+
+/// The most that a node may cost in a stock-out, as a multiple of the on-demand price of the best fit.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PriceCeilings {
+    pub fixed_by_pool: BTreeMap<Name, f64>,
+    /// In other pools the ceiling rises with the time that pods have been pending by then.
+    pub now: Timestamp,
 }
 
 /// The largest node to launch. The cap is exceeded when a pod could not run otherwise.

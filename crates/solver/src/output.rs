@@ -1,6 +1,6 @@
 //! Converts the placement state into the model's `NewNode`s and `Placement`s.
 
-use dovetail_model::{NewNode, Placement, Price, Resources, Target};
+use dovetail_model::{Labels, NewNode, Placement, Price, Resources, Target, keys};
 use rustc_hash::FxHashMap;
 
 use crate::engine::{Assignment, PlacementState, Purchase};
@@ -69,6 +69,7 @@ pub(crate) fn node_for(problem: &Problem<'_>, purchase: &Purchase, min_values_re
         allocatable: offering.instance_type.allocatable.clone(),
         requests,
         min_values_relaxed,
+        annotations: Labels::new(),
     }
 }
 
@@ -88,6 +89,9 @@ pub(crate) fn new_node(state: &mut PlacementState<'_>, index: usize, max_price: 
     };
     let min_values_relaxed = request.unmet_min_values(&purchase).is_some() || bin.contents.iter().any(few_markets);
     let mut node = node_for(problem, &purchase, min_values_relaxed);
+    if let Some(price) = request.missed_price(&purchase) {
+        node.annotations.insert(keys::BEST_FIT_PRICE.into(), price.per_hour().to_string().into());
+    }
     for &(group, pods) in &bin.contents {
         (0..pods).for_each(|_| node.requests += &problem.groups[group].pod.needs.requests);
     }

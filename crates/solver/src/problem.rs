@@ -1,8 +1,9 @@
 //! Everything about one solve that stays fixed while pods are placed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use dovetail_model::{Cluster, Daemon, Machine, Pod, Unplaced};
+use dovetail_model::{Cluster, Daemon, Machine, Pod, Price, Unplaced};
 
 use crate::group::{Group, Grouping, PodToPlace, group};
 use crate::supply::{AllowedTypes, AllowedTypesCache, GroupFilter, Supply, SupplyContext};
@@ -32,6 +33,8 @@ pub(crate) struct Problem<'a> {
     pub(crate) allowed_types_of: Vec<usize>,
     /// The size cap of each pool, in CPUs.
     pub(crate) size_caps: Vec<u32>,
+    /// By index into `allowed_types_cache`, the price ceiling of each template that has one.
+    pub(crate) price_ceilings: BTreeMap<usize, Vec<Option<Price>>>,
 }
 
 impl<'a> Problem<'a> {
@@ -83,12 +86,14 @@ impl<'a> Problem<'a> {
             filters,
             allowed_types_of,
             size_caps: Vec::new(),
+            price_ceilings: BTreeMap::new(),
         };
         problem.size_caps = match options.size_cap {
             SizeCap::Auto => problem.auto_size_caps(),
             SizeCap::Cpus(cpus) => vec![cpus; problem.supply.pools.len()],
             SizeCap::None => vec![u32::MAX; problem.supply.pools.len()],
         };
+        problem.apply_price_ceilings();
         problem
     }
 

@@ -53,6 +53,11 @@ pub fn has_taint(node: &Value, key: &str) -> bool {
     items(&node["spec"]["taints"]).iter().any(|taint| taint["key"] == key)
 }
 
+/// The soft taint has the gate's key too, and a surplus node keeps that at rest.
+pub fn is_gated(node: &Value) -> bool {
+    items(&node["spec"]["taints"]).iter().any(|taint| taint["key"] == GATE && taint["effect"] == "NoSchedule")
+}
+
 /// The claims whose gates the pod may pass.
 pub fn tickets(pod: &Value) -> Vec<&str> {
     let tolerations = items(&pod["spec"]["tolerations"]).iter();

@@ -2,6 +2,7 @@
 //!
 //! The verdict is that of `kubectl apply` creating or updating the object under Dovetail's CRDs.
 
+mod daemons;
 mod metadata;
 mod rules;
 mod schema;
@@ -24,17 +25,19 @@ pub struct Verdict {
     pub warnings: Vec<Error>,
 }
 
-/// Validates objects one at a time. It caches compiled patterns and rules, and remembers pools and policies for
+/// Validates objects one at a time. It caches compiled patterns and rules, and remembers pools, policies and workloads for
 /// [`Self::finish`].
 #[derive(Default)]
 pub struct Validator {
     schema: schema::Checker,
     policy_selectors: warnings::PolicySelectors,
+    daemons: daemons::Daemons,
 }
 
 impl Validator {
     /// `None` if the object is not of a kind that Dovetail defines.
     pub fn check(&mut self, document: &Document<'_>) -> Option<Verdict> {
+        self.daemons.note(document);
         self.check_update(document, None)
     }
 
@@ -76,7 +79,7 @@ impl Validator {
 
     /// The warnings that depend on several objects, such as a policy that selects no pool.
     pub fn finish(self) -> Vec<Error> {
-        self.policy_selectors.unmatched_policies()
+        self.policy_selectors.unmatched_policies().into_iter().chain(self.daemons.warnings()).collect()
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) fn definition() -> Definition {
 fn spec() -> Schema {
     let mut size = budget_size().or_integer();
     (size.minimum, size.maximum) = (Some(0), Some(i32::MAX.into()));
-    let share = matching(r"^[0-9]{1,9}(\.[0-9]+)?%$", "a percentage, such as 150%");
+    let share = || matching(r"^[0-9]{1,9}(\.[0-9]+)?%$", "a percentage, such as 150%");
     object()
         .optional("nodePoolSelector", "Selects NodePools by their own labels. Absent means every pool.", selector())
         .optional("paused", "Stops all voluntary disruption of the selected pools.", boolean())
@@ -43,7 +43,13 @@ fn spec() -> Schema {
             "savingPerEviction",
             "What consolidation must save for each pod that it evicts, as a percentage of what an average pod costs. \
              Absent means the controller's setting.",
-            share,
+            share(),
+        )
+        .optional(
+            "priceCeiling",
+            "The most that a node may cost while cheaper types are out of stock, as a percentage of the on-demand \
+             price of the best fit. Absent means 300%, which rises as pods wait.",
+            share(),
         )
         .optional("rollout", "How drifted nodes are replaced.", rollout())
         .optional("resizeForDaemonSets", "Replaces a node that has no room for a DaemonSet's pod.", boolean())

@@ -78,7 +78,7 @@ impl<A: Aws> Ec2<A> {
         };
 
         fleet.errors.iter().for_each(|error| self.count_failed_launch(best.zone(), best.capacity_type(), &error.code));
-        let diagnosis = diagnose(&fleet.errors, listed);
+        let diagnosis = diagnose(&fleet.errors, listed, order.catalog);
         let Some(instance) = fleet.instances.first() else {
             if diagnosis.template_is_missing {
                 self.forget_templates(&request).await;
@@ -187,7 +187,9 @@ impl<A: Aws> Ec2<A> {
             }
             None => {
                 // EC2 need not name every type that it passed over.
-                shortages = listed.iter().map(Choice::key).collect();
+                let unnamed = listed.iter().map(Choice::key).filter(|key| !shortages.iter().any(|it| it.covers(key)));
+                shortages.extend(unnamed.collect::<Vec<_>>());
+                shortages.sort();
                 return LaunchError::OutOfCapacity(shortages);
             }
         };

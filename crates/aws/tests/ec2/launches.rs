@@ -103,8 +103,6 @@ async fn errors_of_capacity_are_told_from_others() {
     };
     let of_capacity = [
         "InsufficientInstanceCapacity",
-        "MaxSpotInstanceCountExceeded",
-        "VcpuLimitExceeded",
         "UnfulfillableCapacity",
         "Unsupported",
         "MaxFleetCountExceeded",
@@ -113,6 +111,14 @@ async fn errors_of_capacity_are_told_from_others() {
     for code in of_capacity {
         let error = launch(code).await;
         assert!(matches!(error, LaunchError::OutOfCapacity(tried) if words(&tried) == ["spot m5.large in us-west-2a"]));
+    }
+    for code in ["MaxSpotInstanceCountExceeded", "VcpuLimitExceeded"] {
+        let LaunchError::OutOfCapacity(tried) = launch(code).await else { panic!("{code} is no lack of capacity") };
+        let is_covered = |name: &str| words(&tried).contains(&format!("spot {name} in any zone"));
+        assert!(["m5.large", "c5.large", "m5.xlarge"].into_iter().all(is_covered), "{tried:?}");
+        assert!(
+            tried.iter().all(|key| !key.instance_type.starts_with(['g', 'p']) && !key.instance_type.starts_with("inf"))
+        );
     }
     let error = launch("AuthFailure.ServiceLinkedRoleCreationNotPermitted").await;
     assert!(matches!(error, LaunchError::OutOfCapacity(tried) if words(&tried) == ["spot instances in any zone"]));

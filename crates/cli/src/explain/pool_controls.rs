@@ -119,11 +119,13 @@ fn settings(policy: &Policy) -> Vec<String> {
         let reasons = window.reasons.as_ref().map(|reasons| format!(" when {reasons:?}")).unwrap_or_default();
         ("allowWindows", Some(format!("{length} from {:?} {zone}{reasons}", window.schedule)))
     });
+    let percentage = |share: f64| format!("{}%", (share * 1e4).round() / 100.0);
     let settings = [
         ("paused", policy.paused.then(|| "true".into())),
         ("nodesPerHour", policy.nodes_per_hour.map(|it| it.to_string())),
         ("sharedBudget", shared_budget),
-        ("savingPerEviction", policy.saving_per_eviction.map(|share| format!("{}%", (share * 1e4).round() / 100.0))),
+        ("savingPerEviction", policy.saving_per_eviction.map(percentage)),
+        ("priceCeiling", policy.price_ceiling.map(percentage)),
         ("rollout.canaryNodes", policy.canary_nodes.map(|it| it.to_string())),
         ("rollout.bakeTime", policy.bake_time.map(format_duration)),
         ("rollout.readyTimeout", policy.ready_timeout.map(format_duration)),

@@ -71,7 +71,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     ensure!(!is_shared, "-f and --apply cannot both read standard input");
     let read = args.input.read(&args.cluster, args.settings.solver.feature_gates)?;
     let started = Instant::now();
-    let input = read.load()?;
+    let mut input = read.load()?;
     if !args.apply.is_empty() {
         return preview(&args, input, started);
     }
@@ -79,6 +79,9 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let forecast = args.settings.forecast(input.cluster(), input.now());
     let run = ForecastRun { disruptions: forecast.plan(), forecast };
     let solve_time = started.elapsed();
+    if !args.settings.gates().no_pod_patches {
+        input.warn_of_steering();
+    }
 
     output::warn(input.warnings());
     args.output.print(&Qualified::new(&input, Report::new(&input, &run, None, solve_time)))?;

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use dovetail_model::{Cluster, Name, Price, counted};
-use dovetail_planner::DisruptionPlan;
+use dovetail_model::{Cluster, Name, Price, Timestamp, counted};
+use dovetail_offline::preview::ForecastRun;
+use dovetail_planner::LaterSaving;
 use serde::Serialize;
 
 use super::report::{NewNode, launches, machine_name, some_names};
@@ -16,6 +17,8 @@ pub(super) struct Repacking {
     saving_per_hour: f64,
     saving_per_month: f64,
     moves: Vec<Move>,
+    /// What more will be saved if the waste lasts.
+    later_saving: Option<Later>,
     #[serde(skip)]
     waves: usize,
     /// What the fleet costs an hour today.
@@ -36,11 +39,20 @@ pub(crate) struct Move {
     pub(crate) launches: String,
 }
 
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Later {
+    saving_per_hour: f64,
+    saving_per_month: f64,
+    evictions: usize,
+    due_by: Timestamp,
+}
+
 impl Repacking {
     /// `new_nodes` are those of the moves, in their order.
     pub(super) fn new(
         cluster: &Cluster,
-        disruptions: &DisruptionPlan,
+        ForecastRun { forecast, disruptions }: &ForecastRun,
         mut new_nodes: &[NewNode<'_>],
         waves: usize,
         today: f64,
@@ -52,7 +64,20 @@ impl Repacking {
             .map(|each| Move::new(cluster, each, new_nodes.split_off(..each.plan.new_nodes.len()).unwrap_or_default()));
         let mut moves: Vec<_> = moves.collect();
         moves.sort_by(|a, b| b.saving_per_hour.total_cmp(&a.saving_per_hour));
-        Self { saving_per_hour: saving.per_hour(), saving_per_month: saving.per_month(), moves, waves, today }
+        let later_saving = forecast.later_saving(disruptions).map(|LaterSaving { saving, evictions, by }| Later {
+            saving_per_hour: saving.per_hour(),
+            saving_per_month: saving.per_month(),
+            evictions,
+            due_by: by,
+        });
+        Self {
+            saving_per_hour: saving.per_hour(),
+            saving_per_month: saving.per_month(),
+            moves,
+            later_saving,
+            waves,
+            today,
+        }
     }
 }
 
@@ -76,6 +101,15 @@ impl Move {
 
 impl fmt::Display for Repacking {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_moves(f)?;
+        let Some(Later { saving_per_month: month, evictions, due_by, .. }) = &self.later_saving else { return Ok(()) };
+        let evictions = counted(*evictions, "eviction");
+        writeln!(f, "\nIf the load stays, another ${month:.2} a month comes due by {due_by}, for {evictions}.")
+    }
+}
+
+impl Repacking {
+    fn write_moves(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.moves.is_empty() {
             return writeln!(f, "\nNo move is allowed and worth its evictions.");
         }

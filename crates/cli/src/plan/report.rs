@@ -132,7 +132,7 @@ impl<'a> Report<'a> {
         let (waves, today) = (forecast.rounds(&disruptions.moves), fleets.today.cost_per_hour);
         let is_static = |pool| cluster.pools.get(pool).is_some_and(|pool| pool.replicas.is_some());
         Self {
-            repacking: Repacking::new(cluster, disruptions, &new_nodes[of_moves..], waves, today),
+            repacking: Repacking::new(cluster, run, &new_nodes[of_moves..], waves, today),
             waves: waves + replacing.replacements.waves,
             kept: KeptNodes::new(cluster, run),
             moves_under_way: MovesUnderWay::new(cluster, forecast.moves_under_way()),

@@ -101,6 +101,12 @@ pub(crate) struct Pacing {
     #[arg(long, env = "STEERING", default_value = "on", ignore_case = true)]
     steering: Switch,
 
+    /// Have scale-ins and deploys empty the nodes that should go, with a soft taint and pod-deletion-cost. It needs
+    /// steering
+    #[arg(long, env = "SCALE_IN_STEERING", default_value = "true", value_parser = boolean)]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    scale_in_steering: bool,
+
     /// Plan a batch of pending pods once none has joined it for this long
     #[arg(long, env = "BATCH_IDLE_DURATION", default_value = "1s", value_parser = duration)]
     batch_idle_duration: SignedDuration,
@@ -121,6 +127,7 @@ impl Pacing {
             batch_idle: self.batch_idle_duration,
             batch_max: self.batch_max_duration,
             steering: self.steering == Switch::On,
+            steers_scale_in: self.scale_in_steering,
             solver: solver.options(),
             consolidation: solver.terms(),
             gates: Gates {

@@ -37,6 +37,7 @@ pub(super) struct Summary<'a> {
 struct Run<'a> {
     name: &'a str,
     cost: f64,
+    cost_by_pool: BTreeMap<&'a str, f64>,
     lower_bound: f64,
     evictions: usize,
     evictions_by_reason: &'a BTreeMap<&'static str, usize>,
@@ -70,6 +71,7 @@ struct Pending {
 struct Nodes {
     launched: usize,
     removed: usize,
+    mean: f64,
     at_end: usize,
     cost_per_hour_at_end: f64,
 }
@@ -81,7 +83,7 @@ impl<'a> Summary<'a> {
         (start, duration): (Timestamp, SignedDuration),
         runs: &'a [(String, History)],
     ) -> Self {
-        let runs = runs.iter().map(|(name, history)| Run::new(name, history)).collect();
+        let runs = runs.iter().map(|(name, history)| Run::new(name, history, duration)).collect();
         Self { scenario, seed, start, duration_seconds: duration.as_secs(), runs }
     }
 
@@ -127,7 +129,7 @@ impl<'a> Summary<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn new(name: &'a str, history: &'a History) -> Self {
+    fn new(name: &'a str, history: &'a History, duration: SignedDuration) -> Self {
         let History { waits, samples, .. } = history;
         let rounded = |dollars: f64| (dollars * 1e4).round() / 1e4;
         let wait =
@@ -136,6 +138,7 @@ impl<'a> Run<'a> {
         Self {
             name,
             cost: rounded(history.dollars),
+            cost_by_pool: history.dollars_by_pool.iter().map(|(pool, cost)| (pool.as_str(), rounded(*cost))).collect(),
             lower_bound: rounded(history.least_dollars),
             evictions: history.evictions.values().sum(),
             evictions_by_reason: &history.evictions,
@@ -152,6 +155,7 @@ impl<'a> Run<'a> {
             nodes: Nodes {
                 launched: history.nodes_launched,
                 removed: history.nodes_removed,
+                mean: rounded(history.node_hours * 3600.0 / duration.as_secs_f64()),
                 at_end: last.nodes.values().sum(),
                 cost_per_hour_at_end: rounded(last.cost.per_hour()),
             },

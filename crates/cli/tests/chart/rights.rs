@@ -131,6 +131,7 @@ pub(crate) async fn no_change_of_owner_but_the_swap_passes_the_policy(cluster: &
     }
     assert!(admits(&swap).await?);
     assert!(admits(&annotate(FAILED_STARTS, json!("count=1"))).await?);
+    only_our_own_deletion_cost_may_change(cluster, &pod).await?;
 
     cluster.patch("pod", name_of(&pod), swap).await?;
     let mut to_another_set = undo.clone();
@@ -143,6 +144,25 @@ pub(crate) async fn no_change_of_owner_but_the_swap_passes_the_policy(cluster: &
     cluster.kubectl(&["delete", "deployment", "shop"]).await.map(drop)
 }
 
+fn costs(cost: Value, record: Value) -> Value {
+    let annotations = json!({"controller.kubernetes.io/pod-deletion-cost": cost, "dovetail.dev/deletion-cost": record});
+    json!({"metadata": {"annotations": annotations}})
+}
+
+async fn only_our_own_deletion_cost_may_change(cluster: &HelmCluster, pod: &Value) -> Result<()> {
+    let admits = async |cost: Value, record: Value| admits(cluster, "dovetail", pod, &costs(cost, record)).await;
+    assert!(admits(json!("-5"), json!("-5")).await?);
+    assert!(!admits(json!("-5"), Value::Null).await? && !admits(json!("-5"), json!("-6")).await?);
+
+    // The user has overwritten ours.
+    cluster.patch("pod", name_of(pod), costs(json!("7"), json!("-5"))).await?;
+    assert!(admits(json!("7"), Value::Null).await?);
+    for (cost, record) in [(json!("-5"), json!("-5")), (json!("7"), json!("7")), (Value::Null, Value::Null)] {
+        assert!(!admits(cost.clone(), record).await?, "{cost}");
+    }
+    cluster.patch("pod", name_of(pod), costs(Value::Null, Value::Null)).await
+}
+
 /// `reparented` is a pod as it was before it was reparented, and `other` one that has not been.
 pub(crate) async fn the_sweep_may_only_undo(cluster: &HelmCluster, reparented: &Value, other: &Value) -> Result<()> {
     let admits = async |pod: &Value, patch: &Value| admits(cluster, "dovetail-sweep", pod, patch).await;
@@ -152,7 +172,11 @@ pub(crate) async fn the_sweep_may_only_undo(cluster: &HelmCluster, reparented: &
     assert_eq!(controller_kind(&cluster.get("pods", name_of(reparented)).await?), "Deployment");
     let mut tolerations = other["spec"]["tolerations"].as_array().cloned().unwrap_or_default();
     tolerations.push(ticket("new")["value"].clone());
-    for patch in [annotate(FAILED_STARTS, json!("count=9")), json!({"spec": {"tolerations": tolerations}})] {
+    for patch in [
+        annotate(FAILED_STARTS, json!("count=9")),
+        costs(json!("-9"), json!("-9")),
+        json!({"spec": {"tolerations": tolerations}}),
+    ] {
         assert!(!admits(other, &patch).await?, "{patch}");
     }
     assert!(!admits(reparented, &with(restoring(reparented), "metadata/labels/app", json!("other"))).await?);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use dovetail_testbed::manifests::{app, class, pdb, pool, with};
-use dovetail_testbed::objects::{GATE, ZONE, condition, count_each, has_taint, items, label, name_of};
+use dovetail_testbed::objects::{ZONE, condition, count_each, has_taint, is_gated, items, label, name_of};
 use dovetail_testbed::{Options, Program, Release, TestCluster};
 use serde_json::{Value, json};
 
@@ -124,7 +124,8 @@ pub(crate) async fn until_consolidated(cluster: &TestCluster, sources: &BTreeSet
             assert!(node["metadata"]["annotations"][MOVE].is_null());
             seen.soft_taint |= items(&node["spec"]["taints"]).iter().any(|taint| taint["effect"] == "PreferNoSchedule");
         }
-        let is_clean = nodes.iter().all(|node| !has_taint(node, GATE) && !has_taint(node, DISRUPTED))
+
+        let is_clean = nodes.iter().all(|node| !is_gated(node) && !has_taint(node, DISRUPTED))
             && claims.iter().all(|claim| claim["metadata"]["annotations"][MOVE].is_null())
             && pods.iter().filter(serves).count() == 2 * REPLICAS;
         let is_spare = |node: &Value| pods.iter().all(|pod| pod["spec"]["nodeName"] != name_of(node));

@@ -117,7 +117,10 @@ async fn plans_the_current_context_with_no_right_but_to_read() -> Result<()> {
     testbed.install_crds(&dovetail(&["crds"])?).await?;
     testbed.apply(include_str!("../../../../examples/pool.yaml")).await?;
     testbed.apply(OVERSIZED).await?;
-    testbed.apply(&POD.replace("  serviceAccountName", "  nodeName: large\n  serviceAccountName")).await?;
+    let owned =
+        "name: web, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, uid: '1', controller: true}],";
+    let running = POD.replace("  serviceAccountName", "  nodeName: large\n  serviceAccountName");
+    testbed.apply(&running.replace("name: web,", owned)).await?;
     set_status("nodeclaim/large", LAUNCHED).await?;
     testbed.wait_for_right("default", "reader", "list", "pods").await?;
     let kubeconfig = testbed.kubeconfig_for("default", "reader").await?;

@@ -12,6 +12,7 @@ mod failover;
 mod karpenter_lease;
 mod monitoring;
 mod rollouts;
+mod scale_in;
 mod snapshot;
 mod switching;
 mod upgrade;

@@ -214,7 +214,9 @@ fn shows_a_blocker_with_its_owner_cost_and_remedy() {
 fn a_move_must_repay_its_evictions() {
     let mut fleet = oversized();
     assert_eq!(fleet.json("plan --saving-per-eviction 500%")["evictions"], 1);
-    assert_eq!(fleet.json("explain node a --saving-per-eviction 5000%")["cause"], "not worth the evictions");
+    assert_eq!(fleet.json("explain node a --saving-per-eviction 5000%")["cause"], "not yet worth the evictions");
+    assert_eq!(fleet.json("plan --saving-per-eviction 5000%")["laterSaving"]["evictions"], 1);
+    assert_eq!(fleet.json("explain node a --saving-per-eviction 100000%")["cause"], "not worth the evictions");
     fleet.get("Pod", "web-0")["spec"]["priority"] = json!(1_000_000_000);
     assert_eq!(fleet.json("plan --saving-per-eviction 500%")["evictions"], 0);
 

@@ -116,7 +116,7 @@ fn each_event_has_its_effect() {
     let edited = with("{at: 10m, patch: {kind: NodePool, name: main, spec: {template: {metadata: {labels: {a: b}}}}}}");
     assert_eq!(edited["evictionsByReason"]["replaced"], 10);
     let short = with("{at: 0, stockOut: {lasts: 30m}}");
-    assert!((1800.0..2400.0).contains(&number(&short["pending"]["medianSeconds"])), "{short}");
+    assert!((1800.0..1980.0).contains(&number(&short["pending"]["longestSeconds"])), "{short}");
     let jobs = with("{at: 0, apply: job.yaml}, {at: 10m, every: 40m, job: {workload: report, runs: 5m}}");
     assert_eq!(jobs["pending"]["podsCreated"], 10 + 3 * 2);
     assert_eq!(jobs["nodes"]["costPerHourAtEnd"], short["nodes"]["costPerHourAtEnd"]);

@@ -180,3 +180,24 @@ spec:
         assert!(lines.iter().zip(&expected).all(|(line, expected)| line.ends_with(expected)), "{lines:#?}");
     }
 }
+
+#[test]
+fn a_daemon_set_that_limits_steering_is_named() {
+    let daemon = |tolerations: &str| {
+        format!(
+            "{{apiVersion: apps/v1, kind: DaemonSet, metadata: {{name: logs}}, spec: {{template: {{spec: {{
+            tolerations: [{tolerations}], containers: [{{name: main}}]}}}}}}}}"
+        )
+    };
+    let on_gpu = "{apiVersion: v1, kind: Pod, metadata: {name: train}, spec: {
+        containers: [{name: main, resources: {limits: {nvidia.com/gpu: 1}}}]}}";
+    let (pool, web) = (crate::support::pool("main", ""), crate::support::deployment("web", 1, "1", ""));
+    let tolerant = "{key: dovetail.dev/reserved, operator: Exists}";
+    for (tolerations, workload, is_named) in [("", on_gpu, true), (tolerant, on_gpu, false), ("", &web, false)] {
+        let files = crate::support::Workspace::new(&[crate::support::CLASS, &pool, &daemon(tolerations), workload]);
+        let said = [files.text("validate"), files.json("plan")["warnings"].to_string()];
+        let names_it =
+            |text: &String| text.contains("logs") && text.contains("does not tolerate dovetail.dev/reserved");
+        assert_eq!(said.each_ref().map(names_it), [is_named; 2], "{said:?}");
+    }
+}

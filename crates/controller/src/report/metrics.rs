@@ -200,6 +200,7 @@ impl Metrics {
             }
             DecisionKind::DeletedAtDeadline { .. } => drop(self.evictions.with(&[("reason", "deadline")]).inc()),
             DecisionKind::GateExpired { waiting } => self.count_misses("gate_expired", *waiting),
+            DecisionKind::RoomTaken { pods } => self.count_misses("room_taken", *pods),
             DecisionKind::TicketRefused(_) => self.count_misses("ticket_refused", 1),
             DecisionKind::DidNotBind { .. } => self.count_misses("did_not_bind", 1),
             DecisionKind::WriteFailed { action, .. } => drop(self.failed_writes.with(&[("action", action)]).inc()),

@@ -64,6 +64,13 @@ pub enum KeepReason {
     /// The move saves too little for the pool's policy, `Balanced`.
     Unbalanced(Name),
     BlockedByPolicy(PolicyBlock),
+    /// The pool keeps growing, and new pods are expected to fill its free room by then.
+    PoolGrowing {
+        pool: Name,
+        until: Timestamp,
+    },
+    /// Pools of lower weight run pods that could use the node, or the moves that shrink them need it.
+    LighterPoolsFirst(Name),
     /// No policy of the pool asks for room to be made for DaemonSets.
     NoResizing(Name),
     StaticGateOff(Name),
@@ -96,6 +103,11 @@ pub enum KeepReason {
     NotWorthEvictions {
         saving: Price,
         eviction_cost: Price,
+    },
+    /// The move that removes the node repays its evictions from this time, if its waste lasts.
+    NotYetWorthEvictions {
+        due: Timestamp,
+        saving: Price,
     },
     /// The node may only be deleted, and its pods do not fit in the room that is free.
     NeedsReplacement,
@@ -133,8 +145,6 @@ pub enum KeepReason {
     SuccessorUnschedulable(ObjectId),
     /// This pod was evicted, and its owner has made no other.
     SuccessorMissing(ObjectId),
-    /// The pool costs as much as it did before its last move.
-    SavingLost,
 }
 
 impl KeepReason {
@@ -148,7 +158,7 @@ impl KeepReason {
         use KeepReason::*;
         match self {
             Deleting | Busy | Empty | NotInitialized | AwaitsPod(_) | WithinConsolidateAfter { .. } => true,
-            BackingOff | CanaryPending(_) | AwaitsWave | AfterReplacements => true,
+            PoolGrowing { .. } | BackingOff | CanaryPending(_) | AwaitsWave | AfterReplacements => true,
             PoolBudget { allowance, .. } => allowance.budget > 0,
             BlockedByPolicy(block) => block.is_transient(),
             Workload(WorkloadHold::Starting(_)) | Blocked(Blocker::Reparented(_)) => true,
@@ -160,7 +170,7 @@ impl KeepReason {
     pub fn is_search_result(&self) -> bool {
         use KeepReason::*;
         self.blocked_saving().is_some()
-            || matches!(self, PodUnschedulable { .. } | NeedsReplacement | HeldByAffinity)
+            || matches!(self, PodUnschedulable { .. } | NeedsReplacement | HeldByAffinity | NotYetWorthEvictions { .. })
             || matches!(
                 self,
                 NoWorthwhileMove | NothingCheaper(_) | NotWorthEvictions { .. } | SupersededByOtherMoves(_)

@@ -58,7 +58,9 @@ impl KeepReason {
             Self::DrainStalled | Self::NeverAdmitted => "move stalled",
             Self::DestinationLost(_) => "pod has no other place",
             Self::SuccessorUnschedulable(_) | Self::SuccessorMissing(_) => "evicted pod not replaced",
-            Self::SavingLost => "saving lost",
+            Self::PoolGrowing { .. } => "pool is growing",
+            Self::LighterPoolsFirst(_) => "lighter pools first",
+            Self::NotYetWorthEvictions { .. } => "not yet worth the evictions",
             Self::NoReplica(_) => "nothing to launch",
             Self::RoomContested(_) => "pending pods first",
         }
@@ -134,7 +136,10 @@ impl KeepReason {
             | Self::NoLongerDrifted
             | Self::Recovered
             | Self::WaveStopped => return None,
-            Self::DrainStalled | Self::NeverAdmitted | Self::DestinationLost(_) | Self::SavingLost => return None,
+            Self::DrainStalled | Self::NeverAdmitted | Self::DestinationLost(_) => return None,
+            Self::PoolGrowing { until, .. } => format!("wait until {until}"),
+            Self::LighterPoolsFirst(pool) => format!("give NodePool {pool} the same weight as the others"),
+            Self::NotYetWorthEvictions { due, .. } => format!("wait until {due}, or lower --saving-per-eviction"),
             Self::SuccessorUnschedulable(pod) | Self::SuccessorMissing(pod) => {
                 format!("see the events of the owner of pod {pod}")
             }
@@ -245,7 +250,17 @@ impl fmt::Display for KeepReason {
             Self::DestinationLost(pod) => write!(f, "pod {pod} has nowhere to go"),
             Self::SuccessorUnschedulable(pod) => write!(f, "the pod that replaces {pod} found no node"),
             Self::SuccessorMissing(pod) => write!(f, "no pod has replaced {pod}"),
-            Self::SavingLost => f.write_str("the saving of a move did not arrive"),
+            Self::PoolGrowing { pool, until } => {
+                write!(f, "NodePool {pool} is growing, and keeps its free room for new pods until {until}")
+            }
+            Self::LighterPoolsFirst(pool) => {
+                write!(f, "pools of lower weight than NodePool {pool} shrink first, and their pods can use its room")
+            }
+            Self::NotYetWorthEvictions { due, saving } => write!(
+                f,
+                "a move that removes it would save {}, which repays the evictions if the waste lasts until {due}",
+                daily(saving)
+            ),
             Self::RoomContested(pod) => write!(f, "pending pod {pod} would take the room on its replacement"),
             Self::NoReplica(why) => write!(f, "its pool can launch no replacement: {why}"),
         }

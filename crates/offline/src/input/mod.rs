@@ -118,6 +118,13 @@ impl Input {
     }
 
     /// Everything that a plan leaves out, and why.
+    /// Adds a warning for each DaemonSet that keeps new nodes from being steered.
+    pub fn warn_of_steering(&mut self) {
+        let daemons = dovetail_planner::daemons_that_limit_steering(self.cluster());
+        let warnings: Vec<_> = daemons.map(|(daemon, detail)| format!("DaemonSet {}: {detail}", daemon.id)).collect();
+        self.warnings.extend(warnings);
+    }
+
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

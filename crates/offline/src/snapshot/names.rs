@@ -27,13 +27,18 @@ const PUBLIC_WORDS: &str = "true false True False Unknown Never default system c
     pod template hash cpu memory pods nodes ephemeral storage hugepages requests limits claims podFixed count spot on demand \
     reserved dedicated Balanced";
 /// Annotations that hold only hashes, versions, counts and Dovetail's own words, or are renewed afterwards.
-const NAMELESS: [&str; 6] = [
+const NAMELESS: [&str; 11] = [
     "-hash",
     "-hash-version",
     dovetail_api::ec2::HASH_KEYS.fields,
     keys::ROLLOUT,
     keys::DELETION_CAUSE,
     keys::FAILED_STARTS,
+    keys::STEADY_LOAD,
+    keys::GROWING_UNTIL,
+    keys::POOL_CPU,
+    keys::BEST_FIT_PRICE,
+    "-cost",
 ];
 
 struct Renamer {

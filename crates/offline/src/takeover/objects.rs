@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use dovetail_api::{crd, ec2};
 use dovetail_model::{Cluster, HashKeys, Kind, LabelSource, Meta, Timestamp, counted};
-use dovetail_planner::drift_of;
+use dovetail_planner::{daemons_that_limit_steering, drift_of};
 
 use super::findings::{Findings, Topic};
 use crate::input::Input;
@@ -57,6 +57,9 @@ pub fn check_objects(input: &Input, ca_bundle: Option<&str>, now: Timestamp, fin
     if with_dra > 0 {
         let detail = "their Dynamic Resource Allocation claims launch no node, and keep the nodes that they run on";
         findings.differs(Topic::Kind, counted(with_dra, "pod"), detail);
+    }
+    for (daemon, detail) in daemons_that_limit_steering(cluster) {
+        findings.differs(Topic::Object, format!("DaemonSet {}", daemon.id), detail);
     }
     check_drift(cluster, now, findings);
 }

@@ -14,6 +14,7 @@ use super::eligibility::{DisruptionInputs, Eligibility, consolidate_after_end};
 use super::outdated::OutdatedNodes;
 use crate::drift::drift_of;
 use crate::policy::{EffectivePolicy, next_window_change};
+
 use crate::workloads::retry_time;
 
 /// Every machine, either as eligible for consolidation or with the reason why it is not.
@@ -25,6 +26,7 @@ pub(crate) struct DisruptionCandidates {
     pub(crate) options: Options,
     /// The machines that are closed only because they will be replaced soon.
     pub(super) closed_as_outgoing: BTreeSet<MachineId>,
+    recently_changed: Vec<MachineId>,
     /// With the prices that policies put on evictions.
     pub(crate) params: ConsolidationParams,
     /// The moves that have been planned so far, which later ones must be valid with.
@@ -42,7 +44,7 @@ impl DisruptionCandidates {
         let drift = |machine: &Machine<'_>| drift_of(cluster, machine, now);
         let outdated = OutdatedNodes::of(cluster, drift, &inputs.resized, inputs.repair_policies, now);
         let (mut eligible, mut kept, mut options) = (Vec::new(), Vec::new(), options.clone());
-        let mut closed_as_outgoing = BTreeSet::new();
+        let (mut closed_as_outgoing, mut recently_changed) = (BTreeSet::new(), Vec::new());
         let mut changes: Vec<_> = cluster.pools.values().filter_map(|pool| next_budget_change(pool, now)).collect();
         let others = [next_window_change(cluster, now), next_hourly_change(cluster, now), outdated.next_change];
         changes.extend(others.into_iter().flatten());
@@ -50,7 +52,20 @@ impl DisruptionCandidates {
             let id = machine.id();
             let is_outgoing = outdated.outgoing.contains(&id);
             let verdict = eligibility.for_consolidation(&machine, is_outgoing);
-            changes.extend(consolidate_after_end(cluster, &machine, now));
+            if let Some(end) = consolidate_after_end(cluster, &machine, now) {
+                changes.push(end);
+                recently_changed.extend((!inputs.has_shrunk(cluster, &machine, now)).then(|| id.clone()));
+            }
+            if verdict.is_ok()
+                && let Some(load) = eligibility.lasting_load(&machine, now)
+            {
+                changes.extend(load.steps().map(|(from, _)| from).find(|from| now < *from));
+            }
+            if let Err(KeepReason::PoolGrowing { until, .. } | KeepReason::WithinConsolidateAfter { until, .. }) =
+                &verdict
+            {
+                changes.push(*until);
+            }
             if let Err(KeepReason::Blocked(Blocker::PodProtected { until, .. })) = &verdict {
                 changes.extend(*until);
             } else if outdated.reasons(&machine).next().is_some()
@@ -77,13 +92,19 @@ impl DisruptionCandidates {
         let rate =
             |pool: &Pool| Some((pool.meta.name.clone(), EffectivePolicy::of(cluster, pool).saving_per_eviction()?));
         let saving_by_pool = cluster.pools.values().filter_map(rate).collect();
+        let mut params = ConsolidationParams { saving_by_pool, ..inputs.params.clone() };
+        for (pool, spare) in &eligibility.spare_nodes {
+            let most = params.most_removed.entry(Name::clone(pool)).or_insert(usize::MAX);
+            *most = *spare.min(most);
+        }
         Self {
             eligible,
             kept,
             outdated,
             options,
             closed_as_outgoing,
-            params: ConsolidationParams { saving_by_pool, ..inputs.params.clone() },
+            recently_changed,
+            params,
             earlier_moves: Vec::new(),
             earlier_sources: Vec::new(),
             overlapping: eligibility.overlapping.into_inner(),
@@ -93,9 +114,8 @@ impl DisruptionCandidates {
     }
 
     /// For consolidation, a node within its pool's `consolidateAfter` is not a destination either.
-    pub(crate) fn close_recently_changed(&mut self, cluster: &Cluster, now: Timestamp) {
-        let changed = cluster.machines().filter(|machine| consolidate_after_end(cluster, machine, now).is_some());
-        self.options.closed.extend(changed.map(|machine| machine.id()));
+    pub(crate) fn close_recently_changed(&mut self) {
+        self.options.closed.extend(self.recently_changed.iter().cloned());
     }
 
     /// The closed machines, less the outgoing ones. A pool at its limit can only make room by filling those.
@@ -114,15 +134,20 @@ impl DisruptionCandidates {
 
     /// Keeps later moves away from the sources and destinations of these.
     pub(super) fn reserve(&mut self, moves: &[Move]) {
-        let placements = moves.iter().flat_map(|each| &each.plan.placements);
-        let destinations = placements.filter_map(|each| match &each.target {
-            Target::Existing(id) => Some(id),
-            Target::New(_) => None,
-        });
-        let taken: BTreeSet<_> = moves.iter().flat_map(|each| &each.sources).chain(destinations).collect();
+        let taken: BTreeSet<_> = machines_in(moves).collect();
         let reserved = self.eligible.extract_if(.., |each| taken.contains(&each.machine));
         self.kept.extend(reserved.map(|each| (each.machine, KeepReason::AfterReplacements)));
         self.closed_as_outgoing.retain(|id| !taken.contains(id));
         self.options.closed.extend(taken.into_iter().cloned());
     }
+}
+
+/// The sources of the moves, and the existing machines that their pods go to.
+pub(super) fn machines_in(moves: &[Move]) -> impl Iterator<Item = &MachineId> {
+    let placements = moves.iter().flat_map(|each| &each.plan.placements);
+    let destinations = placements.filter_map(|each| match &each.target {
+        Target::Existing(id) => Some(id),
+        Target::New(_) => None,
+    });
+    moves.iter().flat_map(|each| &each.sources).chain(destinations)
 }

@@ -3,31 +3,83 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{Cluster, KeepReason, MachineId, Name, Price};
-use dovetail_solver::{Candidate, ConsolidationParams, Move, Repacking, repack};
+use dovetail_solver::{Candidate, ConsolidationParams, Move, Options, Repacking, repack};
 
 use super::audit::retain_valid;
 use super::balanced::BalancedPolicy;
-use super::candidates::DisruptionCandidates;
+use super::candidates::{DisruptionCandidates, machines_in};
+use super::weights::{weight_of, without_lighter_pools};
 use crate::provision::without_placeholders;
 
 /// When `Balanced` rejects a move, the search is repeated with the pool's eviction costs at these multiples.
 const HIGHER_EVICTION_COSTS: [f64; 4] = [1.5, 2.5, 4.0, 8.0];
 
+/// Searches the pools of each weight in turn, starting with the lightest.
 pub(super) fn consolidate(cluster: &Cluster, candidates: &DisruptionCandidates) -> Repacking {
-    let Repacking { mut moves, kept: searched } = search(cluster, candidates);
-    let mut kept = BTreeMap::from_iter(searched);
-    kept.extend(review_buffers(cluster, &candidates.eligible, &mut moves));
-    if !candidates.earlier_moves.is_empty() {
-        let clashing = retain_valid(cluster, &candidates.earlier_moves, &mut moves);
-        kept.extend(clashing.into_iter().map(|(id, _)| (id, KeepReason::AfterReplacements)));
+    let mut by_weight = BTreeMap::<_, Vec<_>>::new();
+    for each in &candidates.eligible {
+        let weight = cluster.machine(&each.machine).and_then(|machine| weight_of(cluster, &machine));
+        by_weight.entry(weight.unwrap_or_default()).or_default().push(each.clone());
     }
-    Repacking { moves, kept: kept.into_iter().collect() }
+    let (earlier, params) = (candidates.earlier_moves.len(), &candidates.params);
+    let mut found = Found { moves: candidates.earlier_moves.clone(), kept: BTreeMap::new() };
+    for (weight, mut eligible) in by_weight {
+        let (cluster, mut options) = without_lighter_pools(cluster, &candidates.options, weight);
+        for id in found.exclude(&mut eligible, &mut options) {
+            let pool = cluster.machine(&id).and_then(|machine| machine.pool().cloned()).unwrap_or_default();
+            found.kept.insert(id, KeepReason::LighterPoolsFirst(pool));
+        }
+        let kept = found.add(&cluster, &eligible, params, &options);
+        found.kept.extend(kept);
+
+        // The gate forbids only spot in the place of spot.
+        eligible.retain(|each| matches!(found.kept.get(&each.machine), Some(KeepReason::SpotGate { .. })));
+        found.exclude(&mut eligible, &mut options);
+        let on_demand = Options { use_spot: false, ..options };
+        found.add(&cluster, &eligible, &ConsolidationParams { spot_to_spot: true, ..params.clone() }, &on_demand);
+    }
+    Repacking { moves: found.moves.split_off(earlier), kept: found.kept.into_iter().collect() }
 }
 
-fn search(
-    cluster: &Cluster,
-    DisruptionCandidates { eligible, params, options, .. }: &DisruptionCandidates,
-) -> Repacking {
+/// What the searches so far have found. The moves are valid together.
+struct Found {
+    moves: Vec<Move>,
+    kept: BTreeMap<MachineId, KeepReason>,
+}
+
+impl Found {
+    /// Keeps the next search away from the machines of the moves so far, and returns the candidates that it loses.
+    fn exclude(&self, eligible: &mut Vec<Candidate>, options: &mut Options) -> Vec<MachineId> {
+        let taken: BTreeSet<_> = machines_in(&self.moves).collect();
+        options.closed.extend(taken.iter().copied().cloned());
+        eligible.extract_if(.., |each| taken.contains(&each.machine)).map(|each| each.machine).collect()
+    }
+
+    /// Adds the moves of one more search, and returns its reasons for the candidates that stay.
+    fn add(
+        &mut self,
+        cluster: &Cluster,
+        eligible: &[Candidate],
+        params: &ConsolidationParams,
+        options: &Options,
+    ) -> BTreeMap<MachineId, KeepReason> {
+        if eligible.is_empty() {
+            return BTreeMap::new();
+        }
+        let Repacking { mut moves, kept } = search(cluster, eligible, params, options);
+        let mut kept = BTreeMap::from_iter(kept);
+        kept.extend(review_buffers(cluster, eligible, &mut moves));
+        if !self.moves.is_empty() {
+            let clashing = retain_valid(cluster, &self.moves, &mut moves);
+            kept.extend(clashing.into_iter().map(|(id, _)| (id, KeepReason::AfterReplacements)));
+        }
+        moves.iter().flat_map(|each| &each.sources).for_each(|id| drop(self.kept.remove(id)));
+        self.moves.extend(moves);
+        kept
+    }
+}
+
+fn search(cluster: &Cluster, eligible: &[Candidate], params: &ConsolidationParams, options: &Options) -> Repacking {
     let balanced = BalancedPolicy::new(cluster);
     let saving = |it: &Repacking| it.moves.iter().map(Move::saving).sum::<Price>();
     let rejecting_pools = |it: &Repacking| -> BTreeSet<Name> {

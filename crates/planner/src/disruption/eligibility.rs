@@ -5,24 +5,29 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::conditions::INITIALIZED;
 use dovetail_model::{Blocker, Cause, Cluster, ConsolidationPolicy, DisruptionReason, KeepReason, Machine, MachineId};
-use dovetail_model::{Name, ObjectId, Pod, Pool, RepairPolicy, Timestamp};
+use dovetail_model::{Claim, Name, ObjectId, Owner, Pod, Pool, RepairPolicy, SignedDuration, Timestamp};
 use dovetail_solver::{Candidate, ConsolidationParams};
 
 use super::budget_tracker::{BudgetLimit, BudgetTracker};
+use super::weights::nodes_to_spare;
 use crate::blockers::{indexed_blocker, is_overridden};
-use crate::cost::{budget_reason, pod_cost, price_of};
+use crate::cost::{budget_reason, is_dear_fallback, pod_cost, pools_near_limit, price_of};
 use crate::deadlines::is_expired;
 use crate::drift::drift_of;
 use crate::pdbs::PdbIndex;
 use crate::policy::EffectivePolicy;
+use crate::provision::{growth_ends, is_short_of_room};
 use crate::rollout::{is_kept_for_rollback, unproven_reason};
 use crate::settings::Gates;
-use crate::timing::after;
-use crate::workloads::{Pacer, PacingInputs, lost_work};
+use crate::steady_load::SteadyLoad;
+use crate::timing::{LONGEST_CHURN, after};
+use crate::workloads::{Pacer, PacingInputs, is_unfinished_work, lost_work};
 
 /// Even a pod that its owner calls worthless weighs this much, or it would be moved for any saving at all.
 const LEAST_WEIGHT: f64 = 0.25;
 const RECENTLY_MOVED_FACTOR: f64 = 3.0;
+/// In a shrinking pool, the next scale-in may take a pod for free.
+const SHRINKING_FACTOR: f64 = 2.25;
 
 /// What a plan depends on besides the cluster and the time.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -39,6 +44,14 @@ pub struct DisruptionInputs {
     /// The machines of these pools are not sources, but may be destinations.
     pub pools_backing_off: BTreeSet<Name>,
     pub machines_backing_off: BTreeSet<MachineId>,
+    /// The machines that run pods of these owners are not consolidated. Each has its namespace.
+    pub owners_backing_off: BTreeSet<(Name, Owner)>,
+    /// The pools that keep losing pods to scale-ins.
+    pub shrinking_since: BTreeMap<Name, Timestamp>,
+    /// Evictions have the price that they will have at this later time, if every load stays as it is.
+    pub waste_lasts_until: Option<Timestamp>,
+    /// These pools have just deleted nodes to make room for pending pods, and delete no more for now.
+    pub pools_making_room: BTreeSet<Name>,
     /// Evicting these pods again costs more.
     pub recently_moved: BTreeSet<ObjectId>,
     /// By pool, the disruptions that count against `nodesPerHour` and that the cluster does not show.
@@ -50,6 +63,13 @@ pub struct DisruptionInputs {
 }
 
 impl DisruptionInputs {
+    /// Whether the machine's pool has been shrinking for its `consolidateAfter`. Another pod that leaves is then no sign
+    /// of a passing dip.
+    pub(super) fn has_shrunk(&self, cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> bool {
+        let since = machine.pool().and_then(|pool| self.shrinking_since.get(pool));
+        since.zip(consolidate_after(cluster, machine)).is_some_and(|(since, span)| after(*since, span) <= now)
+    }
+
     pub fn budgets<'a>(&self, cluster: &'a Cluster, now: Timestamp) -> BudgetTracker<'a> {
         let mut budgets = BudgetTracker::of(cluster, now);
         self.unrecorded_hourly.iter().for_each(|(pool, nodes)| budgets.add_hourly(pool, *nodes));
@@ -68,6 +88,11 @@ pub(super) struct Eligibility<'a> {
     limits: BTreeMap<(&'a Name, DisruptionReason), BudgetLimit>,
     /// By pool, why nothing shows that its new nodes work.
     pub(super) unproven_pools: BTreeMap<Name, KeepReason>,
+    growth_ends: BTreeMap<&'a Name, Timestamp>,
+    /// The pools whose free room new pods are about to fill.
+    growing: BTreeSet<&'a Name>,
+    /// For each pool whose limit has sent pods to lighter pools, how many nodes it can spare.
+    pub(super) spare_nodes: BTreeMap<&'a Name, usize>,
     /// By node, a pod that is nominated to it.
     nominees: BTreeMap<&'a Name, &'a Pod>,
 }
@@ -84,7 +109,30 @@ impl<'a> Eligibility<'a> {
         let unproven_pools = cluster.pools.iter().filter_map(unproven).collect();
         let nominees = cluster.unbound_pods().filter_map(|pod| Some((pod.nominated_node.as_ref()?, &**pod))).collect();
         let (pdbs, pacer) = (PdbIndex::new(cluster), Pacer::new(cluster, &inputs.pacing, now));
-        Self { cluster, inputs, now, pdbs, pacer, overlapping: RefCell::default(), limits, unproven_pools, nominees }
+        let (growth_ends, overlapping) = (growth_ends(cluster, now), RefCell::default());
+        // Pods that are pending may wait for a repack at the pool's limit, which must not wait for them in turn.
+        let has_pending = cluster.unbound_pods().any(|pod| cluster.awaits_node(pod));
+        let at_limit = if has_pending { pools_near_limit(cluster) } else { BTreeSet::new() };
+        let is_growing = |(pool, until): &(&&Name, &Timestamp)| {
+            now < **until && !at_limit.contains(**pool) && is_short_of_room(cluster, pool)
+        };
+        let growing = growth_ends.iter().filter(is_growing).map(|(pool, _)| *pool).collect();
+        let spare = |(name, pool): (&'a Name, _)| Some((name, nodes_to_spare(cluster, pool)?));
+        let spare_nodes = cluster.pools.iter().filter_map(spare).collect();
+        Self {
+            cluster,
+            inputs,
+            now,
+            pdbs,
+            pacer,
+            overlapping,
+            growth_ends,
+            growing,
+            spare_nodes,
+            limits,
+            unproven_pools,
+            nominees,
+        }
     }
 
     /// Returns the machine's pool, if nothing but a budget keeps the machine from being replaced.
@@ -152,13 +200,23 @@ impl<'a> Eligibility<'a> {
         if let Some(pod) = self.awaited_pod(machine) {
             return Err(KeepReason::AwaitsPod(pod.id.clone()));
         }
-        if let Some(until) = consolidate_after_end(cluster, machine, self.now) {
+        if let Some(until) = self.in_use_until(machine) {
             return Err(KeepReason::WithinConsolidateAfter { pool: name.clone(), until });
+        }
+        let priced_at = inputs.waste_lasts_until.unwrap_or(self.now);
+        let load = self.lasting_load(machine, priced_at);
+        // Room that has stood free for hours is of no use to the pods that it was kept for.
+        let is_old = load.is_some_and(|it| it.is_old(self.now));
+        if self.spare_nodes.get(name) == Some(&0) && !is_old {
+            return Err(KeepReason::LighterPoolsFirst(name.clone()));
         }
         // An empty node that only waits for its share of the budget is removed in the end.
         let is_empty = !cluster.has_movable_pods(machine) && !is_kept_for_rollback(cluster, machine);
         if is_empty && self.limits[&(name, reason)].allowance.budget > 0 {
             return Err(KeepReason::Empty);
+        }
+        if self.growing.contains(name) && !is_old {
+            return Err(KeepReason::PoolGrowing { pool: name.clone(), until: self.growth_ends[name] });
         }
         let spent = |reason| self.limits[&(name, reason)].keep_reason(name, reason);
         if let Some(why) = spent(reason).or_else(|| self.unproven_pools.get(name).cloned()) {
@@ -168,15 +226,26 @@ impl<'a> Eligibility<'a> {
         if is_outgoing && drift_of(cluster, machine, self.now).is_some() {
             return Err(KeepReason::AwaitsWave);
         }
-        if inputs.machines_backing_off.contains(&id) || inputs.pools_backing_off.contains(name) {
+        let rests = |pod: &Pod| {
+            pod.owner
+                .as_ref()
+                .is_some_and(|it| inputs.owners_backing_off.contains(&(pod.id.namespace.clone(), it.clone())))
+        };
+        if inputs.machines_backing_off.contains(&id)
+            || inputs.pools_backing_off.contains(name)
+            || (!inputs.owners_backing_off.is_empty() && cluster.movable_pods(machine).any(|pod| rests(pod)))
+        {
             return Err(KeepReason::BackingOff);
         }
         let price = price_of(cluster, machine).ok_or(KeepReason::UnknownPrice)?;
+        let factor = if inputs.shrinking_since.contains_key(name) { SHRINKING_FACTOR } else { 1.0 };
         Ok(Candidate {
             machine: id,
             price,
+            lasting_share: load.map_or(1.0, |load| load.share_at(priced_at)),
+            ignores_spot_gate: is_dear_fallback(machine, price),
             lost_work: lost_work(cluster, machine, price, self.now),
-            eviction_weight: cluster.movable_pods(machine).map(|pod| self.weight(pod)).sum(),
+            eviction_weight: factor * cluster.movable_pods(machine).map(|pod| self.weight(pod)).sum::<f64>(),
             replaceable: !only_empty && spent(DisruptionReason::Underutilized).is_none(),
         })
     }
@@ -215,6 +284,31 @@ impl<'a> Eligibility<'a> {
         }
     }
 
+    /// Waste counts from the end of the pool's growth, so that its small nodes are merged once. But growth can go on for
+    /// days, and must not keep waste for that long.
+    pub(super) fn lasting_load(&self, machine: &Machine<'_>, at: Timestamp) -> Option<SteadyLoad> {
+        let mut load = SteadyLoad::of(self.cluster, machine, None, self.now)?;
+        if let Some(end) = self.growth_ends.get(machine.pool()?).filter(|_| !load.is_old(at)) {
+            load.since = load.since.max(*end);
+        }
+        Some(load)
+    }
+
+    /// When the pool's `consolidateAfter` ends for the machine as a source, unless it has ended.
+    fn in_use_until(&self, machine: &Machine<'_>) -> Option<Timestamp> {
+        let cluster = self.cluster;
+        let quiet = quiet_from(cluster, machine).filter(|until| self.now < *until)?;
+        // A Job counts in neither a load nor a decline, so neither frees its node.
+        if cluster.movable_pods(machine).any(|pod| is_unfinished_work(pod)) {
+            return Some(quiet);
+        }
+        let until = consolidate_after_end(cluster, machine, self.now)?;
+        let arrived = cluster.movable_pods(machine).map(|pod| pod.started.unwrap_or(pod.created)).max();
+        let settled = arrived.zip(consolidate_after(cluster, machine)).map(|(arrived, span)| after(arrived, span));
+        let shrunk = settled.filter(|_| self.inputs.has_shrunk(cluster, machine, self.now));
+        Some(shrunk.map_or(until, |settled| settled.min(until))).filter(|until| self.now < *until)
+    }
+
     fn awaited_pod(&self, machine: &Machine<'a>) -> Option<&'a Pod> {
         let planned = self.cluster.planned_pods(machine.claim?).next();
         planned.map(|pod| &**pod).or_else(|| self.nominees.get(machine.node_name()?).copied())
@@ -226,10 +320,22 @@ impl<'a> Eligibility<'a> {
     }
 }
 
-/// When the pool's `consolidateAfter` ends for this machine, unless it has ended.
+/// When the pool's `consolidateAfter` ends for this machine, unless it has ended. Pods that come and go without changing
+/// its load would otherwise hold it for ever.
 pub(super) fn consolidate_after_end(cluster: &Cluster, machine: &Machine<'_>, now: Timestamp) -> Option<Timestamp> {
-    let (claim, pool) = (machine.claim?, cluster.pools.get(machine.pool()?)?);
-    let span = pool.disruption.consolidate_after.filter(|span| span.is_positive() && pool.replicas.is_none())?;
-    let since = claim.status.last_pod_event.or(claim.status.conditions.true_since(INITIALIZED));
-    Some(after(since.unwrap_or(claim.meta.created), span)).filter(|until| now < *until)
+    let (quiet, span) = (quiet_from(cluster, machine).filter(|end| now < *end)?, consolidate_after(cluster, machine)?);
+    let steady = SteadyLoad::of(cluster, machine, None, now).map(|load| after(after(load.since, span), LONGEST_CHURN));
+    Some(steady.map_or(quiet, |steady| steady.min(quiet))).filter(|end| now < *end)
+}
+
+/// When `consolidateAfter` has passed since a pod last came or went.
+fn quiet_from(cluster: &Cluster, machine: &Machine<'_>) -> Option<Timestamp> {
+    let Claim { meta, status, .. } = machine.claim?;
+    let since = status.last_pod_event.or(status.conditions.true_since(INITIALIZED));
+    Some(after(since.unwrap_or(meta.created), consolidate_after(cluster, machine)?))
+}
+
+fn consolidate_after(cluster: &Cluster, machine: &Machine<'_>) -> Option<SignedDuration> {
+    let pool = cluster.pools.get(machine.pool()?)?;
+    pool.disruption.consolidate_after.filter(|span| span.is_positive() && pool.replicas.is_none())
 }

@@ -12,6 +12,7 @@ mod consolidate;
 mod delete_first;
 mod drain;
 mod eligibility;
+mod make_room;
 mod move_record;
 mod outdated;
 
@@ -19,6 +20,7 @@ mod propose;
 mod replace;
 mod replace_static;
 mod revalidate;
+mod weights;
 
 pub(crate) use balanced::BalancedPolicy;
 pub use budget_tracker::{BudgetTracker, format_recent_disruptions, recent_disruptions};
@@ -35,3 +37,5 @@ pub(crate) use propose::propose_replacements;
 pub use propose::{DisruptionPlan, Savings, propose};
 pub use replace::{Outdated, ReplacementPlan, ignores_budgets, needs_wave};
 pub use revalidate::Revalidation;
+pub use weights::nodes_to_spare;
+pub(crate) use weights::{weight_of, without_lighter_pools};

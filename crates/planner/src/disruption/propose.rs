@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Cluster, KeepReason, MachineId, Price, Timestamp};
+use dovetail_model::{Cluster, KeepReason, MachineId, Name, Price, Timestamp};
 use dovetail_solver::{Move, Options, Repacking};
 use serde::Serialize;
 
 use super::candidates::DisruptionCandidates;
 use super::consolidate::consolidate;
 use super::eligibility::DisruptionInputs;
+use super::make_room::make_room;
 use super::replace::{Outdated, ReplacementPlan, plan_replacements};
 use crate::cost::{fullness, price_of};
 use crate::workloads::{assume_awaited_stay, assume_overlap};
@@ -20,6 +21,9 @@ pub struct DisruptionPlan {
     pub outdated: Vec<Outdated>,
     /// The moves of consolidation, which are valid together with the replacements.
     pub moves: Vec<Move>,
+    /// The pools at whose limits pods are pending. Each has a move that makes room, if no other move does. Its sources
+    /// are deleted first.
+    pub at_limit: BTreeMap<Name, Option<Move>>,
     /// Why consolidation leaves machines alone. For a machine that is neither here nor in a move, the reason is
     /// [`KeepReason::NoWorthwhileMove`].
     pub kept: Vec<(MachineId, KeepReason)>,
@@ -32,10 +36,15 @@ pub fn propose(cluster: &Cluster, inputs: &DisruptionInputs, options: &Options, 
     let cluster = candidates.without_unproven_pools(cluster);
     let cluster = assume_awaited_stay(&cluster, plan.replacements.iter().flat_map(ReplacementPlan::sources), now);
     let cluster = assume_overlap(&cluster, &candidates.overlapping);
-    candidates.close_recently_changed(&cluster, now);
+    candidates.close_recently_changed();
+
     let Repacking { moves, kept } = consolidate(&cluster, &candidates);
-    candidates.kept.extend(kept);
-    DisruptionPlan { moves, kept: candidates.kept, next_change: candidates.next_change, ..plan }
+    let mut at_limit = make_room(&cluster, &candidates, inputs, options, now);
+    // Other moves may free enough of the limit, and need the same nodes.
+    at_limit.values_mut().filter(|_| !moves.is_empty() || !plan.replacements.is_empty()).for_each(|each| *each = None);
+    let is_source = |id: &MachineId| at_limit.values().flatten().any(|each| each.sources.contains(id));
+    candidates.kept.extend(kept.into_iter().filter(|(id, _)| !is_source(id)));
+    DisruptionPlan { moves, at_limit, kept: candidates.kept, next_change: candidates.next_change, ..plan }
 }
 
 /// The first half of [`propose`].

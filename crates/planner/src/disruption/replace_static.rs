@@ -16,7 +16,15 @@ pub(super) fn is_at_node_limit(pool: &Pool) -> bool {
 /// A machine that goes whatever that costs.
 pub(super) fn source(cluster: &Cluster, machine: &Machine<'_>) -> Candidate {
     let price = price_of(cluster, machine).unwrap_or_default();
-    Candidate { machine: machine.id(), price, eviction_weight: 0.0, lost_work: Price::ZERO, replaceable: true }
+    Candidate {
+        machine: machine.id(),
+        price,
+        eviction_weight: 0.0,
+        lasting_share: 1.0,
+        ignores_spot_gate: true,
+        lost_work: Price::ZERO,
+        replaceable: true,
+    }
 }
 
 pub(super) fn replace_static(

@@ -11,7 +11,7 @@ use super::balanced::BalancedPolicy;
 use super::candidates::DisruptionCandidates;
 use super::eligibility::{DisruptionInputs, Eligibility};
 use super::replace::{ReplacementPlan, reopen};
-use crate::cost::price_of;
+use crate::cost::{is_dear_fallback, price_of};
 use crate::provision::withdraw;
 use crate::workloads::assume_awaited_stay;
 
@@ -53,10 +53,14 @@ impl<'a> Revalidation<'a> {
         MoveCheck { cluster: &cluster, eligible, closed, params: None, may_trim: true }.valid(moves)
     }
 
+    pub fn may_consolidate(&self, id: &MachineId) -> bool {
+        self.candidates.eligible.iter().any(|each| each.machine == *id)
+    }
+
     /// With `may_trim`, a move goes on without the sources that have changed. Its new nodes are then larger than they
     /// need be, so planning again is better, unless the cluster changes during every search.
     pub fn consolidation(mut self, cluster: &Cluster, moves: Vec<Move>, may_trim: bool) -> Vec<Move> {
-        self.candidates.close_recently_changed(self.cluster, self.now);
+        self.candidates.close_recently_changed();
         let DisruptionCandidates { eligible, options, params, .. } = &self.candidates;
         let eligible = eligible.iter().map(|each| each.machine.clone()).collect();
         let cluster = &self.candidates.without_unproven_pools(cluster);
@@ -133,7 +137,9 @@ impl MoveCheck<'_> {
         let Some(params) = self.params else { return (!sources.is_empty()).then_some(each) };
 
         let (most, after) = (each.before.saturating_sub(each.eviction_cost), each.plan.price());
-        let is_spot_to_spot = sources.iter().all(is_spot) && each.plan.new_nodes.iter().any(|it| is_spot(&*it.market));
+        let is_gated =
+            |it: &Machine<'_>| is_spot(it) && !price_of(cluster, it).is_some_and(|price| is_dear_fallback(it, price));
+        let is_spot_to_spot = sources.iter().all(is_gated) && each.plan.new_nodes.iter().any(|it| is_spot(&*it.market));
         // A single spot source needs its 15 types, which only a search can find.
         if after >= most || (is_spot_to_spot && !(params.spot_to_spot && sources.len() > 1)) {
             return None;

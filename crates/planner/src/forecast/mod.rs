@@ -1,6 +1,7 @@
 //! What the controller will do with a cluster. Static pools are scaled and pending pods are placed first. The moves
 //! under way then end, outdated nodes are replaced, and the rest are consolidated.
 
+mod later;
 mod pods;
 mod shadow;
 mod under_way;
@@ -18,10 +19,14 @@ use crate::cost::{budget_reason, price_of};
 use crate::deadlines::{expiry, postponed_expiry};
 use crate::disruption::{BalancedPolicy, DisruptionCandidates, DisruptionInputs, DisruptionPlan, MoveRecord, MoveRole};
 use crate::disruption::{Outdated, OutdatedNodes, OutdatedReason, RecordedMove, propose, propose_replacements};
+use crate::disruption::{weight_of, without_lighter_pools};
 use crate::provision::without_placeholders;
-use crate::provision::{BufferPlacement, BufferRoom, StaticPoolPlan, plan_buffers, pods_to_place, provision};
+use crate::provision::{
+    BufferPlacement, BufferRoom, StaticPoolPlan, plan_buffers, pods_to_place, provision_for_growth,
+};
 use crate::settings::Gates;
 use crate::workloads::PacingInputs;
+pub use later::LaterSaving;
 pub use pods::PodHandling;
 pub use shadow::{Costs, Removed, Shadow};
 
@@ -115,7 +120,12 @@ impl Forecast {
 
     /// All waves of replacements, and all of consolidation. Each empty node is shown as a move of its own.
     pub fn plan(&self) -> DisruptionPlan {
-        let mut plan = self.shown(propose(&self.with_limits_returned(), &self.inputs, &self.options, self.now));
+        self.plan_with(&self.inputs)
+    }
+
+    fn plan_with(&self, inputs: &DisruptionInputs) -> DisruptionPlan {
+        let mut plan = self.shown(propose(&self.with_limits_returned(), inputs, &self.options, self.now));
+        plan.moves.extend(mem::take(&mut plan.at_limit).into_values().flatten());
         let replaced: BTreeSet<_> = plan.outdated.iter().filter(|it| it.hold.is_none()).map(|it| &it.machine).collect();
         plan.kept.retain_mut(|(id, why)| {
             if *why == KeepReason::Empty && replaced.contains(id) {
@@ -155,7 +165,8 @@ impl Forecast {
                 }
             });
         }
-        candidates.close_recently_changed(&self.cluster, self.now);
+        candidates.close_recently_changed();
+
         let Some(candidate) = candidates.eligible.iter().find(|each| each.machine == *id) else {
             let why = why_kept(candidates.kept)?;
             let removal = self.removal_of_empty(id).filter(|_| why == KeepReason::Empty);
@@ -165,16 +176,20 @@ impl Forecast {
         if let Some(each) = moves.into_iter().find(removes) {
             return Some(NodeOutcome::Consolidated(each));
         }
-        Some(NodeOutcome::Kept(why_kept(kept).unwrap_or_else(|| {
+        let why = why_kept(kept).unwrap_or_else(|| {
             let cluster = candidates.without_unproven_pools(&self.cluster);
-            match evaluate_single(&cluster, candidate, &candidates.params, &candidates.options) {
+            let weight = weight_of(&cluster, &machine).unwrap_or_default();
+            let (cluster, options) = without_lighter_pools(&cluster, &candidates.options, weight);
+            match evaluate_single(&cluster, candidate, &candidates.params, &options) {
                 Err(why) => why,
                 Ok(each) => match BalancedPolicy::new(&cluster).rejecting_pool(&each) {
                     Some(pool) => KeepReason::Unbalanced(pool.clone()),
                     None => KeepReason::SupersededByOtherMoves(each.saving()),
                 },
             }
-        })))
+        });
+        let is_for_price = matches!(why, KeepReason::NotWorthEvictions { .. } | KeepReason::NothingCheaper(_));
+        Some(NodeOutcome::Kept(is_for_price.then(|| self.turn_of(&machine)).flatten().unwrap_or(why)))
     }
 
     /// Every machine of `cluster` that is removed, by the plan or by a move under way.
@@ -291,7 +306,7 @@ impl Forecast {
 fn provision_with_replicas(cluster: &Cluster, mut replicas: Vec<NewNode>, options: &Options, now: Timestamp) -> Plan {
     let (pods, mut grown) = (pods_to_place(cluster, now), cluster.clone());
     replicas.iter().for_each(|node| drop(grown.assume_launched(node)));
-    let mut plan = if pods.is_empty() { Plan::default() } else { provision(&grown, &pods, options) };
+    let mut plan = if pods.is_empty() { Plan::default() } else { provision_for_growth(&grown, &pods, options, now) };
     for placement in &mut plan.placements {
         match &mut placement.target {
             Target::New(index) => *index += replicas.len(),

@@ -28,6 +28,7 @@ pub fn claim_for(name: Name, node: &NewNode, pool: &Pool, catalog: &Catalog) -> 
     let template = &pool.template;
     let types: Vec<_> = node.instance_types.iter().filter_map(|name| catalog.instance_type(name)).collect();
     let mut annotations = template.annotations.clone();
+    annotations.extend(node.annotations.clone());
     let mut annotate = |key: &str, value: &str| annotations.insert(key.into(), value.into());
     annotate(keys::POOL_HASH, &pool.template_hash);
     annotate(keys::POOL_HASH_VERSION, pool_hash_version(pool));

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_model::{Claim, Cluster, Labels, Limits, OfferingKey, Pool, keys};
-use dovetail_solver::{Options, pool_types};
+use dovetail_model::{Claim, Cluster, Labels, Limits, OfferingKey, Pool, Timestamp, keys};
+use dovetail_solver::{Options, PriceCeilings, pool_types};
+
+use crate::policy::EffectivePolicy;
 
 /// What a claim was launched from or, before that, all that it could be launched from.
 pub fn offerings_of(cluster: &Cluster, claim: &Claim) -> Vec<OfferingKey> {
@@ -35,6 +37,11 @@ pub fn offerings_within(cluster: &Cluster, claim: &Claim, shortages: &[OfferingK
         }
     }
     covered
+}
+
+pub fn price_ceilings(cluster: &Cluster, now: Timestamp) -> PriceCeilings {
+    let fixed = |pool: &Pool| Some((pool.meta.name.clone(), EffectivePolicy::of(cluster, pool).price_ceiling()?));
+    PriceCeilings { fixed_by_pool: cluster.pools.values().filter_map(fixed).collect(), now }
 }
 
 pub fn offering_of(labels: &Labels) -> Option<OfferingKey> {

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::health::{Health, Spec};
 use super::overlap::{obstacle, retry_time};
 use super::unfinished::{is_unfinished_work, pods_to_move};
+use crate::cost::pools_near_limit;
 use crate::deadlines::effective_expiry;
 use crate::pdbs::pdbs_of;
 use crate::policy::EffectivePolicy;
@@ -64,12 +65,21 @@ pub struct Pacer<'a> {
     /// A cache, which also holds what has been [taken](Self::take).
     workloads: RefCell<FxHashMap<WorkloadKey<'a>, Health<'a>>>,
     unbound: OnceCell<PodsByOwner<'a>>,
+    near_limit: OnceCell<BTreeSet<Name>>,
     taken: BTreeSet<&'a ObjectId>,
 }
 
 impl<'a> Pacer<'a> {
     pub fn new(cluster: &'a Cluster, inputs: &'a PacingInputs, now: Timestamp) -> Self {
-        Self { cluster, inputs, now, workloads: RefCell::default(), unbound: OnceCell::new(), taken: BTreeSet::new() }
+        Self {
+            cluster,
+            inputs,
+            now,
+            workloads: RefCell::default(),
+            unbound: OnceCell::new(),
+            near_limit: OnceCell::new(),
+            taken: BTreeSet::new(),
+        }
     }
 
     /// For a pod that the node does not [wait for](super::is_awaited).
@@ -87,7 +97,15 @@ impl<'a> Pacer<'a> {
         // Pods that find no node, as at a pool's limit, would otherwise keep an expired node for good.
         let is_overdue =
             cause == Cause::Expired && machine.claim.and_then(effective_expiry).is_some_and(|it| it <= self.now);
-        let unavailable = (health.wanted - 1 - others).saturating_sub(if is_overdue { health.unplaced } else { 0 });
+        // Nor may they prevent the repack that would make room for them.
+        let is_at_limit = || {
+            machine
+                .pool()
+                .is_some_and(|pool| self.near_limit.get_or_init(|| pools_near_limit(self.cluster)).contains(pool))
+        };
+        let ignores_unplaced = is_overdue || (saves && health.unplaced > 0 && is_at_limit());
+        let unavailable =
+            (health.wanted - 1 - others).saturating_sub(if ignores_unplaced { health.unplaced } else { 0 });
         let short = || match health.is_changing {
             true => wait(WorkloadHold::Starting(id())),
             false => wait(WorkloadHold::Unavailable { pod: id(), unavailable: unavailable.max(1) }),

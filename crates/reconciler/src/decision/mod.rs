@@ -81,6 +81,11 @@ pub enum DecisionKind {
         waiting: usize,
     },
 
+    /// Other pods have taken the room of this many that were planned on the claim.
+    RoomTaken {
+        pods: usize,
+    },
+
     // Nodes that stay.
     /// A search for moves has ended. It could choose among `eligible` nodes, and left the `empty` ones alone.
     Searched {
@@ -96,10 +101,11 @@ pub enum DecisionKind {
         outdated: OutdatedReason,
         why: KeepReason,
     },
-    /// A pool is left out of consolidation for a while.
+    /// The nodes of one workload, or else the whole pool, are left out of consolidation for a while.
     BackingOff {
         why: KeepReason,
         delay: SignedDuration,
+        workload: Option<String>,
     },
     NoRoomForDaemon {
         node: Name,
@@ -123,6 +129,7 @@ pub enum DecisionKind {
         replacements: usize,
         evictions: usize,
         saving: Price,
+        deletes_first: bool,
     },
     /// The claim is a source of this consolidation.
     Chosen(Name),

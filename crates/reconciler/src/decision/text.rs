@@ -19,7 +19,7 @@ impl DecisionKind {
             Self::PhaseChanged { .. } | Self::SourceChanged { .. } => return None,
             Self::Nominated { .. } => "Nominated",
             Self::FailedScheduling(_) | Self::DidNotBind { .. } => "FailedScheduling",
-            Self::TicketRefused(_) | Self::GateExpired { .. } => "FailedSteering",
+            Self::TicketRefused(_) | Self::GateExpired { .. } | Self::RoomTaken { .. } => "FailedSteering",
             Self::Launched { .. } => "Launched",
             Self::OutOfCapacity { .. } | Self::NoRoom(_) => "InsufficientCapacityError",
             Self::Registered { .. } => "Registered",
@@ -141,6 +141,9 @@ impl fmt::Display for DecisionKind {
             }
             Self::Initialized { node, took } => write!(f, "node {node} is ready after {}", format_duration(*took)),
             Self::Inconsistent(text) | Self::Unreadable(text) => f.write_str(text),
+            Self::RoomTaken { pods } => {
+                write!(f, "other pods took the room of {pods} planned pods, which are planned again")
+            }
             Self::GateExpired { waiting } => write!(f, "opened at the deadline, with {waiting} planned pods missing"),
             Self::Interrupted(Interruption { subject, kind }) => write!(f, "{subject}: {}", kind.description()),
             Self::AwaitingClaims(claims) => match claims.as_slice() {
@@ -175,7 +178,7 @@ impl fmt::Display for DecisionKind {
             Self::SuccessorNotReady(None) => f.write_str("it has no successor that could take over, so it stays"),
             Self::ScalingBlocked(why) => write!(f, "the pool is short of its replicas: {why}"),
             Self::Searched { eligible, .. } => write!(f, "searched for moves among {eligible} nodes"),
-            Self::MoveStarted { id, cause, sources, replacements, evictions, saving } => {
+            Self::MoveStarted { id, cause, sources, replacements, evictions, saving, deletes_first } => {
                 const NAMED: usize = 5;
                 let more = if sources.len() > NAMED { ", ..." } else { "" };
                 let (count, names) = (counted(sources.len(), "node"), sources[..sources.len().min(NAMED)].join(", "));
@@ -186,11 +189,17 @@ impl fmt::Display for DecisionKind {
                     Cause::Unhealthy => write!(f, "they are unhealthy, and {evictions} pods move"),
                     Cause::RolledBack => write!(f, "pods do not become Ready on them, and {evictions} pods move"),
                     Cause::Resized => write!(f, "they have no room for a DaemonSet, and {evictions} pods move"),
+                    _ if *deletes_first => {
+                        write!(f, "pods are pending at the pool's limit, and {evictions} pods move to make room")
+                    }
                     _ => write!(f, "it should save {saving} for {evictions} evictions"),
                 }
             }
             Self::MoveUndone { id, why, .. } => write!(f, "{id} is undone: {why}"),
-            Self::BackingOff { why, delay } => write!(f, "consolidation rests for {}: {why}", format_duration(*delay)),
+            Self::BackingOff { why, delay, workload } => {
+                let of = workload.as_ref().map(|workload| format!(" of the nodes of {workload}")).unwrap_or_default();
+                write!(f, "consolidation{of} rests for {}: {why}", format_duration(*delay))
+            }
             Self::PhaseChanged { id, phase } => write!(
                 f,
                 "the disruption {id} {}",

@@ -1,81 +1,31 @@
-//! Backs off from moves that failed or did not save, so that a steady workload comes to rest.
+//! Delays for what a move has failed on, so that a steady workload comes to rest.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use dovetail_model::{Cluster, KeepReason, Kind, Name, Price, Resources, Timestamp};
-use dovetail_planner::timing::after;
-use dovetail_planner::{Move, price_of};
+use dovetail_model::{Cluster, KeepReason, Kind, Name, Owner, Pod, Timestamp};
 
-use super::operation::Operation;
 use crate::decision::{About, DecisionKind};
 use crate::runtime::{Backoff, Context};
-use crate::timing::{Delays, POOL_BACKOFF, SAVING_WATCH};
+use crate::timing::{Delays, MAKING_ROOM_BACKOFF, OWNER_BACKOFF, POOL_BACKOFF};
 
 #[derive(Debug, Default)]
 pub(super) struct DisruptionBackoff {
     /// By claim.
     pub(super) sources: Backoff<Name>,
+    /// By namespace and owner.
+    pub(super) owners: Backoff<(Name, Owner)>,
     pub(super) pools: Backoff<Name>,
-    /// For each move that has ended lately, until when its saving is expected to last.
-    watched: Vec<(CostBeforeMove, Timestamp)>,
+    /// By pool, for as long as its limit keeps pods pending.
+    pub(super) making_room: Backoff<Name>,
+    /// By pool, the most pods that it ran when a move began to make room.
+    pods_before_making_room: BTreeMap<Name, usize>,
 }
 
-/// What the pools that a move touches cost before it began.
-#[derive(Debug, Default)]
-pub(super) struct CostBeforeMove(BTreeMap<Name, PoolCost>);
-
-#[derive(Debug, Clone, Default)]
-struct PoolCost {
-    price: Price,
-    requests: Resources,
-}
-
-impl CostBeforeMove {
-    pub(super) fn of_each(cluster: &Cluster, moves: &[Move]) -> Vec<Self> {
-        let costs = if moves.is_empty() { BTreeMap::new() } else { pool_costs(cluster, &BTreeSet::new()) };
-        let of = |each: &Move| {
-            let sources = each.sources.iter().filter_map(|id| cluster.machine(id)?.pool());
-            let pools = sources.chain(each.plan.new_nodes.iter().map(|node| &node.pool));
-            Self(pools.map(|pool| (pool.clone(), costs.get(pool).cloned().unwrap_or_default())).collect())
-        };
-        moves.iter().map(of).collect()
-    }
-
-    pub(super) fn pools(&self) -> Vec<Name> {
-        self.0.keys().cloned().collect()
-    }
-
-    /// Whether the pools cost as much as they did, with about the same asked of them. Where much less is asked,
-    /// the load has risen and fallen since, and that is when consolidation is needed most.
-    fn is_back(&self, pool_costs: &BTreeMap<&Name, PoolCost>) -> bool {
-        let (then, now) = (total(self.0.values()), total(self.0.keys().filter_map(|pool| pool_costs.get(pool))));
-        let is_alike = now.requests.exceeds(&then.requests).is_none()
-            && then.requests.iter().all(|(resource, amount)| now.requests.get(resource) >= amount - amount / 10);
-        then.price > Price::ZERO && now.price >= then.price && is_alike
-    }
-}
-
-fn total<'a>(pool_costs: impl Iterator<Item = &'a PoolCost>) -> PoolCost {
-    pool_costs.fold(PoolCost::default(), |mut sum, cost| {
-        sum.price = sum.price + cost.price;
-        sum.requests += &cost.requests;
-        sum
-    })
-}
-
-/// By pool, for the machines that are in service and have the pods that they were bought for.
-fn pool_costs<'a>(cluster: &'a Cluster, left_out: &BTreeSet<&Name>) -> BTreeMap<&'a Name, PoolCost> {
-    let mut pool_costs = BTreeMap::<_, PoolCost>::new();
-    for claim in cluster.claims().values().filter(|claim| !left_out.contains(&claim.meta.name)) {
-        let machine = cluster.machine_of_claim(claim);
-        let is_in_service = machine.is_in_service() && !machine.is_deleting() && claim.planned_pods.is_empty();
-        if let Some(pool) = claim.pool().filter(|_| is_in_service) {
-            let cost = pool_costs.entry(pool).or_default();
-            cost.price = cost.price + price_of(cluster, &machine).unwrap_or_default();
-            cluster.movable_pods(&machine).for_each(|pod| cost.requests += &pod.needs.requests);
-        }
-    }
-    pool_costs
+/// The consolidation that evicted a pod.
+#[derive(Debug)]
+pub(super) struct Consolidation {
+    pub(super) pool: Name,
+    pub(super) began: Timestamp,
 }
 
 impl DisruptionBackoff {
@@ -83,34 +33,51 @@ impl DisruptionBackoff {
         self.sources.fail(claim.clone(), delays, now);
     }
 
-    pub(super) fn pools_failed(&mut self, cx: &mut Context<'_>, pools: Vec<Name>, why: &KeepReason) {
-        for pool in pools {
-            if let Some(delay) = self.pools.fail(pool.clone(), POOL_BACKOFF, cx.now) {
-                cx.emit(
-                    About::named(cx.cluster, Kind::NodePool, &pool),
-                    DecisionKind::BackingOff { why: why.clone(), delay },
-                );
+    /// The evicted pod has no successor on a node. Moves that were under way together count once against their pool.
+    pub(super) fn successor_failed(&mut self, cx: &mut Context<'_>, pod: &Pod, of: Consolidation, why: KeepReason) {
+        let Some(owner) = &pod.owner else { return };
+        let of_owner = self.owners.fail((pod.id.namespace.clone(), owner.clone()), OWNER_BACKOFF, cx.now);
+        let of_pool = self.pools.fail_attempt(of.pool.clone(), POOL_BACKOFF, of.began, cx.now);
+        let what = match (of_pool.filter(|delay| delay.is_positive()), of_owner) {
+            (Some(delay), _) => DecisionKind::BackingOff { why, delay, workload: None },
+            (None, Some(delay)) => {
+                let workload = Some(format!("{} {}/{}", owner.kind, pod.id.namespace, owner.name));
+                DecisionKind::BackingOff { why, delay, workload }
             }
-        }
+            (None, None) => return,
+        };
+        cx.emit(About::named(cx.cluster, Kind::NodePool, &of.pool), what);
     }
 
-    pub(super) fn watch_saving(&mut self, before: CostBeforeMove, now: Timestamp) {
-        self.watched.push((before, after(now, SAVING_WATCH)));
+    /// The delay grows only while such moves let no more pods run.
+    pub(super) fn began_making_room(&mut self, cx: &Context<'_>, pool: Name) {
+        let pods = pods_of(cx.cluster, &pool);
+        let before = self.pods_before_making_room.entry(pool.clone()).or_default();
+        if pods > *before {
+            *before = pods;
+            self.making_room.succeed(&pool);
+        }
+        self.making_room.fail(pool, MAKING_ROOM_BACKOFF, cx.now);
     }
 
-    /// Looks for savings that did not arrive, or did not last.
-    pub(super) fn review_savings(&mut self, cx: &mut Context<'_>, moves: &[Operation]) {
-        self.watched.retain(|(_, until)| cx.now < *until);
-        if self.watched.is_empty() {
-            return;
-        }
-        let costs = pool_costs(cx.cluster, &moves.iter().flat_map(|each| &each.replacements).collect());
-        for (before, _) in self.watched.extract_if(.., |(before, _)| before.is_back(&costs)).collect::<Vec<_>>() {
-            self.pools_failed(cx, before.pools(), &KeepReason::SavingLost);
-        }
+    /// The pools that may not make room now. In a stock-out, the pods that the last move evicted must get nodes first.
+    pub(super) fn pools_making_room(&self, cx: &Context<'_>, is_stock_out: bool) -> BTreeSet<Name> {
+        let has_fewer = |(pool, before): &(&Name, &usize)| is_stock_out && pods_of(cx.cluster, pool) < **before;
+        let short = self.pods_before_making_room.iter().filter(has_fewer).map(|(pool, _)| pool);
+        self.making_room.delayed(cx.now).chain(short).cloned().collect()
+    }
+
+    pub(super) fn has_room(&mut self, pool: &Name) {
+        self.making_room.succeed(pool);
+        self.pods_before_making_room.remove(pool);
     }
 
     pub(super) fn next_end(&self, now: Timestamp) -> Option<Timestamp> {
-        self.sources.next_end(now).into_iter().chain(self.pools.next_end(now)).min()
+        let by_name = [&self.sources, &self.pools, &self.making_room].map(|backoff| backoff.next_end(now));
+        by_name.into_iter().chain([self.owners.next_end(now)]).flatten().min()
     }
+}
+
+fn pods_of(cluster: &Cluster, pool: &Name) -> usize {
+    cluster.machines().filter(|it| it.pool() == Some(pool)).map(|it| cluster.movable_pods(&it).count()).sum()
 }

@@ -221,7 +221,7 @@ impl DisruptionExecutor {
             match cx.move_pod(&pod, step) {
                 Ok(()) => {
                     operation.set_phase(cx, Phase::Committed);
-                    self.successors.expect(&pod, &operation.record.id, operation.cost_before.pools(), cx.now);
+                    self.successors.expect(&pod, operation, cx.now);
                 }
                 Err(why @ KeepReason::Workload(_)) => operation.release(cx, &mut self.backoff, &claim.meta.name, why),
                 Err(_) => {}

@@ -146,7 +146,11 @@ impl DisruptionExecutor {
             self.searcher.is_urgent |= cause.replaces() && *operation.phase() == Phase::Done;
             match cause {
                 Cause::Resized => self.resized.extend(operation.replacements.into_iter().map(|claim| (claim, cx.now))),
-                Cause::Underutilized if is_committed => self.backoff.watch_saving(operation.cost_before, cx.now),
+                Cause::Underutilized
+                    if is_committed && !self.successors.have_failed(cx.cluster, &operation.record.id) =>
+                {
+                    self.backoff.pools.succeed(&operation.pool);
+                }
                 _ => {}
             }
         }

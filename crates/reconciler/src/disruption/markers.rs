@@ -59,6 +59,7 @@ impl DisruptionExecutor {
         }
         avoided.retain(|id| drain.current.as_ref().is_some_and(|current| current != id));
         let going = self.outgoing.machines.iter().cloned().chain(self.empty_machines().filter(|_| !moves.is_empty()));
+        let going = going.chain(self.scale_in.surplus.iter().cloned());
         avoided.extend(going.filter(|id| !in_moves.contains_key(id)).chain(self.move_sources().map(Source::id)));
         // A node with no claim is not ours to taint.
         avoided.retain(|id| cx.settings.steering && matches!(id, MachineId::Claim(_)));

@@ -6,6 +6,7 @@
 
 mod admission;
 mod backoff;
+mod decline;
 mod drain;
 mod finish;
 mod hourly;
@@ -15,20 +16,22 @@ mod operation;
 mod reasons;
 mod reparented;
 mod rollouts;
+mod scale_in;
 mod search;
 mod start;
 mod successors;
 
 use std::collections::BTreeMap;
 
-use dovetail_model::conditions::{DISRUPTION_REASON, INSTANCE_TERMINATING};
-use dovetail_model::{Cause, Claim, Cluster, KeepReason, Name, Node, Pod, Timestamp};
+use dovetail_model::conditions::{CONSOLIDATABLE, DISRUPTION_REASON, INSTANCE_TERMINATING};
+use dovetail_model::{Cause, Claim, Cluster, KeepReason, Name, Node, Pod, Timestamp, keys};
 use dovetail_planner::only_waits;
 use dovetail_planner::timing::after;
 
 use crate::computation::QueryResult;
 use crate::machines::Machines;
 use crate::provisioning::Provisioner;
+use crate::request::is_soft_taint;
 use crate::runtime::{Context, Task};
 use crate::timing::{EMPTY_NODE_RECHECK, PAUSE_PER_MACHINE, QUICK_POLL, STEP_DEBOUNCE};
 use admission::AdmissionQueue;
@@ -40,6 +43,7 @@ pub(crate) use operation::Source;
 use operation::{Operation, Operations};
 use reasons::ReportedReasons;
 use rollouts::Rollouts;
+use scale_in::ScaleIn;
 use search::Searcher;
 use successors::Successors;
 
@@ -53,6 +57,7 @@ pub(crate) struct DisruptionExecutor {
     backoff: DisruptionBackoff,
     rollouts: Rollouts,
     outgoing: OutgoingNodes,
+    scale_in: ScaleIn,
     hourly: PendingHourlyCounts,
     reasons: ReportedReasons,
     /// When each claim that was launched to make room for a DaemonSet took over.
@@ -118,13 +123,18 @@ impl DisruptionExecutor {
         match result {
             QueryResult::Search(plan) => self.searcher.result = Some(plan),
             QueryResult::Drain(plan) => self.drain.planned(plan, !self.operations.moves.is_empty()),
+            QueryResult::ScaleIn(plan) => {
+                self.scale_in.result = Some(plan);
+                return cx.queue.add(Task::ScaleIn);
+            }
         }
         cx.queue.add(Task::Disrupt);
     }
 
     /// Something has changed that a search or an eviction batch depends on.
     pub(crate) fn changed(&mut self, cx: &mut Context<'_>) {
-        (self.searcher.is_outdated, self.drain.is_outdated) = (true, true);
+        (self.searcher.is_outdated, self.drain.is_outdated, self.scale_in.is_outdated) = (true, true, true);
+        cx.queue.add(Task::ScaleIn);
         cx.queue.add(Task::Disrupt);
     }
 
@@ -138,26 +148,42 @@ impl DisruptionExecutor {
             self.successors.pod_created(pod, cx.now);
         }
         let has_place = |pod: &Pod| pod.node.is_some() || pod.nominated_node.is_some() || pod.is_daemon();
-        if previous != current && previous.into_iter().chain(current).any(has_place) {
+        // A pod that a limit keeps pending is a reason to repack.
+        let may_meet_limit =
+            |pod: &Pod| pod.is_provisionable() && cx.cluster.pools.values().any(|it| !it.limits.is_empty());
+        if previous != current && previous.into_iter().chain(current).any(|pod| has_place(pod) || may_meet_limit(pod)) {
             self.changed(cx);
         }
         cx.queue.add(Task::Disrupt);
     }
 
-    /// A kubelet's heartbeat changes nothing that matters here.
+    /// A kubelet's heartbeat changes nothing that matters here, and no plan reads the soft taint.
     pub(crate) fn node_changed(&mut self, cx: &mut Context<'_>, previous: Option<&Node>, current: Option<&Node>) {
         fn relevant(node: &Node) -> impl PartialEq {
             let Node { meta, taints, cordoned, allocatable, problem, .. } = node;
             let conditions: Vec<_> = node.conditions.0.iter().map(|it| (&it.kind, it.status, it.since)).collect();
+            let taints: Vec<_> = taints.iter().filter(|taint| !is_soft_taint(taint)).collect();
             (&meta.labels, &meta.annotations, meta.deleting, taints, cordoned, allocatable, problem, conditions)
         }
         if previous.map(relevant) != current.map(relevant) {
             self.changed(cx);
+        } else if previous.map(|node| &node.taints) != current.map(|node| &node.taints) {
+            cx.queue.add(Task::Disrupt);
         }
     }
 
     pub(crate) fn claim_changed(&mut self, cx: &mut Context<'_>, previous: Option<&Claim>, current: Option<&Claim>) {
-        self.changed(cx);
+        // The clock alone changes these, and the last search has said when to search again.
+        let relevant = |claim: &Claim| {
+            let mut claim = claim.clone();
+            claim.status.conditions.0.retain(|condition| condition.kind != CONSOLIDATABLE);
+            claim.meta.annotations.remove(keys::STEADY_LOAD);
+            claim.meta.version = Name::default();
+            claim
+        };
+        if previous.map(relevant) != current.map(relevant) {
+            self.changed(cx);
+        }
         let Some(previous) = previous else { return };
         let current = current.filter(|claim| claim.meta.uid == previous.meta.uid);
         if previous.meta.deleting.is_none() && current.is_none_or(|claim| claim.meta.deleting.is_some()) {

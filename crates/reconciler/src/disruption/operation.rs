@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::conditions::DISRUPTION_REASON;
-use dovetail_model::{Cause, Cluster, DisruptionReason, KeepReason, Kind, Machine, MachineId, Name, Timestamp};
+use dovetail_model::{Cause, Cluster, DisruptionReason, KeepReason, Kind, Machine, MachineId, Name, Timestamp, keys};
 use dovetail_planner::{MovePhase, MoveRecord, RecordedMove, budget_reason, chosen_cause, pods_to_move, price_of};
 
-use super::backoff::{CostBeforeMove, DisruptionBackoff};
+use super::backoff::DisruptionBackoff;
 use crate::decision::{AbortReason, About, DecisionKind, Phase, SourceState};
 use crate::machines::Machines;
 use crate::runtime::Context;
-use crate::timing::SOURCE_BACKOFF;
+use crate::timing::{DEAR_SOURCE_BACKOFF, SOURCE_BACKOFF};
 
 /// The two lists hold the same type, and differ only in how they are looked up.
 #[derive(Debug, Default)]
@@ -33,7 +33,6 @@ pub(super) struct Operation {
     pub(super) began: Timestamp,
     /// When a source was last admitted or a pod evicted, or else when draining began.
     pub(super) last_progress: Timestamp,
-    pub(super) cost_before: CostBeforeMove,
 }
 
 /// A node that an operation removes.
@@ -91,8 +90,8 @@ impl Operation {
         let sources: Vec<_> = sources.iter().filter_map(source).collect();
         let pool = sources.first()?.machine(cluster)?.pool().cloned().unwrap_or_default();
         let phase = if record.phase == MovePhase::Draining { Phase::Draining } else { Phase::Launching };
-        let cost_before = CostBeforeMove::default();
-        Some(Self { record, phase, sources, replacements, pool, began: now, last_progress: now, cost_before })
+
+        Some(Self { record, phase, sources, replacements, pool, began: now, last_progress: now })
     }
 
     /// Resumes a move that its claims record in full, and aborts any other.
@@ -222,7 +221,12 @@ impl Operation {
     }
 
     pub(super) fn abort(&mut self, cx: &mut Context<'_>, backoff: &mut DisruptionBackoff, why: AbortReason) {
-        self.sources().for_each(|source| backoff.source_failed(&source.claim, SOURCE_BACKOFF, cx.now));
+        for Source { claim, .. } in self.sources() {
+            let is_dear =
+                cx.cluster.claims().get(claim).is_some_and(|it| it.meta.annotations.contains_key(keys::BEST_FIT_PRICE));
+            let awaits_stock = is_dear && matches!(why, AbortReason::ReplacementFailed(_));
+            backoff.source_failed(claim, if awaits_stock { DEAR_SOURCE_BACKOFF } else { SOURCE_BACKOFF }, cx.now);
+        }
         self.set_phase(cx, Phase::Aborted(why));
     }
 

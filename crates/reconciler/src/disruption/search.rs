@@ -47,11 +47,14 @@ impl DisruptionExecutor {
         if !provisioner.has_solved() {
             return cx.requeue_after(QUICK_POLL);
         }
-        if !searcher.is_urgent && searcher.waits_for_more_candidates(cx, provisioner) {
+        // In a shrinking pool, more nodes are always about to be free to go.
+        let shrinks_until = self.scale_in.shrinking(cx.now).map(|(_, (_, until))| until).min();
+        if !searcher.is_urgent && shrinks_until.is_none() && searcher.waits_for_more_candidates(cx, provisioner) {
             return;
         }
-        self.backoff.review_savings(cx, &self.operations.moves);
+
         let ends = [
+            shrinks_until,
             self.backoff.next_end(cx.now),
             self.successors.next_change(cx.now),
             provisioner.next_change(cx.now),
@@ -73,7 +76,10 @@ impl DisruptionExecutor {
         let Some(plan) = self.searcher.result.take() else { return };
         self.searcher.is_running = false;
         self.searcher.next_change = self.searcher.next_change.into_iter().chain(plan.next_change).min();
-        let (moves, has_moves) = (&self.operations.moves, !plan.moves.is_empty() || !plan.replacements.is_empty());
+        let (moves, makes_room) = (&self.operations.moves, plan.at_limit.values().any(Option::is_some));
+        let has_moves = makes_room || !plan.moves.is_empty() || !plan.replacements.is_empty();
+        let have_room = cx.cluster.pools.keys().filter(|pool| moves.is_empty() && !plan.at_limit.contains_key(*pool));
+        have_room.for_each(|pool| self.backoff.has_room(pool));
         let mut savings = Savings::of(cx.cluster, &plan);
         savings.open = savings.open + moves.iter().map(|each| saving_left(cx.cluster, each)).sum();
         self.reasons.report(cx, &plan, has_moves || !moves.is_empty(), savings);
@@ -110,6 +116,10 @@ impl DisruptionExecutor {
             empty: self.empty_machines().collect(),
             pools_backing_off: self.backoff.pools.delayed(cx.now).cloned().collect(),
             machines_backing_off: self.backoff.sources.delayed(cx.now).cloned().map(MachineId::Claim).collect(),
+            owners_backing_off: self.backoff.owners.delayed(cx.now).cloned().collect(),
+            waste_lasts_until: None,
+            shrinking_since: self.scale_in.shrinking(cx.now).map(|(pool, (since, _))| (pool.clone(), since)).collect(),
+            pools_making_room: self.backoff.pools_making_room(cx, provisioner.offerings.any_is_backing_off(cx.now)),
             recently_moved: self.successors.recently_moved(),
             unrecorded_hourly,
             waiting: under_way.chain(scaling).collect(),

@@ -5,7 +5,7 @@ use dovetail_planner::recorded_moves;
 use dovetail_planner::{DisruptionPlan, Move, MovePhase, MoveRecord, Revalidation, needs_wave};
 
 use super::DisruptionExecutor;
-use super::backoff::CostBeforeMove;
+
 use super::operation::Operation;
 use crate::decision::{About, DecisionKind, Phase, SourceState};
 use crate::machines::Machines;
@@ -24,6 +24,7 @@ impl DisruptionExecutor {
         self.rollouts.recover(cluster);
         let deleted = cluster.claims().values().filter(|claim| claim.meta.deleting.is_some());
         deleted.for_each(|claim| self.hourly.add(cluster, claim, cx.now));
+        self.scale_in.recover(cx);
         self.review_outgoing(cx);
         self.publish_markers(cx, machines);
         self.changed(cx);
@@ -87,12 +88,15 @@ impl DisruptionExecutor {
             if cause == Cause::Drifted && !wave.is_empty() && !self.rollouts.begin_wave(cx, pool, &rollout, &wave) {
                 continue;
             }
-            for mut each in moves {
-                if deletes_first {
-                    // The node is launched as any other, once the deletion has made room for it.
-                    each.plan = Plan::default();
-                }
-                self.begin(cx, provisioner, cause, each, CostBeforeMove::default(), deletes_first);
+            for each in moves {
+                self.begin(cx, provisioner, cause, each, deletes_first);
+            }
+        }
+
+        for (pool, each) in plan.at_limit.into_iter().filter_map(|(pool, each)| Some((pool, each?))) {
+            if each.sources.iter().all(|id| revalidation.may_consolidate(id)) {
+                self.backoff.began_making_room(cx, pool);
+                self.begin(cx, provisioner, Cause::Underutilized, each, true);
             }
         }
 
@@ -108,8 +112,8 @@ impl DisruptionExecutor {
                 left.checked_sub(1).map(|rest| *left = rest).is_some()
             })
         });
-        for (cost_before, each) in CostBeforeMove::of_each(cluster, &moves).into_iter().zip(moves) {
-            self.begin(cx, provisioner, Cause::Underutilized, each, cost_before, false);
+        for each in moves {
+            self.begin(cx, provisioner, Cause::Underutilized, each, false);
         }
     }
 
@@ -119,9 +123,11 @@ impl DisruptionExecutor {
         provisioner: &mut Provisioner,
         cause: Cause,
         each: Move,
-        cost_before: CostBeforeMove,
+
         deletes_first: bool,
     ) {
+        // If the sources go first, the node is launched as any other, once their deletion has made room for it.
+        let each = if deletes_first { Move { plan: Plan::default(), ..each } } else { each };
         let (cluster, Move { plan, before, eviction_cost, .. }) = (cx.cluster, &each);
         let sources: Vec<_> =
             each.sources.iter().filter_map(|id| Some(cluster.machine(id)?.claim?.meta.name.clone())).collect();
@@ -137,7 +143,7 @@ impl DisruptionExecutor {
             deletes_first,
         };
         let Some(mut operation) = Operation::new(cluster, record, &sources, Vec::new(), cx.now) else { return };
-        operation.cost_before = cost_before;
+
         operation.replacements = (plan.new_nodes.iter().zip(plan.pods_by_new_node()))
             .filter_map(|(node, pods)| provisioner.launch_replacement(cx, node, pods.len(), &operation.record))
             .collect();
@@ -156,7 +162,11 @@ impl DisruptionExecutor {
                 self.drain.by_pod.insert(pod.id.clone(), destination);
             }
         }
-        let evictions = plan.placements.iter().filter(|each| !each.pod.is_placeholder()).count();
+        let machines = each.sources.iter().filter_map(|id| cluster.machine(id));
+        let evictions = match deletes_first {
+            true => machines.map(|machine| cluster.movable_pods(&machine).count()).sum(),
+            false => plan.placements.iter().filter(|each| !each.pod.is_placeholder()).count(),
+        };
         let (replacements, saving) = (operation.replacements.len(), each.saving());
         let started = DecisionKind::MoveStarted {
             id: id.clone(),
@@ -165,6 +175,7 @@ impl DisruptionExecutor {
             replacements,
             evictions,
             saving,
+            deletes_first,
         };
         cx.emit(operation.subject(cluster), started);
         for claim in &sources {

@@ -1,13 +1,15 @@
 //! Successors: the pods that take the place of evicted ones. Nothing links the two but their owner.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
+
 use std::sync::Arc;
 
 use dovetail_model::{Cluster, KeepReason, Name, ObjectId, Owner, Pod, Timestamp};
 use dovetail_planner::timing::after;
 
 use super::DisruptionExecutor;
+use super::backoff::Consolidation;
+use super::operation::Operation;
 use crate::request::Outcome;
 use crate::runtime::Context;
 use crate::timing::{MISSING_SUCCESSOR_WAIT, RECENTLY_MOVED, STATEFUL_SUCCESSOR_WAIT, SUCCESSOR_TIMEOUT};
@@ -25,8 +27,8 @@ pub(super) struct Successors {
 struct Eviction {
     pod: Arc<Pod>,
     of_move: Name,
-    /// The pools that back off if the successor fails. The list is emptied once they have.
-    pools: Vec<Name>,
+    /// Set if the move is for a saving, until a failure of the successor has been counted.
+    consolidation: Option<Consolidation>,
     at: Timestamp,
     is_answered: bool,
     /// The pod's owner has created a pod since, whichever eviction that was for.
@@ -59,7 +61,9 @@ impl Eviction {
 
     /// The pod has gone and no other has come, which nothing shows for an owner whose replicas are not known.
     fn is_missed(&self, cluster: &Cluster) -> bool {
-        !self.owner_is_active && !cluster.pods().contains_key(&self.pod.id) && !self.pod.runs_to_completion
+        let is_known =
+            self.pod.owner_of_kind("ReplicaSet").is_some_and(|id| cluster.workloads.replica_sets.contains_key(&id));
+        !is_known && !self.owner_is_active && !cluster.pods().contains_key(&self.pod.id) && !self.pod.runs_to_completion
     }
 
     fn has_failed(&self, cluster: &Cluster) -> bool {
@@ -87,13 +91,14 @@ impl Eviction {
 
 impl Successors {
     /// Call this in the step that sends the eviction, since the successor may show before the reply does.
-    pub(super) fn expect(&mut self, pod: &Arc<Pod>, of_move: &Name, pools: Vec<Name>, at: Timestamp) {
+    pub(super) fn expect(&mut self, pod: &Arc<Pod>, operation: &Operation, at: Timestamp) {
         self.evictions.retain(|each| each.pod.uid != pod.uid);
-        let (pod, of_move) = (pod.clone(), of_move.clone());
+        let (pod, of_move) = (pod.clone(), operation.record.id.clone());
+        let consolidation = Consolidation { pool: operation.pool.clone(), began: operation.began };
         self.evictions.push(Eviction {
             pod,
             of_move,
-            pools,
+            consolidation: (!operation.cause().replaces()).then_some(consolidation),
             at,
             is_answered: false,
             owner_is_active: false,
@@ -128,6 +133,11 @@ impl Successors {
             let deadline = after(each.at, if is_stateful { STATEFUL_SUCCESSOR_WAIT } else { SUCCESSOR_WAIT });
             !each.is_over(cx) && !each.is_unschedulable(cx.cluster) && !cx.due_or_requeue(deadline)
         })
+    }
+
+    /// Whether a pod that the move evicted has no successor on a node.
+    pub(super) fn have_failed(&self, cluster: &Cluster, of_move: &Name) -> bool {
+        self.evictions.iter().any(|each| each.of_move == *of_move && each.has_failed(cluster))
     }
 
     /// Whatever keeps one replica from being made, or from binding, may keep them all.
@@ -167,8 +177,10 @@ impl DisruptionExecutor {
                 .successor
                 .as_ref()
                 .map_or(after(each.at, MISSING_SUCCESSOR_WAIT), |(_, came)| after(*came, UNSCHEDULABLE_SUCCESSOR_AGE));
-            if cx.due_or_requeue(due) {
-                self.backoff.pools_failed(cx, mem::take(&mut each.pools), &each.failure());
+            if cx.due_or_requeue(due)
+                && let Some(consolidation) = each.consolidation.take()
+            {
+                self.backoff.successor_failed(cx, &each.pod, consolidation, each.failure());
             }
         }
     }

@@ -1,15 +1,15 @@
 //! When a node's pods last changed, and whether that is long enough ago to remove it.
 
 use dovetail_model::conditions::{CONSOLIDATABLE, INITIALIZED};
-use dovetail_model::{Claim, KeepReason, Machine, Name, Pod, Timestamp};
+use dovetail_model::{Claim, ConsolidationPolicy, KeepReason, Machine, Name, Pod, Pool, Timestamp, keys};
 use dovetail_planner::timing::{after, whole_seconds};
-use dovetail_planner::{blocker, is_kept_for_rollback};
+use dovetail_planner::{SteadyLoad, blocker, is_kept_for_rollback, nodes_to_spare};
 
 use super::{MachineState, Machines};
 use crate::decision::DecisionKind;
 use crate::provisioning::Provisioner;
 use crate::runtime::{ClaimDraft, Context, Task};
-use crate::timing::{EMPTY_NODE_RECHECK, POD_EVENT_DEBOUNCE, QUICK_POLL};
+use crate::timing::{EMPTY_NODE_RECHECK, OVERFLOW_WAIT, POD_EVENT_DEBOUNCE, QUICK_POLL, STEADY_LOAD_DELAY};
 
 impl Machines {
     pub(crate) fn pod_changed(&mut self, cx: &mut Context<'_>, previous: Option<&Pod>, current: Option<&Pod>) {
@@ -53,7 +53,11 @@ impl Machines {
             cx.requeue_after(QUICK_POLL);
             return false;
         }
-        if is_kept_for_rollback(cx.cluster, &machine) {
+        let waited =
+            claim.status.conditions.true_since(CONSOLIDATABLE).is_some_and(|it| cx.now >= after(it, OVERFLOW_WAIT));
+        let is_kept_for_overflow =
+            !waited && cx.cluster.pool_of(claim).is_some_and(|pool| nodes_to_spare(cx.cluster, pool) == Some(0));
+        if is_kept_for_overflow || is_kept_for_rollback(cx.cluster, &machine) {
             cx.requeue_after(EMPTY_NODE_RECHECK);
             return false;
         }
@@ -75,6 +79,24 @@ pub(super) fn run(cx: &mut Context<'_>, state: &MachineState, claim: &mut ClaimD
         claim.conditions().affirm(CONSOLIDATABLE);
     } else {
         claim.conditions().clear(CONSOLIDATABLE);
+    }
+}
+
+/// Only consolidation reads the record, so a node that it never repacks gets none.
+pub(super) fn record_load(
+    cx: &mut Context<'_>,
+    state: &mut MachineState,
+    machine: &Machine<'_>,
+    claim: &mut ClaimDraft<'_>,
+) {
+    let is_repacked = cx.cluster.pool_of(claim.seen).is_some_and(|Pool { replicas, disruption, .. }| {
+        replicas.is_none()
+            && disruption.consolidate_after.is_some()
+            && disruption.policy != ConsolidationPolicy::WhenEmpty
+    });
+    state.load = is_repacked.then(|| SteadyLoad::of(cx.cluster, machine, state.load, cx.now)).flatten();
+    if let Some(load) = state.load.filter(|load| cx.due_or_requeue(after(load.since, STEADY_LOAD_DELAY))) {
+        claim.wanted.meta.annotations.insert(keys::STEADY_LOAD.into(), load.annotation());
     }
 }
 

@@ -106,11 +106,11 @@ impl Machines {
             // Unless something that the claim allows backs off, the next plan would be the same one.
             let allowed = offerings_of(cx.cluster, claim);
             if !allowed.iter().any(|offering| tried.contains(offering)) {
-                provisioner.offerings.failed(allowed, cx.now);
+                provisioner.offerings.sold_out(claim, allowed, cx.now);
             }
         }
         if !tried.is_empty() {
-            provisioner.offerings.failed(tried, cx.now);
+            provisioner.offerings.sold_out(claim, tried, cx.now);
         }
         if matches!(outcome, Outcome::Launched(_)) {
             // A cloud launches only so many a second. A claim in a queue that moves has not stalled.

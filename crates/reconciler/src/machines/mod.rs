@@ -24,7 +24,7 @@ use std::mem;
 use dovetail_model::conditions::{INITIALIZED, LAUNCHED, REGISTERED};
 use dovetail_model::{Cause, Claim, Machine, MachineId, Name, Timestamp, keys};
 use dovetail_planner::timing::{after, whole_seconds};
-use dovetail_planner::{ObservedInstance, blocker};
+use dovetail_planner::{ObservedInstance, SteadyLoad, blocker};
 
 use crate::decision::{About, DecisionKind};
 use crate::provisioning::Provisioner;
@@ -68,6 +68,7 @@ struct MachineState {
     /// When the last listing of the Node's pods was asked for.
     pods_listed: Option<Timestamp>,
     last_pod_event: Option<Timestamp>,
+    load: Option<SteadyLoad>,
     /// The claim is to be deleted outside the budgets, as soon as that works.
     must_delete: Option<Cause>,
     /// The cause of the last attempt to delete the claim, until the claim stores it.
@@ -176,6 +177,7 @@ impl Machines {
             let is_tainted = has_taint(node.seen, keys::DISRUPTED_TAINT);
             state.tainted_since = is_tainted.then(|| state.tainted_since.unwrap_or(cx.now));
             consolidatable::run(cx, state, claim);
+            consolidatable::record_load(cx, state, machine, claim);
             markers.apply(&id, claim, node);
         }
         // A new claim gets its first status with its launch, which saves a write.

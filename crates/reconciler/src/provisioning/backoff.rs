@@ -3,21 +3,37 @@
 use std::mem;
 use std::sync::Arc;
 
-use dovetail_model::{Labels, ObjectId, OfferingKey, Pod, SchedulingSpec, SignedDuration, Timestamp};
+use dovetail_model::{Claim, Labels, ObjectId, OfferingKey, Pod, SchedulingSpec, SignedDuration, Timestamp, keys};
 use dovetail_planner::offering_of;
 use dovetail_planner::timing::{after, seconds};
 
 use crate::runtime::Backoff;
-use crate::timing::{Delays, NO_NODE_BACKOFF, NOT_BOUND_BACKOFF, OFFERING_BACKOFF, RECLAIMED_OFFERING_PAUSE};
+use crate::timing::STOCK_OUT_BACKOFF;
+use crate::timing::{
+    Delays, FALLBACK_STOCK_OUT_BACKOFF, NO_NODE_BACKOFF, NOT_BOUND_BACKOFF, OFFERING_BACKOFF, RECLAIMED_OFFERING_PAUSE,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct UnavailableOfferings(pub(super) Backoff<OfferingKey>);
 
 impl UnavailableOfferings {
+    /// A node of these never came up.
     pub(crate) fn failed(&mut self, offerings: impl IntoIterator<Item = OfferingKey>, now: Timestamp) {
         for offering in offerings {
             self.0.fail(offering, OFFERING_BACKOFF, now);
         }
+    }
+
+    pub(crate) fn sold_out(&mut self, claim: &Claim, offerings: impl IntoIterator<Item = OfferingKey>, now: Timestamp) {
+        let is_fallback = claim.meta.annotations.contains_key(keys::BEST_FIT_PRICE);
+        let delays = if is_fallback { FALLBACK_STOCK_OUT_BACKOFF } else { STOCK_OUT_BACKOFF };
+        for offering in offerings {
+            self.0.fail(offering, delays, now);
+        }
+    }
+
+    pub(crate) fn any_is_backing_off(&self, now: Timestamp) -> bool {
+        self.0.delayed(now).next().is_some()
     }
 
     /// The cloud is taking these back. That does not count as a failure.

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{MachineId, Name, ObjectRef, Timestamp};
 use dovetail_planner::timing::after;
-use dovetail_planner::{BufferRoom, Options, random_name};
+use dovetail_planner::{BufferRoom, Options, price_ceilings, random_name};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -103,6 +103,7 @@ impl Provisioner {
     pub(crate) fn options(&self, cx: &Context<'_>) -> Options {
         let mut options = cx.settings.solver.clone();
         options.out_of_stock.extend(self.offerings.0.delayed(cx.now).cloned());
+        options.price_ceilings = price_ceilings(cx.cluster, cx.now);
         options
     }
 

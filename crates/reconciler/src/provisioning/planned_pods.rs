@@ -1,7 +1,9 @@
 //! A claim's list of planned pods, from its creation until its node is in service.
 
+use std::sync::Arc;
+
 use dovetail_model::conditions::INITIALIZED;
-use dovetail_model::{Claim, Machine, MachineId, Resources, Timestamp};
+use dovetail_model::{Claim, Cluster, Machine, MachineId, Pod, Resources, Timestamp};
 use dovetail_planner::free_room;
 use dovetail_planner::timing::after;
 
@@ -39,7 +41,12 @@ impl Provisioner {
     pub(super) fn planned_pods_cleared(&mut self, cx: &mut Context<'_>, previous: &Claim) {
         let machine = MachineId::Claim(previous.meta.name.clone());
         self.nominations.hold(machine.clone(), cx.now);
-        self.count_misses(cx, previous, if previous.is_overdue() { Miss::NoNode } else { Miss::NotBound });
+        let displaced = if cx.settings.steering { displaced(cx.cluster, previous) } else { 0 };
+        match displaced {
+            0 => self.count_misses(cx, previous, if previous.is_overdue() { Miss::NoNode } else { Miss::NotBound }),
+            // The launch was not in vain, so the pods are not delayed for it.
+            pods => cx.emit(previous, DecisionKind::RoomTaken { pods }),
+        }
         for pod in cx.cluster.planned_pods(previous) {
             // This keeps the node until the next solve has decided.
             self.nominations.add(&pod.id, &machine, cx.queue, cx.now);
@@ -61,13 +68,26 @@ impl Provisioner {
     }
 }
 
-/// Whether other pods have taken the room of those on the list, as they do where there is no gate. While more nodes
-/// are about to enter service, those may yet take the pods in.
+/// How many pods on the claim's list are pending, if its node has no room for them and would have but for other pods.
+fn displaced(cluster: &Cluster, claim: &Claim) -> usize {
+    let (machine, mut wanted) = (cluster.machine_of_claim(claim), Resources::default());
+    cluster.planned_pods(claim).filter(|pod| pod.node.is_none()).for_each(|pod| wanted += &pod.needs.requests);
+    let mut room = free_room(cluster, &machine);
+    let lacks_room = wanted.exceeds(&room).is_some();
+    let others = cluster.movable_pods(&machine).filter(|pod| !claim.planned_pods.contains(&pod.id));
+    others.for_each(|pod| room += &pod.needs.requests);
+    if lacks_room && wanted.exceeds(&room).is_none() { wanted.pods as usize } else { 0 }
+}
+
+/// Whether other pods have taken the room of those on the list, as they do where there is no gate. The nodes that are
+/// about to enter service may yet take the pods in, unless it was pods of a later batch that took the room.
 fn is_crowded_out(cx: &mut Context<'_>, machine: &Machine<'_>, claim: &Claim, initialized: Timestamp) -> bool {
     cx.requeue_after(QUICK_POLL);
     let mut wanted = Resources::default();
     cx.cluster.planned_pods(claim).for_each(|pod| wanted += &pod.needs.requests);
+    let is_newcomer = |pod: &Arc<Pod>| pod.created > claim.meta.created && !claim.planned_pods.contains(&pod.id);
     cx.now >= after(initialized, NODE_FILL_TIME)
-        && cx.index.starts_alone(&claim.meta.name)
+        && ((cx.settings.steering && cx.cluster.movable_pods(machine).any(is_newcomer))
+            || cx.index.starts_alone(&claim.meta.name))
         && wanted.exceeds(&free_room(cx.cluster, machine)).is_some()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use dovetail_model::{Machine, NewNode, Plan, Pod, Target, Unplaced};
 use dovetail_planner::timing::after;
-use dovetail_planner::{Options, audited, pods_to_place, provision, withdraw};
+use dovetail_planner::{Options, audited, pods_to_place, provision_for_growth, withdraw};
 
 use super::Provisioner;
 use super::backoff::Miss;
@@ -65,7 +65,7 @@ impl Provisioner {
     }
 
     fn plan(&mut self, cx: &Context<'_>, pods: &[Arc<Pod>], options: &Options) -> Plan {
-        let mut plan = provision(cx.cluster, pods, options);
+        let mut plan = provision_for_growth(cx.cluster, pods, options, cx.now);
         // The solver counts only the claims that it can see, so a pool with limits waits for those that it cannot.
         let must_wait = |node: &NewNode| {
             let is_limited = cx.cluster.pools.get(&node.pool).is_some_and(|pool| !pool.limits.is_empty());

@@ -41,6 +41,9 @@ impl ReconcilerState {
 
     fn pod_changed(&mut self, cx: &mut Context<'_>, id: ObjectId, previous: Option<&Pod>) {
         let current = cx.cluster.pods().get(&id).map(|pod| &**pod);
+        if previous.zip(current).is_some_and(|(previous, current)| only_our_cost_differs(previous, current)) {
+            return cx.outbox.changed(ObjectRef { kind: Kind::Pod, id });
+        }
         self.provisioner.pod_changed(cx, previous, current);
         self.disruptions.pod_changed(cx, previous, current);
         self.machines.pod_changed(cx, previous, current);
@@ -133,6 +136,14 @@ impl ReconcilerState {
         }
         object_changed(cx, object);
     }
+}
+
+/// No decision depends on a deletion cost of ours, but the one that wrote it.
+fn only_our_cost_differs(previous: &Pod, current: &Pod) -> bool {
+    let Pod { deletion_cost, own_deletion_cost, .. } = *current;
+    previous.own_deletion_cost != own_deletion_cost
+        && previous.users_deletion_cost() == current.users_deletion_cost()
+        && *current == Pod { deletion_cost, own_deletion_cost, ..previous.clone() }
 }
 
 /// What follows from a change to an object of any kind.

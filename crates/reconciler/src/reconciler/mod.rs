@@ -160,6 +160,7 @@ impl ReconcilerState {
             }
             Task::Scale(pool) => self.static_pools.reconcile(cx, provisioner, machines, disruptions, &pool),
             Task::Disrupt => disruptions.run(cx, machines, provisioner),
+            Task::ScaleIn => disruptions.steer_scale_in(cx, machines),
             Task::Pool(pool) => self.pools.reconcile(cx, &pool),
             Task::Class(class) => self.classes.reconcile(cx, &class),
             Task::Buffers => provisioner.buffers.statuses.write(cx),

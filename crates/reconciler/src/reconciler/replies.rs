@@ -29,6 +29,9 @@ impl ReconcilerState {
             (Request::RestoreOwner { pod, uid, .. }, Outcome::Done) => {
                 cx.emit(About::pod(pod, uid), DecisionKind::OwnerRestored)
             }
+            (Request::SetDeletionCost { .. }, outcome) if outcome != Outcome::Done => {
+                self.disruptions.deletion_cost_failed()
+            }
             (Request::Evict { pod, uid }, outcome) => self.eviction_finished(cx, pod, uid, outcome),
             (Request::DeletePod { pod, uid, grace_period }, Outcome::Done) => {
                 let deadline = whole_seconds(after(cx.now, grace_period));

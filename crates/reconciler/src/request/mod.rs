@@ -84,7 +84,7 @@ pub enum Request {
         claim: Name,
     },
     /// In one patch, makes the Deployment the pod's controller in place of the recorded ReplicaSet, and annotates the
-    /// record. It is a conflict if the pod is terminating, or has another UID or controller. The reply carries the pod.
+    /// record, and removes our deletion cost. It is a conflict if the pod is terminating, or has another UID or controller. The reply carries the pod.
     Reparent {
         pod: ObjectId,
         uid: Name,
@@ -97,6 +97,13 @@ pub enum Request {
         pod: ObjectId,
         uid: Name,
         failed_starts: Option<FailedStarts>,
+    },
+    /// Sets the pod's deletion cost and our record of it or, with `None`, removes both. A cost of its user's stays, and
+    /// then only the record goes. The reply carries the pod.
+    SetDeletionCost {
+        pod: ObjectId,
+        uid: Name,
+        cost: Option<i32>,
     },
     /// Lists a node's pods as the API server has them now, and applies them to the cluster. No watch is that fresh.
     ReadPods {
@@ -149,6 +156,7 @@ impl Request {
             Self::AddTicket { .. } => "add a ticket to the pod",
             Self::Reparent { .. } => "reparent the pod",
             Self::RestoreOwner { .. } => "restore the owner of the pod",
+            Self::SetDeletionCost { .. } => "set the deletion cost of the pod",
             Self::LookUpInstance { .. } => "look up the instance",
             Self::ReadPods { .. } => "list the pods of the node",
             Self::Launch { .. } => "launch the instance",

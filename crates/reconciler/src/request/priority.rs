@@ -1,13 +1,13 @@
 //! Which requests go first.
 
 use dovetail_model::conditions::CONSOLIDATABLE;
-use dovetail_model::{ClaimStatus, Cluster, Effect, Taint, keys};
+use dovetail_model::{ClaimStatus, Cluster, Effect, Name, Taint, keys};
 
 use super::Request;
 
 impl Request {
-    /// Whether the request only records that a node's pods have changed, or that a move involves the node. A large deploy or
-    /// move asks for such writes by the thousand, and no launch should queue behind those.
+    /// Whether the request only records that a node's pods have changed or that a move involves the node, or steers
+    /// scale-in. A large deploy or move asks for such writes by the thousand, and no launch should queue behind those.
     pub fn can_wait(&self, cluster: &Cluster) -> bool {
         match self {
             Self::SetClaimStatus { claim, status } => cluster
@@ -15,11 +15,13 @@ impl Request {
                 .get(&claim.name)
                 .is_some_and(|held| without_pod_activity(&held.status) == without_pod_activity(status)),
             Self::PatchClaim { meta, planned_pods: None, .. } => {
-                meta.labels.is_empty() && meta.finalizers.is_none() && meta.annotations.keys().eq([keys::MOVE])
+                let is_minor = |key: &Name| key == keys::MOVE || key == keys::STEADY_LOAD;
+                meta.labels.is_empty() && meta.finalizers.is_none() && meta.annotations.keys().all(is_minor)
             }
             Self::PatchNode { node, meta, taints: Some(taints), cordoned: None, owner: None } if meta.is_empty() => {
                 cluster.nodes().get(&node.name).is_some_and(|held| hard_taints(&held.taints).eq(hard_taints(taints)))
             }
+            Self::SetDeletionCost { .. } => true,
             _ => false,
         }
     }
@@ -33,6 +35,7 @@ impl Request {
             Self::AddTicket { .. } => 3,
             Self::Reparent { .. } | Self::RestoreOwner { .. } => 4,
             Self::Evict { .. } | Self::DeletePod { .. } | Self::Terminate { .. } | Self::ReadPods { .. } => 4,
+            Self::SetDeletionCost { .. } => 6,
             Self::PatchPool { .. }
             | Self::SetPoolStatus { .. }
             | Self::SetBufferStatus { .. }

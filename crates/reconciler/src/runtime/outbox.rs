@@ -17,6 +17,7 @@ use crate::timing::{REFUSED_PATCH_BACKOFF, SUCCESSOR_TIMEOUT};
 
 /// The limit for tickets, and for evictions. Thousands at once would put every launch behind them in the client's rate limit.
 const POD_WRITES_IN_FLIGHT: usize = 32;
+const DELETION_COSTS_IN_FLIGHT: usize = 4;
 
 /// What a write acts on.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,12 +41,14 @@ pub(crate) struct Outbox {
     ready: Vec<Request>,
     tickets: PodWriteQueue,
     evictions: PodWriteQueue,
+    deletion_costs: PodWriteQueue,
     /// The pods that have been evicted or reparented, or may have been, until the cluster shows it.
     departing: BTreeMap<ObjectId, (Name, Timestamp)>,
     /// The pods whose eviction or reparenting is queued or in flight.
     leaving: BTreeSet<ObjectId>,
     /// By namespace.
     refused_patches: Backoff<Name>,
+    refused_costs: Backoff<Name>,
 }
 
 #[derive(Debug)]
@@ -99,8 +102,12 @@ impl Outbox {
     pub(crate) fn release(&mut self, cluster: &Cluster, queue: &mut WorkQueue) {
         let is_there = |pod: &Pod, uid: &Name| pod.uid == *uid && pod.deleting.is_none();
         self.departing.retain(|id, (uid, _)| cluster.pods().get(id).is_some_and(|pod| is_there(pod, uid)));
-        for pod_writes in [&mut self.tickets, &mut self.evictions] {
-            while pod_writes.running < POD_WRITES_IN_FLIGHT
+        for (pod_writes, most) in [
+            (&mut self.tickets, POD_WRITES_IN_FLIGHT),
+            (&mut self.evictions, POD_WRITES_IN_FLIGHT),
+            (&mut self.deletion_costs, DELETION_COSTS_IN_FLIGHT),
+        ] {
+            while pod_writes.running < most
                 && let Some((request, pod)) = pod_writes.waiting.pop_front()
             {
                 if cluster.pods().get(&pod.id).is_some_and(|current| *current == pod) {
@@ -138,6 +145,9 @@ impl Outbox {
             (Request::Reparent { pod, .. } | Request::RestoreOwner { pod, .. }, Outcome::Done) => {
                 drop(self.departing.remove(pod))
             }
+            (Request::SetDeletionCost { pod, .. }, Outcome::Forbidden(_)) => {
+                self.refused_costs.fail(pod.namespace.clone(), REFUSED_PATCH_BACKOFF, now);
+            }
             (Request::Reparent { pod, .. }, Outcome::Forbidden(_)) => {
                 self.refused_patches.fail(pod.namespace.clone(), REFUSED_PATCH_BACKOFF, now);
             }
@@ -149,6 +159,8 @@ impl Outbox {
             self.backoff.forget(&subject);
         }
         let (delays, ends_on_change) = match outcome {
+            // The next plan of scale-in tries again, and a back-off would hold the pod's eviction.
+            _ if matches!(request, Request::SetDeletionCost { .. }) => return,
             Outcome::Conflict | Outcome::NotFound | Outcome::AlreadyExists => (CONFLICT_BACKOFF, true),
 
             Outcome::Done if matches!(request, Request::Reparent { .. } | Request::RestoreOwner { .. }) => {
@@ -183,6 +195,11 @@ impl Outbox {
         &self.refused_patches
     }
 
+    /// The same for deletion costs, which a policy may refuse on their own.
+    pub(crate) fn refused_costs(&self) -> &Backoff<Name> {
+        &self.refused_costs
+    }
+
     /// Whether a write to the pod is under way, or has to wait.
     pub(crate) fn holds(&self, pod: &ObjectId, now: Timestamp) -> bool {
         let subject = Subject::Object(ObjectRef { kind: Kind::Pod, id: pod.clone() });
@@ -203,7 +220,11 @@ impl Outbox {
     }
 
     fn pod_writes(&mut self, request: &Request) -> &mut PodWriteQueue {
-        if matches!(request, Request::AddTicket { .. }) { &mut self.tickets } else { &mut self.evictions }
+        match request {
+            Request::AddTicket { .. } => &mut self.tickets,
+            Request::SetDeletionCost { .. } => &mut self.deletion_costs,
+            _ => &mut self.evictions,
+        }
     }
 }
 
@@ -227,6 +248,7 @@ impl Request {
             | Self::DeletePod { pod, .. }
             | Self::AddTicket { pod, .. }
             | Self::Reparent { pod, .. }
+            | Self::SetDeletionCost { pod, .. }
             | Self::RestoreOwner { pod, .. } => Subject::Object(ObjectRef { kind: Kind::Pod, id: pod.clone() }),
             Self::Launch { claim, .. } | Self::TagInstance { claim } => Subject::InstanceOf(claim.meta.name.clone()),
             Self::Terminate { claim_uid: None, provider_id: Some(id), .. }
@@ -243,6 +265,7 @@ impl Request {
             | Self::DeletePod { pod, .. }
             | Self::AddTicket { pod, .. }
             | Self::Reparent { pod, .. }
+            | Self::SetDeletionCost { pod, .. }
             | Self::RestoreOwner { pod, .. } => Some(pod),
             _ => None,
         }

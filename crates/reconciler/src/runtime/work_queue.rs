@@ -15,6 +15,8 @@ pub(crate) enum Task {
     Scale(Name),
     /// All voluntary disruptions, and the search for more.
     Disrupt,
+    /// Which nodes should lose their pods first.
+    ScaleIn,
     Pool(Name),
     Class(ClassRef),
     /// The status of every CapacityBuffer.

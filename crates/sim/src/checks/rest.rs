@@ -233,9 +233,9 @@ fn mark_on(cluster: &Cluster, machine: &Machine<'_>) -> Option<&'static str> {
     let Some(node) = machine.node.filter(|_| !machine.is_deleting()) else { return Some("a finalizer") };
     let claim = machine.claim;
     let is_ours = |taint: &Taint| match taint.key.as_str() {
-        // A drifted node has the soft taint until it is replaced.
+        // A drifted node has the soft taint until it is replaced, and a surplus one until it is needed or gone.
         keys::STEERING_TAINT if taint.effect == Effect::PreferNoSchedule => {
-            !claim.is_some_and(|claim| has_drifted(cluster, claim))
+            !claim.is_some_and(|claim| has_drifted(cluster, claim) || may_be_surplus(cluster, claim))
         }
         key => [keys::STEERING_TAINT, keys::DISRUPTED_TAINT, keys::UNREGISTERED_TAINT].contains(&key),
     };
@@ -249,4 +249,15 @@ fn mark_on(cluster: &Cluster, machine: &Machine<'_>) -> Option<&'static str> {
         (claim.is_some_and(has_record), "the record of a move"),
     ];
     marks.into_iter().find_map(|(is_there, mark)| is_there.then_some(mark))
+}
+
+/// Whether the node is empty, its pool has a whole such node's CPUs free, or a heavier pool has a limit.
+fn may_be_surplus(cluster: &Cluster, claim: &Claim) -> bool {
+    let Some(pool) = cluster.pool_of(claim) else { return false };
+    let used = |it: &Machine<'_>| it.node_name().and_then(|node| cluster.requests_on(node)).map_or(0, |sum| sum.cpu);
+    let of_pool = cluster.machines().filter(|it| it.pool() == claim.pool());
+    let free: i64 = of_pool.map(|it| it.allocatable().cpu - used(&it)).sum();
+    !pods_of(cluster, claim).any(|pod| pod.is_movable())
+        || free >= cluster.machine_of_claim(claim).allocatable().cpu
+        || cluster.pools.values().any(|other| other.weight > pool.weight && !other.limits.is_empty())
 }

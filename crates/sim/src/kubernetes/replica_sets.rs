@@ -66,7 +66,7 @@ impl World {
         pods.sort_by_cached_key(|pod| {
             let age = age(if pod.ready { pod.ready_since.unwrap_or_default() } else { pod.created });
             let crowd = Reverse(crowds.get(&pod.node));
-            (pod.node.is_some(), pod.ready, pod.deletion_cost, crowd, age, self.rng.random::<u32>())
+            (pod.node.is_some(), pod.ready, pod.deletion_cost.unwrap_or(0), crowd, age, self.rng.random::<u32>())
         });
         pods.truncate(pods.len() - wanted);
         pods

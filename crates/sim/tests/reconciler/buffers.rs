@@ -23,6 +23,8 @@ fn with_buffer(replicas: u32, millicpus: i64) -> World {
 #[track_caller]
 fn assert_rests(world: &mut World) {
     assert!(world.buffers_are_full() && world.is_at_rest());
+    // Claims record their steady load after a minute.
+    world.run(90);
     world.forget();
     world.run(10 * 60);
     world.restart();

@@ -27,6 +27,8 @@ fn many_nodes_become_few_within_every_budget_and_come_to_rest() {
     let predicted = Price::from_dollars(9.0 * 0.33 - 0.09);
     assert_eq!(world.count_events("ConsolidationApproved", &format!("save {predicted} for 18 evictions")), 1);
 
+    // By then the price of an eviction has stopped falling.
+    world.run(8 * 60 * 60);
     let searches = |world: &World| world.count_messages("searched for moves");
     let before = (searches(&world), world.requests().len());
     world.run(20 * 60);

@@ -112,7 +112,7 @@ fn churn_leaks_nothing_and_comes_to_rest() {
         assert!(world.is_at_rest(), "seed {seed}");
         assert_eq!(world.instances().len(), world.cluster().nodes().len(), "seed {seed}");
         for node in world.cluster().nodes().values() {
-            assert!(node.taints.is_empty() && !node.cordoned, "seed {seed}: {node:?}");
+            assert!(hard_taints(node).is_empty() && !node.cordoned, "seed {seed}: {node:?}");
             assert!(world.cluster().pods_on(&node.meta.name).any(|pod| pod.is_movable()), "seed {seed}: {node:?}");
         }
 

@@ -26,7 +26,7 @@ fn an_ordinary_pod_is_not_evicted_on_the_terms_of_an_empty_node() {
     for (restrict, why) in only_when_empty.into_iter().zip(reasons) {
         let mut world = World::new();
         world.edit_pool(|pool| pool.disruption.consolidate_after = None);
-        world.fill_sparsely("web", 2, Pod { deletion_cost: i32::MIN, ..pod(500) });
+        world.fill_sparsely("web", 2, Pod { deletion_cost: Some(i32::MIN), ..pod(500) });
         world.edit_pool(|pool| {
             pool.disruption.consolidate_after = Some(SignedDuration::ZERO);
             restrict(&mut pool.disruption);

@@ -30,6 +30,8 @@ fn a_pending_pod_gets_a_node_and_then_nothing_more_is_written() {
     assert_eq!(node.meta.finalizers, [keys::TERMINATION_FINALIZER]);
     assert_eq!(node.taints, []);
 
+    // The claim records its steady load after a minute.
+    world.run(90);
     world.forget();
     world.restart();
     world.run(600);

@@ -70,7 +70,7 @@ fn a_successor_that_never_becomes_ready_stops_its_owners_moves_across_restarts()
     }
     assert_eq!(world.ready_pods(), 23);
     assert!(world.reports().any(|it| it.is_warning && it.message.contains("has not become Ready")));
-    assert!(world.cluster().nodes().values().all(|node| node.taints.is_empty()));
+    assert!(world.cluster().nodes().values().all(|node| hard_taints(node).is_empty()));
 }
 
 #[test]

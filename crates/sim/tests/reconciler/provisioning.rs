@@ -39,14 +39,14 @@ fn a_claim_records_the_whole_intent() {
     let stamps = [(keys::POOL_HASH, "1"), (keys::POOL_HASH_VERSION, "v3"), (keys::MIN_VALUES_RELAXED, "false")];
     assert_eq!(
         claim.meta.annotations,
-        labels(&[&stamps[..], &[(keys::LAUNCH_ATTEMPT, "1"), ("note", "kept")]].concat())
+        labels(&[&stamps[..], &[(keys::LAUNCH_ATTEMPT, "1"), (keys::POOL_CPU, "0"), ("note", "kept")]].concat())
     );
     assert_eq!((claim.spec.requests.cpu, claim.planned_pods.len()), (1000, 2));
     let on =
         |key: &str| claim.spec.requirements.iter().filter(|it| it.requirement.key == key).cloned().collect::<Vec<_>>();
     assert_eq!(
         on(keys::INSTANCE_TYPE),
-        [requirement(keys::INSTANCE_TYPE, Operator::In, &["small", "medium", "large"], Some(2))]
+        [requirement(keys::INSTANCE_TYPE, Operator::In, &["small", "medium"], Some(2))]
     );
     assert_eq!(on(keys::ZONE), [requirement(keys::ZONE, Operator::In, &["a"], None)]);
     assert_eq!(on(keys::ARCH), [requirement(keys::ARCH, Operator::In, &["amd64", "arm64"], None)]);
@@ -166,7 +166,7 @@ fn pods_move_on_at_once_when_a_zone_is_sold_out() {
 }
 
 #[test]
-fn a_sold_out_offering_backs_off_for_longer_each_time() {
+fn a_sold_out_offering_is_tried_again_every_90_seconds() {
     let mut world = World::new();
     world.sell_out("", "", 8 * 60);
     world.deploy("web", 1, pod(8000));
@@ -175,9 +175,12 @@ fn a_sold_out_offering_backs_off_for_longer_each_time() {
         |request: &Request| matches!(request, Request::Launch { claim, .. } if claim.known_labels()[keys::ZONE] == "a");
     let times: Vec<_> =
         world.requests().iter().filter(|(_, request)| in_zone_a(request)).map(|(time, _)| *time).collect();
-    assert_eq!(times.windows(2).map(|pair| pair[1].duration_since(pair[0]).as_mins()).collect::<Vec<_>>(), [1, 2, 4]);
+    assert_eq!(
+        times.windows(2).map(|pair| pair[1].duration_since(pair[0]).as_secs()).collect::<Vec<_>>(),
+        [61, 91, 91, 91, 91]
+    );
 
-    world.run_until(9 * 60, World::is_at_rest);
+    world.run_until(100, World::is_at_rest);
 }
 
 #[test]

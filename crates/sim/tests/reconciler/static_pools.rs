@@ -286,7 +286,12 @@ fn a_node_with_a_workloads_last_pod_is_removed_last() {
     let mut world = filled(3);
     world.scale("web", 2);
     world.run(5);
-    world.deploy_as(dovetail_sim::WorkloadKind::StatefulSet, "db", 1, Pod { deletion_cost: -1 << 26, ..pod(1500) });
+    world.deploy_as(
+        dovetail_sim::WorkloadKind::StatefulSet,
+        "db",
+        1,
+        Pod { deletion_cost: Some(-1 << 26), ..pod(1500) },
+    );
     world.run(5);
     scale(&mut world, 2);
     world.run(300);

@@ -249,3 +249,33 @@ fn spare_room_stays_gated_while_it_could_draw_a_spread_pod_out_of_its_zone() {
     assert_eq!(pods_by_node, [1, 1]);
     assert_eq!(world.count_events("FailedSteering", "opened at the deadline"), 0);
 }
+
+#[test]
+fn a_gates_time_runs_from_when_its_startup_taints_have_gone() {
+    let mut world = World::new();
+    world.edit_pool(|pool| pool.template.startup_taints = vec![Taint::new("cni", "", Effect::NoSchedule)]);
+    let startup = dovetail_sim::NodeStartup { nodes: everything(), tainted_for: Some(seconds(100)) };
+    world.apply(dovetail_sim::ScenarioEvent::NodeStartup(startup));
+    world.deploy("db", 2, pod(7000));
+    world.run(90);
+    assert_eq!(world.cluster().nodes().values().filter(|node| node.is_gated()).count(), 2);
+    world.run_until(30, World::is_at_rest);
+    assert_eq!(world.events("FailedSteering"), NONE);
+}
+
+#[test]
+fn a_pod_whose_room_is_taken_is_planned_again_while_other_nodes_start() {
+    let mut world = World::new();
+    world.add_daemon(daemon("cni", 0, &[keys::NOT_READY_TAINT]));
+    world.set_boot_time(|launch| if launch == 1 { 200 } else { 2 });
+    world.hold_pods("db", true);
+    world.deploy("db", 1, pod(7000));
+    world.run(3);
+    world.deploy("other", 1, pod(7500));
+    world.run(4);
+    world.deploy("web", 1, pod(1500));
+    world.run(1);
+    world.hold_pods("db", false);
+    world.run_until(15, |world| world.launches().len() == 3);
+    assert_eq!(world.count_events("FailedSteering", "other pods took the room of 1 planned pods"), 1);
+}

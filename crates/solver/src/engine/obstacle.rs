@@ -46,6 +46,7 @@ impl<'p> PlacementState<'p> {
         let problem = self.problem;
         let machine = match &self.bins[bin].kind {
             _ if !self.bins[bin].takes_pods() => return Some(Obstacle::Closed),
+
             BinKind::Existing { machine, .. } => machine,
             BinKind::New(purchase) => {
                 let types = &problem.allowed_types(index).0[purchase.template];

@@ -240,6 +240,7 @@ impl<'t, 's, 'p> NodeChoice<'t, 's, 'p> {
         context.count_steps(4 * bin_types.len());
 
         let mut reachable: UnitPrices = smallvec::smallvec![0.0; self.unit_prices.len()];
+        let (size, mut are_alike) = (context.item(primary).size, true);
         for entry in self
             .unpacked
             .iter()
@@ -247,24 +248,33 @@ impl<'t, 's, 'p> NodeChoice<'t, 's, 'p> {
         {
             let item = context.item(entry.item);
             let pods = f64::from(entry.pods.min(item.per_node));
+            are_alike &= item.size == size;
             reachable.iter_mut().zip(item.size.iter()).for_each(|(sum, size)| *sum += *size as f64 * pods);
         }
         if self.nodes_needed > 1 {
             self.keep_within_even_share(&mut bin_types, sample);
         }
         let best_case = |bin_type: &BinType| {
-            let fillable = bin_type.room.iter().zip(&reachable).map(|(room, reachable)| reachable.min(*room as f64));
+            // Pods of one size leave a known part of each type unused.
+            let copies = if are_alike { f64::from(size.copies_in(&bin_type.room)) } else { 0.0 };
+            let usable = bin_type.room.iter().zip(size.iter());
+            let usable = usable.map(|(room, size)| if are_alike { *size as f64 * copies } else { *room as f64 });
+            let fillable = usable.zip(&reachable).map(|(room, reachable)| reachable.min(room));
             fillable.zip(self.unit_prices).map(|(amount, price)| amount * price).sum::<f64>() / bin_type.price
         };
         let mut ranked: Vec<_> = bin_types.into_iter().map(|bin_type| (best_case(bin_type), bin_type)).collect();
         let tie_break = |bin_type: &BinType| (templates[bin_type.template].pool, nodes_by_template[bin_type.template]);
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| tie_break(a.1).cmp(&tie_break(b.1))));
         let mut types = Interner::default();
-        ranked
-            .into_iter()
-            .filter(|(_, bin_type)| types.insert((templates[bin_type.template].pool, bin_type.instance_type)))
-            .take(TYPES_TRIED)
-            .collect()
+        let holds_all =
+            |bin_type: &BinType| bin_type.room.iter().zip(&reachable).all(|(room, all)| *all <= *room as f64);
+        let last_node = ranked.iter().copied().find(|(_, bin_type)| holds_all(bin_type));
+        let mut is_new =
+            |(_, bin_type): &(f64, &BinType)| types.insert((templates[bin_type.template].pool, bin_type.instance_type));
+        let mut promising: Vec<_> = ranked.into_iter().filter(&mut is_new).take(TYPES_TRIED).collect();
+        // One node for all that is left can beat several that each look better.
+        promising.extend(last_node.filter(is_new));
+        promising
     }
 
     /// Drops the bin types that are too large, given how many nodes the rules per host require anyway.

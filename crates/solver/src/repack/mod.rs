@@ -34,6 +34,11 @@ pub struct Candidate {
     pub price: Price,
     /// The total weight of evicting its movable pods. An ordinary pod weighs 1.
     pub eviction_weight: f64,
+    /// The share of the usual price that its evictions have, since its waste has lasted. It applies only if the node's
+    /// own waste repays them then.
+    pub lasting_share: f64,
+    /// Whether spot may replace it whatever the feature gate says.
+    pub ignores_spot_gate: bool,
     /// What the move must save besides, for the work that its pods would lose.
     pub lost_work: Price,
     /// Whether new nodes may be launched for its pods. If not, they must fit in existing free room.

@@ -123,6 +123,11 @@ fn evaluate(search: &mut Search<'_>, component: &Component) -> Result<Move, Keep
     let (before, eviction_cost) = sources().fold((0.0, 0.0), |(price, eviction_cost), source| {
         (price + source.price, eviction_cost + source.eviction_cost)
     });
+    // Room that has just opened may be needed again soon, so a pod that moves into it has no discount.
+    let is_into_new_room = |it: &&Assignment| search.sources.get(&it.bin).is_some_and(|node| node.has_changed);
+    let into_new_room: u32 = component.assignments.iter().filter(is_into_new_room).map(|it| it.pods).sum();
+    let discount = sources().map(|source| source.discount_per_pod).sum::<f64>() / component.sources.len().max(1) as f64;
+    let eviction_cost = eviction_cost + discount * f64::from(into_new_room);
     let after: f64 = purchases.iter().map(|purchase| purchase.offering(problem).price.per_hour()).sum();
     let saving = Price::from_dollars(before - after);
     if !purchases.is_empty() && before - after < PRICE_EPSILON {

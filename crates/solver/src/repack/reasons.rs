@@ -9,28 +9,19 @@ use crate::explain::explain_group;
 use crate::pack::Effort;
 use crate::pass::pack_and_grow;
 
-/// Up to this many machines are tried with the thorough packing. A larger fleet gets the quick one.
-const THOROUGH_TRIALS: usize = 32;
-
 impl Search<'_> {
     /// Tries each of the bins alone, with launches allowed.
     pub(super) fn keep_reasons(&mut self, bins: &[usize]) -> Vec<(usize, KeepReason)> {
-        let effort = if bins.len() <= THOROUGH_TRIALS { Effort::LocalSearch } else { Effort::Greedy };
         let mut by_group = BTreeMap::new();
-        bins.iter().filter_map(|&bin| Some((bin, self.keep_reason(bin, effort, &mut by_group)?))).collect()
+        bins.iter().filter_map(|&bin| Some((bin, self.keep_reason(bin, &mut by_group)?))).collect()
     }
 
-    fn keep_reason(
-        &mut self,
-        bin: usize,
-        effort: Effort,
-        by_group: &mut BTreeMap<usize, UnschedulableReason>,
-    ) -> Option<KeepReason> {
+    fn keep_reason(&mut self, bin: usize, by_group: &mut BTreeMap<usize, UnschedulableReason>) -> Option<KeepReason> {
         let start = self.repack.start;
         self.repack.state.undo_to(start);
         self.repack.state.vacate(bin);
-        let destinations = if effort == Effort::Greedy { self.sample_destinations() } else { self.destinations() };
-        pack_and_grow(&mut self.repack.state, &mut self.repack.packer, &destinations, effort);
+        let destinations = self.sample_destinations();
+        pack_and_grow(&mut self.repack.state, &mut self.repack.packer, &destinations, Effort::Greedy);
         if !self.repack.all_placed() {
             // The sample may have missed the one machine that has room.
             let all = self.destinations();

@@ -30,6 +30,10 @@ pub(super) struct Source<'p> {
     /// In dollars per hour, as is `eviction_cost`.
     pub(super) price: f64,
     pub(super) eviction_cost: f64,
+    /// What is taken off `eviction_cost` for each pod, since the node's waste has lasted.
+    pub(super) discount_per_pod: f64,
+    /// Whether its load has changed lately, so that its free room may not last.
+    pub(super) has_changed: bool,
     pub(super) is_spot: bool,
     replaceable: bool,
 }
@@ -55,7 +59,7 @@ pub(super) struct Search<'p> {
 impl<'p> Search<'p> {
     pub(super) fn new(problem: &'p Problem<'p>, candidates: &[&Candidate], terms: &'p ConsolidationParams) -> Self {
         let repack = RepackState::new(problem);
-        let (mut unit_prices, mut average_pods) = (BTreeMap::new(), BTreeMap::new());
+        let (mut unit_prices, mut average_pods) = (BTreeMap::<_, UnitPrices>::new(), BTreeMap::new());
         for (pool, launchable) in problem.supply.pools.iter().enumerate() {
             let name = &launchable.pool.meta.name;
             let nodes = problem.machines.iter().filter(|(machine, _)| machine.pool() == Some(name));
@@ -75,12 +79,27 @@ impl<'p> Search<'p> {
             let average_pod =
                 machine.pool().and_then(|pool| average_pods.get(pool)).copied().filter(|value| *value > 0.0);
             let average_pod = average_pod.unwrap_or(price / repack.original_pods[bin].len().max(1) as f64);
-            let eviction_cost = terms.saving_in(machine.pool()) * candidate.eviction_weight * average_pod
-                + candidate.lost_work.per_hour();
-            let is_spot = machine.label(keys::CAPACITY_TYPE) == Some(keys::SPOT);
+            let usual = terms.saving_in(machine.pool()) * candidate.eviction_weight * average_pod;
+            let prices = machine.pool().and_then(|pool| unit_prices.get(pool)).map_or(&[][..], |prices| prices);
+            let pods = repack.original_pods[bin].iter();
+            let waste = price - pods.map(|(group, _)| problem.groups[*group].size.dot(prices)).sum::<f64>();
+            let lowered = Some(usual * candidate.lasting_share).filter(|lowered| *lowered <= waste);
+            let eviction_cost = lowered.unwrap_or(usual) + candidate.lost_work.per_hour();
+            let discount_per_pod = (usual - lowered.unwrap_or(usual)) / repack.original_pods[bin].len().max(1) as f64;
+            let (has_changed, replaceable) = (candidate.lasting_share >= 1.0, candidate.replaceable);
+            let is_spot = machine.label(keys::CAPACITY_TYPE) == Some(keys::SPOT) && !candidate.ignores_spot_gate;
             Some((
                 bin,
-                Source { bin, pool: machine.pool(), price, eviction_cost, is_spot, replaceable: candidate.replaceable },
+                Source {
+                    bin,
+                    pool: machine.pool(),
+                    price,
+                    eviction_cost,
+                    discount_per_pod,
+                    has_changed,
+                    is_spot,
+                    replaceable,
+                },
             ))
         };
         let sources = candidates.iter().filter_map(source).collect();

@@ -44,6 +44,8 @@ pub(crate) struct TemplateOffering<'a> {
     pub(crate) is_overfull: bool,
     pub(crate) cpus: u32,
     pub(crate) in_stock: bool,
+    /// Whether it would be in stock, had a launch not failed lately.
+    pub(crate) is_backing_off: bool,
     pub(crate) reserved: Option<u32>,
 }
 
@@ -96,6 +98,7 @@ impl<'a> NodeTemplate<'a> {
 
     fn build_offerings(&self, context: &SupplyContext<'a, '_>) -> Vec<TemplateOffering<'a>> {
         let options = context.options;
+        let is_wanted = options.use_spot || !self.is_spot();
         let offering = |offer: &dovetail_model::Offer| {
             let instance_type = &self.catalog.types()[offer.instance_type];
             let mut overhead = Resources::default();
@@ -108,6 +111,7 @@ impl<'a> NodeTemplate<'a> {
             };
             let backing_off = !options.out_of_stock.is_empty()
                 && options.out_of_stock.contains(&OfferingKey::new(&instance_type.name, &self.market.labels));
+            let is_on_sale = offer.available && is_wanted && (offer.reserved.is_none() || options.use_reservations);
             TemplateOffering {
                 instance_type,
                 type_index: offer.instance_type,
@@ -115,7 +119,8 @@ impl<'a> NodeTemplate<'a> {
                 room,
                 is_overfull,
                 cpus: u32::try_from(instance_type.capacity.cpu.saturating_add(500) / 1000).unwrap_or(u32::MAX),
-                in_stock: offer.available && !backing_off && (offer.reserved.is_none() || options.use_reservations),
+                in_stock: is_on_sale && !backing_off,
+                is_backing_off: is_on_sale && backing_off,
                 reserved: offer.reserved,
             }
         };

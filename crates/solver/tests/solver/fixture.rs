@@ -242,6 +242,8 @@ impl Fixture {
             let price = self.cluster.catalogs[machine.pool()?].offering_of(&machine.node?.meta.labels)?.price;
             let pods = self.cluster.pods_on(machine.node_name()?).filter(|pod| pod.is_movable()).count();
             Some(Candidate {
+                lasting_share: 1.0,
+                ignores_spot_gate: false,
                 machine: machine.id(),
                 price,
                 eviction_weight: pods as f64,

@@ -18,7 +18,6 @@ use crate::object::namespaced_id;
 use crate::problem::{Faults, Result, Within, each};
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
-const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 /// The parts that replicas share.
 #[derive(Debug, Default)]
@@ -36,6 +35,7 @@ pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults)
     let status = written.status.as_ref().unwrap_or(&no_status);
     let condition = |kind| list(&status.conditions).iter().find(|condition| condition.type_ == kind);
 
+    let number = |key| annotation(metadata, key).and_then(|text| text.parse().ok());
     let id = namespaced_id(metadata);
     let mut labels = labels(&metadata.labels);
     shared.names.share_keys(&mut labels);
@@ -83,7 +83,9 @@ pub(crate) fn pod(written: &core::Pod, shared: &mut Shared, faults: &mut Faults)
         ),
         priority: spec.priority.unwrap_or_default(),
         critical: matches!(text(&spec.priority_class_name), "system-cluster-critical" | "system-node-critical"),
-        deletion_cost: annotation(metadata, DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or_default(),
+        deletion_cost: number(keys::DELETION_COST),
+        own_deletion_cost: number(keys::OWN_DELETION_COST),
+        disruption_cost: number(keys::DISRUPTION_COST),
         do_not_disrupt: do_not_disrupt(annotation(metadata, keys::DO_NOT_DISRUPT)),
         problem: faults.text().map(Name::from),
     }

@@ -34,6 +34,7 @@ pub(crate) fn policy(written: &api::DisruptionPolicy, faults: &mut Faults) -> Po
         shared_budget: faults.absorb(spec.shared_budget.as_ref().map(size).transpose().within("spec.sharedBudget")),
         saving_per_eviction: faults
             .absorb(spec.saving_per_eviction.as_deref().map(share).transpose().within("spec.savingPerEviction")),
+        price_ceiling: faults.absorb(spec.price_ceiling.as_deref().map(share).transpose().within("spec.priceCeiling")),
         canary_nodes: faults.absorb(count(rollout.canary_nodes, 1, u32::MAX).within("spec.rollout.canaryNodes")),
         bake_time: faults.absorb(optional_duration("spec.rollout.bakeTime", &rollout.bake_time)),
         ready_timeout: faults.absorb(optional_duration("spec.rollout.readyTimeout", &rollout.ready_timeout)),

@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::helm::NAMESPACE;
-use crate::objects::{GATE, condition, has_taint, name_of, text};
+use crate::objects::{condition, is_gated, name_of, text};
 use crate::{Options, PATIENCE, Program, ProgramBuilder, Testbed, stdout_of};
 
 /// The CRDs that a `dovetail` binary prints.
@@ -156,7 +156,7 @@ impl TestCluster {
             let (claims, nodes) = (self.list("nodeclaims", "").await?, self.list("nodes", "").await?);
             let claimed: BTreeSet<_> = claims.iter().map(|claim| text(&claim["status"]["providerID"])).collect();
             let present: BTreeSet<_> = nodes.iter().map(|node| text(&node["spec"]["providerID"])).collect();
-            let is_schedulable = |node: &Value| !has_taint(node, GATE) && node["spec"]["unschedulable"] != true;
+            let is_schedulable = |node: &Value| !is_gated(node) && node["spec"]["unschedulable"] != true;
             count = claims.len();
             Ok(claimed == present
                 && count == nodes.len()

@@ -37,6 +37,8 @@ async fn kubectl_scales_a_pool(cluster: &TestCluster) -> Result<()> {
 
 async fn an_unhealthy_node_is_replaced(cluster: &TestCluster) -> Result<()> {
     let repaired = with(pool("repaired"), "spec/replicas", json!(1));
+    // The drain honours `do-not-disrupt` for this long.
+    let repaired = with(repaired, "spec/template/spec/terminationGracePeriod", json!("5s"));
     let protection = json!({"karpenter.sh/do-not-disrupt": "true"});
     let db = with(app("db", "repaired", 1, "100m", "64Mi"), "spec/template/metadata/annotations", protection);
     cluster.apply_all(&[class("repaired", 0), repaired, db]).await?;

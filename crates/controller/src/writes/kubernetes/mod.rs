@@ -1,5 +1,6 @@
 //! Sends the reconciler's requests to the API server.
 
+mod deletion_cost;
 mod ownership;
 #[cfg(test)]
 mod tests;
@@ -129,7 +130,9 @@ impl Call {
                 ]),
             ),
             // The patch is made from the reply.
-            Request::Reparent { pod, .. } | Request::RestoreOwner { pod, .. } => Self::read_pods(pod_path(pod)),
+            Request::Reparent { pod, .. }
+            | Request::SetDeletionCost { pod, .. }
+            | Request::RestoreOwner { pod, .. } => Self::read_pods(pod_path(pod)),
             Request::ReadPods { node, .. } => {
                 Self::read_pods(format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}"))
             }
@@ -163,6 +166,10 @@ impl Call {
             }
             Request::RestoreOwner { uid, failed_starts, .. } => {
                 self.read_and_patch(client, uid, |pod| Some(ownership::restore(pod, *failed_starts))).await
+            }
+            Request::SetDeletionCost { uid, cost, .. } => {
+                let change = |pod: &Value| Some(json!({"annotations": deletion_cost::annotations(pod, *cost)}));
+                self.read_and_patch(client, uid, change).await
             }
             Request::AddTicket { pod, uid, claim } => match self.send(client).await {
                 Err(kube::Error::Api(refusal)) if refusal.code == 422 => {

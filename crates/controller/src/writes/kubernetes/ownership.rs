@@ -12,7 +12,11 @@ const REPLICA_SET: &str = "ReplicaSet";
 pub(super) fn reparent(metadata: &Value, deployment: &OwnerRef, record: &Reparenting) -> Option<Value> {
     let is_recorded = |owner: &Value| owner["kind"] == REPLICA_SET && owner["uid"] == record.replica_set.uid.as_str();
     let owners = replace_controller(metadata, is_recorded, DEPLOYMENT, deployment)?;
-    let patch = json!({"ownerReferences": owners, "annotations": {keys::REPARENTED: record.annotation()}});
+    let mut patch = json!({"ownerReferences": owners});
+    if metadata["annotations"][keys::OWN_DELETION_COST].is_string() {
+        patch["annotations"] = super::deletion_cost::annotations(metadata, None);
+    }
+    patch["annotations"][keys::REPARENTED] = json!(record.annotation());
     metadata["deletionTimestamp"].is_null().then_some(patch)
 }
 

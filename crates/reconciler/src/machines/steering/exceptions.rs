@@ -1,6 +1,7 @@
 //! Where a gate would do more harm than good.
 
-use dovetail_model::{Claim, Daemon, Effect, Machine, Pod, Taint, keys};
+use dovetail_model::{Claim, Machine, Pod, Taint};
+use dovetail_planner::{may_depend_on, may_start_the_node};
 
 use crate::runtime::Context;
 
@@ -15,18 +16,8 @@ pub(super) fn apply(cx: &Context<'_>, machine: &Machine<'_>, claim: &Claim, gate
     }
     let awaited = cx.cluster.awaited_daemons(machine, cx.daemons());
     let mut shut_out = awaited.into_iter().filter(|daemon| !gate.is_tolerated_by(&daemon.needs.tolerations));
-    shut_out.any(|daemon| may_start_the_node(daemon, claim) || pods.iter().any(|pod| may_depend_on(cx, pod, daemon)))
-}
-
-/// A daemon that is allowed on a node that is not ready may be what makes it ready.
-fn may_start_the_node(daemon: &Daemon, claim: &Claim) -> bool {
-    let not_ready = Taint::new(keys::NOT_READY_TAINT, "", Effect::NoSchedule);
-    claim.spec.startup_taints.iter().chain([&not_ready]).any(|taint| taint.is_tolerated_by(&daemon.needs.tolerations))
-}
-
-/// Nothing says which DaemonSet supplies a device or a CSI driver, so any that is shut out might.
-fn may_depend_on(cx: &Context<'_>, pod: &Pod, daemon: &Daemon) -> bool {
-    pod.needs.requests.iter().any(|(resource, _)| resource.contains('/'))
-        || cx.cluster.storage.attachments_of(pod).next().is_some()
-        || pod.needs.affinity.iter().any(|term| term.selector.matches(&*daemon.labels))
+    shut_out.any(|daemon| {
+        may_start_the_node(daemon, &claim.spec.startup_taints)
+            || pods.iter().any(|pod| may_depend_on(cx.cluster, pod, daemon))
+    })
 }

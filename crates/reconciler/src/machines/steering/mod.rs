@@ -15,12 +15,14 @@ use crate::request::Request;
 use crate::runtime::{Context, NodeDraft};
 use crate::timing::{LONGEST_IDLE_GATE, STEERING_POLL};
 
-/// Why steering has been given up for a machine.
+/// Why steering has been given up for a machine, and when its gate's time began.
 #[derive(Debug, Default)]
 pub(crate) struct SteeringFailure {
     pub(crate) ticket_refused: bool,
     /// Pods that pass any gate have taken the room.
     pub(crate) room_taken: bool,
+    /// When the node was first seen without its startup taints.
+    untainted: Option<Timestamp>,
 }
 
 /// The writes that take all of steering off the cluster's nodes, and undo the patches of pods.
@@ -35,12 +37,14 @@ pub fn sweep(cluster: &Cluster) -> Vec<Request> {
     nodes.filter_map(sweep_node).chain(restore_pods(cluster)).collect()
 }
 
+/// The next write for each pod that has a patch of ours.
 pub(crate) fn restore_pods(cluster: &Cluster) -> impl Iterator<Item = Request> {
-    let pods = cluster.pods().values().filter(|pod| pod.deleting.is_none());
-    pods.filter(|pod| pod.reparented.is_some() || pod.failed_starts.is_some()).map(|pod| Request::RestoreOwner {
-        pod: pod.id.clone(),
-        uid: pod.uid.clone(),
-        failed_starts: None,
+    cluster.pods().values().filter(|pod| pod.deleting.is_none()).filter_map(|held| {
+        let (pod, uid) = (held.id.clone(), held.uid.clone());
+        if held.reparented.is_some() || held.failed_starts.is_some() {
+            return Some(Request::RestoreOwner { pod, uid, failed_starts: None });
+        }
+        held.own_deletion_cost.map(|_| Request::SetDeletionCost { pod, uid, cost: None })
     })
 }
 
@@ -100,6 +104,12 @@ fn review_gate(
     waiting: &[&Pod],
 ) {
     let Some(usable) = first_usable(machine) else { return };
+    let is_starting = |taint: &Taint| claim.spec.startup_taints.iter().any(|it| it.is_same(taint));
+    let usable = match claim.status.conditions.true_since(INITIALIZED) {
+        _ if claim.spec.startup_taints.is_empty() => usable,
+        None if node.seen.taints.iter().any(is_starting) => return,
+        initialized => usable.max(*failure.untainted.get_or_insert(initialized.unwrap_or(cx.now))),
+    };
     // The controller may have been away when the node came.
     let start = usable.max(claim.status.conditions.true_since(REGISTERED).unwrap_or(cx.now));
     if cx.due_or_requeue(if waiting.is_empty() { after(start, LONGEST_IDLE_GATE) } else { bindings.deadline(start) }) {

@@ -79,3 +79,17 @@ impl World {
         world
     }
 }
+
+impl World {
+    /// Small nodes with one pod of `web` each, which leaves a quarter of them unused. Larger types are allowed by now.
+    pub(crate) fn fragmented(nodes: usize) -> Self {
+        let mut world = Self::new();
+        let requirement = Requirement::equals(keys::INSTANCE_TYPE, "small");
+        world.edit_pool(|pool| pool.template.requirements = vec![PoolRequirement { requirement, min_values: None }]);
+        world.deploy("web", nodes, pod(1500));
+        world.run_until(60, Self::is_at_rest);
+        world.edit_pool(|pool| pool.template.requirements.clear());
+        world.forget();
+        world
+    }
+}

@@ -99,6 +99,11 @@ pub(crate) fn has_taint(node: &Node, key: &str) -> bool {
     node.taints.iter().any(|taint| taint.key == key)
 }
 
+/// A surplus node keeps the soft taint at rest, so this leaves that one out.
+pub(crate) fn hard_taints(node: &Node) -> Vec<Taint> {
+    node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule).cloned().collect()
+}
+
 pub(crate) fn has_soft_taint(node: &Node) -> bool {
     node.taints.iter().any(|taint| taint.key == keys::STEERING_TAINT && taint.effect == Effect::PreferNoSchedule)
 }

@@ -87,14 +87,14 @@ impl World {
         conditions.filter(|each| each.is_true("DisruptionReason") && !each.is_true("InstanceTerminating")).count()
     }
 
-    /// No taint, record or spare node is left of any move.
+    /// No hard taint, record or spare node is left of any move.
     #[track_caller]
     pub(crate) fn assert_clean(&self) {
         assert!(self.is_at_rest());
         assert_eq!((self.instances().len(), self.disrupting()), (self.cluster().nodes().len(), 0));
         for Machine { claim, node, .. } in self.cluster().machines() {
             let (claim, node) = (claim.unwrap(), node.unwrap());
-            assert_eq!(node.taints, claim.spec.taints);
+            assert_eq!(super::hard_taints(node), claim.spec.taints);
             assert!([&claim.meta, &node.meta].iter().all(|meta| !meta.annotations.contains_key(keys::MOVE)));
             assert!(self.cluster().pods_on(&node.meta.name).any(|pod| pod.is_movable()), "{} is spare", node.meta.name);
         }
