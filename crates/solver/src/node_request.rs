@@ -88,9 +88,11 @@ impl<'p> NodeRequest<'p> {
     /// Adds fallback types, up to `most` or the number that the template wants, and sorts them by price.
     pub(crate) fn add_fallbacks(&self, quotas: &Quotas<'p>, mut purchase: Purchase, most: usize) -> Purchase {
         // After a miss, the allowed types are those under the ceiling. Before one, no fallback may pass it either.
+        // A move has a bound of its own.
         let has_missed = self.missed_price(&purchase).is_some();
         let first = &self.template().offerings[purchase.offerings[0]];
-        let ceiling = (!has_missed).then(|| self.problem.ceiling_over(self.template, first, 1.0, 0));
+        let ceiling =
+            (!has_missed && self.max_price.is_none()).then(|| self.problem.ceiling_over(self.template, first, 1.0, 0));
         let wanted = match self.template().fallbacks_wanted() {
             1.. if has_missed => FALLBACKS_IN_STOCK_OUT,
             usual => usual,

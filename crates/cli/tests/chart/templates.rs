@@ -78,8 +78,7 @@ async fn settings_become_variables_and_env_wins() -> Result<()> {
         ("STEERING", "off"),
         (
             "FEATURE_GATES",
-            "CapacityBuffer=true,NodeOverlay=false,NodeRepair=false,PodDeletionCostManagement=false,\
-             ReservedCapacity=true,SpotToSpotConsolidation=true,\
+            "CapacityBuffer=true,NodeOverlay=false,NodeRepair=false,ReservedCapacity=true,SpotToSpotConsolidation=true,\
              StaticCapacity=false",
         ),
         ("LOG_OUTPUT_PATHS", "stdout,/logs/\"a\"\nb: c"),

@@ -22,6 +22,7 @@ impl Provisioner {
         let Some(id) = current.or(previous).map(|pod| &pod.id) else { return };
         let same = previous.zip(current).filter(|(previous, current)| asks_the_same(previous, current));
         let awaits = current.is_some_and(|pod| cx.cluster.awaits_node(pod));
+        let was_nominated = self.nominations.contains(id);
         if same.is_none() || !awaits {
             self.unplaced.remove(cx, id);
             self.nominations.remove(id, cx.queue, cx.now);
@@ -36,7 +37,7 @@ impl Provisioner {
                 cx.queue.add(Task::Provision);
             }
             let has_bound = pod.node.is_some() && previous.is_some_and(|previous| previous.node.is_none());
-            if has_bound && (!pod.tickets.is_empty() || is_planned(cx, pod)) {
+            if has_bound && (!pod.tickets.is_empty() || is_planned(cx, pod) || was_nominated) {
                 self.bindings.record(cx.now);
             }
             let was_stuck = previous.is_some_and(|previous| previous.node.is_none() && previous.unschedulable);

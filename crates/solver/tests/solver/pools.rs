@@ -172,6 +172,7 @@ fn with_too_few_nodes_for_a_spread_those_that_are_allowed_grow() {
 #[test]
 fn under_a_limit_nodes_get_their_larger_fallbacks_in_turn() {
     let mut fixture = Fixture::new();
+    fixture.options.price_ceilings.fixed_by_pool.insert("default".into(), 100.0);
     require(fixture.pool("default"), one_of(FAMILY, &["c0"]), None);
     fixture.pool("default").limits.insert(keys::CPU.into(), 32_000);
     fixture.pending(

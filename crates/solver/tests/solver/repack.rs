@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dovetail_check::audit;
 use dovetail_model::KeepReason;
 use dovetail_model::*;
-use dovetail_solver::{ConsolidationParams, Drain, Move, evaluate_single, next_eviction_batch, repack};
+use dovetail_solver::{Candidate, ConsolidationParams, Drain, Move, evaluate_single, next_eviction_batch, repack};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -191,6 +191,17 @@ fn spot_replaces_spot_only_under_its_gate_and_with_fifteen_types() {
     // Deleting it needs no gate.
     fixture.node("roomy", "a", 8, |_| {});
     assert_eq!(fixture.moves(&ConsolidationParams::default()).iter().map(sources).collect::<Vec<_>>(), [["spot"]]);
+}
+
+#[test]
+fn a_dear_spot_node_is_replaced_whatever_the_gate_says() {
+    let mut fixture = Fixture::new();
+    fixture.pool("default").template.requirements.clear();
+    fixture.machine("spot", "default", "m0-32", &offering("a", keys::SPOT, 0.0).labels);
+    fixture.running("web", "spot", 1, needs(1000, 1024));
+    let dear: Vec<_> = fixture.candidates().into_iter().map(|it| Candidate { ignores_spot_gate: true, ..it }).collect();
+    let found = repack(&fixture.cluster, &dear, &ConsolidationParams::default(), &fixture.options);
+    assert_eq!(found.moves.iter().map(sources).collect::<Vec<_>>(), [["spot"]]);
 }
 
 #[test]
