@@ -5,9 +5,11 @@ use dovetail_model::{SignedDuration, Timestamp};
 
 // A new node. These limits hold for every claim, whether it is for pending pods or is a replacement.
 
-/// From a claim's creation until its Node has registered. Its provider may add to this for a machine that boots slowly.
+/// A NodeClaim is deleted if its Node has not registered by this age. Its provider may add to this for a machine that
+/// boots slowly.
 pub const REGISTRATION_TIMEOUT: SignedDuration = minutes(15);
-/// From registration until the Node is initialized. Drivers and images can take long to install.
+/// A registered node with no pods is deleted if it takes longer than this to initialize. Drivers and images can take
+/// long to install.
 pub const INITIALIZATION_TIMEOUT: SignedDuration = minutes(30);
 /// A catalog can lag behind what the cloud launches, so a younger claim does not drift for an unknown type.
 pub(crate) const NEW_TYPE_GRACE: SignedDuration = minutes(60);
@@ -21,8 +23,8 @@ pub const EXPECTED_DISRUPTION: SignedDuration = minutes(5);
 
 // Consolidation.
 
-/// Once a node's load has been steady for this long, its evictions have this share of their usual price. Waste that
-/// has lasted is likely to last as long again. The last steps are too late for a load that follows the time of day.
+/// Once a node's load has been steady for this long, its evictions have this share of their usual price. Waste that has
+/// lasted is likely to last as long again. The last steps are too late for a load that follows the time of day.
 pub(crate) const LASTING_WASTE: [(SignedDuration, f64); 4] =
     [(minutes(5), 0.5), (minutes(15), 0.25), (minutes(180), 0.1), (minutes(360), 0.05)];
 /// How much longer than `consolidateAfter` pods that come and go can hold a node whose load is steady.
@@ -33,29 +35,30 @@ pub(crate) const LONGEST_CHURN: SignedDuration = minutes(5);
 /// Launches that are closer together are one batch, and those further apart show no trend.
 pub(crate) const SHORTEST_GROWTH_STEP: SignedDuration = seconds(30);
 pub(crate) const LONGEST_GROWTH_STEP: SignedDuration = minutes(60);
-/// Spare room is bought for no more than the growth of this time.
+/// A growing pool buys spare room for no more than the growth of this time.
 pub(crate) const GROWTH_HORIZON: SignedDuration = minutes(30);
 /// For this long, a gang's new nodes are kept to one zone. That is time to try each zone once.
 pub(crate) const GANG_ZONE_WAIT: SignedDuration = minutes(10);
 
 // Moving pods.
 
-/// After a successor that was started first has failed, the next try waits this long. The wait doubles each time.
+/// After a successor that was started first has failed, the next try waits this long, doubling each time.
 pub(crate) const FIRST_RETRY_OF_START: SignedDuration = minutes(60);
 pub(crate) const LONGEST_RETRY_OF_START: SignedDuration = minutes(24 * 60);
 /// A pod that became Ready later than this after its start has probably been Ready before, so its time says nothing.
 pub(crate) const LONGEST_POD_START: SignedDuration = minutes(120);
-/// A pod that outlives its grace period by this much has a kubelet that will not answer.
+/// A drain stops waiting for a pod that outlives its grace period by this much. Its kubelet will not answer.
 pub const STUCK_POD_AGE: SignedDuration = minutes(1);
 
 // Replacing outdated nodes.
 
-/// The time allowed for one replacement, when a pool's replacements are spread out ahead of their expiry.
+/// Each node gets a turn of this length, when a pool's replacements are spread out ahead of their expiry.
 pub(crate) const REPLACEMENT_INTERVAL: SignedDuration = minutes(15);
 /// A pod that is tied to a full node gets this long to find room by itself, as when it preempts a pod or follows an
 /// older one.
 pub(crate) const PREEMPTION_WAIT: SignedDuration = minutes(1);
-/// A pod moves off spot for a floor once it has been Ready for this long, so that a scale-up can end first.
+/// A pod moves off spot for `dovetail.dev/min-on-demand` once it has been Ready for this long. A scale-up can then end
+/// first.
 pub(crate) const FLOOR_WAIT: SignedDuration = minutes(2);
 pub const DEFAULT_BAKE_TIME: SignedDuration = minutes(1);
 pub const DEFAULT_READY_TIMEOUT: SignedDuration = minutes(10);

@@ -28,17 +28,20 @@ pub(crate) const WATCH_CATCH_UP: SignedDuration = seconds(1);
 pub(crate) const CONFLICT_BACKOFF: Delays = doubling(milliseconds(100), seconds(10));
 /// The request worked, but its effect has yet to show.
 pub(crate) const PENDING_EFFECT_BACKOFF: Delays = doubling(seconds(1), seconds(5));
+/// An eviction that the API server refuses is tried again after this long.
 pub(crate) const EVICTION_BACKOFF: Delays = doubling(seconds(1), seconds(10));
+/// A failed call to the API server or the cloud is tried again after this long.
 pub(crate) const ERROR_BACKOFF: Delays = doubling(seconds(1), seconds(30));
 /// For a wait that is over within seconds, and whose end no input announces.
 pub(crate) const QUICK_POLL: SignedDuration = seconds(1);
 
 // The Lease. These are the values of Karpenter, so that the two can share it.
 
-/// How long the other replicas wait after a renewal.
+/// A standby takes a Lease that has not been renewed for this long.
 pub(crate) const LEASE_DURATION: SignedDuration = seconds(15);
-/// How long the leader acts after sending a renewal.
+/// The leader stops acting this long after it sent its last successful renewal.
 pub(crate) const RENEW_DEADLINE: SignedDuration = seconds(10);
+/// The leader renews the Lease this often.
 pub(crate) const RENEW_PERIOD: SignedDuration = seconds(2);
 /// A standby looks often, so that it soon takes a released Lease.
 pub(crate) const STANDBY_PERIOD: SignedDuration = milliseconds(500);
@@ -58,30 +61,38 @@ pub(crate) const NOMINATION_RECHECK: SignedDuration = seconds(5);
 pub(crate) const UNPLACED_RECHECK: SignedDuration = minutes(1);
 /// A `FailedScheduling` event in which only the figures differ is repeated no more often than this.
 pub(crate) const FAILED_SCHEDULING_REPEAT: SignedDuration = minutes(5);
-/// A node stays reserved this long after a nomination ends, since an evicted pod's successor has a new name.
+/// A node is not removed for this long after a pod was last expected on it. An evicted pod's successor has a new name.
 pub(crate) const NOMINATION_HOLD: SignedDuration = seconds(20);
-/// How long kube-scheduler gets to bind pods that have room. Giving up on one that is only slow launches twice.
+/// kube-scheduler gets this long to bind pods that have room, before they are planned again. Giving up on one that is
+/// only slow launches twice.
 pub(crate) const SHORTEST_BINDING_WAIT: SignedDuration = seconds(30);
+/// A scheduler that is still binding other pods gets this long, and no new node keeps its steering taint longer.
 pub(crate) const LONGEST_BINDING_WAIT: SignedDuration = minutes(3);
 /// With no binding for this long, kube-scheduler's queue is empty. Its own back-off is at most 10 s.
 pub(crate) const SCHEDULER_IDLE: SignedDuration = seconds(15);
 /// How long kube-scheduler takes to fill a new node that has no gate.
 pub(crate) const NODE_FILL_TIME: SignedDuration = seconds(3);
-/// After a node never came up.
+/// An offering is not used for this long after one of its nodes never came up.
 pub(crate) const OFFERING_BACKOFF: Delays = doubling(minutes(1), minutes(30));
-/// Only a launch shows that stock is back, so the cheap types are tried again soon.
+/// The cheapest offering for some pods is not tried for this long after it was out of stock. Only a launch shows that
+/// stock is back, so the cheap types are tried again soon.
 pub(crate) const STOCK_OUT_BACKOFF: Delays = doubling(minutes(1), seconds(90));
-/// For the types that are tried in place of cheaper ones. They are many, and each claim can try only 50.
+/// An offering that is tried in place of a cheaper one is not tried for this long after it was out of stock. They are
+/// many, and each claim can try only 50.
 pub(crate) const FALLBACK_STOCK_OUT_BACKOFF: Delays = doubling(minutes(1), minutes(10));
-/// Capacity that the cloud is taking back stays short for a while.
+/// An offering is not launched for this long after the cloud has reclaimed one of its nodes. Capacity that the cloud is
+/// taking back stays short for a while.
 pub(crate) const RECLAIMED_OFFERING_PAUSE: SignedDuration = minutes(3);
-/// It is likely to be taken again when it comes back, so for this long others of a similar price go first.
+/// Offerings of a similar price go before a reclaimed one for this long. It is likely to be taken again when it comes
+/// back.
 pub(crate) const RECLAIMED_OFFERING_AVOIDED: SignedDuration = minutes(60);
-/// Keeps a wrong model of kube-scheduler from launching for ever. At first, other pods may just have been quicker.
+/// Launches for a workload wait this long when its pods keep failing to bind where they were planned. That keeps a
+/// wrong model of kube-scheduler from launching for ever. At first, other pods may just have been quicker.
 pub(crate) const NOT_BOUND_BACKOFF: Delays = Delays { free: 2, ..doubling(minutes(1), minutes(24 * 60)) };
 /// Nodes that never come may be fixed outside the cluster, and only another attempt finds that out.
 pub(crate) const NO_NODE_BACKOFF: Delays = Delays { longest: minutes(15), ..NOT_BOUND_BACKOFF };
-/// A node that brought no local volume shows that its pool has none. An edit that could change that ends the delay.
+/// A pod gets no other node for this long after one brought no local volume for it. That shows that its pool has none.
+/// An edit that could change that ends the delay.
 pub(crate) const NO_VOLUME_BACKOFF: Delays = doubling(minutes(6 * 60), minutes(24 * 60));
 /// How long a buffer's new node must be in use before its launch counts as a success.
 pub(crate) const BUFFER_NODE_TRIAL: SignedDuration = minutes(1);
@@ -97,14 +108,16 @@ pub(crate) const GANG_RECHECK: SignedDuration = seconds(5);
 pub(crate) const STATIC_POOL_POLL: SignedDuration = seconds(5);
 /// Between batches of new claims, so that a typo in `replicas` can be corrected in time.
 pub(crate) const SCALE_UP_PAUSE: SignedDuration = seconds(1);
+/// A static pool waits this long after a new NodeClaim has failed.
 pub(crate) const SCALE_UP_BACKOFF: Delays = doubling(seconds(5), minutes(15));
 
 // A new node.
 
-/// How long pods wait for a launch that fails or hangs, before they are planned on something else.
+/// Pods wait this long for a launch that fails or hangs, before they are planned on something else.
 pub(crate) const LAUNCH_STALL: SignedDuration = minutes(1);
+/// A NodeClaim that no pod waits for is deleted if it has not launched by this age.
 pub(crate) const LAUNCH_TIMEOUT: SignedDuration = minutes(5);
-/// No more pods are planned on a claim that has no Node at this age.
+/// No more pods are planned on a NodeClaim that has no Node at this age.
 pub(crate) const REGISTRATION_OVERDUE: SignedDuration = minutes(5);
 /// How long this process tries to patch a Node before a timeout applies. It may only just have started.
 pub(crate) const NODE_PATCH_WAIT: SignedDuration = minutes(1);
@@ -131,13 +144,13 @@ pub(crate) const POOL_STATUS_DEBOUNCE: SignedDuration = seconds(5);
 pub(crate) const NODE_LOSS_WAIT: SignedDuration = seconds(10);
 /// No input on a node tells that other nodes have recovered.
 pub(crate) const REPAIR_RECHECK: SignedDuration = seconds(30);
-/// How long the drain of a repaired node honours PodDisruptionBudgets, once no condition says how long.
+/// The drain of a repaired node honours PodDisruptionBudgets for this long, unless its fault sets another time.
 pub(crate) const REPAIR_DRAIN: SignedDuration = minutes(10);
 /// How long a reboot waits for its drain, as in Karpenter.
 pub(crate) const REBOOT_DRAIN: SignedDuration = minutes(5);
 /// How much longer it waits for the cloud to accept the call.
 pub(crate) const REBOOT_CALL_WAIT: SignedDuration = minutes(2);
-/// How long after the drain's deadline a rebooted node must be back.
+/// A rebooted node must be back this long after its drain's deadline.
 pub(crate) const REBOOT_TIMEOUT: SignedDuration = minutes(20);
 /// A node is deleted this long before its firm deadline, and its pods' grace periods, so that they can get a new one.
 pub(crate) const FIRM_DEADLINE_LEAD: SignedDuration = minutes(5);
@@ -145,6 +158,7 @@ pub(crate) const FIRM_DEADLINE_LEAD: SignedDuration = minutes(5);
 pub(crate) const STATUS_CHECK_WAIT: SignedDuration = seconds(3);
 /// The cloud reports a failed status check about once a minute, for as long as it lasts.
 pub(crate) const STATUS_CHECK_MEMORY: SignedDuration = minutes(5);
+/// The cloud's instances are listed this often, for garbage collection.
 pub(crate) const LISTING_PERIOD: SignedDuration = minutes(2);
 pub(crate) const LISTING_PERIOD_WITH_RESERVATIONS: SignedDuration = minutes(1);
 /// A cloud's listing can lag behind its launches, and clocks differ, so a younger instance is not collected.
@@ -163,13 +177,14 @@ pub(crate) const DRAIN_RECHECK: SignedDuration = seconds(5);
 pub(crate) const VOLUME_RECHECK: SignedDuration = seconds(2);
 /// For a drain that waits for pods to finish, in case a policy has changed.
 pub(crate) const COMPLETION_RECHECK: SignedDuration = minutes(1);
-/// How long pods count as impossible to patch, after a patch in their namespace was refused.
+/// No pod of a namespace is patched for this long, after a patch there was refused.
 pub(crate) const REFUSED_PATCH_BACKOFF: Delays = doubling(minutes(10), minutes(240));
 /// A pod that ends this close to its node's deadline is not deleted a second time.
 pub(crate) const DEADLINE_TOLERANCE: SignedDuration = seconds(2);
 
 // The search for moves.
 
+/// Consolidation searches for moves no more often than this.
 pub(crate) const SEARCH_PERIOD: SignedDuration = seconds(10);
 /// Between searches, when the next wave of replacements is due.
 pub(crate) const WAVE_SEARCH_PERIOD: SignedDuration = seconds(2);
@@ -188,9 +203,9 @@ pub(crate) const PAUSE_PER_MACHINE: SignedDuration = SignedDuration::from_micros
 pub(crate) const REPLACEMENT_DAEMON_WAIT: SignedDuration = seconds(15);
 /// A source that has gained a pod waits this long at most for `consolidateAfter` to pass again.
 pub(crate) const LONGEST_CONSOLIDATE_AFTER_WAIT: SignedDuration = minutes(2);
-/// How long an admitted source may go without an eviction.
+/// A move gives up a node whose drain has gone this long without an eviction.
 pub(crate) const DRAIN_STALL: SignedDuration = minutes(3);
-/// How long sources queue for a budget while nothing in their pool makes progress.
+/// A move gives up the nodes that have waited this long for a budget, while nothing in their pool makes progress.
 pub(crate) const QUEUE_STALL: SignedDuration = minutes(5);
 /// For kube-scheduler to see a soft taint.
 pub(crate) const TAINT_PROPAGATION: SignedDuration = milliseconds(100);
@@ -209,21 +224,23 @@ pub(crate) const UNSCHEDULABLE_SUCCESSOR_AGE: SignedDuration = seconds(3);
 pub(crate) const MISSING_SUCCESSOR_WAIT: SignedDuration = minutes(1);
 /// How long an eviction whose successor does not bind holds back its owner's other pods.
 pub(crate) const SUCCESSOR_TIMEOUT: SignedDuration = minutes(5);
-/// How long a successor costs more to evict again.
+/// The successor of an evicted pod costs more to evict for this long.
 pub(crate) const RECENTLY_MOVED: SignedDuration = minutes(30);
+/// A node is left alone for this long after a move has given it up.
 pub(crate) const SOURCE_BACKOFF: Delays = doubling(minutes(2), minutes(120));
 /// With steering off, pods often take each other's room, and a new plan is likely to work.
 pub(crate) const UNSTEERED_SOURCE_BACKOFF: Delays = Delays { first: seconds(10), ..SOURCE_BACKOFF };
-/// For an owner whose evicted pod got no successor on a node.
+/// A workload's nodes are left alone for this long after its evicted pod got no successor on a node.
 pub(crate) const OWNER_BACKOFF: Delays = doubling(minutes(5), minutes(240));
 /// When that happens in one move after another, the cause is not the owner.
 pub(crate) const POOL_BACKOFF: Delays = Delays { free: 2, ..OWNER_BACKOFF };
 
 /// A node that was bought in place of cheaper ones should go soon after those are back in stock.
 pub(crate) const DEAR_SOURCE_BACKOFF: Delays = Delays { longest: minutes(4), ..SOURCE_BACKOFF };
-/// How long an empty node waits for the pods of lighter pools. Those that have not come by then cannot.
+/// An empty node waits this long for the pods of pools of lower weight. Those that have not come by then cannot.
 pub(crate) const OVERFLOW_WAIT: SignedDuration = minutes(60);
-/// After nodes were deleted to make room for pending pods, in case that did not help.
+/// A pool at its limit waits this long after it has deleted nodes to make room for pending pods. That may not have
+/// helped.
 pub(crate) const MAKING_ROOM_BACKOFF: Delays = doubling(minutes(2), minutes(240));
 
 // Steering scale-in.

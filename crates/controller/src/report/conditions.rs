@@ -93,7 +93,7 @@ impl Transitions {
             };
             OfKind {
                 duration: timings("status_condition_transition_seconds", "How long a condition had its last status"),
-                termination: timings("termination_duration_seconds", "Deletion to release"),
+                termination: timings("termination_duration_seconds", "Time to delete an object"),
                 count: counters(registry, &naming.metric(kind, "status_condition_transitions"), "Changes of status"),
             }
         };

@@ -86,7 +86,7 @@ impl Metrics {
         });
         let mut endings = |name, help, buckets| Series::new(family(r, name, help, buckets));
         let claim_termination =
-            endings("karpenter_nodeclaims_termination_duration_seconds", "Deletion to release", || {
+            endings("karpenter_nodeclaims_termination_duration_seconds", "Time to delete a NodeClaim", || {
                 Histogram::new(exponential_buckets(1.0, 2.0, 12))
             });
         let instance_termination = endings(
@@ -101,12 +101,12 @@ impl Metrics {
             claims_disrupted: counters(r, "karpenter_nodeclaims_disrupted", "NodeClaims deleted, by reason"),
             pods_disrupted: counters(r, "karpenter_pods_disruption_initiated", "Pods on nodes at their deletion"),
             reboots: Reboots::new(r),
-            claims_terminated: counters(r, "karpenter_nodeclaims_terminated", "NodeClaims released"),
+            claims_terminated: counters(r, "karpenter_nodeclaims_terminated", "NodeClaims that have gone"),
             claim_termination,
             instance_termination,
-            node_termination: Summary::new("karpenter_nodes_termination_duration_seconds", "Deletion to release"),
+            node_termination: Summary::new("karpenter_nodes_termination_duration_seconds", "Time to delete a Node"),
             nodes_created: counters(r, "karpenter_nodes_created", "Nodes registered"),
-            nodes_terminated: counters(r, "karpenter_nodes_terminated", "Nodes released"),
+            nodes_terminated: counters(r, "karpenter_nodes_terminated", "Nodes that have gone"),
             disruption_decisions: counters(r, "karpenter_voluntary_disruption_decisions", "Decisions to remove a node"),
             undone_moves: counters(r, "karpenter_voluntary_disruption_queue_failures", "Moves that were undone"),
             eligible_nodes: gauges(r, "karpenter_voluntary_disruption_eligible_nodes", "Nodes that could be removed"),
@@ -124,9 +124,9 @@ impl Metrics {
                 "dovetail_reparented_pod_oldest_seconds",
                 "The longest that a pod has been reparented",
             ),
-            pod_startup: Summary::new("karpenter_pods_startup_duration_seconds", "Creation to readiness"),
+            pod_startup: Summary::new("karpenter_pods_startup_duration_seconds", "Time until a pod is Ready"),
             queue_depth: gauges(r, "karpenter_scheduler_queue_depth", "Pending pods that no claim is planned for"),
-            steps: counters(r, "controller_runtime_reconcile", "Steps").with(&[planner, ("result", "success")]),
+            steps: counters(r, "controller_runtime_reconcile", "Steps run").with(&[planner, ("result", "success")]),
             step_time: timings(r, "controller_runtime_reconcile_time_seconds", "Time of one step").with(&[planner]),
             evictions: counters(r, "dovetail_evictions", "Pods evicted or deleted, by why their node goes"),
             observers,

@@ -24,11 +24,11 @@ impl Reboots {
         let buckets = || Histogram::new(exponential_buckets(15.0, 2.0, 8));
         Self {
             results: counters(r, "karpenter_nodes_reboots", "Reboots that have ended, by result"),
-            durations: Series::new(family(r, "karpenter_nodes_reboot_duration_seconds", "Request to result", buckets)),
+            durations: Series::new(family(r, "karpenter_nodes_reboot_duration_seconds", "Time of a reboot", buckets)),
             recoveries: Series::new(family(
                 r,
                 "karpenter_nodes_reboot_recovery_duration_seconds",
-                "Restart to readiness",
+                "Time until a rebooted node is Ready",
                 buckets,
             )),
             issued: BTreeMap::new(),
