@@ -43,7 +43,7 @@ pub(crate) struct SolverSettings {
     #[arg(value_parser = str::parse::<SchedulerConfig>)]
     pub(crate) scheduler_config: SchedulerConfig,
 
-    /// Such as NodeOverlay=true,ReservedCapacity=false. Only ReservedCapacity is on by default
+    /// Features to turn on or off, such as NodeOverlay=true,ReservedCapacity=false. Only ReservedCapacity is on by default
     #[arg(long, env = "FEATURE_GATES", default_value = "", hide_default_value = true)]
     #[arg(value_parser = FeatureGates::parse)]
     pub(crate) feature_gates: FeatureGates,

@@ -50,6 +50,7 @@ pub(crate) enum Subject {
     /// A pool's effective settings and policies, its rollout, its use against its limits, and the types that match it
     #[command(alias = "nodepools")]
     Nodepool {
+        /// The name of a NodePool
         name: String,
         #[command(flatten)]
         common: Common,

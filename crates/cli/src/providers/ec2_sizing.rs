@@ -6,7 +6,7 @@ use crate::solver_settings::gate_values;
 
 #[derive(Debug, Clone, clap::Args)]
 pub(crate) struct Ec2Sizing {
-    /// The share of an EC2 type's memory that its hypervisor and kernel take
+    /// The share of an EC2 type's memory that its hypervisor and kernel take, from 0 to 1
     #[arg(long, env = "VM_MEMORY_OVERHEAD_PERCENT", value_parser = share, allow_negative_numbers = true)]
     #[arg(default_value_t = Settings::default().vm_memory_overhead)]
     vm_memory_overhead_percent: f64,

@@ -72,7 +72,7 @@ pub(crate) struct Args {
     #[arg(long, env = "KUBE_CLIENT_BURST", default_value = "300", value_parser = count)]
     kube_client_burst: NonZeroU32,
 
-    /// debug, info, warn or error
+    /// How much is logged: debug, info, warn or error
     #[arg(long, env = "LOG_LEVEL", default_value = "info", value_parser = level)]
     pub(super) log_level: Level,
 
@@ -101,7 +101,7 @@ pub(crate) struct Pacing {
     #[arg(long, env = "STEERING", default_value = "on", ignore_case = true)]
     steering: Switch,
 
-    /// Have scale-ins and deploys empty the nodes that should go, with a soft taint and pod-deletion-cost. It needs
+    /// Have scale-ins and deploys empty the nodes that should go, with a taint and pod-deletion-cost. It needs
     /// steering
     #[arg(long, env = "SCALE_IN_STEERING", default_value = "true", value_parser = boolean)]
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]

@@ -54,7 +54,7 @@ pub(crate) async fn others_crds_are_left_until_they_are_handed_over(cluster: &He
     assert_eq!(helm::unknown_keys(&notes), ["webhook"]);
     assert!(are_older(cluster).await?);
 
-    // As in docs/helm.md.
+    // As in docs/reference/helm.md.
     cluster.kubectl(&["label", "--overwrite", POOLS, "app.kubernetes.io/managed-by=Helm"]).await?;
     let owner = ["meta.helm.sh/release-name=dovetail", "meta.helm.sh/release-namespace=kube-system"];
     cluster.kubectl(&[&["annotate", "--overwrite", POOLS], &owner[..]].concat()).await?;

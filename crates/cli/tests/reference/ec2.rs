@@ -58,7 +58,9 @@ fn labels_allocatable_and_prices_agree_with_the_reference() -> Result<()> {
     Ok(())
 }
 
-/// docs/instance-types.md gives the cause of each.
+/// The two recordings of DescribeInstanceTypes differ in these. The controller reads that API itself, so only offline
+/// plans are affected. In ours, the largest `i7ie` and `i8ge` have their interfaces on two network cards. Only the
+/// default card's hold pods, and with fewer pods they reserve less memory.
 const EXPLAINED: [&str; 14] = [
     "c9g cpu-sustained-clock-speed-mhz: 3300, not 2800",
     "c9gd cpu-sustained-clock-speed-mhz: 3300, not 2800",
