@@ -28,7 +28,7 @@ const LONGEST_POLL: Duration = Duration::from_secs(20);
 const LONGEST_VISIBILITY: Duration = Duration::from_secs(12 * 60 * 60);
 
 /// The error code that EC2 returns when a dry run would have succeeded.
-const WOULD_HAVE_SUCCEEDED: &str = "DryRunOperation";
+pub(crate) const WOULD_HAVE_SUCCEEDED: &str = "DryRunOperation";
 
 /// Every page of an EC2 Describe action that takes filters, given the fields that hold its items and their IDs.
 macro_rules! search {

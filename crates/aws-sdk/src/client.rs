@@ -25,12 +25,15 @@ pub struct Client {
     pub(crate) by_id: ById,
     pub(crate) ec2: aws_sdk_ec2::Client,
     pub(crate) eks: aws_sdk_eks::Client,
+    pub(crate) events: aws_sdk_eventbridge::Client,
     pub(crate) iam: aws_sdk_iam::Client,
     /// `None` in a partition without the Price List API.
     pub(crate) pricing: Option<aws_sdk_pricing::Client>,
+    pub(crate) quotas: aws_sdk_servicequotas::Client,
     pub(crate) savings_plans: aws_sdk_savingsplans::Client,
     pub(crate) sqs: aws_sdk_sqs::Client,
     pub(crate) ssm: aws_sdk_ssm::Client,
+    pub(crate) sts: aws_sdk_sts::Client,
     pub(crate) zonal_shift: aws_sdk_arczonalshift::Client,
 }
 
@@ -70,11 +73,14 @@ impl Client {
             transport,
             ec2,
             eks: aws_sdk_eks::Client::new(&config),
+            events: aws_sdk_eventbridge::Client::new(&config),
             iam: aws_sdk_iam::Client::new(&config),
             pricing,
+            quotas: aws_sdk_servicequotas::Client::new(&config),
             savings_plans: aws_sdk_savingsplans::Client::new(&config),
             sqs: aws_sdk_sqs::Client::new(&config),
             ssm: aws_sdk_ssm::Client::new(&config),
+            sts: aws_sdk_sts::Client::new(&config),
             zonal_shift: aws_sdk_arczonalshift::Client::new(&config),
         })
     }

@@ -4,6 +4,7 @@ mod actions;
 mod billing;
 mod by_id;
 mod client;
+mod diagnostics;
 mod metrics;
 mod region;
 mod replies;

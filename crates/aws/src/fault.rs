@@ -4,6 +4,8 @@ use crate::api::Error;
 
 /// The reason of a condition whose lookup IAM denied.
 pub(crate) const UNAUTHORIZED: &str = "Unauthorized";
+/// Who is said to have been denied.
+pub(crate) const CONTROLLER: &str = "the controller's role";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -46,7 +48,7 @@ pub(crate) fn explain(error: &Error) -> String {
     let Error { action, code, message, .. } = error;
     let message = without_encoded_reason(message);
     match error.is_denied() {
-        true => format!("the controller's role may not call {action}: {message}"),
+        true => format!("{CONTROLLER} may not call {action}: {message}"),
         false => format!("{action} failed: {code}: {message}"),
     }
 }

@@ -9,7 +9,7 @@ use crate::api::{self, Aws, Filter, Instance, InstanceState, Tags};
 use crate::fault::optional;
 use crate::{Ec2, tags};
 
-const NOT_ENDED: [&str; 5] = ["pending", "running", "stopping", "stopped", "shutting-down"];
+pub(crate) const NOT_ENDED: [&str; 5] = ["pending", "running", "stopping", "stopped", "shutting-down"];
 
 /// By ID.
 pub(crate) type Listing = BTreeMap<String, Instance>;

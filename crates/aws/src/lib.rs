@@ -4,6 +4,7 @@
 //! offerings and a template's content, are pure functions in files of their own.
 
 pub mod api;
+pub mod doctor;
 
 mod addresses;
 mod class;
@@ -35,4 +36,4 @@ pub use offline::{CLASS_KIND, Ec2Catalogs, PriceList};
 pub use prices::{current_prices, on_demand_prices};
 pub use provider::Ec2;
 pub use settings::Settings;
-pub use takeover::Difference;
+pub use takeover::{Difference, LookupFault};

@@ -86,10 +86,7 @@ impl<A: Aws> Ec2<A> {
     }
 
     pub(crate) async fn delete_profiles_of(&self, class: &Ec2NodeClass) -> Result<(), Error> {
-        let (Some(name), Some(uid), false) = (&class.metadata.name, &class.metadata.uid, self.settings.isolated_vpc)
-        else {
-            return Ok(());
-        };
+        let (Some(name), Some(uid)) = (&class.metadata.name, &class.metadata.uid) else { return Ok(()) };
         let has_role = class.spec.as_ref().is_some_and(|spec| spec.role.is_some());
         let listed = match self.profiles_under(&self.class_path(uid)).await {
             // Users who bring their own profiles often grant nothing in IAM.
@@ -131,7 +128,7 @@ impl<A: Aws> Ec2<A> {
         Ok(())
     }
 
-    fn cluster_path(&self) -> String {
+    pub(crate) fn cluster_path(&self) -> String {
         format!("/karpenter/{}/{}/", self.aws.region(), self.settings.cluster_name)
     }
 

@@ -113,7 +113,10 @@ impl<A: Aws> Provider for Ec2<A> {
         self.type_gauges.forget(name);
         self.samples.lock().see_pools(name, &[]);
         self.delete_templates_of(name).await?;
-        Ok(self.delete_profiles_of(&class).await?)
+        if !self.settings.isolated_vpc {
+            self.delete_profiles_of(&class).await?;
+        }
+        Ok(())
     }
 
     async fn launch(&self, claim: &Claim, attempt: Attempt, class: &Class) -> Result<Launch, LaunchError> {

@@ -87,6 +87,11 @@ impl Region {
 }
 
 impl<A: Aws> Ec2<A> {
+    /// Whether the Pricing API is within reach.
+    pub(crate) fn asks_for_prices(&self) -> bool {
+        !self.settings.isolated_vpc && !self.aws.region().starts_with("us-gov")
+    }
+
     /// Waits only for the first load. Later ones happen in the background.
     pub(crate) async fn load_region(&self) -> Result<(), Fault> {
         match self.region.inventory().types.is_empty() {
@@ -105,7 +110,7 @@ impl<A: Aws> Ec2<A> {
         if known.types.is_empty() {
             types.due = now;
         }
-        if self.settings.isolated_vpc || aws.region().starts_with("us-gov") {
+        if !self.asks_for_prices() {
             on_demand.due = Timestamp::MAX;
         }
         let (new_types, new_on_demand, new_spot) = futures::join!(

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_cloud::{ClusterFacts, Error, Lookup, Provider, Resolution};
+use dovetail_cloud::{ClusterFacts, Error, Lookup, Provider, ProviderCondition, Resolution};
 use dovetail_model::Name;
 use serde_json::Value;
 
 use crate::api::{self, Aws};
-use crate::fault::UNAUTHORIZED;
+use crate::fault::{CONTROLLER, UNAUTHORIZED};
 use crate::instances::provider_id;
 use crate::{Class, Ec2};
 
@@ -16,14 +16,39 @@ const LISTS: [&str; 4] = ["amis", "subnets", "securityGroups", "capacityReservat
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Difference {
-    /// IAM denied the lookup of a part.
-    Denied(String),
-    /// A part could not be looked up for another reason, or nothing matches.
-    Failed(String),
+    Fault(LookupFault),
     /// This list of the status would change at once.
-    AtOnce { list: &'static str, from: BTreeSet<String>, to: BTreeSet<String> },
+    AtOnce {
+        list: &'static str,
+        from: BTreeSet<String>,
+        to: BTreeSet<String>,
+    },
     /// The alias now leads to other images. Karpenter's are kept for a day.
-    Alias { from: BTreeSet<String>, to: BTreeSet<String> },
+    Alias {
+        from: BTreeSet<String>,
+        to: BTreeSet<String>,
+    },
+}
+
+/// A condition of a class that does not hold.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LookupFault(pub ProviderCondition);
+
+impl LookupFault {
+    pub fn is_denied(&self) -> bool {
+        self.0.reason == UNAUTHORIZED
+    }
+
+    /// Worded for a command, which has the user's credentials and not the controller's.
+    pub fn for_caller(&self) -> String {
+        format!("{}: {}", self.0.kind, self.0.message.replace(CONTROLLER, "the caller"))
+    }
+}
+
+/// Leaves out a condition that only waits for the others.
+pub(crate) fn faults_of(conditions: &[ProviderCondition]) -> Vec<LookupFault> {
+    let failed = conditions.iter().filter(|each| each.status != Some(true) && each.reason != "DependenciesNotReady");
+    failed.cloned().map(LookupFault).collect()
 }
 
 impl<A: Aws> Ec2<A> {
@@ -40,14 +65,7 @@ impl<A: Aws> Ec2<A> {
         let found =
             |reading: &Resolution<Class>, list| ids(reading.status.as_ref().and_then(|status| status.get(list)));
         let reading = read(class).await?;
-        let failed = reading.findings.iter().filter(|each| each.status != Some(true));
-        let failed = failed.filter(|each| each.reason != "DependenciesNotReady");
-        let mut differences: Vec<_> = failed
-            .map(|it| {
-                let cause = format!("{}: {}", it.kind, it.message);
-                if it.reason == UNAUTHORIZED { Difference::Denied(cause) } else { Difference::Failed(cause) }
-            })
-            .collect();
+        let mut differences: Vec<_> = faults_of(&reading.findings).into_iter().map(Difference::Fault).collect();
         for list in LISTS {
             let (from, to) = (ids(class["status"].get(list)), found(&reading, list));
             differences.extend((from != to).then_some(Difference::AtOnce { list, from, to }));

@@ -110,7 +110,20 @@ impl<A: Aws> Ec2<A> {
         Ok(())
     }
 
-    async fn our_templates(&self) -> Result<Vec<Template>, Error> {
+    /// Deletes by ID each template that this process has made, whether or not EC2 lists it yet.
+    pub(crate) async fn delete_templates_made_here(&self) -> Result<(), Error> {
+        let entries: Vec<_> = self.templates.0.lock().values().cloned().collect();
+        let mut outcome = Ok(());
+        for entry in entries {
+            let mut usage = entry.lock().await;
+            if let Some(id) = usage.id.take() {
+                outcome = outcome.and(self.delete_template(&Template { id, ..Template::default() }, &mut usage).await);
+            }
+        }
+        outcome
+    }
+
+    pub(crate) async fn our_templates(&self) -> Result<Vec<Template>, Error> {
         let cluster = &self.settings.cluster_name;
         let mut templates = self.aws.describe_launch_templates(&[tags::filter(tags::CLUSTER, cluster)]).await?;
         templates.retain(|template| garbage::is_our_template(template, cluster));

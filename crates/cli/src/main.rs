@@ -7,11 +7,13 @@ mod completions;
 mod convert;
 mod cost;
 mod crds;
+mod doctor;
 mod explain;
 mod forecast_settings;
 mod history;
 mod init;
 mod input;
+mod installed_settings;
 mod output;
 mod plan;
 mod prices;
@@ -74,6 +76,7 @@ enum Command {
     Snapshot(snapshot::Args),
     Prices(prices::Args),
     Commitments(commitments::Args),
+    Doctor(doctor::Args),
     Run(Box<run::Args>),
     #[command(subcommand)]
     Takeover(takeover::Command),
@@ -99,6 +102,7 @@ impl Command {
             Self::Snapshot(args) => snapshot::run(args)?,
             Self::Prices(args) => prices::run(args)?,
             Self::Commitments(args) => commitments::run(args)?,
+            Self::Doctor(args) => return doctor::run(args),
             Self::Run(args) => run::run(*args)?,
             Self::Takeover(command) => return takeover::run(command),
             Self::Release(args) => return release::run(args),

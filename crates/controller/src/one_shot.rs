@@ -4,10 +4,12 @@ use dovetail_model::Kind;
 use dovetail_reconciler::{Outcome, Request};
 use dovetail_state::{ClassKind, GatedKinds, Index, SchedulerConfig};
 use futures::{StreamExt, stream};
+use http::Method;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::api::watch::Pages;
-use crate::api::{Connection, Crds, Resource, Unavailable, installed};
+use crate::api::{Connection, Crds, Resource, Unavailable, installed, send};
 use crate::cache::Cache;
 use crate::error::{Error, explain};
 use crate::writes::kubernetes::Call;
@@ -68,6 +70,35 @@ pub async fn list_path(connection: &Connection, path: &str) -> Result<Vec<Box<Ra
                 let resource = path.rsplit('/').next().unwrap_or(path).to_owned();
                 return Err(Error::List { resource, cause: explain(&error) });
             }
+        }
+    }
+}
+
+/// Calls on one object or collection, by its path. An error is the API server's message.
+impl Connection {
+    /// `None` if it does not exist.
+    pub async fn get(&self, path: &str) -> Result<Option<Value>, String> {
+        match send(&self.client, Method::GET, path, "json", &Value::Null).await {
+            Ok(text) => serde_json::from_str(&text).map(Some).map_err(|error| error.to_string()),
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            Err(error) => Err(explain(&error)),
+        }
+    }
+
+    pub async fn create(&self, path: &str, object: &Value) -> Result<(), String> {
+        send(&self.client, Method::POST, path, "json", object).await.map(drop).map_err(|error| explain(&error))
+    }
+
+    pub async fn merge_patch(&self, path: &str, patch: &Value) -> Result<(), String> {
+        let answer = send(&self.client, Method::PATCH, path, "merge-patch+json", patch).await;
+        answer.map(drop).map_err(|error| explain(&error))
+    }
+
+    /// An object that does not exist is no error.
+    pub async fn delete(&self, path: &str) -> Result<(), String> {
+        match send(&self.client, Method::DELETE, path, "json", &Value::Null).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+            answer => answer.map(drop).map_err(|error| explain(&error)),
         }
     }
 }

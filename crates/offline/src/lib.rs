@@ -5,8 +5,10 @@
 
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+pub mod checks;
 mod commitments;
 pub mod cost;
+pub mod doctor;
 pub mod input;
 pub mod preview;
 pub mod scenario;

@@ -15,6 +15,8 @@ pub(crate) fn cluster(cluster: aws_sdk_eks::types::Cluster) -> Cluster {
         version: optional_text(cluster.version),
         service_ipv4_cidr: optional_text(network.and_then(|network| network.service_ipv4_cidr())),
         service_ipv6_cidr: optional_text(network.and_then(|network| network.service_ipv6_cidr())),
+        vpc_id: optional_text(cluster.resources_vpc_config.and_then(|vpc| vpc.vpc_id)),
+        authentication_mode: optional_text(cluster.access_config.and_then(|access| access.authentication_mode)),
     }
 }
 

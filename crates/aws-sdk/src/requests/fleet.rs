@@ -1,19 +1,18 @@
-//! CreateFleet and RunInstances.
+//! CreateFleet.
 
 use aws_sdk_ec2::Client as Ec2;
 use aws_sdk_ec2::operation::create_fleet::builders::CreateFleetFluentBuilder;
-use aws_sdk_ec2::operation::run_instances::builders::RunInstancesFluentBuilder;
 use aws_sdk_ec2::types::{
     FleetLaunchTemplateConfigRequest, FleetLaunchTemplateOverridesRequest, FleetLaunchTemplateSpecificationRequest,
-    FleetType, InstanceNetworkInterfaceSpecification, LaunchTemplateSpecification, OnDemandOptionsRequest,
-    ReservedCapacityOptionsRequest, ResourceType, SpotOptionsRequest, TargetCapacitySpecificationRequest,
+    FleetType, OnDemandOptionsRequest, ReservedCapacityOptionsRequest, ResourceType, SpotOptionsRequest,
+    TargetCapacitySpecificationRequest,
 };
-use dovetail_aws::api::{FleetOverride, FleetRequest, FleetTemplate, Interface, Market, RunRequest};
+use dovetail_aws::api::{FleetOverride, FleetRequest, FleetTemplate, Market};
 
 use super::{new_client_token, tags_for, unless_empty};
 
 /// The version that we made. Anyone with the right could add a later one.
-const FIRST: &str = "1";
+pub(super) const FIRST: &str = "1";
 
 pub(crate) fn fleet(ec2: &Ec2, request: &FleetRequest) -> CreateFleetFluentBuilder {
     let tagged = [ResourceType::Instance, ResourceType::Volume, ResourceType::Fleet];
@@ -64,25 +63,4 @@ fn fleet_override(choice: &FleetOverride) -> FleetLaunchTemplateOverridesRequest
         .image_id(&choice.image_id)
         .priority(choice.priority.into())
         .build()
-}
-
-pub(crate) fn dry_run(ec2: &Ec2, request: &RunRequest) -> RunInstancesFluentBuilder {
-    let template = LaunchTemplateSpecification::builder().launch_template_name(&request.template_name).version(FIRST);
-    let in_subnet = |interface: &Interface| {
-        InstanceNetworkInterfaceSpecification::builder()
-            .set_network_card_index(interface.network_card_index)
-            .device_index(interface.device_index)
-            .set_interface_type(interface.interface_type.clone())
-            .subnet_id(&request.subnet_id)
-            .build()
-    };
-    let tagged = [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface];
-    ec2.run_instances()
-        .dry_run(true)
-        .min_count(1)
-        .max_count(1)
-        .launch_template(template.build())
-        .instance_type(request.instance_type.as_str().into())
-        .set_network_interfaces(unless_empty(request.interfaces.iter().map(in_subnet)))
-        .set_tag_specifications(tags_for(&tagged, &request.tags))
 }

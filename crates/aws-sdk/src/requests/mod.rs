@@ -1,12 +1,14 @@
 //! The provider's requests, in the SDK's types.
 
 mod fleet;
+mod run;
 mod template;
 
 use aws_sdk_ec2::types::{ResourceType, Tag, TagSpecification};
 use dovetail_aws::api::Tags;
 
-pub(crate) use fleet::{dry_run, fleet};
+pub(crate) use fleet::fleet;
+pub(crate) use run::{dry_run, dry_run_without_template};
 pub(crate) use template::template;
 
 pub(crate) fn tags(tags: &Tags) -> Option<Vec<Tag>> {

@@ -35,6 +35,11 @@ impl Error {
         Self { action, code: code.into(), message: message.into(), may_have_acted: false }
     }
 
+    /// As it displays, but without EC2's encoded reason for a denial.
+    pub fn brief(&self) -> String {
+        crate::fault::without_encoded_reason(&self.to_string()).into()
+    }
+
     /// Whether IAM denied the call.
     pub fn is_denied(&self) -> bool {
         matches!(self.code.as_str(), "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException")
@@ -104,16 +109,24 @@ actions! {
     GetProducts: "pricing",
     DescribeCluster: "eks",
     GetManagedResource: "arc-zonal-shift",
+    // The controller calls none from here on.
     DescribeReservedInstances: "ec2",
     DescribeSavingsPlanRates: "savingsplans",
     DescribeSavingsPlans: "savingsplans",
+    DescribeAccessEntry: "eks",
+    DescribeRule: "events",
+    GetCallerIdentity: "sts",
+    GetQueueAttributes: "sqs",
+    GetRole: "iam",
+    GetServiceQuota: "servicequotas",
+    ListRuleNamesByTarget: "events",
+    ListTargetsByRule: "events",
 }
 
 impl Action {
-    /// All but those of [`Billing`](super::Billing).
+    /// All but those that only [`Billing`](super::Billing) and [`Diagnostics`](super::Diagnostics) call.
     pub fn of_controller() -> impl Iterator<Item = &'static Self> {
-        let billing = [Self::DescribeReservedInstances, Self::DescribeSavingsPlanRates, Self::DescribeSavingsPlans];
-        Self::ALL.iter().filter(move |action| !billing.contains(action))
+        Self::ALL.iter().take_while(|&&action| action != Self::DescribeReservedInstances)
     }
 }
 

@@ -2,6 +2,7 @@
 //! stock IAM policy.
 
 mod billing;
+mod diagnostics;
 mod error;
 mod fleet;
 mod resources;
@@ -15,6 +16,7 @@ use dovetail_aws_catalog::TypeFacts;
 use prometheus_client::registry::Registry;
 
 pub use billing::{Billing, PlanRate, ReservedInstances, SavingsPlan};
+pub use diagnostics::{Diagnostics, DryRun, Queue, Rule};
 pub use error::{Action, Error, is_throttling};
 pub use fleet::{
     Fleet, FleetError, FleetInstance, FleetOverride, FleetRequest, FleetTemplate, Market, RunRequest, Strategy,

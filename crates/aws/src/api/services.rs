@@ -15,6 +15,9 @@ pub struct Cluster {
     pub version: Option<String>,
     pub service_ipv4_cidr: Option<String>,
     pub service_ipv6_cidr: Option<String>,
+    pub vpc_id: Option<String>,
+    /// `API`, `API_AND_CONFIG_MAP` or `CONFIG_MAP`.
+    pub authentication_mode: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

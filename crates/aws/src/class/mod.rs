@@ -19,7 +19,7 @@ use dovetail_cloud::Error;
 use dovetail_model::ClassHash;
 use jiff::Timestamp;
 pub(crate) use reservations::Blocks;
-pub(crate) use sample::Samples;
+pub(crate) use sample::{Samples, is_of_market};
 pub(crate) use validation::check_spec;
 
 use crate::api::Tags;

@@ -33,7 +33,7 @@ pub(crate) struct SecurityGroups {
 }
 
 impl<A: Aws> Ec2<A> {
-    pub(super) async fn find_subnets(&self, spec: &Spec, previous: Option<&Class>) -> Result<Subnets, Fault> {
+    pub(crate) async fn find_subnets(&self, spec: &Spec, previous: Option<&Class>) -> Result<Subnets, Fault> {
         let now = self.now();
         if let Some(previous) = previous
             && previous.spec.subnet_selector_terms == spec.subnet_selector_terms
@@ -77,7 +77,7 @@ impl<A: Aws> Ec2<A> {
         Some(format!("EC2 lists no instance types in {}", bare.zone))
     }
 
-    pub(super) async fn find_security_groups(
+    pub(crate) async fn find_security_groups(
         &self,
         spec: &Spec,
         previous: Option<&Class>,

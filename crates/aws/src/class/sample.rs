@@ -53,8 +53,10 @@ impl Samples {
 fn requirements(pool: &Pool) -> Vec<Requirement> {
     let written = pool.template.requirements.iter().map(|each| each.requirement.clone());
     let labels = pool.template.labels.iter().map(|(key, value)| Requirement::equals(key.clone(), value.clone()));
-    written
-        .chain(labels)
-        .filter(|each| each.key != keys::CAPACITY_TYPE && !each.key.starts_with(RESERVATION.prefix))
-        .collect()
+    written.chain(labels).filter(|each| !is_of_market(each)).collect()
+}
+
+/// Whether the requirement is on how a machine is bought.
+pub(crate) fn is_of_market(requirement: &Requirement) -> bool {
+    requirement.key == keys::CAPACITY_TYPE || requirement.key.starts_with(RESERVATION.prefix)
 }

@@ -13,7 +13,7 @@ pub(super) const SECURITY_GROUPS: &str = "SecurityGroupsReady";
 pub(super) const PROFILE: &str = "InstanceProfileReady";
 pub(super) const PLACEMENT_GROUP: &str = "PlacementGroupReady";
 pub(crate) const RESERVATIONS: &str = "CapacityReservationsReady";
-pub(super) const VALIDATION: &str = "ValidationSucceeded";
+pub(crate) const VALIDATION: &str = "ValidationSucceeded";
 
 /// Sets a field of the status from its part. If AWS would not say, the field stays as it was.
 pub(super) fn update<T, F>(field: &mut Option<F>, part: &Result<T, Fault>, entry: impl FnOnce(&T) -> Option<F>) {

@@ -22,7 +22,7 @@ impl Choice<'_> {
         self.label(keys::ZONE).unwrap_or_default()
     }
 
-    pub(super) fn capacity_type(&self) -> &str {
+    pub(crate) fn capacity_type(&self) -> &str {
         self.label(keys::CAPACITY_TYPE).unwrap_or_default()
     }
 
@@ -56,7 +56,7 @@ pub(super) fn has_overlaid_prices(claim: &Claim) -> bool {
 }
 
 /// What the claim allows and is on sale, best first, all in one zone and capacity type.
-pub(super) fn on_sale<'a>(catalog: &'a Catalog, claim: &Claim) -> Vec<Choice<'a>> {
+pub(crate) fn on_sale<'a>(catalog: &'a Catalog, claim: &Claim) -> Vec<Choice<'a>> {
     let overlaid = has_overlaid_prices(claim);
     let mut choices = allowed(catalog, claim);
     choices.retain(|each| each.offering.available || (overlaid && each.offering.awaits_price));
@@ -111,7 +111,7 @@ fn listing(claim: &Claim) -> Option<&Requirement> {
 }
 
 /// In the order in which the claim lists its types.
-fn allowed<'a>(catalog: &'a Catalog, claim: &Claim) -> Vec<Choice<'a>> {
+pub(crate) fn allowed<'a>(catalog: &'a Catalog, claim: &Claim) -> Vec<Choice<'a>> {
     let types: Vec<_> = match listing(claim) {
         Some(listing) => listing.values.iter().filter_map(|name| catalog.instance_type(name)).collect(),
         // The claim lists no types.

@@ -6,7 +6,7 @@ mod hardware;
 mod order;
 mod retries;
 
-pub(crate) use choices::Choice;
+pub(crate) use choices::{Choice, allowed, on_sale};
 use dovetail_aws_catalog::Zone;
 use dovetail_model::{Attempt, Claim, Instance, Launch, LaunchError, OfferingKey, Resources, keys};
 pub(crate) use errors::is_missing_template;

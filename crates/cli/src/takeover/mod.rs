@@ -1,17 +1,18 @@
 //! `dovetail takeover check`
 
 mod report;
-mod settings;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use dovetail_model::ObjectId;
-use dovetail_offline::takeover::{self, Findings, Installation, Topic};
+use dovetail_offline::checks::{Findings, Installation, Topic};
+use dovetail_offline::takeover;
 use report::Report;
 
 use crate::cluster_access::{ClusterAccess, block_on};
 use crate::input;
+use crate::installed_settings::{self, namespaced};
 use crate::output::{self, Format, Qualified};
 
 /// Errors exit with 1, so a script can tell this verdict from a failure.
@@ -57,22 +58,23 @@ pub(crate) struct Args {
     settings: Vec<String>,
 }
 
-fn namespaced(text: &str) -> Result<ObjectId, &'static str> {
-    let is_name = |name: &str| crate::run::name(name).is_ok();
-    ObjectId::parse(text).filter(|id| is_name(&id.namespace) && is_name(&id.name)).ok_or("write NAMESPACE/NAME")
-}
-
 pub(crate) fn run(Command::Check(args): Command) -> Result<ExitCode> {
     let mut findings = Findings::default();
     let installation = if args.input.is_live() {
         block_on(async {
-            Installation::find(&args.cluster.connect().await?, args.deployment.as_ref(), &mut findings).await
+            Installation::find(&args.cluster.connect().await?, "Karpenter", args.deployment.as_ref(), &mut findings)
+                .await
         })?
     } else {
-        findings.unchecked(Topic::Setting, "the files", "Karpenter's settings, the rights and AWS need a live cluster");
+        findings.unknown(
+            Topic::Setting,
+            "the files",
+            "Karpenter's settings, the rights and AWS need a live cluster",
+            "",
+        );
         Installation::default()
     };
-    let flags = settings::read(&installation, &args.settings, &mut findings)?;
+    let flags = installed_settings::read(&installation, &args.settings, &mut findings)?;
     let input = args.input.read(&args.cluster, flags.solver.for_input())?.load()?;
     let settings = takeover::Settings {
         controller: flags.controller_settings(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
 use dovetail_model::{Name, counted};
-use dovetail_offline::takeover::{Finding, Findings, Severity};
+use dovetail_offline::checks::{Finding, Findings, Severity, Topic};
 use dovetail_planner::{Costs, Shadow};
 use serde::Serialize;
 
@@ -14,8 +14,39 @@ use crate::output::table;
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report {
     pub(super) ready: bool,
-    findings: Vec<Finding>,
+    findings: Vec<Listed>,
     first_moves: FirstMoves,
+}
+
+/// A finding in the words of a takeover, with its remedy at the end of its detail.
+#[derive(Debug, Serialize)]
+struct Listed {
+    severity: Verdict,
+    topic: Topic,
+    subject: String,
+    detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Verdict {
+    Blocks,
+    Differs,
+    Unchecked,
+}
+
+impl Listed {
+    /// `None` for a check that passed.
+    fn of(Finding { severity, topic, subject, detail, remedy }: Finding) -> Option<Self> {
+        let severity = match severity {
+            Severity::Failed => Verdict::Blocks,
+            Severity::Warning => Verdict::Differs,
+            Severity::Unknown => Verdict::Unchecked,
+            Severity::Passed => return None,
+        };
+        let detail = if remedy.is_empty() { detail } else { format!("{detail}. {remedy}") };
+        Some(Self { severity, topic, subject, detail })
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -45,7 +76,7 @@ struct Launched {
 
 impl Report {
     pub(super) fn new(findings: Findings, shadow: &Shadow) -> Self {
-        let findings = findings.into_sorted();
+        let findings: Vec<_> = findings.into_sorted().into_iter().filter_map(Listed::of).collect();
         let Costs { today, planned } = shadow.total();
         let removed = shadow.removals.iter().map(|each| Removed {
             name: each.node.as_ref().unwrap_or(&each.claim).clone(),
@@ -64,7 +95,7 @@ impl Report {
             cost_per_hour_today: today.per_hour(),
             cost_per_hour_afterwards: planned.per_hour(),
         };
-        Self { ready: findings.iter().all(|finding| finding.severity != Severity::Blocks), findings, first_moves }
+        Self { ready: findings.iter().all(|finding| finding.severity != Verdict::Blocks), findings, first_moves }
     }
 }
 
@@ -72,12 +103,12 @@ impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for alike in self.findings.chunk_by(|a, b| a.severity == b.severity) {
             let heading = match alike[0].severity {
-                Severity::Blocks => "Put these right first",
-                Severity::Differs => "These would differ",
-                Severity::Unchecked => "Not checked",
+                Verdict::Blocks => "Put these right first",
+                Verdict::Differs => "These would differ",
+                Verdict::Unchecked => "Not checked",
             };
             writeln!(f, "{heading}:")?;
-            alike.iter().try_for_each(|Finding { subject, detail, .. }| writeln!(f, "  {subject}: {detail}"))?;
+            alike.iter().try_for_each(|Listed { subject, detail, .. }| writeln!(f, "  {subject}: {detail}"))?;
             writeln!(f)?;
         }
         writeln!(f, "{}", self.first_moves)?;

@@ -6,7 +6,7 @@ use dovetail_aws::{CLASS_KIND, Difference, Ec2, Settings};
 use dovetail_cloud::{self as cloud, ClusterFacts};
 use dovetail_model::counted;
 
-use super::findings::{Findings, Topic};
+use crate::checks::{Findings, Topic};
 use crate::input::Input;
 
 pub(super) async fn check(
@@ -49,15 +49,17 @@ pub(super) async fn check(
             Err(error) => findings.unchecked(Topic::Aws, subject, error),
         }
     }
-    let detail = "only trying would show them. Dovetail needs none beyond Karpenter's stock policy";
+    let detail = "Dovetail needs none beyond Karpenter's stock policy. `dovetail doctor` tries them";
     findings.unchecked(Topic::Permission, "the rights to write to AWS", detail);
 }
 
 fn add_finding(subject: &str, difference: Difference, findings: &mut Findings) {
     let listed = |ids: BTreeSet<String>| if ids.is_empty() { "none".into() } else { Vec::from_iter(ids).join(", ") };
     match difference {
-        Difference::Denied(cause) => findings.blocks(Topic::Permission, subject, cause),
-        Difference::Failed(cause) => findings.blocks(Topic::Aws, subject, cause),
+        Difference::Fault(fault) => {
+            let topic = if fault.is_denied() { Topic::Permission } else { Topic::Aws };
+            findings.blocks(topic, subject, fault.for_caller());
+        }
         Difference::AtOnce { list, from, to } => {
             let detail = format!("status.{list} would go from {} to {}, and nodes may drift", listed(from), listed(to));
             findings.blocks(Topic::Aws, subject, detail);

@@ -3,17 +3,16 @@
 #[cfg(feature = "aws")]
 mod aws;
 mod findings;
-mod installation;
 mod objects;
 
 use anyhow::Result;
+use dovetail_api::crd;
 use dovetail_cloud::ClusterFacts;
 use dovetail_controller::Connection;
-use dovetail_model::{ClassKind, ObjectId};
-pub use findings::{Finding, Findings, Severity, Topic};
-pub use installation::Installation;
+use dovetail_model::ObjectId;
 pub use objects::check_objects;
 
+use crate::checks::{Findings, Severity, Topic, rights};
 use crate::input::Input;
 
 /// The settings that Dovetail would run with.
@@ -50,23 +49,15 @@ async fn check_api(
     settings: &dovetail_controller::Settings,
     findings: &mut Findings,
 ) {
-    let class_kinds = input.class_kinds();
-    match connection.unknown_kinds(&class_kinds).await {
-        Ok(kinds) => kinds.iter().for_each(|kind| findings.differs(Topic::Kind, kind, "Dovetail ignores this kind")),
+    let groups: Vec<_> = input.class_kinds().iter().map(|class| class.group).chain(["karpenter.sh"]).collect();
+    match connection.served_kinds(&groups).await {
+        Ok(served) => {
+            for (version, kind) in served.iter().filter(|(version, kind)| crd::find(version, kind).is_none()) {
+                findings.differs(Topic::Kind, format!("{version} {kind}"), "Dovetail ignores this kind");
+            }
+        }
         Err(error) => findings.unchecked(Topic::Kind, "the API", error),
     }
-    let Some(account) = account else {
-        return findings.unchecked(Topic::Permission, "the service account", "name it with --service-account");
-    };
-    let is_used = |kind: &&ClassKind| input.cluster().classes.keys().any(|class| kind.includes(class));
-    let class = class_kinds.iter().find(is_used).copied().unwrap_or(dovetail_aws::CLASS_KIND);
-    let subject = format!("ServiceAccount {account}");
-    match connection.missing_rights(account, (class, settings.gated), settings.reconciler.steering).await {
-        Ok(missing) if missing.is_empty() => {}
-        Ok(missing) => {
-            let detail = format!("it may not {}. Dovetail's chart grants that", missing.join(", "));
-            findings.differs(Topic::Permission, subject, detail);
-        }
-        Err(error) => findings.unchecked(Topic::Permission, subject, error),
-    }
+    let rights = rights::review(connection, account, rights::class_kind_in(input), settings).await;
+    rights::check(rights, Severity::Warning, findings);
 }

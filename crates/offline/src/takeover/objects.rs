@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use dovetail_api::{crd, ec2};
-use dovetail_model::{Cluster, HashKeys, Kind, LabelSource, Meta, Timestamp, counted};
-use dovetail_planner::{daemons_that_limit_steering, drift_of};
+use dovetail_model::{Cluster, HashKeys, LabelSource, Meta, Timestamp, counted};
+use dovetail_planner::drift_of;
 
-use super::findings::{Findings, Topic};
+use crate::checks::objects::{check_readable, check_steering, check_user_data};
+use crate::checks::{Findings, Topic};
 use crate::input::Input;
 
 /// Runs the checks that need only the objects. `ca_bundle` is `None` if it is not known.
@@ -30,9 +31,7 @@ pub fn check_objects(input: &Input, ca_bundle: Option<&str>, now: Timestamp, fin
             }
             None => findings.unchecked(Topic::Hash, &subject, "its hash needs -- --cluster-ca-bundle=BASE64"),
         }
-        for error in dovetail_aws_userdata::check(&spec).errors {
-            findings.blocks(Topic::UserData, &subject, format!("the class would not be ready: {error}"));
-        }
+        check_user_data(&subject, &spec, findings);
         for key in dovetail_aws_userdata::dropped_by_karpenter(&spec) {
             findings.differs(
                 Topic::UserData,
@@ -41,18 +40,8 @@ pub fn check_objects(input: &Input, ca_bundle: Option<&str>, now: Timestamp, fin
             );
         }
     }
-    for (object, problem) in &cluster.problems {
-        match object.kind {
-            Kind::NodePool | Kind::NodeClass | Kind::NodeClaim => findings.blocks(Topic::Object, object, problem),
-            _ => findings.differs(Topic::Object, object, format!("it keeps the nodes that it touches: {problem}")),
-        }
-    }
-    for (object, warning) in &cluster.ignored_fields {
-        findings.differs(Topic::Object, object, warning);
-    }
-    for (daemon, detail) in daemons_that_limit_steering(cluster) {
-        findings.differs(Topic::Object, format!("DaemonSet {}", daemon.id), detail);
-    }
+    check_readable(cluster, findings);
+    check_steering(cluster, findings);
     check_drift(cluster, now, findings);
 }
 

@@ -108,6 +108,11 @@ class Account:
     placement_groups: dict[str, Json] = field(default_factory=dict)
     # By name.
     profiles_seen_at: dict[str, float] = field(default_factory=dict)
+    authentication_mode: str = "API"
+    # By principal ARN: the entry's type.
+    access_entries: dict[str, str] = field(default_factory=dict)
+    # By quota code, those that a test has set.
+    quotas: dict[str, int] = field(default_factory=dict)
     zonal_shifts: list[Json] = field(default_factory=list)
     reserved_instances: list[Json] = field(default_factory=list)
     savings_plans: list[Json] = field(default_factory=list)

@@ -35,6 +35,18 @@ class Control:
     def deny(self, action: str) -> None:
         self._gateway.denied.add(action)
 
+    def allow(self, actions: list[str]) -> None:
+        self._gateway.allowed = set(actions)
+
+    def set_authentication_mode(self, mode: str) -> None:
+        self._account.authentication_mode = mode
+
+    def set_access_entries(self, types: dict[str, str]) -> None:
+        self._account.access_entries = types
+
+    def set_quota(self, code: str, vcpus: int) -> None:
+        self._account.quotas[code] = vcpus
+
     def run_short(self, **shortage: Any) -> None:
         self._account.shortages.append(Shortage(**shortage))
 

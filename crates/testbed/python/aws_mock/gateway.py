@@ -22,6 +22,7 @@ class Gateway:
         self.account = account
         self.faults = Faults()
         self.denied: set[str] = set()
+        self.allowed: set[str] = set()
         self.log: list[Json] = []
         # moto is not safe for threads. Nothing waits while it holds this.
         self.lock = threading.Lock()
@@ -63,7 +64,7 @@ class Gateway:
     def _result(self, call: Call) -> Json:
         with self.lock:
             limits.check(call)
-            policy.authorize(self.account, call, self.denied)
+            policy.authorize(self.account, call, self.denied, self.allowed)
             result = carry_out(self.account, call)
         end_of_long_poll = after(call.params.get("WaitTimeSeconds", 0))
         while not result.get("Messages") and not has_come(end_of_long_poll):

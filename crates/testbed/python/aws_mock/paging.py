@@ -25,13 +25,14 @@ PAGED = {
     "ec2:DescribeSecurityGroups": Paging("SecurityGroups", 5, 1000),
     "ec2:DescribeSpotPriceHistory": Paging("SpotPriceHistory", 1, 1000, 1000),
     "ec2:DescribeSubnets": Paging("Subnets", 5, 1000),
+    "events:ListRuleNamesByTarget": Paging("RuleNames", 1, 100, 100),
     "iam:ListInstanceProfiles": Paging("InstanceProfiles", 1, 1000, 100),
     "pricing:GetProducts": Paging("PriceList", 1, 100, 100),
     "savingsplans:DescribeSavingsPlanRates": Paging("searchResults", 1, 1000, 1000),
     "savingsplans:DescribeSavingsPlans": Paging("savingsPlans", 1, 1000, 1000),
 }
 # The names of a page's size and token, where they are not EC2's.
-KEYS = {"iam": ("MaxItems", "Marker"), "savingsplans": ("maxResults", "nextToken")}
+KEYS = {"events": ("Limit", "NextToken"), "iam": ("MaxItems", "Marker"), "savingsplans": ("maxResults", "nextToken")}
 
 ID_LISTS = ("GroupIds", "ImageIds", "InstanceIds", "SubnetIds")
 

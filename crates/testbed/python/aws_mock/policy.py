@@ -27,9 +27,10 @@ TAGS_ADDED_LATER = {CLUSTER_NAME, "karpenter.sh/nodeclaim", "Name"}
 Need = tuple[str, str, bool]
 
 
-def authorize(account: Account, call: Call, denied: set[str]) -> None:
+def authorize(account: Account, call: Call, denied: set[str], added: set[str]) -> None:
+    """`added` are the actions that a test allows beyond the policy."""
     for action, resource, allowed in _needs(account, call):
-        if action in denied or (account.settings.stock_policy and not allowed):
+        if action in denied or (account.settings.stock_policy and not allowed and action not in added):
             raise _refusal(call.service, action, resource)
 
 
@@ -93,14 +94,17 @@ def _create(account: Account, action: str, resource_type: str, tags: Tags) -> It
 def _launch(account: Account, params: Json, specification: Json) -> Iterator[Need]:
     action = "ec2:RunInstances"
     yield _use_template(account, action, specification)
-    if not (template := templates.lookup(account, specification)):
+    template = templates.lookup(account, specification)
+    if specification and not template:
         return
+    # A request that names no template states all of it.
+    data = template.data if template else params
     for resource_type in ("instance", "volume", "network-interface", "spot-instances-request"):
-        tags = tags_for(resource_type, template.data, params)
+        tags = tags_for(resource_type, data, params)
         # A spot request is weighed only if it is tagged.
         if tags or resource_type != "spot-instances-request":
             yield from _create(account, action, resource_type, tags)
-    if name := template.data.get("IamInstanceProfile", {}).get("Name"):
+    if name := data.get("IamInstanceProfile", {}).get("Name"):
         yield from (_pass_role(account, role["RoleName"]) for role in _profile(account, name).get("Roles", []))
 
 

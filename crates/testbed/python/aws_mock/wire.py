@@ -20,9 +20,11 @@ PROTOCOLS = {
     "arc-zonal-shift": "rest-json",
     "ec2": "ec2",
     "eks": "rest-json",
+    "events": "json",
     "iam": "query",
     "pricing": "json",
     "savingsplans": "rest-json",
+    "servicequotas": "json",
     "sqs": "json",
     "ssm": "json",
     "sts": "query",
@@ -38,7 +40,8 @@ class Reply:
 
 @cache
 def model(service: str) -> Any:
-    return get_service_model(service)
+    """`service` is as requests are signed for it."""
+    return get_service_model("service-quotas" if service == "servicequotas" else service)
 
 
 def decode(method: str, target: str, headers: Message, body: bytes) -> Call:

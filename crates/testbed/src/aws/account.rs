@@ -41,6 +41,26 @@ impl AwsMock {
         self.control.ask("deny", json!({"action": action}))
     }
 
+    /// Allows these actions beyond the stock policy, in the place of any that were allowed before.
+    pub fn allow(&self, actions: &[&str]) -> Result<()> {
+        self.control.ask("allow", json!({"actions": actions}))
+    }
+
+    /// `API`, which it is at first, `API_AND_CONFIG_MAP` or `CONFIG_MAP`. Nodes join whatever this and the entries say.
+    pub fn set_authentication_mode(&self, mode: &str) -> Result<()> {
+        self.control.ask("set_authentication_mode", json!({"mode": mode}))
+    }
+
+    /// Replaces the cluster's access entries. Each is a principal's ARN, and a type such as `EC2_LINUX`.
+    pub fn set_access_entries(&self, entries: &[(&str, &str)]) -> Result<()> {
+        self.control.ask("set_access_entries", json!({"types": BTreeMap::from_iter(entries.iter().copied())}))
+    }
+
+    /// Sets what Service Quotas reports for a code such as `L-1216C47A`.
+    pub fn set_quota(&self, code: &str, vcpus: u32) -> Result<()> {
+        self.control.ask("set_quota", json!({"code": code, "vcpus": vcpus}))
+    }
+
     pub fn run_short(&self, shortage: Shortage) -> Result<()> {
         self.control.ask("run_short", json!(shortage))
     }

@@ -3,6 +3,7 @@
 
 mod capacity;
 mod classes;
+mod doctor;
 mod drift;
 mod families;
 mod faults;
@@ -95,7 +96,10 @@ impl AwsCluster {
     }
 
     async fn empty() -> Result<Self> {
-        let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
+        Self::on(TestCluster::start(DOVETAIL, Options::default()).await?).await
+    }
+
+    async fn on(cluster: TestCluster) -> Result<Self> {
         // With small pages, a listing that stops at the first would miss types and prices.
         let aws = cluster.start_aws(AwsOptions { stock_policy: true, page_size: Some(15) }).await?;
         cluster.apply_all(&[manifests::kube_dns()]).await?;

@@ -22,6 +22,11 @@ def receive(account: Account, params: Json) -> Json:
     return account.moto.call("sqs", "ReceiveMessage", **(params | {"WaitTimeSeconds": 0}))
 
 
+def list_rule_names(account: Account, params: Json) -> Json:
+    """The gateway does the paging."""
+    return account.moto.call("events", "ListRuleNamesByTarget", TargetArn=params["TargetArn"])
+
+
 def event(source: str, detail_type: str, resources: list[str], detail: Json) -> str:
     """As EventBridge delivers it."""
     return json.dumps(

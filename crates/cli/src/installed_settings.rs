@@ -1,15 +1,24 @@
-//! Karpenter's settings, read as the flags of `dovetail run`.
+//! The settings of an installed controller, read as the flags of `dovetail run`.
 
 use anyhow::{Result, anyhow};
 use clap::{Args, FromArgMatches};
-use dovetail_offline::takeover::{Findings, Installation, Topic};
+use dovetail_model::ObjectId;
+use dovetail_offline::checks::{Findings, Installation, Topic};
 
 use crate::providers::AwsFeatureGates;
 use crate::run;
 use crate::solver_settings::FeatureGates;
 
+const UNNEEDED: &str = "Leave it out of Dovetail's settings";
+
+/// Parses the flag that names a Deployment or a service account.
+pub(crate) fn namespaced(text: &str) -> Result<ObjectId, &'static str> {
+    let is_name = |name: &str| run::name(name).is_ok();
+    ObjectId::parse(text).filter(|id| is_name(&id.namespace) && is_name(&id.name)).ok_or("write NAMESPACE/NAME")
+}
+
 /// Adds a finding for each setting that Dovetail would treat differently. `overrides` are flags, and win.
-pub(super) fn read(installation: &Installation, overrides: &[String], findings: &mut Findings) -> Result<run::Args> {
+pub(crate) fn read(installation: &Installation, overrides: &[String], findings: &mut Findings) -> Result<run::Args> {
     let mut flags = Vec::new();
     for (variable, value) in &installation.settings {
         add_flag(&mut flags, variable, value.as_deref(), findings);
@@ -19,25 +28,39 @@ pub(super) fn read(installation: &Installation, overrides: &[String], findings: 
 
 fn add_flag(flags: &mut Vec<String>, variable: &str, value: Option<&str>, findings: &mut Findings) {
     let command = command();
-    let known = command.get_arguments().find(|each| each.get_env().is_some_and(|name| name == variable));
+    // `--provider` has no variable.
+    let is_named = |flag: &&clap::Arg| {
+        flag.get_env().map_or(flag.get_id() == "provider" && variable == "PROVIDER", |it| it == variable)
+    };
+    let known = command.get_arguments().find(is_named);
     let Some(flag) = known.and_then(clap::Arg::get_long) else {
-        return findings.differs(Topic::Setting, variable, "Dovetail has no such setting, and ignores the variable");
+        return findings.warn(
+            Topic::Setting,
+            variable,
+            "Dovetail has no such setting, and ignores the variable",
+            UNNEEDED,
+        );
     };
     let Some(value) = value else {
-        return findings.unchecked(Topic::Setting, variable, format!("it is not written out; pass -- --{flag}=VALUE"));
+        return findings.unknown(Topic::Setting, variable, "it is not written out", format!("Pass -- --{flag}=VALUE"));
     };
     let flag = format!("--{flag}={value}");
     let settings = match parse([&flag]) {
         Ok(settings) => settings,
         Err(cause) => {
-            return findings.blocks(Topic::Setting, variable, format!("Dovetail would not start: {cause}"));
+            return findings.fail(
+                Topic::Setting,
+                variable,
+                format!("Dovetail would not start: {cause}"),
+                "Correct its value",
+            );
         }
     };
     flags.push(flag);
     // These values ask for what Dovetail does anyway.
     let is_off = matches!((variable, value), ("IGNORE_DRA_REQUESTS", "false") | ("ENABLE_PROFILING", "false"));
     for (_, why) in settings.inert.in_use().filter(|(name, _)| *name == variable && !is_off) {
-        findings.differs(Topic::Setting, variable, format!("it has no effect: {why}"));
+        findings.warn(Topic::Setting, variable, format!("it has no effect: {why}"), UNNEEDED);
     }
     let unknown: Vec<_> = match variable {
         "FEATURE_GATES" => FeatureGates::unknown_in(value).collect(),
@@ -45,7 +68,7 @@ fn add_flag(flags: &mut Vec<String>, variable: &str, value: Option<&str>, findin
         _ => Vec::new(),
     };
     for gate in unknown {
-        findings.differs(Topic::Setting, format!("feature gate {gate}"), "it is on, and Dovetail lacks it");
+        findings.warn(Topic::Setting, format!("feature gate {gate}"), "it is on, and Dovetail lacks it", UNNEEDED);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Karpenter's settings, as its Deployment has them.
+//! The settings of Karpenter or Dovetail, as its Deployment has them.
 
 use anyhow::{Result, bail};
 use dovetail_controller::Connection;
@@ -6,7 +6,7 @@ use dovetail_model::ObjectId;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Container;
 
-use super::findings::{Findings, Topic};
+use super::{Findings, Topic};
 
 /// These variables are for the AWS SDK or a proxy's client, and mean the same here.
 const SHARED_PREFIXES: [&str; 4] = ["AWS_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
@@ -23,24 +23,36 @@ const ALWAYS_SET: [&str; 7] = [
 
 #[derive(Debug, Default)]
 pub struct Installation {
+    pub deployment: Option<ObjectId>,
     pub account: Option<ObjectId>,
     /// Each setting by the name of its variable. The value is `None` if it comes from a Secret or the like.
     pub settings: Vec<(String, Option<String>)>,
 }
 
 impl Installation {
-    pub async fn find(connection: &Connection, named: Option<&ObjectId>, findings: &mut Findings) -> Result<Self> {
-        let cause = match connection.karpenters(named).await {
+    /// `product` is `Karpenter` or `Dovetail`, whose charts label the Deployment with that name.
+    pub async fn find(
+        connection: &Connection,
+        product: &str,
+        named: Option<&ObjectId>,
+        findings: &mut Findings,
+    ) -> Result<Self> {
+        let label = format!("app.kubernetes.io/name={}", product.to_lowercase());
+        let (cause, remedy) = match connection.deployments(named, &label).await {
             Ok(found) if found.len() > 1 => {
-                bail!("{} Deployments are Karpenter's; name one with --deployment", found.len())
+                bail!("{} Deployments are {product}'s; name one with --deployment", found.len())
             }
             Ok(found) if !found.is_empty() => return Ok(Self::read(&found[0], findings)),
-            Ok(_) => "none has the label app.kubernetes.io/name=karpenter; name it with --deployment".into(),
+            Ok(_) => (format!("none has the label {label}"), "If it is installed, name it with --deployment"),
             Err(error) if named.is_some() => return Err(error.into()),
-            Err(error) => error.to_string(),
+            Err(error) => (error.to_string(), "Reading its settings needs `list` on deployments"),
         };
-        findings.unchecked(Topic::Setting, "Karpenter's Deployment", cause);
+        findings.unknown(Topic::Setting, format!("{product}'s Deployment"), cause, remedy);
         Ok(Self::default())
+    }
+
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.settings.iter().any(|(variable, value)| variable == "DRY_RUN" && value.as_deref() == Some("true"))
     }
 
     fn read(deployment: &Deployment, findings: &mut Findings) -> Self {
@@ -49,14 +61,16 @@ impl Installation {
         };
         let namespace = deployment.metadata.namespace.as_deref().unwrap_or_default();
         let account = ObjectId::new(namespace, pod.service_account_name.as_deref().unwrap_or("default"));
-        let mut installation = Self { account: Some(account), settings: Vec::new() };
+        let id = ObjectId::new(namespace, deployment.metadata.name.as_deref().unwrap_or_default());
+        let mut installation = Self { deployment: Some(id), account: Some(account), settings: Vec::new() };
         if let Some(container) = pod.containers.iter().find(|each| each.name == "controller").or(pod.containers.first())
         {
             if container.env_from.as_ref().is_some_and(|sources| !sources.is_empty()) {
-                findings.unchecked(
+                findings.unknown(
                     Topic::Setting,
                     "envFrom",
-                    "its variables were not read; pass them as flags after --",
+                    "its variables were not read",
+                    "Pass them as flags after --",
                 );
             }
             let settings = settings_of(container).filter(|(variable, _)| !is_irrelevant(variable));
