@@ -139,8 +139,9 @@ topologySpreadConstraints:
     # If old pods counted too, an upgrade could leave both new ones in one zone.
     matchLabelKeys: [pod-template-hash]
 
-# Set Default if CoreDNS runs on nodes that Dovetail launches.
-dnsPolicy: ClusterFirst
+# Empty is Default, so that the controller can reach AWS while CoreDNS waits for a node. It is ClusterFirst if the pod may
+# need a Service's name: with other containers, with controller.envFrom, or with a proxy or an endpoint in controller.env.
+dnsPolicy: ""
 dnsConfig: {}
 hostNetwork: false
 

@@ -2,11 +2,21 @@
 {{ if hasPrefix "registry.invalid/" .Values.controller.image.repository }}true{{ end }}
 {{- end }}
 
+{{- define "dovetail.dnsPolicy" -}}
+{{- $controller := .Values.controller }}
+{{- $mayUseServices := or .Values.initContainers $controller.sidecarContainer $controller.envFrom }}
+{{- range $controller.env }}
+  {{- if regexMatch "(?i)proxy|endpoint" (toString .name) }}{{ $mayUseServices = true }}{{ end }}
+{{- end }}
+{{- if $mayUseServices }}ClusterFirst{{ else }}Default{{ end }}
+{{- end }}
+
 {{/* The fields that the controller's pod and the sweep's have in common. */}}
 {{- define "dovetail.pod" -}}
-{{- $fields := pick .Values "dnsConfig" "dnsPolicy" "hostNetwork" "imagePullSecrets" "nodeSelector" "priorityClassName" "schedulerName" "tolerations" }}
+{{- $fields := pick .Values "dnsConfig" "hostNetwork" "imagePullSecrets" "nodeSelector" "priorityClassName" "schedulerName" "tolerations" }}
 {{- $_ := set $fields "securityContext" .Values.podSecurityContext }}
 {{- $_ = set $fields "automountServiceAccountToken" true }}
+{{- $_ = set $fields "dnsPolicy" (.Values.dnsPolicy | default (include "dovetail.dnsPolicy" .)) }}
 {{- include "dovetail.fields" $fields }}
 {{- end }}
 

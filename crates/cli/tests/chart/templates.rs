@@ -28,10 +28,24 @@ fn variable<'a>(objects: &'a [Value], name: &str) -> Vec<&'a str> {
 }
 
 #[tokio::test]
+async fn the_clusters_dns_is_used_only_where_the_pod_may_need_it() -> Result<()> {
+    let with_variable = |name| json!({"controller": {"env": [{"name": name, "value": "x"}]}});
+    for (values, policy) in [
+        (with_variable("AWS_REGION"), "Default"),
+        (with_variable("https_proxy"), "ClusterFirst"),
+        (json!({"controller": {"sidecarContainer": [{"name": "logs", "image": "logs"}]}}), "ClusterFirst"),
+        (json!({"dnsPolicy": "ClusterFirst"}), "ClusterFirst"),
+    ] {
+        assert_eq!(pod(&render(values.clone()).await?)["dnsPolicy"], policy, "{values}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_defaults_are_fit_for_production() -> Result<()> {
     let objects = render(json!({})).await?;
     let (pod, deployment) = (pod(&objects), first(&objects, "Deployment"));
-    assert_eq!(pod["dnsPolicy"], "ClusterFirst");
+    assert_eq!(pod["dnsPolicy"], "Default");
     assert_eq!(pod["priorityClassName"], "system-cluster-critical");
     let container = &pod["containers"][0];
     assert_eq!(container["image"], concat!("registry.invalid/dovetail:", env!("CARGO_PKG_VERSION")));
