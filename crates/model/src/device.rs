@@ -35,7 +35,36 @@ pub struct Device {
     pub capacity: BTreeMap<Name, i64>,
     /// What it takes of its set's counters, as a partition of a GPU does.
     pub counters: BTreeMap<Name, i64>,
+    /// Whether several claims can have it, each with a [`Share`].
     pub allows_sharing: bool,
+    /// By capacity, what may be asked of it.
+    pub policies: BTreeMap<Name, RequestPolicy>,
+}
+
+/// By capacity, what one allocation consumes of a device that allows several. In thousandths.
+pub type Share = BTreeMap<Name, i64>;
+
+/// In thousandths.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct RequestPolicy {
+    pub default: Option<i64>,
+    /// In ascending order. If there are none, the range applies.
+    pub values: Vec<i64>,
+    pub min: i64,
+    pub max: Option<i64>,
+    pub step: Option<i64>,
+}
+
+impl RequestPolicy {
+    /// The least valid amount that covers the request.
+    pub fn round_up(&self, requested: i64) -> Option<i64> {
+        if !self.values.is_empty() {
+            return self.values.iter().copied().find(|value| *value >= requested);
+        }
+        let (above_min, step) = (requested.saturating_sub(self.min).max(0), self.step.unwrap_or(1).max(1));
+        let amount = self.min.checked_add(above_min)?.checked_add((-above_min).rem_euclid(step))?;
+        self.max.is_none_or(|max| amount <= max).then_some(amount)
+    }
 }
 
 /// What one driver publishes on one node.

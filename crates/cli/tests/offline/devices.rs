@@ -103,6 +103,36 @@ fn admin_access_needs_a_node_with_the_device_and_takes_none() {
     assert_eq!(bought(&types, &[monitors, claimed("app", 1, gpus(1, "true"))].concat()), ["g4dn.xlarge"]);
 }
 
+#[test]
+fn a_new_node_keeps_the_devices_that_a_daemon_claims() {
+    let daemon = with(daemon_set("probe", "gpu", "10m", "10Mi"), "spec/template/spec/resourceClaims", claiming("app"));
+    let objects = [&[daemon][..], &claimed("app", 4, gpus(1, "true"))].concat();
+    assert_eq!(bought(&["g4dn.12xlarge"], &objects), ["g4dn.12xlarge"; 2]);
+}
+
+#[test]
+fn a_device_that_allows_several_allocations_serves_as_many_pods_as_its_capacity_holds() {
+    const DRIVER: &str = "link.example";
+    let range = json!({"default": "1G", "validRange": {"min": "1G", "step": "2G", "max": "7G"}});
+    for (policy, asked, nodes) in [
+        (json!(null), json!({"bandwidth": "2G"}), 3),
+        (json!(null), json!({}), 12),
+        (range.clone(), json!({}), 2),
+        (range.clone(), json!({"bandwidth": "2G"}), 4),
+        (range, json!({"bandwidth": "8G"}), 0),
+        (json!({"default": "1G", "validValues": ["1G", "5G"]}), json!({"bandwidth": "2G"}), 6),
+    ] {
+        let [node, _] = full_node("gpu", "m5.xlarge", DRIVER, "", &[]);
+        let capacity = json!({"bandwidth": {"value": "10G", "requestPolicy": policy}});
+        let slice =
+            resource_slice("full", DRIVER, vec![json!({"allowMultipleAllocations": true, "capacity": capacity})]);
+        let devices = json!({"requests": [with(request("a", DRIVER, 1), "exactly/capacity/requests", asked.clone())]});
+        let objects = [&[node, slice, device_class(DRIVER)][..], &claimed("app", 12, devices)].concat();
+        let plan = workspace(&["m5.xlarge"], &[], &objects).json("plan");
+        assert_eq!(plan["newNodes"].as_array().unwrap().len(), nodes, "{asked} under {policy}");
+    }
+}
+
 /// A node with no room for pods, and what one driver publishes on it.
 fn full_node(pool: &str, instance_type: &str, driver: &str, attribute: &str, values: &[&str]) -> [Value; 2] {
     let labels = json!({"karpenter.sh/nodepool": pool, "node.kubernetes.io/instance-type": instance_type});

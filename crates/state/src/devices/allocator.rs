@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use dovetail_model::Name;
-use dovetail_model::device::{Attribute, Device, DeviceSet};
+use dovetail_model::device::{Attribute, Device, DeviceSet, Share};
 
 use super::demand::{Alternative, Demand, Selection};
 
@@ -56,7 +56,8 @@ impl Matched {
 pub(super) struct Allocator<'a> {
     sets: &'a [Arc<Matched>],
     devices: Vec<(&'a Name, &'a Device)>,
-    is_taken: Vec<bool>,
+    /// By device, the share of each of its allocations.
+    allocations: Vec<Vec<Share>>,
     /// What is left of each driver's counters.
     counters: BTreeMap<(&'a Name, &'a Name), i64>,
 }
@@ -75,21 +76,48 @@ impl<'a> Allocator<'a> {
         let each = || sets.iter().map(|it| &it.set);
         let devices: Vec<_> = each().flat_map(|set| set.devices.iter().map(move |it| (&set.driver, it))).collect();
         let counters = each().flat_map(|set| set.counters.iter().map(move |(name, it)| ((&set.driver, name), *it)));
-        Self { sets, is_taken: vec![false; devices.len()], devices, counters: counters.collect() }
+        Self { sets, allocations: vec![Vec::new(); devices.len()], devices, counters: counters.collect() }
     }
 
-    pub(super) fn set_taken(&mut self, index: usize, is_taken: bool) {
-        let (driver, device) = self.devices[index];
-        self.is_taken[index] = is_taken;
-        for (name, amount) in &device.counters {
-            let left = self.counters.entry((driver, name)).or_default();
-            *left = if is_taken { left.saturating_sub(*amount) } else { left.saturating_add(*amount) };
+    pub(super) fn take(&mut self, index: usize, share: Share) {
+        self.allocations[index].push(share);
+        if self.allocations[index].len() == 1 {
+            self.add_counters(index, -1);
         }
     }
 
-    fn is_free(&self, index: usize) -> bool {
+    /// Undoes the last [`Self::take`] of the device.
+    fn give_back(&mut self, index: usize) {
+        self.allocations[index].pop();
+        if self.allocations[index].is_empty() {
+            self.add_counters(index, 1);
+        }
+    }
+
+    fn add_counters(&mut self, index: usize, sign: i64) {
         let (driver, device) = self.devices[index];
-        !self.is_taken[index] && device.counters.iter().all(|(name, it)| self.counters.get(&(driver, name)) >= Some(it))
+        for (name, amount) in &device.counters {
+            let left = self.counters.entry((driver, name)).or_default();
+            *left = left.saturating_add(amount.saturating_mul(sign));
+        }
+    }
+
+    fn is_unused(&self, index: usize) -> bool {
+        let (driver, device) = self.devices[index];
+        self.allocations[index].is_empty()
+            && device.counters.iter().all(|(name, it)| self.counters.get(&(driver, name)) >= Some(it))
+    }
+
+    /// What the selection would consume of the device, if that much is left.
+    fn free_share(&self, index: usize, selection: &Selection) -> Option<Share> {
+        let ((driver, device), earlier) = (self.devices[index], &self.allocations[index]);
+        let share = selection.share_of(driver, device)?;
+        let fits = |(key, amount): (&Name, &i64)| {
+            earlier.iter().filter_map(|it| it.get(key)).fold(*amount, |sum, it| sum.saturating_add(*it))
+                <= device.capacity[key]
+        };
+        let is_free = if earlier.is_empty() { self.is_unused(index) } else { device.allows_sharing };
+        (is_free && share.iter().all(fits)).then_some(share)
     }
 
     fn matching(&self, selection: &Selection) -> Vec<usize> {
@@ -110,8 +138,8 @@ impl<'a> Allocator<'a> {
         devices.sort_by_key(|index| self.devices[*index].1.counters.values().max().copied());
         let (mut trial, mut count) = (self.clone(), 0);
         for index in devices {
-            if trial.is_free(index) {
-                trial.set_taken(index, true);
+            if trial.is_unused(index) {
+                trial.take(index, Share::new());
                 count += 1;
             }
         }
@@ -136,7 +164,8 @@ impl<'a> Allocator<'a> {
         alternatives.iter().enumerate().any(|(index, alternative)| {
             let matching = &search.candidates[request][index];
             let count = alternative.count.unwrap_or(matching.len());
-            let free: Vec<_> = matching.iter().copied().filter(|device| self.is_free(*device)).collect();
+            let is_free = |device: &usize| self.free_share(*device, &alternative.selection).is_some();
+            let free: Vec<_> = matching.iter().copied().filter(is_free).collect();
             count > 0 && self.pick(search, request, alternative, &free, count)
         })
     }
@@ -158,17 +187,17 @@ impl<'a> Allocator<'a> {
                 // For a request of all devices this is an error to kube-scheduler, which then tries no alternative.
                 search.steps = MOST_STEPS;
             }
-            let Some(values) = values.filter(|_| self.is_free(index)) else { continue };
+            let Some((values, share)) = values.zip(self.free_share(index, &of.selection)) else { continue };
             search.steps += 1;
             if search.steps > MOST_STEPS {
                 return false;
             }
-            self.set_taken(index, true);
+            self.take(index, share);
             of.constraints.iter().zip(values).for_each(|(constraint, value)| search.values[*constraint].push(value));
             if self.pick(search, request, of, &free[position + 1..], count - 1) {
                 return true;
             }
-            self.set_taken(index, false);
+            self.give_back(index);
             for constraint in &of.constraints {
                 search.values[*constraint].pop();
             }

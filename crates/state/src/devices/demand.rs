@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dovetail_model::Name;
-use dovetail_model::device::{Device, SELECTION_PREFIX};
+use dovetail_model::device::{Device, SELECTION_PREFIX, Share};
 use k8s_openapi::api::resource::v1 as resource;
 
 use super::expression::{Expression, thousandths};
@@ -19,7 +19,7 @@ pub(super) struct Selection {
     /// The resource that counts its devices.
     pub(super) resource: Name,
     expressions: Vec<Expression>,
-    /// The least capacity that a device must have.
+    /// The least capacity that a device must have. Of one that allows several allocations, this much is consumed.
     capacity: BTreeMap<String, i64>,
 }
 
@@ -30,6 +30,8 @@ pub(super) struct Demand {
     pub(super) constraints: Vec<Constraint>,
     /// The node must have the devices, and other pods may hold them.
     pub(super) is_access: bool,
+    /// Some device can serve several pods with this demand.
+    pub(super) is_shared: bool,
 }
 
 #[derive(Debug)]
@@ -93,7 +95,28 @@ impl Selection {
                 return Ok(false);
             }
         }
-        Ok(self.capacity.iter().all(|(key, least)| device.capacity.get(&qualified(driver, key)) >= Some(least)))
+        let has = |(key, least): (&String, _)| device.capacity.get(&qualified(driver, key)) >= Some(least);
+        Ok(self.capacity.iter().all(has) && self.share_of(driver, device).is_some())
+    }
+
+    /// Empty for a device that is allocated whole. `None` if the device's policy refuses the request.
+    pub(super) fn share_of(&self, driver: &str, device: &Device) -> Option<Share> {
+        let consumed = |(key, all): (&Name, &i64)| {
+            let requested = self.capacity.iter().find(|(asked, _)| qualified(driver, asked) == *key);
+            let amount = match (requested, device.policies.get(key)) {
+                (Some((_, amount)), Some(policy)) => policy.round_up(*amount)?,
+                (Some((_, amount)), None) => *amount,
+                (None, policy) => policy.and_then(|it| it.default).unwrap_or(*all),
+            };
+            (amount <= *all).then(|| (key.clone(), amount))
+        };
+        device.capacity.iter().filter(|_| device.allows_sharing).map(consumed).collect()
+    }
+
+    /// Whether the device can serve this selection twice.
+    pub(super) fn can_share(&self, driver: &str, device: &Device) -> bool {
+        let leaves_as_much = |share: Share| share.iter().all(|(key, amount)| *amount <= device.capacity[key] / 2);
+        device.allows_sharing && self.share_of(driver, device).is_some_and(leaves_as_much)
     }
 
     pub(super) fn describe(&self) -> &str {
@@ -171,7 +194,7 @@ impl Demand {
     pub(super) fn is_counts(&self) -> bool {
         let is_count =
             |it: &Vec<Alternative>| matches!(&it[..], [only] if only.count.is_some() && only.constraints.is_empty());
-        self.requests.iter().all(|it| is_count(it) && !self.is_access)
+        self.requests.iter().all(|it| is_count(it) && !self.is_access && !self.is_shared)
     }
 
     pub(super) fn digest(&self) -> u32 {

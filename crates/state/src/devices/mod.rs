@@ -12,9 +12,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use allocator::Allocator;
-use demand::Classes;
+use demand::{Classes, qualified};
+use dovetail_model::device::Share;
 use dovetail_model::{Catalog, Claim, Cluster, Name, Node, ObjectId, Pool, Resources, keys};
 use expected::Expected;
+use expression::thousandths;
 use k8s_openapi::api::resource::v1 as resource;
 use resources::DeviceResources;
 use slices::{DeviceId, Slices};
@@ -51,7 +53,7 @@ struct ResourceClaim {
     /// What it asks for, until it is allocated.
     unallocated: Option<resource::DeviceClaim>,
     is_tied_to_nodes: bool,
-    devices: Vec<DeviceId>,
+    devices: Vec<(DeviceId, Share)>,
     /// The names of the pods that it is reserved for.
     pods: Vec<Name>,
 }
@@ -89,16 +91,16 @@ impl Devices {
 
     pub(crate) fn set_claim(&mut self, id: &ObjectId, written: Option<resource::ResourceClaim>) {
         let (previous, claim) = (self.claims.remove(id).unwrap_or_default(), written.map(ResourceClaim::read));
-        for device in &previous.devices {
+        for (device, _) in &previous.devices {
             if self.slices.holders.get_mut(device).is_some_and(|claims| claims.remove(id) && claims.is_empty()) {
                 self.slices.holders.remove(device);
             }
         }
         let held = || claim.iter().flat_map(|claim| &claim.devices);
-        for device in held() {
+        for (device, _) in held() {
             self.slices.holders.entry(device.clone()).or_default().insert(id.clone());
         }
-        let nodes = previous.devices.iter().chain(held()).filter_map(|device| self.slices.node_of(device));
+        let nodes = previous.devices.iter().chain(held()).filter_map(|(device, _)| self.slices.node_of(device));
         self.pending.nodes.extend(nodes.cloned());
         self.pending.users_of.insert(id.clone());
         self.claims.extend(claim.map(|claim| (id.clone(), claim)));
@@ -162,18 +164,17 @@ impl Devices {
         let mut allocator = Allocator::new(&published.sets);
         let whole = self.resources.room(&published.sets, &allocator);
         // kube-scheduler allocates before it binds, and a pod that is still to bind has its room kept already.
-        let is_settled = |id: &ObjectId| {
+        let settled = |id: &ObjectId| {
             let is_unbound = |pod: &Name| {
-                cluster
-                    .pods()
-                    .get(&ObjectId::new(id.namespace.clone(), pod.clone()))
-                    .is_some_and(|it| it.node.is_none())
+                let pod = cluster.pods().get(&ObjectId::new(id.namespace.clone(), pod.clone()));
+                pod.is_some_and(|it| it.node.is_none())
             };
-            self.claims.get(id).is_some_and(|claim| claim.pods.is_empty() || !claim.pods.iter().all(is_unbound))
+            self.claims.get(id).filter(|claim| claim.pods.is_empty() || !claim.pods.iter().all(is_unbound))
         };
         for (index, id) in published.ids.iter().enumerate() {
-            if self.slices.holders.get(id).is_some_and(|claims| claims.iter().any(is_settled)) {
-                allocator.set_taken(index, true);
+            let claims = self.slices.holders.get(id).into_iter().flatten().filter_map(settled);
+            for (_, share) in claims.flat_map(|claim| &claim.devices).filter(|(device, _)| device == id) {
+                allocator.take(index, share.clone());
             }
         }
         let mut free = self.resources.room(&published.sets, &allocator);
@@ -191,10 +192,16 @@ impl ResourceClaim {
         };
         let results =
             allocation.devices.iter().flat_map(|it| list(&it.results)).filter(|it| it.admin_access != Some(true));
+        let device = |it: &resource::DeviceRequestAllocationResult| {
+            let consumed = it.consumed_capacity.iter().flatten();
+            let share =
+                consumed.filter_map(|(key, amount)| Some((qualified(&it.driver, key), thousandths(&amount.0).ok()?)));
+            ((((&it.driver).into(), (&it.pool).into()), (&it.device).into()), share.collect())
+        };
         Self {
             unallocated: None,
             is_tied_to_nodes: allocation.node_selector.is_some(),
-            devices: results.map(|it| (((&it.driver).into(), (&it.pool).into()), (&it.device).into())).collect(),
+            devices: results.map(device).collect(),
             pods: list(&status.reserved_for).iter().map(|consumer| (&consumer.name).into()).collect(),
         }
     }

@@ -27,6 +27,8 @@ struct Findings {
     partly: BTreeSet<Name>,
     /// The extended resources that lack a device that matches.
     outside: BTreeSet<Name>,
+    /// Whether a device that matches can serve the selection several times.
+    can_share: bool,
     error: Option<String>,
 }
 
@@ -56,7 +58,7 @@ impl DeviceResources {
     /// The requests that stand for a demand, and its digest if it is more than counts. `title` names it for people.
     pub(super) fn requests<'a>(
         &mut self,
-        demand: Demand,
+        mut demand: Demand,
         title: &str,
         known: impl Fn() -> Known<'a>,
     ) -> Result<(Resources, Option<u32>), String> {
@@ -67,6 +69,7 @@ impl DeviceResources {
                 (selection.clone(), findings)
             });
         }
+        demand.is_shared = demand.requests.iter().flatten().any(|it| self.findings(&it.selection).can_share);
         let (mut requests, is_counts) = (Resources::default(), demand.is_counts());
         for alternatives in &demand.requests {
             let usable = alternatives.iter().filter(|it| !self.findings(&it.selection).drivers.is_empty());
@@ -78,7 +81,7 @@ impl DeviceResources {
         if is_counts {
             return Ok((requests, None));
         }
-        if demand.is_access {
+        if demand.is_access || demand.is_shared {
             requests = requests.drivers().map(|driver| (format!("{ACCESS_PREFIX}{driver}"), 1)).collect();
         }
         let digest = demand.digest();
@@ -101,11 +104,13 @@ impl DeviceResources {
             room.set(resource, allocator.count(selection));
         }
         for (demand, resource, _) in self.demands.values() {
-            if !demand.is_access {
-                room.set(resource, allocator.copies(demand));
-            } else if Allocator::new(sets).copies(demand) > 0 {
-                room.set(resource, MOST_COPIES as i64);
-                sets.iter().for_each(|it| room.set(&format!("{ACCESS_PREFIX}{}", it.set.driver), MOST_COPIES as i64));
+            let copies = match demand.is_access {
+                true => Allocator::new(sets).copies(demand).min(1) * MOST_COPIES as i64,
+                false => allocator.copies(demand),
+            };
+            room.set(resource, copies);
+            for it in sets.iter().filter(|_| demand.is_access || demand.is_shared) {
+                room.set(&format!("{ACCESS_PREFIX}{}", it.set.driver), MOST_COPIES as i64);
             }
         }
         room
@@ -156,6 +161,8 @@ impl Findings {
                 continue;
             }
             self.drivers.insert(set.set.driver.clone());
+            let mut matching = set.set.devices.iter().zip(&own.devices).filter(|(_, matches)| **matches);
+            self.can_share |= matching.any(|(device, _)| selection.can_share(&set.set.driver, device));
             let lacks_one =
                 |class: &Selection| own.devices.iter().zip(&set.matches(class).devices).any(|(a, b)| *a && !b);
             self.outside.extend(extended.iter().filter(|(_, class)| lacks_one(class)).map(|(name, _)| name.clone()));

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use dovetail_model::device::{Attribute, Device, DeviceSet};
+use dovetail_model::device::{Attribute, Device, DeviceSet, RequestPolicy};
 use dovetail_model::{Name, ObjectId};
 use k8s_openapi::api::resource::v1 as resource;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 use super::allocator::Matched;
 use super::demand::qualified;
@@ -109,6 +110,20 @@ fn device(driver: &str, written: &resource::Device) -> Device {
             .flat_map(|it| counters(&it.counter_set, &it.counters))
             .collect(),
         allows_sharing: written.allow_multiple_allocations == Some(true),
+        policies: (written.capacity.iter().flatten())
+            .filter_map(|(key, it)| Some((qualified(driver, key), policy(it.request_policy.as_ref()?))))
+            .collect(),
+    }
+}
+
+fn policy(written: &resource::CapacityRequestPolicy) -> RequestPolicy {
+    let (amount, range) = (|it: &Quantity| thousandths(&it.0).ok(), written.valid_range.as_ref());
+    RequestPolicy {
+        default: written.default.as_ref().and_then(amount),
+        values: list(&written.valid_values).iter().filter_map(amount).collect(),
+        min: range.and_then(|it| amount(&it.min)).unwrap_or(0),
+        max: range.and_then(|it| amount(it.max.as_ref()?)),
+        step: range.and_then(|it| amount(it.step.as_ref()?)),
     }
 }
 

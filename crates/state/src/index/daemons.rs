@@ -20,8 +20,8 @@ impl Index {
         let mut in_template = Faults::default();
         let Pod { labels, needs, .. } = convert::pod(&pod, &mut self.shared, &mut in_template);
         faults.0 = in_template.0.map(|problem| problem.within("spec.template"));
-        let changed =
-            put(&mut self.cluster.daemon_sets, id.clone(), Daemon { id: id.clone(), labels, needs, priority });
+        let daemon = self.with_devices(Daemon { id: id.clone(), labels, needs, priority });
+        let changed = put(&mut self.cluster.daemon_sets, id.clone(), daemon);
         // It may be a DRA driver.
         self.devices.pending.everything |= changed && self.devices.is_in_use();
         changed

@@ -4,15 +4,38 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use dovetail_model::device::ClaimSource;
-use dovetail_model::{Change, Claim, Pod};
+use dovetail_model::{Change, Claim, Daemon, Kind, ObjectRef, Pod};
 
-use super::Index;
+use super::{Index, put};
 
 impl Index {
     pub(super) fn resolve_devices(&mut self, pod: &mut Pod) {
         if self.devices.concern(pod) {
             let (labels, needs) = self.devices.resolve(&self.cluster, pod);
             (pod.labels, pod.needs) = (self.shared.share_labels(labels), self.shared.share_needs(needs));
+        }
+    }
+
+    /// The daemon, with the requests that stand for its claims. A new node must keep those devices for it.
+    pub(super) fn with_devices(&mut self, daemon: Daemon) -> Daemon {
+        if daemon.needs.devices.is_none() {
+            return daemon;
+        }
+        let pod = Pod { id: daemon.id.clone(), needs: daemon.needs.clone(), ..Pod::default() };
+        let (_, mut needs) = self.devices.resolve(&self.cluster, &pod);
+        // It runs on the node whatever other pods claim.
+        needs.affinity.retain(|term| !term.is_for_devices());
+        needs.anti_affinity.retain(|term| !term.is_for_devices());
+        Daemon { needs: self.shared.share_needs(needs), ..daemon }
+    }
+
+    fn refresh_daemons_with_devices(&mut self) {
+        let claiming = self.cluster.daemon_sets.values().filter(|daemon| daemon.needs.devices.is_some());
+        for daemon in claiming.cloned().collect::<Vec<_>>() {
+            let (id, daemon) = (daemon.id.clone(), self.with_devices(daemon));
+            if put(&mut self.cluster.daemon_sets, id.clone(), daemon) {
+                self.report(&ObjectRef { kind: Kind::DaemonSet, id });
+            }
         }
     }
 
@@ -46,6 +69,7 @@ impl Index {
         }
         if everything || !claims.is_empty() {
             self.refresh_placeholders_with_devices(is_any_pod);
+            self.refresh_daemons_with_devices();
         }
         let mut nodes = mem::take(&mut self.devices.pending.nodes);
         if mem::take(&mut self.devices.pending.all_rooms) || everything {
