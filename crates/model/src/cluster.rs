@@ -151,14 +151,15 @@ impl Cluster {
         machine.node_name().map(|node| self.pods_on(node)).into_iter().flatten().filter(|pod| pod.is_movable())
     }
 
-    /// The machines whose pods count in the rules between pods. One that is being deleted counts only if
-    /// `do-not-disrupt` holds it with no deadline, since kube-scheduler goes on counting its pods.
+    /// The machines whose pods count in the rules between pods. One that is being deleted counts only if a pod stays on
+    /// it, since kube-scheduler goes on counting that pod.
     pub fn lasting_machines(&self) -> impl Iterator<Item = Machine<'_>> {
-        let holds = |pod: &Arc<Pod>| pod.do_not_disrupt == DoNotDisrupt::Always && pod.deleting.is_none();
         self.machines().filter(move |machine| {
-            !machine.is_deleting()
-                || (machine.claim.is_some_and(|claim| claim.spec.termination_grace_period.is_none())
-                    && self.movable_pods(machine).any(holds))
+            let has_no_deadline = || machine.claim.is_some_and(|claim| claim.spec.termination_grace_period.is_none());
+            let is_held =
+                |pod: &Pod| pod.do_not_disrupt == DoNotDisrupt::Always && pod.is_movable() && has_no_deadline();
+            let stays = |pod: &Arc<Pod>| pod.deleting.is_none() && (pod.is_assumed_to_stay || is_held(pod));
+            !machine.is_deleting() || machine.node_name().is_some_and(|node| self.pods_on(node).any(stays))
         })
     }
 

@@ -8,7 +8,7 @@ use dovetail_model::{Cluster, Machine, Name, NewNode, ObjectId, Plan, Pod, Resou
 use dovetail_model::{Target, Timestamp, keys};
 use dovetail_solver::{Options, SizeCap, solve};
 
-use super::pods::{audited, provision};
+use super::pods::{audited, provision, with_staying_pods};
 use crate::cost::free_room;
 use crate::timing::{GROWTH_HORIZON, LONGEST_GROWTH_STEP, SHORTEST_GROWTH_STEP, after, whole_seconds};
 
@@ -30,6 +30,7 @@ struct Growth {
 
 /// As [`provision`], with larger nodes for the pools that keep growing. No node is launched for spare room alone.
 pub fn provision_for_growth(cluster: &Cluster, pods: &[Arc<Pod>], options: &Options, now: Timestamp) -> Plan {
+    let cluster = &*with_staying_pods(cluster, now);
     let exact = provision(cluster, pods, options);
     let pools: BTreeSet<_> = exact.new_nodes.iter().map(|node| node.pool.clone()).collect();
     let requests: BTreeMap<_, _> = pools.iter().map(|pool| (pool, requested_cpu(cluster, pool))).collect();

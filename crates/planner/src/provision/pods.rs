@@ -1,10 +1,11 @@
 //! Which pods need a place, and an audited plan for them.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dovetail_check::audit;
-use dovetail_model::{Cause, Claim, Cluster, ObjectId, Placement, Plan, Pod, Target, Timestamp};
+use dovetail_model::{Cause, Claim, Cluster, Machine, ObjectId, Placement, Plan, Pod, Target, Timestamp};
 use dovetail_model::{Unplaced, UnschedulableReason};
 use dovetail_solver::{Options, solve};
 
@@ -17,12 +18,7 @@ pub fn pods_to_place(cluster: &Cluster, now: Timestamp) -> Vec<Arc<Pod>> {
     let (mut planned, mut displaced) = (BTreeSet::new(), Vec::new());
     for machine in cluster.machines() {
         if machine.is_deleting() {
-            // `do-not-disrupt` can keep a pod on its node with no end in sight. Room for it could idle for days.
-            let must_leave = !machine.is_ready() || machine.claim.is_some_and(ends_regardless);
-            let leaves = |pod: &Pod| must_leave || pod.deleting.is_some() || protection(pod, now).is_none();
-            let waits = machine.claim.is_some_and(is_deleted_by_choice);
-            let stays = |pod: &Pod| waits && is_awaited(cluster, &machine, pod, now);
-            displaced.extend(cluster.movable_pods(&machine).filter(|pod| leaves(pod) && !stays(pod)));
+            displaced.extend(cluster.movable_pods(&machine).filter(|pod| !stays(cluster, &machine, pod, now)));
         } else if let Some(claim) = machine.planning_claim().filter(|_| !machine.is_unreadable()) {
             planned.extend(&claim.planned_pods);
         }
@@ -37,6 +33,24 @@ pub fn pods_to_place(cluster: &Cluster, now: Timestamp) -> Vec<Arc<Pod>> {
     };
     let pending = cluster.unbound_pods().filter(|pod| cluster.is_provisionable(pod) || waits_for_gang(pod));
     pending.chain(displaced).filter(|pod| !planned.contains(&pod.id)).cloned().collect()
+}
+
+/// Whether the pod of a machine that is being deleted gets no other place for now.
+fn stays(cluster: &Cluster, machine: &Machine<'_>, pod: &Pod, now: Timestamp) -> bool {
+    // `do-not-disrupt` can keep a pod on its node with no end in sight. Room for it could idle for days.
+    let must_leave = !machine.is_ready() || machine.claim.is_some_and(ends_regardless);
+    let is_held = !must_leave && pod.deleting.is_none() && protection(pod, now).is_some();
+    is_held || (machine.claim.is_some_and(is_deleted_by_choice) && is_awaited(cluster, machine, pod, now))
+}
+
+/// The cluster, with the pods that stay on machines that are being deleted counted in the rules between pods.
+pub(super) fn with_staying_pods(cluster: &Cluster, now: Timestamp) -> Cow<'_, Cluster> {
+    let mut assumed = Cow::Borrowed(cluster);
+    for machine in cluster.machines().filter(Machine::is_deleting) {
+        let staying = cluster.movable_pods(&machine).filter(|pod| stays(cluster, &machine, pod, now));
+        staying.for_each(|pod| assumed.to_mut().assume_staying(pod));
+    }
+    assumed
 }
 
 /// Whether a deleted claim's node ends whatever protects its pods. Only the claim tells, so a restart changes nothing.

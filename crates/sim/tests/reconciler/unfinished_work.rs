@@ -131,3 +131,21 @@ fn a_job_that_starts_just_before_expiry_gets_as_long_as_an_earlier_one() {
     assert_eq!((world.removals(), world.failed_jobs().len()), (vec!["expired"], 0));
     world.run_until(4 * 60, |world| world.failed_jobs().len() == 1);
 }
+
+#[test]
+fn a_pod_that_a_deleted_node_waits_for_still_counts_in_the_rules_between_pods() {
+    let term = AffinityTerm {
+        key: keys::ZONE.into(),
+        selector: Selector::AllOf(vec![Requirement::equals("app", "job")]),
+        namespaces: vec!["default".into()],
+        namespace_selector: Selector::Nothing,
+    };
+    let template = labelled("job", pod_with(100, |needs| needs.anti_affinity = vec![term]));
+    let mut world = World::roomy(|world| world.deploy_as(WorkloadKind::Job, "job", 1, template));
+    world.set_image("new");
+    world.run(120);
+    assert_eq!(world.removals(), ["drifted"]);
+    world.scale("job", 2);
+    world.run(25);
+    assert_eq!((world.ready_pods(), world.launches().len()), (2, 1));
+}
