@@ -14,6 +14,8 @@ use crate::fleet::{by_name, running_pod};
 use crate::workload::{App, Rule, daemons, platform, services};
 use crate::{Bench, offline};
 
+const POD_NAME_INFIX: &str = "-7d4b9c8f6d-";
+
 /// The fleet that Dovetail plans for these pods, so there is nothing to consolidate at first.
 pub(super) async fn store(bench: &Bench, pods: usize) -> Result<Store> {
     // Daemons are the other tenth. Slightly larger pods give 30 to a node, as at Kubernetes' limits.
@@ -41,7 +43,7 @@ pub(super) async fn store(bench: &Bench, pods: usize) -> Result<Store> {
         store.put(json!({"kind": "CSINode", "metadata": {"name": machine.name}, "spec": {"drivers": [driver]}}));
         for (app, ordinal) in machine.tenants(&apps).chain(daemons.iter().map(|daemon| (daemon, number))) {
             let pod = Stored { text: texts[&app.name].clone(), node: Some(machine.name.clone()) };
-            store.load_pod(format!("{}-7d4b9c8f6d-{ordinal:05}", app.name), pod);
+            store.load_pod(format!("{}{POD_NAME_INFIX}{ordinal:05}", app.name), pod);
         }
     }
     Ok(store)
@@ -78,9 +80,10 @@ pub(super) fn pending_pod(name: &str) -> Value {
     pod
 }
 
-/// Deletes every third pod of the services, but leaves no node empty.
+/// Scales the services in by every third pod, but leaves no node empty.
 pub(super) async fn thin(server: &Server) {
     let (names, mut occupied) = (server.lock().store.names("pods"), BTreeSet::new());
+    let mut deleted = BTreeMap::<_, i64>::new();
     for (index, name) in names.iter().filter(|name| name.starts_with("service-")).enumerate() {
         if index % 100 == 0 {
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -88,6 +91,15 @@ pub(super) async fn thin(server: &Server) {
         let store = &mut server.lock().store;
         if !occupied.insert(store.node_of(name)) && index % 3 == 0 {
             store.delete("pods", name);
+            *deleted.entry(name.split(POD_NAME_INFIX).next().unwrap_or_default()).or_default() += 1;
+        }
+    }
+    // An owner that is short of pods would keep every node from being consolidated.
+    for (app, pods) in deleted {
+        let store = &mut server.lock().store;
+        for mut owner in ["deployments", "replicasets"].map(|plural| store.get(plural, app)).into_iter().flatten() {
+            owner["spec"]["replicas"] = (owner["spec"]["replicas"].as_i64().unwrap_or_default() - pods).into();
+            store.put(owner);
         }
     }
 }
