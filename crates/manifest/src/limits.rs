@@ -1,4 +1,4 @@
-//! The limits on input, which `docs/files.md` states.
+//! The limits on input, which `docs/reference/input-files.md` states.
 
 use std::fmt;
 use std::io::{self, Read};

@@ -49,9 +49,8 @@ pub(crate) struct NodePods {
 
 impl PodIndex {
     pub(crate) fn insert(&mut self, pod: Arc<Pod>) -> Option<Arc<Pod>> {
-        let previous = self.remove(&pod.id);
+        let previous = self.all.insert(pod.id.clone(), pod.clone()).inspect(|previous| self.unindex(previous));
         let add = |pods: &mut PodSet| pods.insert(pod.clone());
-        self.all.insert(pod.id.clone(), pod.clone());
         if let Some(group) = &pod.group {
             add(entry_mut(&mut self.by_group, ObjectRef::clone(group)));
         }
@@ -97,11 +96,16 @@ impl PodIndex {
     }
 
     pub(crate) fn remove(&mut self, id: &ObjectId) -> Option<Arc<Pod>> {
-        let pod = self.all.remove(id)?;
+        self.all.remove(id).inspect(|pod| self.unindex(pod))
+    }
+
+    /// Takes the pod out of every index but `all`.
+    fn unindex(&mut self, pod: &Pod) {
+        let id = &pod.id;
         self.unbound.remove(id);
         self.with_host_ports.remove(id);
         let remove_last = |pods: &mut PodSet| pods.remove(id) && pods.is_empty();
-        if let Some(daemon_set) = daemon_set(&pod) {
+        if let Some(daemon_set) = daemon_set(pod) {
             prune(&mut self.by_daemon_set, &daemon_set, |pods| {
                 pods.remove(&(pod.created, id.name.clone())).is_some() && pods.is_empty()
             });
@@ -115,9 +119,7 @@ impl PodIndex {
         for claim in pod.volume_ids() {
             prune(&mut self.by_volume_claim, &claim, remove_last);
         }
-        let Some(node) = pod.node.as_ref().filter(|_| pod.phase != Phase::Finished) else {
-            return Some(pod);
-        };
+        let Some(node) = pod.node.as_ref().filter(|_| pod.phase != Phase::Finished) else { return };
         if let Some(on_node) = self.by_node.get_mut(node).map(Arc::make_mut) {
             on_node.requests -= &pod.needs.requests;
             if remove_last(&mut on_node.pods) {
@@ -127,11 +129,11 @@ impl PodIndex {
         for term in &pod.needs.anti_affinity {
             prune(&mut self.by_anti_affinity, term, remove_last);
         }
-        if let Some(owner) = owner(&pod) {
+        if let Some(owner) = owner(pod) {
             prune(&mut self.by_owner, &owner, remove_last);
         }
         self.reparented.remove(id);
-        let label_group = label_group(&pod);
+        let label_group = label_group(pod);
         if prune(&mut self.by_label_group, &label_group, remove_last) {
             for (key, value) in pod.labels.iter() {
                 prune(&mut self.by_label, &(key.clone(), value.clone()), |sets| {
@@ -139,7 +141,6 @@ impl PodIndex {
                 });
             }
         }
-        Some(pod)
     }
 
     pub(crate) fn bound_matching(&self, selector: &Selector, in_namespace: impl Fn(&Name) -> bool) -> Vec<&Arc<Pod>> {

@@ -7,6 +7,10 @@ use std::thread;
 use dovetail_sim::World;
 use dovetail_sim::faults::{complaint, draw, endure};
 
+// glibc's allocator is slower.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let numbers: Result<Vec<u64>, _> = std::env::args().skip(1).map(|word| word.parse()).collect();
     let (first, end, is_replay) = match numbers.as_deref() {
