@@ -43,6 +43,17 @@ pub(crate) struct DisruptionCandidates {
 
 impl DisruptionCandidates {
     pub(crate) fn evaluate(cluster: &Cluster, inputs: &DisruptionInputs, options: &Options, now: Timestamp) -> Self {
+        Self::among(cluster, inputs, options, now, |_| true)
+    }
+
+    /// Judges only the machines for which `may_go` is true as sources, which takes a look at each of their pods.
+    pub(super) fn among(
+        cluster: &Cluster,
+        inputs: &DisruptionInputs,
+        options: &Options,
+        now: Timestamp,
+        may_go: impl Fn(&MachineId) -> bool,
+    ) -> Self {
         let eligibility = Eligibility::new(cluster, inputs, now);
         let drift = |machine: &Machine<'_>| drift_of(cluster, machine, now);
         let outdated =
@@ -55,7 +66,10 @@ impl DisruptionCandidates {
         for machine in cluster.machines() {
             let id = machine.id();
             let is_outgoing = outdated.outgoing.contains(&id);
-            let verdict = eligibility.for_consolidation(&machine, is_outgoing);
+            let verdict = match may_go(&id) || !cluster.has_movable_pods(&machine) {
+                true => eligibility.for_consolidation(&machine, is_outgoing),
+                false => Err(KeepReason::NoWorthwhileMove),
+            };
             if let Some(end) = consolidate_after_end(cluster, &machine, now) {
                 changes.push(end);
                 recently_changed.extend((!inputs.has_shrunk(cluster, &machine, now)).then(|| id.clone()));

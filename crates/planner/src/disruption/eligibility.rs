@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use dovetail_model::conditions::INITIALIZED;
 use dovetail_model::{Blocker, Cause, Cluster, ConsolidationPolicy, DisruptionReason, KeepReason, Machine, MachineId};
@@ -85,7 +86,7 @@ pub(super) struct Eligibility<'a> {
     cluster: &'a Cluster,
     inputs: &'a DisruptionInputs,
     now: Timestamp,
-    pdbs: PdbIndex<'a>,
+    pdbs: Rc<PdbIndex<'a>>,
     pub(super) pacer: Pacer<'a>,
     /// The pods of candidates for consolidation whose successors would start first.
     pub(super) overlapping: RefCell<Vec<ObjectId>>,
@@ -112,7 +113,8 @@ impl<'a> Eligibility<'a> {
         let unproven = |(name, pool): (&Name, _)| Some((name.clone(), unproven_reason(cluster, pool)?));
         let unproven_pools = cluster.pools.iter().filter_map(unproven).collect();
         let nominees = cluster.unbound_pods().filter_map(|pod| Some((pod.nominated_node.as_ref()?, &**pod))).collect();
-        let (pdbs, pacer) = (PdbIndex::new(cluster), Pacer::new(cluster, &inputs.pacing, now));
+        let pdbs = Rc::new(PdbIndex::new(cluster));
+        let pacer = Pacer::new(cluster, &inputs.pacing, now).with_index(pdbs.clone());
         let (growth_ends, overlapping) = (growth_ends(cluster, now), RefCell::default());
         // Pods that are pending may wait for a repack at the pool's limit, which must not wait for them in turn.
         let has_pending = cluster.unbound_pods().any(|pod| cluster.awaits_node(pod));

@@ -21,7 +21,6 @@ const WELL_USED: f64 = 0.9;
 /// By pool that pods are pending for, the move that lets some of them run, if there is one now.
 pub(super) fn make_room(
     cluster: &Cluster,
-    candidates: &DisruptionCandidates,
     inputs: &DisruptionInputs,
     options: &Options,
     now: Timestamp,
@@ -36,7 +35,7 @@ pub(super) fn make_room(
             && !inputs.pools_making_room.contains(pool)
             && plan.new_nodes.is_empty()
             && found.values().all(Option::is_none);
-        let sources = if is_free { sources(cluster, candidates, inputs, (pool, resource), now) } else { Vec::new() };
+        let sources = if is_free { sources(cluster, inputs, options, (pool, resource), now) } else { Vec::new() };
         let tries = (1..=sources.len()).filter_map(|count| repack(cluster, &sources[..count], &pending, options));
         let best = tries.rev().max_by_key(|(placed, _)| *placed).filter(|(placed, _)| *placed > plan.placements.len());
         found.insert(pool.clone(), best.map(|(_, each)| each));
@@ -60,11 +59,14 @@ fn limits_reached(plan: &Plan) -> BTreeMap<&Name, &Name> {
 /// The nodes that use the limit worst, as far as the budget and their pods' owners let them go at once.
 fn sources<'a>(
     cluster: &'a Cluster,
-    candidates: &DisruptionCandidates,
-    inputs: &'a DisruptionInputs,
+    inputs: &DisruptionInputs,
+    options: &Options,
     (pool, resource): (&Name, &Name),
     now: Timestamp,
 ) -> Vec<Machine<'a>> {
+    let mut inputs = inputs.clone();
+    inputs.pacing.making_room.insert(pool.clone());
+    let candidates = DisruptionCandidates::evaluate(cluster, &inputs, options, now);
     let used = |machine: &Machine<'_>| {
         let mut requests = Resources::default();
         cluster.movable_pods(machine).for_each(|pod| requests += &pod.needs.requests);

@@ -49,11 +49,12 @@ pub fn propose(cluster: &Cluster, inputs: &DisruptionInputs, options: &Options, 
     candidates.close_recently_changed();
 
     let Repacking { moves, kept } = consolidate(&cluster, &candidates);
-    let mut at_limit = make_room(&cluster, &candidates, inputs, options, now);
+    let mut at_limit = make_room(&cluster, inputs, options, now);
     // Other moves may free enough of the limit, and need the same nodes.
     at_limit.values_mut().filter(|_| !moves.is_empty() || !plan.replacements.is_empty()).for_each(|each| *each = None);
     let is_source = |id: &MachineId| at_limit.values().flatten().any(|each| each.sources.contains(id));
-    candidates.kept.extend(kept.into_iter().filter(|(id, _)| !is_source(id)));
+    candidates.kept.extend(kept);
+    candidates.kept.retain(|(id, _)| !is_source(id));
     let outlook = after_moves(&candidates.options.outlook, &moves);
     DisruptionPlan { moves, at_limit, outlook, kept: candidates.kept, next_change: candidates.next_change, ..plan }
 }

@@ -11,6 +11,7 @@ use super::balanced::BalancedPolicy;
 use super::candidates::DisruptionCandidates;
 use super::commitments::MovePricer;
 use super::eligibility::{DisruptionInputs, Eligibility};
+use super::propose::DisruptionPlan;
 use super::replace::{ReplacementPlan, reopen};
 use crate::cost::{is_dear_fallback, price_of};
 use crate::provision::withdraw;
@@ -29,8 +30,17 @@ pub struct Revalidation<'a> {
 
 /// Each method takes the cluster with the claims that are being created, since those count against limits.
 impl<'a> Revalidation<'a> {
-    pub fn new(cluster: &'a Cluster, inputs: &'a DisruptionInputs, options: &Options, now: Timestamp) -> Self {
-        Self { cluster, inputs, candidates: DisruptionCandidates::evaluate(cluster, inputs, options, now), now }
+    pub fn new(
+        cluster: &'a Cluster,
+        plan: &DisruptionPlan,
+        inputs: &'a DisruptionInputs,
+        options: &Options,
+        now: Timestamp,
+    ) -> Self {
+        let moves = plan.moves.iter().chain(plan.at_limit.values().flatten());
+        let sources: BTreeSet<_> = moves.flat_map(|each| &each.sources).collect();
+        let candidates = DisruptionCandidates::among(cluster, inputs, options, now, |id| sources.contains(id));
+        Self { cluster, inputs, candidates, now }
     }
 
     pub fn replacements(&self, cluster: &Cluster, pool: &Pool, plan: ReplacementPlan) -> Vec<Move> {

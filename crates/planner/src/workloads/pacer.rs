@@ -2,6 +2,7 @@
 
 use std::cell::{OnceCell, RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use dovetail_model::{Blocker, Cause, Cluster, Job, KeepReason, Machine, Name, NoOverlap, ObjectId, Owner, OwnerRef};
@@ -11,9 +12,8 @@ use rustc_hash::FxHashMap;
 use super::health::{Health, Spec, time_to_start};
 use super::overlap::{obstacle, retry_time};
 use super::unfinished::{is_unfinished_work, pods_to_move};
-use crate::cost::pools_near_limit;
 use crate::deadlines::effective_expiry;
-use crate::pdbs::pdbs_of;
+use crate::pdbs::{PdbIndex, pdbs_of};
 use crate::policy::EffectivePolicy;
 use crate::timing::{after, whole_seconds};
 
@@ -25,6 +25,8 @@ pub struct PacingInputs {
     pub no_pod_patches: bool,
     /// The namespaces in which a patch of a pod has been refused lately.
     pub refused_in: BTreeSet<Name>,
+    /// The pools in which nodes are deleted first, so that pods which are pending at a limit can run.
+    pub making_room: BTreeSet<Name>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -67,7 +69,7 @@ pub struct Pacer<'a> {
     /// The workload of each controller.
     keys: RefCell<FxHashMap<WorkloadKey<'a>, WorkloadKey<'a>>>,
     unbound: OnceCell<PodsByOwner<'a>>,
-    near_limit: OnceCell<BTreeSet<Name>>,
+    pdbs: Option<Rc<PdbIndex<'a>>>,
     taken: BTreeSet<&'a ObjectId>,
 }
 
@@ -80,9 +82,14 @@ impl<'a> Pacer<'a> {
             workloads: RefCell::default(),
             keys: RefCell::default(),
             unbound: OnceCell::new(),
-            near_limit: OnceCell::new(),
+            pdbs: None,
             taken: BTreeSet::new(),
         }
+    }
+
+    /// For judging a whole cluster, where reading a namespace's budgets for each pod would take seconds.
+    pub(crate) fn with_index(self, pdbs: Rc<PdbIndex<'a>>) -> Self {
+        Self { pdbs: Some(pdbs), ..self }
     }
 
     /// For a pod that the node does not [wait for](super::is_awaited).
@@ -105,12 +112,8 @@ impl<'a> Pacer<'a> {
         let is_overdue =
             cause == Cause::Expired && machine.claim.and_then(effective_expiry).is_some_and(|it| it <= self.now);
         // Nor may they prevent the repack that would make room for them.
-        let is_at_limit = || {
-            machine
-                .pool()
-                .is_some_and(|pool| self.near_limit.get_or_init(|| pools_near_limit(self.cluster)).contains(pool))
-        };
-        let ignores_unplaced = is_overdue || (saves && health.unplaced > 0 && is_at_limit());
+        let makes_room = saves && machine.pool().is_some_and(|pool| self.inputs.making_room.contains(pool));
+        let ignores_unplaced = is_overdue || makes_room;
         let unavailable =
             (health.wanted - 1 - others).saturating_sub(if ignores_unplaced { health.unplaced } else { 0 });
         let short = || match health.is_changing {
@@ -123,7 +126,10 @@ impl<'a> Pacer<'a> {
         if others > 0 && unavailable == 0 && !policy.passes_blocking_budgets() {
             return PodStep::Evict;
         }
-        let pdb = pdbs_of(self.cluster, pod).next();
+        let pdb = match &self.pdbs {
+            Some(index) => index.pdbs_of(pod).first().copied(),
+            None => pdbs_of(self.cluster, pod).next(),
+        };
         let no_overlap = || obstacle(self.cluster, &policy, pod).or(self.lacks_right(pod));
         if let Some(pdb) = pdb.filter(|pdb| pdb.disruptions_allowed <= 0) {
             return if health.is_changing {

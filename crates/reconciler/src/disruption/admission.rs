@@ -55,7 +55,7 @@ impl DisruptionExecutor {
     pub(super) fn admit(&mut self, cx: &mut Context<'_>) {
         let (cluster, mut queued, mut served) = (cx.cluster, BTreeMap::new(), BTreeSet::new());
         self.queued(cluster).for_each(|(pool, _)| *queued.entry(pool).or_default() += 1);
-        let (budgets, waiting, pacing) = (self.budgets(cx), BTreeSet::new(), cx.pacing());
+        let (budgets, waiting, pacing) = (self.budgets(cx), BTreeSet::new(), self.pacing(cx));
         let pacer = Pacer::new(cluster, &pacing, cx.now);
         let (queue, rollouts, successors) = (&self.admission, &self.rollouts, &self.successors);
         let mut pass = AdmissionPass { budgets, pacer, queue, rollouts, successors, queued, waiting };

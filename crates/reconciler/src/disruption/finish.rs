@@ -37,7 +37,7 @@ impl Operation {
 
 impl DisruptionExecutor {
     pub(super) fn release_stalled(&mut self, cx: &mut Context<'_>) {
-        let (cluster, pacing) = (cx.cluster, cx.pacing());
+        let (cluster, pacing) = (cx.cluster, self.pacing(cx));
         let pacer = Pacer::new(cluster, &pacing, cx.now);
         for operation in self.operations.moves.iter_mut().filter(|each| each.is_draining()) {
             let (cause, is_queue_stalled) = (operation.cause(), cx.now >= after(operation.last_progress, QUEUE_STALL));

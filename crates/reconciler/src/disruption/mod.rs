@@ -26,8 +26,8 @@ use std::collections::BTreeMap;
 use dovetail_model::conditions::{CONSOLIDATABLE, DISRUPTION_REASON, INSTANCE_TERMINATING};
 use dovetail_model::{Cause, Claim, Cluster, KeepReason, Name, Node, Pod, Timestamp, keys};
 
-use dovetail_planner::may_be_tied;
 use dovetail_planner::timing::after;
+use dovetail_planner::{PacingInputs, may_be_tied};
 
 use crate::computation::QueryResult;
 use crate::machines::Machines;
@@ -218,6 +218,13 @@ impl DisruptionExecutor {
     pub(crate) fn surge<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Name> {
         let remains = |source: &Source| source.machine(cluster).is_some_and(|machine| !machine.is_deleting());
         self.operations.moves.iter().filter(move |each| each.sources().any(remains)).flat_map(|each| &each.replacements)
+    }
+
+    /// The pacing of the moves under way.
+    fn pacing(&self, cx: &Context<'_>) -> PacingInputs {
+        let moves = self.operations.moves.iter();
+        let making_room = moves.filter(|each| each.record.deletes_first && each.cause() == Cause::Underutilized);
+        PacingInputs { making_room: making_room.map(|each| each.pool.clone()).collect(), ..cx.pacing() }
     }
 
     /// Takes a source out of its operation.

@@ -76,9 +76,10 @@ impl DisruptionExecutor {
         provisioner: &mut Provisioner,
         plan: DisruptionPlan,
     ) {
-        let (cluster, inputs) = (cx.cluster, self.inputs(cx, machines, provisioner));
+        let (cluster, mut inputs) = (cx.cluster, self.inputs(cx, machines, provisioner));
+        inputs.pacing.making_room = plan.at_limit.iter().filter(|it| it.1.is_some()).map(|it| it.0.clone()).collect();
         let with_buffers = provisioner.buffers.room.assumed_in(cluster);
-        let revalidation = Revalidation::new(&with_buffers, &inputs, &provisioner.options(cx), cx.now);
+        let revalidation = Revalidation::new(&with_buffers, &plan, &inputs, &provisioner.options(cx), cx.now);
         for planned in plan.replacements {
             let Some(pool) = cluster.pools.get(&planned.pool) else { continue };
             let (cause, rollout, deletes_first) = (planned.cause, planned.rollout.clone(), planned.deletes_first);

@@ -192,6 +192,15 @@ impl DisruptionExecutor {
                 self.backoff.floors.fail((each.pod.id.namespace.clone(), owner), OWNER_BACKOFF, cx.now);
             }
         }
+        // With no steering, a buffer's room attracts successors. The buffer then buys the node back, again and again.
+        for each in ended.iter().filter(|each| each.consolidation.is_some() && !cx.settings.steering) {
+            let host = each.successor.as_ref().and_then(|(id, _)| cluster.machine_of_pod(cluster.pods().get(id)?));
+            if let Some(owner) = &each.pod.owner
+                && host.is_some_and(|host| self.drain.buffer_hosts.contains(&host.id()))
+            {
+                self.backoff.owners.fail((each.pod.id.namespace.clone(), owner.clone()), OWNER_BACKOFF, cx.now);
+            }
+        }
         // The owner's other pods are no longer held back, and would be lost one after another.
         for each in ended.iter().filter(|each| each.is_answered && each.has_failed(cluster)) {
             let has_sibling = |machine| cluster.movable_pods(&machine).any(|pod| each.is_sibling(pod));

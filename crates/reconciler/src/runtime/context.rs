@@ -79,6 +79,7 @@ impl<'a> Context<'a> {
             departing: self.outbox.departing(self.now).cloned().collect(),
             no_pod_patches: !self.settings.steering,
             refused_in: self.outbox.refused_patches().delayed(self.now).cloned().collect(),
+            ..PacingInputs::default()
         }
     }
 

@@ -84,3 +84,21 @@ fn a_stock_out_ends_the_repacks_at_a_limit() {
     assert_eq!((world.moves(), world.evictions(), world.ready_pods()), (1, 0, 20));
     world.run_until(40 * 60, World::all_run);
 }
+
+#[test]
+fn at_a_limit_a_workload_that_is_short_of_pods_loses_no_more_for_a_saving() {
+    let mut world = World::roomy(|world| world.deploy("web", 2, labelled("web", pod(500))));
+    world.edit_pool(|pool| _ = pool.limits.insert(keys::CPU.into(), 10_000));
+    // No repack helps these pods, since no type holds one.
+    let sibling = Pod::clone(world.cluster().pods().values().next().unwrap());
+    for name in ["a", "b", "c"] {
+        let Pod { needs, .. } = pod(100_000);
+        let pending =
+            Pod { id: id(name), owner: sibling.owner.clone(), labels: sibling.labels.clone(), needs, ..pod(1) };
+        world.put(pending);
+    }
+    world.run(20 * 60);
+    world.consolidate();
+    world.run(20 * 60);
+    assert_eq!((world.evictions(), world.fleet()), (0, vec!["large"]));
+}
