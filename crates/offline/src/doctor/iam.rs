@@ -57,7 +57,7 @@ fn explain(why: Untried) -> (String, &'static str) {
         Untried::WouldWrite => ("IAM has no dry runs".into(), "--launch tries them, if the class has no profile yet"),
         Untried::Lacks(needed) => (
             format!("trying it needs {needed}"),
-            "Use --launch, or run this again once the controller has launched a node",
+            "Run this again once the controller has launched a node. --launch tries those that a launch needs",
         ),
     }
 }

@@ -10,8 +10,10 @@ use dovetail_testbed::manifests::{app, with};
 use serde_json::{Value, json};
 
 use super::Report;
+use crate::DOVETAIL;
 use crate::aws::AwsCluster;
 use crate::aws::manifests::{class, pool, requiring};
+use crate::switching::assert_says;
 
 pub(super) const KEY: &str = "dovetail.dev/doctor";
 pub(super) const CLEANED_UP: [&str; 3] =
@@ -55,8 +57,14 @@ pub(super) async fn an_unsafe_one_is_refused(cloud: &AwsCluster) -> Result<()> {
     refused(&[class("main"), dear], "", "costs $2.0000/h .. --pool").await?;
 
     let other = BASE64_STANDARD.encode("-----BEGIN CERTIFICATE-----");
-    let report = Report::of(cloud.doctor_with(&plain(), "--launch")?.env("CLUSTER_CA_BUNDLE", other)).await?;
-    report.has(&["warning aws EKS cluster testbed .. authority differs", "failed launch plan .. another cluster"]);
+    let as_table = cloud.program(DOVETAIL).aws(&cloud.aws).args(["doctor", "--launch", "--cluster-name=testbed", "-f"]);
+    let said = [
+        "Warnings:\n",
+        "EKS cluster testbed: its certificate authority differs",
+        "ec2:DescribeImages, ec2:DescribeInstanceStatus, ",
+        "Trial launch:\n  FAILED plan: nothing was launched: the node might join another cluster",
+    ];
+    assert_says(&as_table.args([cloud.write(&plain())?]).env("CLUSTER_CA_BUNDLE", other).run().await?, 2, &said);
     cloud.assert_only_read_since(0)
 }
 
