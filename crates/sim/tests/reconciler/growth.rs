@@ -87,18 +87,24 @@ fn a_stock_out_ends_the_repacks_at_a_limit() {
 
 #[test]
 fn at_a_limit_a_workload_that_is_short_of_pods_loses_no_more_for_a_saving() {
-    let mut world = World::roomy(|world| world.deploy("web", 2, labelled("web", pod(500))));
-    world.edit_pool(|pool| _ = pool.limits.insert(keys::CPU.into(), 10_000));
-    // No repack helps these pods, since no type holds one.
-    let sibling = Pod::clone(world.cluster().pods().values().next().unwrap());
-    for name in ["a", "b", "c"] {
-        let Pod { needs, .. } = pod(100_000);
-        let pending =
-            Pod { id: id(name), owner: sibling.owner.clone(), labels: sibling.labels.clone(), needs, ..pod(1) };
-        world.put(pending);
-    }
+    // The pool has one zone, so this spread lets four pods run whatever the limit.
+    let spread = Spread {
+        key: keys::ZONE.into(),
+        selector: Selector::AllOf(vec![Requirement::equals("app", "web")]),
+        max_skew: 4,
+        min_domains: 2,
+        honors_affinity: true,
+        honors_taints: false,
+    };
+    let mut world = World::full_with(0, |pool| {
+        let requirement = Requirement::equals(keys::ZONE, "a");
+        pool.template.requirements = vec![PoolRequirement { requirement, min_values: None }];
+        pool.limits.insert(keys::CPU.into(), 16_000);
+    });
+    world.fill_sparsely("web", 2, pod_with(500, |needs| needs.spread = vec![spread]));
+    world.scale("web", 8);
     world.run(20 * 60);
     world.consolidate();
     world.run(20 * 60);
-    assert_eq!((world.evictions(), world.fleet()), (0, vec!["large"]));
+    assert_eq!((world.ready_pods(), world.evictions(), world.fleet()), (4, 0, vec!["large"; 2]));
 }

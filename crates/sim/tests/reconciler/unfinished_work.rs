@@ -141,11 +141,11 @@ fn a_pod_that_a_deleted_node_waits_for_still_counts_in_the_rules_between_pods() 
         namespace_selector: Selector::Nothing,
     };
     let template = labelled("job", pod_with(100, |needs| needs.anti_affinity = vec![term]));
-    let mut world = World::roomy(|world| world.deploy_as(WorkloadKind::Job, "job", 1, template));
+    let mut world = World::roomy(|world| world.deploy_as(WorkloadKind::Job, "job", 1, template.clone()));
     world.set_image("new");
     world.run(120);
     assert_eq!(world.removals(), ["drifted"]);
-    world.scale("job", 2);
+    world.create_pod("Job", "second", template);
     world.run(25);
     assert_eq!((world.ready_pods(), world.launches().len()), (2, 1));
 }
