@@ -5,7 +5,7 @@ use clap::{Args, FromArgMatches};
 use dovetail_model::ObjectId;
 use dovetail_offline::checks::{Findings, Installation, Topic};
 
-use crate::providers::AwsFeatureGates;
+use crate::providers::{AwsFeatureGates, aws_names};
 use crate::run;
 use crate::solver_settings::FeatureGates;
 
@@ -26,6 +26,13 @@ pub(crate) fn read(installation: &Installation, overrides: &[String], findings: 
     parse(flags.iter().chain(overrides)).map_err(|cause| anyhow!(cause))
 }
 
+/// The region that the Deployment names, in which its controller works whatever the caller's is.
+pub(crate) fn region(installation: &Installation, findings: &mut Findings) -> Option<String> {
+    let region = installation.region.as_deref()?;
+    let fail = |remedy| findings.fail(Topic::Setting, "AWS_REGION", format!("{region:?} is not a region"), remedy);
+    aws_names::region(region).map_err(|_| "Write a region's name, such as us-west-2").map_err(fail).ok()
+}
+
 fn add_flag(flags: &mut Vec<String>, variable: &str, value: Option<&str>, findings: &mut Findings) {
     let command = command();
     // `--provider` has no variable.
@@ -34,11 +41,12 @@ fn add_flag(flags: &mut Vec<String>, variable: &str, value: Option<&str>, findin
     };
     let known = command.get_arguments().find(is_named);
     let Some(flag) = known.and_then(clap::Arg::get_long) else {
+        let remedy = if variable == "AWS_CA_BUNDLE" { "Name the file in SSL_CERT_FILE instead" } else { UNNEEDED };
         return findings.warn(
             Topic::Setting,
             variable,
             "Dovetail has no such setting, and ignores the variable",
-            UNNEEDED,
+            remedy,
         );
     };
     let Some(value) = value else {

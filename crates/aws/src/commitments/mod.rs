@@ -1,4 +1,6 @@
 //! Reads an account's Reserved Instances and Savings Plans as the entries of a PricingPolicy.
+//!
+//! Cost Explorer is not called, since it charges for each request.
 
 mod entries;
 

@@ -54,8 +54,14 @@ pub struct QueueSurvey {
 }
 
 impl<A: Diagnostics> Ec2<A> {
-    /// Fails only if AWS cannot be asked at all.
-    pub async fn survey(&self, classes: &[&Value], pools: &[&Pool], facts: &ClusterFacts) -> Result<Survey, Error> {
+    /// Fails only if AWS cannot be asked at all. `reboots` says whether repair may reboot a node.
+    pub async fn survey(
+        &self,
+        classes: &[&Value],
+        pools: &[&Pool],
+        facts: &ClusterFacts,
+        reboots: bool,
+    ) -> Result<Survey, Error> {
         let not_ended = [Filter::new("instance-state-name", NOT_ENDED)];
         let (identity, instances) =
             futures::join!(self.aws.get_caller_identity(), self.aws.describe_instances(&not_ended));
@@ -74,7 +80,7 @@ impl<A: Diagnostics> Ec2<A> {
         let mut offers = classes.iter().flat_map(|class| &class.pools).flat_map(|pool| pool.smallest.keys());
         let spot_role = offers.any(|quota| quota.is_spot).then(|| self.aws.get_role(SPOT_ROLE));
         let (probes, quotas, spot_role) = futures::join!(
-            self.probe_actions(&classes, &cluster, instances.as_deref().unwrap_or_default(), facts),
+            self.probe_actions(&classes, &cluster, instances.as_deref().unwrap_or_default(), facts, reboots),
             self.survey_quotas(&classes, &instances),
             OptionFuture::from(spot_role),
         );

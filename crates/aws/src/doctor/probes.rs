@@ -7,10 +7,9 @@ use super::ClassSurvey;
 use super::small_launch::SmallLaunch;
 use crate::api::{Action, Cluster, Diagnostics, DryRun, Error, FleetRequest, Instance, RunRequest, Tags, Template};
 use crate::fault::optional;
+use crate::launch::is_missing_template;
 use crate::{Ec2, tags};
 
-/// For a call that needs the name of a profile. IAM checks the right before it looks for the profile.
-const ABSENT_PROFILE: &str = "dovetail-doctor";
 const INSTANCE: &str = "an instance that was launched for a pool";
 const TEMPLATE: &str = "a launch template that was made for a class";
 const PASS_ROLE: &str = "iam:PassRole";
@@ -71,13 +70,14 @@ impl<A: Diagnostics> Ec2<A> {
         cluster: &Result<Cluster, Error>,
         instances: &[Instance],
         facts: &ClusterFacts,
+        reboots: bool,
     ) -> Vec<Probe> {
         let templates = self.our_templates().await.unwrap_or_default();
         let (of_ec2, of_services, of_existing, of_launches) = futures::join!(
             self.probe_describes(),
             self.probe_services(cluster, facts),
-            self.probe_existing(instances, templates.first()),
-            join_all(classes.iter().map(|class| self.probe_launch(class, templates.first()))),
+            self.probe_existing(instances, templates.first(), reboots),
+            join_all(classes.iter().map(|class| self.probe_launch(class, &templates))),
         );
         let mut probes: Vec<_> = [of_ec2, of_services, of_existing].into_iter().chain(of_launches).flatten().collect();
         if classes.is_empty() {
@@ -121,16 +121,22 @@ impl<A: Diagnostics> Ec2<A> {
         probes
     }
 
+    /// For a call that needs the name of a profile. IAM checks the right before it looks for the profile, and a policy
+    /// may allow only names like the controller's.
+    fn absent_profile(&self) -> String {
+        format!("{}_0", self.settings.cluster_name)
+    }
+
     async fn probe_profiles(&self) -> Vec<Probe> {
         let mut probes = Vec::from(PROFILE_WRITES.map(|it| probe(it, Outcome::Untried(Untried::WouldWrite))));
-        let (one, all) = (self.aws.get_instance_profile(ABSENT_PROFILE), self.cluster_path());
-        probes.push(probe(Action::GetInstanceProfile, optional(one.await).into()));
+        let (one, all) = (self.absent_profile(), self.cluster_path());
+        probes.push(probe(Action::GetInstanceProfile, optional(self.aws.get_instance_profile(&one).await).into()));
         probes.push(probe(Action::ListInstanceProfiles, self.aws.list_instance_profiles(&all).await.into()));
         probes
     }
 
     /// The policy allows these actions only on resources with the cluster's tags, so a made-up ID would prove nothing.
-    async fn probe_existing(&self, instances: &[Instance], template: Option<&Template>) -> Vec<Probe> {
+    async fn probe_existing(&self, instances: &[Instance], template: Option<&Template>, reboots: bool) -> Vec<Probe> {
         let cluster = &self.settings.cluster_name;
         let is_ours = |it: &&Instance| tags::is_owned_by(&it.tags, cluster) && it.tags.contains_key(tags::POOL);
         let id = instances.iter().find(is_ours).map(|it| it.id.as_str());
@@ -144,10 +150,13 @@ impl<A: Diagnostics> Ec2<A> {
         let send = async |(action, call, needed): (Action, Option<DryRun<'_>>, _)| {
             probe(action, outcome_with(OptionFuture::from(call.map(|it| self.aws.send_dry_run(it))).await, needed))
         };
-        join_all(calls.map(send)).await
+        let needed = calls.into_iter().filter(|(action, ..)| reboots || *action != Action::RebootInstances);
+        join_all(needed.map(send)).await
     }
 
-    async fn probe_launch(&self, class: &ClassSurvey, existing: Option<&Template>) -> Vec<Probe> {
+    async fn probe_launch(&self, class: &ClassSurvey, templates: &[Template]) -> Vec<Probe> {
+        // Another class's template has another profile, so its verdict would not be this class's.
+        let existing = templates.iter().find(|it| tags::has(&it.tags, tags::CLASS, &class.name));
         let probes = match &class.launch {
             Some(launch) => self.dry_run_launch(launch, existing).await,
             None => None,
@@ -168,9 +177,8 @@ impl<A: Diagnostics> Ec2<A> {
         };
         let mut named = template.clone();
         if !has_profile {
-            named.data.instance_profile = ABSENT_PROFILE.into();
+            named.data.instance_profile = self.absent_profile();
         }
-        // A fleet must name a template. With one that does not exist, only a denial says anything.
         if let Some(existing) = existing {
             config.name.clone_from(&existing.name);
         }
@@ -180,8 +188,14 @@ impl<A: Diagnostics> Ec2<A> {
             self.aws.send_dry_run(DryRun::RunInstances(&run, &template.data)),
             self.aws.create_fleet(&fleet),
         );
-        let of_fleet =
-            Some(of_fleet).filter(|it| !it.as_ref().is_err_and(|it| crate::launch::is_missing_template(&it.code)));
+        let of_fleet = Some(of_fleet).filter(|answer| match answer {
+            Err(error) if is_missing_template(&error.code) => false,
+            // A fleet must name a template. One that does not exist lacks the tags that a sound policy asks for, so
+            // then only a denial on the fleet itself says anything.
+            Err(error) if existing.is_none() && error.is_denied() => error.message.contains("fleet/"),
+            Err(_) => true,
+            Ok(_) => existing.is_some(),
+        });
         let passes_role = match &of_run {
             Ok(()) if has_profile => Outcome::Allowed,
             Err(error) if error.message.contains(PASS_ROLE) => Outcome::Failed(error.clone()),

@@ -42,6 +42,7 @@ pub(super) struct Diagnosis {
 
 /// `listed` is what the fleet was offered.
 pub(super) fn diagnose(errors: &[FleetError], listed: &[Choice<'_>], catalog: &Catalog) -> Diagnosis {
+    // The shape of such a reply follows those that AWS ParallelCluster recorded for fleets of many instances.
     if let Some(error) = errors.iter().find(|error| is_throttling(&error.code)) {
         return Diagnosis { throttled: Some(describe(error)), ..Diagnosis::default() };
     }

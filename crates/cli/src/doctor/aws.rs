@@ -10,7 +10,7 @@ use dovetail_offline::doctor::{self, AWS_AUTH_PATH, Kubernetes};
 use super::{Args, Examined, Report, launch};
 
 pub(super) async fn check(args: &Args, examined: &Examined, mut findings: Findings) -> Result<Report> {
-    let Examined { connection, installation, flags, input, facts } = examined;
+    let Examined { connection, installation, flags, region, input, facts } = examined;
     // This fails, since a run that asked AWS nothing must not exit with 0.
     let unasked = |mut findings: Findings, cause: String, remedy: &str| {
         findings.fail(Topic::Aws, "AWS", format!("nothing was checked there: {cause}"), remedy);
@@ -19,7 +19,7 @@ pub(super) async fn check(args: &Args, examined: &Examined, mut findings: Findin
     let Ok(settings) = flags.aws.settings(flags.solver.feature_gates.reserved_capacity) else {
         return unasked(findings, "the EKS cluster's name is not known".into(), "Pass --cluster-name");
     };
-    let ec2 = match Client::in_region(args.region.clone()).await {
+    let ec2 = match Client::in_region(region.clone()).await {
         Ok(client) => Ec2::new(client, settings),
         Err(error) => return unasked(findings, error.to_string(), "Pass --region"),
     };
@@ -27,7 +27,8 @@ pub(super) async fn check(args: &Args, examined: &Examined, mut findings: Findin
     let cluster = input.as_ref().map_or(&empty, |input| input.cluster());
     let classes = input.as_ref().map(doctor::ec2_classes).unwrap_or_default();
     let pools: Vec<_> = cluster.pools.values().filter(|pool| pool.problem.is_none()).collect();
-    let survey = match ec2.survey(&classes, &pools, facts).await {
+    let reboots = flags.controller_settings().reconciler.gates.reboot_for_repair;
+    let survey = match ec2.survey(&classes, &pools, facts, reboots).await {
         Ok(survey) => survey,
         Err(error) => return unasked(findings, error.brief(), "Check your AWS credentials and your network"),
     };

@@ -30,7 +30,7 @@ const SOME_CHECK_FAILED: u8 = 2;
 
 /// Check that Dovetail can work in this cluster and AWS account. Changes nothing without --launch
 ///
-/// It checks the cluster's version, CRDs and rights, the controller's IAM actions, the interruption queue and its rules, the node role's access, subnets, security groups, quotas and DaemonSets. Each finding has its remedy, and a check that could not be made is reported as unknown.
+/// It checks the cluster's version and CRDs, the controller's replicas, rights and IAM actions, the interruption queue and its rules, the node role's access, subnets, security groups, quotas and DaemonSets. Each finding has its remedy, and a check that could not be made is reported as unknown.
 ///
 /// It works before Dovetail is installed. Afterwards it takes its settings from Dovetail's Deployment. It asks AWS with your credentials, which may not be the controller's.
 ///
@@ -55,7 +55,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", value_parser = aws_names::queue)]
     interruption_queue: Option<String>,
 
-    /// The cluster's AWS region [default: that of the AWS settings]
+    /// The cluster's AWS region [default: the Deployment's, or that of the AWS settings]
     #[arg(long, value_parser = aws_names::region)]
     region: Option<String>,
 
@@ -119,6 +119,8 @@ struct Examined {
     connection: Connection,
     installation: Installation,
     flags: run::Args,
+    /// `None` leaves it to the AWS settings.
+    region: Option<String>,
     input: Option<Input>,
     facts: ClusterFacts,
 }
@@ -155,6 +157,7 @@ async fn check_cluster(args: &Args, findings: &mut Findings) -> Result<Examined>
     let overrides: Vec<_> = own.chain(args.settings.iter().cloned()).collect();
     let flags = installed_settings::read(&installation, &overrides, findings)?;
     let settings = flags.controller_settings();
+    let region = args.region.clone().or(installed_settings::region(&installation, findings));
 
     // `other_nodes` lets the cluster lack the CRDs.
     let features = Features { other_nodes: true, ..flags.solver.for_input() };
@@ -177,7 +180,7 @@ async fn check_cluster(args: &Args, findings: &mut Findings) -> Result<Examined>
     if let Some(input) = &input {
         doctor::check_objects(input, checks_daemons, findings);
     }
-    Ok(Examined { connection, installation, flags, input, facts })
+    Ok(Examined { connection, installation, flags, region, input, facts })
 }
 
 /// Reading a cluster needs some prices. No check uses them.

@@ -79,6 +79,7 @@ pub(crate) fn run(Command::Check(args): Command) -> Result<ExitCode> {
     let settings = takeover::Settings {
         controller: flags.controller_settings(),
         aws: flags.aws.settings(flags.solver.feature_gates.reserved_capacity),
+        region: installed_settings::region(&installation, &mut findings),
     };
     let mut ca_bundle = flags.aws.ca_bundle();
     if args.input.is_live() {

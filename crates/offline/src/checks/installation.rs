@@ -8,8 +8,10 @@ use k8s_openapi::api::core::v1::Container;
 
 use super::{Findings, Topic};
 
-/// These variables are for the AWS SDK or a proxy's client, and mean the same here.
-const SHARED_PREFIXES: [&str; 4] = ["AWS_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+/// These variables are for the AWS SDK, a proxy's client or TLS, and mean the same here.
+const SHARED_PREFIXES: [&str; 5] = ["AWS_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_"];
+/// Despite their prefix, Dovetail's SDK does not read these.
+const NOT_SHARED: [&str; 2] = ["AWS_FEATURE_GATES", "AWS_CA_BUNDLE"];
 /// Karpenter's chart sets these, whatever its values.
 const ALWAYS_SET: [&str; 7] = [
     "KARPENTER_SERVICE",
@@ -25,6 +27,10 @@ const ALWAYS_SET: [&str; 7] = [
 pub struct Installation {
     pub deployment: Option<ObjectId>,
     pub account: Option<ObjectId>,
+    pub wanted_replicas: i32,
+    pub available_replicas: i32,
+    /// The AWS region, if a variable spells it out.
+    pub region: Option<String>,
     /// Each setting by the name of its variable. The value is `None` if it comes from a Secret or the like.
     pub settings: Vec<(String, Option<String>)>,
 }
@@ -62,7 +68,13 @@ impl Installation {
         let namespace = deployment.metadata.namespace.as_deref().unwrap_or_default();
         let account = ObjectId::new(namespace, pod.service_account_name.as_deref().unwrap_or("default"));
         let id = ObjectId::new(namespace, deployment.metadata.name.as_deref().unwrap_or_default());
-        let mut installation = Self { deployment: Some(id), account: Some(account), settings: Vec::new() };
+        let mut installation = Self {
+            deployment: Some(id),
+            account: Some(account),
+            wanted_replicas: deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1),
+            available_replicas: deployment.status.as_ref().and_then(|status| status.available_replicas).unwrap_or(0),
+            ..Self::default()
+        };
         if let Some(container) = pod.containers.iter().find(|each| each.name == "controller").or(pod.containers.first())
         {
             if container.env_from.as_ref().is_some_and(|sources| !sources.is_empty()) {
@@ -73,6 +85,9 @@ impl Installation {
                     "Pass them as flags after --",
                 );
             }
+            let last = |name| settings_of(container).filter(|(variable, _)| variable == name).last();
+            let region = last("AWS_REGION").or_else(|| last("AWS_DEFAULT_REGION")).and_then(|(_, value)| value);
+            installation.region = region.filter(|region| !region.is_empty()).map(String::from);
             let settings = settings_of(container).filter(|(variable, _)| !is_irrelevant(variable));
             installation.settings = settings.map(|(variable, value)| (variable, value.map(String::from))).collect();
         }
@@ -82,7 +97,7 @@ impl Installation {
 
 fn is_irrelevant(variable: &str) -> bool {
     let is_shared = SHARED_PREFIXES.iter().any(|prefix| variable.to_uppercase().starts_with(prefix));
-    ALWAYS_SET.contains(&variable) || (is_shared && variable != "AWS_FEATURE_GATES")
+    ALWAYS_SET.contains(&variable) || (is_shared && !NOT_SHARED.contains(&variable))
 }
 
 /// The container's variables, and then its flags under the names of their variables. A flag with no value is true.

@@ -1,4 +1,4 @@
-//! The cluster's version and CRDs, and whether it is the one that EKS describes.
+//! The cluster's version and CRDs, the controller's replicas, and whether the cluster is the one that EKS describes.
 
 use dovetail_api::crd::{self, Definition};
 use dovetail_aws::doctor::Survey;
@@ -8,7 +8,7 @@ use dovetail_model::ClassKind;
 use dovetail_state::GatedKinds;
 
 use super::unanswered;
-use crate::checks::{Findings, Severity, Topic};
+use crate::checks::{Findings, Installation, Severity, Topic};
 
 /// The CRDs' validation rules need this version.
 const OLDEST: (u32, u32) = (1, 30);
@@ -35,6 +35,23 @@ pub(super) fn check_version(facts: &Result<ClusterFacts, Error>, findings: &mut 
             findings.warn(topic, subject, detail, "If pods use newer scheduling features, try --dry-run first");
         }
         Some(_) => findings.pass(topic, subject, format!("it is {version}")),
+    }
+}
+
+pub(super) fn check_replicas(installation: &Installation, findings: &mut Findings) {
+    let Some(id) = &installation.deployment else { return };
+    let (subject, namespace, name) = (format!("Deployment {id}"), &id.namespace, &id.name);
+    let (wanted, available) = (installation.wanted_replicas, installation.available_replicas);
+    let detail = format!("replicas available: {available} of {wanted}");
+    if wanted == 0 {
+        let remedy = format!("Run `kubectl -n {namespace} scale deploy/{name} --replicas 2`");
+        findings.warn(Topic::Object, subject, "it is scaled to 0, so it launches and removes nothing", remedy);
+    } else if available < wanted {
+        let severity = if available == 0 { Severity::Failed } else { Severity::Warning };
+        let remedy = format!("Describe its pods, and read `kubectl -n {namespace} logs deploy/{name}`");
+        findings.add(severity, Topic::Object, subject, detail, remedy);
+    } else {
+        findings.pass(Topic::Object, subject, detail);
     }
 }
 
@@ -67,7 +84,9 @@ pub(super) fn check_crds(
     is_installed: bool,
     findings: &mut Findings,
 ) {
-    const INSTALL: &str = "The chart installs it, as does `dovetail crds | kubectl apply --server-side -f -`";
+    // Applying all of `dovetail crds` would also replace the CRDs of a Karpenter that still runs.
+    const INSTALL: &str = "Install or upgrade the chart, without dryRun. If you manage CRDs yourself, \
+                           `dovetail crds | kubectl create -f -` adds only those that are missing";
     let served = match served {
         Ok(served) => served,
         Err(error) => return findings.unknown(Topic::Kind, "CRDs", error, "This check needs `get` on /apis"),
@@ -129,6 +148,20 @@ mod tests {
             let mut findings = Findings::default();
             check_version(&Ok(ClusterFacts { version: version.into(), ..ClusterFacts::default() }), &mut findings);
             assert_eq!(findings.into_sorted()[0].severity, expected, "{version}");
+        }
+    }
+
+    #[test]
+    fn a_controller_with_no_available_replica_fails() {
+        use Severity::*;
+        for (available_replicas, wanted_replicas, expected) in
+            [(0, 2, Failed), (1, 2, Warning), (0, 0, Warning), (2, 2, Passed), (3, 2, Passed)]
+        {
+            let deployment = Some(dovetail_model::ObjectId::new("kube-system", "dovetail"));
+            let installation = Installation { deployment, wanted_replicas, available_replicas, ..Default::default() };
+            let mut findings = Findings::default();
+            check_replicas(&installation, &mut findings);
+            assert_eq!(findings.into_sorted()[0].severity, expected, "{installation:?}");
         }
     }
 

@@ -2,6 +2,7 @@
 
 use dovetail_aws::api::Action;
 use dovetail_aws::doctor::{Outcome, Probe, Survey, Untried};
+use dovetail_model::ObjectId;
 
 use super::{subject_of_class, unanswered};
 use crate::checks::{Findings, Installation, Topic};
@@ -14,13 +15,19 @@ pub(super) fn check_identity(survey: &Survey, installation: &Installation, findi
         Ok(arn) => findings.pass(Topic::Aws, "AWS identity", format!("it is {arn}, in {}", survey.region)),
         Err(error) => unanswered(Topic::Aws, "AWS identity", error, findings),
     }
-    let (namespace, name) =
-        installation.deployment.as_ref().map_or(("NAMESPACE", "dovetail"), |it| (&it.namespace, &it.name));
+    let remedy = match &installation.deployment {
+        Some(ObjectId { namespace, name }) => {
+            format!(
+                "Unless the caller is that role, run `kubectl -n {namespace} exec deploy/{name} -- dovetail doctor`"
+            )
+        }
+        None => "Once it is installed, run `kubectl -n kube-system exec deploy/dovetail -- dovetail doctor`".into(),
+    };
     findings.unknown(
         Topic::Aws,
         "the controller's IAM role",
         "actions were tried as the caller, which may have other rights than that role",
-        format!("To try them as that role, run `kubectl -n {namespace} exec deploy/{name} -- dovetail doctor`"),
+        remedy,
     );
 }
 

@@ -34,7 +34,7 @@ pub struct Kubernetes<'a> {
     pub installation: &'a Installation,
 }
 
-/// Checks the API server's version, the CRDs and the rights of the controller's account.
+/// Checks the API server's version, the CRDs, and the controller's replicas and rights.
 pub async fn check_api(
     connection: &Connection,
     input: Option<&Input>,
@@ -49,6 +49,7 @@ pub async fn check_api(
     let crds = cluster::crds_for(class, settings.gated);
     let served = connection.served_kinds(&cluster::groups_of(&crds)).await;
     cluster::check_crds(&crds, &served, installation.deployment.is_some(), findings);
+    cluster::check_replicas(installation, findings);
     // The chart gives a dry run no right to write.
     let severity = if installation.is_dry_run() { Severity::Warning } else { Severity::Failed };
     rights::check(rights::review(connection, account, class, settings).await, severity, findings);

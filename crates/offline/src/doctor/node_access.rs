@@ -26,6 +26,7 @@ struct Role<'a> {
     subject: String,
     arn: &'a str,
     cluster_name: &'a str,
+    region: &'a str,
     is_windows: bool,
 }
 
@@ -52,6 +53,7 @@ pub(super) fn check(class: &ClassSurvey, survey: &Survey, aws_auth: &AwsAuth, fi
         subject,
         arn,
         cluster_name: &survey.settings.cluster_name,
+        region: &survey.region,
         is_windows: class.spec.family().is_windows(),
     };
     // An entry goes before a mapping of the same role.
@@ -84,8 +86,11 @@ impl Role<'_> {
     }
 
     fn add_entry(&self) -> String {
-        let (cluster, arn, kind) = (self.cluster_name, self.arn, self.entry_type());
-        format!("Run `aws eks create-access-entry --cluster-name {cluster} --principal-arn {arn} --type {kind}`")
+        let (region, cluster, arn, kind) = (self.region, self.cluster_name, self.arn, self.entry_type());
+        format!(
+            "Run `aws eks create-access-entry --region {region} --cluster-name {cluster} --principal-arn {arn} \
+             --type {kind}`"
+        )
     }
 
     fn add_mapping(&self) -> String {

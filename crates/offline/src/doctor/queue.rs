@@ -31,7 +31,7 @@ pub(super) fn check(survey: &Survey, findings: &mut Findings) {
         check_policy(&subject, queue, rules.as_deref().ok(), findings);
     });
     match rules {
-        Ok(rules) => rules::check(name, rules, findings),
+        Ok(rules) => rules::check(name, rules, survey, findings),
         Err(error) => unanswered(Topic::Queue, &format!("the rules of queue {name}"), error, findings),
     }
 }

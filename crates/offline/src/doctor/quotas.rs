@@ -53,9 +53,10 @@ pub(super) fn check(pool: &PoolSurvey, survey: &Survey, cluster: &Cluster, findi
     };
     let describe = |rooms: &[Room]| rooms.iter().map(Room::describe).collect::<Vec<_>>().join(", ");
     let raise = |room: &Room| {
-        let code = room.quota.code;
+        let (region, code) = (&survey.region, room.quota.code);
         format!(
-            "Run `aws service-quotas request-service-quota-increase --service-code ec2 --quota-code {code} --desired-value VCPUS`"
+            "Run `aws service-quotas request-service-quota-increase --region {region} --service-code ec2 \
+             --quota-code {code} --desired-value VCPUS`"
         )
     };
     let (free, wanted) = (rooms.iter().map(Room::vcpus).sum::<i64>(), vcpus_below_limit(pool, cluster));

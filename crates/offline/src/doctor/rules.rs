@@ -1,17 +1,19 @@
 //! Whether EventBridge's rules send each event that the controller acts on.
 
 use dovetail_aws::api::Rule;
+use dovetail_aws::doctor::Survey;
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use crate::checks::{Findings, Severity, Topic};
 
 /// Each event, with what matters of its content, and how bad it is to miss it.
-fn events() -> [(Value, Severity); 5] {
+fn events(buys_spot: bool) -> [(Value, Severity); 5] {
+    let of_spot = if buys_spot { Severity::Failed } else { Severity::Warning };
     let event = |source, kind, detail| json!({"source": source, "detail-type": kind, "detail": detail});
     let maintenance = json!({"service": "EC2", "eventTypeCategory": "scheduledChange"});
     [
-        (event("aws.ec2", "EC2 Spot Instance Interruption Warning", json!({})), Severity::Failed),
+        (event("aws.ec2", "EC2 Spot Instance Interruption Warning", json!({})), of_spot),
         (event("aws.ec2", "EC2 Instance Rebalance Recommendation", json!({})), Severity::Warning),
         (event("aws.ec2", "EC2 Instance State-change Notification", json!({"state": "stopping"})), Severity::Warning),
         (event("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning", json!({})), Severity::Warning),
@@ -20,8 +22,8 @@ fn events() -> [(Value, Severity); 5] {
 }
 
 /// `rules` are those that have the queue as a target.
-pub(super) fn check(queue: &str, rules: &[Rule], findings: &mut Findings) {
-    for (event, severity) in events() {
+pub(super) fn check(queue: &str, rules: &[Rule], survey: &Survey, findings: &mut Findings) {
+    for (event, severity) in events(survey.has_spot_role.is_some()) {
         let [source, kind] = ["source", "detail-type"].map(|field| event[field].as_str().unwrap_or_default());
         let with = |wanted: Option<bool>| {
             let verdict = |rule: &Rule| match rule.pattern.as_deref().map(serde_json::from_str) {
@@ -39,7 +41,7 @@ pub(super) fn check(queue: &str, rules: &[Rule], findings: &mut Findings) {
                 format!("the rule {} may send it, but its pattern has conditions that were not read", rule.name);
             findings.unknown(Topic::Queue, kind, detail, "Try the pattern with `aws events test-event-pattern`");
         } else if let Some(Rule { name, .. }) = matching.iter().find(|rule| !rule.is_enabled) {
-            let remedy = format!("Run `aws events enable-rule --name {name}`");
+            let remedy = format!("Run `aws events enable-rule --name {name} --region {}`", survey.region);
             findings.add(severity, Topic::Queue, kind, format!("the rule {name} is disabled"), remedy);
         } else if let Some(Rule { name, .. }) = matching.first() {
             let detail = format!("the rule {name} changes the event, so the controller cannot read it");
@@ -79,7 +81,7 @@ mod tests {
 
     #[test]
     fn a_pattern_that_cannot_be_decided_never_counts_as_a_match() {
-        let (event, _) = &events()[2];
+        let (event, _) = &events(true)[2];
         for (pattern, expected) in [
             (json!({"source": ["aws.ec2"]}), Some(true)),
             (json!({"source": [{"prefix": "aws."}], "detail-type": [{"wildcard": "EC2 *"}]}), Some(true)),

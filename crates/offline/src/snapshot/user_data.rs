@@ -1,6 +1,7 @@
 //! A class's user data may hold secrets, so a snapshot has only a digest of it.
 //!
 //! The digest is the one that the controller writes on the class. It has 32 bits, too few to carry a secret.
+//! Like any digest, it can confirm a guess of the whole text.
 
 use std::collections::BTreeMap;
 

@@ -2,29 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use dovetail_aws::{CLASS_KIND, Difference, Ec2, Settings};
+use dovetail_aws::{CLASS_KIND, Difference, Ec2};
 use dovetail_cloud::{self as cloud, ClusterFacts};
 use dovetail_model::counted;
 
+use super::Settings;
 use crate::checks::{Findings, Topic};
 use crate::input::Input;
 
-pub(super) async fn check(
-    input: &Input,
-    settings: &anyhow::Result<Settings>,
-    facts: &ClusterFacts,
-    findings: &mut Findings,
-) {
+pub(super) async fn check(input: &Input, settings: &Settings, facts: &ClusterFacts, findings: &mut Findings) {
     let mut classes = input.definitions(CLASS_KIND.kind).peekable();
     if classes.peek().is_none() {
         return;
     }
-    let settings = match settings {
-        Ok(settings) => settings.clone(),
+    let of_aws = match &settings.aws {
+        Ok(of_aws) => of_aws.clone(),
         Err(error) => return findings.unchecked(Topic::Aws, "AWS", error),
     };
-    let ec2 = match dovetail_aws_sdk::Client::from_env().await {
-        Ok(client) => Ec2::new(client, settings),
+    let ec2 = match dovetail_aws_sdk::Client::in_region(settings.region.clone()).await {
+        Ok(client) => Ec2::new(client, of_aws),
         Err(error) => return findings.unchecked(Topic::Aws, "AWS", error),
     };
     match ec2.provider_ids().await {

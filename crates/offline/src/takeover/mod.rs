@@ -20,6 +20,8 @@ pub struct Settings {
     pub controller: dovetail_controller::Settings,
     /// An error says which setting AWS needs and lacks. That matters only if the cluster has an EC2NodeClass.
     pub aws: Result<dovetail_aws::Settings>,
+    /// `None` leaves it to the AWS settings.
+    pub region: Option<String>,
 }
 
 /// Runs the checks that ask the API server and AWS. Returns the cluster's facts, whose CA bundle [`check_objects`] needs.
@@ -33,7 +35,7 @@ pub async fn check_cluster(
     check_api(connection, input, account, &settings.controller, findings).await;
     let facts = connection.facts().await?;
     #[cfg(feature = "aws")]
-    aws::check(input, &settings.aws, &facts, findings).await;
+    aws::check(input, settings, &facts, findings).await;
     #[cfg(not(feature = "aws"))]
     if input.definitions(dovetail_aws::CLASS_KIND.kind).next().is_some() {
         findings.unchecked(Topic::Aws, "AWS", "this binary was built without the feature `aws`");

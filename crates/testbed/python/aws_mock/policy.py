@@ -28,9 +28,10 @@ Need = tuple[str, str, bool]
 
 
 def authorize(account: Account, call: Call, denied: set[str], added: set[str]) -> None:
-    """`added` are the actions that a test allows beyond the policy."""
+    """`denied` holds `ACTION` or `ACTION on RESOURCE`. `added` are the actions allowed beyond the policy."""
     for action, resource, allowed in _needs(account, call):
-        if action in denied or (account.settings.stock_policy and not allowed and action not in added):
+        is_denied = action in denied or f"{action} on {resource}" in denied
+        if is_denied or (account.settings.stock_policy and not allowed and action not in added):
             raise _refusal(call.service, action, resource)
 
 
@@ -41,6 +42,7 @@ def _needs(account: Account, call: Call) -> Iterator[Need]:
             yield from _create(account, action, "launch-template", tags_for("launch-template", params))
         case "ec2:CreateFleet":
             yield from _create(account, action, "fleet", tags_for("fleet", params))
+            yield action, "launch-template/*", True
             for config in params.get("LaunchTemplateConfigs", []):
                 yield from _launch(account, params, config.get("LaunchTemplateSpecification", {}))
         case "ec2:RunInstances":

@@ -1,6 +1,9 @@
 //! Dovetail and the real kube-scheduler, on random clusters and pods.
 //!
 //! `DOVETAIL_SEEDS` is one seed, or a range such as `0..200`.
+//!
+//! Four seeds of 1,000 disagree, each with a daemon that may be preempted. In two, the audit drops a planned node for
+//! anti-affinity. In the other two, kube-scheduler still counts the daemon until it is preempted.
 
 mod daemons;
 mod devices;

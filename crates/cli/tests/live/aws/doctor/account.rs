@@ -5,7 +5,7 @@ use dovetail_testbed::manifests::with;
 use dovetail_testbed::objects::{items, text};
 use serde_json::{Value, json};
 
-use super::{NODE_ROLE, OWN_READS, QUEUE, Report};
+use super::{NODE_ROLE, OWN_READS, QUEUE, REBOOTS, Report};
 use crate::DOVETAIL;
 use crate::aws::AwsCluster;
 use crate::aws::manifests::{class, pool, requiring};
@@ -50,11 +50,11 @@ impl AwsCluster {
 
 pub(super) async fn a_sound_account_passes(cloud: &AwsCluster) -> Result<()> {
     cloud.create_role("AWSServiceRoleForEC2Spot", "/aws-service-role/spot.amazonaws.com/")?;
-    let program = cloud.doctor_with(&plain(), "")?.env("ENABLE_ZONAL_SHIFT", "true");
+    let program = cloud.doctor_with(&plain(), "")?.env("ENABLE_ZONAL_SHIFT", "true").env("AWS_FEATURE_GATES", REBOOTS);
     let report = Report::of(program).await?;
     report.lacks(&["failed", "warning queue", "warning subnet", "warning quota", "warning aws"]).has(&[
         "passed version Kubernetes: it is 1.34",
-        "warning kind nodepools.karpenter.sh: the CRD is not installed .. dovetail crds",
+        "warning kind nodepools.karpenter.sh: the CRD is not installed .. dovetail crds | kubectl create",
         "unknown setting Dovetail's Deployment",
         "unknown permission the service account",
         "passed aws AWS identity: it is arn:aws:",
@@ -99,6 +99,14 @@ pub(super) async fn each_denied_action_is_named(cloud: &AwsCluster) -> Result<()
     writes.iter().try_for_each(|action| cloud.aws.deny(action))?;
     let report = Report::of(cloud.doctor_with(&plain(), "")?.env("ENABLE_ZONAL_SHIFT", "true")).await?;
     writes.iter().for_each(|action| _ = report.has(&[&format!("failed iam {action}: .. perform: {action}")]));
+    cloud.aws.heal()
+}
+
+/// IAM weighs a policy's conditions on a launch template even if that does not exist.
+pub(super) async fn a_denial_that_proves_nothing_does_not_fail(cloud: &AwsCluster) -> Result<()> {
+    cloud.aws.deny("ec2:CreateFleet on launch-template/*")?;
+    let report = Report::of(cloud.doctor_with(&plain(), "")?).await?;
+    report.lacks(&["failed"]).has(&["unknown iam ec2:CreateFleet .. needs a launch template"]);
     cloud.aws.heal()
 }
 
@@ -155,14 +163,14 @@ pub(super) async fn faults_do_not_hide_each_other(cloud: &AwsCluster) -> Result<
     ];
     Report::of(cloud.doctor_with(&objects, "")?).await?.has(&[
         "warning aws AWSServiceRoleForEC2Spot .. create-service-linked-role",
-        "failed queue EC2 Spot Instance Interruption Warning .. disabled .. enable-rule --name testbed-SpotRule",
+        "failed queue EC2 Spot Instance Interruption Warning .. disabled .. enable-rule --name testbed-SpotRule --region",
         "warning queue AWS Health Event: no rule sends it",
         "warning queue EC2 Instance State-change Notification .. changes the event",
         "unknown queue EC2 Instance Rebalance Recommendation .. test-event-pattern",
         "failed queue queue testbed: its policy does not let these rules send to it: testbed-ReservedRule ->",
 "unknown queue queue testbed .. as a role whose policy was not read: testbed-RebalanceRule",
         "failed queue queue testbed .. alias/aws/sqs",
-        &format!("failed nodeAccess EC2NodeClass main .. no access entry .. testbed --principal-arn {NODE_ROLE} --type EC2_LINUX"),
+        &format!("failed nodeAccess EC2NodeClass main .. no access entry .. --region us-east-1 --cluster-name testbed --principal-arn {NODE_ROLE} --type EC2_LINUX"),
         "failed nodeAccess EC2NodeClass bare .. of type STANDARD",
         "failed nodeAccess EC2NodeClass full: IAM has no role absent",
         "failed nodeAccess EC2NodeClass lost: IAM has no instance profile absent",
@@ -180,8 +188,10 @@ pub(super) async fn faults_do_not_hide_each_other(cloud: &AwsCluster) -> Result<
         "failed object NodePool orphan .. does not exist",
         "warning quota NodePool main: it can launch no on-demand node",
         &format!("failed quota NodePool steady .. --quota-code {ON_DEMAND_QUOTA}"),
-        "failed quota NodePool gpu .. spot G and VT .. --quota-code L-3819A6DF",
+        "failed quota NodePool gpu .. spot G and VT .. --region us-east-1 --service-code ec2 --quota-code L-3819A6DF",
     ]);
+    let without_spot = Report::of(cloud.doctor_with(&[class("main"), pool("main", &["on-demand"])], "")?).await?;
+    without_spot.has(&["warning queue EC2 Spot Instance Interruption Warning .. disabled"]);
     subnets.iter().try_for_each(|subnet| aws.set_free_addresses(&subnet.id, 4000))
 }
 

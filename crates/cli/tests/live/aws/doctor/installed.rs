@@ -9,7 +9,7 @@ use dovetail_testbed::objects::{items, text};
 use serde_json::{Value, json};
 
 use super::launch::{CLEANED_UP, KEY};
-use super::{OWN_READS, Report};
+use super::{OWN_READS, REBOOTS, Report};
 use crate::aws::AwsCluster;
 use crate::aws::manifests::{class, pool};
 
@@ -18,7 +18,12 @@ fn deployment(account: &str, more: &[(&str, &str)]) -> Value {
     let metadata =
         json!({"name": "main", "namespace": "kube-system", "labels": {"app.kubernetes.io/name": "dovetail"}});
     let mut deployment = with(app("dovetail", "none", 0, "1", "1Gi"), "metadata", metadata);
-    let variables = [("CLUSTER_NAME", "testbed"), ("INTERRUPTION_QUEUE", "testbed")];
+    let variables = [
+        ("CLUSTER_NAME", "testbed"),
+        ("INTERRUPTION_QUEUE", "testbed"),
+        ("AWS_REGION", "us-east-1"),
+        ("SSL_CERT_FILE", "/ca.pem"),
+    ];
     let pod = &mut deployment["spec"]["template"]["spec"];
     pod["serviceAccountName"] = account.into();
     pod["containers"][0]["args"] = json!(["run", "--provider", "aws"]);
@@ -63,7 +68,12 @@ pub(super) async fn it_passes_and_nothing_is_written(cloud: &AwsCluster) -> Resu
     let program = cloud.doctor("").env("KUBECONFIG", cloud.kubeconfig_for("default", "admin").await?);
     let (of_aws, of_api) = (cloud.aws.requests()?.len(), cloud.audit_log()?.len());
     let vcpus = cloud.launched_for("main")?.iter().filter(|it| it.is_live()).map(|it| it.vcpus).sum::<u64>();
-    Report::of(program).await?.lacks(&["failed", "warning", "unknown setting"]).has(&[
+    // The Deployment's region wins over the caller's.
+    let report = Report::of(program.env("AWS_FEATURE_GATES", REBOOTS).env("AWS_REGION", "eu-west-1")).await?;
+    assert_eq!(report.lines().filter(|line| line.starts_with("warning")).count(), 1, "{report}");
+    report.lacks(&["failed", "unknown setting"]).has(&[
+        "warning object Deployment kube-system/main: it is scaled to 0",
+        "passed aws AWS identity .. in us-east-1",
         "passed kind ec2nodeclasses.karpenter.k8s.aws",
         "passed permission ServiceAccount kube-system/dovetail-aws",
         "passed object pools and classes",
@@ -134,9 +144,11 @@ pub(super) async fn each_fault_of_the_cluster_is_found(cloud: &AwsCluster) -> Re
     let groups = &cloud.aws.cluster().security_groups;
     let with_groups = |name, term| with(class(name), "spec/securityGroupSelectorTerms", json!([term]));
     let tolerations = json!([{"key": "node.kubernetes.io/not-ready", "operator": "Exists"}]);
+    let variables =
+        [("BATCH_IDLE_DURATION", "soon"), ("FEATURE_GATES", "NodeOverlay=false"), ("AWS_CA_BUNDLE", "/ca.pem")];
     cloud
         .apply_all(&[
-            deployment("default", &[("BATCH_IDLE_DURATION", "soon"), ("FEATURE_GATES", "NodeOverlay=false")]),
+            with(deployment("default", &variables), "spec/replicas", json!(1)),
             with(daemon_set("cni", "main", "10m", "1Mi"), "spec/template/spec/tolerations", tolerations),
             with_groups("apart", json!({"name": "another"})),
             with_groups("half", json!({"id": groups[0]})),
@@ -156,9 +168,11 @@ pub(super) async fn each_fault_of_the_cluster_is_found(cloud: &AwsCluster) -> Re
     cloud.kubectl(&["delete", "crd", "disruptionpolicies.dovetail.dev", "nodeoverlays.karpenter.sh"]).await?;
     let actions = ["ec2:DeleteLaunchTemplate", "ec2:RebootInstances", "ec2:TerminateInstances"];
     actions.iter().try_for_each(|action| cloud.aws.deny(action))?;
-    let report = Report::of(cloud.doctor("")).await?;
+    let report = Report::of(cloud.doctor("").env("AWS_FEATURE_GATES", REBOOTS)).await?;
     actions.iter().for_each(|action| _ = report.has(&[&format!("failed iam {action}")]));
     report.lacks(&[" .. nodeoverlays"]).has(&[
+        "failed object Deployment kube-system/main: replicas available: 0 of 1",
+        "warning setting AWS_CA_BUNDLE .. SSL_CERT_FILE",
         "failed setting BATCH_IDLE_DURATION: Dovetail would not start",
         "failed permission ServiceAccount kube-system/default: it may not list .. update leases in kube-system",
         "warning kind disruptionpolicies.dovetail.dev",
@@ -170,5 +184,7 @@ pub(super) async fn each_fault_of_the_cluster_is_found(cloud: &AwsCluster) -> Re
     ]);
     let report = Report::of(cloud.doctor("-- --feature-gates NodeOverlay=true")).await?;
     report.has(&["failed kind nodeoverlays.karpenter.sh: the CRD is not installed"]);
+    // Karpenter's policy had no such action before 1.15.
+    report.lacks(&[" .. ec2:RebootInstances"]);
     Ok(())
 }

@@ -28,6 +28,7 @@ const OWN_READS: [&str; 7] = [
     "sqs:GetQueueAttributes",
 ];
 const NODE_ROLE: &str = "arn:aws:iam::123456789012:role/KarpenterNodeRole-testbed";
+const REBOOTS: &str = "RebootForRepair=true";
 const QUEUE: &str = "arn:aws:sqs:us-east-1:123456789012:testbed";
 
 #[test]
@@ -40,6 +41,7 @@ async fn each_fault_of_the_account_is_found_before_the_installation() -> Result<
     let cloud = AwsCluster::for_doctor(false).await?;
     account::a_sound_account_passes(&cloud).await?;
     account::each_denied_action_is_named(&cloud).await?;
+    account::a_denial_that_proves_nothing_does_not_fail(&cloud).await?;
     account::without_its_reads_a_check_is_unknown(&cloud).await?;
     account::faults_do_not_hide_each_other(&cloud).await?;
     account::lesser_faults_are_told_apart(&cloud).await?;
