@@ -13,7 +13,8 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout_at};
 
 use crate::api::Resource;
-use crate::api::watch::{Page, Update};
+use crate::api::list::Page;
+use crate::api::watch::Update;
 use crate::cache::{Cache, Header};
 use crate::classes::{ClassUpdate, Classes};
 use crate::report::Reporter;

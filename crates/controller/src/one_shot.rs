@@ -8,7 +8,7 @@ use http::Method;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::api::watch::Pages;
+use crate::api::list::Pages;
 use crate::api::{Connection, Crds, Resource, Unavailable, installed, send};
 use crate::cache::Cache;
 use crate::error::{Error, explain};

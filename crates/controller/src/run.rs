@@ -17,7 +17,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
-use crate::api::watch::{Watches, check_access};
+use crate::api::list::check_access;
+use crate::api::watch::Watches;
 use crate::api::{Connection, Resource};
 use crate::cache::Cache;
 use crate::classes::Classes;

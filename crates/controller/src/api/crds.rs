@@ -4,8 +4,8 @@ use dovetail_state::{ClassKind, GatedKinds};
 use kube::Client;
 
 use super::Resource;
+use super::list::check_access;
 use super::optional::may_be_served;
-use super::watch::check_access;
 use crate::error::Error;
 
 /// Whether a cluster must have the CRDs of pools, classes and claims.

@@ -4,6 +4,7 @@ mod connection;
 mod crds;
 mod facts;
 pub(crate) mod installed;
+pub(crate) mod list;
 mod optional;
 mod resource;
 pub(crate) mod watch;

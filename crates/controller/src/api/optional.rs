@@ -4,7 +4,7 @@ use http::Method;
 use kube::Client;
 use serde_json::Value;
 
-use super::watch::Pages;
+use super::list::Pages;
 use super::{Resource, send};
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! Lists and watches.
+//! Watches, each of which starts with a list.
 //!
 //! kube's own watcher is not used because it does not say whether it is connected, and nothing may be decided while one
 //! watch lags behind the others. Objects are passed on as JSON text, so one that cannot be parsed never breaks a
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::Client;
-use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::api::{WatchEvent, WatchParams};
 use kube::core::{Request, Status};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -22,12 +22,10 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::connection::within_timeout;
+use super::list::{ListMeta, Pages};
 use super::{Resource, Unavailable, installed};
 use crate::error::{Error, explain};
 
-const PAGE_SIZE: u32 = 500;
-/// How often a throttled page is retried. client-go uses the same number.
-const PAGE_RETRIES: u32 = 10;
 /// How long a kind counts as connected between two watches.
 const LONGEST_GAP: Duration = Duration::from_secs(1);
 /// The API server ends each watch after this long. A connection that stays silent for longer is dead.
@@ -52,80 +50,6 @@ pub(crate) enum Update {
     /// The watch is open, so changes arrive as they happen.
     Connected,
     Disconnected,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Page {
-    pub(crate) items: Vec<Box<RawValue>>,
-    metadata: ListMeta,
-}
-
-#[derive(Deserialize)]
-struct Versioned {
-    metadata: ListMeta,
-}
-
-#[derive(Deserialize)]
-struct ListMeta {
-    #[serde(default, rename = "resourceVersion")]
-    version: String,
-    #[serde(default, rename = "continue")]
-    next_page: String,
-}
-
-/// A list, read one page at a time.
-pub(crate) struct Pages {
-    path: String,
-    next: Option<ListParams>,
-}
-
-impl Pages {
-    pub(crate) fn of(resource: Resource) -> Self {
-        Self::at(resource.path())
-    }
-
-    pub(crate) fn at(path: String) -> Self {
-        Self { path, next: Some(ListParams::default().limit(PAGE_SIZE)) }
-    }
-
-    pub(super) fn first_only(resource: Resource) -> Self {
-        Self { path: resource.path(), next: Some(ListParams::default().limit(1)) }
-    }
-
-    pub(crate) async fn next(&mut self, client: &Client) -> kube::Result<Option<Page>> {
-        let Some(params) = self.next.take() else { return Ok(None) };
-        // Retry a later page rather than restart the list, which would add load to a server that is already throttling.
-        let mut retries = if params.continue_token.is_some() { PAGE_RETRIES } else { 0 };
-        let page: Page = loop {
-            let request = Request::new(&self.path).list(&params).map_err(kube::Error::BuildRequest)?;
-            match within_timeout(client.request(request)).await {
-                Err(kube::Error::Api(status)) if status.code == 429 && retries > 0 => {
-                    let seconds = status.details.map_or(0, |details| details.retry_after_seconds);
-                    tokio::time::sleep(Duration::from_secs(seconds.clamp(1, 30).into())).await;
-                    retries -= 1;
-                }
-                page => break page?,
-            }
-        };
-        let token = &page.metadata.next_page;
-        self.next = (!token.is_empty()).then(|| params.continue_token(token));
-        Ok(Some(page))
-    }
-}
-
-/// Fails if a required CRD is missing or a list is forbidden, since retrying would not help.
-pub(crate) async fn check_access(client: &Client, resources: &[Resource]) -> Result<(), Error> {
-    let mut missing = Vec::new();
-    for &resource in resources.iter().filter(|resource| !resource.is_optional()) {
-        match Pages::first_only(resource).next(client).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => missing.push(resource.to_string()),
-            Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => {
-                return Err(Error::List { resource: resource.to_string(), cause: status.message });
-            }
-            _ => {}
-        }
-    }
-    if missing.is_empty() { Ok(()) } else { Err(Error::MissingCrds(missing)) }
 }
 
 /// The running watches, one for each kind. Dropping this stops them.
@@ -314,6 +238,8 @@ impl<T: From<(Resource, Update)>> Watcher<T> {
         Ok(())
     }
 
+    /// If the continue token expires, the next try reads pages again. client-go would ask for the whole list at once,
+    /// which takes memory without bound.
     async fn list(&self) -> kube::Result<String> {
         self.send(Update::Listing).await;
         let (mut pages, mut version) = (Pages::of(self.resource), String::new());
@@ -342,5 +268,10 @@ impl<T: From<(Resource, Update)>> Watcher<T> {
 }
 
 fn version_of(object: &RawValue) -> kube::Result<String> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        metadata: ListMeta,
+    }
+
     Ok(serde_json::from_str::<Versioned>(object.get()).map_err(kube::Error::SerdeError)?.metadata.version)
 }
