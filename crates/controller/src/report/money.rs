@@ -1,6 +1,8 @@
 //! The gauges of what the fleet costs and could save.
 
-use dovetail_model::{Bill, Price};
+use std::collections::BTreeMap;
+
+use dovetail_model::{Bill, Cluster, Price};
 use dovetail_planner::Savings;
 use prometheus_client::registry::Registry;
 
@@ -56,4 +58,16 @@ impl BillGauges {
         self.used
             .replace(bill.use_by_name().into_iter().map(|(name, used)| (label_set(&[("commitment", name)]), used)));
     }
+}
+
+/// Every pool that exists or still has a claim. A machine is paid for until its claim is released.
+pub(super) fn costs_by_pool(cluster: &Cluster) -> BTreeMap<&str, Price> {
+    let mut costs: BTreeMap<_, _> = cluster.pools.keys().map(|name| (name.as_str(), Price::ZERO)).collect();
+    for (claim, pool) in cluster.machines().filter_map(|machine| machine.claim.zip(machine.pool())) {
+        let catalog = cluster.catalogs.get(pool).filter(|_| claim.is_launched());
+        let offering = catalog.and_then(|catalog| catalog.offering_of(&claim.meta.labels));
+        let cost = costs.entry(pool).or_default();
+        *cost = *cost + offering.map_or(Price::ZERO, |offering| offering.price);
+    }
+    costs
 }

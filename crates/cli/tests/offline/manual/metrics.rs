@@ -48,6 +48,7 @@ const LABELS: &[(&str, &str)] = &[
     ("nodepool reason capacity_type consolidation_policy termination_mode", "_disrupted_total _initiated_total"),
     ("nodepool reason instance_type", "_run_launches"),
     ("nodepool reason min_values_relaxed", "_nodeclaims_created_total"),
+    ("nodepool reason terminate_first_reason", "_terminate_first_decisions_total"),
     ("nodepool resource_type", "_nodepools_usage _nodepools_limit"),
     ("nodepool zone", "_nodes_created_total _nodes_terminated_total"),
     ("reason", "_eligible_nodes _evictions_total"),
