@@ -24,6 +24,11 @@ impl Problem {
         let dot = if self.field.is_empty() { "" } else { "." };
         Self { field: format!("{parent}{dot}{}", self.field), ..self }
     }
+
+    /// Adds the file, line and object.
+    pub(crate) fn in_document(self, document: &dovetail_manifest::Document<'_>) -> dovetail_manifest::Error {
+        document.error(&self.field, self.cause)
+    }
 }
 
 impl fmt::Display for Problem {

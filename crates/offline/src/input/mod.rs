@@ -218,7 +218,7 @@ impl Input {
     }
 
     pub(crate) fn into_setup(self) -> Setup {
-        Setup::new(self.loaded.index, self.loaded.tolerances)
+        Setup::new(self.loaded.index, self.loaded.pdb_specs)
     }
 
     pub(crate) fn snapshot_time(&self) -> Option<Timestamp> {

@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use super::common::list;
 use crate::problem::{Faults, Problem, Result, Within};
 
-/// More is a slip of the pen, and sums of it could overflow.
+/// More is surely a mistake, and sums of it could overflow.
 const MOST_DOLLARS: f64 = 1e6;
 
 /// A policy as the controller reads it and, if it is invalid, the first field at fault and the cause.
@@ -22,10 +22,10 @@ pub fn read_pricing(written: &api::PricingPolicy) -> (PricingPolicy, Option<(Str
 /// Leaves out each entry that is wrong.
 pub(crate) fn pricing(written: &api::PricingPolicy, faults: &mut Faults) -> PricingPolicy {
     let spec = &written.spec;
-    let discounts = sound("spec.discounts", list(&spec.discounts), discount, faults);
-    let fees = sound("spec.fees", list(&spec.fees), fee, faults);
-    let mut commitments = sound("spec.reservedInstances", list(&spec.reserved_instances), reserved, faults);
-    commitments.extend(sound("spec.savingsPlans", list(&spec.savings_plans), plan, faults));
+    let discounts = valid_entries("spec.discounts", list(&spec.discounts), discount, faults);
+    let fees = valid_entries("spec.fees", list(&spec.fees), fee, faults);
+    let mut commitments = valid_entries("spec.reservedInstances", list(&spec.reserved_instances), reserved, faults);
+    commitments.extend(valid_entries("spec.savingsPlans", list(&spec.savings_plans), plan, faults));
     // A commitment of nothing would show as wholly unused.
     commitments.retain(|each| match each.coverage {
         Coverage::Instances { count, .. } => count > 0,
@@ -41,7 +41,7 @@ pub(crate) fn pricing(written: &api::PricingPolicy, faults: &mut Faults) -> Pric
     }
 }
 
-fn sound<T, U>(field: &str, entries: &[T], read: fn(&T) -> Result<U>, faults: &mut Faults) -> Vec<U> {
+fn valid_entries<T, U>(field: &str, entries: &[T], read: fn(&T) -> Result<U>, faults: &mut Faults) -> Vec<U> {
     let read = |(index, entry)| faults.absorb(read(entry).map(Some).within(format_args!("{field}[{index}]")));
     entries.iter().enumerate().filter_map(read).collect()
 }

@@ -7,11 +7,12 @@ use dovetail_manifest::Error;
 use dovetail_model::{Cluster, Name, ObjectId, Owner, Phase, Pod, VolumeClaim};
 use k8s_openapi::api::core::v1 as core;
 
+use super::built_in::mark_unschedulable;
 use super::default_class::DefaultClass;
 use super::workload::{
     MAX_REPLICAS, Pods, ROLLOUT_HASH, TEMPLATE_HASH, Workload, WorkloadId, WorkloadKind, Workloads, token,
 };
-use super::{mark_unschedulable, owners, present};
+use super::{owners, present};
 use crate::convert::{self, list};
 use crate::problem::Faults;
 use crate::{Index, admission};

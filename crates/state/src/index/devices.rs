@@ -95,9 +95,9 @@ impl Index {
         if self.devices.is_in_use() && self.changes.len() > 1 {
             let mut seen = std::collections::BTreeSet::new();
             self.changes.retain(|change| match change {
-                Change::Pod { id, .. } => seen.insert((0, id.namespace.clone(), id.name.clone())),
-                Change::Node { name, .. } => seen.insert((1, Default::default(), name.clone())),
-                Change::Claim { name, .. } => seen.insert((2, Default::default(), name.clone())),
+                Change::Pod { id, .. } => seen.insert((Kind::Pod, id.namespace.clone(), id.name.clone())),
+                Change::Node { name, .. } => seen.insert((Kind::Node, Default::default(), name.clone())),
+                Change::Claim { name, .. } => seen.insert((Kind::NodeClaim, Default::default(), name.clone())),
                 _ => true,
             });
         }

@@ -119,7 +119,7 @@ impl Custom {
         for Group { name, field, labels, pods } in self.groups {
             let pods = if is_idle { Pods { count: 0, ..pods } } else { pods };
             let workload = Workload::new(metadata, pods, &field, document.source.clone())
-                .map_err(|problem| document.error(&problem.field, problem.cause))?;
+                .map_err(|problem| problem.in_document(document))?;
             let name = if name.is_empty() { stem.clone() } else { Name::from(format!("{stem}-{name}")) };
             let membership = Some(Membership { object: id.name.clone(), stem: stem.clone(), labels });
             workloads

@@ -55,7 +55,7 @@ impl Rollouts {
                 Workload::unchecked(metadata, pods, source)
             }
             None => Workload::new(metadata, pods, "spec.template", source)
-                .map_err(|problem| document.error(&problem.field, problem.cause))?,
+                .map_err(|problem| problem.in_document(document))?,
         };
         workloads.insert((WorkloadKind::Rollout, id), workload);
         Ok(unknown_in_templates::<WithSpec<Spec>>(document))
