@@ -7,7 +7,7 @@ use dovetail_planner::{EffectivePolicy, diagnose, effective_expiry, firm_deadlin
 use serde::Serialize;
 
 use super::ExplainContext;
-use crate::plan::report::machine_name;
+use crate::plan::names::machine_name;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use dovetail_model::{Cluster, FloorStatus, Machine, Pod, keys};
 use serde::Serialize;
 
-use crate::plan::report::workload;
+use crate::plan::names::workload;
 
 #[derive(Debug, Serialize)]
 pub(super) struct Floor {

@@ -12,10 +12,11 @@ use super::expiry_and_repair::{Expiry, Repair};
 use super::floor::Floor;
 use super::pool_controls::PoolControls;
 use crate::plan::kept::search_remedy;
+use crate::plan::names::{machine_name, workload};
 use crate::plan::repacking::Move;
 use crate::plan::replacing;
-use crate::plan::report::{NewNode, machine_name, workload};
 use crate::plan::special_pods::SpecialPods;
+use crate::plan::targets::NewNode;
 use crate::plan::under_way::MoveUnderWay;
 
 const HOURS_PER_DAY: f64 = 24.0;

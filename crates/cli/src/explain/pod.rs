@@ -15,8 +15,10 @@ use serde::Serialize;
 use super::floor::Floor;
 use crate::forecast_settings::ForecastSettings;
 use crate::output::{percent, quantities, table};
-use crate::plan::report::{Cause, NewNode, PodName, causes, machine_name};
+use crate::plan::names::{PodName, machine_name};
+use crate::plan::targets::NewNode;
 use crate::plan::under_way::MoveUnderWay;
+use crate::plan::unplaced::{Obstacle, obstacles};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,7 +42,7 @@ enum Outcome<'a> {
     Bound { node: &'a str },
     ExistingNode { node: Name },
     NewNode { new_node: Box<NewNode<'a>>, fallbacks: Vec<Fallback<'a>>, passed_over: Option<Fallback<'a>> },
-    Unplaced { reason: String, causes: Vec<Cause> },
+    Unplaced { reason: String, causes: Vec<Obstacle> },
     NeedsNoNode { reason: String },
 }
 
@@ -95,7 +97,7 @@ impl<'a> Report<'a> {
     pub(super) fn new(cluster: &'a Cluster, pod: &'a Arc<Pod>, plan: &'a Plan, options: &Options) -> Self {
         let reason = plan.unplaced.iter().find(|group| group.pods.contains(pod)).map(|group| &group.reason);
         let outcome = match reason {
-            Some(reason) => Outcome::Unplaced { reason: reason.to_string(), causes: causes(reason) },
+            Some(reason) => Outcome::Unplaced { reason: reason.to_string(), causes: obstacles(reason) },
             None => Outcome::of(cluster, pod, plan, options),
         };
         let needs_new_node = matches!(outcome, Outcome::NewNode { .. } | Outcome::Unplaced { .. });

@@ -9,7 +9,7 @@ use dovetail_offline::preview::ForecastRun;
 use dovetail_planner::price_of;
 use serde::Serialize;
 
-use super::report::{PodName, machine_name};
+use super::names::{PodName, machine_name};
 use super::special_pods::SpecialPods;
 use crate::output::table;
 

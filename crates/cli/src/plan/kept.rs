@@ -9,7 +9,8 @@ use dovetail_offline::preview::ForecastRun;
 use dovetail_planner::price_of;
 use serde::Serialize;
 
-use super::report::{causes, machine_name};
+use super::names::machine_name;
+use super::unplaced::obstacles;
 use crate::output::table;
 
 #[derive(Debug, Serialize)]
@@ -67,7 +68,7 @@ impl KeptNodes {
 /// What would let the search remove the node. For a pod with no place, that is what would place the pod.
 pub(crate) fn search_remedy(why: &KeepReason) -> Option<String> {
     match why {
-        KeepReason::PodUnschedulable { reason, .. } => causes(reason).into_iter().find_map(|cause| cause.remedy),
+        KeepReason::PodUnschedulable { reason, .. } => obstacles(reason).into_iter().find_map(|cause| cause.remedy),
         _ => why.remedy(),
     }
 }

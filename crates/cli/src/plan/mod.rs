@@ -4,13 +4,16 @@ mod changes;
 mod fleet;
 mod inventory;
 pub(crate) mod kept;
+pub(crate) mod names;
 mod preview;
 pub(crate) mod repacking;
 pub(crate) mod replacing;
-pub(crate) mod report;
+mod report;
 pub(crate) mod special_pods;
 mod table;
+pub(crate) mod targets;
 pub(crate) mod under_way;
+pub(crate) mod unplaced;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

@@ -10,8 +10,9 @@ use serde::Serialize;
 
 use super::changes::{Change, Changes};
 use super::fleet::Fleet;
+use super::names::machine_name;
 use super::replacing::Replacements;
-use super::report::{Report, machine_name};
+use super::report::Report;
 use super::special_pods::SpecialPods;
 
 #[derive(Debug, Serialize)]

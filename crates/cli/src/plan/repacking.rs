@@ -7,8 +7,9 @@ use dovetail_offline::preview::ForecastRun;
 use dovetail_planner::LaterSaving;
 use serde::Serialize;
 
-use super::report::{NewNode, launches, machine_name, some_names};
+use super::names::{machine_name, some_names};
 use super::table::{MAX_ROWS, write_remainder};
+use super::targets::{NewNode, launches};
 use crate::output::table;
 
 #[derive(Debug, Serialize)]

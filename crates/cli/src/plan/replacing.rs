@@ -8,8 +8,9 @@ use dovetail_model::{Cluster, MachineId, Name, counted};
 use dovetail_planner::{DisruptionPlan, Forecast, Outdated, OutdatedReason};
 use serde::Serialize;
 
-use super::report::{launches, machine_name};
+use super::names::machine_name;
 use super::table::{MAX_ROWS, write_remainder};
+use super::targets::launches;
 use crate::output::table;
 
 #[derive(Debug, Serialize)]

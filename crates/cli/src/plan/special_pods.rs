@@ -6,7 +6,7 @@ use dovetail_model::{Cause, Cluster, MachineId, Name, ObjectId, counted};
 use dovetail_planner::{Forecast, PodHandling};
 use serde::{Serialize, Serializer};
 
-use super::report::{PodName, machine_name, workload};
+use super::names::{PodName, machine_name, workload};
 use super::table::{MAX_ROWS, write_remainder};
 use crate::output::table;
 

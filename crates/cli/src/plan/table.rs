@@ -5,7 +5,8 @@ use std::fmt;
 
 use dovetail_model::{Price, Resources, counted};
 
-use super::report::{NewNode, Report};
+use super::report::Report;
+use super::targets::NewNode;
 use crate::output::{percent, table};
 
 pub(super) const MAX_ROWS: usize = 25;

@@ -6,7 +6,7 @@ use dovetail_model::{Cluster, MachineId, Name, counted};
 use dovetail_planner::{MovePhase, RecordedMove};
 use serde::Serialize;
 
-use super::report::{machine_name, some_names};
+use super::names::{machine_name, some_names};
 use super::table::{MAX_ROWS, write_remainder};
 use crate::output::table;
 
