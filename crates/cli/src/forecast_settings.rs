@@ -46,6 +46,6 @@ impl ForecastSettings {
     }
 
     pub(crate) fn forecast(&self, cluster: &Cluster, now: Timestamp) -> Forecast {
-        Forecast::new(cluster, self.solver.terms(), self.gates(), self.solver.options(), now)
+        Forecast::new(cluster, self.solver.consolidation(), self.gates(), self.solver.options(), now)
     }
 }

@@ -108,7 +108,7 @@ impl SolverSettings {
         Features { kinds: self.kinds(), scheduler: self.scheduler_config.clone(), ..self.feature_gates.for_input() }
     }
 
-    pub(crate) fn terms(&self) -> ConsolidationParams {
+    pub(crate) fn consolidation(&self) -> ConsolidationParams {
         ConsolidationParams {
             saving_per_eviction: self.saving_per_eviction,
             spot_to_spot: self.feature_gates.spot_to_spot,

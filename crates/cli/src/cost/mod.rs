@@ -70,7 +70,8 @@ enum Format {
     Json,
 }
 
-pub(crate) fn run(args: Args) -> Result<()> {
+pub(crate) fn run(mut args: Args) -> Result<()> {
+    args.settings.adopt_gates(&args.input);
     ensure!(
         !args.savings || args.output != Format::Csv,
         "CSV holds only the costs; use --savings with a table or JSON"
@@ -126,7 +127,7 @@ fn find_savings(
         managed: &all.managed,
         priced: &all.priced,
         recommendations: input.recommendations(),
-        params: settings.solver.terms(),
+        params: settings.solver.consolidation(),
         gates: settings.gates(),
         options: settings.solver.options(),
         now: report.time,

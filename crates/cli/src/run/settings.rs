@@ -129,7 +129,7 @@ impl Pacing {
             steering: self.steering == Switch::On,
             steers_scale_in: self.scale_in_steering,
             solver: solver.options(),
-            consolidation: solver.terms(),
+            consolidation: solver.consolidation(),
             gates: Gates {
                 legacy_node_repair: self.legacy_node_repair,
                 no_pod_patches: self.steering == Switch::Off,

@@ -39,7 +39,8 @@ pub(crate) struct Args {
     settings: ForecastSettings,
 }
 
-pub(crate) fn run(args: Args) -> Result<()> {
+pub(crate) fn run(mut args: Args) -> Result<()> {
+    args.settings.adopt_gates(&args.input);
     let (has_terminal, (sender, updates)) = (io::stdout().is_terminal(), mpsc::channel());
     let background = Background::new(sender, Arc::new(args.settings.clone()));
     if has_terminal && args.input.is_live() {

@@ -245,3 +245,37 @@ fn a_pool_that_rules_out_an_unused_commitment_is_priced() {
     let left = report["totalPerHour"].as_f64().unwrap() - saved[0] - saved[1];
     assert!((2.0..2.02).contains(&left), "{left}");
 }
+
+#[test]
+fn a_node_that_repair_reboots_is_not_priced_as_replaced() {
+    let mut fleet = Fleet::new();
+    fleet.node("n0", "default", "large");
+    fleet.pod("web-0", "400m", "default", "n0");
+    fleet.disruption()["consolidateAfter"] = "Never".into();
+    // Only EC2 reboots a node.
+    let terms = json!([{"tags": {"cluster": "shop"}}]);
+    let spec = json!({
+        "role": "node",
+        "amiSelectorTerms": [{"alias": "al2023@latest"}],
+        "subnetSelectorTerms": terms,
+        "securityGroupSelectorTerms": terms,
+    });
+    fleet.add("karpenter.k8s.aws/v1", "EC2NodeClass", "gpu", json!({"spec": spec}));
+    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "gpu"});
+    fleet.get("NodePool", "default")["spec"]["template"]["spec"]["nodeClassRef"] = class.clone();
+    fleet.get("NodeClaim", "n0-claim")["spec"]["nodeClassRef"] = class;
+    let status = &mut fleet.get("Node", "n0")["status"];
+    status["nodeInfo"]["bootID"] = "1".into();
+    status["conditions"].as_array_mut().unwrap().push(json!({
+        "type": "AcceleratedHardwareReady",
+        "status": "False",
+        "reason": "NvidiaXID48Error",
+        "lastTransitionTime": "2020-01-01T00:00:00Z",
+    }));
+
+    let saving = |reboots: bool| {
+        let gates = format!("--feature-gates NodeRepair=true --aws-feature-gates RebootForRepair={reboots}");
+        fleet.json(&format!("cost --savings {gates}"))["savings"]["repacking"]["savingPerHour"].clone()
+    };
+    assert_eq!([saving(false), saving(true)], [0.88, 0.0]);
+}
