@@ -1,4 +1,4 @@
-//! A decision as JSON.
+//! A decision as JSON, and as text.
 
 use dovetail_model::{Cause, KeepReason, Kind, ObjectRef, Price};
 use dovetail_reconciler::{AbortReason, Decision, DecisionKind};
@@ -22,4 +22,12 @@ fn a_decision_serializes_with_its_typed_reasons() {
     let details = json!({"id": "move-1", "cause": "underutilized", "replaces": true, "why": why});
     let what = json!({"type": "MoveUndone", "details": details});
     assert_eq!(json!(decision), json!({"object": {"kind": "NodeClaim", "id": "a"}, "uid": "1", "what": what}));
+}
+
+#[test]
+fn an_eviction_says_whether_its_node_goes() {
+    let text = |cause| DecisionKind::Evicted(Some(cause)).to_string();
+    assert_eq!(text(Cause::Drifted), "evicted, because its node is being removed as drifted");
+    assert_eq!(text(Cause::BelowFloor), "evicted from a node that stays, because pods on it should run on demand");
+    assert!(text(Cause::Crowded).starts_with("evicted from a node that stays"));
 }

@@ -258,6 +258,9 @@ impl fmt::Display for DecisionKind {
                 f.write_str("no instance type meets its requirements; see `dovetail explain nodepool`")
             }
             Self::Evicted(None) => f.write_str("evicted, because its node is being removed"),
+            Self::Evicted(Some(why)) if why.keeps_source() => {
+                write!(f, "evicted from a node that stays, because {why}")
+            }
             Self::Evicted(Some(why)) => write!(f, "evicted, because its node is being removed as {}", why.as_str()),
             Self::DeletedAtDeadline { deadline } => write!(f, "deleted, because its node must end by {deadline}"),
             Self::FailedDraining(cause) => write!(f, "the drain is waiting: {cause}"),
