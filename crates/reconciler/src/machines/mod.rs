@@ -43,7 +43,7 @@ use launch::LaunchState;
 pub(crate) use markers::DesiredMarkers;
 use reboot::RebootProgress;
 use status_checks::FailedCheck;
-use steering::SteeringFailure;
+use steering::SteeringState;
 pub use steering::sweep;
 pub(crate) use steering::{lift_steering, restore_pods};
 pub(crate) use transitions::StartResult;
@@ -90,7 +90,7 @@ struct MachineState {
     observed: Option<ObservedInstance>,
     is_tagged: bool,
     reboot: RebootProgress,
-    steering: SteeringFailure,
+    steering: SteeringState,
 }
 
 impl Machines {

@@ -18,7 +18,7 @@ use crate::timing::{LONGEST_IDLE_GATE, STEERING_POLL};
 
 /// Why steering has been given up for a machine, and when its gate's time began.
 #[derive(Debug, Default)]
-pub(crate) struct SteeringFailure {
+pub(crate) struct SteeringState {
     pub(crate) ticket_refused: bool,
     /// Pods that pass any gate have taken the room.
     pub(crate) room_taken: bool,
@@ -58,7 +58,7 @@ pub(crate) fn lift_steering(node: &mut NodeDraft<'_>) {
 
 pub(super) fn run(
     cx: &mut Context<'_>,
-    failure: &mut SteeringFailure,
+    state: &mut SteeringState,
     bindings: BindingProgress,
     machine: &Machine<'_>,
     claim: &Claim,
@@ -72,7 +72,7 @@ pub(super) fn run(
     let is_gated = machine.node.is_some_and(Node::is_gated);
     let awaits_storage = node.is_some() && storage::is_awaited(cx, machine, claim);
     if let Some(node) = node.as_deref_mut().filter(|_| awaits_storage) {
-        failure.awaited_storage = Some(cx.now);
+        state.awaited_storage = Some(cx.now);
         daemons::hold(node, cx.now);
     }
     if !is_joining && !is_gated {
@@ -81,7 +81,7 @@ pub(super) fn run(
     let gate = Taint::new(keys::STEERING_TAINT, claim.meta.name.clone(), Effect::NoSchedule);
     let mut waiting: Vec<&Pod> =
         cx.cluster.planned_pods(claim).filter(|pod| pod.node.is_none()).map(|pod| &**pod).collect();
-    let is_steered = !failure.ticket_refused
+    let is_steered = !state.ticket_refused
         && (is_gated || !cx.index.starts_alone(&claim.meta.name))
         && !exceptions::apply(cx, machine, claim, &gate, &waiting);
     if !is_steered {
@@ -100,13 +100,13 @@ pub(super) fn run(
     } else if !awaits_storage && node.seen.is_held_for_daemons() {
         daemons::release(node);
     } else if !awaits_storage {
-        review_gate(cx, failure, bindings, machine, claim, node, &waiting);
+        review_gate(cx, state, bindings, machine, claim, node, &waiting);
     }
 }
 
 fn review_gate(
     cx: &mut Context<'_>,
-    failure: &mut SteeringFailure,
+    state: &mut SteeringState,
     bindings: BindingProgress,
     machine: &Machine<'_>,
     claim: &Claim,
@@ -118,11 +118,11 @@ fn review_gate(
     let usable = match claim.status.conditions.true_since(INITIALIZED) {
         _ if claim.spec.startup_taints.is_empty() => usable,
         None if node.seen.taints.iter().any(is_starting) => return,
-        initialized => usable.max(*failure.untainted.get_or_insert(initialized.unwrap_or(cx.now))),
+        initialized => usable.max(*state.untainted.get_or_insert(initialized.unwrap_or(cx.now))),
     };
     // The controller may have been away when the node came.
     let start = usable.max(claim.status.conditions.true_since(REGISTERED).unwrap_or(cx.now));
-    let start = start.max(failure.awaited_storage.unwrap_or(start));
+    let start = start.max(state.awaited_storage.unwrap_or(start));
     let deadline = if waiting.is_empty() {
         after(start, LONGEST_IDLE_GATE)
     } else {
@@ -138,7 +138,7 @@ fn review_gate(
     if waiting.iter().any(|pod| pod.needs.requests.exceeds(&room).is_none()) {
         return;
     }
-    failure.room_taken |= !waiting.is_empty();
+    state.room_taken |= !waiting.is_empty();
     if daemons::are_at_risk(cx, machine) || (waiting.is_empty() && cross_domain::could_come(cx, machine)) {
         cx.requeue_after(STEERING_POLL);
     } else {
