@@ -5,7 +5,7 @@ use std::fmt;
 use crate::{Labels, Name, Timestamp};
 
 /// The name of a namespaced object.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct ObjectId {
     pub namespace: Name,
     pub name: Name,
@@ -22,10 +22,29 @@ impl ObjectId {
     }
 }
 
+/// By namespace, and then by name. Most comparisons are within a namespace, and equality is quicker to find than order.
+impl Ord for ObjectId {
+    #[inline]
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        if self.namespace == other.namespace {
+            self.name.cmp(&other.name)
+        } else {
+            self.namespace.cmp(&other.namespace)
+        }
+    }
+}
+
+impl PartialOrd for ObjectId {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
 impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let slash = if self.namespace.is_empty() { "" } else { "/" };
-        write!(f, "{}{slash}{}", self.namespace, self.name)
+        [&self.namespace, slash, &self.name].into_iter().try_for_each(|part| f.write_str(part))
     }
 }
 

@@ -304,8 +304,8 @@ impl<'t, 's, 'p> NodeChoice<'t, 's, 'p> {
             context.item(item).size.fits_in(&bin_type.room)
                 && context.accepts(item, bin_type.template, bin_type.instance_type)
         };
-        let mut fill =
-            Fill::new(context, context.candidates(self.unpacked, self.values, suits), Load::empty(&bin_type.room));
+        let candidates = context.candidates(self.unpacked, self.values, context.buckets(self.unpacked), suits);
+        let mut fill = Fill::new(context, candidates, Load::empty(&bin_type.room));
 
         // When the rules per host, rather than room, decide how many nodes are needed, every node must take its share
         // of the pods that need the most nodes.

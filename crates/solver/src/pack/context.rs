@@ -2,6 +2,7 @@
 //! those prices.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::demand::{Demand, Item};
@@ -13,6 +14,7 @@ use super::type_set::{TypeSet, TypeSetCache, TypeSetKey};
 use crate::Interner;
 use crate::engine::Quotas;
 use crate::problem::Problem;
+use crate::vector::Vector;
 
 /// A node considers at most this many items of each bucket. More would take longer and add little choice.
 const ITEMS_PER_BUCKET: usize = 4;
@@ -141,28 +143,42 @@ impl<'s, 'p> PackingContext<'s, 'p> {
         self.item(item).size.dot(&unit_prices[self.type_set(item)])
     }
 
-    /// Picks a few items from each bucket, among those that `suits` accepts. `values` has one value for each entry of
-    /// `unpacked`.
+    /// The entries of each bucket, as indexes into `unpacked`.
+    pub(super) fn buckets(&self, unpacked: &[Unpacked]) -> impl Iterator<Item = Range<usize>> {
+        let starting_at = move |start: usize| {
+            let bucket = self.item(unpacked.get(start)?.item).bucket;
+            Some(start..start + unpacked[start..].partition_point(|entry| self.item(entry.item).bucket == bucket))
+        };
+        std::iter::successors(starting_at(0), move |last| starting_at(last.end))
+    }
+
+    /// Picks a few items from each of `buckets`, among those that `suits` accepts. `values` has one value for each entry
+    /// of `unpacked`.
     pub(super) fn candidates(
         &self,
         unpacked: &[Unpacked],
         values: &[f64],
+        buckets: impl Iterator<Item = Range<usize>>,
         suits: impl Fn(usize) -> bool,
     ) -> Vec<FillCandidate<'s, 'p>> {
         self.count_steps(unpacked.len());
         let mut candidates = Vec::new();
-        let (mut bucket, mut taken) = (None, 0);
-        for (index, entry) in unpacked.iter().enumerate() {
-            let item = self.item(entry.item);
-            if bucket.replace(item.bucket) != Some(item.bucket) {
-                taken = 0;
-            }
-            if taken < ITEMS_PER_BUCKET && entry.pods > 0 && suits(entry.item) {
-                taken += 1;
-                candidates.push(FillCandidate { index: entry.item, item, pods: entry.pods, value: values[index] });
-            }
+        for bucket in buckets {
+            let suitable = bucket.filter(|index| unpacked[*index].pods > 0 && suits(unpacked[*index].item));
+            candidates.extend(suitable.take(ITEMS_PER_BUCKET).map(|index| {
+                let Unpacked { item, pods } = unpacked[index];
+                FillCandidate { index: item, item: self.item(item), pods, value: values[index] }
+            }));
         }
         candidates
+    }
+
+    /// The least that any of these entries requests of each resource. `None` if there are none.
+    fn least_size(&self, entries: &[Unpacked]) -> Option<Vector> {
+        let mut sizes = entries.iter().map(|entry| self.item(entry.item).size);
+        let mut least = sizes.next()?.clone();
+        sizes.for_each(|size| least.lower_to(size));
+        Some(least)
     }
 
     /// Packs as many pods as possible into the free room of existing bins. `suits` takes an item and an index into
@@ -173,15 +189,17 @@ impl<'s, 'p> PackingContext<'s, 'p> {
         bin_loads: &mut [Load],
         suits: impl Fn(usize, usize) -> bool,
     ) {
-        let mut sizes = unpacked.iter().map(|entry| self.item(entry.item).size);
-        let Some(mut smallest) = sizes.next().cloned() else { return };
-        sizes.for_each(|size| smallest.lower_to(size));
+        let Some(smallest) = self.least_size(unpacked) else { return };
+        // A large repack has thousands of bins and items, so a bucket that cannot fit is passed over whole.
+        let with_size = |bucket: Range<usize>| Some((self.least_size(&unpacked[bucket.clone()])?, bucket));
+        let mut buckets: Vec<_> = self.buckets(unpacked).filter_map(with_size).collect();
         let unit_prices = self.unit_prices(unpacked);
         let values: Vec<_> = unpacked.iter().map(|entry| self.value(entry.item, &unit_prices)).collect();
         for (index, bin_load) in bin_loads.iter_mut().enumerate() {
             while smallest.fits_in(&bin_load.free) {
-                let candidates = self
-                    .candidates(unpacked, &values, |item| bin_load.room_for(self.item(item)) > 0 && suits(item, index));
+                let fitting = buckets.iter().filter(|(least, _)| least.fits_in(&bin_load.free)).map(|it| it.1.clone());
+                let has_place = |item| bin_load.room_for(self.item(item)) > 0 && suits(item, index);
+                let candidates = self.candidates(unpacked, &values, fitting, has_place);
                 if candidates.is_empty() {
                     break;
                 }
@@ -191,6 +209,9 @@ impl<'s, 'p> PackingContext<'s, 'p> {
                 for &(item, pods) in &fill.load.items {
                     bin_load.add(item, self.item(item), pods as i32);
                     take(unpacked, item, pods);
+                }
+                for (_, bucket) in &mut buckets {
+                    bucket.start += unpacked[bucket.clone()].iter().take_while(|entry| entry.pods == 0).count();
                 }
             }
         }

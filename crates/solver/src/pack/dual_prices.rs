@@ -35,7 +35,7 @@ pub(super) fn unit_prices(demand: &[f64], bin_types: &[BinType]) -> UnitPrices {
         let mut pivots = improving.filter_map(|column| {
             let bounding = (0..bin_types.len()).filter(|row| tableau[row * width + column] > EPSILON);
             let ratio = |row: &usize| tableau[row * width + axes] / tableau[row * width + column];
-            Some((bounding.min_by(|a, b| ratio(a).total_cmp(&ratio(b)))?, column))
+            Some((bounding.map(|row| (ratio(&row), row)).min_by(|a, b| a.0.total_cmp(&b.0))?.1, column))
         });
         let Some((row, column)) = pivots.next() else { break };
         pivot(&mut tableau, width, row, column);

@@ -34,6 +34,30 @@ pub(super) struct Fill<'f, 's, 'p> {
     pub(super) value: f64,
 }
 
+/// A candidate that may still fit.
+struct Row {
+    each: usize,
+    weights: Weights,
+}
+
+/// One figure for each resource. Most pods request only the first three, and a loop over those is the solver's hottest.
+struct Weights {
+    usual: [f64; 3],
+    others: Box<[f64]>,
+}
+
+impl Weights {
+    fn of(mut figures: impl Iterator<Item = f64>) -> Self {
+        Self { usual: std::array::from_fn(|_| figures.next().unwrap_or_default()), others: figures.collect() }
+    }
+
+    #[inline]
+    fn dot(&self, other: &Self) -> f64 {
+        let ([a, b, c], [x, y, z]) = (self.usual, other.usual);
+        self.others.iter().zip(&other.others).fold(a * x + b * y + c * z, |sum, (own, other)| sum + own * other)
+    }
+}
+
 impl<'f, 's, 'p> Fill<'f, 's, 'p> {
     pub(super) fn new(context: &'f PackingContext<'s, 'p>, candidates: Vec<FillCandidate<'s, 'p>>, load: Load) -> Self {
         let mut scale: SmallVec<_> = load.free.iter().map(|free| 1.0 / (*free).max(1) as f64).collect();
@@ -67,41 +91,36 @@ impl<'f, 's, 'p> Fill<'f, 's, 'p> {
     /// Adds pods until none fits. Each time it takes the pod with the highest value × cos⁸ of the angle between its
     /// requests and the free room, which favours pods whose shape matches that room.
     pub(super) fn top_up(&mut self) {
-        let axes = self.scale.len();
-        // The eighth root of that score is linear in the free room, so each candidate is one row of weights.
-        let mut weights = Vec::with_capacity(self.candidates.len() * axes);
-        for FillCandidate { item, value, .. } in &self.candidates {
-            let scaled = item.size.iter().zip(&self.scale).map(|(size, scale)| *size as f64 * scale);
-            let length = scaled.clone().map(|each| each * each).sum::<f64>().sqrt().max(f64::MIN_POSITIVE);
-            let bonus = if item.location_set == ANYWHERE { 1.0 } else { PINNED_BONUS };
-            let factor = value.sqrt().sqrt().sqrt() * bonus / length;
-            weights.extend(scaled.zip(&self.scale).map(|(each, scale)| each * factor * scale));
-        }
-        let mut fitting: Vec<usize> =
-            (0..self.candidates.len()).filter(|each| self.candidates[*each].pods > 0).collect();
-        let mut free: SmallVec<[f64; 4]> = SmallVec::new();
-        while !fitting.is_empty() {
-            self.context.count_steps(fitting.len());
-            free.clear();
-            free.extend(self.load.free.iter().map(|free| *free as f64));
-            let (mut best, mut best_score) = (None, f64::MIN);
-            fitting.retain(|&each| {
-                let score: f64 =
-                    weights[each * axes..][..axes].iter().zip(&free).map(|(weight, free)| weight * free).sum();
-                if score <= best_score {
-                    return true;
+        let available = (0..self.candidates.len()).filter(|each| self.candidates[*each].pods > 0);
+        let mut rows: Vec<_> = available.map(|each| Row { each, weights: self.weights(each) }).collect();
+        while !rows.is_empty() {
+            self.context.count_steps(rows.len());
+            let free = Weights::of(self.load.free.iter().map(|free| *free as f64));
+            let (mut best, mut best_score, mut next) = (None, f64::MIN, 0);
+            while let Some(offset) = rows[next..].iter().position(|row| row.weights.dot(&free) > best_score) {
+                next += offset;
+                let FillCandidate { item, pods, .. } = self.candidates[rows[next].each];
+                if pods > 0 && item.size.fits_in(&self.load.free) && self.load.headroom(item) > 0 {
+                    (best, best_score) = (Some(rows[next].each), rows[next].weights.dot(&free));
+                    next += 1;
+                } else {
+                    rows.remove(next);
                 }
-                let FillCandidate { item, pods, .. } = self.candidates[each];
-                let fits = pods > 0 && item.size.fits_in(&self.load.free) && self.load.headroom(item) > 0;
-                if fits {
-                    (best, best_score) = (Some(each), score);
-                }
-                fits
-            });
+            }
             if let Some(best) = best {
                 self.shift(best, 1);
             }
         }
+    }
+
+    /// The eighth root of the score in [`Self::top_up`] is linear in the free room, with these weights.
+    fn weights(&self, each: usize) -> Weights {
+        let FillCandidate { item, value, .. } = self.candidates[each];
+        let scaled = item.size.iter().zip(&self.scale).map(|(size, scale)| *size as f64 * scale);
+        let length = scaled.clone().map(|each| each * each).sum::<f64>().sqrt().max(f64::MIN_POSITIVE);
+        let bonus = if item.location_set == ANYWHERE { 1.0 } else { PINNED_BONUS };
+        let factor = value.sqrt().sqrt().sqrt() * bonus / length;
+        Weights::of(scaled.zip(&self.scale).map(|(each, scale)| each * factor * scale))
     }
 
     /// Swaps one or two pods for pods of another item, for as long as that adds value.

@@ -170,17 +170,23 @@ impl Replicas {
     }
 
     fn add_to(self, cluster: &mut Cluster) {
+        // Most workloads have no pod in the input, and one look then shows that all their names are free.
+        let first =
+            if self.kind == WorkloadKind::Pod { self.id.name.clone() } else { format!("{}-", self.id.name).into() };
+        let from_first = cluster.pods().range(ObjectId::new(self.id.namespace.clone(), first.clone())..).next();
+        let may_clash =
+            from_first.is_some_and(|(id, _)| id.namespace == self.id.namespace && id.name.starts_with(&*first));
         let mut wanted = self.count;
         for number in self.first_index.. {
             if wanted == 0 {
                 break;
             }
-            let name = match self.kind {
-                WorkloadKind::Pod => self.id.name.clone(),
-                _ => format!("{}-{number}", self.id.name).into(),
+            let name: Name = match self.kind {
+                WorkloadKind::Pod => first.clone(),
+                _ => [&first, number.to_string().as_str()].into_iter().collect(),
             };
             let id = ObjectId::new(self.id.namespace.clone(), name);
-            let held = cluster.pods().get(&id);
+            let held = may_clash.then(|| cluster.pods().get(&id)).flatten();
             let is_ordinal = self.kind == WorkloadKind::StatefulSet;
             let is_free = held.is_none_or(|pod| is_ordinal && pod.phase == Phase::Finished);
             if is_free {
