@@ -30,8 +30,12 @@ const GPUS: [(&str, Option<&str>, &str, &str); 13] = [
     ("rtx-pro-server-6000", Some("NVIDIA RTX PRO 6000 Blackwell Server Edition"), "Blackwell", "12.0.0"),
 ];
 
+/// Far more than any type has. A file or a NodeOverlay can name any number.
+const MOST_DEVICES: i64 = 1024;
+
 pub fn expected_devices(instance_type: &InstanceType) -> Vec<ExpectedDevices> {
-    let [gpus, efas, neurons] = [keys::NVIDIA_GPU, keys::EFA, keys::NEURON].map(|it| instance_type.capacity.get(it));
+    let count = |resource| instance_type.capacity.get(resource).clamp(0, MOST_DEVICES);
+    let [gpus, efas, neurons] = [keys::NVIDIA_GPU, keys::EFA, keys::NEURON].map(count);
     // The training types spread their EFAs evenly over the GPUs' PCIe roots. Of other types, that is not known.
     let roots = if instance_type.name.starts_with('p') { gpus.min(efas) } else { 0 };
     let root = |index: i64, count: i64| (roots > 0).then(|| (Name::from(PCIE_ROOT), unknown(index * roots / count)));
@@ -72,7 +76,7 @@ pub fn expected_devices(instance_type: &InstanceType) -> Vec<ExpectedDevices> {
 
 fn gpu(instance_type: &InstanceType) -> Device {
     let name = instance_type.labels.label(keys::GPU_NAME).unwrap_or_default();
-    let mib: i64 = instance_type.labels.label(keys::GPU_MEMORY).and_then(|it| it.parse().ok()).unwrap_or_default();
+    let mib = instance_type.labels.label(keys::GPU_MEMORY).and_then(|it| it.parse::<u32>().ok()).map_or(0, i64::from);
     let mut device = with_texts(NVIDIA_DRIVER, [("type", "gpu")]);
     let mut set = |key: &str, value| device.attributes.insert(format!("{NVIDIA_DRIVER}/{key}").into(), value);
     if let Some((_, product, architecture, capability)) = GPUS.iter().find(|(known, ..)| *known == name) {
@@ -106,4 +110,18 @@ fn with_texts<const N: usize>(driver: &str, texts: [(&str, &str); N]) -> Device 
 /// A value that is not known before the launch, and that the devices with the same number share.
 fn unknown(number: i64) -> Attribute {
     Attribute::Text(format!("unknown-{number}").into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn absurd_counts_and_sizes_are_bounded() {
+        let mut instance_type = InstanceType::default();
+        instance_type.capacity.set(keys::NVIDIA_GPU, i64::MAX);
+        instance_type.labels.insert(keys::GPU_MEMORY.into(), i64::MAX.to_string().into());
+        let devices = &expected_devices(&instance_type)[0].set.devices;
+        assert_eq!((devices.len(), devices[0].capacity["gpu.nvidia.com/memory"]), (1024, 0));
+    }
 }
