@@ -8,7 +8,8 @@ use dovetail_api::crd;
 /// Print the CustomResourceDefinitions as YAML
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  dovetail crds | kubectl apply --server-side -f -")]
+  dovetail crds | kubectl create -f -                 # adds those that are missing, and keeps Karpenter's
+  dovetail crds | kubectl apply --server-side -f -    # replaces them all")]
 pub(crate) struct Args {}
 
 pub(crate) fn run(_: Args) -> Result<()> {

@@ -16,7 +16,7 @@ pub struct Setup {
     pub index: Index,
     /// By the pods' owner.
     pub workloads: BTreeMap<ObjectId, Workload>,
-    pub tolerances: BTreeMap<ObjectId, PdbSpec>,
+    pub pdb_specs: BTreeMap<ObjectId, PdbSpec>,
 }
 
 /// What a controller of pods is taken to want: what it has.
@@ -52,7 +52,7 @@ impl Workload {
 }
 
 impl Setup {
-    pub fn new(index: Index, tolerances: BTreeMap<ObjectId, PdbSpec>) -> Self {
+    pub fn new(index: Index, pdb_specs: BTreeMap<ObjectId, PdbSpec>) -> Self {
         let mut workloads = BTreeMap::<_, Workload>::new();
         let counts = |pod: &&Arc<Pod>| pod.phase != Phase::Finished && pod.is_movable();
         for (pod, id) in index.cluster().pods().values().filter(counts).filter_map(|pod| Some((pod, workload_of(pod)?)))
@@ -73,7 +73,7 @@ impl Setup {
                 workload.template = pod.clone();
             }
         }
-        Self { index, workloads, tolerances }
+        Self { index, workloads, pdb_specs }
     }
 }
 

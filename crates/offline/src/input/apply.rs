@@ -47,7 +47,7 @@ impl Input {
             Ok(())
         })?;
         // Empty files most likely mean that a step failed to render them, which must not look like a harmless change.
-        ensure!(objects > 0, "the files of --apply hold no objects");
+        ensure!(objects > 0, "the files hold no objects");
         let (loaded, edits) = edits.finish()?;
         Ok((Self::new(loaded, context), edits))
     }

@@ -22,7 +22,7 @@ impl World {
     pub(crate) fn update_budgets(&mut self) {
         for id in std::mem::take(&mut self.stale_pdbs) {
             let cluster = &self.server.cluster;
-            let Some((held, tolerance)) = cluster.pod_budgets.get(&id).zip(self.setup.tolerances.get(&id)) else {
+            let Some((held, spec)) = cluster.pod_budgets.get(&id).zip(self.setup.pdb_specs.get(&id)) else {
                 continue;
             };
             let pods = cluster.bound_pods_matching(&held.selector, |namespace| *namespace == id.namespace);
@@ -30,7 +30,7 @@ impl World {
             let owned: usize = owners.iter().filter_map(|owner| self.workloads.get(owner)).map(|it| it.wanted).sum();
             let expected = owned + pods.iter().filter(|pod| workload_of(pod).is_none()).count();
             let healthy = pods.iter().filter(|pod| pod.ready && pod.deleting.is_none()).count();
-            let budget = tolerance.settle(held.clone(), expected, healthy);
+            let budget = spec.settle(held.clone(), expected, healthy);
             if budget != *held {
                 self.server.put(ModelObject::PodBudget(budget));
             }
