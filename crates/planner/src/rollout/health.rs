@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::conditions::INITIALIZED;
-use dovetail_model::{Cluster, Halt, HaltReason, Machine, Pod, Pool, Timestamp};
+use dovetail_model::{Cluster, Halt, HaltReason, Machine, Pod, Pool, Timestamp, keys};
 
 use super::{Rollout, owner_hash};
 use crate::cost::{free_room, weight_of};
@@ -135,7 +135,8 @@ fn startup_wait(cluster: &Cluster, pool: &Pool, rollout: &Rollout, unready: &[&P
 
 /// A static pool that deletes first launches its replacements outside any move.
 fn missing_replica(cluster: &Cluster, pool: &Pool, since: Timestamp) -> Option<Halt> {
-    let replicas = pool.replicas?;
+    // A pool that its limit keeps short of its replicas has no node that failed.
+    let replicas = pool.replicas?.min(pool.limits.get(keys::NODES).copied().unwrap_or(i64::MAX));
     let machines = || cluster.machines().filter(|it| it.pool() == Some(&pool.meta.name) && !it.is_deleting());
     // Nothing can be launched in the place of a node that is still draining.
     let draining = cluster.machines().filter(|it| it.pool() == Some(&pool.meta.name) && it.is_deleting());

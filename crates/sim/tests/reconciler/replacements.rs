@@ -106,6 +106,17 @@ fn the_gate_lets_a_static_pool_delete_first_unless_a_policy_forbids_it() {
 }
 
 #[test]
+fn a_limit_below_a_static_pools_replicas_halts_no_rollout() {
+    let mut world = static_pool(2, Some(2));
+    world.edit_policy(|policy| policy.delete_first = Some(true));
+    world.set_image("new");
+    world.run_until(60, |world| world.removed("drifted") == 1);
+    world.edit_pool(|pool| pool.replicas = Some(3));
+    world.run(3600);
+    assert_eq!((world.halt(), world.cluster().nodes().len()), (None, 2));
+}
+
+#[test]
 fn a_static_pool_that_deletes_first_loses_one_node_to_a_bad_image() {
     let mut world = static_pool(3, Some(3));
     world.edit_policy(|policy| policy.delete_first = Some(true));
