@@ -198,7 +198,8 @@ impl DisruptionExecutor {
             if let Some(owner) = &each.pod.owner
                 && host.is_some_and(|host| self.drain.buffer_hosts.contains(&host.id()))
             {
-                self.backoff.owners.fail((each.pod.id.namespace.clone(), owner.clone()), OWNER_BACKOFF, cx.now);
+                let until = after(cx.now, OWNER_BACKOFF.longest);
+                self.backoff.owners.pause((each.pod.id.namespace.clone(), owner.clone()), until, cx.now);
             }
         }
         // The owner's other pods are no longer held back, and would be lost one after another.

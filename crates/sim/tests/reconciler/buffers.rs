@@ -267,3 +267,22 @@ fn buffers_of_several_shapes_come_to_rest_beside_real_pods() {
         assert_rests(&mut world);
     }
 }
+
+#[test]
+fn with_no_steering_a_pod_is_not_evicted_into_a_buffers_room_again_and_again() {
+    let mut world = World::full(0);
+    world.configure(|settings| (settings.steering, settings.consolidation.saving_per_eviction) = (false, 0.05));
+    // Each gets a node of its own, and `db` then leaves room for `web` but not for the buffer.
+    for (name, millicpus) in [("db", 6800), ("filler", 1100), ("web", 1000)] {
+        world.deploy(name, 1, pod(millicpus));
+        world.run(600);
+    }
+    world.buffer("spare", 1, pod(1500));
+    world.run(600);
+    world.scale("filler", 0);
+    world.edit_policy(|policy| policy.workloads.allow_downtime = Some(true));
+    world.consolidate();
+    world.run(12 * 3600);
+    // One move in four hours, and the later two take both pods.
+    assert_eq!(world.evictions(), 5);
+}
