@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dovetail_model::{Cluster, FilterFailure, FilterStep, Machine, MachineId, Name, NewNode, Placement, Plan, Pod};
-use dovetail_model::{ObjectId, ProvisioningRequest, Target, Timestamp, Unplaced, UnschedulableReason};
+use dovetail_model::{
+    DisruptionReason, ObjectId, ProvisioningRequest, Target, Timestamp, Unplaced, UnschedulableReason,
+};
 use dovetail_solver::Options;
 
 use super::buffer_room::{BufferPlacement, BufferRoom, with_placeholders};
 use super::pods::{audited, provision, withdraw};
+use crate::BudgetTracker;
 
 #[derive(Debug, Default)]
 pub struct BufferPlan {
@@ -38,7 +41,7 @@ pub fn plan_buffers(
     }
     let (mut cluster, mut options) = (cluster.clone(), options.clone());
     cluster.assume_carried_out(pending);
-    let given_up = yield_limits(&mut cluster, pending, &options);
+    let given_up = yield_limits(&mut cluster, pending, &options, now);
     let wanted = before.placements().iter().filter(|each| !given_up.contains(&each.machine)).filter_map(|each| {
         Some(BufferPlacement { pod: unplaced.get(&each.pod.id)?.clone(), machine: each.machine.clone() })
     });
@@ -129,7 +132,7 @@ fn still_valid(cluster: &Cluster, placements: Vec<BufferPlacement>) -> Vec<Buffe
 
 /// Returns the idle machines that use up a limit which pending pods need. They lose their placeholders, so that they
 /// are removed as empty, and their pools launch nothing for buffers.
-fn yield_limits(cluster: &mut Cluster, pending: &Plan, options: &Options) -> BTreeSet<MachineId> {
+fn yield_limits(cluster: &mut Cluster, pending: &Plan, options: &Options, now: Timestamp) -> BTreeSet<MachineId> {
     let (mut waiting, mut pools) = (Vec::<Arc<Pod>>::new(), BTreeSet::<&Name>::new());
     for Unplaced { pods, reason } in &pending.unplaced {
         let UnschedulableReason::Pools(verdicts) = reason else { continue };
@@ -138,7 +141,11 @@ fn yield_limits(cluster: &mut Cluster, pending: &Plan, options: &Options) -> BTr
         waiting.extend(pods.iter().filter(|_| !limited.is_empty()).cloned());
         pools.extend(limited.iter().map(|verdict| &verdict.pool));
     }
-    pools.retain(|name| cluster.pools.get(*name).is_some_and(|pool| pool.disruption.consolidate_after.is_some()));
+    // A node that cannot be removed frees nothing, and consolidation would keep moving placeholders back to it.
+    pools.retain(|name| {
+        cluster.pools.get(*name).is_some_and(|pool| pool.disruption.consolidate_after.is_some())
+            && BudgetTracker::of(cluster, now).limit(name, DisruptionReason::Empty).allowance.budget > 0
+    });
     let is_idle = |machine: &Machine<'_>| {
         machine.pool().is_some_and(|pool| pools.contains(pool))
             && machine.is_in_service()

@@ -124,6 +124,18 @@ fn a_buffer_stays_within_limits_and_yields_them_to_real_pods() {
     assert!(world.launches().is_empty() && world.removals().is_empty());
 }
 
+#[test]
+fn a_buffer_keeps_its_room_on_a_node_that_no_budget_lets_go() {
+    let mut world = World::new();
+    world.edit_pool(|pool| pool.limits = [(keys::CPU.into(), 8000)].into());
+    world.set_budget(0);
+    world.buffer("spare", 4, pod(2000));
+    world.run(60);
+    world.deploy("trainer", 1, pod_with(1000, |needs| needs.nodes = only(keys::INSTANCE_TYPE, "gpu")));
+    world.run(10 * 60);
+    assert!(world.buffers_are_full() && world.has_unschedulable_pods());
+}
+
 fn only(key: &str, value: &str) -> NodeFilter {
     NodeFilter(vec![NodeTerm { labels: vec![Requirement::equals(key, value)], names: Vec::new() }])
 }
