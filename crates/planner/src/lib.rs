@@ -5,6 +5,7 @@
 //!
 //! - `timing`, `settings`, `schedule`, `policy`: the durations and settings that decisions depend on
 //! - `adoption`, `cost`, `deadlines`, `drift`, `gates`, `pdbs`, `repair`: facts about one machine or pod
+//! - `budgets`: how many nodes may be disrupted at once
 //! - `allocation`: each pod's share of the bill
 //! - `workloads`: how a pod may leave its node, given its owner's other pods
 //! - `steady_load`: how long a node has had the same load
@@ -18,6 +19,7 @@
 mod adoption;
 mod allocation;
 mod blockers;
+mod budgets;
 mod cost;
 mod deadlines;
 mod disruption;
@@ -39,16 +41,17 @@ mod workloads;
 pub use adoption::{assume_adopted, is_adopted};
 pub use allocation::{Allocation, Share, Shares};
 pub use blockers::{blocker, blocker_for, eviction_blocker, lasting_blocker, protection};
+pub use budgets::{BudgetTracker, allowance, bad_schedule, format_recent_disruptions, recent_disruptions};
 pub use cost::{budget_reason, free_room, fullness, price_of};
 pub use deadlines::{
     annotated_deadline, effective_expiry, expiry, firm_deadline, is_expired, postponed_expiry, registration_start,
     startup_deadline,
 };
-pub use disruption::{BudgetTracker, DisruptionInputs, DisruptionPlan, Savings, allowance, propose};
-pub use disruption::{DrainPlan, DrainQuery, Revalidation, bad_schedule, next_steps, recent_disruptions};
+pub use disruption::{DisruptionInputs, DisruptionPlan, Savings, propose};
+pub use disruption::{DrainPlan, DrainQuery, Revalidation, next_steps};
 pub use disruption::{MovePhase, MoveRecord, MoveRole, RecordedMove, chosen_cause, recorded_moves};
 pub use disruption::{Outdated, OutdatedReason, ReplacementPlan, crowded_out_daemons, needs_wave, outgoing_machines};
-pub use disruption::{format_recent_disruptions, ignores_budgets, nodes_to_spare, outlook};
+pub use disruption::{ignores_budgets, nodes_to_spare, outlook};
 pub use dovetail_solver::{ConsolidationParams, Drain, MinValuesPolicy, Move, Options, PreferencePolicy, SizeCap};
 pub use drift::{Drift, ObservedInstance, drift_of, revision};
 pub use forecast::{ClaimForecast, Costs, Expiry, Forecast, LaterSaving, NodeOutcome, PodHandling, Removed, Shadow};

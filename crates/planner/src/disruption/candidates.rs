@@ -8,11 +8,10 @@ use dovetail_model::{
 };
 use dovetail_solver::{Candidate, ConsolidationParams, Move, Options};
 
-use super::budget_tracker::next_hourly_change;
-use super::budgets::next_budget_change;
 use super::commitments::after_moves;
 use super::eligibility::{DisruptionInputs, Eligibility, consolidate_after_end};
 use super::outdated::OutdatedNodes;
+use crate::budgets::{next_budget_change, next_hourly_change};
 use crate::drift::drift_of;
 use crate::policy::{EffectivePolicy, next_window_change};
 use crate::settings::Gates;

@@ -10,9 +10,9 @@ use dovetail_model::{Claim, Name, ObjectId, Owner, Pod, Pool, RepairPolicy, Sign
 use dovetail_model::{WorkloadHold, keys};
 use dovetail_solver::{Candidate, ConsolidationParams};
 
-use super::budget_tracker::{BudgetLimit, BudgetTracker};
 use super::weights::nodes_to_spare;
 use crate::blockers::{indexed_blocker, is_overridden};
+use crate::budgets::{BudgetLimit, BudgetTracker};
 use crate::cost::{budget_reason, is_dear_fallback, pod_cost, pools_near_limit, price_of};
 use crate::deadlines::is_expired;
 use crate::drift::drift_of;

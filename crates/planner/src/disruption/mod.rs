@@ -5,8 +5,6 @@
 
 mod audit;
 mod balanced;
-mod budget_tracker;
-mod budgets;
 mod candidates;
 mod commitments;
 mod consolidate;
@@ -25,9 +23,6 @@ mod revalidate;
 mod weights;
 
 pub(crate) use balanced::BalancedPolicy;
-pub use budget_tracker::{BudgetTracker, format_recent_disruptions, recent_disruptions};
-pub use budgets::{allowance, bad_schedule};
-pub(crate) use budgets::{count_nodes, smallest_budget};
 pub(crate) use candidates::DisruptionCandidates;
 pub(crate) use commitments::MovePricer;
 pub use commitments::outlook;

@@ -7,7 +7,7 @@ use dovetail_model::{Cause, Claim, Cluster, DisruptionReason, Machine, MachineId
 use dovetail_model::{RepairPolicy, Resources, SignedDuration, Timestamp, keys};
 use serde::Serialize;
 
-use super::budget_tracker::BudgetTracker;
+use crate::budgets::BudgetTracker;
 use crate::deadlines::{LEAD_DIVISOR, effective_expiry, expiry, expiry_lead};
 use crate::drift;
 use crate::drift::Drift;

@@ -9,7 +9,6 @@ use dovetail_model::{Cause, Cluster, DisruptionReason, KeepReason, Machine, Mach
 use dovetail_solver::{Move, Options, Repacking};
 
 use super::audit::retain_valid;
-use super::budget_tracker::BudgetTracker;
 use super::candidates::DisruptionCandidates;
 use super::delete_first::{awaits_successor, delete_first, is_reserved};
 use super::eligibility::{DisruptionInputs, Eligibility};
@@ -18,6 +17,7 @@ use super::preemption::add_move_by_preemption;
 use super::replace_static::{is_at_node_limit, replace_static, source};
 use super::weights::{uses_lighter_pool, without_lighter_pools};
 use crate::blockers::yields_to_grace_period;
+use crate::budgets::BudgetTracker;
 use crate::policy::EffectivePolicy;
 use crate::rollout::{Rollout, WaveSize};
 

@@ -6,8 +6,9 @@ use dovetail_model::{Cause, DisruptionReason, Name};
 use dovetail_solver::Move;
 
 use super::Forecast;
+use crate::budgets::{BudgetTracker, count_nodes, smallest_budget};
 use crate::cost::budget_reason;
-use crate::disruption::{BudgetTracker, ReplacementPlan, count_nodes, needs_wave, smallest_budget};
+use crate::disruption::{ReplacementPlan, needs_wave};
 
 impl Forecast {
     /// By pool, how many waves the replacements take if each wave succeeds. Pools proceed side by side.

@@ -11,7 +11,7 @@ use dovetail_solver::Options;
 
 use super::buffer_room::{BufferPlacement, BufferRoom, with_placeholders};
 use super::pods::{audited, provision, withdraw};
-use crate::BudgetTracker;
+use crate::budgets::BudgetTracker;
 
 #[derive(Debug, Default)]
 pub struct BufferPlan {

@@ -6,7 +6,7 @@ use dovetail_model::conditions::DISRUPTION_REASON;
 use dovetail_model::{Allowance, Cluster, DisruptionReason, KeepReason, Name, PolicyBlock, PolicyBlockKind, Pool};
 use dovetail_model::{Timestamp, keys};
 
-use super::budgets::{in_nodes, is_only_unready, smallest_budget, uses_budget};
+use super::of_pools::{in_nodes, is_only_unready, smallest_budget, uses_budget};
 use crate::policy::EffectivePolicy;
 use crate::timing::{EXPECTED_DISRUPTION, HOUR, after};
 
@@ -121,7 +121,7 @@ impl<'a> BudgetTracker<'a> {
     }
 
     /// Counts a planned disruption, so that a shared budget is not planned for again in another pool.
-    pub(super) fn add_planned(&mut self, pool: &Name) {
+    pub(crate) fn add_planned(&mut self, pool: &Name) {
         self.add_hourly(pool, 1);
         self.usage.get_mut(pool).into_iter().for_each(|usage| usage.used += 1);
     }
@@ -218,7 +218,7 @@ pub fn format_recent_disruptions(claims: &BTreeMap<Name, Timestamp>) -> Name {
 }
 
 /// When a deletion next stops counting against `nodesPerHour`.
-pub(super) fn next_hourly_change(cluster: &Cluster, now: Timestamp) -> Option<Timestamp> {
+pub(crate) fn next_hourly_change(cluster: &Cluster, now: Timestamp) -> Option<Timestamp> {
     let deletions = cluster.pools.values().flat_map(|pool| recent_disruptions(pool, now).into_values());
     deletions.min().map(|first| after(first, HOUR))
 }

@@ -68,7 +68,7 @@ pub(super) fn in_nodes(size: BudgetSize, nodes: usize) -> usize {
 }
 
 /// When one of the pool's scheduled budgets may next begin or end.
-pub(super) fn next_budget_change(pool: &Pool, now: Timestamp) -> Option<Timestamp> {
+pub(crate) fn next_budget_change(pool: &Pool, now: Timestamp) -> Option<Timestamp> {
     let windows = pool.disruption.budgets.iter().filter_map(|budget| budget.window.as_ref());
     windows.filter_map(|(schedule, duration)| Schedule::parse(schedule)?.next_edge(*duration, now)).min()
 }
