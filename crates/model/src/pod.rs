@@ -112,11 +112,16 @@ impl Pod {
         self.node.is_none() && self.unschedulable && self.deleting.is_none() && self.is_movable()
     }
 
-    /// Whether the pod tolerates the taint of a disrupted node. Evicting it is then useless, since its replacement
-    /// could land on the same node.
+    /// Whether the pod tolerates the taint of a disrupted node, so that its successor could land on the same node.
     pub fn tolerates_disruption(&self) -> bool {
         Taint::new(keys::DISRUPTED_TAINT, "", Effect::NoSchedule).is_tolerated_by(&self.needs.tolerations)
             && !self.is_placeholder()
+    }
+
+    /// Whether the pod is meant to run until its node ends. One that only tolerates every taint has not asked for that.
+    pub fn asks_to_stay(&self) -> bool {
+        let names_taint = || self.needs.tolerations.iter().any(|it| it.key.as_deref() == Some(keys::DISRUPTED_TAINT));
+        self.is_static() || (self.tolerates_disruption() && (self.is_daemon() || names_taint()))
     }
 }
 

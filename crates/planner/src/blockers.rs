@@ -116,7 +116,7 @@ fn pod_blocker(
     if pod.reparented.is_some() {
         return Some(Blocker::Reparented(pod.id.clone()));
     }
-    if pod.is_static() || pod.tolerates_disruption() {
+    if pod.asks_to_stay() {
         return None;
     }
     let is_unreadable = |id: &&ObjectId| {

@@ -87,13 +87,14 @@ pub(crate) const RECLAIMED_OFFERING_PAUSE: SignedDuration = minutes(3);
 /// back.
 pub(crate) const RECLAIMED_OFFERING_AVOIDED: SignedDuration = minutes(60);
 /// Launches for a workload wait this long when its pods keep failing to bind where they were planned. That keeps a
-/// wrong model of kube-scheduler from launching for ever. At first, other pods may just have been quicker.
-pub(crate) const NOT_BOUND_BACKOFF: Delays = Delays { free: 2, ..doubling(minutes(1), minutes(24 * 60)) };
+/// wrong model of kube-scheduler from launching all the time, and still notices a fix outside Dovetail. At first, other
+/// pods may just have been quicker.
+pub(crate) const NOT_BOUND_BACKOFF: Delays = Delays { free: 2, ..doubling(minutes(1), minutes(60)) };
 /// Nodes that never come may be fixed outside the cluster, and only another attempt finds that out.
 pub(crate) const NO_NODE_BACKOFF: Delays = Delays { longest: minutes(15), ..NOT_BOUND_BACKOFF };
 /// A pod gets no other node for this long after one brought no local volume for it. That shows that its pool has none.
 /// An edit that could change that ends the delay.
-pub(crate) const NO_VOLUME_BACKOFF: Delays = doubling(minutes(6 * 60), minutes(24 * 60));
+pub(crate) const NO_VOLUME_BACKOFF: Delays = doubling(NOT_BOUND_BACKOFF.longest, NOT_BOUND_BACKOFF.longest);
 /// How long a buffer's new node must be in use before its launch counts as a success.
 pub(crate) const BUFFER_NODE_TRIAL: SignedDuration = minutes(1);
 pub(crate) const BUFFER_RECHECK: SignedDuration = seconds(30);
@@ -144,7 +145,8 @@ pub(crate) const POOL_STATUS_DEBOUNCE: SignedDuration = seconds(5);
 pub(crate) const NODE_LOSS_WAIT: SignedDuration = seconds(10);
 /// No input on a node tells that other nodes have recovered.
 pub(crate) const REPAIR_RECHECK: SignedDuration = seconds(30);
-/// The drain of a repaired node honours PodDisruptionBudgets for this long, unless its fault sets another time.
+/// The drain of a repaired node, or of a Ready one with a failed status check, honours PodDisruptionBudgets for this
+/// long, unless its fault sets another time.
 pub(crate) const REPAIR_DRAIN: SignedDuration = minutes(10);
 /// How long a reboot waits for its drain, as in Karpenter.
 pub(crate) const REBOOT_DRAIN: SignedDuration = minutes(5);

@@ -190,3 +190,16 @@ fn explain_suggests_passing_a_budget_that_blocks_for_ever() {
     fleet.policy("pass", json!({"workloads": {"passBlockingBudgets": true}}));
     assert_eq!(each(&fleet.json("plan")["podsStartingFirst"], "pod"), ["default/web-0"]);
 }
+
+#[test]
+fn drift_starts_the_successor_first_despite_an_autoscaler_on_memory() {
+    let mut fleet = oversized();
+    deploy(&mut fleet, "web");
+    let metrics = json!([{"type": "Resource", "resource": {"name": "memory", "target": {"type": "Utilization"}}}]);
+    let spec = json!({"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "maxReplicas": 3, "metrics": metrics});
+    fleet.add("autoscaling/v2", "HorizontalPodAutoscaler", "web", json!({"spec": spec}));
+    fleet.drift_all_but(&[]);
+    let plan = fleet.json("plan");
+    assert_eq!(each(&plan["podsStartingFirst"], "pod"), ["default/web-0"]);
+    assert_eq!(plan["podsGoingDown"], json!([]));
+}

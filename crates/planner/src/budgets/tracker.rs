@@ -83,6 +83,11 @@ impl<'a> BudgetTracker<'a> {
         self.tightest(pool, reason, |_| 0)
     }
 
+    /// For an empty node that is not Ready. Such nodes would otherwise use up the budget that their removal needs.
+    pub fn limit_for_unready(&mut self, pool: &Name) -> BudgetLimit {
+        self.tightest(pool, DisruptionReason::Empty, |it| it.unready)
+    }
+
     /// What may be planned. Launching takes a while, and by then some disruptions under way have ended.
     pub fn limit_for_planning(&mut self, pool: &Name, reason: DisruptionReason) -> BudgetLimit {
         if reason != DisruptionReason::Drifted {

@@ -55,8 +55,8 @@ impl DisruptionCandidates {
     ) -> Self {
         let eligibility = Eligibility::new(cluster, inputs, now);
         let drift = |machine: &Machine<'_>| drift_of(cluster, machine, now);
-        let outdated =
-            OutdatedNodes::of(cluster, drift, &inputs.resized, inputs.repair_policies, now).with_floors(cluster, now);
+        let outdated = OutdatedNodes::of(cluster, drift, &inputs.resized, inputs.repair_policies, now);
+        let outdated = outdated.with_floors(cluster, now).with_room_for_daemons(cluster, now);
         let (mut eligible, mut kept, mut options) = (Vec::new(), Vec::new(), options.clone());
         let (mut closed_as_outgoing, mut recently_changed) = (BTreeSet::new(), Vec::new());
         let mut changes: Vec<_> = cluster.pools.values().filter_map(|pool| next_budget_change(pool, now)).collect();

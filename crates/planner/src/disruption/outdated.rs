@@ -15,7 +15,7 @@ use crate::policy::EffectivePolicy;
 use crate::repair::{diagnose, repair_time};
 use crate::rollout::{Rollout, harmed_pod};
 use crate::timing::{EXPECTED_DISRUPTION, FLOOR_WAIT, PREEMPTION_WAIT, REPLACEMENT_INTERVAL, after, minutes};
-use crate::workloads::{crowded_nodes, pods_to_leave_spot};
+use crate::workloads::{crowded_nodes, crowding_by_daemons, pods_to_leave_spot, refused_daemons};
 
 /// Whatever the budget, this share of a pool at most is started in one interval.
 pub(super) const PACE_DIVISOR: usize = 10;
@@ -171,6 +171,22 @@ impl OutdatedNodes {
         self
     }
 
+    /// Adds the nodes that can make room for a DaemonSet's pod. A new DaemonSet can make this read every pod.
+    pub(crate) fn with_room_for_daemons(mut self, cluster: &Cluster, now: Timestamp) -> Self {
+        for (node, waiting) in refused_daemons(cluster) {
+            let Some(machine) = cluster.nodes().machine(node) else { continue };
+            if let Some((claim, crowding)) = machine.claim.zip(crowding_by_daemons(cluster, machine, waiting))
+                && crowding.needs_move(cluster)
+                && self.has_come(after(crowding.waiting.created, PREEMPTION_WAIT), now)
+            {
+                let reason = OutdatedReason::Crowded { pod: crowding.waiting.id.clone() };
+                self.claims.entry(claim.meta.name.clone()).or_default().push(reason);
+                self.outgoing.insert(machine.id());
+            }
+        }
+        self
+    }
+
     pub(crate) fn reasons(&self, machine: &Machine<'_>) -> impl Iterator<Item = &OutdatedReason> + use<'_> {
         machine.claim.and_then(|claim| self.claims.get(&claim.meta.name)).into_iter().flatten()
     }
@@ -231,17 +247,16 @@ fn early_starts<'a>(
 
 /// By node: a daemon's pod that kube-scheduler has refused, and that does not fit in what the node has free.
 pub fn crowded_out_daemons(cluster: &Cluster) -> BTreeMap<&Name, (&Pod, OutdatedReason)> {
-    let refused = cluster
-        .unbound_pods()
-        .filter(|pod| pod.is_daemon() && pod.unschedulable && pod.nominated_node.is_none() && pod.deleting.is_none());
-    let judge = |pod: &'_ Pod| {
-        let node = cluster.nodes().get(pod.needs.nodes.0.first()?.names.first()?.only_value()?)?;
+    let judge = |name: &Name, pod: &Pod| {
+        let node = cluster.nodes().get(name)?;
         let mut free = node.room().into_owned();
         free -= cluster.requests_on(&node.meta.name).unwrap_or(&Resources::default());
         let resource =
             pod.needs.requests.exceeds(&free).filter(|_| cluster.machine_of_node(node).is_in_service())?.into();
         let daemon = ObjectId::new(pod.id.namespace.clone(), pod.owner.as_ref()?.name.clone());
-        Some((&node.meta.name, OutdatedReason::NoRoom { daemon, resource }))
+        Some(OutdatedReason::NoRoom { daemon, resource })
     };
-    refused.filter_map(|pod| judge(pod).map(|(node, reasons)| (node, (&**pod, reasons)))).collect()
+    let refused =
+        refused_daemons(cluster).into_iter().flat_map(|(node, pods)| pods.into_iter().map(move |it| (node, it)));
+    refused.filter_map(|(node, pod)| Some((node, (&**pod, judge(node, pod)?)))).collect()
 }

@@ -164,7 +164,9 @@ impl<'a> ReplacementPlanner<'a> {
         });
         let mut budget = self.budgets.limit_for_planning(name, cause.budget_reason()).allowance.left();
         if queue.iter().any(|machine| ignores_budgets(machine, cause, now)) {
-            budget = if cause == Cause::Expired { budget.max(turns_left(cluster, name, now)) } else { usize::MAX };
+            // Admission will not hold these nodes back, so the plan cannot count on drains that have yet to end.
+            let left = self.budgets.limit(name, cause.budget_reason()).allowance.left();
+            budget = if cause == Cause::Expired { left.max(turns_left(cluster, name, now)) } else { usize::MAX };
         }
         let untested = queue.iter().take_while(|machine| !needs_wave(cluster, machine, pool, now)).count();
         let most = |wave: usize| budget.min(untested.saturating_add(wave));

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use dovetail_check::audit;
 use dovetail_model::{Cause, Claim, Cluster, Machine, ObjectId, Placement, Plan, Pod, Target, Timestamp};
-use dovetail_model::{Unplaced, UnschedulableReason};
+use dovetail_model::{Unplaced, UnschedulableReason, keys};
 use dovetail_solver::{Options, solve};
 
 use crate::blockers::protection;
 use crate::deadlines::annotated_deadline;
+use crate::pdbs::{is_charged, pdbs_of};
 use crate::workloads::{is_awaited, is_deleted_by_choice};
 
 /// Provisionable pods and the movable pods of machines that are being deleted, less those already planned on a live claim.
@@ -39,8 +40,18 @@ pub fn pods_to_place(cluster: &Cluster, now: Timestamp) -> Vec<Arc<Pod>> {
 fn stays(cluster: &Cluster, machine: &Machine<'_>, pod: &Pod, now: Timestamp) -> bool {
     // `do-not-disrupt` can keep a pod on its node with no end in sight. Room for it could idle for days.
     let must_leave = !machine.is_ready() || machine.claim.is_some_and(ends_regardless);
-    let is_held = !must_leave && pod.deleting.is_none() && protection(pod, now).is_some();
+    let is_held =
+        !must_leave && pod.deleting.is_none() && (protection(pod, now).is_some() || awaits_replica(cluster, pod));
     is_held || (machine.claim.is_some_and(is_deleted_by_choice) && is_awaited(cluster, machine, pod, now))
+}
+
+/// Whether the pod's PodDisruptionBudget waits for a pending replica, whose zone depends on where this pod is.
+fn awaits_replica(cluster: &Cluster, pod: &Pod) -> bool {
+    let mut rules = pod.needs.spread.iter().map(|it| &it.key).chain(pod.needs.anti_affinity.iter().map(|it| &it.key));
+    let is_replica = |other: &Pod| other.owner == pod.owner && other.id.namespace == pod.id.namespace;
+    rules.any(|key| key != keys::HOSTNAME)
+        && pdbs_of(cluster, pod).any(|pdb| is_charged(pdb, pod) && pdb.disruptions_allowed <= 0)
+        && cluster.unbound_pods().any(|other| is_replica(other) && cluster.is_provisionable(other))
 }
 
 /// The cluster, with the pods that stay on machines that are being deleted counted in the rules between pods.

@@ -1,7 +1,7 @@
 //! Pending pods that can run only on a node that is full, and which of its other pods move to make room for them.
 //!
-//! A new node is of no use to a pod that must share a host or a `ReadWriteOnce` volume with one that runs. Replacing
-//! that host would take all such pods down at once.
+//! A new node is of no use to a DaemonSet's pod, nor to one that must share a host or a `ReadWriteOnce` volume with a pod
+//! that runs. Replacing that host would take all such pods down at once.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -64,6 +64,32 @@ pub(crate) fn crowded_nodes(cluster: &Cluster) -> BTreeMap<&Name, Crowding<'_>> 
     crowded
 }
 
+/// By node, the DaemonSets' pods that kube-scheduler has refused, and that preempt nothing.
+pub(crate) fn refused_daemons(cluster: &Cluster) -> BTreeMap<&Name, Vec<&Arc<Pod>>> {
+    let is_refused = |pod: &&Arc<Pod>| {
+        pod.is_daemon() && pod.unschedulable && pod.nominated_node.is_none() && pod.deleting.is_none()
+    };
+    let mut by_node = BTreeMap::<_, Vec<_>>::new();
+    for pod in cluster.unbound_pods().filter(is_refused) {
+        let node = pod.needs.nodes.0.first().and_then(|term| term.names.first()?.only_value());
+        node.into_iter().for_each(|node| by_node.entry(node).or_default().push(pod));
+    }
+    by_node
+}
+
+/// What makes room on the machine for those of its refused DaemonSets' pods that it could hold.
+pub(crate) fn crowding_by_daemons<'a>(
+    cluster: &'a Cluster,
+    machine: Machine<'a>,
+    mut waiting: Vec<&'a Arc<Pod>>,
+) -> Option<Crowding<'a>> {
+    waiting.sort_by_key(|pod| (Reverse(pod.priority), pod.created));
+    let host = Host::new(cluster, Some(machine).filter(may_give_up_pods)?, &waiting);
+    let waiting = host.within_room(waiting);
+    let first = waiting.iter().min_by_key(|pod| pod.created)?;
+    Some(Crowding { waiting: first, displaced: host.displaced_by(&waiting) })
+}
+
 impl Crowding<'_> {
     /// Whether a pod has yet to be evicted.
     pub(crate) fn needs_move(&self, cluster: &Cluster) -> bool {
@@ -72,8 +98,11 @@ impl Crowding<'_> {
 }
 
 /// The pods that a move takes off a crowded machine.
-pub(super) fn making_room_on<'a>(cluster: &'a Cluster, machine: &Machine<'_>) -> BTreeSet<&'a ObjectId> {
-    let crowding = machine.node_name().and_then(|node| crowded_nodes(cluster).remove(node));
+pub(super) fn making_room_on<'a>(cluster: &'a Cluster, machine: &Machine<'a>) -> BTreeSet<&'a ObjectId> {
+    let crowding = machine.node_name().and_then(|node| {
+        let by_daemons = || crowding_by_daemons(cluster, *machine, refused_daemons(cluster).remove(node)?);
+        crowded_nodes(cluster).remove(node).or_else(by_daemons)
+    });
     crowding.map(|it| it.displaced).unwrap_or_default()
 }
 
@@ -98,8 +127,11 @@ impl<'a> Host<'a> {
                 || pod.claim_ids().any(|claim| cluster.users_of(&claim).any(|other| other.id != pod.id))
         };
         let replicas = |pod: &Pod| pod.owner.iter().flat_map(|it| cluster.bound_pods_of(&pod.id.namespace, it)).count();
+        // A pod that may preempt the DaemonSet's could do the same on its next node.
+        let outranks_daemon = |pod: &Pod| waiting.iter().any(|it| it.is_daemon() && it.priority < pod.priority);
         let is_spare = |pod: &Pod| {
             pod.is_movable()
+                && !outranks_daemon(pod)
                 && !is_tied(pod)
                 && !super::is_unfinished_work(pod)
                 && !pod.tolerates_disruption()

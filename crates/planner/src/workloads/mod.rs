@@ -9,8 +9,8 @@ mod overlap;
 mod pacer;
 mod unfinished;
 
-pub(crate) use crowded::crowded_nodes;
 pub use crowded::may_be_tied;
+pub(crate) use crowded::{crowded_nodes, crowding_by_daemons, refused_daemons};
 pub(crate) use floors::pods_to_leave_spot;
 pub(crate) use health::time_to_start;
 pub(crate) use overlap::{assume_overlap, has_place_beside, may_pass_budget, retry_time};

@@ -12,18 +12,14 @@ use dovetail_solver::{Options, solve};
 use crate::policy::EffectivePolicy;
 use crate::timing::{FIRST_RETRY_OF_START, LONGEST_RETRY_OF_START, after};
 
-/// What the pod's owner, its volumes or a policy have against it.
+/// What the pod's owner, its volumes or a policy have against it. The one obstacle that can give way comes last.
 pub(super) fn obstacle(cluster: &Cluster, policy: &EffectivePolicy<'_>, pod: &Pod) -> Option<NoOverlap> {
-    if let Some((id, deployment)) = cluster.deployment_of(pod) {
-        let scales_on_memory = || {
-            let autoscalers = cluster.workloads.memory_autoscalers.range(ObjectId::new(id.namespace.clone(), "")..);
-            autoscalers.take_while(|(it, _)| it.namespace == id.namespace).any(|(_, target)| *target == id.name)
-        };
+    let owner = cluster.deployment_of(pod);
+    if let Some((_, deployment)) = &owner {
         match (deployment.rolling_update, deployment.start_before_stop) {
             (None, _) => return Some(NoOverlap::Recreate),
             (Some(update), _) if update.max_surge == 0 => return Some(NoOverlap::NoSurge),
             (_, Some(false)) => return Some(NoOverlap::OptedOut),
-            (_, None) if scales_on_memory() => return Some(NoOverlap::MemoryAutoscaler),
             _ => {}
         }
     } else if !(cluster.assumptions.has_default_owners && cluster.lacks_deployment_of(pod)) {
@@ -34,7 +30,12 @@ pub(super) fn obstacle(cluster: &Cluster, policy: &EffectivePolicy<'_>, pod: &Po
         claim.is_none_or(|claim| claim.is_exclusive)
     };
     let volume = pod.volume_claims.iter().find(is_exclusive).cloned().map(NoOverlap::Volume);
-    volume.or_else(|| (!policy.starts_before_stop()).then_some(NoOverlap::Policy))
+    volume.or_else(|| (!policy.starts_before_stop()).then_some(NoOverlap::Policy)).or_else(|| {
+        let (id, _) = owner.filter(|(_, deployment)| deployment.start_before_stop.is_none())?;
+        let autoscalers = cluster.workloads.memory_autoscalers.range(ObjectId::new(id.namespace.clone(), "")..);
+        let mut autoscalers = autoscalers.take_while(|(it, _)| it.namespace == id.namespace);
+        autoscalers.any(|(_, target)| *target == id.name).then_some(NoOverlap::MemoryAutoscaler)
+    })
 }
 
 /// Whether a policy lets the pod's successor start first, so that a spent PodDisruptionBudget allows the eviction.

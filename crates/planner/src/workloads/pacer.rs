@@ -99,10 +99,16 @@ impl<'a> Pacer<'a> {
             let hold = (saves && !policy.allows_lost_work()).then(|| self.lost_work_hold(pod, false)).flatten();
             return hold.map_or(PodStep::Evict, wait);
         }
-        let is_paced = cause.is_voluntary() && pod.ready && pod.is_movable() && !pod.is_placeholder();
+        let may_stay = saves || cause.keeps_source();
+        let is_paced = cause.is_voluntary() && (pod.ready || may_stay) && pod.is_movable() && !pod.is_placeholder();
         let Some(health) = is_paced.then(|| self.health(pod)).flatten().filter(|it| it.wanted > 0) else {
             return PodStep::Evict;
         };
+        if !pod.ready {
+            // By the time that the eviction arrives, the pod may be its workload's only Ready one.
+            let may_be_first = health.available.is_empty() && health.is_changing && policy.paces_by_owner();
+            return if may_be_first { wait(WorkloadHold::Starting(pod.id.clone())) } else { PodStep::Evict };
+        }
         // Its successor, or that of another user of the volume, cannot start until it has gone.
         if machine.is_deleting() && self.cluster.volume_holders(pod).any(|(_, other)| other.node != pod.node) {
             return PodStep::Evict;
@@ -130,7 +136,10 @@ impl<'a> Pacer<'a> {
             Some(index) => index.pdbs_of(pod).first().copied(),
             None => pdbs_of(self.cluster, pod).next(),
         };
-        let no_overlap = || obstacle(self.cluster, &policy, pod).or(self.lacks_right(pod));
+        let no_overlap = || match may_stay {
+            true => obstacle(self.cluster, &policy, pod).or(self.lacks_right(pod)),
+            false => self.no_overlap(machine, pod),
+        };
         if let Some(pdb) = pdb.filter(|pdb| pdb.disruptions_allowed <= 0) {
             return if health.is_changing {
                 short()
@@ -150,9 +159,7 @@ impl<'a> Pacer<'a> {
             None if health.is_changing => short(),
             None => self.reparent(pod, &health, 1),
             Some(_) if !is_alone => short(),
-            Some(why) if (saves || cause.keeps_source()) && !policy.allows_downtime() => {
-                wait(WorkloadHold::LastReadyPod { pod: id(), why })
-            }
+            Some(why) if may_stay && !policy.allows_downtime() => wait(WorkloadHold::LastReadyPod { pod: id(), why }),
             Some(why) => PodStep::EvictLast(why),
         }
     }
@@ -207,9 +214,10 @@ impl<'a> Pacer<'a> {
         pods.filter(|pod| pod.ready && pod.deleting.is_none() && !is_unfinished_work(pod)).filter(is_last)
     }
 
-    /// Why the pod's successor cannot start first.
+    /// Why the successor of a pod that must go cannot start first. An extra replica is then better than an outage.
     pub(crate) fn no_overlap(&self, machine: &Machine<'_>, pod: &Pod) -> Option<NoOverlap> {
-        obstacle(self.cluster, &EffectivePolicy::of_machine(self.cluster, machine), pod).or(self.lacks_right(pod))
+        let obstacle = obstacle(self.cluster, &EffectivePolicy::of_machine(self.cluster, machine), pod);
+        obstacle.filter(|it| *it != NoOverlap::MemoryAutoscaler).or(self.lacks_right(pod))
     }
 
     /// How many pods the pod's workload wants.

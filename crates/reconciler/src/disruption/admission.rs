@@ -11,6 +11,7 @@ use dovetail_planner::{Pacer, ignores_budgets, needs_wave, repair_time};
 
 use super::DisruptionExecutor;
 use super::operation::Operation;
+use super::reasons::report_if_changed;
 use super::rollouts::Rollouts;
 use super::successors::Successors;
 use crate::decision::{DecisionKind, SourceState};
@@ -149,7 +150,10 @@ impl<'a: 'b, 'b> AdmissionPass<'a, 'b> {
             return Verdict::Release(KeepReason::PoolMissing(machine.pool().cloned().unwrap_or_default()));
         };
         let (name, is_marked) = (&pool.meta.name, claim.status.conditions.is_true(DISRUPTION_REASON));
-        let mut limit = self.budgets.limit(name, reason);
+        let mut limit = match cause == Cause::Empty && reason == DisruptionReason::Empty && !machine.is_ready() {
+            true => self.budgets.limit_for_unready(name),
+            false => self.budgets.limit(name, reason),
+        };
         let is_exempt = ignores_budgets(machine, cause, cx.now);
         if is_exempt {
             limit.allowance = Allowance { budget: usize::MAX, used: 0 };
@@ -158,7 +162,7 @@ impl<'a: 'b, 'b> AdmissionPass<'a, 'b> {
         // An empty node keeps its place in the queue, since nothing has been launched for it.
         match limit.keep_reason(name, reason) {
             Some(why) if cause == Cause::Empty && !is_admitted && !is_marked => {
-                cx.emit_first(claim, DecisionKind::DisruptionBlocked(why));
+                report_if_changed(cx, claim, DecisionKind::DisruptionBlocked(why));
             }
             Some(why) if cause != Cause::Empty && budget == 0 => return Verdict::Release(why),
             _ => {}

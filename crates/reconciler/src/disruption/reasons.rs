@@ -83,11 +83,15 @@ impl ReportedReasons {
     }
 }
 
-fn report_if_changed(cx: &mut Context<'_>, claim: &Claim, what: DecisionKind) {
+pub(super) fn report_if_changed(cx: &mut Context<'_>, claim: &Claim, what: DecisionKind) {
     use DecisionKind::{DisruptionBlocked, ExpiryBlocked, NotReplaced, Unconsolidatable};
     let is_same = |earlier: &DecisionKind| match (earlier, &what) {
         // The figures and pods that a search names change with the cluster, and are no news by themselves.
         (Unconsolidatable(a), Unconsolidatable(b)) if a.is_search_result() => a.cause() == b.cause(),
+        (
+            DisruptionBlocked(KeepReason::PoolBudget { allowance: a, .. }),
+            DisruptionBlocked(KeepReason::PoolBudget { allowance: b, .. }),
+        ) => (a.budget == 0) == (b.budget == 0),
         _ => *earlier == what,
     };
     let about = About::from(claim);

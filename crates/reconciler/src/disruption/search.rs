@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use dovetail_model::conditions::INITIALIZED;
-use dovetail_model::{Cause, Cluster, ConsolidationPolicy, DisruptionReason, MachineId, Name, Pool, Price, Timestamp};
+use dovetail_model::{Cause, Cluster, ConsolidationPolicy, DisruptionReason, Machine, MachineId, Name};
+use dovetail_model::{Pool, Price, Timestamp};
 use dovetail_planner::timing::after;
-use dovetail_planner::{BudgetTracker, DisruptionInputs, DisruptionPlan, Savings, is_expired};
+use dovetail_planner::{BudgetTracker, DisruptionInputs, DisruptionPlan, Savings, drift, is_expired};
 
 use super::DisruptionExecutor;
 use super::operation::Operation;
@@ -102,10 +103,13 @@ impl DisruptionExecutor {
         let scaling = scaling.flat_map(|pool| {
             [Cause::Drifted, Cause::Expired, Cause::Resized, Cause::Unhealthy].map(|it| (pool.meta.name.clone(), it))
         });
-        // Pods whose own drain is held can count on a node for ever, which must not keep an expired one.
-        let has_expired =
-            |id: &MachineId| cluster.machine(id).and_then(|it| it.claim).is_some_and(|it| is_expired(it, cx.now));
-        let nominated = provisioner.nominations.machines(cx.now).filter(|id| !has_expired(id));
+        // Pods whose own drain is held can count on a node for ever, which must not keep an outdated one.
+        let long_awaiting = provisioner.nominations.long_awaiting(cx.now);
+        let must_go = |it: Machine<'_>| {
+            it.claim.is_some_and(|claim| is_expired(claim, cx.now))
+                || (drift::recorded(&it).is_some() && long_awaiting.contains(&it.id()))
+        };
+        let nominated = provisioner.nominations.machines(cx.now).filter(|id| !cluster.machine(id).is_some_and(must_go));
         let gates = cx.settings.gates;
         let mut inputs = DisruptionInputs {
             params: cx.settings.consolidation.clone(),

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use dovetail_model::{
-    Cause, Cluster, LabelSource, Machine, Name, Node, ObjectId, Pod, SignedDuration, Timestamp, keys,
+    Cause, Cluster, KeepReason, LabelSource, Machine, Name, Node, ObjectId, Pod, SignedDuration, Timestamp, keys,
 };
 use dovetail_planner::timing::{STUCK_POD_AGE, after, seconds};
 use dovetail_planner::{
-    MoveRecord, Pacer, PacingInputs, PodStep, blocks_own_successor, effective_expiry, is_awaited, needs_its_siblings,
+    EffectivePolicy, MoveRecord, Pacer, PacingInputs, PodStep, blocks_own_successor, effective_expiry, is_awaited,
+    is_unfinished_work, needs_its_siblings, protection,
 };
 
 use crate::decision::DecisionKind;
@@ -37,8 +38,12 @@ pub(super) fn drain(
     let (cluster, now, cause) = (cx.cluster, cx.now, cause.filter(|cause| cause.is_voluntary()));
     let machine = cluster.machine_of_node(node);
     let mut pods: Vec<&Pod> = cluster.pods_on(&node.meta.name).map(|pod| &**pod).collect();
+    // A pod that tolerates every taint is moved once. A successor that comes back ends with the node.
+    let began = machine.claim.and_then(|claim| claim.meta.deleting).filter(|_| cause.is_some());
+    let is_moved = |pod: &Pod| !pod.asks_to_stay() && began.is_some_and(|began| pod.created < began);
     pods.retain(|pod| {
-        is_drainable(pod) && pod.deleting.is_none_or(|end| !cx.due_or_requeue(after(end, STUCK_POD_AGE)))
+        (is_drainable(pod) || is_moved(pod))
+            && pod.deleting.is_none_or(|end| !cx.due_or_requeue(after(end, STUCK_POD_AGE)))
     });
     let is_left_to_end = |pod: &Pod| cause.is_some() && is_awaited(cluster, &machine, pod, now);
     let waits = cluster.movable_pods(&machine).any(|pod| is_left_to_end(pod));
@@ -73,7 +78,13 @@ pub(super) fn drain(
             }
         }
     }
+    let is_protected_work = |pod: &Pod| is_unfinished_work(pod) && protection(pod, now).is_some();
+    let only_waits = || {
+        pods.iter().any(|pod| is_protected_work(pod))
+            && pods.iter().all(|pod| pod.is_daemon() || is_protected_work(pod) || is_left_to_end(pod))
+    };
     match current {
+        Some(_) if only_waits() => DrainProgress::AwaitingCompletion,
         Some(_) => DrainProgress::Evicting,
         None if waits => DrainProgress::AwaitingCompletion,
         None => DrainProgress::Done,
@@ -101,7 +112,10 @@ fn paced_step<'a>(
     }
     // The claim is deleted already, so it is too late to keep the node for a last Ready pod.
     let cause = if cause == Cause::Underutilized { Cause::Empty } else { cause };
+    let is_forced = || cause == Cause::Expired && EffectivePolicy::of_machine(cx.cluster, machine).forces_expiry();
     pod.reparented.is_none().then(|| match pacer.step(machine, pod, cause) {
+        // A policy that sets a maximum age waits for pods that are starting, and not for a workload that stays degraded.
+        PodStep::Wait(why @ KeepReason::Workload(_)) if !why.is_transient() && is_forced() => PodStep::Evict,
         PodStep::Reparent { .. } if blocks_own_successor(cx.cluster, pod, &cx.settings.solver) => PodStep::Evict,
         step => step,
     })
@@ -131,9 +145,10 @@ fn is_drainable(pod: &Pod) -> bool {
     !pod.is_static() && !pod.tolerates_disruption()
 }
 
-/// The order of a drain: ordinary pods, DaemonSets' pods, critical pods, and critical DaemonSets' pods.
-fn drain_tier(pod: &Pod) -> (bool, bool) {
-    (pod.critical, pod.is_daemon())
+/// The order of a drain: ordinary pods, DaemonSets' pods, critical pods, and critical DaemonSets' pods. Pods that
+/// tolerate the taint go before them all, since kube-scheduler avoids the node only while it is full.
+fn drain_tier(pod: &Pod) -> (bool, bool, bool) {
+    (!pod.tolerates_disruption(), pod.critical, pod.is_daemon())
 }
 
 /// The attachments that must go before the instance does. The volumes of pods that stay to the end never detach.

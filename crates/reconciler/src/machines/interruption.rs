@@ -13,7 +13,7 @@ use super::status_checks::FailedCheck;
 use crate::decision::DecisionKind;
 use crate::provisioning::Provisioner;
 use crate::runtime::{Context, Task};
-use crate::timing::ACK_TIMEOUT;
+use crate::timing::{ACK_TIMEOUT, REPAIR_DRAIN};
 
 #[derive(Debug)]
 pub(super) struct PendingAck {
@@ -21,7 +21,7 @@ pub(super) struct PendingAck {
     arrived: Timestamp,
     /// The claims that must be deleted, and must store the interruption as their cause.
     claims: Vec<Name>,
-    /// The claims must also store a deadline that has passed.
+    /// The claims must also store a deadline that is near.
     is_forced: bool,
 }
 
@@ -81,7 +81,7 @@ impl Machines {
                 let has_cause = matches!(Cause::stored_on(claim), Some(Cause::Interrupted(_)));
                 claim.meta.deleting.is_some()
                     && (has_cause || claim.status.conditions.is_true(INSTANCE_TERMINATING))
-                    && (!ack.is_forced || annotated_deadline(claim).is_some_and(|deadline| deadline <= now))
+                    && (!ack.is_forced || annotated_deadline(claim).is_some_and(|end| end <= after(now, REPAIR_DRAIN)))
             })
         };
         self.acks.extract_if(.., is_stored).map(|ack| ack.receipt).collect()

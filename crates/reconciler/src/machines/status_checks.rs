@@ -7,7 +7,7 @@ use dovetail_planner::timing::{after, whole_seconds};
 use super::Machines;
 use crate::decision::{CloudReport, DecisionKind};
 use crate::runtime::Context;
-use crate::timing::{REPAIR_RECHECK, STATUS_CHECK_MEMORY, STATUS_CHECK_WAIT};
+use crate::timing::{REPAIR_DRAIN, REPAIR_RECHECK, STATUS_CHECK_MEMORY, STATUS_CHECK_WAIT};
 
 /// When the cloud first and last reported the failure.
 #[derive(Debug, Clone, Copy)]
@@ -27,7 +27,7 @@ impl FailedCheck {
 }
 
 impl Machines {
-    /// Has the claim deleted with a deadline of now, unless the cut-off spares its node.
+    /// Has the claim deleted with a deadline, unless the cut-off spares its node.
     pub(super) fn act_on_failed_check(&mut self, cx: &mut Context<'_>, machine: &Machine<'_>) {
         let (cluster, now) = (cx.cluster, cx.now);
         let failure = |it: &Machine<'_>| self.states.get(&it.id())?.failed_check.filter(|check| check.lasts(now));
@@ -42,7 +42,9 @@ impl Machines {
             }
         }
         let state = self.state_of(claim);
-        state.forced_deadline.get_or_insert(whole_seconds(now));
+        // The pods of a Ready node may still serve, so they get the time that repair gives them.
+        let deadline = whole_seconds(if machine.is_ready() { after(now, REPAIR_DRAIN) } else { now });
+        state.forced_deadline = state.forced_deadline.into_iter().chain([deadline]).min();
         if !matches!(state.must_delete, Some(Cause::Interrupted(_))) {
             state.must_delete = Some(Cause::Interrupted(InterruptionKind::StatusCheckFailed));
         }

@@ -148,8 +148,8 @@ impl Provisioner {
             let initialized = claim.and_then(|claim| claim.status.conditions.true_since(INITIALIZED));
             if !is_used {
                 let miss = if claim.is_some() { Miss::NotBound } else { Miss::NoNode };
-                // With enough room elsewhere, the buffer has merely shrunk. A request does not shrink.
-                for pod in pods.iter().filter(|pod| !plan.new_nodes.is_empty() || pod.group.is_some()) {
+                // Also if there is room elsewhere now, since the launch itself may have caused that.
+                for pod in &pods {
                     has_changed |= self.workloads.left_over(pod, miss, launched, now).is_some();
                 }
             } else if initialized.is_some_and(|since| now >= after(since, BUFFER_NODE_TRIAL)) {

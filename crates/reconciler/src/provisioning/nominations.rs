@@ -1,9 +1,9 @@
 //! Pods that should bind to a node in service without our help.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::{MachineId, ObjectId, Timestamp};
-use dovetail_planner::timing::after;
+use dovetail_planner::timing::{EXPECTED_DISRUPTION, after};
 
 use crate::runtime::{Task, WorkQueue};
 use crate::timing::NOMINATION_HOLD;
@@ -70,6 +70,14 @@ impl Nominations {
     /// The machines that a pod counts on.
     pub(crate) fn machines(&self, now: Timestamp) -> impl Iterator<Item = &MachineId> {
         self.by_machine.iter().filter(move |(_, demand)| demand.pods > 0 || now < demand.held_until).map(|(id, _)| id)
+    }
+
+    /// Of those, the machines whose pods have all been expected for longer than a drain takes.
+    pub(crate) fn long_awaiting(&self, now: Timestamp) -> BTreeSet<&MachineId> {
+        let mut machines: BTreeSet<_> = self.by_pod.values().map(|(machine, _)| machine).collect();
+        let recent = self.by_pod.values().filter(|(_, since)| now < after(*since, EXPECTED_DISRUPTION));
+        recent.for_each(|(machine, _)| _ = machines.remove(machine));
+        machines
     }
 
     pub(super) fn next_end(&self, now: Timestamp) -> Option<Timestamp> {

@@ -5,7 +5,8 @@ mod day;
 mod manifests;
 
 pub use day::draw;
-use dovetail_model::SignedDuration;
+use dovetail_model::{Cause, SignedDuration};
+use dovetail_planner::{DisruptionInputs, propose};
 pub use manifests::{App, Manifests};
 
 use crate::{History, Violation, World};
@@ -31,7 +32,27 @@ pub fn endure(mut world: World) -> History {
         let rests_at = world.last_write.duration_since(world.scenario.start) + QUIET;
         elapsed = if rests_at > elapsed { rests_at } else { elapsed + QUIET };
     }
+    trace_machines(&world);
     world.finish()
+}
+
+/// A replay ends with the cluster as the controller sees it, and with why a search would keep each machine.
+fn trace_machines(world: &World) {
+    let Some(process) = world.process.as_ref().filter(|_| world.recorder.sink.is_some()) else { return };
+    let (cluster, now) = (process.index.cluster(), world.now());
+    let inputs = DisruptionInputs { gates: world.scenario.settings.gates, ..DisruptionInputs::default() };
+    let plan = propose(cluster, &inputs, &world.scenario.settings.solver, now);
+    for machine in cluster.machines() {
+        let id = machine.id();
+        let hold = plan.outdated.iter().find(|it| it.machine == id).and_then(|it| it.hold.as_ref());
+        let kept = plan.kept.iter().find(|(it, _)| *it == id).map(|(_, why)| why);
+        let why = hold.or(kept).map(ToString::to_string).unwrap_or_default();
+        let (cause, is_ready) = (machine.claim.and_then(Cause::stored_on), machine.is_ready());
+        let pods: Vec<_> = cluster.movable_pods(&machine).map(|pod| (pod.id.name.as_str(), pod.ready)).collect();
+        world
+            .recorder
+            .trace(now, format_args!("in the end, {id}: {why}; ready {is_ready}, deleted {cause:?}, {pods:?}"));
+    }
 }
 
 /// What to print of a seed that failed.

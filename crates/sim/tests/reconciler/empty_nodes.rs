@@ -122,3 +122,27 @@ fn a_removal_that_a_crash_cut_short_is_finished() {
     world.restart();
     world.run_until(30, World::is_bare);
 }
+
+#[test]
+fn nodes_that_are_not_ready_do_not_use_up_the_budget_for_their_own_removal() {
+    let mut world = emptied(3, |disruption| {
+        disruption.consolidate_after = Some(seconds(60));
+        disruption.budgets = vec![budget(BudgetSize::Percent(10))];
+    });
+    for node in world.cluster().nodes().keys().take(2).cloned().collect::<Vec<_>>() {
+        world.fail_kubelet(&node);
+    }
+    world.run(600);
+    assert_eq!(world.removals(), ["empty"; 3]);
+}
+
+#[test]
+fn the_reason_that_an_empty_node_stays_is_kept_up_to_date() {
+    let mut world = emptied(1, |disruption| disruption.budgets = vec![budget(BudgetSize::Nodes(0))]);
+    world.edit_policy(|policy| policy.paused = true);
+    world.run(60);
+    world.edit_policy(|policy| policy.paused = false);
+    world.run(60);
+    let events = world.events("DisruptionBlocked");
+    assert!(events.last().unwrap().ends_with("allows no disruption for the reason Empty"), "{events:?}");
+}

@@ -181,3 +181,50 @@ fn a_node_that_a_pod_disruption_budget_pins_stays_with_a_warning_and_nothing_is_
     world.run(3600);
     assert_eq!((world.launches().len(), world.count_events("ExpiryBlocked", "PodDisruptionBudget")), (1, 1));
 }
+
+#[test]
+fn expired_nodes_keep_to_a_budget_while_earlier_drains_last() {
+    let mut world = expiring(5, 5);
+    // Their pods have room on a node that is there already, so no launch spaces the moves out.
+    world.buffer("room", 5, pod(8000));
+    world.set_pod_stop(seconds(100));
+    world.edit_policy(|policy| (policy.paused, policy.workloads.pace_by_owner) = (true, Some(false)));
+    world.run(265);
+    world.set_budget(1);
+    world.edit_policy(|policy| policy.paused = false);
+    world.run_checking(1200, |world| assert!(world.disrupting() <= 2, "{}", world.disrupting()));
+    assert_eq!(world.removed("expired"), 5);
+}
+
+#[test]
+fn a_policy_ends_an_expired_node_although_its_workload_stays_degraded() {
+    let mut world = expiring(3, 5);
+    world.break_pods_on(Requirement::new("image", Operator::DoesNotExist, [""; 0]));
+    let old: Vec<_> = world.cluster().claims().keys().cloned().collect();
+    world.edit_policy(|policy| policy.force_expiry = Some(true));
+    world.run_until(3 * 3600, |world| old.iter().all(|claim| !world.cluster().claims().contains_key(claim)));
+}
+
+#[test]
+fn pods_that_tolerate_every_taint_move_before_their_expired_node_ends() {
+    for replicas in [1, 3] {
+        let mut world = fleet(1, pod(6000), |template| template.expire_after = Some(SignedDuration::from_mins(5)));
+        world.edit_pool(|pool| pool.template.expire_after = None);
+        let tolerant = pod_with(100, |needs| needs.tolerations = vec![Toleration::default()]);
+        world.deploy("tolerant", replicas, labelled("tolerant", tolerant));
+        world.run(10);
+        world.set_start_time("tolerant", Some(30));
+        world.run_checking(900, |world| assert!(world.ready_pods_of("tolerant") > 0));
+        assert_eq!(world.removed("expired"), 1);
+    }
+}
+
+#[test]
+fn a_pod_that_names_the_disrupted_taint_runs_until_its_node_ends() {
+    let toleration = Toleration { key: Some(keys::DISRUPTED_TAINT.into()), ..Toleration::default() };
+    let template = pod_with(100, |needs| needs.tolerations = vec![toleration]);
+    let mut world = fleet(1, template, |template| template.expire_after = Some(SignedDuration::from_mins(5)));
+    world.run_until(600, |world| world.removed("expired") == 1);
+    world.run(60);
+    assert_eq!(world.count_requests(|it| matches!(it, Request::Evict { .. } | Request::Reparent { .. })), 0);
+}

@@ -128,7 +128,7 @@ fn a_spot_warning_buys_room_for_a_protected_pod_whose_node_is_draining_already()
 }
 
 #[test]
-fn only_a_failed_status_check_overrides_a_budget() {
+fn only_a_failed_status_check_overrides_a_budget_and_a_ready_node_gets_ten_minutes() {
     let (mut world, id) = running();
     world.edit_pool(|pool| pool.template.termination_grace_period = Some(SignedDuration::from_hours(1)));
     world.set_pod_budget("web", "web", 0);
@@ -138,7 +138,23 @@ fn only_a_failed_status_check_overrides_a_budget() {
     world.interrupt(&id, StatusCheckFailed);
     world.run_until(5, |world| world.queued_interruptions() == 0);
     world.restart();
-    world.run_until(20, |world| !runs(world, &id));
+    let pod = world.cluster().pods().keys().next().unwrap().clone();
+    let grace_period = world.cluster().pods()[&pod].grace_period.as_secs();
+    let waited = world.run_until(620, |world| !world.cluster().pods().contains_key(&pod));
+    assert!(waited >= 595 - grace_period, "{waited} s");
+    world.run_until(60, |world| !runs(world, &id));
+}
+
+#[test]
+fn a_node_with_a_failed_status_check_goes_at_once_when_it_stops_being_ready() {
+    let (mut world, id) = running();
+    let node = world.first_node().meta.name;
+    world.set_pod_budget("web", "web", 0);
+    world.interrupt(&id, StatusCheckFailed);
+    world.run(60);
+    assert!(runs(&world, &id));
+    world.fail_kubelet(&node);
+    world.run_until(90, |world| !runs(world, &id));
 }
 
 #[test]
@@ -180,7 +196,7 @@ fn no_crash_loses_a_forced_end() {
         world.run_until(200, |world| world.queued_interruptions() == 0);
         world.stop_faults();
         world.restart();
-        world.run_until(60, |world| !runs(world, &id) && world.is_at_rest());
+        world.run_until(660, |world| !runs(world, &id) && world.is_at_rest());
     }
 }
 

@@ -233,7 +233,7 @@ fn a_pod_that_seems_to_fit_an_open_node_is_reported_and_gets_a_new_one_ever_more
     let delays: Vec<_> = events.iter().filter_map(|message| Some(message.split_once("planned again in ")?.1)).collect();
     assert_eq!((&delays[..2], world.launches().len()), (&["1m", "2m"][..], 2));
     world.run(24 * 3600);
-    assert!(world.launches().len() <= 12, "{} launches", world.launches().len());
+    assert!((12..=16).contains(&world.launches().len()), "{} launches", world.launches().len());
 }
 
 #[test]

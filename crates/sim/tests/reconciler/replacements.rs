@@ -77,6 +77,20 @@ fn a_full_node_is_reported_for_a_new_daemon_and_replaced_if_the_policy_asks() {
 }
 
 #[test]
+fn pods_move_to_make_room_for_a_new_daemon_unless_they_may_preempt_it() {
+    for (priority, evictions) in [(0, 3), (-1, 0)] {
+        let mut world = World::full(3);
+        world.edit_pool(|pool| pool.disruption.consolidate_after = Some(SignedDuration::from_hours(24)));
+        world.add_daemon(Daemon { priority, ..daemon("agent", 500, &[]) });
+        world.run(3600);
+        world.assert_clean();
+        let daemons = world.cluster().pods().values().filter(|pod| pod.is_daemon() && pod.node.is_none()).count();
+        assert_eq!((world.evictions(), daemons, world.removals()), (evictions, 3 - evictions, vec![]));
+        assert!(world.outages().is_empty());
+    }
+}
+
+#[test]
 fn a_static_pool_at_its_limit_says_why_it_waits_and_may_delete_first() {
     let mut world = static_pool(2, Some(2));
     world.set_image("new");
@@ -235,4 +249,16 @@ fn an_empty_drifted_node_goes_though_the_pool_never_consolidates() {
     world.set_image("new");
     world.run_until(60, World::is_bare);
     assert_eq!((world.removals(), world.launches().len()), (vec!["drifted"; 3], 0));
+}
+
+#[test]
+fn a_pod_whose_own_drain_is_held_does_not_keep_the_drifted_node_that_waits_for_it() {
+    let mut world = World::full_with(1, |pool| pool.disruption.consolidate_after = Some(SignedDuration::ZERO));
+    world.set_pod_budget("web", "web", 0);
+    world.delete_claim(world.first_claim());
+    world.run(60);
+    assert_eq!(world.fleet().len(), 2);
+    world.set_image("new");
+    world.run(900);
+    assert_eq!((world.removed("drifted"), world.nodes_with_image("new"), world.fleet().len()), (1, 1, 2));
 }

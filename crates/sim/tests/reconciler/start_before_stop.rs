@@ -184,3 +184,14 @@ fn the_successor_of_a_pod_that_repels_it_is_planned_into_another_zone() {
     world.run_until(300, |world| world.has_rolled_to("new"));
     assert_eq!(reparentings(&world), 0);
 }
+
+#[test]
+fn a_single_replica_that_is_still_starting_is_not_evicted_for_a_saving() {
+    let mut world = World::roomy(|world| {
+        world.set_start_time("db", Some(120));
+        world.deploy_as(WorkloadKind::StatefulSet, "db", 1, pod(100));
+    });
+    world.consolidate();
+    world.run(600);
+    assert_eq!((world.evictions(), world.fleet(), world.ready_pods()), (0, vec!["large"], 1));
+}

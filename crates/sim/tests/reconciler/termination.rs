@@ -144,3 +144,24 @@ fn a_launch_that_was_never_recorded_is_terminated() {
     world.restart();
     world.run_until(5, World::is_bare);
 }
+
+#[test]
+fn a_pod_that_its_budget_holds_on_a_deleted_node_counts_in_the_spread_of_a_pending_replica() {
+    let (key, selector) = (keys::ZONE.into(), app("web"));
+    let spread = Spread { key, selector, max_skew: 1, min_domains: 2, honors_affinity: true, honors_taints: false };
+    let mut world = World::new();
+    world.deploy("web", 1, labelled("web", pod_with(7000, |needs| needs.spread = vec![spread])));
+    world.run_until(30, World::is_at_rest);
+    world.set_pod_budget("web", "web", 0);
+    world.stop_controller();
+    world.delete_claim(world.first_claim());
+    world.scale("web", 2);
+    world.run(5);
+    world.forget();
+    world.restart();
+    world.run_until(5, |world| !world.launches().is_empty());
+    let planned = world.cluster().claims().values().filter(|claim| claim.meta.deleting.is_none());
+    let zones: Vec<_> = planned.filter_map(|claim| claim.known_labels().remove(keys::ZONE)).collect();
+    assert_eq!(zones, ["b"]);
+    world.run_until(30, |world| world.ready_pods() == 2);
+}

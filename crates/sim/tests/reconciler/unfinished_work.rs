@@ -149,3 +149,17 @@ fn a_pod_that_a_deleted_node_waits_for_still_counts_in_the_rules_between_pods() 
     world.run(25);
     assert_eq!((world.ready_pods(), world.launches().len()), (2, 1));
 }
+
+#[test]
+fn a_deleted_node_that_only_waits_for_a_protected_job_uses_no_budget() {
+    let mut world = World::new();
+    world.set_budget(1);
+    world.deploy_as(WorkloadKind::Job, "job", 1, Pod { do_not_disrupt: DoNotDisrupt::Always, ..pod(7000) });
+    world.run(30);
+    world.delete_claim(world.first_claim());
+    world.deploy("web", 1, pod(7000));
+    world.run(60);
+    world.scale("web", 0);
+    world.run(120);
+    assert_eq!((world.removed("empty"), world.evictions(), world.ready_pods()), (1, 0, 1));
+}
