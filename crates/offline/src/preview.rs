@@ -93,8 +93,10 @@ impl Impact {
         for each in &after.disruptions.outdated {
             if earlier.remove(&each.machine).is_none_or(|before_edit| is_unblocked(before_edit, each)) {
                 impact.caused.insert(each.machine.clone());
-                impact.going += usize::from(each.hold.is_none());
-                impact.held += usize::from(each.hold.as_ref().is_some_and(|why| !is_exempt(why)));
+                if !each.reason.cause().keeps_source() {
+                    impact.going += usize::from(each.hold.is_none());
+                    impact.held += usize::from(each.hold.as_ref().is_some_and(|why| !is_exempt(why)));
+                }
             }
         }
         for id in &after.forecast.surplus {

@@ -94,7 +94,7 @@ pub(crate) const NOT_BOUND_BACKOFF: Delays = Delays { free: 2, ..doubling(minute
 pub(crate) const NO_NODE_BACKOFF: Delays = Delays { longest: minutes(15), ..NOT_BOUND_BACKOFF };
 /// A pod gets no other node for this long after one brought no local volume for it. That shows that its pool has none.
 /// An edit that could change that ends the delay.
-pub(crate) const NO_VOLUME_BACKOFF: Delays = doubling(NOT_BOUND_BACKOFF.longest, NOT_BOUND_BACKOFF.longest);
+pub(crate) const NO_VOLUME_BACKOFF: Delays = doubling(minutes(6 * 60), minutes(24 * 60));
 /// How long a buffer's new node must be in use before its launch counts as a success.
 pub(crate) const BUFFER_NODE_TRIAL: SignedDuration = minutes(1);
 pub(crate) const BUFFER_RECHECK: SignedDuration = seconds(30);

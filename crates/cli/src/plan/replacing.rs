@@ -143,7 +143,7 @@ impl Why {
             OutdatedReason::Drifted(drift) => (Some(drift.reason.clone()), drift.to_string()),
             OutdatedReason::Unhealthy { condition } => (None, format!("unhealthy by its condition {condition}")),
             OutdatedReason::HarmsPods { .. } => (None, "pods do not become Ready on it".into()),
-            OutdatedReason::Crowded { .. } => (None, "it stays, and makes room for pods tied to it".into()),
+            OutdatedReason::Crowded { .. } => (None, "it stays, and pods move to make room on it".into()),
             OutdatedReason::BelowFloor { .. } => (None, "it stays, and pods leave spot for their floor".into()),
             OutdatedReason::Expiring { .. } => (None, "near or past expiry".into()),
             OutdatedReason::NoRoom { daemon, resource } => {

@@ -108,6 +108,11 @@ fn a_daemon_without_room_is_named() {
     let terms = json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n0"]}]}]);
     pod["spec"]["affinity"] =
         json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
+    assert_says(
+        &fleet.text("explain node n0"),
+        &["n0 stays, and some pods move", "cpu free for DaemonSet default/agent"],
+    );
+    fleet.get("NodePool", "default")["spec"]["disruption"]["consolidationPolicy"] = "WhenEmpty".into();
     assert_says(&fleet.text("explain node n0"), &["cpu free for DaemonSet default/agent", "spec.resizeForDaemonSets"]);
     fleet.policy("resize", json!({"resizeForDaemonSets": true}));
     assert_eq!(fleet.json("explain node n0")["outcome"], "replaced");

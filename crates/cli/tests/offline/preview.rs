@@ -212,13 +212,13 @@ fn limits_bound_the_replacements() {
 }
 
 #[test]
-fn a_new_daemon_set_is_reported_or_resizes_or_preempts() {
+fn a_new_daemon_set_moves_pods_or_resizes_or_preempts() {
     let mut fleet = Fleet::of_small_nodes(2, "1");
     fleet.pod("web-full", "1", "default", "n0");
     let (agent, resize) = (daemon_set("500m", ""), policy(json!({"resizeForDaemonSets": true})));
     assert_says(
         &text(&fleet, &[&agent], 0),
-        &["without room: 1", "n0 too little cpu free for DaemonSet default/agent"],
+        &["without room: 1", "would replace no node", "n0 it stays, and pods move to make room on it"],
     );
     let plan = json(&fleet, &[&agent, &resize], WOULD_ROLL);
     assert_eq!([each(&plan["removedNodes"], "name"), each(&plan["removedNodes"], "reason")], [["n0"], ["resized"]]);

@@ -177,7 +177,7 @@ impl<'a> Eligibility<'a> {
         if may_stay && let Some(why) = self.shared_volume(machine, |pod, other| !is_tied(pod) && !is_tied(other)) {
             return Err(why);
         }
-        // Such a pod cannot be moved off the node, and ends with it.
+        // Such a pod's successor may come back to the node and end with it, which is risked only once the node must go.
         let is_careful = may_stay && !EffectivePolicy::of(self.cluster, pool).allows_downtime();
         if is_careful
             && self.cluster.movable_pods(machine).any(|pod| pod.tolerates_disruption())

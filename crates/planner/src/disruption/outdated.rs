@@ -19,6 +19,8 @@ use crate::workloads::{crowded_nodes, crowding_by_daemons, pods_to_leave_spot, r
 
 /// Whatever the budget, this share of a pool at most is started in one interval.
 pub(super) const PACE_DIVISOR: usize = 10;
+/// Planning for each such node reads every pending pod. The rest have their turn once these have made room.
+const MOST_CROWDED_BY_DAEMONS: usize = 200;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -173,14 +175,22 @@ impl OutdatedNodes {
 
     /// Adds the nodes that can make room for a DaemonSet's pod. A new DaemonSet can make this read every pod.
     pub(crate) fn with_room_for_daemons(mut self, cluster: &Cluster, now: Timestamp) -> Self {
-        for (node, waiting) in refused_daemons(cluster) {
-            let Some(machine) = cluster.nodes().machine(node) else { continue };
+        let (mut by_node, mut places) = (BTreeMap::<_, Vec<_>>::new(), 0..MOST_CROWDED_BY_DAEMONS);
+        refused_daemons(cluster).for_each(|(node, pod)| by_node.entry(node).or_default().push(pod));
+        let may_move_pods = |machine: &Machine<'_>| {
+            let pool = machine.claim.and_then(|claim| cluster.pool_of(claim));
+            pool.is_some_and(|pool| EffectivePolicy::of(cluster, pool).wants_replacement(pool, Cause::Crowded).is_ok())
+        };
+        for (node, waiting) in by_node {
+            let Some(machine) = cluster.nodes().machine(node).filter(may_move_pods) else { continue };
             if let Some((claim, crowding)) = machine.claim.zip(crowding_by_daemons(cluster, machine, waiting))
                 && crowding.needs_move(cluster)
                 && self.has_come(after(crowding.waiting.created, PREEMPTION_WAIT), now)
             {
-                let reason = OutdatedReason::Crowded { pod: crowding.waiting.id.clone() };
-                self.claims.entry(claim.meta.name.clone()).or_default().push(reason);
+                if places.next().is_some() {
+                    let reason = OutdatedReason::Crowded { pod: crowding.waiting.id.clone() };
+                    self.claims.entry(claim.meta.name.clone()).or_default().push(reason);
+                }
                 self.outgoing.insert(machine.id());
             }
         }
@@ -256,7 +266,5 @@ pub fn crowded_out_daemons(cluster: &Cluster) -> BTreeMap<&Name, (&Pod, Outdated
         let daemon = ObjectId::new(pod.id.namespace.clone(), pod.owner.as_ref()?.name.clone());
         Some(OutdatedReason::NoRoom { daemon, resource })
     };
-    let refused =
-        refused_daemons(cluster).into_iter().flat_map(|(node, pods)| pods.into_iter().map(move |it| (node, it)));
-    refused.filter_map(|(node, pod)| Some((node, (&**pod, judge(node, pod)?)))).collect()
+    refused_daemons(cluster).filter_map(|(node, pod)| Some((node, (&**pod, judge(node, pod)?)))).collect()
 }

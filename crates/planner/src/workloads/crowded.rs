@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use dovetail_check::audit;
 use dovetail_model::{AffinityTerm, Cluster, Machine, Name, Node, ObjectId, Placement, Plan, Pod};
-use dovetail_model::{DoNotDisrupt, Phase, Resources, Target, keys};
+use dovetail_model::{DoNotDisrupt, Phase, Resources, SchedulingSpec, Target, keys};
 
 use super::overlap::obstacle;
 use crate::pdbs::pdbs_of;
@@ -64,17 +64,13 @@ pub(crate) fn crowded_nodes(cluster: &Cluster) -> BTreeMap<&Name, Crowding<'_>> 
     crowded
 }
 
-/// By node, the DaemonSets' pods that kube-scheduler has refused, and that preempt nothing.
-pub(crate) fn refused_daemons(cluster: &Cluster) -> BTreeMap<&Name, Vec<&Arc<Pod>>> {
+/// The DaemonSets' pods that kube-scheduler has refused and that preempt nothing, each with its node.
+pub(crate) fn refused_daemons(cluster: &Cluster) -> impl Iterator<Item = (&Name, &Arc<Pod>)> {
     let is_refused = |pod: &&Arc<Pod>| {
         pod.is_daemon() && pod.unschedulable && pod.nominated_node.is_none() && pod.deleting.is_none()
     };
-    let mut by_node = BTreeMap::<_, Vec<_>>::new();
-    for pod in cluster.unbound_pods().filter(is_refused) {
-        let node = pod.needs.nodes.0.first().and_then(|term| term.names.first()?.only_value());
-        node.into_iter().for_each(|node| by_node.entry(node).or_default().push(pod));
-    }
-    by_node
+    let refused = cluster.unbound_pods().filter(is_refused);
+    refused.filter_map(|pod| Some((pod.needs.nodes.0.first()?.names.first()?.only_value()?, pod)))
 }
 
 /// What makes room on the machine for those of its refused DaemonSets' pods that it could hold.
@@ -83,6 +79,14 @@ pub(crate) fn crowding_by_daemons<'a>(
     machine: Machine<'a>,
     mut waiting: Vec<&'a Arc<Pod>>,
 ) -> Option<Crowding<'a>> {
+    // An audit for each node of a fleet would take too long, so no pod moves for one that may lack more than room.
+    let bound = || machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
+    let is_taken = |port| bound().flat_map(|it| &it.needs.host_ports).any(|other| other.clashes_with(port));
+    waiting.retain(|pod| {
+        let SchedulingSpec { host_ports, affinity, anti_affinity, spread, .. } = &*pod.needs;
+        let has_rules = !(affinity.is_empty() && anti_affinity.is_empty() && spread.is_empty());
+        !has_rules && pod.volume_claims.is_empty() && !host_ports.iter().any(is_taken)
+    });
     waiting.sort_by_key(|pod| (Reverse(pod.priority), pod.created));
     let host = Host::new(cluster, Some(machine).filter(may_give_up_pods)?, &waiting);
     let waiting = host.within_room(waiting);
@@ -100,7 +104,8 @@ impl Crowding<'_> {
 /// The pods that a move takes off a crowded machine.
 pub(super) fn making_room_on<'a>(cluster: &'a Cluster, machine: &Machine<'a>) -> BTreeSet<&'a ObjectId> {
     let crowding = machine.node_name().and_then(|node| {
-        let by_daemons = || crowding_by_daemons(cluster, *machine, refused_daemons(cluster).remove(node)?);
+        let waiting = || refused_daemons(cluster).filter(|(it, _)| *it == node).map(|(_, pod)| pod).collect();
+        let by_daemons = || crowding_by_daemons(cluster, *machine, waiting());
         crowded_nodes(cluster).remove(node).or_else(by_daemons)
     });
     crowding.map(|it| it.displaced).unwrap_or_default()

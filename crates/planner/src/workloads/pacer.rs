@@ -105,9 +105,9 @@ impl<'a> Pacer<'a> {
             return PodStep::Evict;
         };
         if !pod.ready {
-            // By the time that the eviction arrives, the pod may be its workload's only Ready one.
-            let may_be_first = health.available.is_empty() && health.is_changing && policy.paces_by_owner();
-            return if may_be_first { wait(WorkloadHold::Starting(pod.id.clone())) } else { PodStep::Evict };
+            // A pod that is starting may be Ready by the time that its eviction arrives.
+            let may_start = health.is_changing && policy.paces_by_owner();
+            return if may_start { wait(WorkloadHold::Starting(pod.id.clone())) } else { PodStep::Evict };
         }
         // Its successor, or that of another user of the volume, cannot start until it has gone.
         if machine.is_deleting() && self.cluster.volume_holders(pod).any(|(_, other)| other.node != pod.node) {

@@ -99,7 +99,7 @@ impl DisruptionExecutor {
             *unrecorded_hourly.entry(pool.clone()).or_default() += nodes;
         }
         let under_way = self.operations.moves.iter().map(|each| (each.pool.clone(), each.cause()));
-        let scaling = cluster.pools.values().filter(|pool| is_scaling(cx, pool));
+        let scaling = cluster.pools.values().filter(|pool| is_scaling(cx, provisioner, pool));
         let scaling = scaling.flat_map(|pool| {
             [Cause::Drifted, Cause::Expired, Cause::Resized, Cause::Unhealthy].map(|it| (pool.meta.name.clone(), it))
         });
@@ -172,10 +172,12 @@ impl Searcher {
 }
 
 /// A static pool replaces nodes only while it has exactly its `replicas`, all in service.
-fn is_scaling(cx: &Context<'_>, pool: &Pool) -> bool {
+fn is_scaling(cx: &Context<'_>, provisioner: &Provisioner, pool: &Pool) -> bool {
     let machines = || cx.index.machines_of(cx.cluster, &pool.meta.name);
     pool.replicas.is_some_and(|replicas| {
-        machines().any(|it| it.is_starting()) || machines().filter(|it| !it.is_deleting()).count() as i64 != replicas
+        provisioner.claims_in_creation().any(|claim| claim.pool() == Some(&pool.meta.name))
+            || machines().any(|it| it.is_starting())
+            || machines().filter(|it| !it.is_deleting()).count() as i64 != replicas
     })
 }
 

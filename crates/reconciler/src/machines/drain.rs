@@ -8,8 +8,8 @@ use dovetail_model::{
 };
 use dovetail_planner::timing::{STUCK_POD_AGE, after, seconds};
 use dovetail_planner::{
-    EffectivePolicy, MoveRecord, Pacer, PacingInputs, PodStep, blocks_own_successor, effective_expiry, is_awaited,
-    is_unfinished_work, needs_its_siblings, protection,
+    EffectivePolicy, MoveRecord, Pacer, PacingInputs, PodStep, blocks_own_successor, effective_expiry,
+    eviction_blocker, is_awaited, is_unfinished_work, needs_its_siblings, protection,
 };
 
 use crate::decision::DecisionKind;
@@ -47,16 +47,22 @@ pub(super) fn drain(
     });
     let is_left_to_end = |pod: &Pod| cause.is_some() && is_awaited(cluster, &machine, pod, now);
     let waits = cluster.movable_pods(&machine).any(|pod| is_left_to_end(pod));
+    let pacing = if cause.is_some() { cx.pacing() } else { PacingInputs::default() };
+    let mut pacer = Pacer::new(cluster, &pacing, now);
+    // kube-scheduler keeps such a pod's successor off the node only while that is full. One that is held delays no other.
+    let mut first = pods.clone();
+    first.retain(|pod| pod.tolerates_disruption() && cause.is_some_and(|it| !is_held(cx, &pacer, &machine, pod, it)));
     // A pod that is left to end needs the node's DaemonSets until then.
-    let tier = |pod: &Pod| (!(is_left_to_end(pod) || (waits && pod.is_daemon()))).then(|| drain_tier(pod));
+    let tier = |pod: &Pod| {
+        (!(is_left_to_end(pod) || (waits && pod.is_daemon())))
+            .then(|| (first.iter().all(|it| it.id != pod.id), drain_tier(pod)))
+    };
     let current = pods.iter().filter_map(|pod| tier(pod)).min();
     let waits = waits && deadline.is_none_or(|deadline| !cx.due_or_requeue(deadline));
     if waits {
         cx.requeue_after(COMPLETION_RECHECK);
         machine.claim.and_then(effective_expiry).map(|expiry| cx.due_or_requeue(expiry));
     }
-    let pacing = if cause.is_some() { cx.pacing() } else { PacingInputs::default() };
-    let mut pacer = Pacer::new(cluster, &pacing, now);
     for &pod in &pods {
         if let Some(deadline) = deadline.filter(|deadline| must_be_deleted(cx, pod, *deadline)) {
             let grace_period = seconds(deadline.duration_since(cx.now).as_secs().max(1));
@@ -89,6 +95,14 @@ pub(super) fn drain(
         None if waits => DrainProgress::AwaitingCompletion,
         None => DrainProgress::Done,
     }
+}
+
+/// Whether the pod waits for something other than a successor that is starting.
+fn is_held<'a>(cx: &Context<'a>, pacer: &Pacer<'a>, machine: &Machine<'_>, pod: &'a Pod, cause: Cause) -> bool {
+    let is_refused = pod.deleting.is_none() && cx.outbox.holds(&pod.id, cx.now) && !cx.outbox.is_leaving(&pod.id);
+    is_refused
+        || eviction_blocker(cx.cluster, pod, cx.now).is_some()
+        || matches!(paced_step(cx, pacer, machine, pod, cause), Some(PodStep::Wait(why)) if !why.is_transient())
 }
 
 /// `None` for a reparented pod, which is evicted once its successor is available.
@@ -145,10 +159,9 @@ fn is_drainable(pod: &Pod) -> bool {
     !pod.is_static() && !pod.tolerates_disruption()
 }
 
-/// The order of a drain: ordinary pods, DaemonSets' pods, critical pods, and critical DaemonSets' pods. Pods that
-/// tolerate the taint go before them all, since kube-scheduler avoids the node only while it is full.
-fn drain_tier(pod: &Pod) -> (bool, bool, bool) {
-    (!pod.tolerates_disruption(), pod.critical, pod.is_daemon())
+/// The order of a drain: ordinary pods, DaemonSets' pods, critical pods, and critical DaemonSets' pods.
+fn drain_tier(pod: &Pod) -> (bool, bool) {
+    (pod.critical, pod.is_daemon())
 }
 
 /// The attachments that must go before the instance does. The volumes of pods that stay to the end never detach.

@@ -228,3 +228,20 @@ fn a_pod_that_names_the_disrupted_taint_runs_until_its_node_ends() {
     world.run(60);
     assert_eq!(world.count_requests(|it| matches!(it, Request::Evict { .. } | Request::Reparent { .. })), 0);
 }
+
+#[test]
+fn a_held_pod_that_tolerates_every_taint_delays_no_other_pod() {
+    for is_annotated in [true, false] {
+        let mut world = fleet(2, pod(3000), |template| template.expire_after = Some(SignedDuration::from_mins(5)));
+        world.edit_pool(|pool| pool.template.expire_after = None);
+        world.edit_policy(|policy| policy.force_expiry = Some(true));
+        let tolerant = pod_with(100, |needs| needs.tolerations = vec![Toleration::default()]);
+        let do_not_disrupt = if is_annotated { DoNotDisrupt::Always } else { DoNotDisrupt::Unset };
+        world.deploy("tolerant", 2, labelled("tolerant", Pod { do_not_disrupt, ..tolerant }));
+        world.set_pod_budget("tolerant", "tolerant", i32::from(is_annotated));
+        let node = world.first_node().meta.name;
+        world.run(600);
+        let left: Vec<_> = world.cluster().pods_on(&node).map(|pod| &pod.id.name[..3]).collect();
+        assert_eq!(left, ["tol"; 2]);
+    }
+}

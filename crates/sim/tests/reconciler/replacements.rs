@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use dovetail_model::*;
+use dovetail_reconciler::{Outcome, Request};
 
 use crate::support::*;
 
@@ -91,6 +92,25 @@ fn pods_move_to_make_room_for_a_new_daemon_unless_they_may_preempt_it() {
 }
 
 #[test]
+fn no_pod_moves_for_a_daemon_whose_host_port_is_taken() {
+    let with_port = |name, millicpus| {
+        let Daemon { needs, .. } = daemon(name, millicpus, &[]);
+        let host_ports = vec![HostPort { address: None, port: 9100, protocol: "TCP".into() }];
+        Daemon {
+            needs: Arc::new(SchedulingSpec { host_ports, ..SchedulingSpec::clone(&needs) }),
+            ..daemon(name, 0, &[])
+        }
+    };
+    let mut world = World::full(2);
+    world.edit_pool(|pool| pool.disruption.consolidate_after = Some(SignedDuration::from_hours(24)));
+    world.add_daemon(with_port("first", 100));
+    world.run(10);
+    world.add_daemon(with_port("second", 500));
+    world.run(3600);
+    assert_eq!((world.evictions(), world.launches().len(), world.has_unschedulable_pods()), (0, 0, true));
+}
+
+#[test]
 fn a_static_pool_at_its_limit_says_why_it_waits_and_may_delete_first() {
     let mut world = static_pool(2, Some(2));
     world.set_image("new");
@@ -104,6 +124,21 @@ fn a_static_pool_at_its_limit_says_why_it_waits_and_may_delete_first() {
         world.has_rolled_to("new") && claims.len() == 2
     });
     assert_eq!(world.removals(), ["drifted"; 2]);
+}
+
+#[test]
+fn a_static_pool_counts_a_replacement_whose_creation_is_being_retried() {
+    let mut world = static_pool(5, Some(6));
+    world.configure(|settings| settings.gates.node_repair = true);
+    let node = world.first_node().meta.name;
+    world.fail_kubelet(&node);
+    world.run(29 * 60);
+    world.answer(|it| matches!(it, Request::CreateClaim { .. }), Outcome::Failed("too many requests".into()));
+    world.set_image("new");
+    world.run(80);
+    world.stop_intercepting();
+    world.run_checking(600, |world| assert!(world.cluster().claims().len() <= 6));
+    assert!(world.nodes_with_image("new") >= 2);
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn a_pod_that_waits_for_a_read_write_once_pod_claim_gets_a_node_once_that_is_fre
 }
 
 #[test]
-fn a_pool_whose_nodes_bring_no_local_volume_is_tried_once_an_hour() {
+fn a_pool_whose_nodes_bring_no_local_volume_is_not_tried_again_and_again() {
     let mut world = World::new();
     let class = r#"{"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "local"},
         "provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}"#;
@@ -120,5 +120,5 @@ fn a_pool_whose_nodes_bring_no_local_volume_is_tried_once_an_hour() {
     ));
     world.deploy("db", 1, Pod { volume_claims: vec!["data".into()], ..pod(100) });
     world.run(5 * 3600);
-    assert_eq!((world.launches().len(), world.fleet().len(), world.ready_pods()), (5, 0, 0));
+    assert_eq!((world.launches().len(), world.fleet().len(), world.ready_pods()), (1, 0, 0));
 }

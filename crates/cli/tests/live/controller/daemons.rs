@@ -10,7 +10,9 @@ use crate::DOVETAIL;
 async fn a_node_too_full_for_a_new_daemon_is_reported_and_then_resized() -> Result<()> {
     let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
     let _controller = cluster.controller().start().await?;
-    cluster.apply_all(&[class("full", 0), pool("full"), app("web", "full", 1, "1800m", "1Gi")]).await?;
+    // In any other pool, the pod would move to make room.
+    let pool = with(pool("full"), "spec/disruption/consolidationPolicy", json!("WhenEmpty"));
+    cluster.apply_all(&[class("full", 0), pool, app("web", "full", 1, "1800m", "1Gi")]).await?;
     cluster.until_running("app=web", 1).await?;
     let full = cluster.hosts("app=web").await?.remove(0);
 
