@@ -49,3 +49,21 @@ async fn a_daemon_with_no_pod_is_counted_with_its_limit_range() -> Result<()> {
     assert_eq!(requests, ["2200m"]);
     cluster.until_daemons_run_everywhere(1).await
 }
+
+#[tokio::test]
+async fn a_pod_moves_to_make_room_for_a_new_daemon() -> Result<()> {
+    let cluster = TestCluster::start(DOVETAIL, Options::default()).await?;
+    let _controller = cluster.controller().start().await?;
+    let pool = with(pool("tight"), "spec/disruption/consolidateAfter", json!("1h"));
+    cluster.apply_all(&[class("tight", 0), pool, app("web", "tight", 2, "900m", "256Mi")]).await?;
+    cluster.until_running("app=web", 2).await?;
+    let before = cluster.in_pool("nodes", "tight").await?;
+
+    cluster.apply_all(&[daemon_set("agent", "tight", "500m", "64Mi")]).await?;
+    cluster.until_event("NoRoomForDaemonSet", "agent").await?;
+    cluster.until_daemons_run_everywhere(1).await?;
+    cluster.until_running("app=web", 2).await?;
+    let after = cluster.in_pool("nodes", "tight").await?;
+    assert!(after.len() > before.len() && before.iter().all(|old| after.iter().any(|it| name_of(it) == name_of(old))));
+    Ok(())
+}

@@ -29,6 +29,7 @@ async fn a_successor_starts_before_the_last_ready_pod_stops() -> Result<()> {
         start_before_stop::a_full_quota_is_not_waited_for(&cluster).boxed_local(),
         start_before_stop::a_rollout_leaves_only_the_new_version(&cluster, &controller).boxed_local(),
         start_before_stop::a_deleted_deployment_leaves_no_pod(&cluster).boxed_local(),
+        start_before_stop::a_pod_that_tolerates_every_taint_leaves_an_expired_node(&cluster).boxed_local(),
     ])
     .await?;
     let log = controller.log()?;

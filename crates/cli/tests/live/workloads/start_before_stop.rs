@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use dovetail_testbed::manifests::{pdb, with};
-use dovetail_testbed::objects::{FAILED_STARTS, ZONE, annotation, has_taint, name_of};
-use dovetail_testbed::{Program, TestCluster};
+use dovetail_testbed::manifests::{app, class, pdb, pool, with};
+use dovetail_testbed::objects::{FAILED_STARTS, ZONE, annotation, has_taint, is_serving, name_of};
+use dovetail_testbed::{Program, Recorder, TestCluster};
 use serde_json::json;
 
 use super::scenario::{Scenario, small_app};
@@ -123,4 +123,24 @@ pub(super) async fn a_deleted_deployment_leaves_no_pod(cluster: &TestCluster) ->
     }
     scenario.delay_readiness(Duration::ZERO);
     scenario.until_moved().await.map(drop)
+}
+
+/// Only kube-scheduler's scores keep this pod's successor off the node that expires.
+pub(super) async fn a_pod_that_tolerates_every_taint_leaves_an_expired_node(cluster: &TestCluster) -> Result<()> {
+    const NAME: &str = "tolerant";
+    let pool = with(pool(NAME), "spec/template/spec/expireAfter", json!("45s"));
+    cluster.apply_all(&[class(NAME, 0), pool, app("neighbour", NAME, 1, "1500m", "1Gi")]).await?;
+    cluster.until_running("app=neighbour", 1).await?;
+    let tolerant = with(small_app(NAME, 1), "spec/template/spec/tolerations", json!([{"operator": "Exists"}]));
+    cluster.apply_all(&[tolerant]).await?;
+    let is_ready = async || Ok(cluster.list("pods", "app=tolerant").await?.iter().any(is_serving));
+    cluster.until("a Ready pod", is_ready).await?;
+    let (recorder, node) = (Recorder::start(cluster, NAME).await?, cluster.hosts("app=tolerant").await?.remove(0));
+    cluster.patch("nodepool", NAME, json!({"spec": {"template": {"spec": {"expireAfter": "Never"}}}})).await?;
+
+    cluster.until_gone("nodes", name_of(&node)).await?;
+    cluster.until("a Ready pod", is_ready).await?;
+    let history = recorder.history().await?;
+    assert_eq!((history.fewest_serving, history.pods.len()), (1, 2), "{history:?}");
+    Ok(())
 }
