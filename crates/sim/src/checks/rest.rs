@@ -120,7 +120,9 @@ impl World {
     fn should_go_as_drifted(&self, claim: &Claim) -> bool {
         let cluster = &self.server.cluster;
         let pool = self.pool_that_allows(claim, DisruptionReason::Drifted);
-        pool.filter(|_| has_drifted(cluster, claim)).is_some_and(|pool| {
+        // Pods that share a `ReadWriteOnce` volume could leave only all at once, which `Rule::LastReadyPod` forbids.
+        let shares_volume = || pods_of(cluster, claim).any(|pod| cluster.volume_holders(pod).next().is_some());
+        pool.filter(|_| has_drifted(cluster, claim) && !shares_volume()).is_some_and(|pool| {
             self.can_be_replaced(claim, pool) && !policies_of(cluster, pool).any(|policy| policy.new_nodes_only)
         })
     }
