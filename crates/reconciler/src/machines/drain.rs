@@ -126,7 +126,8 @@ fn paced_step<'a>(
     }
     // The claim is deleted already, so it is too late to keep the node for a last Ready pod.
     let cause = if cause == Cause::Underutilized { Cause::Empty } else { cause };
-    let is_forced = || cause == Cause::Expired && EffectivePolicy::of_machine(cx.cluster, machine).forces_expiry();
+    let has_expired = machine.claim.and_then(effective_expiry).is_some_and(|expiry| expiry <= cx.now);
+    let is_forced = || has_expired && EffectivePolicy::of_machine(cx.cluster, machine).forces_expiry();
     pod.reparented.is_none().then(|| match pacer.step(machine, pod, cause) {
         // A policy that sets a maximum age waits for pods that are starting, and not for a workload that stays degraded.
         PodStep::Wait(why @ KeepReason::Workload(_)) if !why.is_transient() && is_forced() => PodStep::Evict,

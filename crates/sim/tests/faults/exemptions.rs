@@ -94,12 +94,9 @@ fn a_protected_pod_holds_the_drain_of_an_expired_node_for_ever() {
 fn only_a_second_pod_on_a_read_write_once_volume_keeps_a_drifted_node() {
     for (replicas, stays) in [(1, false), (2, true)] {
         let app = App { shares_volume: true, ..App::new("db", 2500, replicas) };
-        let mut world = Day::new(|manifests| manifests.apps = vec![app]).world();
+        let mut world = Day::new(|manifests| manifests.apps = vec![app]).drift_at(6).world();
         world.run_until(minutes(5));
         let claim = world.cluster().claims().keys().next().unwrap().clone();
-        let mut pool = world.cluster().pools.values().next().unwrap().clone();
-        pool.template_hash = "edited".into();
-        world.put(pool);
         world.run_until(minutes(30));
         assert_eq!(world.cluster().claims().contains_key(&claim), stays);
         assert_eq!(broken_rules(world), []);

@@ -245,3 +245,17 @@ fn a_held_pod_that_tolerates_every_taint_delays_no_other_pod() {
         assert_eq!(left, ["tol"; 2]);
     }
 }
+
+#[test]
+fn a_policy_that_forces_expiry_takes_no_degraded_workload_down_before_the_expiry() {
+    let mut world = expiring(3, 24 * 60);
+    world.break_pods_on(Requirement::new("image", Operator::DoesNotExist, [""; 0]));
+    world.edit_policy(|policy| policy.force_expiry = Some(true));
+    // As if a replacement ahead of their expiry had left these nodes to termination.
+    for mut claim in world.cluster().claims().values().cloned().collect::<Vec<_>>() {
+        claim.meta.annotations.insert(keys::DELETION_CAUSE.into(), Cause::Expired.as_str().into());
+        world.delete_claim(claim);
+    }
+    world.run(3600);
+    assert_eq!(world.ready_pods(), 2);
+}
