@@ -129,16 +129,21 @@ fn a_static_pool_at_its_limit_says_why_it_waits_and_may_delete_first() {
 #[test]
 fn a_static_pool_counts_a_replacement_whose_creation_is_being_retried() {
     let mut world = static_pool(5, Some(6));
-    world.configure(|settings| settings.gates.node_repair = true);
-    let node = world.first_node().meta.name;
-    world.fail_kubelet(&node);
-    world.run(29 * 60);
+    const POLICIES: &[RepairPolicy] = &[RepairPolicy::after("KernelReady", Some(false), 1)];
+    world.configure(|settings| (settings.gates.node_repair, settings.cloud.repair_policies) = (true, POLICIES));
     world.answer(|it| matches!(it, Request::CreateClaim { .. }), Outcome::Failed("too many requests".into()));
     world.set_image("new");
-    world.run(80);
+    world.run_until(30, |world| world.moves() == 1);
+    let is_source = |claim: &&Claim| claim.meta.annotations.contains_key(keys::MOVE);
+    world.run(1);
+    let other = world.cluster().claims().values().find(|claim| !is_source(claim)).unwrap();
+    let mut node = world.cluster().machine_of_claim(other).node.unwrap().clone();
+    node.conditions.0.push(condition("KernelReady", false, world.now() - seconds(60)));
+    world.put(node);
+    world.run(20);
     world.stop_intercepting();
     world.run_checking(600, |world| assert!(world.cluster().claims().len() <= 6));
-    assert!(world.nodes_with_image("new") >= 2);
+    assert_eq!(world.removed("unhealthy"), 1);
 }
 
 #[test]
