@@ -41,7 +41,9 @@ mod workloads;
 pub use adoption::{assume_adopted, is_adopted};
 pub use allocation::{Allocation, Share, Shares};
 pub use blockers::{blocker, blocker_for, eviction_blocker, lasting_blocker, protection};
-pub use budgets::{BudgetTracker, allowance, bad_schedule, format_recent_disruptions, recent_disruptions};
+pub use budgets::{
+    BudgetTracker, allowance, bad_schedule, format_recent_disruptions, pool_to_record_in, recent_disruptions,
+};
 pub use cost::{budget_reason, free_room, fullness, price_of};
 pub use deadlines::{
     annotated_deadline, effective_expiry, expiry, firm_deadline, is_expired, postponed_expiry, registration_start,

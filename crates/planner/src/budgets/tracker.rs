@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dovetail_model::conditions::DISRUPTION_REASON;
 use dovetail_model::{Allowance, Cluster, DisruptionReason, KeepReason, Name, PolicyBlock, PolicyBlockKind, Pool};
-use dovetail_model::{Timestamp, keys};
+use dovetail_model::{Claim, Timestamp, keys};
 
 use super::of_pools::{in_nodes, is_only_unready, smallest_budget, uses_budget};
 use crate::policy::EffectivePolicy;
@@ -216,6 +216,17 @@ pub fn recent_disruptions(pool: &Pool, now: Timestamp) -> BTreeMap<Name, Timesta
         Some((claim.into(), Timestamp::from_second(second.parse().ok()?).ok()?))
     };
     entries.filter_map(entry).filter(|(_, deleted)| now < after(*deleted, HOUR)).collect()
+}
+
+/// The pool whose list must show the deleted claim, and does not yet.
+pub fn pool_to_record_in<'a>(cluster: &'a Cluster, claim: &Claim, now: Timestamp) -> Option<&'a Pool> {
+    let chosen = claim.status.conditions.get(DISRUPTION_REASON).filter(|it| it.status == Some(true))?;
+    cluster.pool_of(claim).filter(|pool| {
+        chosen.reason != DisruptionReason::Unhealthy.as_str()
+            && claim.meta.deleting.is_none_or(|deleted| now < after(deleted, HOUR))
+            && EffectivePolicy::of(cluster, pool).nodes_per_hour().is_some()
+            && !recent_disruptions(pool, now).contains_key(&claim.meta.name)
+    })
 }
 
 pub fn format_recent_disruptions(claims: &BTreeMap<Name, Timestamp>) -> Name {

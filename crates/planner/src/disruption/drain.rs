@@ -131,8 +131,7 @@ fn with_place(
 ) -> PodStep {
     let PodStep::Reparent { record, .. } = &step else { return step };
     let (is_last, why) = (record.awaited == 1, NoOverlap::NoPlace);
-    if has_place_beside(cluster, pod, destination)
-        || (is_last && cause.replaces() && !blocks_own_successor(cluster, pod, options))
+    if has_place_beside(cluster, pod, destination) || (cause.replaces() && !blocks_own_successor(cluster, pod, options))
     {
         return step;
     }

@@ -171,10 +171,12 @@ impl<'a> Eligibility<'a> {
         if let Some(why) = self.pacer.hold(machine, cause).filter(counts) {
             return Err(why);
         }
-        // Only a pod affinity brings the successors together again.
+        // Only a pod affinity brings the successors together again. Any that land apart would never start.
         let is_tied = |pod: &Pod| pod.needs.affinity.iter().any(|term| term.key == keys::HOSTNAME);
         let may_stay = !must_go && !cause.keeps_source();
-        if may_stay && let Some(why) = self.shared_volume(machine, |pod, other| !is_tied(pod) && !is_tied(other)) {
+        if (may_stay || (cause == Cause::Expired && machine.is_ready()))
+            && let Some(why) = self.shared_volume(machine, |pod, other| !is_tied(pod) && !is_tied(other))
+        {
             return Err(why);
         }
         // Such a pod's successor may come back to the node and end with it, which is risked only once the node must go.

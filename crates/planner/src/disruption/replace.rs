@@ -14,7 +14,7 @@ use super::delete_first::{awaits_successor, delete_first, is_reserved};
 use super::eligibility::{DisruptionInputs, Eligibility};
 use super::outdated::{OutdatedReason, PACE_DIVISOR};
 use super::preemption::add_move_by_preemption;
-use super::replace_static::{is_at_node_limit, replace_static, source};
+use super::replace_static::{is_at_node_limit, replace_static, source, waits_for};
 use super::weights::{uses_lighter_pool, without_lighter_pools};
 use crate::blockers::yields_to_grace_period;
 use crate::budgets::BudgetTracker;
@@ -229,6 +229,7 @@ impl<'a> ReplacementPlanner<'a> {
         let may_free_reservation = EffectivePolicy::of(cluster, pool).deletes_first(candidates.gates.terminate_first);
         queue.retain(|it| match cause {
             Cause::Unhealthy => true,
+            _ if pool.replicas.is_some() && it.is_ready() && waits_for(&assumed, it).is_some() => false,
             Cause::Drifted | Cause::Expired if is_reserved(it) && may_free_reservation => true,
             Cause::Expired => ignores_budgets(it, cause, now) && (!pool.limits.is_empty() || !it.is_ready()),
             _ => false,

@@ -1,6 +1,8 @@
 //! A static pool keeps its size, so each node that it removes gets exactly one replacement.
 
-use dovetail_model::{Cluster, KeepReason, LabelSource, Machine, ObjectId, Pool, Price, Target, WorkloadHold, keys};
+use dovetail_model::{
+    Blocker, Cluster, DoNotDisrupt, KeepReason, LabelSource, Machine, ObjectId, Pool, Price, Target, WorkloadHold, keys,
+};
 use dovetail_solver::{Candidate, Move, Options, Repacking};
 
 use crate::policy::EffectivePolicy;
@@ -10,6 +12,12 @@ use crate::settings::Gates;
 /// A static pool at its `limits.nodes` has no room for a replacement. It launches one once the source has gone.
 pub(super) fn is_at_node_limit(pool: &Pool) -> bool {
     pool.replicas.is_some_and(|replicas| node_limit(&pool.limits) <= replicas.max(0) as usize)
+}
+
+/// How many more nodes a static pool's limit allows. Those that are being deleted count too.
+pub(super) fn free_places(cluster: &Cluster, pool: &Pool) -> usize {
+    let nodes = cluster.machines().filter(|machine| machine.pool() == Some(&pool.meta.name)).count();
+    node_limit(cluster.limits_of(pool)).saturating_sub(nodes)
 }
 
 /// A machine that goes whatever that costs.
@@ -40,26 +48,29 @@ pub(super) fn replace_static(
         found.kept.extend(sources.iter().map(|each| (each.machine.clone(), KeepReason::AtNodeLimit(name.clone()))));
         return found;
     }
-    let nodes = cluster.machines().filter(|machine| machine.pool() == Some(name)).count();
-    let most = if deletes_first { most } else { most.min(node_limit(cluster.limits_of(pool)).saturating_sub(nodes)) };
+    let most = if deletes_first { most } else { most.min(free_places(cluster, pool)) };
     for source in sources {
         if found.moves.len() == most {
             break;
         }
-        // A node that waited for a pod would keep its replacement from being launched.
-        let mut pods = cluster
-            .machine(&source.machine)
-            .and_then(|it| it.node_name())
-            .into_iter()
-            .flat_map(|it| cluster.pods_on(it));
-        let awaited = pods.find(|pod| deletes_first && pod.is_assumed_to_stay);
-        let hold = awaited.map(|pod| KeepReason::Workload(WorkloadHold::RunsToCompletion(pod.id.clone())));
+        let hold = cluster.machine(&source.machine).filter(|_| deletes_first).and_then(|it| waits_for(cluster, &it));
         match hold.map_or_else(|| replace_one(cluster, pool, source, options), Err) {
             Ok(each) => found.moves.push(each),
             Err(why) => found.kept.push((source.machine.clone(), why)),
         }
     }
     found
+}
+
+/// Why the machine would outlast its drain, and so keep its replacement from being launched.
+pub(super) fn waits_for(cluster: &Cluster, machine: &Machine<'_>) -> Option<KeepReason> {
+    let pod = cluster.pods_on(machine.node_name()?).find(|pod| pod.is_assumed_to_stay)?;
+    let is_work = pod.do_not_disrupt != DoNotDisrupt::Always;
+    Some(match (pod.id.clone(), &pod.owner) {
+        (pod, _) if !is_work => KeepReason::Blocked(Blocker::PodProtected { pod, until: None }),
+        (pod, None) => KeepReason::Workload(WorkloadHold::NoController(pod)),
+        (pod, Some(_)) => KeepReason::Workload(WorkloadHold::RunsToCompletion(pod)),
+    })
 }
 
 /// The move to the cheapest node that holds the source's pods, in the source's zone if the pool still allows that.

@@ -13,6 +13,7 @@ use super::commitments::MovePricer;
 use super::eligibility::{DisruptionInputs, Eligibility};
 use super::propose::DisruptionPlan;
 use super::replace::{ReplacementPlan, reopen};
+use super::replace_static::free_places;
 use crate::cost::{is_dear_fallback, price_of};
 use crate::provision::withdraw;
 use crate::workloads::assume_awaited_stay;
@@ -56,6 +57,7 @@ impl<'a> Revalidation<'a> {
         let eligible: BTreeSet<_> = sources.filter(may_go).map(|machine| machine.id()).collect();
         if pool.replicas.is_some() || deletes_first {
             moves.retain(|each| each.sources.iter().all(|id| eligible.contains(id)));
+            moves.truncate(if deletes_first { usize::MAX } else { free_places(cluster, pool) });
             return moves;
         }
         let (mut cluster, closed) =

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use dovetail_check::audit;
 use dovetail_model::{AffinityTerm, Cluster, Machine, Name, Node, ObjectId, Placement, Plan, Pod};
-use dovetail_model::{DoNotDisrupt, Phase, Resources, SchedulingSpec, Target, keys};
+use dovetail_model::{DoNotDisrupt, LabelSource, Phase, Resources, SchedulingSpec, Target, keys};
 
 use super::overlap::obstacle;
 use crate::pdbs::pdbs_of;
@@ -82,10 +82,18 @@ pub(crate) fn crowding_by_daemons<'a>(
     // An audit for each node of a fleet would take too long, so no pod moves for one that may lack more than room.
     let bound = || machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node));
     let is_taken = |port| bound().flat_map(|it| &it.needs.host_ports).any(|other| other.clashes_with(port));
+    let is_repelled = |pod: &Pod| {
+        let mut terms = cluster.bound_anti_affinity().filter(|(term, _)| selects(cluster, term, pod));
+        terms.any(|(term, mut others)| {
+            let domain = machine.label(&term.key);
+            domain.is_some()
+                && others.any(|other| cluster.machine_of_pod(other).is_some_and(|it| it.label(&term.key) == domain))
+        })
+    };
     waiting.retain(|pod| {
         let SchedulingSpec { host_ports, affinity, anti_affinity, spread, .. } = &*pod.needs;
         let has_rules = !(affinity.is_empty() && anti_affinity.is_empty() && spread.is_empty());
-        !has_rules && pod.volume_claims.is_empty() && !host_ports.iter().any(is_taken)
+        !has_rules && pod.volume_claims.is_empty() && !host_ports.iter().any(is_taken) && !is_repelled(pod)
     });
     waiting.sort_by_key(|pod| (Reverse(pod.priority), pod.created));
     let host = Host::new(cluster, Some(machine).filter(may_give_up_pods)?, &waiting);

@@ -100,7 +100,10 @@ impl<'a> Health<'a> {
         let mut unplaced = 0;
         for pod in pods {
             if let Some(end) = pod.deleting {
-                stopping += u32::from(now < after(end, STUCK_POD_AGE));
+                let is_stuck = now >= after(end, STUCK_POD_AGE);
+                stopping += u32::from(!is_stuck);
+                // Its successor has the same name, and so cannot be created.
+                has_late_pod |= is_stuck && pod.owner_of_kind("StatefulSet").is_some();
                 continue;
             }
             if pod.reparented.is_some() {

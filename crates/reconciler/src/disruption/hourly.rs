@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use dovetail_model::{Cause, Claim, Cluster, Name, Timestamp, keys};
+use dovetail_model::{Claim, Cluster, Name, Timestamp, keys};
 use dovetail_planner::timing::{HOUR, after, whole_seconds};
-use dovetail_planner::{EffectivePolicy, chosen_cause, format_recent_disruptions, recent_disruptions};
+use dovetail_planner::{format_recent_disruptions, pool_to_record_in, recent_disruptions};
 
 use crate::runtime::Context;
 
@@ -15,9 +15,7 @@ pub(super) struct PendingHourlyCounts(BTreeMap<Name, BTreeMap<Name, Timestamp>>)
 impl PendingHourlyCounts {
     /// Counts a deleted claim, if it was chosen for disruption.
     pub(super) fn add(&mut self, cluster: &Cluster, claim: &Claim, now: Timestamp) {
-        if let Some(pool) = cluster.pool_of(claim).filter(|_| chosen_cause(claim).is_some_and(Cause::is_voluntary))
-            && EffectivePolicy::of(cluster, pool).nodes_per_hour().is_some()
-        {
+        if let Some(pool) = pool_to_record_in(cluster, claim, now) {
             let deleted = claim.meta.deleting.unwrap_or(whole_seconds(now));
             self.0.entry(pool.meta.name.clone()).or_default().insert(claim.meta.name.clone(), deleted);
         }

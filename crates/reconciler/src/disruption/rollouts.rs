@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dovetail_model::{Cause, Cluster, Halt, KeepReason, Machine, Name, Pool, Timestamp, keys};
 use dovetail_planner::timing::{after, whole_seconds};
 use dovetail_planner::{
-    EffectivePolicy, Rollout, RolloutPhase, WaveHealth, chosen_cause, drift, drift_of, pods_to_move,
+    EffectivePolicy, Pacer, Rollout, RolloutPhase, WaveHealth, chosen_cause, drift, drift_of, pods_to_move,
 };
 
 use super::DisruptionExecutor;
@@ -234,14 +234,18 @@ fn count_drifted(cx: &Context<'_>, pool: &Pool) -> usize {
     machines.filter(|machine| !machine.is_deleting() && drift::recorded(machine).is_some()).count()
 }
 
-/// Whether a source of the wave that was deleted with pods on it still has some.
+/// Whether a source of the wave that was deleted with pods on it still has some. A canary waits for as long as they
+/// are expected to leave.
 fn awaits_deleted_source(cx: &Context<'_>, pool: &Pool, rollout: &Rollout) -> bool {
+    let pacing = cx.pacing();
+    let pacer = Pacer::new(cx.cluster, &pacing, cx.now);
     cx.index.machines_of(cx.cluster, &pool.meta.name).any(|machine| {
         let cause = |claim| Cause::stored_on(claim).or_else(|| chosen_cause(claim));
         machine.claim.and_then(|claim| claim.meta.deleting.zip(cause(claim))).is_some_and(|(deleted, cause)| {
             deleted >= rollout.began
                 && cause.replaces()
-                && (!rollout.is_proven || cx.now < after(deleted, DELETED_SOURCE_WAIT))
+                && (cx.now < after(deleted, DELETED_SOURCE_WAIT)
+                    || (!rollout.is_proven && pacer.hold(&machine, cause).is_none()))
                 && pods_to_move(cx.cluster, &machine, cause, cx.now).next().is_some()
         })
     })

@@ -1,7 +1,7 @@
 //! The one path by which a claim is deleted, and the causes that need no budget.
 //!
-//! The cause is stored on the claim just after the deletion, while the finalizer holds it. So a deletion that fails
-//! leaves nothing behind, and a restart during the drain still knows why the node goes.
+//! A restart during the drain must still know whether to pace it. A move marks its sources beforehand, and any other
+//! voluntary cause is stored before the deletion. The rest are stored just after it, while the finalizer holds the claim.
 
 use std::mem;
 
@@ -22,6 +22,17 @@ impl Machines {
     pub(crate) fn delete(&mut self, cx: &mut Context<'_>, claim: &Claim, cause: Cause) {
         self.state_of(claim).deleted_for = Some(cause);
         cx.send(Request::Delete { kind: Kind::NodeClaim, object: (&claim.meta).into() });
+    }
+
+    /// As [`Self::delete`], for a claim that no move has marked.
+    pub(super) fn store_cause_and_delete(&mut self, cx: &mut Context<'_>, claim: &Claim, cause: Cause) {
+        let is_paced = cause.is_voluntary() && cx.cluster.machine_of_claim(claim).node.is_some();
+        let mut draft = ClaimDraft::new(claim, cx.now);
+        set_cause(&mut draft, is_paced.then_some(cause));
+        match draft.into_request() {
+            Some(request) => cx.send(request),
+            None => self.delete(cx, claim, cause),
+        }
     }
 
     /// Why the claim is about to be deleted outside the budgets, if it is.
@@ -47,8 +58,8 @@ impl Machines {
 
 impl MachineState {
     pub(super) fn store_cause(&self, claim: &mut ClaimDraft<'_>) {
-        if let Some(cause) = self.deletion_cause(claim.seen) {
-            claim.wanted.meta.annotations.insert(keys::DELETION_CAUSE.into(), cause.as_str().into());
+        if let cause @ Some(_) = self.deletion_cause(claim.seen) {
+            set_cause(claim, cause);
         }
     }
 
@@ -59,17 +70,12 @@ impl MachineState {
     }
 }
 
-/// A crash can come between a deletion and the storing of its cause. Two causes leave no other mark, and need pacing.
-pub(super) fn likely_cause(cx: &Context<'_>, claim: &Claim) -> Option<Cause> {
-    let (deleted, pool) = (claim.meta.deleting?, cx.cluster.pool_of(claim));
-    let is_surplus = pool.and_then(|pool| Some((pool, pool.replicas?))).is_some_and(|(pool, replicas)| {
-        let others = cx.index.claims_of(cx.cluster, &pool.meta.name);
-        others.filter(|it| it.meta.deleting.is_none() && it.meta.created < deleted).count() as i64 >= replicas
-    });
-    let is_forced = claim.spec.termination_grace_period.is_some()
-        || pool.is_none_or(|pool| EffectivePolicy::of(cx.cluster, pool).forces_expiry());
-    let is_expired = is_forced && effective_expiry(claim).is_some_and(|expiry| expiry <= deleted);
-    is_surplus.then_some(Cause::Overprovisioned).or(is_expired.then_some(Cause::Expired))
+pub(super) fn set_cause(claim: &mut ClaimDraft<'_>, cause: Option<Cause>) {
+    let annotations = &mut claim.wanted.meta.annotations;
+    match cause {
+        Some(cause) => annotations.insert(keys::DELETION_CAUSE.into(), cause.as_str().into()),
+        None => annotations.remove(keys::DELETION_CAUSE),
+    };
 }
 
 /// Whether an expired claim is deleted here and now. Otherwise a move replaces it, once its pods have a place.

@@ -1,6 +1,6 @@
 //! Getting a node's pods and volumes off it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dovetail_model::{
@@ -37,28 +37,18 @@ pub(super) fn drain(
 ) -> DrainProgress {
     let (cluster, now, cause) = (cx.cluster, cx.now, cause.filter(|cause| cause.is_voluntary()));
     let machine = cluster.machine_of_node(node);
-    let mut pods: Vec<&Pod> = cluster.pods_on(&node.meta.name).map(|pod| &**pod).collect();
-    // A pod that tolerates every taint is moved once. A successor that comes back ends with the node.
-    let began = machine.claim.and_then(|claim| claim.meta.deleting).filter(|_| cause.is_some());
-    let is_moved = |pod: &Pod| !pod.asks_to_stay() && began.is_some_and(|began| pod.created < began);
-    pods.retain(|pod| {
-        (is_drainable(pod) || is_moved(pod))
-            && pod.deleting.is_none_or(|end| !cx.due_or_requeue(after(end, STUCK_POD_AGE)))
-    });
+    let pods = pods_to_drain(cx, &machine, cause.is_some());
     let is_left_to_end = |pod: &Pod| cause.is_some() && is_awaited(cluster, &machine, pod, now);
-    let waits = cluster.movable_pods(&machine).any(|pod| is_left_to_end(pod));
+    let has_work = cluster.movable_pods(&machine).any(|pod| is_left_to_end(pod));
     let pacing = if cause.is_some() { cx.pacing() } else { PacingInputs::default() };
     let mut pacer = Pacer::new(cluster, &pacing, now);
-    // kube-scheduler keeps such a pod's successor off the node only while that is full. One that is held delays no other.
-    let mut first = pods.clone();
-    first.retain(|pod| pod.tolerates_disruption() && cause.is_some_and(|it| !is_held(cx, &pacer, &machine, pod, it)));
     // A pod that is left to end needs the node's DaemonSets until then.
-    let tier = |pod: &Pod| {
-        (!(is_left_to_end(pod) || (waits && pod.is_daemon())))
-            .then(|| (first.iter().all(|it| it.id != pod.id), drain_tier(pod)))
-    };
-    let current = pods.iter().filter_map(|pod| tier(pod)).min();
-    let waits = waits && deadline.is_none_or(|deadline| !cx.due_or_requeue(deadline));
+    let may_go = pods.iter().copied().filter(|pod| !(is_left_to_end(pod) || (has_work && pod.is_daemon())));
+    // kube-scheduler keeps such a pod's successor off the node only while that is full. One that is held delays no other.
+    let tier = first_tier(may_go, |pod| {
+        pod.tolerates_disruption() && cause.is_some_and(|cause| !is_held(cx, &pacer, &machine, pod, cause))
+    });
+    let waits = has_work && deadline.is_none_or(|deadline| !cx.due_or_requeue(deadline));
     if waits {
         cx.requeue_after(COMPLETION_RECHECK);
         machine.claim.and_then(effective_expiry).map(|expiry| cx.due_or_requeue(expiry));
@@ -67,21 +57,13 @@ pub(super) fn drain(
         if let Some(deadline) = deadline.filter(|deadline| must_be_deleted(cx, pod, *deadline)) {
             let grace_period = seconds(deadline.duration_since(cx.now).as_secs().max(1));
             cx.send(Request::DeletePod { pod: pod.id.clone(), uid: pod.uid.clone(), grace_period });
-        } else if current.is_some() && tier(pod) == current && pod.deleting.is_none() {
+        } else if tier.contains(&pod.id) && pod.deleting.is_none() {
             let step = match cause {
                 None => Some(PodStep::Evict),
                 Some(_) if awaits_replacement => None,
                 Some(cause) => paced_step(cx, &pacer, &machine, pod, cause),
             };
-            match step.map(|step| cx.move_pod(pod, step)) {
-                Some(Ok(())) if cx.outbox.is_leaving(&pod.id) => pacer.take(pod),
-                Some(Ok(())) => {}
-                Some(Err(why)) if !why.is_transient() => {
-                    cx.emit_once(node, DecisionKind::FailedDraining(why.to_string()));
-                    cx.requeue_after(DRAIN_RECHECK);
-                }
-                _ => cx.requeue_after(QUICK_POLL),
-            }
+            take_step(cx, &mut pacer, node, pod, step);
         }
     }
     let is_protected_work = |pod: &Pod| is_unfinished_work(pod) && protection(pod, now).is_some();
@@ -89,11 +71,46 @@ pub(super) fn drain(
         pods.iter().any(|pod| is_protected_work(pod))
             && pods.iter().all(|pod| pod.is_daemon() || is_protected_work(pod) || is_left_to_end(pod))
     };
-    match current {
-        Some(_) if only_waits() => DrainProgress::AwaitingCompletion,
-        Some(_) => DrainProgress::Evicting,
-        None if waits => DrainProgress::AwaitingCompletion,
-        None => DrainProgress::Done,
+    match tier.is_empty() {
+        false if only_waits() => DrainProgress::AwaitingCompletion,
+        false => DrainProgress::Evicting,
+        true if waits => DrainProgress::AwaitingCompletion,
+        true => DrainProgress::Done,
+    }
+}
+
+/// The pods that the drain evicts or waits for.
+fn pods_to_drain<'a>(cx: &mut Context<'a>, machine: &Machine<'_>, is_voluntary: bool) -> Vec<&'a Pod> {
+    // A pod that tolerates every taint is moved once. A successor that comes back ends with the node.
+    let began = machine.claim.and_then(|claim| claim.meta.deleting).filter(|_| is_voluntary);
+    let is_moved = |pod: &Pod| !pod.asks_to_stay() && began.is_some_and(|began| pod.created < began);
+    let cluster = cx.cluster;
+    let pods = machine.node_name().into_iter().flat_map(|node| cluster.pods_on(node)).map(|pod| &**pod);
+    pods.filter(|pod| is_drainable(pod) || is_moved(pod))
+        .filter(|pod| pod.deleting.is_none_or(|end| !cx.due_or_requeue(after(end, STUCK_POD_AGE))))
+        .collect()
+}
+
+/// The pods to evict now. The order is: those that go first, ordinary pods, DaemonSets' pods, critical pods, and
+/// critical DaemonSets' pods.
+fn first_tier<'a>(pods: impl Iterator<Item = &'a Pod>, goes_first: impl Fn(&'a Pod) -> bool) -> BTreeSet<&'a ObjectId> {
+    let mut tiers = BTreeMap::<_, BTreeSet<_>>::new();
+    for pod in pods {
+        tiers.entry((!goes_first(pod), pod.critical, pod.is_daemon())).or_default().insert(&pod.id);
+    }
+    tiers.into_values().next().unwrap_or_default()
+}
+
+/// With no step, the pod is looked at again soon.
+fn take_step<'a>(cx: &mut Context<'_>, pacer: &mut Pacer<'a>, node: &Node, pod: &'a Pod, step: Option<PodStep>) {
+    match step.map(|step| cx.move_pod(pod, step)) {
+        Some(Ok(())) if cx.outbox.is_leaving(&pod.id) => pacer.take(pod),
+        Some(Ok(())) => {}
+        Some(Err(why)) if !why.is_transient() => {
+            cx.emit_once(node, DecisionKind::FailedDraining(why.to_string()));
+            cx.requeue_after(DRAIN_RECHECK);
+        }
+        _ => cx.requeue_after(QUICK_POLL),
     }
 }
 
@@ -158,11 +175,6 @@ fn must_be_deleted(cx: &mut Context<'_>, pod: &Pod, deadline: Timestamp) -> bool
 
 fn is_drainable(pod: &Pod) -> bool {
     !pod.is_static() && !pod.tolerates_disruption()
-}
-
-/// The order of a drain: ordinary pods, DaemonSets' pods, critical pods, and critical DaemonSets' pods.
-fn drain_tier(pod: &Pod) -> (bool, bool) {
-    (pod.critical, pod.is_daemon())
 }
 
 /// The attachments that must go before the instance does. The volumes of pods that stay to the end never detach.

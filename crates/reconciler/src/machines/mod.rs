@@ -33,7 +33,7 @@ use crate::request::{Outcome, Request};
 use crate::runtime::{ClaimDraft, Context, NodeDraft, Task, has_taint};
 use crate::timing::{LAST_BINDING, REPAIR_DRAIN};
 use attempt::Attempts;
-use deletion::{due_repair, is_expired_by_force, is_repaired_at_once, likely_cause};
+use deletion::{due_repair, is_expired_by_force, is_repaired_at_once, set_cause};
 pub(crate) use drift_marks::DriftInputs;
 use drift_marks::mark_drift;
 use duplicates::report_duplicates;
@@ -117,9 +117,6 @@ impl Machines {
             (None, Some(node)) if !machine.is_deleting() || !cx.index.is_ours(node.seen) => lift_steering(node),
             (claim, node) if machine.is_deleting() => {
                 let state = self.states.entry(id.clone()).or_default();
-                if let Some(claim) = machine.claim.filter(|claim| state.deletion_cause(claim).is_none()) {
-                    state.deleted_for = likely_cause(cx, claim);
-                }
                 // The deadline is set only once deleted. Left on a node that recovers, it would cut a later drain short.
                 let is_repaired =
                     machine.claim.is_some_and(|claim| state.deletion_cause(claim) == Some(Cause::Unhealthy));
@@ -144,7 +141,7 @@ impl Machines {
         }
         node.and_then(NodeDraft::into_request).into_iter().for_each(|request| cx.send(request));
         match (claim, deletion) {
-            (Some(claim), Some(cause)) => self.delete(cx, claim.seen, cause),
+            (Some(claim), Some(cause)) => self.store_cause_and_delete(cx, claim.seen, cause),
             (claim, _) => claim.and_then(ClaimDraft::into_request).into_iter().for_each(|request| cx.send(request)),
         }
     }
@@ -186,6 +183,7 @@ impl Machines {
         }
         let chosen = markers.chosen.get(&id).copied();
         state.deleted_for = state.deleted_for.filter(|_| chosen.is_some());
+        set_cause(claim, None);
         tagging::run(cx, state, claim, node.as_deref_mut());
         mark_drift(cx, machine, state.observed.as_ref(), claim);
         steering::run(cx, &mut state.steering, provisioner.bindings, machine, claim.seen, node.as_deref_mut());

@@ -3,7 +3,7 @@
 use dovetail_model::conditions::{AWAITING_COMPLETION, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
 use dovetail_model::{Cause, Node, Timestamp, keys};
 use dovetail_planner::timing::{after, whole_seconds};
-use dovetail_planner::{annotated_deadline, firm_deadline};
+use dovetail_planner::{annotated_deadline, firm_deadline, pool_to_record_in};
 
 use super::MachineState;
 use super::drain::{DrainProgress, attachments, drain};
@@ -11,7 +11,7 @@ use super::duplicates::{is_duplicate, is_twin_draining};
 use crate::decision::DecisionKind;
 use crate::request::Request;
 use crate::runtime::{ClaimDraft, Context, NodeDraft, has_finalizer, has_taint, set_finalizer};
-use crate::timing::{FIRM_DEADLINE_LEAD, SHORTEST_DRAIN, VOLUME_RECHECK};
+use crate::timing::{FIRM_DEADLINE_LEAD, QUICK_POLL, SHORTEST_DRAIN, VOLUME_RECHECK};
 
 pub(super) fn run(
     cx: &mut Context<'_>,
@@ -47,6 +47,8 @@ pub(super) fn run(
     match (node, claim) {
         (Some(node), _) if node.seen.meta.deleting.is_none() => node.delete = true,
         (Some(node), _) if holds_node => set_finalizer(&mut node.wanted.meta, false),
+        // Until its pool lists it, the claim is all that tells a restart of this disruption.
+        (_, Some(claim)) if pool_to_record_in(cx.cluster, claim.seen, cx.now).is_some() => cx.requeue_after(QUICK_POLL),
         (_, Some(claim)) => set_finalizer(&mut claim.wanted.meta, false),
         (_, None) => {}
     }

@@ -15,6 +15,7 @@ const LONGEST_TURN: SignedDuration = SignedDuration::from_mins(5);
 /// How many nodes of these pools may be disrupted at once.
 pub(super) struct Budget {
     pub(super) pools: Vec<Name>,
+    pub(super) size: BudgetSize,
     pub(super) nodes: usize,
 }
 
@@ -55,6 +56,11 @@ impl World {
     pub(super) fn check_eviction(&mut self, pod: &Pod) {
         let is_protected = pod.do_not_disrupt == DoNotDisrupt::Always;
         self.violate(Rule::Protection, is_protected.then(|| format!("{} is protected, and is evicted", pod.id)));
+        self.check_move_of(pod);
+    }
+
+    /// A pod's move begins with its eviction, or with the start of its successor.
+    pub(super) fn check_move_of(&mut self, pod: &Pod) {
         let claim = machine_of_pod(&self.server.cluster, pod).and_then(|machine| machine.claim);
         if let Some(claim) = claim.filter(|claim| self.is_voluntary(claim)).cloned() {
             self.check_disruption(&claim);
@@ -95,7 +101,7 @@ impl World {
         let own = own.map(|budget| (vec![pool.meta.name.clone()], budget.size));
         let policies = policies_of(cluster, pool).filter(|_| reason != DisruptionReason::Unhealthy);
         let shared = policies.filter_map(|it| Some((pools_of(cluster, it), it.shared_budget?)));
-        own.chain(shared).map(|(pools, size)| Budget { nodes: self.in_nodes(&pools, size), pools }).collect()
+        own.chain(shared).map(|(pools, size)| Budget { nodes: self.in_nodes(&pools, size), size, pools }).collect()
     }
 
     /// A percentage may be of the pools as they were a moment ago.
@@ -103,15 +109,10 @@ impl World {
         let present = self.server.cluster.claims().values().filter_map(Claim::pool);
         let departed = self.checks.departures.iter().filter(|(time, _)| self.now() < *time + STALENESS);
         let claims = present.chain(departed.map(|(_, pool)| pool));
-        match size {
-            BudgetSize::Nodes(count) => count as usize,
-            BudgetSize::Percent(percent) => {
-                (claims.filter(|pool| pools.contains(pool)).count() * percent as usize).div_ceil(100)
-            }
-        }
+        share_of(claims.filter(|pool| pools.contains(pool)).count(), size)
     }
 
-    /// Judges the first eviction from a chosen node, or else its deletion. A choice alone harms nothing, and may be
+    /// Judges the first move of a pod from a chosen node, or else its deletion. A choice alone harms nothing, and may be
     /// taken back. Only chosen nodes count against a budget, since the controller may not yet know of other losses.
     pub(super) fn check_disruption(&mut self, claim: &Claim) {
         let name = &claim.meta.name;
@@ -125,7 +126,7 @@ impl World {
         let others = self.checks.disrupted.iter().filter_map(|other| self.server.cluster.claims().get(other));
         let others = others.filter(|it| self.is_voluntary(it) && self.holds_budget(it));
         let others: Vec<_> = others.filter_map(Claim::pool).collect();
-        let overspent = budgets.iter().find_map(|Budget { pools, nodes }| {
+        let overspent = budgets.iter().find_map(|Budget { pools, nodes, .. }| {
             let used = others.iter().filter(|pool| pools.contains(pool)).count();
             (used >= *nodes).then(|| format!("{name} is disrupted beside {used} others, under a budget of {nodes}"))
         });
@@ -153,8 +154,12 @@ impl World {
 
     fn holds_budget(&self, claim: &Claim) -> bool {
         let cluster = &self.server.cluster;
+        // A node that has waited does not take its share back when the last of those pods ends.
+        let has_waited = self.checks.waited.contains(&claim.meta.name)
+            && !pods_of(cluster, claim).any(|it| it.is_movable() && it.deleting.is_none());
         !claim.status.conditions.is_true("InstanceTerminating")
             && !only_waits(cluster, &cluster.machine_of_claim(claim))
+            && !has_waited
     }
 
     /// What has forbidden the claim's disruption for so long that the controller must know of it.
@@ -182,12 +187,20 @@ impl World {
         let (cluster, since) = (&self.server.cluster, self.clock.now - HOUR + STALENESS);
         cluster.policies.values().find_map(|policy| {
             let (most, pools) = (policy.nodes_per_hour? as usize, pools_of(cluster, policy));
-            let deletions = self.checks.deletions.values();
+            let is_rolled_back = |claim: &Name| matches!(self.checks.budgets.get(claim), Some(None));
+            let deletions = self.checks.deletions.iter().filter(|(claim, _)| !is_rolled_back(claim)).map(|(_, it)| it);
             let lost =
                 deletions.filter(|it| it.cause == Cause::Voluntary && it.time > since && pools.contains(&it.pool));
             let lost = lost.count();
             (lost > most).then(|| format!("{lost} nodes go in an hour, where {} allows {most}", policy.meta.name))
         })
+    }
+}
+
+pub(super) fn share_of(nodes: usize, size: BudgetSize) -> usize {
+    match size {
+        BudgetSize::Nodes(count) => count as usize,
+        BudgetSize::Percent(percent) => (nodes * percent as usize).div_ceil(100),
     }
 }
 

@@ -93,6 +93,8 @@ pub(crate) struct Checks {
     budgets: BTreeMap<Name, Option<Vec<disruption::Budget>>>,
     /// Chosen claims that have lost a pod or been deleted.
     disrupted: BTreeSet<Name>,
+    /// Deleted claims that have said that they only wait for pods to end.
+    waited: BTreeSet<Name>,
     /// By claim, when an expired one lost its first pod or was deleted.
     turns: BTreeMap<Name, Timestamp>,
     /// Claims that the controller has seen due for repair. A repair goes on even if the node then recovers.
@@ -104,6 +106,7 @@ pub(crate) struct Checks {
 
 impl Checks {
     pub(crate) fn claim_changed(&mut self, name: &Name, claim: Option<&Claim>, now: Timestamp) {
+        self.waited.extend(claim.is_some_and(Claim::awaits_completion).then(|| name.clone()));
         match claim {
             Some(claim) => self.pools.extend(claim.pool().map(|pool| (name.clone(), pool.clone()))),
             None => self.departures.extend(self.pools.remove(name).map(|pool| (now, pool))),
@@ -117,7 +120,7 @@ impl World {
     pub(crate) fn check_decision(&mut self, request: &Request) {
         match request {
             Request::Evict { pod, uid } => {
-                self.checks.recent.note_sending(uid);
+                self.checks.recent.note_sending(uid, self.server.cluster.pods().get(pod).is_some_and(|it| it.ready));
                 self.check_room(pod, uid);
             }
             Request::Delete { kind: Kind::NodeClaim, object: claim } | Request::PatchClaim { claim, .. } => {
@@ -162,6 +165,7 @@ impl World {
                 if let Some(pod) = pod_at(pod, uid) {
                     self.check_ownership(pod.node.as_ref(), request);
                     self.check_reparenting(&pod);
+                    self.check_move_of(&pod);
                 }
             }
             Request::PatchNode { node, .. } | Request::Delete { kind: Kind::Node, object: node } => {

@@ -2,7 +2,7 @@
 
 use dovetail_model::{Claim, InstanceType, Labels, Meta, Name, Node, Offering, Pod, Pool, Resources, keys};
 
-use super::claims_of;
+use super::{claims_of, machine_of_pod};
 use crate::World;
 use crate::kubernetes::{TopologyFilter, passes_node_filters};
 
@@ -20,8 +20,19 @@ impl World {
             let added = |resource: &Name| if resource == keys::NODES { 1 } else { node.capacity.get(resource) };
             pool.limits.iter().all(|(resource, limit)| used.get(resource) + added(resource) <= *limit)
         };
+        // A pod with a floor may have to stay on demand.
+        let is_on_demand = machine_of_pod(&self.server.cluster, pod).is_some_and(|it| !it.is_spot());
+        let keeps_floor = |node: &Node| {
+            pod.on_demand_floor.is_none()
+                || !is_on_demand
+                || node.meta.labels.get(keys::CAPACITY_TYPE).is_none_or(|it| it != keys::SPOT)
+        };
         pool.replicas.is_none()
-            && self.new_nodes(pool).filter(is_within_limits).any(|node| self.would_bind(&[pod], node))
+            && self
+                .new_nodes(pool)
+                .filter(is_within_limits)
+                .filter(keeps_floor)
+                .any(|node| self.would_bind(&[pod], node))
     }
 
     /// Whether one new node of a static pool would take all these pods, beside the pending pods that bind there first.

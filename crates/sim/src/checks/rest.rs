@@ -4,7 +4,7 @@ use dovetail_model::{Buffer, Claim, Cluster, DisruptionReason, Effect, Machine, 
 use dovetail_model::{SignedDuration, Taint, keys};
 
 use super::causes::Cause;
-use super::disruption::{is_halted, is_protected, lasting_prohibition, policies_of};
+use super::disruption::{is_halted, is_protected, lasting_prohibition, policies_of, share_of};
 use super::{CHOSEN, Rule, claims_of, is_replacement, is_unfinished, machine_of_pod, only_waits, pods_of};
 use crate::World;
 use crate::kubernetes::passes_node_filters;
@@ -120,9 +120,7 @@ impl World {
     fn should_go_as_drifted(&self, claim: &Claim) -> bool {
         let cluster = &self.server.cluster;
         let pool = self.pool_that_allows(claim, DisruptionReason::Drifted);
-        // Pods that share a `ReadWriteOnce` volume could leave only all at once, which `Rule::LastReadyPod` forbids.
-        let shares_volume = || pods_of(cluster, claim).any(|pod| cluster.volume_holders(pod).next().is_some());
-        pool.filter(|_| has_drifted(cluster, claim) && !shares_volume()).is_some_and(|pool| {
+        pool.filter(|_| has_drifted(cluster, claim)).is_some_and(|pool| {
             self.can_be_replaced(claim, pool) && !policies_of(cluster, pool).any(|policy| policy.new_nodes_only)
         })
     }
@@ -147,7 +145,10 @@ impl World {
         let cluster = &self.server.cluster;
         let pods = || pods_of(cluster, claim).filter(|pod| pod.is_movable());
         let is_blocked = claim.spec.termination_grace_period.is_none() && pods().any(|it| holds_drain(cluster, it));
+        // Pods that share a `ReadWriteOnce` volume could leave only all at once, which `Rule::LastReadyPod` forbids.
+        let shares_volume = pods().any(|pod| cluster.volume_holders(pod).next().is_some());
         !is_blocked
+            && !shares_volume
             && !is_halted(pool)
             && !pods().any(|pod| self.stays_for_its_workload(pod))
             && self.has_replacement(claim, pool)
@@ -163,6 +164,8 @@ impl World {
             Some(replicas) => {
                 let claims = claims_of(cluster, &pool.meta.name).count() as i64;
                 let deletes_first = policies_of(cluster, pool).any(|policy| policy.delete_first == Some(true));
+                // A node that waited for a pod would keep its replacement from being launched.
+                let deletes_first = deletes_first && !pods().any(|pod| is_unfinished(pod));
                 let has_slot = |limit: &i64| claims < *limit || (deletes_first && *limit == replicas);
                 pool.limits.get(keys::NODES).is_none_or(has_slot)
                     && self.has_successor(pool, &pods().map(|pod| &**pod).collect::<Vec<_>>())
@@ -193,12 +196,15 @@ impl World {
     /// Nodes that are stuck draining use up a budget for good. So do those that are not Ready, but not for repair.
     fn has_budget(&self, pool: &Pool, reason: DisruptionReason) -> bool {
         let cluster = &self.server.cluster;
-        let is_stuck = |it: &Machine<'_>| {
-            (it.is_deleting() && !only_waits(cluster, it)) || (!it.is_ready() && reason != DisruptionReason::Unhealthy)
-        };
-        let stuck = || cluster.machines().filter(is_stuck).filter_map(|it| it.pool());
-        (self.budgets_of(pool, reason).iter())
-            .all(|budget| stuck().filter(|pool| budget.pools.contains(pool)).count() < budget.nodes)
+        let is_stuck =
+            |it: &&Machine<'_>| it.is_deleting() || (!it.is_ready() && reason != DisruptionReason::Unhealthy);
+        self.budgets_of(pool, reason).iter().all(|budget| {
+            let counts = |it: &Machine<'_>| {
+                it.pool().is_some_and(|pool| budget.pools.contains(pool)) && !only_waits(cluster, it)
+            };
+            let machines: Vec<_> = cluster.machines().filter(counts).collect();
+            machines.iter().filter(is_stuck).count() < share_of(machines.len(), budget.size)
+        })
     }
 
     /// A drain with no deadline waits for as long as a pod is protected. One by choice also waits for workloads, and

@@ -14,8 +14,8 @@ use crate::{WorkloadKind, World};
 /// What has happened to workloads so lately that the controller may not know of it. Its own evictions it must know.
 #[derive(Default)]
 pub(crate) struct RecentEvents {
-    /// By pod UID, the place of its latest eviction in the order of sending.
-    sent: BTreeMap<Name, u64>,
+    /// By pod UID, the place of its latest eviction in the order of sending, and whether the pod was Ready then.
+    sent: BTreeMap<Name, (u64, bool)>,
     requests: u64,
     events: VecDeque<(Timestamp, ObjectId, Event)>,
 }
@@ -45,9 +45,9 @@ pub(crate) struct Size {
 }
 
 impl RecentEvents {
-    pub(super) fn note_sending(&mut self, uid: &Name) {
+    pub(super) fn note_sending(&mut self, uid: &Name, is_ready: bool) {
         self.requests += 1;
-        self.sent.insert(uid.clone(), self.requests);
+        self.sent.insert(uid.clone(), (self.requests, is_ready));
     }
 
     fn add(&mut self, now: Timestamp, workload: ObjectId, event: Event) {
@@ -100,7 +100,7 @@ impl World {
         if !self.checks.is_bad_day || pod.is_daemon() {
             return;
         }
-        let order = self.checks.recent.sent.remove(&pod.uid).unwrap_or(u64::MAX);
+        let (order, was_ready) = self.checks.recent.sent.remove(&pod.uid).unwrap_or((u64::MAX, true));
         let claim = machine_of_pod(&self.server.cluster, pod).and_then(|machine| machine.claim);
         let claim = claim.filter(|claim| self.is_by_choice(claim) && !self.is_at_deadline(claim, pod));
         let mut findings = Vec::new();
@@ -108,7 +108,7 @@ impl World {
             findings.push((Rule::Work, self.lost_work(pod, claim, order)));
             let id = workload_of(pod)
                 .filter(|id| self.workloads.get(id).is_some_and(|it| it.spec.kind != WorkloadKind::Job));
-            if let Some(id) = id.filter(|id| pod.ready && !self.gives_way(claim, id)) {
+            if let Some(id) = id.filter(|id| pod.ready && was_ready && !self.gives_way(claim, id)) {
                 findings.push((Rule::LastReadyPod, self.avoidable_outage(pod, claim, &id, order)));
                 findings.push((
                     Rule::Allowance,
@@ -206,12 +206,18 @@ impl World {
         prohibitions.into_iter().skip(usize::from(was_larger)).find_map(|(holds, why)| holds.then_some(why))
     }
 
-    /// A static pool's node gives way to a pending pod, for which nothing else can be launched.
+    /// A static pool's node gives way to a pending pod, for which nothing else can be launched. A deleted node gives
+    /// way to a pod that waits for its volume, and one whose expiry is forced to a workload that is degraded.
     fn gives_way(&self, claim: &Claim, id: &ObjectId) -> bool {
         let cluster = &self.server.cluster;
         let is_static = cluster.pool_of(claim).is_some_and(|pool| pool.replicas.is_some());
         let has_pending_pod = || cluster.unbound_pods().any(|pod| workload_of(pod).as_ref() == Some(id));
-        is_static && claim.meta.deleting.is_some() && has_pending_pod()
+        let awaits_volume = || {
+            self.pods_of_workload(id).any(|pod| cluster.volume_holders(pod).any(|(_, other)| other.node != pod.node))
+        };
+        let is_forced =
+            || self.may_be_expired(claim) && self.forces_expiry(claim) && self.pods_of_workload(id).any(|it| !it.ready);
+        claim.meta.deleting.is_some() && ((is_static && has_pending_pod()) || awaits_volume() || is_forced())
     }
 
     fn is_paced(&self, claim: &Claim) -> bool {

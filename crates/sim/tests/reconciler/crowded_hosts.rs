@@ -100,3 +100,18 @@ fn a_pool_that_only_removes_empty_nodes_moves_no_pod_and_says_so() {
     world.run(600);
     assert!(world.evictions() == 0 && world.says_it_stays("needs room on it"));
 }
+
+#[test]
+fn no_pod_moves_for_a_daemon_that_an_anti_affinity_keeps_out() {
+    for (key, repelled, evictions) in
+        [(keys::HOSTNAME, "agent", 0), (keys::ZONE, "agent", 0), (keys::HOSTNAME, "other", 1)]
+    {
+        let (key, namespace_selector) = (key.into(), everything());
+        let term = AffinityTerm { key, selector: app(repelled), namespaces: Vec::new(), namespace_selector };
+        let wary = pod_with(1000, |needs| needs.anti_affinity.push(term));
+        let mut world = with_web(Pod { do_not_disrupt: DoNotDisrupt::Always, ..wary });
+        world.add_daemon(Daemon { labels: labels(&[("app", "agent")]).into(), ..daemon("agent", 500, &[]) });
+        world.run(900);
+        assert_eq!(world.evictions(), evictions, "{repelled}");
+    }
+}

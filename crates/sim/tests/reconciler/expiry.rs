@@ -71,7 +71,8 @@ fn a_policy_has_them_deleted_at_their_deadline() {
     let deadline = world.first_claim().meta.created + SignedDuration::from_mins(5);
     world.edit_policy(|policy| policy.force_expiry = Some(true));
     world.run_until(300, |world| deleting(world) == 3);
-    assert_eq!((world.now(), world.launches().len()), (deadline + SignedDuration::from_millis(10), 3));
+    // One call stores the cause, and the next deletes.
+    assert_eq!((world.now(), world.launches().len()), (deadline + SignedDuration::from_millis(45), 3));
 }
 
 #[test]

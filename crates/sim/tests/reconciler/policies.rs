@@ -1,6 +1,7 @@
 //! What a DisruptionPolicy holds back.
 
 use dovetail_model::*;
+use dovetail_reconciler::{Outcome, Request};
 use jiff::tz::{TimeZone, offset};
 
 use crate::support::*;
@@ -67,6 +68,20 @@ fn nodes_per_hour_count_every_reason_and_outlast_a_restart() {
         world.restart();
     }
     world.run_until(600, |world| world.has_rolled_to("new"));
+}
+
+#[test]
+fn a_removal_counts_after_a_restart_though_its_pool_could_not_be_patched() {
+    let mut world = World::full(2);
+    world.edit_policy(|policy| policy.nodes_per_hour = Some(1));
+    world.answer(|request| matches!(request, Request::PatchPool { .. }), Outcome::Failed("timed out".into()));
+    world.scale("web", 0);
+    world.consolidate();
+    world.run(120);
+    world.restart();
+    world.stop_intercepting();
+    world.run(600);
+    assert_eq!((world.removals().len(), world.cluster().claims().len()), (1, 1));
 }
 
 #[test]

@@ -299,16 +299,55 @@ fn a_node_with_a_workloads_last_pod_is_removed_last() {
 }
 
 #[test]
-fn a_crash_before_the_cause_is_stored_leaves_a_scale_down_paced() {
+fn a_crash_just_after_the_deletion_leaves_a_scale_down_paced() {
     let mut world = running(1);
     world.deploy_as(dovetail_sim::WorkloadKind::Job, "job", 1, pod(100));
     world.run(5);
-    world.stop_controller();
     scale(&mut world, 0);
-    world.delete_claim(world.first_claim());
+    world.run_until(30, |world| world.first_claim().meta.deleting.is_some());
+    // The pool no longer shows why the node goes.
+    scale(&mut world, 1);
     world.restart();
     world.run(300);
-    assert_eq!((Cause::stored_on(&world.first_claim()), world.evictions()), (Some(Cause::Overprovisioned), 0));
+    let causes: Vec<_> = world.cluster().claims().values().filter_map(Cause::stored_on).collect();
+    assert_eq!((causes, world.evictions()), (vec![Cause::Overprovisioned], 0));
+}
+
+#[test]
+fn a_node_that_is_wanted_again_before_its_deletion_loses_the_stored_cause() {
+    let mut world = running(1);
+    world.answer(|request| matches!(request, Request::Delete { .. }), Outcome::Failed("timed out".into()));
+    scale(&mut world, 0);
+    world.run_until(30, |world| Cause::stored_on(&world.first_claim()).is_some());
+    scale(&mut world, 1);
+    world.run(60);
+    assert_eq!(Cause::stored_on(&world.first_claim()), None);
+}
+
+#[test]
+fn a_lost_node_and_a_drifted_one_do_not_both_take_the_last_place() {
+    for delay in 0..40 {
+        let mut world = filled(2);
+        world.edit_pool(|pool| pool.limits = [(keys::NODES.into(), 3)].into());
+        world.set_image("new");
+        world.run_for(SignedDuration::from_millis(25 * delay));
+        world.delete_claim(live(&world).into_iter().rfind(|it| it.is_launched()).unwrap());
+        world.run_checking(20, |world| assert!(world.cluster().claims().len() <= 3, "after {delay} steps"));
+    }
+}
+
+#[test]
+fn a_pool_at_its_limit_names_the_annotation_that_keeps_an_expired_node() {
+    let mut world = filled(2);
+    world.deploy("guarded", 2, Pod { do_not_disrupt: DoNotDisrupt::Always, ..pod(300) });
+    world.edit_pool(|pool| pool.limits = [(keys::NODES.into(), 2)].into());
+    world.edit_policy(|policy| policy.delete_first = Some(true));
+    world.run(5);
+    let mut claim = world.first_claim();
+    claim.spec.expire_after = Some(seconds(1));
+    world.put(claim);
+    world.run(300);
+    assert_eq!((world.count_events("ExpiryBlocked", "do-not-disrupt"), world.removals().len()), (1, 0));
 }
 
 #[test]

@@ -94,6 +94,23 @@ fn pods_that_share_a_volume_keep_their_node() {
 }
 
 #[test]
+fn pods_that_share_a_volume_keep_an_expired_node_unless_expiry_is_forced() {
+    let mut world = World::roomy(|world| {
+        put_volume(world, "data");
+        world.deploy("web", 2, Pod { volume_claims: vec!["data".into()], ..pod(100) });
+    });
+    let mut claim = world.first_claim();
+    claim.spec.expire_after = Some(seconds(600));
+    world.put(claim);
+    world.run(3600);
+    assert_eq!((world.evictions(), world.launches().len()), (0, 0));
+    assert!(world.count_events("ExpiryBlocked", "shares the ReadWriteOnce claim data") > 0);
+    world.edit_policy(|policy| policy.force_expiry = Some(true));
+    world.run(600);
+    assert_eq!((world.removals(), world.ready_pods()), (vec!["expired"], 2));
+}
+
+#[test]
 fn a_pod_that_waits_for_a_read_write_once_pod_claim_gets_a_node_once_that_is_free() {
     let mut world = World::new();
     put_volume(&mut world, "data");
