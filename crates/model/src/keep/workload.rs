@@ -103,7 +103,7 @@ impl WorkloadHold {
                 format!("annotate its Deployment with {}=true, or {}", keys::START_BEFORE_STOP, allow("allowDowntime"))
             }
             Self::SharedVolume { .. } => {
-                "move those pods yourself. With a required pod affinity to each other, they also move for drift and expiry".into()
+                "move those pods yourself. With a required pod affinity to each other, they also move for drift and expiry. A terminationGracePeriod or forceExpiry ends an expired node regardless".into()
             }
             Self::LastReadyPod { .. } => format!("run a second replica, or {}", allow("allowDowntime")),
             Self::NoController(pod) | Self::RunsToCompletion(pod) | Self::LastRetry(pod) => {

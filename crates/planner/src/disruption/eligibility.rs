@@ -175,7 +175,8 @@ impl<'a> Eligibility<'a> {
         let is_tied = |pod: &Pod| pod.needs.affinity.iter().any(|term| term.key == keys::HOSTNAME);
         let may_stay = !must_go && !cause.keeps_source();
         if (may_stay || (cause == Cause::Expired && machine.is_ready()))
-            && let Some(why) = self.shared_volume(machine, |pod, other| !is_tied(pod) && !is_tied(other))
+            && let Some(why) =
+                self.shared_volume(machine, |pod, other| pod.node == other.node && !is_tied(pod) && !is_tied(other))
         {
             return Err(why);
         }

@@ -28,6 +28,11 @@ impl PendingHourlyCounts {
     }
 
     pub(super) fn store(&mut self, cx: &mut Context<'_>) {
+        // A restart or a new policy can come during a drain.
+        if cx.cluster.policies.values().any(|policy| policy.nodes_per_hour.is_some()) {
+            let deleted = cx.cluster.claims().values().filter(|claim| claim.meta.deleting.is_some());
+            deleted.for_each(|claim| self.add(cx.cluster, claim, cx.now));
+        }
         self.0.retain(|name, pending| {
             let Some(pool) = cx.cluster.pools.get(name) else { return false };
             let mut all = recent_disruptions(pool, cx.now);

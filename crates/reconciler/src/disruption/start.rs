@@ -22,8 +22,6 @@ impl DisruptionExecutor {
             .moves
             .extend(recorded_moves(cluster).into_iter().filter_map(|each| Operation::resume(cx, each)));
         self.rollouts.recover(cluster);
-        let deleted = cluster.claims().values().filter(|claim| claim.meta.deleting.is_some());
-        deleted.for_each(|claim| self.hourly.add(cluster, claim, cx.now));
         self.scale_in.recover(cx);
         self.review_outgoing(cx);
         self.publish_markers(cx, machines);

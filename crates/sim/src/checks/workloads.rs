@@ -108,7 +108,7 @@ impl World {
             findings.push((Rule::Work, self.lost_work(pod, claim, order)));
             let id = workload_of(pod)
                 .filter(|id| self.workloads.get(id).is_some_and(|it| it.spec.kind != WorkloadKind::Job));
-            if let Some(id) = id.filter(|id| pod.ready && was_ready && !self.gives_way(claim, id)) {
+            if let Some(id) = id.filter(|id| pod.ready && was_ready && !self.gives_way(pod, claim, id)) {
                 findings.push((Rule::LastReadyPod, self.avoidable_outage(pod, claim, &id, order)));
                 findings.push((
                     Rule::Allowance,
@@ -178,11 +178,14 @@ impl World {
 
     /// The pods that have found no node by their progress deadline. They do not keep an expired node.
     fn unplaced_pods(&self, id: &ObjectId) -> usize {
+        self.late_pods(id).filter(|pod| pod.started.is_none_or(|started| self.now() < started + STALENESS)).count()
+    }
+
+    /// The pods that are not Ready by their progress deadline.
+    fn late_pods<'a>(&'a self, id: &'a ObjectId) -> impl Iterator<Item = &'a Pod> {
         let deployment = self.server.cluster.workloads.deployments.get(id);
         let deadline = deployment.map_or(SignedDuration::from_mins(10), |it| it.progress_deadline);
-        let is_late = |pod: &&Pod| pod.created + deadline <= self.now() + CLOCK_SKEW;
-        let was_unbound = |pod: &&Pod| pod.started.is_none_or(|started| self.now() < started + STALENESS);
-        self.pods_of_workload(id).filter(|pod| !pod.ready).filter(is_late).filter(was_unbound).count()
+        self.pods_of_workload(id).filter(move |pod| !pod.ready && pod.created + deadline <= self.now() + CLOCK_SKEW)
     }
 
     /// Why no successor may run beside the pod.
@@ -208,16 +211,14 @@ impl World {
 
     /// A static pool's node gives way to a pending pod, for which nothing else can be launched. A deleted node gives
     /// way to a pod that waits for its volume, and one whose expiry is forced to a workload that is degraded.
-    fn gives_way(&self, claim: &Claim, id: &ObjectId) -> bool {
+    fn gives_way(&self, pod: &Pod, claim: &Claim, id: &ObjectId) -> bool {
         let cluster = &self.server.cluster;
         let is_static = cluster.pool_of(claim).is_some_and(|pool| pool.replicas.is_some());
         let has_pending_pod = || cluster.unbound_pods().any(|pod| workload_of(pod).as_ref() == Some(id));
-        let awaits_volume = || {
-            self.pods_of_workload(id).any(|pod| cluster.volume_holders(pod).any(|(_, other)| other.node != pod.node))
-        };
+        let holds_volume = || cluster.volume_holders(pod).any(|(_, other)| other.node != pod.node);
         let is_forced =
-            || self.may_be_expired(claim) && self.forces_expiry(claim) && self.pods_of_workload(id).any(|it| !it.ready);
-        claim.meta.deleting.is_some() && ((is_static && has_pending_pod()) || awaits_volume() || is_forced())
+            || self.may_be_expired(claim) && self.forces_expiry(claim) && self.late_pods(id).next().is_some();
+        claim.meta.deleting.is_some() && ((is_static && has_pending_pod()) || holds_volume() || is_forced())
     }
 
     fn is_paced(&self, claim: &Claim) -> bool {

@@ -85,6 +85,18 @@ fn a_removal_counts_after_a_restart_though_its_pool_could_not_be_patched() {
 }
 
 #[test]
+fn a_limit_that_comes_during_a_drain_does_not_keep_the_claim() {
+    let mut world = World::full(1);
+    world.scale("web", 0);
+    world.consolidate();
+    world.run_until(60, |world| world.first_claim().meta.deleting.is_some());
+    world.run(1);
+    world.edit_policy(|policy| policy.nodes_per_hour = Some(1));
+    world.run_until(60, |world| world.cluster().claims().is_empty());
+    assert!(world.pool().meta.annotations.contains_key(keys::RECENT_DISRUPTIONS));
+}
+
+#[test]
 fn a_shared_budget_spans_pools() {
     let mut world = World::full(4);
     let other = world.add_tainted_pool("other", 7000);

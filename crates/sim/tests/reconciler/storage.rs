@@ -111,6 +111,22 @@ fn pods_that_share_a_volume_keep_an_expired_node_unless_expiry_is_forced() {
 }
 
 #[test]
+fn a_pod_whose_volume_is_in_use_elsewhere_does_not_keep_an_expired_node() {
+    let mut world = World::full(2);
+    put_volume(&mut world, "data");
+    let machines: Vec<_> = world.cluster().machines().map(|it| (it.node_name().cloned(), it.claim.cloned())).collect();
+    world.set_start_time("stuck", None);
+    for ((node, _), (name, ready)) in machines.iter().zip([("holder", true), ("stuck", false)]) {
+        let user = Pod { node: node.clone(), ready, volume_claims: vec!["data".into()], ..labelled(name, pod(10)) };
+        world.create_pod("ReplicaSet", name, user);
+    }
+    let mut claim = machines[1].1.clone().unwrap();
+    claim.spec.expire_after = Some(seconds(100));
+    world.put(claim);
+    world.run_until(600, |world| world.removed("expired") == 1);
+}
+
+#[test]
 fn a_pod_that_waits_for_a_read_write_once_pod_claim_gets_a_node_once_that_is_free() {
     let mut world = World::new();
     put_volume(&mut world, "data");
