@@ -51,14 +51,21 @@ fn a_rollout_begins_with_the_failed_node_that_keeps_a_stateful_set_short() {
 
 #[test]
 fn drift_passes_a_blocking_budget_though_the_successors_belong_in_another_zone() {
-    let app = App { max_unavailable: Some(0), ..App::new("web", 2500, 4).spread() };
-    let day = Day::new(|manifests| {
-        manifests.apps = vec![app];
-        manifests.policies.push(Manifests::policy("pass"));
-        manifests.policies[0].workloads.pass_blocking_budgets = Some(true);
-    });
-    let history = endure(day.drift_at(5).world());
-    assert_eq!((history.violations, history.evictions.values().sum::<usize>()), (vec![], 4));
+    for (millicpus, replicas) in [(500, 4), (500, 5), (1500, 4), (1500, 5), (2500, 5), (900, 7)] {
+        let app = App { max_unavailable: Some(0), ..App::new("web", millicpus, replicas).spread() };
+        let day = Day::new(|manifests| {
+            manifests.apps = vec![app];
+            manifests.pools[0].disruption.consolidate_after = None;
+            manifests.policies.push(Manifests::policy("pass"));
+            manifests.policies[0].workloads.pass_blocking_budgets = Some(true);
+        });
+        let mut world = day.drift_at(5).world();
+        world.start_log();
+        world.run_until(minutes(60));
+        let undone = world.log().decisions.iter().filter(|(_, it)| it.what.to_string().contains("has no place"));
+        assert_eq!(undone.count(), 0, "{replicas} of {millicpus}m");
+        assert_eq!(endure(world).violations, []);
+    }
 }
 
 #[test]

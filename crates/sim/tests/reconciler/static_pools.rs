@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use dovetail_model::*;
 use dovetail_planner::MinValuesPolicy;
+use dovetail_planner::{DisruptionInputs, Revalidation, propose};
 use dovetail_reconciler::{Outcome, Request};
 
 use crate::support::*;
@@ -325,15 +326,21 @@ fn a_node_that_is_wanted_again_before_its_deletion_loses_the_stored_cause() {
 }
 
 #[test]
-fn a_lost_node_and_a_drifted_one_do_not_both_take_the_last_place() {
-    for delay in 0..40 {
-        let mut world = filled(2);
-        world.edit_pool(|pool| pool.limits = [(keys::NODES.into(), 3)].into());
-        world.set_image("new");
-        world.run_for(SignedDuration::from_millis(25 * delay));
-        world.delete_claim(live(&world).into_iter().rfind(|it| it.is_launched()).unwrap());
-        world.run_checking(20, |world| assert!(world.cluster().claims().len() <= 3, "after {delay} steps"));
-    }
+fn a_planned_replacement_is_dropped_if_the_last_place_was_taken_during_the_search() {
+    let mut world = filled(2);
+    world.edit_pool(|pool| pool.limits = [(keys::NODES.into(), 3)].into());
+    let (mut cluster, mut claim, now) = (world.snapshot(), world.first_claim(), world.now());
+    claim.spec.expire_after = Some(seconds(1));
+    cluster.insert_claim(claim.clone());
+    let (mut inputs, options) = (DisruptionInputs::default(), Default::default());
+    inputs.gates.static_capacity = true;
+    let plan = propose(&cluster, &inputs, &options, now);
+    let revalidation = Revalidation::new(&cluster, &plan, &inputs, &options, now);
+    let moves =
+        |cluster: &Cluster| revalidation.replacements(cluster, world.pool(), plan.replacements[0].clone()).len();
+    let mut with_new_claim = cluster.clone();
+    with_new_claim.insert_claim(Claim { meta: Meta { name: "new".into(), ..claim.meta }, ..Claim::default() });
+    assert_eq!((moves(&cluster), moves(&with_new_claim)), (1, 0));
 }
 
 #[test]
