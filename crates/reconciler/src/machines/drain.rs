@@ -9,7 +9,7 @@ use dovetail_model::{
 use dovetail_planner::timing::{STUCK_POD_AGE, after, seconds};
 use dovetail_planner::{
     EffectivePolicy, MoveRecord, Pacer, PacingInputs, PodStep, blocks_own_successor, effective_expiry,
-    eviction_blocker, is_awaited, is_unfinished_work, needs_its_siblings, protection,
+    eviction_blocker, is_awaited, is_unfinished_work, needs_its_siblings, protection, provision,
 };
 
 use crate::decision::DecisionKind;
@@ -130,15 +130,20 @@ fn paced_step<'a>(
     pod: &'a Pod,
     cause: Cause,
 ) -> Option<PodStep> {
-    let has_no_place = |it: &&Arc<Pod>| {
+    let is_unplanned = |it: &&&Arc<Pod>| {
         cx.cluster.is_provisionable(it)
             && cx.now >= after(it.created, LAUNCH_STALL)
             && cx.index.claims_planning(&it.id).next().is_none()
     };
+    // A restart, a back-off or a clock that is ahead can leave a pod unplanned, though it could get a node.
+    let has_no_place =
+        |it: &&Arc<Pod>| !provision(cx.cluster, &[Arc::clone(it)], &cx.settings.solver).unplaced.is_empty();
     // Pods that must run together can leave only together.
     let is_tied = |it: &&Arc<Pod>| needs_its_siblings(pod) && cx.now >= after(it.created, REGISTRATION_OVERDUE);
     let siblings = pacer.unbound_siblings(pod);
-    if siblings.iter().any(is_tied) || (must_finish(cx, machine, cause) && siblings.iter().any(has_no_place)) {
+    if siblings.iter().any(is_tied)
+        || (must_finish(cx, machine, cause) && siblings.iter().find(is_unplanned).is_some_and(has_no_place))
+    {
         return Some(PodStep::Evict);
     }
     // The claim is deleted already, so it is too late to keep the node for a last Ready pod.

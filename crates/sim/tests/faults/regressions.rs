@@ -90,3 +90,22 @@ fn a_canary_whose_deleted_node_is_held_by_a_workload_does_not_keep_its_wave_movi
     let rollout = Rollout::recorded(&world.cluster().pools["default"]).unwrap();
     assert_ne!(rollout.phase, RolloutPhase::Moving);
 }
+
+#[test]
+fn a_scale_down_stays_paced_while_another_pool_could_take_the_successors() {
+    let day = Day::new(|manifests| {
+        manifests.pools.push(Pool { replicas: Some(1), ..Manifests::pool("static") });
+        let requirement = Requirement::equals(keys::INSTANCE_TYPE, "t8");
+        manifests.pools[1].template.requirements.push(PoolRequirement { requirement, min_values: None });
+        manifests.apps = vec![App::new("web", 2500, 3)];
+    });
+    let mut world = day.edit_at(5, |manifests| manifests.pools[1].replicas = Some(0)).world();
+    world.run_until(minutes(4));
+    assert_eq!(world.cluster().claims().len(), 1);
+    world.hold_pods("web", true);
+    world.run_until(minutes(30));
+    assert_eq!(world.cluster().pods().values().filter(|pod| pod.ready).count(), 2);
+    world.hold_pods("web", false);
+    let history = endure(world);
+    assert_eq!((history.violations, history.outages), (vec![], vec![]));
+}
