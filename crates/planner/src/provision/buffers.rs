@@ -144,7 +144,7 @@ fn yield_limits(cluster: &mut Cluster, pending: &Plan, options: &Options, now: T
     // A node that cannot be removed frees nothing, and consolidation would keep moving placeholders back to it.
     pools.retain(|name| {
         cluster.pools.get(*name).is_some_and(|pool| pool.disruption.consolidate_after.is_some())
-            && BudgetTracker::of(cluster, now).limit(name, DisruptionReason::Empty).allowance.budget > 0
+            && BudgetTracker::of(cluster, now).will_have_room(name, DisruptionReason::Empty)
     });
     let is_idle = |machine: &Machine<'_>| {
         machine.pool().is_some_and(|pool| pools.contains(pool))

@@ -238,7 +238,8 @@ impl DisruptionExecutor {
         let Some(claim) = cx.cluster.machine_of_pod(&pod).and_then(|machine| machine.claim) else { return };
         let (name, is_done) = (&claim.meta.name, *outcome == Outcome::Done);
         if let Some(operation) = self.operations.moves.iter_mut().find(|each| each.source(name).is_some()) {
-            if operation.source(name).is_some_and(Source::is_admitted) {
+            // An eviction that timed out may have done nothing, so a pause or a budget still stops its source.
+            if is_done && operation.source(name).is_some_and(Source::is_admitted) {
                 operation.set_state(cx, name, SourceState::Evicting);
             }
             operation.last_progress = if is_done { cx.now } else { operation.last_progress };

@@ -79,7 +79,11 @@ impl DisruptionExecutor {
         self.searcher.next_change = self.searcher.next_change.into_iter().chain(plan.next_change).min();
         let (moves, makes_room) = (&self.operations.moves, plan.at_limit.values().any(Option::is_some));
         let has_moves = makes_room || !plan.moves.is_empty() || !plan.replacements.is_empty();
-        let have_room = cx.cluster.pools.keys().filter(|pool| moves.is_empty() && !plan.at_limit.contains_key(*pool));
+        // Until the nodes that were deleted to make room have been replaced, the limit only seems to have room.
+        let is_at_rest = |pool: &Name| {
+            moves.is_empty() && !cx.index.machines_of(cx.cluster, pool).any(|it| it.is_deleting() || it.is_starting())
+        };
+        let have_room = cx.cluster.pools.keys().filter(|pool| !plan.at_limit.contains_key(*pool) && is_at_rest(pool));
         have_room.for_each(|pool| self.backoff.has_room(pool));
         let mut savings = Savings::of(cx.cluster, &plan);
         savings.open = savings.open + moves.iter().map(|each| saving_left(cx.cluster, each)).sum();

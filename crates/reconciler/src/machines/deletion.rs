@@ -101,7 +101,7 @@ pub(super) fn is_repaired_at_once(cx: &Context<'_>, machine: &Machine<'_>) -> bo
 
 /// No move takes a node that has yet to start, or has no pool.
 fn is_beyond_moves(cx: &Context<'_>, machine: &Machine<'_>) -> bool {
-    (!machine.is_in_service() && !machine.is_rebooting())
+    (machine.is_starting() && !machine.is_rebooting())
         || machine.claim.is_some_and(|claim| cx.cluster.pool_of(claim).is_none())
 }
 

@@ -5,7 +5,7 @@ mod day;
 mod manifests;
 
 pub use day::draw;
-use dovetail_model::{Cause, SignedDuration};
+use dovetail_model::{Cause, LabelSource, SignedDuration, keys};
 use dovetail_planner::{DisruptionInputs, propose};
 pub use manifests::{App, Manifests};
 
@@ -49,9 +49,9 @@ fn trace_machines(world: &World) {
         let why = hold.or(kept).map(ToString::to_string).unwrap_or_default();
         let (cause, is_ready) = (machine.claim.and_then(Cause::stored_on), machine.is_ready());
         let pods: Vec<_> = cluster.movable_pods(&machine).map(|pod| (pod.id.name.as_str(), pod.ready)).collect();
-        world
-            .recorder
-            .trace(now, format_args!("in the end, {id}: {why}; ready {is_ready}, deleted {cause:?}, {pods:?}"));
+        let zone = machine.label(keys::ZONE).unwrap_or_default();
+        let state = format_args!("zone {zone}, ready {is_ready}, deleted {cause:?}, {pods:?}");
+        world.recorder.trace(now, format_args!("in the end, {id}: {why}; {state}"));
     }
 }
 

@@ -1,10 +1,13 @@
 //! Bugs that seeds have found, as written days.
 
-use dovetail_model::{Claim, ObjectId, Pool, PoolRequirement, Requirement, keys};
+use std::sync::Arc;
+
+use dovetail_model::{Budget, BudgetSize, Claim, Effect, NodeFilter, ObjectId, Pool, PoolRequirement};
+use dovetail_model::{Requirement, Taint, keys};
 use dovetail_planner::{Rollout, RolloutPhase};
 use dovetail_reconciler::{Outcome, Request};
-use dovetail_sim::ScenarioEvent;
 use dovetail_sim::faults::{App, Manifests, endure};
+use dovetail_sim::{Job, ScenarioEvent};
 
 use crate::support::{Day, minutes};
 
@@ -108,4 +111,81 @@ fn a_scale_down_stays_paced_while_another_pool_could_take_the_successors() {
     world.hold_pods("web", false);
     let history = endure(world);
     assert_eq!((history.violations, history.outages), (vec![], vec![]));
+}
+
+#[test]
+fn a_pause_stops_a_source_whose_only_eviction_timed_out() {
+    let day = Day::new(|manifests| {
+        manifests.apps = vec![App::new("db", 2500, 1).owned_by(Some("StatefulSet"))];
+        manifests.policies.push(Manifests::policy("pause"));
+    });
+    let mut world = day.drift_at(3).edit_at(5, |manifests| manifests.policies[0].paused = true).world();
+    world.intercept(|it| matches!(it, Request::Evict { .. }).then(|| Outcome::Failed("timed out".into())));
+    world.start_log();
+    world.run_until(minutes(6));
+    assert!(world.log().requests.iter().any(|(_, it)| matches!(it, Request::Evict { .. })));
+    world.intercept(|_| None);
+    let history = endure(world);
+    assert_eq!((history.violations, history.evictions.values().sum::<usize>()), (vec![], 0));
+}
+
+#[test]
+fn a_buffer_keeps_a_node_that_no_budget_would_let_go_for_a_pending_pod() {
+    let day = Day::new(|manifests| {
+        manifests.apps = vec![App::new("db", 2500, 1).owned_by(Some("StatefulSet"))];
+        manifests.pools[0].limits.insert(keys::NODES.into(), 2);
+        let budget = Budget { size: BudgetSize::Nodes(1), reasons: None, window: None };
+        manifests.pools[0].disruption.budgets.push(budget);
+    });
+    let mut day = day
+        .at(2, ScenarioEvent::NodeFailures(1, None))
+        .edit_at(4, |manifests| manifests.buffers.push(App::new("spare", 2500, 1).into_buffer()))
+        .at(8, ScenarioEvent::BarePod(Arc::new(App::new("large", 6000, 1).owned_by(None).pod)));
+    day.scenario.settings.gates.node_repair = false;
+    let mut world = day.world();
+    world.run_until(minutes(30));
+    let claims = world.cluster().claims();
+    let with_room = claims.values().filter(|claim| claim.meta.annotations.contains_key(keys::BUFFER_ROOM));
+    assert_eq!((claims.len(), with_room.count()), (2, 1));
+}
+
+#[test]
+fn making_room_in_vain_is_tried_less_and_less_often() {
+    let confined = |mut app: App, key, value| {
+        app.needs().nodes = NodeFilter::all_of(vec![Requirement::equals(key, value)]);
+        app
+    };
+    let job = |name, millicpus, zone| {
+        let pod = Arc::new(confined(App::new(name, millicpus, 1).owned_by(None), keys::ZONE, zone).pod);
+        ScenarioEvent::Job(Job { pod, pods: 1, runs: minutes(4) })
+    };
+    // The Jobs leave a large node in one zone and a small one in another, and the spread then wants the small one.
+    let day = Day::new(|manifests| {
+        let web = confined(App::new("web", 1500, 1).spread(), keys::NODE_POOL, "default");
+        manifests.apps = vec![web, confined(App::new("cache", 1500, 1).protected(), keys::ZONE, "b")];
+        manifests.pools[0].limits.insert(keys::CPU.into(), 10_000);
+    });
+    let day = day.at(0, job("large", 4000, "b")).scale_at(5, 2).at(6, job("small", 100, "c"));
+    let mut world = day.scale_at(8, 3).scale_at(9, 4).world();
+    world.run_until(minutes(8 * 60));
+    let evictions = world.finish().evictions.values().sum::<usize>();
+    assert!((1..=10).contains(&evictions), "{evictions}");
+}
+
+#[test]
+fn an_expired_node_that_still_has_its_steering_taint_is_replaced_first() {
+    let day = Day::new(|manifests| {
+        manifests.apps = vec![App::new("web", 2500, 1)];
+        manifests.pools[0].template.expire_after = Some(minutes(20));
+    });
+    let mut world = day.edit_at(15, |manifests| manifests.pools[0].template.expire_after = None).world();
+    world.run_until(minutes(3));
+    world.stop_controller();
+    let machine = world.cluster().machines().find(|it| it.claim.is_some()).unwrap();
+    let (claim, mut node) = (machine.claim.unwrap().meta.name.clone(), machine.node.unwrap().clone());
+    node.taints.push(Taint::new(keys::STEERING_TAINT, claim, Effect::NoSchedule));
+    world.put(node);
+    world.run_until(minutes(21));
+    world.restart();
+    assert_eq!(endure(world).violations, []);
 }
