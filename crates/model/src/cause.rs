@@ -43,7 +43,7 @@ pub enum Cause {
 /// Each cause but an interruption, with its name in metrics and annotations, and its description.
 const CAUSES: [(Cause, &str, &str); 20] = [
     (Cause::Empty, "empty", "its node is empty"),
-    (Cause::Underutilized, "underutilized", "its pods have been moved"),
+    (Cause::Underutilized, "underutilized", "its pods fit better on other nodes"),
     (Cause::Drifted, "drifted", "it has drifted"),
     (Cause::Expired, "expired", "its expireAfter is running out"),
     (Cause::Resized, "resized", "it has no room for a DaemonSet's pod"),

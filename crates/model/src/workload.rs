@@ -137,6 +137,14 @@ impl Cluster {
         self.workloads.deployments.get(&id).map(|deployment| (id, deployment))
     }
 
+    /// The pod's Deployment if that is known, and otherwise its controller, such as `StatefulSet shop/db`.
+    pub fn workload_name(&self, pod: &Pod) -> Option<String> {
+        Some(match (self.deployment_of(pod), pod.owner.as_ref()?) {
+            (Some((deployment, _)), _) => format!("Deployment {deployment}"),
+            (None, owner) => format!("{} {}/{}", owner.kind, pod.id.namespace, owner.name),
+        })
+    }
+
     /// Whether the cluster lacks the pod's ReplicaSet, or the Deployment that the ReplicaSet names.
     pub fn lacks_deployment_of(&self, pod: &Pod) -> bool {
         pod.owner_of_kind("ReplicaSet").is_some_and(|id| {

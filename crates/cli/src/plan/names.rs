@@ -17,13 +17,11 @@ pub(crate) fn machine_name(cluster: &Cluster, id: &MachineId) -> Name {
     cluster.machine(id).and_then(|machine| machine.node_name().cloned()).unwrap_or_else(|| id.to_string().into())
 }
 
-/// The pod's Deployment if that is known, and otherwise its controller.
+/// A pod with no controller stands for itself.
 pub(crate) fn workload(cluster: &Cluster, pod: &Pod) -> String {
-    match (cluster.deployment_of(pod), &pod.owner) {
-        _ if let Some(request) = pod.provisioning_request() => format!("ProvisioningRequest {request}"),
-        (Some((deployment, _)), _) => format!("Deployment {deployment}"),
-        (None, Some(owner)) => format!("{} {}/{}", owner.kind, pod.id.namespace, owner.name),
-        (None, None) => format!("Pod {}", pod.id),
+    match pod.provisioning_request() {
+        Some(request) => format!("ProvisioningRequest {request}"),
+        None => cluster.workload_name(pod).unwrap_or_else(|| format!("Pod {}", pod.id)),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use dovetail_model::{Cause, Cluster, Kind, Machine, MachineId, Name, ObjectId, Pod, Price};
+use dovetail_model::{Cause, Cluster, Kind, Machine, MachineId, Name, ObjectId, Price};
 use dovetail_planner::{MoveRecord, price_of};
 use dovetail_reconciler::{Decision, DecisionKind, Request};
 use serde::{Deserialize, Serialize};
@@ -70,7 +70,7 @@ impl DecisionFields {
                 why = *cause;
                 for pod in cluster.claims().get(name).into_iter().flat_map(|claim| &claim.planned_pods) {
                     self.pod_names.push(pod.to_string());
-                    self.workloads.extend(cluster.pods().get(pod).and_then(|pod| workload(cluster, pod)));
+                    self.workloads.extend(cluster.pods().get(pod).and_then(|pod| cluster.workload_name(pod)));
                 }
             }
             DecisionKind::Nominated { machine } | DecisionKind::DidNotBind { machine, .. } => {
@@ -101,7 +101,7 @@ impl DecisionFields {
         let mut fields = Self { pod_names: vec![id.to_string()], ..Self::default() };
         // A StatefulSet's next pod has the same name, and another node.
         if let Some(pod) = cluster.pods().get(id).filter(|pod| pod.uid == *uid) {
-            fields.workloads.extend(workload(cluster, pod));
+            fields.workloads.extend(cluster.workload_name(pod));
             if let Some(node) = &pod.node {
                 fields.add_machine(cluster, &MachineId::Node(node.clone()));
             }
@@ -130,14 +130,6 @@ impl DecisionFields {
         }
         self.move_id = self.move_id.take().or_else(|| Some(MoveRecord::on(claim?)?.0.id));
     }
-}
-
-/// The pod's Deployment if that is known, and otherwise its controller.
-fn workload(cluster: &Cluster, pod: &Pod) -> Option<String> {
-    Some(match (cluster.deployment_of(pod), pod.owner.as_ref()?) {
-        (Some((deployment, _)), _) => format!("Deployment {deployment}"),
-        (None, owner) => format!("{} {}/{}", owner.kind, pod.id.namespace, owner.name),
-    })
 }
 
 /// By UID, the pods that a request is to end. One that stops at once can be gone before the request's reply comes.
