@@ -233,7 +233,7 @@ impl fmt::Display for Report<'_> {
         ];
         let cost = self
             .cost_per_day
-            .map_or("Its price is not known".into(), |cost| format!("Keeping it costs ${cost:.2} a day"));
+            .map_or("Its price is not known".into(), |cost| format!("Its instance costs ${cost:.2} a day"));
         writeln!(f, "\n{cost} ({}).", facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
 }

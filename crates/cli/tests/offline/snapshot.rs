@@ -177,7 +177,7 @@ fn top_explains_its_rows_at_80_by_24() {
     let then_wait = ["sh", "-c", r#""$@"; echo "exit $?"; read -r _"#, "sh"];
     terminal.tmux(&[&["new-session", "-d", "-x", "80", "-y", "24"], &then_wait[..], &top].concat());
     terminal.shows_after(&[], "Saving open $");
-    terminal.shows_after(&["s", "End", "Enter"], "Keeping it costs");
+    terminal.shows_after(&["s", "End", "Enter"], "Its instance costs");
     terminal.shows_after(&["q", "Tab"], "default/shopgiant-");
     terminal.shows_after(&["Enter"], "shoppool");
     terminal.shows_after(&["q", "Tab", "Enter", "q"], "exit 0");

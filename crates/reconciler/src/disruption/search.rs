@@ -6,7 +6,7 @@ use dovetail_model::conditions::INITIALIZED;
 use dovetail_model::{Cause, Cluster, ConsolidationPolicy, DisruptionReason, Machine, MachineId, Name};
 use dovetail_model::{Pool, Price, Timestamp};
 use dovetail_planner::timing::after;
-use dovetail_planner::{BudgetTracker, DisruptionInputs, DisruptionPlan, Savings, drift, is_expired};
+use dovetail_planner::{BudgetTracker, DisruptionInputs, DisruptionPlan, MoveRecord, Savings, drift, is_expired};
 
 use super::DisruptionExecutor;
 use super::operation::Operation;
@@ -79,11 +79,8 @@ impl DisruptionExecutor {
         self.searcher.next_change = self.searcher.next_change.into_iter().chain(plan.next_change).min();
         let (moves, makes_room) = (&self.operations.moves, plan.at_limit.values().any(Option::is_some));
         let has_moves = makes_room || !plan.moves.is_empty() || !plan.replacements.is_empty();
-        // Until the nodes that were deleted to make room have been replaced, the limit only seems to have room.
-        let is_at_rest = |pool: &Name| {
-            moves.is_empty() && !cx.index.machines_of(cx.cluster, pool).any(|it| it.is_deleting() || it.is_starting())
-        };
-        let have_room = cx.cluster.pools.keys().filter(|pool| !plan.at_limit.contains_key(*pool) && is_at_rest(pool));
+        let is_free = |pool: &&Name| moves.is_empty() && !plan.at_limit.contains_key(*pool) && !makes_room_in(cx, pool);
+        let have_room = cx.cluster.pools.keys().filter(is_free);
         have_room.for_each(|pool| self.backoff.has_room(pool));
         let mut savings = Savings::of(cx.cluster, &plan);
         savings.open = savings.open + moves.iter().map(|each| saving_left(cx.cluster, each)).sum();
@@ -183,6 +180,12 @@ fn is_scaling(cx: &Context<'_>, provisioner: &Provisioner, pool: &Pool) -> bool 
             || machines().any(|it| it.is_starting())
             || machines().filter(|it| !it.is_deleting()).count() as i64 != replicas
     })
+}
+
+/// While a node that was deleted to make room still drains, the pool's limit only seems to have room.
+fn makes_room_in(cx: &Context<'_>, pool: &Name) -> bool {
+    let mut records = cx.index.claims_of(cx.cluster, pool).filter_map(MoveRecord::on);
+    records.any(|(record, _)| record.deletes_first && record.cause == Cause::Underutilized)
 }
 
 /// The share of a move's saving that falls to the sources that are still there.

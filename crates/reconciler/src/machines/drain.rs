@@ -138,12 +138,16 @@ fn paced_step<'a>(
     // A restart, a back-off or a clock that is ahead can leave a pod unplanned, though it could get a node.
     let has_no_place =
         |it: &&Arc<Pod>| !provision(cx.cluster, &[Arc::clone(it)], &cx.settings.solver).unplaced.is_empty();
-    // Pods that must run together can leave only together.
-    let is_tied = |it: &&Arc<Pod>| needs_its_siblings(pod) && cx.now >= after(it.created, REGISTRATION_OVERDUE);
+    let is_overdue = |it: &&Arc<Pod>| cx.now >= after(it.created, REGISTRATION_OVERDUE);
     let siblings = pacer.unbound_siblings(pod);
-    if siblings.iter().any(is_tied)
-        || (must_finish(cx, machine, cause) && siblings.iter().find(is_unplanned).is_some_and(has_no_place))
-    {
+    let unplanned = || siblings.iter().find(is_unplanned);
+    let gives_way = match blocks_replacement(cx, machine) {
+        // The other nodes that the pod could get may be out of stock for hours.
+        true => unplanned().is_some_and(|it| is_overdue(it) || has_no_place(it)),
+        false => cause == Cause::Overprovisioned && unplanned().is_some_and(has_no_place),
+    };
+    // Pods that must run together can leave only together.
+    if gives_way || (needs_its_siblings(pod) && siblings.iter().any(is_overdue)) {
         return Some(PodStep::Evict);
     }
     // The claim is deleted already, so it is too late to keep the node for a last Ready pod.
@@ -158,16 +162,15 @@ fn paced_step<'a>(
     })
 }
 
-/// Whether waiting for a successor could be waiting for ever: a static pool is scaled down, or the node's
-/// replacement can be launched only once the node has gone.
-fn must_finish(cx: &Context<'_>, machine: &Machine<'_>, cause: Cause) -> bool {
+/// Whether the node's replacement can be launched only once the node has gone.
+fn blocks_replacement(cx: &Context<'_>, machine: &Machine<'_>) -> bool {
     let Some(pool) = machine.claim.and_then(|claim| cx.cluster.pool_of(claim)) else { return false };
     let claims = || cx.index.claims_of(cx.cluster, &pool.meta.name);
     let is_short = |replicas| (claims().filter(|claim| claim.meta.deleting.is_none()).count() as i64) < replicas;
     let is_at_limit = || pool.limits.get(keys::NODES).is_some_and(|limit| claims().count() as i64 >= *limit);
     let is_deleted_first = machine.claim.and_then(MoveRecord::on).is_some_and(|(record, _)| record.deletes_first);
     let frees_reservation = is_deleted_first && machine.label(keys::CAPACITY_TYPE) == Some(keys::RESERVED);
-    cause == Cause::Overprovisioned || frees_reservation || (pool.replicas.is_some_and(is_short) && is_at_limit())
+    frees_reservation || (pool.replicas.is_some_and(is_short) && is_at_limit())
 }
 
 /// Whether only a deletion now lets the pod have its grace period and still end by the deadline.

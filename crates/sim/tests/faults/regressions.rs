@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use dovetail_model::{Budget, BudgetSize, Claim, Effect, NodeFilter, ObjectId, Pool, PoolRequirement};
-use dovetail_model::{Requirement, Taint, keys};
+use dovetail_model::{
+    Budget, BudgetSize, Claim, Effect, Kind, NodeFilter, ObjectId, OfferingKey, Pool, PoolRequirement,
+};
+use dovetail_model::{Policy, Requirement, Taint, keys};
 use dovetail_planner::{Rollout, RolloutPhase};
 use dovetail_reconciler::{Outcome, Request};
 use dovetail_sim::faults::{App, Manifests, endure};
@@ -167,9 +169,13 @@ fn making_room_in_vain_is_tried_less_and_less_often() {
     });
     let day = day.at(0, job("large", 4000, "b")).scale_at(5, 2).at(6, job("small", 100, "c"));
     let mut world = day.scale_at(8, 3).scale_at(9, 4).world();
+    world.start_log();
     world.run_until(minutes(8 * 60));
-    let evictions = world.finish().evictions.values().sum::<usize>();
-    assert!((1..=10).contains(&evictions), "{evictions}");
+    let deletions =
+        world.log().requests.iter().filter(|it| matches!(it.1, Request::Delete { kind: Kind::NodeClaim, .. }));
+    let times: Vec<_> = deletions.map(|(time, _)| *time).collect();
+    let gaps: Vec<_> = times.windows(2).map(|pair| pair[1].duration_since(pair[0]).as_mins()).collect();
+    assert!(gaps.len() < 10 && gaps.ends_with(&[32, 64, 128]), "{gaps:?}");
 }
 
 #[test]
@@ -187,5 +193,29 @@ fn an_expired_node_that_still_has_its_steering_taint_is_replaced_first() {
     world.put(node);
     world.run_until(minutes(21));
     world.restart();
-    assert_eq!(endure(world).violations, []);
+    let history = endure(world);
+    assert_eq!((history.violations, history.outages, history.nodes_launched), (vec![], vec![], 2));
+}
+
+#[test]
+fn a_node_that_blocks_its_replacement_finishes_its_drain_while_other_pools_are_out_of_stock() {
+    let only = |key, value| PoolRequirement { requirement: Requirement::equals(key, value), min_values: None };
+    let day = Day::new(|manifests| {
+        let limits = [(keys::NODES.into(), 2)].into();
+        manifests.pools.insert(0, Pool { replicas: Some(2), limits, ..Manifests::pool("static") });
+        manifests.pools[0].template.requirements =
+            vec![only(keys::INSTANCE_TYPE, "t4"), only(keys::CAPACITY_TYPE, keys::ON_DEMAND)];
+        manifests.pools[1].template.requirements = vec![only(keys::CAPACITY_TYPE, keys::SPOT)];
+        manifests.policies.push(Policy { delete_first: Some(true), ..Manifests::policy("first") });
+        manifests.apps = vec![App::new("web", 1900, 4)];
+        manifests.apps[0].needs().nodes = NodeFilter::all_of(vec![Requirement::equals(keys::INSTANCE_TYPE, "t4")]);
+    });
+    let spot = OfferingKey { instance_type: "".into(), zone: "".into(), capacity_type: keys::SPOT.into() };
+    let mut world = day.at(0, ScenarioEvent::StockOut(spot, minutes(600))).drift_at(10).world();
+    world.run_until(minutes(9));
+    let old: Vec<_> = world.cluster().claims().values().map(|claim| claim.meta.name.clone()).collect();
+    world.run_until(minutes(60));
+    assert!(old.len() == 2 && !old.iter().any(|name| world.cluster().claims().contains_key(name)));
+    assert_eq!(world.cluster().pods().values().filter(|pod| pod.ready).count(), 4);
+    assert_eq!(world.outages(), []);
 }
